@@ -1,0 +1,108 @@
+from collections.abc import Callable
+from typing import Any
+
+from django.db.models import QuerySet
+from django_filters.rest_framework import DjangoFilterBackend
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework import mixins, pagination, status, viewsets
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from jobs import actions
+from jobs.api import serializers
+from jobs.filters import JobFilter
+from jobs.logs.selection import choose_attempt
+from jobs.models import Job
+from jobs.spec.templates import gallery
+from portal.core.access import signed_in
+from portal.core.api import RefusalSerializer, read_query
+from portal.text.problems import InputError, Problem
+
+MAX_KEY_LENGTH = 200
+
+_KEY = OpenApiParameter(
+    "Idempotency-Key",
+    location=OpenApiParameter.HEADER,
+    description="Repeating a request with the same key returns the first job, with status 200.",
+)
+_CREATED = {
+    201: serializers.SubmittedSerializer,
+    200: serializers.SubmittedSerializer,
+    400: RefusalSerializer,
+    409: RefusalSerializer,
+}
+
+
+class JobPages(pagination.LimitOffsetPagination):
+    default_limit = 50
+    max_limit = 500
+
+
+@extend_schema(tags=["jobs"])
+class JobViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.GenericViewSet[Job]):
+    """The jobs in your queues, newest first."""
+
+    queryset = Job.objects.none()  # tells the schema the model
+    lookup_value_regex = "[-\\w]+"
+    filter_backends = [DjangoFilterBackend]
+    filterset_class = JobFilter
+    pagination_class = JobPages
+
+    def get_queryset(self) -> QuerySet[Job]:
+        jobs = Job.objects.visible_to(signed_in(self.request))
+        if self.action == "list":
+            return jobs.for_listing()
+        return jobs.select_related("queue", "owner").prefetch_related("attempts__pods", "attempts__cluster")
+
+    def get_serializer_class(self) -> Any:
+        return serializers.JobSerializer if self.action == "list" else serializers.JobDetailSerializer
+
+    @extend_schema(request=serializers.SubmitSerializer, responses=_CREATED, parameters=[_KEY])
+    def create(self, request: Request) -> Response:
+        """Submit a job file or a template."""
+        given = serializers.SubmitSerializer(data=request.data)
+        given.is_valid(raise_exception=True)
+        submission, queue = given.submission(), given.validated_data["queue"]
+        return self._submit(lambda key: actions.submit(submission, queue, key=key, actor=signed_in(request)))
+
+    @extend_schema(request=None, responses=_CREATED, parameters=[_KEY])
+    @action(detail=True, methods=["post"], url_path="run-again")
+    def run_again(self, request: Request, pk: str) -> Response:
+        """Submit the same job anew."""
+        job = self.get_object()
+        return self._submit(lambda key: actions.run_again(job, key=key, actor=signed_in(request)))
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    def cancel(self, request: Request, pk: str) -> Response:
+        """Stop the job. One that has already ended is left as it is."""
+        actions.cancel(self.get_object(), actor=signed_in(request))
+        return self.retrieve(request)
+
+    @extend_schema(parameters=[serializers.AttemptQuery], responses=serializers.EventSerializer(many=True))
+    @action(detail=True, pagination_class=None, filter_backends=[])
+    def events(self, request: Request, pk: str) -> Response:
+        """What Jobdeck and the cluster reported about one attempt."""
+        attempt = choose_attempt(self.get_object(), read_query(serializers.AttemptQuery, request).get("attempt"))
+        return Response(serializers.EventSerializer(attempt.events.all(), many=True).data)
+
+    def _submit(self, submit: Callable[[str], tuple[Job, bool]]) -> Response:
+        key = self.request.headers.get("Idempotency-Key", "")
+        if len(key) > MAX_KEY_LENGTH:
+            raise InputError(Problem(f"A key has at most {MAX_KEY_LENGTH} characters.", "Idempotency-Key"))
+        try:
+            job, is_new = submit(key)
+        except actions.KeyReused:
+            detail = "This Idempotency-Key was used for a different request."
+            return Response({"detail": detail, "errors": []}, status.HTTP_409_CONFLICT)
+        body = serializers.SubmittedSerializer({"jobs": [job]}, context={"request": self.request}).data
+        return Response(body, status.HTTP_201_CREATED if is_new else status.HTTP_200_OK)
+
+
+@extend_schema(tags=["templates"])
+class TemplateViewSet(viewsets.ViewSet):
+    @extend_schema(responses=serializers.TemplateSerializer(many=True))
+    def list(self, request: Request) -> Response:
+        """The templates, with their parameters."""
+        return Response([serializers.TemplateSerializer(template).data for template in gallery().values()])

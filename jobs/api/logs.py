@@ -1,0 +1,81 @@
+from collections.abc import AsyncIterator
+from typing import Any
+
+from asgiref.sync import sync_to_async
+from django.http import StreamingHttpResponse
+from django.shortcuts import get_object_or_404
+from django.utils.http import content_disposition_header
+from drf_spectacular.utils import extend_schema
+from rest_framework import viewsets
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from jobs.api import serializers
+from jobs.logs import store
+from jobs.logs.selection import choose_attempt, choose_pod
+from jobs.models import Attempt, Job
+from portal.core.access import signed_in
+from portal.core.api import read_query
+from portal.text.terminal import without_colour
+
+MOST_MATCHES = 1000
+
+
+@extend_schema(tags=["logs"])
+class LogViewSet(viewsets.ViewSet):
+    queryset = Job.objects.none()  # tells the schema what `id` is
+    lookup_value_regex = "[-\\w]+"
+
+    @extend_schema(parameters=[serializers.LogQuery], responses=serializers.LogPageSerializer)
+    @action(detail=True)
+    def log(self, request: Request, pk: str) -> Response:
+        """A page of lines. Long lines make it shorter than `limit`, so go on from the last number until `total`."""
+        query = read_query(serializers.LogQuery, request)
+        attempt, view = self._open(pk, query)
+        after = max(query["after"], view.total - query.get("tail", view.total))
+        lines = view.read(after, query["limit"])
+        return Response(
+            {"attempt": attempt.number, "lines": lines, "total": view.total, "is_complete": view.is_complete}
+        )
+
+    @extend_schema(parameters=[serializers.SearchQuery], responses=serializers.MatchesSerializer)
+    @action(detail=True, url_path="log/search")
+    def search(self, request: Request, pk: str) -> Response:
+        """The numbers of the first 1,000 lines that hold the text, in any letter case."""
+        query = read_query(serializers.SearchQuery, request)
+        numbers = self._open(pk, query)[1].search(query["text"], MOST_MATCHES + 1)
+        return Response({"numbers": numbers[:MOST_MATCHES], "has_more": len(numbers) > MOST_MATCHES})
+
+    @extend_schema(parameters=[serializers.DownloadQuery], responses={(200, "text/plain"): str})
+    @action(detail=True, url_path="log/download")
+    def download(self, request: Request, pk: str) -> StreamingHttpResponse:
+        """The whole log as text."""
+        query = read_query(serializers.DownloadQuery, request)
+        attempt, view = self._open(pk, query)
+        file_name = "-".join(filter(None, [attempt.run_name, query["pod"].removeprefix(f"{attempt.run_name}-")]))
+        headers = {"Content-Disposition": content_disposition_header(True, f"{file_name}.log") or ""}
+        return StreamingHttpResponse(_text(view, query["raw"]), "text/plain; charset=utf-8", headers=headers)
+
+    def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
+        return super().perform_content_negotiation(request, force=True)  # a download asks for text, errors are JSON
+
+    def _open(self, job_id: str, query: dict[str, Any]) -> tuple[Attempt, store.View]:
+        job = get_object_or_404(Job.objects.visible_to(signed_in(self.request)).only("attempt_count"), pk=job_id)
+        attempt = choose_attempt(job, query.get("attempt"))
+        return attempt, store.open_view(attempt.pk, choose_pod(attempt, query["pod"]))
+
+
+async def _text(view: store.View, raw: bool) -> AsyncIterator[str]:
+    """Asynchronous, because under ASGI Django would first collect an ordinary iterator in memory."""
+    after = 0
+    while lines := await sync_to_async(view.read)(after, 10_000):
+        after = lines[-1]["number"]
+        if raw:
+            yield "".join(f"{line['text']}\n" for line in lines if not line["is_note"])
+        else:
+            yield "".join(f"{line['time']} {_speaker(line)} {without_colour(line['text'])}\n" for line in lines)
+
+
+def _speaker(line: store.NumberedLine) -> str:
+    return f"[jobdeck, about {line['pod']}]" if line["is_note"] else f"[{line['pod']}]"

@@ -1,0 +1,76 @@
+"""The narrow interface between Jobdeck and whatever runs its pods. Every call can be repeated safely."""
+
+import threading
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Generic, Protocol, TypeVar
+
+from jobs.kinds.base import PodStatus, Run
+from quotas.engine.resources import Resources
+
+Item = TypeVar("Item")
+
+
+class BackendError(Exception):
+    pass
+
+
+class Unavailable(BackendError):
+    """It may work later. This never fails a job."""
+
+
+class Silent(Unavailable):
+    """Nothing arrived before the read deadline."""
+
+
+class Refused(BackendError):
+    """The request itself is wrong; repeating it will not help."""
+
+
+@dataclass(frozen=True)
+class ClusterEvent:
+    uid: str
+    subject: str  # the name of the object it is about
+    reason: str
+    message: str
+    is_warning: bool
+    count: int
+    at: datetime
+
+
+@dataclass(frozen=True)
+class Sighting(Generic[Item]):
+    """Items as they were at `at`. When it is `whole`, whatever is not among them did not exist then."""
+
+    items: Sequence[Item]
+    at: datetime
+    whole: bool = False
+
+
+class Backend(Protocol):
+    def capacity(self) -> Resources: ...
+
+    def launch(self, run: Run) -> None: ...
+
+    def stop(self, run: Run, pod_names: Sequence[str]) -> None:
+        """Ask these pods to end, and keep their logs readable."""
+
+    def remove(self, run: Run) -> None: ...
+
+    def list_pods(self, namespace: str, run_name: str | None = None) -> Sighting[PodStatus]: ...
+
+    def list_events(self, namespace: str) -> Sighting[ClusterEvent]: ...
+
+    def watch_pods(self, namespace: str, stop: threading.Event) -> Iterator[Sighting[PodStatus]]:
+        """A whole sighting, then changes."""
+
+    def watch_events(self, namespace: str, stop: threading.Event) -> Iterator[Sighting[ClusterEvent]]: ...
+
+    def read_log(
+        self, run: Run, pod_name: str, since: datetime | None, *, follow: bool
+    ) -> Generator[bytes, None, None]:
+        """Lines as `TIMESTAMP text`, from `since` or earlier, cut anywhere. Raises Refused when there is no log."""
+
+    def ask_head(self, run: Run, pod_name: str, path: str) -> Any:
+        """GET a path of the head's HTTP API, as JSON."""

@@ -1,0 +1,139 @@
+"""Calls through the official client, as plain JSON: its model objects are twenty times slower to build."""
+
+import contextlib
+import json
+import queue
+import threading
+from collections.abc import Generator, Iterator, Mapping
+from typing import Any
+
+import urllib3
+from kubernetes import client, config
+
+from jobs.backends.base import BackendError, Refused, Silent, Unavailable
+from portal.text.terminal import clean_message
+
+CONNECT_SECONDS = 5
+READ_SECONDS = 20
+_REFUSALS = (400, 404, 409, 410, 413, 422)  # not 401 or 403: credentials and permissions get mended
+_BUFFERED_PIECES = 20_000
+
+
+class Rejection(Refused):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def current_context(kubeconfig: str) -> tuple[str, str]:
+    """The name and the namespace of the file's current context."""
+    try:
+        _, context = config.list_kube_config_contexts(config_file=kubeconfig)
+        return context["name"], context["context"].get("namespace", "default")
+    except Exception as error:  # the loader raises many kinds for a malformed file
+        raise Unavailable(f"{kubeconfig} is not a usable kubeconfig: {clean_message(str(error))}") from None
+
+
+class Api:
+    def __init__(self, kubeconfig: str, context: str) -> None:
+        if not kubeconfig:  # the client would fall back on ~/.kube/config
+            raise Unavailable("The cluster has no kubeconfig.")
+        settings = client.Configuration()
+        try:
+            config.load_kube_config(kubeconfig, context or None, settings, persist_config=False)
+        except Exception as error:
+            raise Unavailable(f"Its kubeconfig cannot be used: {clean_message(str(error))}") from None
+        settings.retries = False
+        settings.connection_pool_maxsize = 200
+        self._client = client.ApiClient(settings)
+
+    def call(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, Any] | None = None,
+        body: Any = None,
+        headers: Mapping[str, str] | None = None,
+        read_seconds: float = READ_SECONDS,
+    ) -> Any:
+        with _translated_errors():
+            return json.loads(self._open(method, path, query, body, headers, read_seconds).data)
+
+    def stream(self, path: str, query: Mapping[str, Any], read_seconds: float) -> Generator[bytes, None, None]:
+        """Everything that arrived since the last piece was taken, so that a slow caller gets fewer, larger pieces."""
+        with _translated_errors():
+            response = self._open("GET", path, query, None, None, read_seconds)
+        pieces: queue.Queue[bytes | BackendError | None] = queue.Queue(_BUFFERED_PIECES)
+        abandoned = threading.Event()
+        threading.Thread(target=_drain, args=(response, pieces, abandoned), daemon=True).start()
+        try:
+            while True:
+                *arrived, last = [pieces.get() for _ in range(max(1, pieces.qsize()))]
+                if data := b"".join(piece for piece in [*arrived, last] if isinstance(piece, bytes)):
+                    yield data
+                if last is None:
+                    return
+                if isinstance(last, BackendError):
+                    raise last
+        finally:
+            abandoned.set()
+            while not pieces.empty():  # frees a drain that waits for room
+                pieces.get()
+
+    def _open(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, Any] | None,
+        body: Any,
+        headers: Mapping[str, str] | None,
+        read_seconds: float,
+    ) -> Any:
+        parameters = [(name, value) for name, value in (query or {}).items() if value is not None]
+        request = self._client.param_serialize(
+            method,
+            path,
+            query_params=parameters,
+            header_params={"Content-Type": "application/json", **(headers or {})},
+            body=body,
+            auth_settings=["BearerToken"],
+        )
+        response = self._client.call_api(*request, _request_timeout=(CONNECT_SECONDS, read_seconds)).response
+        if response.status >= 300:
+            raise error_for(response.status, response.data)
+        return response
+
+
+def error_for(status: int, body: bytes) -> BackendError:
+    message = body.decode(errors="replace")
+    with contextlib.suppress(ValueError, KeyError, TypeError):
+        message = json.loads(message)["message"]
+    message = clean_message(message) or f"HTTP {status}"
+    return Rejection(status, message) if status in _REFUSALS else Unavailable(message)
+
+
+def _drain(response: Any, pieces: queue.Queue[bytes | BackendError | None], abandoned: threading.Event) -> None:
+    """Empty the socket as fast as it fills: a log reader that falls two rotations behind loses lines."""
+    try:
+        with _translated_errors():
+            for piece in response.stream(2**16):
+                if abandoned.is_set():
+                    response.close()
+                    return
+                pieces.put(piece)
+        pieces.put(None)
+    except BackendError as error:
+        pieces.put(error)
+    finally:
+        response.release_conn()
+
+
+@contextlib.contextmanager
+def _translated_errors() -> Iterator[None]:
+    try:
+        yield
+    except urllib3.exceptions.ReadTimeoutError:
+        raise Silent("The API server did not answer in time.") from None
+    except (urllib3.exceptions.HTTPError, client.ApiException, config.ConfigException, OSError, ValueError) as error:
+        cause = error.__cause__ if isinstance(error.__cause__, OSError) else error
+        raise Unavailable(f"The API server cannot be reached: {clean_message(str(cause))}") from None

@@ -1,0 +1,122 @@
+import contextlib
+import threading
+from collections.abc import Callable, Generator, Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from jobs.backends.base import ClusterEvent, Item, Refused, Sighting
+from jobs.backends.kubernetes import objects, watch
+from jobs.backends.kubernetes.api import READ_SECONDS, Api, Rejection
+from jobs.kinds import manifests
+from jobs.kinds.base import PodStatus, Run
+from jobs.kinds.manifests import INSTALLATION_LABEL, RUN_LABEL, Manifest
+from quotas.engine import resources
+
+# A follow can go quiet for good at a log rotation. This is less than the kubelet's 10 s between rotations.
+LOG_IDLE_SECONDS = 8.0
+HEAD_READ_SECONDS = 5
+
+
+class KubernetesBackend:
+    def __init__(self, api: Api, installation: str) -> None:
+        self._api = api
+        self._ours = f"{INSTALLATION_LABEL}={installation}"
+
+    def capacity(self) -> resources.Resources:
+        return resources.total(map(objects.read_allocatable, self._api.call("GET", "/api/v1/nodes")["items"]))
+
+    def launch(self, run: Run) -> None:
+        for manifest in manifests.render(run):
+            try:
+                self._api.call("POST", _collection(manifest), {"fieldValidation": "Strict"}, manifest)
+            except Rejection as error:
+                if error.status != 409:
+                    raise
+                # An earlier try got through, unless the name is someone else's.
+                if not _belongs_to(run, self._api.call("GET", _address(manifest))):
+                    raise Refused(f"{error}, and is not this job's.") from None
+
+    def stop(self, run: Run, pod_names: Sequence[str]) -> None:
+        # A deadline in the past makes the kubelet end the pod gracefully. Unlike deleting it, that keeps its log.
+        headers = {"Content-Type": "application/merge-patch+json"}
+        for name in pod_names:
+            with _unless_missing():
+                patch = {"spec": {"activeDeadlineSeconds": objects.STOP_DEADLINE}}
+                self._api.call("PATCH", f"{_pods(run.namespace)}/{name}", body=patch, headers=headers)
+
+    def remove(self, run: Run) -> None:
+        for manifest in reversed(manifests.render(run)):
+            with _unless_missing():
+                found = self._api.call("GET", _address(manifest))
+                if _belongs_to(run, found):
+                    options = {"propagationPolicy": "Background", "preconditions": {"uid": found["metadata"]["uid"]}}
+                    self._api.call("DELETE", _address(manifest), body=options)
+
+    def list_pods(self, namespace: str, run_name: str | None = None) -> Sighting[PodStatus]:
+        selector = f"{self._ours},{RUN_LABEL}={run_name}" if run_name else self._ours
+        return _read(watch.list_objects(self._api, _pods(namespace), selector)[0], objects.read_pod)
+
+    def list_events(self, namespace: str) -> Sighting[ClusterEvent]:
+        return _read(watch.list_objects(self._api, _events(namespace), None)[0], objects.read_event)
+
+    def watch_pods(self, namespace: str, stop: threading.Event) -> Iterator[Sighting[PodStatus]]:
+        for sighting in watch.watch_objects(self._api, _pods(namespace), self._ours, stop):
+            yield _read(sighting, objects.read_pod)
+
+    def watch_events(self, namespace: str, stop: threading.Event) -> Iterator[Sighting[ClusterEvent]]:
+        for sighting in watch.watch_objects(self._api, _events(namespace), None, stop):
+            yield _read(sighting, objects.read_event)
+
+    def read_log(
+        self, run: Run, pod_name: str, since: datetime | None, *, follow: bool
+    ) -> Generator[bytes, None, None]:
+        query = {
+            "container": manifests.CONTAINER,
+            "timestamps": True,
+            "follow": follow,
+            "sinceTime": since.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ") if since else None,
+        }
+        path = f"{_pods(run.namespace)}/{pod_name}/log"
+        return self._api.stream(path, query, LOG_IDLE_SECONDS if follow else READ_SECONDS)
+
+    def ask_head(self, run: Run, pod_name: str, path: str) -> Any:
+        # The API server consumes Authorization, and passes this header on.
+        headers = {"X-Ray-Authorization": f"Bearer {run.token}"}
+        proxy = f"{_pods(run.namespace)}/{pod_name}:{manifests.site_of(run).api_port}/proxy"
+        return self._api.call("GET", proxy + path, headers=headers, read_seconds=HEAD_READ_SECONDS)
+
+
+def _read(sighting: Sighting[watch.Object], read: Callable[[watch.Object], Item]) -> Sighting[Item]:
+    return Sighting([read(each) for each in sighting.items], sighting.at, sighting.whole)
+
+
+def _pods(namespace: str) -> str:
+    return f"/api/v1/namespaces/{namespace}/pods"
+
+
+def _events(namespace: str) -> str:
+    return f"/api/v1/namespaces/{namespace}/events"
+
+
+def _collection(manifest: Manifest) -> str:
+    version = manifest["apiVersion"]
+    root = "/api/v1" if version == "v1" else f"/apis/{version}"
+    return f"{root}/namespaces/{manifest['metadata']['namespace']}/{manifest['kind'].lower()}s"
+
+
+def _address(manifest: Manifest) -> str:
+    return f"{_collection(manifest)}/{manifest['metadata']['name']}"
+
+
+def _belongs_to(run: Run, found: watch.Object) -> bool:
+    labels = found["metadata"].get("labels", {})
+    return bool(labels.get(INSTALLATION_LABEL) == run.installation and labels.get(RUN_LABEL) == run.name)
+
+
+@contextlib.contextmanager
+def _unless_missing() -> Iterator[None]:
+    try:
+        yield
+    except Rejection as error:
+        if error.status != 404:
+            raise

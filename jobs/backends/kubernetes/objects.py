@@ -1,0 +1,87 @@
+"""Kubernetes' pods, events and nodes, read into Jobdeck's terms."""
+
+from datetime import UTC, datetime
+
+from kubernetes.utils import parse_quantity
+
+from jobs.backends.base import ClusterEvent
+from jobs.backends.kubernetes.watch import DELETED, Object
+from jobs.kinds.base import GONE, TOLD_TO_STOP, Phase, PodStatus
+from jobs.kinds.manifests import CONTAINER, GPU_RESOURCE, GROUP_LABEL, INDEX_ANNOTATION, RUN_LABEL
+from portal.text.terminal import clean_message
+from quotas.engine import resources
+
+STOP_DEADLINE = 1  # second; how `stop` ends a pod, and how such a pod is recognised
+
+
+def read_pod(pod: Object) -> PodStatus:
+    metadata, status = pod["metadata"], pod.get("status", {})
+    conditions = {condition["type"]: condition for condition in status.get("conditions", [])}
+    # Our container decides, not the pod's phase: that lags, and an injected sidecar may never end.
+    container: Object = next((each for each in status.get("containerStatuses", []) if each["name"] == CONTAINER), {})
+    state = container.get("state", {})
+    detail = state.get("terminated") or state.get("running") or state.get("waiting") or {}
+    reason, message, exit_code = detail.get("reason", ""), detail.get("message", ""), detail.get("exitCode")
+
+    if exit_code is not None:
+        phase = Phase.FAILED if exit_code else Phase.SUCCEEDED
+    elif pod.get(DELETED) or status.get("phase") in ("Failed", "Succeeded"):
+        phase, reason, message = Phase.FAILED, GONE, ""
+    else:
+        phase = Phase.RUNNING if "running" in state else Phase.PENDING
+        if (scheduled := conditions.get("PodScheduled", {})).get("status") == "False":
+            reason, message = scheduled.get("reason", ""), scheduled.get("message", "")
+
+    if phase == Phase.FAILED and reason != "OOMKilled":
+        if pod["spec"].get("activeDeadlineSeconds") == STOP_DEADLINE:
+            reason, message = TOLD_TO_STOP, ""
+        elif status.get("reason"):
+            reason, message = status["reason"], status.get("message", "")
+        elif (disruption := conditions.get("DisruptionTarget", {})).get("status") == "True":
+            reason, message = "Disrupted", disruption.get("message", "")
+        elif metadata.get("deletionTimestamp"):
+            reason, message = GONE, ""
+
+    return PodStatus(
+        name=metadata["name"],
+        run=metadata["labels"].get(RUN_LABEL, ""),
+        group=metadata["labels"].get(GROUP_LABEL, ""),
+        index=int(metadata.get("annotations", {}).get(INDEX_ANNOTATION, 0)),
+        phase=phase,
+        ready=phase == Phase.RUNNING and container.get("ready", False),
+        reason=clean_message(reason, limit=100),
+        message=clean_message(message),
+        exit_code=exit_code,
+        node=pod["spec"].get("nodeName", ""),
+        started_at=_moment(detail.get("startedAt")),
+        finished_at=_moment(detail.get("finishedAt")),
+    )
+
+
+def read_event(event: Object) -> ClusterEvent:
+    series = event.get("series") or {}
+    at = series.get("lastObservedTime") or event.get("lastTimestamp") or event.get("eventTime")
+    return ClusterEvent(
+        uid=event["metadata"]["uid"],
+        subject=clean_message(event["involvedObject"].get("name", ""), limit=253),
+        reason=clean_message(event.get("reason", ""), limit=100),
+        message=clean_message(event.get("message", "")),
+        is_warning=event.get("type") == "Warning",
+        count=series.get("count") or event.get("count") or 1,
+        at=_moment(at) or datetime.now(UTC),
+    )
+
+
+def read_allocatable(node: Object) -> dict[str, int]:
+    allocatable = {name: parse_quantity(amount) for name, amount in node["status"].get("allocatable", {}).items()}
+    return {
+        resources.CPU: int(allocatable.get("cpu", 0) * 1000),
+        resources.MEMORY: int(allocatable.get("memory", 0)),
+        resources.GPU: int(allocatable.get(GPU_RESOURCE, 0)),
+        resources.PODS: int(allocatable.get("pods", 0)),
+    }
+
+
+def _moment(text: str | None) -> datetime | None:
+    # A container that never started is dated to the epoch.
+    return datetime.fromisoformat(text) if text and not text.startswith("1970") else None

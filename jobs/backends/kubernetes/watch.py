@@ -1,0 +1,67 @@
+"""List, then watch, for as long as it takes."""
+
+import contextlib
+import json
+import threading
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any
+
+from jobs.backends.base import Sighting, Silent, Unavailable
+from jobs.backends.kubernetes.api import Api, Rejection, error_for
+
+WATCH_SECONDS = 25  # the server ends each watch after this long
+# A half-open connection never errors by itself, so the client needs a deadline of its own.
+READ_DEADLINE_SECONDS = 30.0
+DELETED = "jobdeck/deleted"  # set on the last state of an object that is gone
+
+Object = dict[str, Any]
+
+
+def list_objects(api: Api, path: str, selector: str | None) -> tuple[Sighting[Object], str]:
+    """The objects, and the version from which to watch them."""
+    at = datetime.now(UTC)
+    listing = api.call("GET", path, {"labelSelector": selector})
+    return Sighting(listing["items"], at, whole=True), listing["metadata"]["resourceVersion"]
+
+
+def watch_objects(api: Api, path: str, selector: str | None, stop: threading.Event) -> Iterator[Sighting[Object]]:
+    while not stop.is_set():
+        sighting, version = list_objects(api, path, selector)
+        yield sighting
+        try:
+            while not stop.is_set():
+                with contextlib.suppress(Silent):
+                    for objects, reached in _changes(api, path, selector, version):
+                        version = reached
+                        if stop.is_set():
+                            return
+                        yield Sighting(objects, datetime.now(UTC))
+        except Rejection as error:
+            if error.status != 410:  # 410: the server no longer has that version's history, so list again
+                raise
+
+
+def _changes(api: Api, path: str, selector: str | None, version: str) -> Iterator[tuple[list[Object], str]]:
+    query = {
+        "watch": True,
+        "labelSelector": selector,
+        "resourceVersion": version,
+        "allowWatchBookmarks": True,
+        "timeoutSeconds": WATCH_SECONDS,
+    }
+    unfinished = b""
+    for data in api.stream(path, query, READ_DEADLINE_SECONDS):
+        *lines, unfinished = (unfinished + data).split(b"\n")
+        objects = []
+        for line in lines:
+            try:
+                event = json.loads(line)
+            except ValueError:
+                raise Unavailable("The watch sent something that is not JSON.") from None
+            if event["type"] == "ERROR":
+                raise error_for(event["object"]["code"], json.dumps(event["object"]).encode())
+            version = event["object"]["metadata"]["resourceVersion"]
+            if event["type"] != "BOOKMARK":
+                objects.append(event["object"] | {DELETED: event["type"] == "DELETED"})
+        yield objects, version

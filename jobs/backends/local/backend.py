@@ -1,0 +1,181 @@
+"""Runs jobs as processes of the portal's own machine. They end when the portal does."""
+
+import contextlib
+import json
+import os
+import shutil
+import socket
+import tempfile
+import threading
+import time
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from http.client import HTTPException
+from pathlib import Path
+from typing import Any
+from urllib.request import ProxyHandler, Request, build_opener
+
+import psutil
+
+from jobs.backends.base import ClusterEvent, Refused, Sighting, Unavailable
+from jobs.backends.local.pod import LOG_FILE, LocalPod
+from jobs.kinds import KINDS
+from jobs.kinds.base import PodStatus, Run, Site
+from quotas.engine import resources
+
+MOST_PODS = 64
+LOOPBACK = "127.0.0.1"
+TAIL_SECONDS = 0.01
+IDLE_TAIL_SECONDS = 0.05
+
+_WITHOUT_PROXY = build_opener(ProxyHandler({}))
+
+
+@dataclass
+class _Started:
+    site: Site
+    pods: dict[str, LocalPod] = field(default_factory=dict)
+
+
+class LocalBackend:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._runs: dict[str, _Started] = {}
+        self._changed = threading.Condition()
+        self._version = 0
+
+    def capacity(self) -> resources.Resources:
+        return {
+            resources.CPU: (os.cpu_count() or 1) * 1000,
+            resources.MEMORY: psutil.virtual_memory().total,
+            resources.GPU: 0,
+            resources.PODS: MOST_PODS,
+        }
+
+    def launch(self, run: Run) -> None:
+        kind, run_dir = KINDS[run.spec.kind], self._root / run.name
+        with self._changed:
+            if run.name in self._runs:
+                return
+            head_port, api_port = _free_ports(2)
+            site = Site(LOOPBACK, str(run_dir), head_port, api_port, shared_host=True)
+            started = self._runs[run.name] = _Started(site)
+            try:
+                run_dir.mkdir(parents=True, exist_ok=True)
+                for name, text in kind.helper_files().items():
+                    (run_dir / name).write_text(text, "utf-8")
+                temp_dir = _temp_dir(run_dir)
+                for key, group in run.groups.items():
+                    for index in range(group.count):
+                        pod = LocalPod(run, key, index, run_dir)
+                        own_temp_dir = temp_dir / str(len(started.pods))
+                        pod.start(kind.program(run.spec, group, site), own_temp_dir, self._announce)
+                        started.pods[pod.status.name] = pod
+            except OSError as error:
+                raise Refused(f"Its processes could not be started: {error}") from None
+            finally:
+                self._announce()
+
+    def stop(self, run: Run, pod_names: Sequence[str]) -> None:
+        for pod in self._pods(run.name):
+            if pod.status.name in pod_names:
+                pod.stop()
+
+    def remove(self, run: Run) -> None:
+        _end(self._pods(run.name))
+        with self._changed:
+            self._runs.pop(run.name, None)
+        run_dir = self._root / run.name
+        if (run_dir / "tmp").is_symlink():
+            shutil.rmtree((run_dir / "tmp").readlink(), ignore_errors=True)
+        shutil.rmtree(run_dir, ignore_errors=True)
+
+    def shut_down(self) -> None:
+        """Forget the runs first, so that they count as lost with the portal and not as failures of their own."""
+        with self._changed:
+            pods = self._pods(None)
+            self._runs.clear()
+        _end(pods)
+
+    def list_pods(self, namespace: str, run_name: str | None = None) -> Sighting[PodStatus]:
+        at = datetime.now(UTC)
+        return Sighting([pod.status for pod in self._pods(run_name) if pod.run.namespace == namespace], at, whole=True)
+
+    def list_events(self, namespace: str) -> Sighting[ClusterEvent]:
+        return Sighting([], datetime.now(UTC), whole=True)
+
+    def watch_pods(self, namespace: str, stop: threading.Event) -> Iterator[Sighting[PodStatus]]:
+        seen = -1
+        while not stop.is_set():
+            with self._changed:
+                if seen == self._version:
+                    self._changed.wait(1)
+                    continue
+                seen = self._version
+            yield self.list_pods(namespace)
+
+    def watch_events(self, namespace: str, stop: threading.Event) -> Iterator[Sighting[ClusterEvent]]:
+        yield self.list_events(namespace)
+        stop.wait()
+
+    def read_log(
+        self, run: Run, pod_name: str, since: datetime | None, *, follow: bool
+    ) -> Generator[bytes, None, None]:
+        pod = next((pod for pod in self._pods(run.name) if pod.status.name == pod_name), None)
+        try:
+            log = (self._root / run.name / pod_name / LOG_FILE).open("rb")
+        except OSError as error:
+            raise Refused(str(error)) from None
+        with log:
+            last_output = time.monotonic()
+            while True:
+                more_may_come = follow and pod is not None and not pod.status.has_ended
+                if data := log.read(2**20):
+                    yield data
+                    last_output = time.monotonic()
+                elif not more_may_come:
+                    return
+                else:
+                    time.sleep(TAIL_SECONDS if time.monotonic() - last_output < 5 else IDLE_TAIL_SECONDS)
+                    yield b""  # lets the reader see that it should stop, or renew its lease
+
+    def ask_head(self, run: Run, pod_name: str, path: str) -> Any:
+        try:
+            site = self._runs[run.name].site
+            url = f"http://{site.head_host}:{site.api_port}{path}"
+            request = Request(url, headers={"Authorization": f"Bearer {run.token}"})
+            with _WITHOUT_PROXY.open(request, timeout=5) as answer:
+                return json.load(answer)
+        except (KeyError, OSError, HTTPException, ValueError) as error:
+            raise Unavailable(f"Ray does not answer: {error}") from None
+
+    def _pods(self, run_name: str | None) -> list[LocalPod]:
+        with self._changed:
+            runs = [started for name, started in self._runs.items() if run_name in (None, name)]
+            return [pod for started in runs for pod in started.pods.values()]
+
+    def _announce(self) -> None:
+        with self._changed:
+            self._version += 1
+            self._changed.notify_all()
+
+
+def _end(pods: list[LocalPod]) -> None:
+    for pod in pods:
+        pod.stop()
+    for pod in pods:
+        pod.wait()
+
+
+def _free_ports(count: int) -> list[int]:
+    with contextlib.ExitStack() as stack:
+        return [stack.enter_context(socket.create_server((LOOPBACK, 0))).getsockname()[1] for _ in range(count)]
+
+
+def _temp_dir(run_dir: Path) -> Path:
+    """A short path, because Ray keeps sockets there. The link lets a later portal find and remove it."""
+    link = run_dir / "tmp"
+    if not link.is_symlink():
+        link.symlink_to(tempfile.mkdtemp(prefix="jd", dir="/tmp"))
+    return link.readlink()

@@ -1,0 +1,90 @@
+"""One process tree that plays the part of a pod."""
+
+import os
+import site
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from jobs.kinds.base import TOLD_TO_STOP, Phase, PodStatus, Program, Run
+from portal.text.terminal import clean_message
+
+SUPERVISOR = Path(__file__).with_name("supervisor.py")
+MOST_GRACE_SECONDS = 10  # so that Ctrl-C ends the portal soon
+LOG_FILE = "output.log"
+# All that a job inherits. The portal's own environment holds its secrets.
+_INHERITED = ("LANG", "LC_ALL", "TZ")
+
+
+class LocalPod:
+    def __init__(self, run: Run, group: str, index: int, run_dir: Path) -> None:
+        name = f"{run.name}-{group}-{index}"
+        self.run = run
+        self.dir = run_dir / name
+        self.status = PodStatus(name, run.name, group, index, Phase.PENDING, node="this machine")
+        self._stopped = False
+
+    def start(self, program: Program, temp_dir: Path, on_end: Callable[[], None]) -> None:
+        work, home = self.dir / "work", self.dir / "home"
+        for folder in (work, home, temp_dir):
+            folder.mkdir(parents=True, exist_ok=True)
+        for name, text in self.run.spec.files.items():
+            (work / name).write_text(text, "utf-8")
+            (work / name).chmod(0o755)
+        # Without this file in its home, a Ray head asks the clouds' metadata addresses where it runs.
+        (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+
+        env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
+        env |= {"HOME": str(home), "TMPDIR": str(temp_dir)}
+        if site.ENABLE_USER_SITE:  # after `pip install --user`, packages would be lost with the home folder
+            env["PYTHONUSERBASE"] = site.getuserbase()
+        env |= self.run.environment(self.status.group) | program.env
+        env |= {"JOBDECK_INDEX": str(self.status.index), "JOBDECK_TERMINATION_LOG": str(self.dir / "last-words")}
+        if program.token_variable:
+            env |= {program.token_variable: self.run.token, "HOME": str(home)}
+
+        with (self.dir / LOG_FILE).open("ab") as log:
+            self._process = subprocess.Popen(
+                [
+                    sys.executable,
+                    "-EP",
+                    SUPERVISOR,
+                    str(min(program.grace_seconds, MOST_GRACE_SECONDS)),
+                    *program.command,
+                ],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                cwd=work,
+                env=env,
+                start_new_session=True,  # Ctrl-C is for the portal, which then stops its jobs in good order
+            )
+        self.status = replace(self.status, phase=Phase.RUNNING, ready=True, started_at=datetime.now(UTC))
+        self._waiter = threading.Thread(target=self._record_end, args=(on_end,), daemon=True)
+        self._waiter.start()
+
+    def stop(self) -> None:
+        self._stopped = True
+        assert self._process.stdin
+        self._process.stdin.close()
+
+    def wait(self) -> None:
+        self._waiter.join(MOST_GRACE_SECONDS + 5)
+
+    def _record_end(self, on_end: Callable[[], None]) -> None:
+        exit_code = self._process.wait()
+        last_words = self.dir / "last-words"
+        self.status = replace(
+            self.status,
+            phase=Phase.FAILED if exit_code else Phase.SUCCEEDED,
+            ready=False,
+            reason=TOLD_TO_STOP if self._stopped else "Error" if exit_code else "Completed",
+            message=clean_message(last_words.read_text(errors="replace")) if last_words.exists() else "",
+            exit_code=exit_code,
+            finished_at=datetime.now(UTC),
+        )
+        on_end()

@@ -1,0 +1,77 @@
+"""Stands in for a container: `supervisor.py GRACE_SECONDS COMMAND...`.
+
+It runs the command, stamps its output as the kubelet would, and leaves no descendant behind. It stops the command
+when its own standard input closes, which is how the portal cancels, and also what happens when the portal dies.
+"""
+
+import contextlib
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from datetime import UTC, datetime
+
+import psutil
+
+PR_SET_CHILD_SUBREAPER = 36
+
+
+def stamp_output(source: int) -> None:
+    at_line_start = True
+    while data := os.read(source, 2**16):
+        stamp = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%f000Z ").encode()
+        stamped = data[:-1].replace(b"\n", b"\n" + stamp) + data[-1:]
+        sys.stdout.buffer.write(stamp + stamped if at_line_start else stamped)
+        sys.stdout.buffer.flush()
+        at_line_start = data.endswith(b"\n")
+
+
+def signal_descendants(number: int) -> bool:
+    """False when none is left."""
+    found = False
+    for process in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            if process.status() != psutil.STATUS_ZOMBIE:
+                found = True
+                process.send_signal(number)
+    return found
+
+
+def stop_when_told(grace_seconds: float, stopping: threading.Event) -> None:
+    while os.read(0, 1):
+        pass
+    stopping.set()
+    signal_descendants(signal.SIGTERM)
+    time.sleep(grace_seconds)
+    signal_descendants(signal.SIGKILL)
+
+
+def main(grace_seconds: float, command: list[str]) -> int:
+    if sys.platform == "linux":
+        # Adopt orphans, so that a process cannot leave the tree by turning itself into a daemon.
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    output, command_output = os.pipe()
+    # In a session of its own, the job's `kill 0` does not reach this process.
+    child = subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, stdout=command_output, stderr=command_output, start_new_session=True
+    )
+    os.close(command_output)
+    stamper = threading.Thread(target=stamp_output, args=(output,), daemon=True)
+    stamper.start()
+    stopping = threading.Event()
+    threading.Thread(target=stop_when_told, args=(grace_seconds, stopping), daemon=True).start()
+
+    while (ended := os.wait())[0] != child.pid:  # adopted orphans are reaped on the way
+        pass
+    while signal_descendants(0 if stopping.is_set() else signal.SIGKILL):
+        time.sleep(0.02)
+    stamper.join(timeout=5)
+    exit_code = os.waitstatus_to_exitcode(ended[1])
+    return exit_code if exit_code >= 0 else 128 - exit_code
+
+
+if __name__ == "__main__":
+    sys.exit(main(float(sys.argv[1]), sys.argv[2:]))

@@ -1,0 +1,99 @@
+"""Why a job is held up or has failed, in words for someone who does not know Kubernetes."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+
+from jobs.kinds.base import GONE, Phase, PodStatus, keyed_groups
+from jobs.kinds.ray import RAY_MISSING
+from jobs.spec.model import JobSpec
+from portal.text.durations import say_duration
+from portal.text.quantities import say_memory
+
+_PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
+_HOPELESS = ("InvalidImageName", "ErrImageNeverPull")
+_ORDINARY_WAITS = ("", "ContainerCreating", "PodInitializing")
+_LOSSES = (GONE, "Evicted", "Disrupted", "NodeLost", "Shutdown", "Terminated")
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    message: str
+    fix: str = ""
+    permanent: bool = False  # another attempt would end the same way
+
+    def public(self) -> dict[str, str]:
+        return {name: value for name, value in asdict(self).items() if name != "permanent"}
+
+
+def quota_wait(reason: str, *, can_never_run: bool) -> Finding:
+    if can_never_run:
+        return Finding("quota-wait", reason, "Submit a smaller job, or ask an operator for more quota.")
+    return Finding("quota-wait", reason, "It starts by itself when there is room.")
+
+
+def refused(message: str) -> Finding:
+    fix = "Correct the job, or ask an operator to check the queue's pod profile."
+    return Finding("refused", f"The cluster refused the job: {message}", fix, permanent=True)
+
+
+def unreachable(message: str) -> Finding:
+    return Finding("cluster-unreachable", f"The cluster did not take the job: {message}", "Jobdeck keeps trying.")
+
+
+def timed_out(seconds: int) -> Finding:
+    return Finding("timeout", f"It ran past its time limit of {say_duration(seconds)}.", "Raise timeout_s.")
+
+
+def start_timed_out(seconds: int, hold_up: Finding | None) -> Finding:
+    late = f"Its pods did not all start within {say_duration(seconds)}."
+    if hold_up is None:
+        return Finding("start-timeout", late, "Raise workload_starting_timeout if the image is large.")
+    return Finding(hold_up.code, f"{late} {hold_up.message}", hold_up.fix, permanent=hold_up.code == "image-pull")
+
+
+def pods_not_created(message: str) -> Finding:
+    fix = "Ask an operator to check the queue's pod profile and namespace."
+    return Finding("pod-blocked", f"Kubernetes cannot set up the job's pods: {message}", fix)
+
+
+def hold_up(spec: JobSpec, pods: Sequence[PodStatus]) -> Finding | None:
+    """What keeps a pod from starting, when that is more than the usual wait."""
+    stuck = [pod for pod in pods if pod.phase == Phase.PENDING and pod.reason not in _ORDINARY_WAITS]
+    if not stuck:
+        return None
+    pod = max(stuck, key=lambda pod: pod.reason in _PULL_FAILURES)
+    if pod.reason in _PULL_FAILURES:
+        fix = "Check the image's name and tag. A private registry needs a pull secret in the queue's pod profile."
+        message = f"Pod {pod.label} cannot pull the image {spec.image}."
+        return Finding("image-pull", message, fix, permanent=pod.reason in _HOPELESS)
+    if pod.reason == "Unschedulable":
+        fix = "It starts when a node has room. Smaller pods are easier to place."
+        return Finding("unschedulable", f"No node has room for pod {pod.label}: {pod.message}", fix)
+    return pods_not_created(pod.message or pod.reason)
+
+
+def failure(spec: JobSpec, pod: PodStatus, *, local: bool) -> Finding:
+    if pod.message == RAY_MISSING:
+        if local:
+            fix = "Install Jobdeck with its ray extra."
+            return Finding("ray-missing", "Ray is not installed on the portal's machine.", fix, permanent=True)
+        fix = "Use an image with ray[default], such as rayproject/ray. Installing it in the entrypoint is too late."
+        return Finding("ray-missing", f"The image {spec.image} does not have Ray.", fix, permanent=True)
+    if pod.reason in _LOSSES:
+        if local:
+            return Finding("node-lost", "The portal stopped while the job ran, which ended it.", "Run it again.")
+        message = f"Pod {pod.label} was deleted or evicted. {pod.message}".strip()
+        return Finding("node-lost", message, "This was not the job's doing. Run it again.")
+    if pod.reason == "StartError":
+        message = f"Pod {pod.label} could not start: {pod.message}"
+        return Finding("failed", message, "The image must have /bin/sh.", permanent="/bin/sh" in pod.message)
+    if pod.reason == "OOMKilled" or (pod.exit_code == 137 and not local):
+        probably = "" if pod.reason == "OOMKilled" else "probably "
+        limit = say_memory(keyed_groups(spec)[pod.group].memory)
+        return Finding("out-of-memory", f"Pod {pod.label} {probably}ran out of its {limit} of memory.", "Ask for more.")
+    if pod.exit_code == 127:
+        fix = "The log names it. Check its spelling, and that it is installed."
+        return Finding("command-not-found", f"Pod {pod.label} exited with code 127: a command was not found.", fix)
+    ending = f"failed ({pod.reason})" if pod.exit_code is None else f"exited with code {pod.exit_code}"
+    return Finding("failed", f"Pod {pod.label} {ending}. {pod.message}".strip(), "The end of its log should say why.")

@@ -1,0 +1,38 @@
+"""The job list's filters, shared by the page and REST."""
+
+from typing import Any
+
+import django_filters
+from django.db.models import Q, QuerySet
+
+from jobs.models import Job
+
+ACTIVE = "active"
+
+
+class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
+    search = django_filters.CharFilter(method="by_name_or_id", help_text="Part of the name, or the whole id.")
+    state = django_filters.ChoiceFilter(
+        choices=[(ACTIVE, "Not ended"), *Job.State.choices], method="by_state", empty_label="Any state"
+    )
+    queue = django_filters.CharFilter("queue__name", "iexact")
+    owner = django_filters.CharFilter("owner__username")
+    sort = django_filters.OrderingFilter(
+        fields={
+            "created_at": "submitted",
+            "name": "name",
+            "state": "state",
+            "queue__name": "queue",
+            "owner__username": "owner",
+        }
+    )
+
+    def by_name_or_id(self, jobs: QuerySet[Job], _: str, text: str) -> QuerySet[Job]:
+        return jobs.filter(Q(name__icontains=text) | Q(pk=text))
+
+    def by_state(self, jobs: QuerySet[Job], _: str, state: str) -> QuerySet[Job]:
+        return jobs.filter(state__in=set(Job.State) - set(Job.FINAL) if state == ACTIVE else [state])
+
+    def filter_queryset(self, queryset: QuerySet[Job]) -> Any:
+        jobs = super().filter_queryset(queryset)
+        return jobs.order_by(*jobs.query.order_by, "-created_at")  # pages need a total order

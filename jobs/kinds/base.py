@@ -1,0 +1,145 @@
+"""What a kind of job has to say: which programs its pods run, and what their endings mean."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import Protocol
+
+from jobs.spec.model import Group, JobSpec
+from quotas.profile import PodProfile
+
+# Runs its one argument in bash, or in sh where there is none.
+SHELL = ("/bin/sh", "-c", 'exec "$(command -v bash || echo /bin/sh)" -c "$1"', "sh")
+
+
+class Phase(StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    STOPPED = "stopped"  # ended by Jobdeck, after the attempt's outcome was fixed
+
+
+ENDED = (Phase.SUCCEEDED, Phase.FAILED, Phase.STOPPED)
+TOLD_TO_STOP = "Stopped"  # the reason of a pod that `Backend.stop` ended
+GONE = "Gone"  # the reason of a pod that vanished before it was seen to end
+
+
+@dataclass(frozen=True)
+class PodStatus:
+    name: str
+    run: str  # the name of the run it belongs to
+    group: str  # the key of its group
+    index: int
+    phase: str
+    ready: bool = False
+    reason: str = ""
+    message: str = ""
+    exit_code: int | None = None
+    node: str = ""
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+
+    @property
+    def label(self) -> str:
+        return pod_label(self.group, self.index)
+
+    @property
+    def has_ended(self) -> bool:
+        return self.phase in ENDED
+
+
+def pod_label(group: str, index: int) -> str:
+    return group if group == "head" else f"{group}-{index}"
+
+
+@dataclass(frozen=True)
+class Run:
+    """One attempt, as a backend sees it."""
+
+    installation: str
+    job_id: str
+    number: int
+    namespace: str
+    spec: JobSpec
+    profile: PodProfile
+    token: str = field(repr=False)  # what its pods authenticate each other with
+
+    @property
+    def name(self) -> str:
+        return run_name(self.job_id, self.number)
+
+    @property
+    def groups(self) -> dict[str, Group]:
+        return keyed_groups(self.spec)
+
+    def environment(self, group_key: str) -> dict[str, str]:
+        own = {"JOBDECK_JOB_ID": self.job_id, "JOBDECK_ATTEMPT": str(self.number), "JOBDECK_GROUP": group_key}
+        # Python holds back its output when it is not on a terminal, and live logs would wait for it.
+        return {"PYTHONUNBUFFERED": "1", **self.profile.env, **self.spec.env, **own}
+
+
+def run_name(job_id: str, number: int) -> str:
+    """Short and unique whatever the job is called; every object of the attempt starts with it."""
+    return f"jd-{job_id}-{number}"
+
+
+def parse_run_name(text: str) -> tuple[str, int] | None:
+    """The job id and attempt number in the name of a run or of one of its objects."""
+    match = re.match(r"jd-([0-9a-z]{12})-(\d{1,6})(?:-|$)", text)
+    return (match[1], int(match[2])) if match else None
+
+
+def keyed_groups(spec: JobSpec) -> dict[str, Group]:
+    """The groups by a key that fits in a host name. Group names are free text, such as `1xT4:4CPU-16GB`."""
+    keyed: dict[str, Group] = {}
+    for position, group in enumerate(spec.groups):
+        key = re.sub(r"[^a-z0-9]+", "-", group.name.lower())[:20].strip("-") or "group"
+        while key in keyed or (key == "head" and group.role != "head"):
+            key = f"{key[:16]}g{position}"
+            position += 1
+        keyed[key] = group
+    return keyed
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a run's pods find each other and their helper files. The backend decides."""
+
+    head_host: str
+    helper_dir: str
+    head_port: int = 6379
+    api_port: int = 8265
+    shared_host: bool = False  # all pods are processes of one machine
+
+
+@dataclass(frozen=True)
+class Program:
+    """What the pods of one group run."""
+
+    command: Sequence[str]
+    env: dict[str, str] = field(default_factory=dict)
+    token_variable: str = ""  # the variable that receives the run's token, if any
+    ready_port: int | None = None  # the pod is ready once this accepts connections
+    replacements: int = 0  # how often a pod that ends may be replaced
+    grace_seconds: int = 30  # between SIGTERM and SIGKILL
+
+
+@dataclass(frozen=True)
+class Verdict:
+    succeeded: bool
+    culprit: PodStatus | None = None
+
+
+class Kind(Protocol):
+    label: str
+    needs_service: bool
+
+    def helper_files(self) -> dict[str, str]: ...
+
+    def program(self, spec: JobSpec, group: Group, site: Site) -> Program: ...
+
+    def verdict(self, spec: JobSpec, pods: Sequence[PodStatus], now: datetime) -> Verdict | None:
+        """None while the outcome is open."""

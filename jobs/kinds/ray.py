@@ -1,0 +1,89 @@
+"""A Ray cluster of the job's own. The head runs the entrypoint as a Ray job, and its outcome is the job's."""
+
+import json
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from jobs.kinds.base import SHELL, Phase, PodStatus, Program, Site, Verdict
+from jobs.kinds.ray_launcher import CLUSTER_SWITCH
+from jobs.spec import ray_nodes
+from jobs.spec.model import Group, JobSpec
+
+LAUNCHER = Path(__file__).with_name("ray_launcher.py")
+RAY_MISSING = "The ray command was not found."
+WORKER_PORT = 6380
+WORKER_REPLACEMENTS = 3
+REPLACEMENT_WAIT = timedelta(seconds=90)  # Kubernetes waits 10, 20, then 40 seconds to replace a pod
+
+_ENV = {
+    "RAY_AUTH_MODE": "token",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",  # Ray sends one report even with its statistics off
+}
+
+_CHECK_FOR_RAY = f"""command -v ray >/dev/null || {{
+  echo '{RAY_MISSING}' >&2
+  echo '{RAY_MISSING}' >"$JOBDECK_TERMINATION_LOG"
+  exit 127
+}}
+exec "$(command -v python3 || echo python)" "$@"
+"""
+
+
+class Ray:
+    label = "Ray"
+    needs_service = True
+
+    def helper_files(self) -> dict[str, str]:
+        return {LAUNCHER.name: LAUNCHER.read_text("utf-8")}
+
+    def program(self, spec: JobSpec, group: Group, site: Site) -> Program:
+        head = f"{site.head_host}:{site.head_port}"
+        options = _size_options(spec, group)
+        if site.shared_host:
+            # Port 0 lets the system choose, so that the nodes of several jobs can live side by side.
+            options += ["--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"]
+        if group.role == "head":
+            listen = site.head_host if site.shared_host else "0.0.0.0"
+            options += ["--head", f"--port={site.head_port}", "--include-dashboard=true"]
+            options += [f"--dashboard-host={listen}", f"--dashboard-port={site.api_port}"]
+            api = f"127.0.0.1:{site.api_port}"
+            task = ["head", api, shlex.join([*SHELL, spec.entrypoint])]
+        else:
+            options += [f"--address={head}", *([] if site.shared_host else [f"--node-manager-port={WORKER_PORT}"])]
+            task = ["worker", head]
+        program = Program(
+            command=["/bin/sh", "-c", _CHECK_FOR_RAY, "sh", f"{site.helper_dir}/{LAUNCHER.name}", *task, *options],
+            env=_ENV | ({CLUSTER_SWITCH: "0"} if site.shared_host else {}),
+            token_variable="RAY_AUTH_TOKEN",
+            ready_port=site.api_port,
+        )
+        if group.role == "head":
+            return program
+        # A worker whose head has gone would spend its whole grace period trying to say goodbye.
+        return replace(program, ready_port=WORKER_PORT, replacements=WORKER_REPLACEMENTS, grace_seconds=2)
+
+    def verdict(self, spec: JobSpec, pods: Sequence[PodStatus], now: datetime) -> Verdict | None:
+        head = next((pod for pod in pods if pod.group == "head"), None)
+        if head and head.has_ended:
+            return Verdict(succeeded=head.phase == Phase.SUCCEEDED, culprit=head)
+        # With every worker gone for good, a head that runs no tasks would wait for ever.
+        workers = [pod for pod in pods if pod.group != "head"]
+        if workers and all(pod.has_ended for pod in workers) and not spec.groups[0].advertised.get("CPU"):
+            endings = sorted(workers, key=lambda pod: pod.finished_at or now)
+            if now - (endings[-1].finished_at or now) > REPLACEMENT_WAIT:
+                return Verdict(succeeded=False, culprit=endings[0])
+        return None
+
+
+def _size_options(spec: JobSpec, group: Group) -> list[str]:
+    custom = ray_nodes.advertised(group, alone=spec.pod_count == 1)
+    options = [f"--num-cpus={int(custom.pop('CPU'))}", f"--num-gpus={int(custom.pop('GPU'))}"]
+    custom.pop("object_store_memory", None)
+    options.append(f"--object-store-memory={ray_nodes.object_store_size(group, spec.env)}")
+    if memory := custom.pop("memory", None):
+        options.append(f"--memory={int(memory)}")
+    return [*options, f"--resources={json.dumps(custom)}"] if custom else options

@@ -1,0 +1,132 @@
+"""Runs inside each Ray pod, on the image's own Python, so it uses the standard library alone.
+
+    ray_launcher.py head API_ADDRESS COMMAND RAY_OPTION...
+    ray_launcher.py worker HEAD_ADDRESS RAY_OPTION...
+
+Only the job's own output is printed. Ray's start-up banner is shown just when starting fails.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import urllib.error
+import urllib.request
+from pathlib import Path
+from typing import Any
+
+SUBMISSION_ID = "jobdeck"
+API_PATIENCE_SECONDS = 300
+RAY_DIR = Path(tempfile.gettempdir(), "ray")
+
+# With this variable at 0, Ray keeps to loopback and never works out its address by way of a public DNS server's.
+# `ray start` then refuses to add a node, although nodes on one machine work; so that one check is told otherwise.
+CLUSTER_SWITCH = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
+_RAY_ON_LOOPBACK = """import types, ray.scripts.scripts as cli
+cli.ray_constants = types.SimpleNamespace(**{**vars(cli.ray_constants), "ENABLE_RAY_CLUSTER": True})
+cli.main()"""
+
+
+def fail(message: str, exit_code: int = 1) -> None:
+    print(message, file=sys.stderr, flush=True)
+    with contextlib.suppress(OSError):
+        Path(os.environ["JOBDECK_TERMINATION_LOG"]).write_text(message[-2000:])
+    sys.exit(exit_code)
+
+
+def start_ray(options: list[str]) -> None:
+    ray = [sys.executable, "-c", _RAY_ON_LOOPBACK] if os.environ.get(CLUSTER_SWITCH) == "0" else ["ray"]
+    # A file, not a pipe: Ray's daemons keep their output open after `ray start` has returned.
+    with tempfile.TemporaryFile() as output:
+        exit_code = subprocess.call([*ray, "start", f"--temp-dir={RAY_DIR}", *options], stdout=output, stderr=output)
+        if exit_code:
+            output.seek(0)
+            text = output.read().decode(errors="replace").strip()
+            print(text, file=sys.stderr)
+            fail("Ray stopped: " + text.rpartition("\n")[2], exit_code if exit_code > 0 else 128 - exit_code)
+
+
+def run_worker(head_address: str, options: list[str]) -> None:
+    host, _, port = head_address.rpartition(":")
+    while True:  # the job's start timeout bounds this wait
+        try:
+            socket.create_connection((host, int(port)), timeout=2).close()
+            break
+        except OSError:
+            time.sleep(0.5)
+    start_ray([*options, "--block"])
+
+
+def ask(url: str, body: dict[str, str] | None = None) -> Any:
+    """Ray's job API, tried until it answers: it comes up some seconds after `ray start`, and stalls under load."""
+    headers = {"Authorization": "Bearer " + os.environ["RAY_AUTH_TOKEN"], "Content-Type": "application/json"}
+    request = urllib.request.Request(url, json.dumps(body).encode() if body else None, headers)
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    deadline = time.monotonic() + API_PATIENCE_SECONDS
+    while True:
+        try:
+            with direct.open(request, timeout=60) as response:
+                return json.load(response)
+        except OSError as error:
+            reason = error.read().decode(errors="replace") if isinstance(error, urllib.error.HTTPError) else str(error)
+            if "already exists" in reason:  # an earlier try arrived after all
+                return None
+            if time.monotonic() > deadline:
+                fail("Ray's job API did not answer: " + reason)
+            time.sleep(0.25)
+
+
+def print_output(command: str, ended: threading.Event) -> None:
+    """Follow the driver's log file. Ray's own log tail would add a second of delay."""
+    path = RAY_DIR / "session_latest" / "logs" / f"job-driver-{SUBMISSION_ID}.log"
+    preamble = [b"Runtime env is setting up.\n", f"Running entrypoint for job {SUBMISSION_ID}: {command}\n".encode()]
+    while not path.exists():
+        if ended.wait(0.05) and not path.exists():
+            return
+    with path.open("rb") as log:
+        while True:
+            had_ended = ended.is_set()
+            data = log.read(1 << 20)
+            if not data:
+                if had_ended:
+                    return
+                ended.wait(0.02)
+            for line in [line for line in preamble if line in data]:
+                preamble.remove(line)
+                before, _, after = data.partition(line)
+                data = before[: before.rfind(b"\n") + 1] + after  # one of them follows a logging prefix
+            sys.stdout.buffer.write(data)
+            sys.stdout.buffer.flush()
+
+
+def run_head(api_address: str, command: str, options: list[str]) -> None:
+    start_ray(options)
+    jobs_url = f"http://{api_address}/api/jobs/"
+    ask(jobs_url, {"entrypoint": command, "submission_id": SUBMISSION_ID})
+    ended = threading.Event()
+    printer = threading.Thread(target=print_output, args=(command, ended), daemon=True)
+    printer.start()
+    while (job := ask(jobs_url + SUBMISSION_ID))["status"] in ("PENDING", "RUNNING"):
+        time.sleep(0.5)
+    ended.set()
+    printer.join()
+    if job["status"] == "SUCCEEDED":
+        return
+    exit_code = job.get("driver_exit_code")
+    if exit_code:
+        sys.exit(exit_code if exit_code > 0 else 128 - exit_code)
+    fail(f"The Ray job {job['status'].lower()}: {job['message']}")
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == "head":
+        run_head(sys.argv[2], sys.argv[3], sys.argv[4:])
+    else:
+        run_worker(sys.argv[2], sys.argv[3:])

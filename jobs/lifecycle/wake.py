@@ -1,0 +1,21 @@
+"""Asking the workers to look again, after the current transaction. The poll makes up for a lost message."""
+
+from celery import signature
+from django.db import transaction
+
+
+def admission() -> None:
+    _send("jobs.tasks.admit")
+
+
+def step(attempt_id: int) -> None:
+    _send("jobs.tasks.step", attempt_id)
+
+
+def ask_ray(attempt_id: int) -> None:
+    _send("jobs.tasks.ask_ray", attempt_id)
+
+
+def _send(task: str, *arguments: int) -> None:
+    # By name, because the tasks import the code that calls this.
+    transaction.on_commit(lambda: signature(task, arguments).delay(), robust=True)

@@ -1,0 +1,129 @@
+"""Copying one pod's output from its cluster into the store. A failure here never touches the job's state."""
+
+import contextlib
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from datetime import timedelta
+
+from django.db import connection
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from jobs.backends.base import Refused, Silent, Unavailable
+from jobs.clusters import connect
+from jobs.lifecycle import wake
+from jobs.logs import store
+from jobs.logs.reader import Cursor, Line, LogReader
+from jobs.models import PodLog
+
+logger = logging.getLogger(__name__)
+
+LEASE = timedelta(seconds=30)
+RENEW_SECONDS = 5
+REOPEN_SECONDS = 0.2
+RETRY_SECONDS = 2
+LOST_NOTE = "The rest of this pod's log could not be read. Lines may be missing here."
+
+
+def unread() -> QuerySet[PodLog]:
+    """Logs with more to store, that nobody is reading."""
+    return PodLog.objects.filter(PodLog.unleased(), is_complete=False)
+
+
+def catch_up(pod_log_id: int) -> None:
+    """Store what there is now."""
+    with _copy_of(pod_log_id) as copy, contextlib.suppress(Unavailable, store.Overtaken):
+        if copy:
+            copy.read_stream()
+
+
+def follow(pod_log_id: int, stop: threading.Event) -> None:
+    """Store lines as they are printed, to the last. A stream's end means nothing: a rotation looks the same."""
+    with _copy_of(pod_log_id) as copy, contextlib.suppress(store.Overtaken):
+        while copy and not copy.is_complete and not stop.is_set():
+            pause = REOPEN_SECONDS
+            try:
+                copy.read_stream(follow_until=stop)
+            except Unavailable as error:
+                logger.info("The log of %s is unavailable: %s", copy.pod_log.pod.name, error)
+                pause = RETRY_SECONDS
+            if copy.is_complete:
+                wake.step(copy.pod_log.log_id)  # its objects may be waiting to be removed
+            else:
+                connection.close()
+                stop.wait(pause)
+
+
+def abandon(pod_log: PodLog) -> None:
+    with contextlib.suppress(store.Overtaken):
+        store.append(pod_log, [_lost_note()], Cursor(**pod_log.cursor), is_complete=True)
+
+
+def _lost_note() -> Line:
+    return Line(timezone.now().isoformat(), LOST_NOTE, is_note=True)
+
+
+@contextlib.contextmanager
+def _copy_of(pod_log_id: int) -> Iterator["_Copy | None"]:
+    # One reader at a time: a second would jump to the newest file while the first still drains a rotated one.
+    lease = PodLog(pk=pod_log_id)
+    if not lease.take_lease(LEASE):
+        yield None
+        return
+    try:
+        pod_log = PodLog.objects.select_related("pod__attempt__job", "pod__attempt__cluster").get(pk=pod_log_id)
+        yield _Copy(pod_log, lease)
+    finally:
+        lease.drop_lease()
+
+
+class _Copy:
+    def __init__(self, pod_log: PodLog, lease: PodLog) -> None:
+        self.pod_log = pod_log
+        self.is_complete = pod_log.is_complete
+        self._lease = lease
+        self._renewed = time.monotonic()
+        self._reader = LogReader(Cursor(**pod_log.cursor))
+
+    def read_stream(self, follow_until: threading.Event | None = None) -> None:
+        pod, reader = self.pod_log.pod, self._reader
+        self._keep_lease()
+        pod.refresh_from_db(fields=["phase"])
+        # Only a read that began after the pod had ended is sure to reach the last line.
+        is_last, is_following = pod.has_ended, follow_until is not None and not pod.has_ended
+        backend, run = connect(pod.attempt)
+        stream = backend.read_log(run, pod.name, reader.open(), follow=is_following)
+        try:
+            with contextlib.closing(stream):
+                if follow_until:
+                    connection.close()  # a thousand followers share a dozen connections
+                for data in stream:
+                    self._store(reader.feed(data))
+                    self._keep_lease()
+                    if follow_until:
+                        connection.close()
+                        if follow_until.is_set():
+                            return
+        except Refused:  # the pod is gone, or has no log
+            if is_last:
+                self._store(reader.give_up() + ([] if reader.is_drained else [_lost_note()]), is_complete=True)
+        except Unavailable as error:
+            is_idle = is_following and isinstance(error, Silent)
+            self._store(reader.close(drained=is_idle))
+            if not is_idle:
+                raise
+        else:
+            self._store(reader.close(drained=True, is_last=is_last), is_complete=is_last)
+
+    def _store(self, lines: list[Line], *, is_complete: bool = False) -> None:
+        if lines or is_complete:
+            store.append(self.pod_log, lines, self._reader.cursor, is_complete=is_complete)
+            self.is_complete = is_complete
+
+    def _keep_lease(self) -> None:
+        if time.monotonic() - self._renewed > RENEW_SECONDS:
+            if not self._lease.renew_lease(LEASE):
+                raise store.Overtaken
+            self._renewed = time.monotonic()

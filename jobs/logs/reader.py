@@ -1,0 +1,153 @@
+"""From the kubelet's timestamped bytes to clean lines, each exactly once, across any number of reconnects.
+
+A stream can only be reopened at a whole second, and only the newest log file is served. So the reader reopens a
+little early and looks for the last line it has: the anchor. Everything up to the anchor is a repeat. With no
+anchor the log was rotated, and everything is new. Timestamps alone cannot tell, because they are not in order:
+standard output and error, and the two sides of a rotation, are stamped concurrently.
+"""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from portal.text.terminal import clean_line
+
+MAX_LINE_BYTES = 2**20
+CUT_MARK = b" [line cut at 1 MiB]"
+GAP_NOTE = "The log was rotated before it could be read. Lines may be missing here."
+
+_DISORDER = timedelta(seconds=1)  # how far out of order timestamps can be
+_ROTATION_INTERVAL = timedelta(seconds=10)  # the kubelet rotates no more often
+_STAMP = re.compile(rb"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{9}(?:Z|[+-]\d\d:\d\d)")
+
+_Raw = tuple[bytes, bytes]  # timestamp, text
+
+
+class Line(NamedTuple):
+    time: str
+    text: str
+    is_note: bool = False
+
+
+@dataclass(frozen=True)
+class Cursor:
+    stamp: str = ""  # of the anchor
+    ties: int = 0  # how many lines in a row, up to the anchor, carry that stamp
+    latest: str = ""  # the highest stamp so far
+
+
+class LogReader:
+    def __init__(self, cursor: Cursor) -> None:
+        self.cursor = cursor
+        self.is_drained = False  # the last stream gave all that its file had
+        self._file_was_empty = False
+        self._cut: _Raw | None = None  # the unfinished line at the end of a drained stream
+        self._unfinished = b""
+        self._held: list[_Raw] | None = None  # lines before the anchor, while it is being looked for
+        self._ties_left = 0
+        self._got_data = False
+
+    def open(self) -> datetime | None:
+        """Begin a stream. It should start at the returned time."""
+        self._unfinished, self._held, self._ties_left, self._got_data = b"", [], self.cursor.ties, False
+        return _moment(self.cursor.stamp) - _DISORDER if self.cursor.stamp else None
+
+    def feed(self, data: bytes) -> list[Line]:
+        self._got_data |= bool(data)
+        *whole, unfinished = (self._unfinished + data).split(b"\n")
+        self._unfinished = _shortened(unfinished)
+        return self._accept(_stamped(whole))
+
+    def close(self, *, drained: bool, is_last: bool = False) -> list[Line]:
+        """End a stream. After the last one, a line without its newline counts too."""
+        if not drained:
+            self.is_drained &= not self._got_data
+            return []
+        tail = _stamped([self._unfinished])
+        lines = self._accept(tail) if is_last else []
+        if self._held:
+            lines += self._begin_new_file()
+        if tail and not is_last:
+            stamp, text = tail[0]
+            continues = self._cut is not None and self._cut[0] != stamp
+            self._cut = (stamp, self._cut[1] + text) if self._cut and continues else (stamp, text)
+        if is_last:
+            lines += self.give_up()
+        self.is_drained, self._file_was_empty = True, not self._got_data
+        return lines
+
+    def give_up(self) -> list[Line]:
+        """No more will come: what is left of an unfinished line."""
+        cut, self._cut = self._cut, None
+        return self._deliver([cut]) if cut else []
+
+    def _accept(self, raws: list[_Raw]) -> list[Line]:
+        if self._held is None:
+            return self._deliver(raws)
+        anchor, latest = self.cursor.stamp.encode(), self.cursor.latest.encode()
+        for position, raw in enumerate(raws):
+            if raw[0] == anchor:
+                self._ties_left -= 1
+                if not self._ties_left:
+                    self._held = self._cut = None  # the same file, so a cut line comes again
+                    return self._deliver(raws[position + 1 :])
+            self._held.append(raw)
+            if raw[0] > latest and (len(self._held) == 1 or _moment(raw[0]) - _moment(latest) > _DISORDER):
+                return self._begin_new_file() + self._deliver(raws[position + 1 :])
+        return []
+
+    def _begin_new_file(self) -> list[Line]:
+        raws, cut, self._held, self._cut = self._held or [], self._cut, None, None
+        stamp, text = raws[0]
+        notes = [Line(stamp.decode(), GAP_NOTE, is_note=True)] if self._may_have_gap(stamp) else []
+        if cut and cut[0] != stamp:  # the rotation fell inside a line
+            raws[0] = (stamp, cut[1] + text)
+        return notes + self._deliver(raws)
+
+    def _may_have_gap(self, first_stamp: bytes) -> bool:
+        if not self.cursor.stamp:
+            return False
+        if not self.is_drained:
+            return True
+        # The old file was read to its end. Could a whole file have come and gone since?
+        return not self._file_was_empty and _moment(first_stamp) - _moment(self.cursor.stamp) >= _ROTATION_INTERVAL
+
+    def _deliver(self, raws: list[_Raw]) -> list[Line]:
+        if not raws:
+            return []
+        last = raws[-1][0]
+        ties = next((count for count, raw in enumerate(reversed(raws)) if raw[0] != last), len(raws))
+        if ties == len(raws) and last.decode() == self.cursor.stamp:
+            ties += self.cursor.ties
+        latest = max(self.cursor.latest, max(raw[0] for raw in raws).decode())
+        self.cursor = Cursor(last.decode(), ties, latest)
+        return [Line(stamp.decode(), clean_line(_capped(text).decode(errors="replace"))) for stamp, text in raws]
+
+
+def _stamped(lines: list[bytes]) -> list[_Raw]:
+    """The kubelet writes its own errors into the stream, without a timestamp. They are not the job's output."""
+    parts = (line.partition(b" ") for line in lines)
+    return [(stamp, text) for stamp, space, text in parts if space and _STAMP.fullmatch(stamp)]
+
+
+def _shortened(unfinished: bytes) -> bytes:
+    """Keeps a progress bar that never ends its line from filling the memory."""
+    if len(unfinished) <= 2 * MAX_LINE_BYTES:
+        return unfinished
+    stamp, _, text = unfinished.partition(b" ")
+    return stamp + b" " + _last_drawings(text)[: MAX_LINE_BYTES + 1]
+
+
+def _capped(text: bytes) -> bytes:
+    if len(text) > MAX_LINE_BYTES:
+        text = _last_drawings(text)
+    return text if len(text) <= MAX_LINE_BYTES else text[:MAX_LINE_BYTES] + CUT_MARK
+
+
+def _last_drawings(text: bytes) -> bytes:
+    return b"\r".join(text.rsplit(b"\r", 3)[-3:])
+
+
+def _moment(stamp: str | bytes) -> datetime:
+    return datetime.fromisoformat(stamp if isinstance(stamp, str) else stamp.decode())

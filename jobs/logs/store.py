@@ -1,0 +1,119 @@
+"""Where log lines are kept: numbered, compressed chunks in the database. Nothing else touches the chunks."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from itertools import groupby
+from typing import TypedDict
+
+from django.db import transaction
+
+from jobs.kinds.base import pod_label
+from jobs.logs.reader import Cursor, Line
+from jobs.models import Log, LogChunk, PodLog
+from jobs.topics import log_topic
+from portal.core.live import nudge
+from portal.text.terminal import without_colour
+
+CHUNK_LINES = 1000
+PAGE_CHARACTERS = 2**19  # a read stops early beyond this
+_CHUNKS_PER_QUERY = 200
+
+
+class Overtaken(Exception):
+    """Another reader has stored these lines."""
+
+
+class NumberedLine(TypedDict):
+    number: int
+    time: str
+    pod: str
+    text: str
+    is_note: bool
+
+
+def append(pod_log: PodLog, lines: Sequence[Line], cursor: Cursor, *, is_complete: bool = False) -> None:
+    """The lines and the cursor after them commit together, so a crash neither loses nor repeats a line."""
+    packed = [
+        (len(batch), is_note, zlib.compress("\n".join(f"{line.time} {line.text}" for line in batch).encode(), 1))
+        for is_note, batch in _batches(lines)
+    ]
+    with transaction.atomic():
+        log = Log.objects.select_for_update(no_key=True).get(pk=pod_log.log_id)
+        as_read = PodLog.objects.filter(pk=pod_log.pk, line_count=pod_log.line_count, is_complete=False)
+        if not as_read.update(
+            line_count=pod_log.line_count + len(lines), cursor=asdict(cursor), is_complete=is_complete
+        ):
+            raise Overtaken
+        chunks = []
+        for count, is_note, data in packed:
+            log.line_count += count
+            pod_log.line_count += count
+            numbers = {"last_line": log.line_count, "last_pod_line": pod_log.line_count}
+            chunks.append(LogChunk(log=log, pod_log=pod_log, is_note=is_note, data=data, **numbers))
+        LogChunk.objects.bulk_create(chunks)
+        log.save(update_fields=["line_count"])
+        nudge(log_topic(log.pk))
+
+
+def _batches(lines: Sequence[Line]) -> Iterator[tuple[bool, list[Line]]]:
+    for is_note, alike in groupby(lines, key=lambda line: line.is_note):
+        run = list(alike)
+        for start in range(0, len(run), CHUNK_LINES):
+            yield is_note, run[start : start + CHUNK_LINES]
+
+
+@dataclass(frozen=True)
+class View:
+    """An attempt's merged log or one pod's part of it, as it stood when opened. Each numbers its lines from 1."""
+
+    owner: Log | PodLog | None  # None: a pod that has not started
+    total: int
+    is_complete: bool
+
+    def read(self, after: int, limit: int) -> list[NumberedLine]:
+        lines: list[NumberedLine] = []
+        size = 0
+        for first, raws, pod, is_note in self._chunks(after, min(after + limit, self.total)):
+            for number, raw in enumerate(raws, start=first):
+                if after < number <= after + limit:
+                    time, _, text = raw.partition(" ")
+                    lines.append(NumberedLine(number=number, time=time, pod=pod, text=text, is_note=is_note))
+                    if (size := size + len(text)) > PAGE_CHARACTERS:
+                        return lines
+        return lines
+
+    def search(self, wanted: str, limit: int) -> list[int]:
+        """The numbers of the first lines that hold `wanted`, in any letter case and across colour changes."""
+        wanted = wanted.lower()
+        found: list[int] = []
+        for first, raws, _, _ in self._chunks(0, self.total):
+            text = without_colour("\n".join(raws)).lower()
+            if wanted in text:
+                numbered = enumerate(text.split("\n"), start=first)
+                found += [number for number, raw in numbered if wanted in raw.partition(" ")[2]]
+                if len(found) >= limit:
+                    break
+        return found[:limit]
+
+    def _chunks(self, after: int, until: int) -> Iterator[tuple[int, list[str], str, bool]]:
+        """The first line's number, the lines, the pod, and whether they are notes."""
+        column = "last_line" if isinstance(self.owner, Log) else "last_pod_line"
+        while self.owner and after < until:
+            # The chunk that holds line `until` ends less than a whole chunk after it.
+            chunks = self.owner.chunks.filter(**{f"{column}__range": (after + 1, until + CHUNK_LINES)}).order_by(column)
+            rows = chunks.values_list(column, "data", "is_note", "pod_log__pod__group", "pod_log__pod__index")
+            batch = list(rows[:_CHUNKS_PER_QUERY])
+            for after, data, is_note, group, index in batch:
+                raws = zlib.decompress(data).decode().split("\n")
+                yield after - len(raws) + 1, raws, pod_label(group, index), is_note
+                if after >= until:
+                    return
+            if not batch:
+                return
+
+
+def open_view(attempt_id: int, pod_id: int | None = None) -> View:
+    log = Log.objects.get(pk=attempt_id)
+    owner = PodLog.objects.filter(pod=pod_id).first() if pod_id else log
+    return View(owner, owner.line_count if owner else 0, log.is_complete or bool(owner and owner.is_complete))

@@ -1,0 +1,23 @@
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+from django.core.management.base import BaseCommand, CommandError, CommandParser
+
+from jobs import bootstrap
+from jobs.backends.base import BackendError
+
+
+class Command(BaseCommand):
+    help = "Create the first operator and the default queue, and send jobs to a cluster. It can be run again."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--kubeconfig", type=Path, required=True, help="Every process must have it at this path.")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        bootstrap.ensure_first_operator()
+        try:
+            cluster = bootstrap.use_cluster(options["kubeconfig"])
+        except BackendError as error:
+            raise CommandError(error) from None
+        self.stdout.write(f"Jobs go to cluster {cluster}. The first password and token are in {settings.DATA_DIR}.")

@@ -1,0 +1,241 @@
+from dataclasses import fields
+from functools import cached_property
+
+from django.db import models
+from django.db.models import Q
+from django.urls import reverse
+from django.utils import timezone
+
+from jobs.diagnosis import Finding
+from jobs.kinds.base import ENDED, PodStatus, pod_label, run_name
+from jobs.spec.model import JobSpec
+from portal.core.models import Leased, User, random_id
+from quotas.models import Claim, Cluster, Tenant
+
+
+class JobQuerySet(models.QuerySet["Job"]):
+    def visible_to(self, user: User) -> "JobQuerySet":
+        """The one rule of who sees, and may act on, which jobs: pages, REST and sockets all start here."""
+        return self.all() if user.is_operator else self.filter(queue__in=Tenant.objects.visible_to(user))
+
+    def for_listing(self) -> "JobQuerySet":
+        return self.select_related("queue", "owner").defer("text", "spec_data", "values")
+
+
+class Job(models.Model):
+    class State(models.TextChoices):
+        QUEUED = "queued"
+        STARTING = "starting"
+        RUNNING = "running"
+        STOPPING = "stopping"
+        SUCCEEDED = "succeeded"
+        FAILED = "failed"
+        CANCELLED = "cancelled"
+
+    FINAL = (State.SUCCEEDED, State.FAILED, State.CANCELLED)
+
+    id = models.CharField(primary_key=True, max_length=12, default=random_id)
+    queue = models.ForeignKey(Tenant, models.PROTECT, related_name="jobs")
+    owner = models.ForeignKey(User, models.PROTECT, related_name="jobs")
+
+    text = models.TextField()  # the job file, as submitted or as a template made it
+    template = models.CharField(max_length=63, blank=True)
+    values = models.JSONField(default=dict)  # what filled the placeholders
+    given_name = models.CharField(max_length=200, blank=True)  # given beside the file, in place of its own
+    spec_data = models.JSONField()
+    warnings = models.JSONField(default=list)
+    idempotency_key = models.CharField(max_length=300, blank=True)
+    fingerprint = models.CharField(max_length=64)
+
+    # Copied from the spec, for lists.
+    name = models.CharField(max_length=200)
+    kind = models.CharField(max_length=20)
+    priority = models.IntegerField(default=0)
+    demand = models.JSONField()
+
+    state = models.CharField(max_length=12, choices=State, default=State.QUEUED)
+    reason = models.TextField(blank=True)
+    findings = models.JSONField(default=list)
+    attempt_count = models.PositiveIntegerField(default=0)
+    cancelled_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    created_at = models.DateTimeField(default=timezone.now, db_index=True)
+    started_at = models.DateTimeField(null=True)
+    ended_at = models.DateTimeField(null=True)
+
+    objects = JobQuerySet.as_manager()
+
+    class Meta:
+        indexes = [models.Index(fields=[column, "created_at"]) for column in ("queue", "owner", "state")]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["owner", "idempotency_key"], condition=~Q(idempotency_key=""), name="one_job_per_key"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("job", args=[self.pk])
+
+    @cached_property
+    def spec(self) -> JobSpec:
+        return JobSpec.model_validate(self.spec_data)
+
+    @property
+    def is_final(self) -> bool:
+        return self.state in self.FINAL
+
+    @property
+    def run_seconds(self) -> float | None:
+        return ((self.ended_at or timezone.now()) - self.started_at).total_seconds() if self.started_at else None
+
+
+class AttemptQuerySet(models.QuerySet["Attempt"]):
+    def on_cluster(self, cluster: Cluster) -> "AttemptQuerySet":
+        """Those that have, or are about to have, objects there."""
+        return self.filter(cluster=cluster, cleared_at=None)
+
+
+class Attempt(Leased):
+    class State(models.TextChoices):
+        QUEUED = "queued"
+        STARTING = "starting"
+        RUNNING = "running"
+        STOPPING = "stopping"
+        ENDED = "ended"
+
+    ACTIVE = (State.STARTING, State.RUNNING)
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="attempts")
+    number = models.PositiveIntegerField()
+    claim = models.OneToOneField(Claim, models.PROTECT, related_name="attempt")
+    state = models.CharField(max_length=12, choices=State, default=State.QUEUED)
+    outcome = models.CharField(max_length=12, blank=True)  # a final job state, fixed when stopping begins
+    cause_data = models.JSONField(null=True)
+    step_wanted = models.BooleanField(default=False)
+
+    cluster = models.ForeignKey(Cluster, models.PROTECT, null=True, related_name="+")
+    namespace = models.CharField(max_length=63, blank=True)
+    pod_profile = models.JSONField(default=dict)  # as it was at admission
+    manifests = models.JSONField(default=list)
+    ray_status = models.JSONField(null=True)
+    ray_seen_at = models.DateTimeField(null=True)
+
+    queued_at = models.DateTimeField(default=timezone.now)
+    admitted_at = models.DateTimeField(null=True)
+    launched_at = models.DateTimeField(null=True)  # the cluster has all its objects
+    started_at = models.DateTimeField(null=True)  # its first pod runs
+    running_at = models.DateTimeField(null=True)  # all its pods have started
+    stopping_at = models.DateTimeField(null=True)
+    ended_at = models.DateTimeField(null=True)
+    cleared_at = models.DateTimeField(null=True)  # its objects are removed and its claim is released
+
+    objects = AttemptQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["number"]
+        indexes = [models.Index(fields=["cluster"], condition=Q(cleared_at=None), name="attempts_on_cluster")]
+        constraints = [models.UniqueConstraint(fields=["job", "number"], name="attempt_numbers_differ")]
+
+    @property
+    def run_name(self) -> str:
+        return run_name(self.job_id, self.number)
+
+    @property
+    def cause(self) -> Finding | None:
+        return Finding(**self.cause_data) if self.cause_data else None
+
+    @property
+    def is_local(self) -> bool:
+        return self.cluster is not None and self.cluster.is_local
+
+
+class Pod(models.Model):
+    """The last known status of a pod. It stays when the pod is gone."""
+
+    STATUS_FIELDS = [field.name for field in fields(PodStatus) if field.name != "run"]
+
+    attempt = models.ForeignKey(Attempt, models.CASCADE, related_name="pods")
+    name = models.CharField(max_length=253)
+    group = models.CharField(max_length=63)
+    index = models.PositiveIntegerField()
+    phase = models.CharField(max_length=12)
+    ready = models.BooleanField(default=False)
+    reason = models.CharField(max_length=100, blank=True)
+    message = models.TextField(blank=True)
+    exit_code = models.IntegerField(null=True)
+    node = models.CharField(max_length=253, blank=True)
+    started_at = models.DateTimeField(null=True)
+    finished_at = models.DateTimeField(null=True)
+    seen_at = models.DateTimeField()  # when this status was observed
+
+    class Meta:
+        ordering = ["group", "index", "pk"]
+        constraints = [models.UniqueConstraint(fields=["attempt", "name"], name="pod_names_differ")]
+
+    @property
+    def label(self) -> str:
+        return pod_label(self.group, self.index)
+
+    @property
+    def has_ended(self) -> bool:
+        return self.phase in ENDED
+
+    def status(self, run: str) -> PodStatus:
+        return PodStatus(run=run, **{name: getattr(self, name) for name in self.STATUS_FIELDS})
+
+
+class Event(models.Model):
+    """Something that happened to an attempt, as the cluster or Jobdeck tells it."""
+
+    attempt = models.ForeignKey(Attempt, models.CASCADE, related_name="events")
+    uid = models.CharField(max_length=64, default=random_id)
+    subject = models.CharField(max_length=253, blank=True)  # a cluster object; blank for Jobdeck's own
+    reason = models.CharField(max_length=100)
+    message = models.TextField()
+    is_warning = models.BooleanField(default=False)
+    count = models.PositiveIntegerField(default=1)
+    at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ["at", "pk"]
+        constraints = [models.UniqueConstraint(fields=["attempt", "uid"], name="event_once")]
+
+
+class Log(models.Model):
+    """An attempt's merged log. Its counter has a row of its own, so that storing lines never waits on the job."""
+
+    attempt = models.OneToOneField(Attempt, models.CASCADE, primary_key=True, related_name="log")
+    line_count = models.BigIntegerField(default=0)
+    is_complete = models.BooleanField(default=False)
+
+
+class PodLog(Leased):
+    """How far one pod's output has been stored. Whoever reads it holds the lease."""
+
+    log = models.ForeignKey(Log, models.CASCADE, related_name="pod_logs")
+    pod = models.OneToOneField(Pod, models.CASCADE, related_name="log")
+    line_count = models.BigIntegerField(default=0)
+    cursor = models.JSONField(default=dict)
+    is_complete = models.BooleanField(default=False)
+
+    class Meta:
+        indexes = [models.Index(fields=["log"], condition=Q(is_complete=False), name="unfinished_pod_logs")]
+
+
+class LogChunk(models.Model):
+    """Consecutive lines of one pod, compressed, with their numbers in the merged log and in the pod's own."""
+
+    log = models.ForeignKey(Log, models.CASCADE, related_name="chunks", db_index=False)
+    pod_log = models.ForeignKey(PodLog, models.CASCADE, related_name="chunks", db_index=False)
+    last_line = models.BigIntegerField()
+    last_pod_line = models.BigIntegerField()
+    is_note = models.BooleanField(default=False)  # Jobdeck's words about the log, not the job's output
+    data = models.BinaryField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["log", "last_line"], name="merged_lines_once"),
+            models.UniqueConstraint(fields=["pod_log", "last_pod_line"], name="pod_lines_once"),
+        ]

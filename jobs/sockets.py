@@ -1,0 +1,85 @@
+"""WebSockets: nudges for open pages, and log lines by cursor."""
+
+from typing import Any
+
+from django.http import Http404, QueryDict
+from django.shortcuts import get_object_or_404
+from django.urls import path
+
+from jobs.api.serializers import LogQuery
+from jobs.logs import store
+from jobs.logs.selection import choose_attempt, choose_pod
+from jobs.models import Job
+from jobs.topics import job_topic, log_topic
+from portal.core.models import User
+from portal.core.sockets import NudgedConsumer
+from quotas.topics import queue_topics
+
+
+class QueuesSocket(NudgedConsumer):
+    """Tells the job list and the usage pages to look again."""
+
+    pause_seconds = 0.25
+
+    def topics(self, user: User) -> list[str]:
+        return queue_topics(user)
+
+    def next_message(self, user: User) -> dict[str, Any]:
+        return {}
+
+
+class JobSocket(NudgedConsumer):
+    """Tells a job's page to look again."""
+
+    pause_seconds = 0.1
+
+    def job(self, user: User) -> Job:
+        jobs = Job.objects.visible_to(user).only("state", "reason", "attempt_count")
+        return get_object_or_404(jobs, pk=self.scope["url_route"]["kwargs"]["job_id"])
+
+    def topics(self, user: User) -> list[str]:
+        return [job_topic(self.job(user).pk)]
+
+    def next_message(self, user: User) -> dict[str, Any]:
+        job = self.job(user)
+        return {"state": job.state, "reason": job.reason}
+
+
+class LogSocket(JobSocket):
+    """Sends the lines after `after`, in order. A client reconnects with the last number it has."""
+
+    pause_seconds = 0.01
+
+    def topics(self, user: User) -> list[str]:
+        job = self.job(user)
+        query = LogQuery(data=QueryDict(self.scope["query_string"]))
+        if not query.is_valid():
+            raise Http404
+        self.query = query.validated_data
+        attempt = choose_attempt(job, self.query.get("attempt"))
+        self.attempt_id, self.pod_id = attempt.pk, choose_pod(attempt, self.query["pod"])
+        self.after = self.query["after"]
+        return [job_topic(job.pk), log_topic(attempt.pk)]
+
+    def next_message(self, user: User) -> dict[str, Any]:
+        view = store.open_view(self.attempt_id, self.pod_id)
+        if tail := self.query.get("tail"):  # a page that shows the end has no use for the middle
+            self.after = max(self.after, view.total - tail)
+        lines = view.read(self.after, self.query["limit"])
+        self.after += len(lines)
+        progress = {"total": view.total, "is_complete": view.is_complete, "more": self.after < view.total}
+        return {**super().next_message(user), "lines": lines, **progress}
+
+
+class UnknownSocket(NudgedConsumer):
+    def topics(self, user: User) -> list[str]:
+        raise Http404
+
+
+_CONSUMERS: dict[str, Any] = {
+    "ws/queues/": QueuesSocket,
+    "ws/jobs/<slug:job_id>/": JobSocket,
+    "ws/jobs/<slug:job_id>/log/": LogSocket,
+    "<path:anything>": UnknownSocket,
+}
+socket_routes: list[Any] = [path(route, consumer.as_asgi()) for route, consumer in _CONSUMERS.items()]

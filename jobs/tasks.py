@@ -1,0 +1,34 @@
+"""Celery tasks. A message only says "look again": each task reads from the database what there is to do."""
+
+from celery import shared_task
+
+from jobs.clusters import clusters_in_use
+from jobs.lifecycle import admission, polling, ray, steps
+from quotas.models import Cluster
+
+
+@shared_task
+def admit() -> None:
+    admission.admit_waiting()
+
+
+@shared_task
+def step(attempt_id: int) -> None:
+    steps.step(attempt_id)
+
+
+@shared_task
+def ask_ray(attempt_id: int) -> None:
+    ray.ask(attempt_id)
+
+
+@shared_task
+def poll_cluster(cluster_id: int) -> None:
+    polling.poll_cluster(Cluster.objects.get(pk=cluster_id))
+
+
+@shared_task
+def poll() -> None:
+    for cluster_id in clusters_in_use().values_list("pk", flat=True):
+        poll_cluster.delay(cluster_id)
+    admission.admit_waiting()

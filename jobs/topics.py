@@ -1,0 +1,9 @@
+"""Where open pages hear that a job or its log changed."""
+
+
+def job_topic(job_id: str) -> str:
+    return f"job.{job_id}"
+
+
+def log_topic(attempt_id: int) -> str:
+    return f"log.{attempt_id}"

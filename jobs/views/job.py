@@ -1,0 +1,122 @@
+"""A job's page, and its buttons."""
+
+import secrets
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils import timezone
+from django.views.decorators.http import require_POST
+
+from jobs import actions
+from jobs.kinds.base import Phase
+from jobs.logs.selection import choose_attempt
+from jobs.models import Attempt, Job, Pod
+from portal.core.access import signed_in
+from portal.text import yaml
+from portal.text.problems import InputError
+
+MOST_EVENTS = 200
+MOST_PODS = 200
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    began: datetime | None
+    seconds: float | None = None
+    is_current: bool = False
+
+
+def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
+    job = _visible_job(request, job_id)
+    number = request.GET.get("attempt", "")
+    attempt = choose_attempt(job, int(number) if number.isdecimal() and len(number) < 7 else None)
+    pods = sorted(attempt.pods.all(), key=lambda pod: pod.group != "head")
+    context = {
+        "job": job,
+        "attempt": attempt,
+        "attempts": job.attempts.select_related("cluster").defer("manifests"),
+        "timeline": _timeline(attempt),
+        "pods": pods if len(pods) <= MOST_PODS else sorted(pods, key=_is_untroubled)[:MOST_PODS],
+        "pod_count": len(pods),
+        "pods_ready": sum(pod.ready for pod in pods),
+        "logged_pods": [pod for pod in pods if pod.started_at],
+        "ray": _ray_panel(job, attempt, pods) if job.kind == "ray" else None,
+        "events": attempt.events.reverse()[:MOST_EVENTS],
+        "form_key": secrets.token_urlsafe(),
+    }
+    return render(request, "jobs/job.html", context)
+
+
+def job_config(request: HttpRequest, job_id: str, number: int) -> HttpResponse:
+    """The Config tab, loaded when it is opened: it can be large, and the page itself is fetched at every change."""
+    job = _visible_job(request, job_id)
+    manifests = "---\n".join(map(yaml.dump, choose_attempt(job, number).manifests))
+    # They hold the pod profile's environment, which is the operators' own.
+    context = {"job": job, "manifests": manifests if signed_in(request).is_operator else ""}
+    return render(request, "jobs/_config.html", context)
+
+
+@require_POST
+def cancel(request: HttpRequest, job_id: str) -> HttpResponse:
+    job = _visible_job(request, job_id)
+    actions.cancel(job, actor=signed_in(request))
+    return redirect(job)
+
+
+@require_POST
+def run_again(request: HttpRequest, job_id: str) -> HttpResponse:
+    job = _visible_job(request, job_id)
+    form_key = request.POST.get("form_key", "").replace("\0", "")[:100]
+    try:
+        job, _ = actions.run_again(job, key=form_key and f"{form_key}:{job.pk}", actor=signed_in(request))
+    except InputError as error:
+        messages.error(request, str(error))
+    return redirect(job)
+
+
+def _visible_job(request: HttpRequest, job_id: str) -> Job:
+    return get_object_or_404(Job.objects.visible_to(signed_in(request)).select_related("queue", "owner"), pk=job_id)
+
+
+def _is_untroubled(pod: Pod) -> bool:
+    return pod.group != "head" and (pod.ready or pod.exit_code == 0)
+
+
+def _timeline(attempt: Attempt) -> list[Stage]:
+    starts = {
+        "Queued": attempt.queued_at,
+        "Starting": attempt.admitted_at,
+        "Running": attempt.running_at,
+        "Stopping": attempt.stopping_at if attempt.admitted_at else None,
+    }
+    stages = []
+    for name, began in starts.items():
+        later = [moment for moment in [*starts.values(), attempt.ended_at] if began and moment and moment > began]
+        seconds = (min(later, default=timezone.now()) - began).total_seconds() if began else None
+        stages.append(Stage(name, began, seconds, is_current=bool(began) and not later))
+    last = attempt.outcome.capitalize() if attempt.ended_at else "End"
+    return [*stages, Stage(last, attempt.ended_at, is_current=bool(attempt.ended_at))]
+
+
+def _ray_panel(job: Job, attempt: Attempt, pods: list[Pod]) -> dict[str, Any]:
+    status = attempt.ray_status or {}
+    is_over = attempt.stopping_at is not None
+    job_state = status.get("job_state", "")
+    if is_over and (job_state or attempt.outcome == Job.State.SUCCEEDED):
+        # The head ends with the Ray job, before it can be asked again; its exit status is Ray's verdict.
+        head_failed = any(pod.group == "head" and pod.phase == Phase.FAILED for pod in pods)
+        job_state = "SUCCEEDED" if attempt.outcome == Job.State.SUCCEEDED else "FAILED" if head_failed else "STOPPED"
+    return {
+        **status,
+        "job_state": job_state,
+        "is_over": is_over,
+        "seen_at": attempt.ray_seen_at,
+        "is_stale": attempt.ray_seen_at and (timezone.now() - attempt.ray_seen_at).total_seconds() > 15,
+        "workers_wanted": job.spec.pod_count - 1,
+        "worker_pods_ready": sum(pod.ready for pod in pods if pod.group != "head"),
+    }

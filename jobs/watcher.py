@@ -1,0 +1,102 @@
+"""Follows one cluster's pods, events, logs and Ray heads, so that pages learn of changes at once.
+
+Every activity is a thread that simply ends when something goes wrong; the next round starts it again.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from django.db import connection
+
+from jobs.backends.base import BackendError
+from jobs.clusters import backend_for, clusters_in_use, namespaces_in_use
+from jobs.lifecycle import observations, ray
+from jobs.logs import copier
+from jobs.models import Attempt
+from quotas.models import Cluster
+
+logger = logging.getLogger(__name__)
+
+ROUND_SECONDS = 1.0
+RETRY_SECONDS = 3.0
+
+
+class Watcher:
+    def __init__(self, stop: threading.Event, cluster_name: str | None = None) -> None:
+        self._stop = stop
+        self._only = {"name": cluster_name} if cluster_name else {}
+        self._threads: dict[tuple[object, ...], threading.Thread] = {}
+        self._lock = threading.Lock()
+
+    def run(self) -> None:
+        while not self._stop.is_set():
+            self._guarded(self._round)
+            self._stop.wait(ROUND_SECONDS)
+
+    def join_log_readers(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        with self._lock:
+            readers = [thread for key, thread in self._threads.items() if key[0] == copier.follow]
+        for thread in readers:
+            thread.join(max(0, deadline - time.monotonic()))
+
+    def _round(self) -> None:
+        for cluster in clusters_in_use().filter(**self._only):
+            for namespace in namespaces_in_use(cluster):
+                self._ensure(self._watch_pods, cluster, namespace)
+                self._ensure(self._watch_events, cluster, namespace)
+            self._follow_logs(cluster)
+            for attempt_id in ray.askable(Attempt.objects.on_cluster(cluster)).values_list("pk", flat=True):
+                self._ensure(self._ask_ray, attempt_id)
+
+    def _watch_pods(self, cluster: Cluster, namespace: str) -> None:
+        backend = backend_for(cluster)
+        connection.close()
+        for sighting in backend.watch_pods(namespace, self._stop):
+            observations.record_namespace(cluster, namespace, sighting)
+            self._follow_logs(cluster)
+            connection.close()  # back to the pool, while this thread waits
+
+    def _watch_events(self, cluster: Cluster, namespace: str) -> None:
+        backend = backend_for(cluster)
+        connection.close()
+        for sighting in backend.watch_events(namespace, self._stop):
+            observations.record_events(cluster, namespace, sighting.items)
+            connection.close()
+
+    def _follow_logs(self, cluster: Cluster) -> None:
+        for pod_log_id in copier.unread().filter(log__attempt__cluster=cluster).values_list("pk", flat=True):
+            self._ensure(copier.follow, pod_log_id, self._stop)
+
+    def _ask_ray(self, attempt_id: int) -> None:
+        ray.ask(attempt_id)
+        connection.close()
+        self._stop.wait(ROUND_SECONDS)  # so every other round
+
+    def _ensure(self, activity: Callable[..., None], *arguments: object) -> None:
+        key = (activity, *arguments)
+
+        def run() -> None:
+            if not self._guarded(activity, *arguments):
+                self._stop.wait(RETRY_SECONDS)
+            with self._lock:
+                del self._threads[key]
+
+        with self._lock:
+            if key not in self._threads and not self._stop.is_set():
+                self._threads[key] = threading.Thread(target=run, name=activity.__name__, daemon=True)
+                self._threads[key].start()
+
+    def _guarded(self, activity: Callable[..., None], *arguments: object) -> bool:
+        try:
+            activity(*arguments)
+            return True
+        except BackendError as error:  # the poll puts this on the cluster's record
+            logger.info("%s%s: %s", activity.__name__, arguments, error)
+        except Exception:
+            logger.exception("%s%s failed", activity.__name__, arguments)
+        finally:
+            connection.close()
+        return False

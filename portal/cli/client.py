@@ -1,0 +1,84 @@
+"""The portal's REST API, as the commands use it."""
+
+import json
+import os
+import secrets
+import string
+import time
+from collections.abc import Mapping
+from http.client import HTTPException
+from typing import Any
+from urllib.error import HTTPError
+from urllib.parse import quote, urlencode
+from urllib.request import Request, urlopen
+
+from portal.text.problems import Problem
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+FAILED, REFUSED = 1, 2  # exit statuses
+SUBMIT_TRIES = 3
+
+
+class CommandError(Exception):
+    def __init__(self, message: str, exit_status: int = FAILED) -> None:
+        super().__init__(message)
+        self.exit_status = exit_status
+
+
+class Unreachable(CommandError):
+    pass
+
+
+class Client:
+    def __init__(self) -> None:
+        self.url = (os.environ.get("JOBDECK_URL") or DEFAULT_URL).strip().rstrip("/")
+        token = os.environ.get("JOBDECK_TOKEN", "").strip()
+        if not self.url.startswith(("http://", "https://")):
+            raise CommandError(f"JOBDECK_URL must start with http:// or https://, as in {DEFAULT_URL}.", REFUSED)
+        if not (token and token.isascii() and token.isprintable()):
+            raise CommandError(f"Set JOBDECK_TOKEN to a token. Make one at {self.url}/settings/tokens/", REFUSED)
+        self.headers = {"Authorization": f"Bearer {token}"}
+
+    def get(self, path: str, **query: Any) -> Any:
+        given = {name: value for name, value in query.items() if value is not None}
+        return self._call("GET", f"{path}?{urlencode(given)}")
+
+    def post(self, path: str) -> Any:
+        return self._call("POST", path)
+
+    def submit(self, body: Mapping[str, Any], key: str | None) -> Any:
+        """Tries again when the answer is lost; the key keeps that from making a second job."""
+        headers = {"Idempotency-Key": quote(key or secrets.token_hex(), safe=string.punctuation + " ")}
+        for _ in range(SUBMIT_TRIES - 1):
+            try:
+                return self._call("POST", "jobs/", body, headers)
+            except Unreachable:
+                time.sleep(0.5)
+        return self._call("POST", "jobs/", body, headers)
+
+    def _call(self, method: str, path: str, body: Any = None, headers: Mapping[str, str] | None = None) -> Any:
+        # urllib, because importing an HTTP library would double the time that a command takes.
+        url = f"{self.url}/api/v1/{path}"
+        content = None if body is None else json.dumps(body).encode()
+        request = Request(url, content, {"Content-Type": "application/json", **(headers or {})}, method=method)
+        request.add_unredirected_header("Authorization", self.headers["Authorization"])
+        try:
+            with _open(request) as response:
+                status, content_type, answer = response.status, response.headers["Content-Type"], response.read()
+        except (OSError, HTTPException, ValueError) as error:
+            raise Unreachable(f"Cannot reach Jobdeck at {self.url}: {getattr(error, 'reason', error)}") from None
+        if content_type != "application/json":
+            kind = Unreachable if status >= 500 else CommandError
+            raise kind(f"{url} answered with status {status}, and not as Jobdeck does. Check JOBDECK_URL.")
+        data = json.loads(answer)
+        if status < 300:
+            return data
+        message = "\n".join(str(Problem(**problem)) for problem in data.get("errors", [])) or data.get("detail")
+        raise CommandError(message or f"{url} answered {status}.", REFUSED if status in (400, 409, 413) else FAILED)
+
+
+def _open(request: Request) -> Any:
+    try:
+        return urlopen(request, timeout=60)
+    except HTTPError as refusal:  # it is also a response
+        return refusal

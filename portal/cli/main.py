@@ -1,0 +1,196 @@
+"""The `jobdeck` command. The client commands start without importing Django or the Kubernetes client."""
+
+import contextlib
+import json
+import os
+import sys
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from portal.cli import logs as log_output
+from portal.cli.client import FAILED, REFUSED, Client, CommandError
+from portal.cli.logs import say
+from portal.text import files
+from portal.text.problems import InputError
+
+DEFAULT_DATA_DIR = Path(typer.get_app_dir("jobdeck"))
+
+app = typer.Typer(
+    help="Run and follow compute jobs. The client commands read JOBDECK_URL and JOBDECK_TOKEN.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def _job_id(text: str) -> str:
+    if not (text.isascii() and text.isalnum()):
+        raise typer.BadParameter("A job's id has only letters and digits. `jobdeck list` shows them.")
+    return text.lower()
+
+
+JobId = Annotated[str, typer.Argument(metavar="ID", callback=_job_id, help="The job's id.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Raw = Annotated[bool, typer.Option("--raw", help="Leave out the time and pod before each line.")]
+Follow = Annotated[bool, typer.Option("--follow", "-f", help="Print the log to its end. Exit 1 unless it succeeds.")]
+
+
+@contextlib.contextmanager
+def _reporting() -> Iterator[None]:
+    try:
+        yield
+    except CommandError as error:
+        say(str(error))
+        raise typer.Exit(error.exit_status) from None
+
+
+@app.command()
+def up(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
+    data: Annotated[Path, typer.Option(help="Where everything is kept.")] = DEFAULT_DATA_DIR,
+    kubeconfig: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="Run jobs on this cluster, not on this machine.")
+    ] = None,
+    demo: Annotated[bool, typer.Option("--demo", help="Add two departments and run a few small jobs.")] = False,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    allow_local_runner: Annotated[
+        bool, typer.Option("--allow-local-runner", help="Run jobs on this machine although others can reach it.")
+    ] = False,
+) -> None:
+    """Start the whole portal in one process."""
+    from portal.up.options import CannotStart, Options
+    from portal.up.start import start
+
+    try:
+        start(Options(host, port, data, kubeconfig, demo, allow_local_runner))
+    except CannotStart as error:
+        say(str(error))
+        raise typer.Exit(REFUSED) from None
+
+
+@app.command()
+def submit(
+    file: Annotated[typer.FileBinaryRead | None, typer.Argument(help="A job file, or - for standard input.")] = None,
+    template: Annotated[str | None, typer.Option(help="Submit a template instead: shell, python or ray.")] = None,
+    queue: Annotated[str, typer.Option(help="In place of the file's queue.")] = "",
+    name: Annotated[str, typer.Option(help="In place of the file's name.")] = "",
+    values: Annotated[list[str] | None, typer.Option("--set", metavar="K=V", help="Fill ${K}. Repeatable.")] = None,
+    idempotency_key: Annotated[str | None, typer.Option(help="The same key again gives the same job.")] = None,
+    follow: Follow = False,
+    raw: Raw = False,
+    as_json: AsJson = False,
+) -> None:
+    """Submit a job and print its id."""
+    with _reporting():
+        if (file is None) == (template is None):
+            raise CommandError("Give either a job file or --template.", REFUSED)
+        if wrong := [pair for pair in values or [] if "=" not in pair]:
+            raise CommandError(f"--set takes NAME=value, not “{wrong[0]}”.", REFUSED)
+        body: dict[str, Any] = {
+            "queue": queue,
+            "name": name,
+            "values": dict(pair.split("=", 1) for pair in values or []),
+        }
+        try:
+            body |= {"text": files.read_text(file)} if file else {"template": template}
+        except InputError as error:
+            raise CommandError(str(error), REFUSED) from None
+
+        client = Client()
+        answer = client.submit(body, idempotency_key)
+        job = answer["jobs"][0]
+        for warning in job["warnings"]:
+            say(f"Warning: {warning}")
+        say(f"Submitted {job['name']} to queue {job['queue']}: {job['url']}")
+        if as_json or not follow:
+            print(json.dumps(answer) if as_json else job["id"], flush=True)
+        if follow:
+            _exit_with(log_output.follow(client, job["id"], attempt=1, pod=None, raw=raw))
+
+
+@app.command("list")
+def list_jobs(
+    queue: Annotated[str | None, typer.Option(help="Only this queue.")] = None,
+    state: Annotated[str | None, typer.Option(help="Only this state; “active” is any that has not ended.")] = None,
+    owner: Annotated[str | None, typer.Option(help="Only this user's.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=500)] = 50,
+    as_json: AsJson = False,
+) -> None:
+    """List the jobs in your queues, newest first."""
+    with _reporting():
+        page = Client().get("jobs/", queue=queue, state=state, owner=owner, limit=limit)
+    if as_json:
+        print(json.dumps({"jobs": page["results"]}))
+        return
+    rows = [["ID", "STATE", "QUEUE", "OWNER", "SUBMITTED", "NAME"]]
+    for job in page["results"]:
+        submitted = f"{datetime.fromisoformat(job['created_at']).astimezone():%Y-%m-%d %H:%M}"
+        rows.append([job["id"], job["state"], job["queue"], job["owner"], submitted, job["name"]])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    if page["count"] > limit:
+        say(f"These are {limit} of {page['count']:,}. See more with --limit.")
+
+
+@app.command()
+def status(job_id: JobId, as_json: AsJson = False) -> None:
+    """Say where a job stands, and why."""
+    with _reporting():
+        job = Client().get(f"jobs/{job_id}/")
+    if as_json:
+        print(json.dumps(job))
+        return
+    print(f"{job['name']} ({job['id']}): {job['state']}\n{_explanation(job)}")
+    for pod in job["attempts"][-1]["pods"]:
+        print(f"  {pod['label']:<24} {pod['phase']:<10} {'ready' if pod['ready'] else pod['reason']}".rstrip())
+    print(job["url"])
+
+
+@app.command()
+def logs(
+    job_id: JobId,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Wait for the start, and print to the end.")] = False,
+    raw: Raw = False,
+    attempt: Annotated[int | None, typer.Option(min=1, help="Default: the latest.")] = None,
+    pod: Annotated[str | None, typer.Option(help="Only this pod, such as head or main-0.")] = None,
+) -> None:
+    """Print a job's output."""
+    with _reporting():
+        if follow:
+            say(_explanation(log_output.follow(Client(), job_id, attempt, pod, raw)))
+        else:
+            log_output.show(Client(), job_id, attempt, pod, raw)
+
+
+@app.command()
+def cancel(job_id: JobId) -> None:
+    """Stop a job."""
+    with _reporting():
+        job = Client().post(f"jobs/{job_id}/cancel/")
+    if job["state"] in ("succeeded", "failed"):
+        print(f"{job['id']} had already {job['state']}.")
+    else:
+        print(f"{job['id']} is {job['state']}.")
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True}, add_help_option=False)
+def manage(context: typer.Context) -> None:
+    """Run a Django command, such as migrate, bootstrap, watch or changepassword."""
+    from django.core.management import execute_from_command_line
+
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
+    execute_from_command_line([f"{Path(sys.argv[0]).name} manage", *context.args])
+
+
+def _explanation(job: dict[str, Any]) -> str:
+    return " ".join([job["reason"], *(finding["fix"] for finding in job["findings"])]).strip()
+
+
+def _exit_with(job: dict[str, Any]) -> None:
+    say(_explanation(job))
+    raise typer.Exit(0 if job["state"] == "succeeded" else FAILED)

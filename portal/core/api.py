@@ -1,0 +1,80 @@
+"""What all REST routes share: bearer tokens, and one shape for errors."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from django.core.exceptions import RequestDataTooBig
+from drf_spectacular.extensions import OpenApiAuthenticationExtension
+from rest_framework import exceptions, serializers, status
+from rest_framework.authentication import BaseAuthentication
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from portal.core import tokens
+from portal.core.models import User
+from portal.text.problems import InputError, Problem
+from portal.text.yaml import KeyPath, dotted
+
+
+class BearerAuthentication(BaseAuthentication):
+    def authenticate(self, request: Request) -> tuple[User, None] | None:
+        secret = tokens.bearer_secret(request.headers.get("Authorization", ""))
+        if secret is None:
+            return None
+        user = tokens.user_for_token(secret)
+        if user is None:
+            raise exceptions.AuthenticationFailed("The token is unknown, expired or revoked.")
+        return user, None
+
+    def authenticate_header(self, request: Request) -> str:
+        return "Bearer"
+
+
+class BearerScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]
+    target_class = BearerAuthentication
+    name = "token"
+
+    def get_security_definition(self, auto_schema: Any) -> dict[str, str]:
+        return {"type": "http", "scheme": "bearer"}
+
+
+class ProblemSerializer(serializers.Serializer[Problem]):
+    message = serializers.CharField()
+    field = serializers.CharField(allow_blank=True)
+    line = serializers.IntegerField(allow_null=True)
+
+
+class RefusalSerializer(serializers.Serializer[Any]):
+    detail = serializers.CharField()
+    errors = ProblemSerializer(many=True)  # type: ignore[assignment]
+
+
+def handle_exception(error: Exception, context: dict[str, Any]) -> Response | None:
+    from rest_framework.views import exception_handler  # that module loads this one through the settings
+
+    if isinstance(error, RequestDataTooBig):
+        return Response({"detail": "The request is larger than 4 MiB."}, status.HTTP_413_REQUEST_ENTITY_TOO_LARGE)
+    if isinstance(error, exceptions.ValidationError | exceptions.ParseError):
+        error = InputError(*_problems(error.detail, ()))
+    if isinstance(error, InputError):
+        body = {"detail": str(error), "errors": [asdict(problem) for problem in error.problems]}
+        return Response(body, status.HTTP_400_BAD_REQUEST)
+    return exception_handler(error, context)
+
+
+def _problems(detail: Any, path: KeyPath) -> Iterator[Problem]:
+    if isinstance(detail, dict):
+        for key, inner in detail.items():
+            yield from _problems(inner, path if key == "non_field_errors" else (*path, key))
+    elif isinstance(detail, list):
+        for inner in detail:
+            yield from _problems(inner, path)
+    else:
+        yield Problem(str(detail), dotted(path))
+
+
+def read_query(query_class: type[serializers.Serializer[Any]], request: Request) -> dict[str, Any]:
+    query = query_class(data=request.query_params)
+    query.is_valid(raise_exception=True)
+    return dict(query.validated_data)

@@ -1,0 +1,33 @@
+"""Template filters and tags, built into every page."""
+
+from datetime import datetime
+
+from django import template
+from django.templatetags.static import static
+from django.utils import timezone
+from django.utils.html import format_html
+
+from portal.text.durations import say_duration
+
+register = template.Library()
+
+
+@register.simple_tag
+def icon(name: str) -> str:
+    sprite = static("vendor/tabler-icons/sprite.svg")
+    return format_html('<svg class="icon" aria-hidden="true"><use href="{}#{}"/></svg>', sprite, name)
+
+
+@register.filter
+def ago(moment: datetime) -> str:
+    """`3 min ago`, with the exact time on hover."""
+    seconds = (timezone.now() - moment).total_seconds()
+    length = say_duration(abs(seconds), parts=1)
+    words = "just now" if abs(seconds) < 5 else f"{length} ago" if seconds > 0 else f"in {length}"
+    exact = timezone.localtime(moment).strftime("%Y-%m-%d %H:%M:%S %Z")
+    return format_html('<time datetime="{}" title="{}">{}</time>', moment.isoformat(), exact, words)
+
+
+@register.filter
+def duration(seconds: float | None) -> str:
+    return "" if seconds is None else say_duration(seconds)

@@ -1,0 +1,87 @@
+import secrets
+from datetime import timedelta
+
+from django.contrib.auth.models import AbstractUser
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+
+def random_id() -> str:
+    """Sixty bits, safe in URLs and in Kubernetes names, with no letter that looks like a digit."""
+    return "".join(secrets.choice("0123456789abcdefghjkmnpqrstvwxyz") for _ in range(12))
+
+
+class User(AbstractUser):
+    is_operator = models.BooleanField(default=False)
+
+
+class ApiToken(models.Model):
+    user = models.ForeignKey(User, models.CASCADE, related_name="tokens")
+    name = models.CharField(max_length=100)
+    digest = models.CharField(max_length=64, unique=True)
+    hint = models.CharField(max_length=12)  # the token's first characters, to tell it from the others
+    created_at = models.DateTimeField(default=timezone.now)
+    expires_at = models.DateTimeField(null=True)
+    revoked_at = models.DateTimeField(null=True)
+    last_used_at = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def has_expired(self) -> bool:
+        return self.expires_at is not None and self.expires_at <= timezone.now()
+
+
+class AuditEntry(models.Model):
+    """Who changed what. Names are copied, so that an entry stays readable when its subject is gone."""
+
+    at = models.DateTimeField(default=timezone.now, db_index=True)
+    actor = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
+    actor_name = models.CharField(max_length=150)
+    action = models.CharField(max_length=60)
+    target_type = models.CharField(max_length=60)
+    target_id = models.CharField(max_length=60)
+    target_name = models.TextField()
+    details = models.JSONField(default=dict)
+
+
+class Installation(models.Model):
+    """The one row that names this portal on its cluster objects. Admission passes lock it."""
+
+    uid = models.CharField(max_length=12, default=random_id)
+
+    @staticmethod
+    def current() -> "Installation":
+        return Installation.objects.get_or_create(pk=1)[0]
+
+
+class Leased(models.Model):
+    """A record that one process at a time works on, without holding a transaction across network calls."""
+
+    leased_until = models.DateTimeField(null=True)
+
+    class Meta:
+        abstract = True
+
+    @staticmethod
+    def unleased(prefix: str = "") -> Q:
+        return Q(**{f"{prefix}leased_until": None}) | Q(**{f"{prefix}leased_until__lt": timezone.now()})
+
+    def take_lease(self, length: timedelta) -> bool:
+        return self._move_lease(self.unleased(), length)
+
+    def renew_lease(self, length: timedelta) -> bool:
+        """False when the lease ran out and another process took it."""
+        return self._move_lease(Q(leased_until=self.leased_until), length)
+
+    def drop_lease(self) -> None:
+        self._move_lease(Q(leased_until=self.leased_until), None)
+
+    def _move_lease(self, condition: Q, length: timedelta | None) -> bool:
+        until = timezone.now() + length if length else None
+        moved = type(self)._default_manager.filter(condition, pk=self.pk).update(leased_until=until)
+        if moved:
+            self.leased_until = until
+        return bool(moved)

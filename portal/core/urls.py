@@ -1,0 +1,16 @@
+from django.contrib.auth.views import LoginView, LogoutView
+from django.urls import path
+
+from portal.core.views import account, health, users
+
+urlpatterns = [
+    path("healthz", health.alive),
+    path("readyz", health.ready),
+    path("sign-in/", LoginView.as_view(template_name="core/sign_in.html"), name="sign-in"),
+    path("sign-out/", LogoutView.as_view(), name="sign-out"),
+    path("settings/password/", account.ChangePassword.as_view(), name="password"),
+    path("settings/tokens/", account.token_list, name="token-list"),
+    path("settings/tokens/<int:token_id>/revoke/", account.token_revoke, name="token-revoke"),
+    path("settings/users/", users.user_list, name="user-list"),
+    path("settings/users/<int:user_id>/", users.user_change, name="user-change"),
+]

@@ -1,0 +1,39 @@
+"""The rules Kubernetes has for names, checked early so that the error sits beside its field."""
+
+import re
+
+_LABEL = r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?"
+_SUBDOMAIN = rf"(?=[^/]{{1,253}}(?:/|$)){_LABEL}(?:\.{_LABEL})*"
+_WORD = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+
+
+def _check(pattern: str, text: str, rule: str) -> str:
+    if not re.fullmatch(pattern, text):
+        raise ValueError(f"“{text}” is not {rule}.")
+    return text
+
+
+def check_namespace(text: str) -> str:
+    return _check(_LABEL, text, "a namespace: use up to 63 lower-case letters, digits and inner hyphens")
+
+
+def check_object_name(text: str) -> str:
+    return _check(_SUBDOMAIN, text, "a Kubernetes name: use lower-case letters, digits, inner hyphens and dots")
+
+
+def check_label_key(text: str) -> str:
+    return _check(f"(?:{_SUBDOMAIN}/)?{_WORD}", text, "a Kubernetes key such as team or example.com/team")
+
+
+def check_label_value(text: str) -> str:
+    return _check(f"(?:{_WORD})?", text, "a label value: use up to 63 letters, digits and inner - _ .")
+
+
+def check_variable_name(text: str) -> str:
+    if text.startswith("JOBDECK_"):
+        raise ValueError(f"{text} cannot be set: variables that start with JOBDECK_ are set by Jobdeck.")
+    return _check(r"[A-Za-z_][A-Za-z0-9_]*", text, "a variable name: use letters, digits and underscores")
+
+
+def check_image(text: str) -> str:
+    return _check(r"[A-Za-z0-9][-A-Za-z0-9_.:/@]{0,499}", text, "an image name such as python:3.12-slim")

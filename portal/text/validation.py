@@ -1,0 +1,37 @@
+"""Pydantic's findings, reworded for people."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from pydantic import BeforeValidator, ValidationError
+
+from portal.text.yaml import KeyPath
+
+_WORDING = {
+    "missing": "This is required.",
+    "extra_forbidden": "There is no such setting.",
+    "dict_type": "Expected keys and values (name: value) here.",
+    "model_type": "Expected keys and values (name: value) here.",
+    "list_type": "Expected a list here, each item starting with “- ”.",
+    "string_type": "Expected text here. Put quotes around a value that starts with { or [, or holds “: ”.",
+    "int_type": "Expected a whole number.",
+    "int_parsing": "Expected a whole number.",
+    "string_too_short": "This cannot be empty.",
+}
+
+
+def findings(error: ValidationError) -> Iterator[tuple[KeyPath, str]]:
+    for item in error.errors():
+        path = tuple(key for key in item["loc"] if key != "[key]")
+        message = item["msg"].removeprefix("Value error, ").replace("Input should", "This should")
+        yield path, _WORDING.get(item["type"], message if message[-1] in ".?" else f"{message}.")
+
+
+def parsed_by(parse: Callable[[str], int]) -> BeforeValidator:
+    return BeforeValidator(lambda value: parse(_scalar(value)))
+
+
+def _scalar(value: Any) -> str:
+    if isinstance(value, dict | list):
+        raise ValueError("Expected a single value here.")
+    return str(value)

@@ -1,0 +1,53 @@
+"""`--demo`: two departments with a member each, and a few small jobs that really run."""
+
+from django.db import transaction
+
+from jobs import actions as job_actions
+from jobs import bootstrap
+from jobs.spec.submission import from_template
+from portal.core.models import User
+from portal.text.problems import InputError
+from portal.text.quantities import GIB
+from quotas import actions
+from quotas.models import Tenant
+
+DEPARTMENTS = {
+    "research": ("Model training and experiments", {"cpu": 1500, "memory": 12 * GIB, "gpu": 0, "pods": 8}),
+    "analytics": ("Reports and data preparation", {"cpu": 500, "memory": 2 * GIB, "gpu": 0, "pods": 4}),
+}
+ACCOUNTS = [f"{name}-developer" for name in DEPARTMENTS]
+
+_CHECKSUMS = r"""for part in $(seq 1 20); do
+  sum=$(head -c 1000000 /dev/urandom | sha256sum | cut -c1-16)
+  printf '\033[32mok\033[0m  shard %s part %2d  %s\n' "$JOBDECK_INDEX" "$part" "$sum"
+  sleep 2
+done
+"""
+_FAILING = 'import json\n\nprint("This script fails on purpose, to show what that looks like.")\njson.loads("{oops")\n'
+
+# The checksums fill their department's CPU, so the job after them waits and then starts by itself.
+JOBS = [
+    ("research", "python", {"name": "broken-script", "script": _FAILING, "cpu": "0.1", "memory": "256Mi"}),
+    ("research", "ray", {"name": "squares-on-ray", "head_cpu": "0.2", "worker_cpu": "0.15"}),
+    ("analytics", "shell", {"name": "checksum-shards", "command": _CHECKSUMS, "pods": "2", "cpu": "0.2"}),
+    ("analytics", "python", {"name": "estimate-pi", "cpu": "0.25"}),
+]
+
+
+@transaction.atomic
+def add() -> None:
+    """Only once: a later start finds the departments and leaves everything as it is."""
+    if Tenant.objects.filter(name__in=DEPARTMENTS).exists() or User.objects.filter(username__in=ACCOUNTS).exists():
+        return
+    operator = User.objects.filter(is_operator=True).earliest("pk")
+    members = {}
+    for (name, (description, maximum)), username in zip(DEPARTMENTS.items(), ACCOUNTS, strict=True):
+        members[name] = bootstrap.create_account(username, is_operator=False, actor=operator)
+        department = actions.create_department(name, description=description, actor=operator)
+        actions.set_maximum(department, maximum, actor=operator)
+        actions.set_members(department, [members[name]], actor=operator)
+    for queue, template, values in JOBS:
+        try:
+            job_actions.submit(from_template(template, values), queue, actor=members[queue])
+        except InputError as error:  # a small machine
+            print(f"The demo leaves out {values['name']}. {error}")

@@ -1,0 +1,16 @@
+from dataclasses import dataclass
+from pathlib import Path
+
+
+class CannotStart(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Options:
+    host: str
+    port: int
+    data: Path
+    kubeconfig: Path | None
+    demo: bool
+    allow_local_runner: bool

@@ -1,0 +1,93 @@
+"""The whole portal in one process: the web server, with a Celery worker, beat and the watcher in threads."""
+
+import contextlib
+import shlex
+import signal
+import socket
+import threading
+from collections.abc import Iterator
+
+import uvicorn
+from celery import beat
+from celery.worker import state as worker_state
+from django.conf import settings
+from django.core.management import call_command
+
+from jobs import bootstrap
+from jobs.backends.base import BackendError
+from jobs.clusters import local_backend
+from jobs.models import Attempt, PodLog
+from jobs.watcher import Watcher
+from portal.asgi import application
+from portal.celery import app
+from portal.core.models import User
+from portal.up import demo
+from portal.up.options import CannotStart, Options
+from quotas.models import Cluster
+
+WORKER_THREADS = 6
+SHUTDOWN_SECONDS = 5
+
+
+def serve(listener: socket.socket, options: Options) -> None:
+    settings.LOCAL_RUNNER = options.kubeconfig is None
+    call_command("migrate", verbosity=0, skip_checks=True)
+    for model in (Cluster, Attempt, PodLog):  # whoever held a lease was this folder's previous portal
+        model._default_manager.exclude(leased_until=None).update(leased_until=None)
+    bootstrap.ensure_first_operator()
+    try:
+        cluster = bootstrap.use_cluster(options.kubeconfig)
+    except BackendError as error:
+        raise CannotStart(str(error)) from None
+    if options.demo:
+        demo.add()
+
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(options.host, options.host)
+    url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+    config = uvicorn.Config(application, lifespan="off", log_config=None, timeout_graceful_shutdown=SHUTDOWN_SECONDS)
+    # uvicorn raises the signal again once it has stopped; as an exception it lets the jobs be stopped in good order.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with _background_work(), contextlib.suppress(KeyboardInterrupt):
+        print(_welcome(url, cluster), flush=True)
+        uvicorn.Server(config).run([listener])
+
+
+@contextlib.contextmanager
+def _background_work() -> Iterator[None]:
+    stop = threading.Event()
+    app.loader.import_default_modules()
+    worker = app.WorkController(
+        pool_cls="threads",
+        concurrency=WORKER_THREADS,
+        prefetch_multiplier=0,  # at its limit the in-memory consumer would sleep for seconds
+        without_heartbeat=True,
+        without_mingle=True,
+        without_gossip=True,
+    )
+    clock = beat.Service(app)
+    worker_thread = threading.Thread(target=worker.start, name="worker", daemon=True)
+    worker_thread.start()
+    threading.Thread(target=clock.start, name="beat", daemon=True).start()
+    threading.Thread(target=Watcher(stop).run, name="watcher", daemon=True).start()
+    app.send_task("jobs.tasks.poll")  # beat's first comes only after an interval
+    try:
+        yield
+    finally:
+        stop.set()
+        clock.stop()
+        worker_state.should_stop = 0  # type: ignore[assignment]
+        worker_thread.join(SHUTDOWN_SECONDS)
+        local_backend().shut_down()
+
+
+def _welcome(url: str, cluster: Cluster) -> str:
+    where = "on this machine" if cluster.is_local else f"on cluster {cluster}, in namespace {cluster.default_namespace}"
+    lines = ["", f"Jobdeck is at {url}", f"Jobs run {where}. Data is in {settings.DATA_DIR}.", "", "Sign in as:"]
+    for user in User.objects.filter(username__in=[bootstrap.ADMIN, *demo.ACCOUNTS], is_active=True).order_by("pk"):
+        file = bootstrap.password_file(user.username)
+        password = file.read_text().strip() if file.exists() else ""
+        shown = password if user.check_password(password) else "(the password you set)"
+        lines.append(f"  {user.username:<20} {shown:<24} {'operator' if user.is_operator else 'developer'}")
+    token_file = shlex.quote(str(settings.DATA_DIR / bootstrap.TOKEN_FILE))
+    lines += ["", "For the command line:", f"  export JOBDECK_URL={url} JOBDECK_TOKEN=$(cat {token_file})"]
+    return "\n".join([*lines, "", "Press Ctrl-C to stop."])

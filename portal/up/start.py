@@ -1,0 +1,55 @@
+"""`jobdeck up`: check the options, prepare the data folder, then load Django and serve."""
+
+import ipaddress
+import os
+import secrets
+import socket
+from pathlib import Path
+
+import django
+import filelock
+
+from portal.up.options import CannotStart, Options
+
+
+def start(options: Options) -> None:
+    try:
+        family, *_, address = socket.getaddrinfo(options.host, options.port, type=socket.SOCK_STREAM)[0]
+    except OSError as error:
+        raise CannotStart(f"Cannot listen on {options.host}: {error.strerror}.") from None
+    is_loopback = ipaddress.ip_address(address[0]).is_loopback
+    if options.kubeconfig is None and not (is_loopback or options.allow_local_runner):
+        raise CannotStart(
+            "Without --kubeconfig jobs run on this machine, which gives every user a shell here. "
+            "Listen on loopback, or accept that with --allow-local-runner."
+        )
+    data = options.data.expanduser().resolve()
+    try:
+        data.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = filelock.FileLock(data / "lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise CannotStart(f"Another portal is using {data}. Stop it, or choose another folder with --data.") from None
+    except OSError as error:
+        raise CannotStart(f"Cannot use {data}: {error.strerror}.") from None
+    try:
+        listener = socket.create_server(address, family=family)
+    except OSError as error:
+        reason = os.strerror(error.errno or 0)
+        raise CannotStart(f"Cannot listen on port {options.port}: {reason}. Choose another with --port.") from None
+
+    with lock, listener:
+        _configure(data, allowed_hosts=f"127.0.0.1,localhost,[::1],{options.host}" if is_loopback else "*")
+        django.setup()
+        from portal.up import server  # it imports models
+
+        server.serve(listener, options)
+
+
+def _configure(data: Path, allowed_hosts: str) -> None:
+    key_file = data / "secret-key"
+    if not key_file.exists():
+        key_file.touch(mode=0o600)
+        key_file.write_text(secrets.token_urlsafe(50))
+    os.environ |= {"DJANGO_SETTINGS_MODULE": "portal.settings", "JOBDECK_DATA_DIR": str(data)}
+    os.environ.pop("JOBDECK_REDIS_URL", None)  # another process's worker could not reach this one's local jobs
+    os.environ.setdefault("JOBDECK_ALLOWED_HOSTS", allowed_hosts)

@@ -1,0 +1,22 @@
+from django.urls import include, path
+from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
+from rest_framework.routers import SimpleRouter
+
+from jobs.api.jobs import JobViewSet, TemplateViewSet
+from jobs.api.logs import LogViewSet
+from quotas.api import QueueViewSet
+
+api = SimpleRouter()
+api.register("jobs", JobViewSet, basename="api-job")
+api.register("jobs", LogViewSet, basename="api-log")
+api.register("templates", TemplateViewSet, basename="api-template")
+api.register("queues", QueueViewSet, basename="api-queue")
+
+urlpatterns = [
+    path("", include("jobs.urls")),
+    path("", include("quotas.urls")),
+    path("", include("portal.core.urls")),
+    path("api/v1/", include(api.urls)),
+    path("api/v1/schema/", SpectacularAPIView.as_view(), name="api-schema"),
+    path("api/v1/docs/", SpectacularSwaggerSplitView.as_view(url_name="api-schema"), name="api-docs"),
+]

@@ -1,0 +1,98 @@
+"""What operators do to departments and clusters. Forms and REST both come through here."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+from pydantic import ValidationError
+
+from portal.core import audit
+from portal.core.access import require_operator
+from portal.core.models import User
+from portal.text.problems import InputError, Problem
+from portal.text.validation import findings
+from portal.text.yaml import dotted
+from quotas import ledger
+from quotas.engine.resources import Resources
+from quotas.models import Cluster, Membership, Tenant
+from quotas.profile import PodProfile
+from quotas.signals import room_changed
+from quotas.topics import nudge_queue
+
+
+@transaction.atomic
+def create_department(name: str, *, description: str = "", actor: User) -> Tenant:
+    require_operator(actor)
+    ledger.lock()
+    if not re.fullmatch(r"[A-Za-z0-9][-\w]{0,62}", name, re.ASCII):
+        raise InputError(Problem("Use up to 63 letters, digits, hyphens and underscores.", "name"))
+    if Tenant.objects.filter(name__iexact=name).exists():
+        raise InputError(Problem(f"There already is a department named {name}.", "name"))
+    tenant = Tenant.objects.create(name=name, description=description)
+    audit.record(actor, "department.create", tenant)
+    nudge_queue(tenant.pk)
+    return tenant
+
+
+@transaction.atomic
+def set_description(tenant: Tenant, description: str, *, actor: User) -> None:
+    require_operator(actor)
+    if description != tenant.description:
+        audit.record(actor, "department.describe", tenant, before=tenant.description, after=description)
+        tenant.description = description
+        tenant.save(update_fields=["description"])
+
+
+@transaction.atomic
+def set_maximum(tenant: Tenant, maximum: Resources, *, actor: User) -> None:
+    """Lowering a maximum stops nothing that already runs."""
+    require_operator(actor)
+    ledger.lock()
+    current = tenant.limits.filter(until=None)
+    before = current.values_list("maximum", flat=True).first() or {}
+    if before == maximum:
+        return
+    now = timezone.now()
+    current.update(until=now)
+    tenant.limits.create(maximum=maximum, since=now)
+    audit.record(actor, "department.set-maximum", tenant, before=before, after=maximum)
+    room_changed.send(Tenant)
+    nudge_queue(tenant.pk)
+
+
+@transaction.atomic
+def set_members(tenant: Tenant, users: Iterable[User], *, actor: User) -> None:
+    require_operator(actor)
+    ledger.lock()
+    before, after = set(User.objects.filter(memberships__tenant=tenant)), set(users)
+    if before == after:
+        return
+    tenant.memberships.filter(user__in=before - after).delete()
+    Membership.objects.bulk_create(Membership(tenant=tenant, user=user) for user in after - before)
+    added, removed = (sorted(user.username for user in group) for group in (after - before, before - after))
+    audit.record(actor, "department.set-members", tenant, added=added, removed=removed)
+
+
+@transaction.atomic
+def set_pod_profile(tenant: Tenant, settings: Mapping[str, Any], *, actor: User) -> None:
+    """Attempts that were already admitted keep the profile they started with."""
+    require_operator(actor)
+    try:
+        profile = PodProfile.model_validate(settings).model_dump(exclude_defaults=True)
+    except ValidationError as error:
+        raise InputError(*(Problem(message, dotted(path)) for path, message in findings(error))) from None
+    changed = sorted(key for key in profile | tenant.pod_profile if profile.get(key) != tenant.pod_profile.get(key))
+    if changed:
+        tenant.pod_profile = profile
+        tenant.save(update_fields=["pod_profile"])
+        audit.record(actor, "department.set-pod-profile", tenant, changed=changed)  # values may be private
+
+
+@transaction.atomic
+def set_autoscaling(cluster: Cluster, autoscales: bool, *, actor: User) -> None:
+    require_operator(actor)
+    Cluster.objects.filter(pk=cluster.pk).update(autoscales=autoscales)
+    audit.record(actor, "cluster.set-autoscaling", cluster, autoscales=autoscales)
+    room_changed.send(Cluster)

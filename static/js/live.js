@@ -1,0 +1,63 @@
+// On each nudge, fetch this page again and morph its data-live parts, which keeps scroll, selection and focus.
+
+import { Idiomorph } from "../vendor/idiomorph/idiomorph.js";
+import { keepConnected } from "./socket.js";
+
+const indicator = document.getElementById("live");
+let freshAt = new Date();
+let isFetching = false;
+let isWanted = false;
+
+function showStale(advice = "Reconnecting…") {
+  indicator.classList.add("is-stale");
+  indicator.textContent = `Not live since ${freshAt.toLocaleTimeString()}. ${advice}`;
+}
+
+function showLive() {
+  freshAt = new Date();
+  indicator.classList.remove("is-stale");
+  if (indicator.textContent !== "Live") indicator.textContent = "Live";
+}
+
+async function fetchAndMorph() {
+  const response = await fetch(location.href, { cache: "no-store", signal: AbortSignal.timeout(20000) });
+  if (response.redirected || response.status === 404) return showStale("Reload the page to sign in again.");
+  if (!response.ok) return showStale();
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  document.title = page.title;
+  for (const part of document.querySelectorAll("[data-live]")) {
+    const fresh = page.getElementById(part.id);
+    if (fresh && !fresh.isEqualNode(part)) Idiomorph.morph(part, fresh);
+  }
+  showLive();
+  document.dispatchEvent(new Event("refreshed"));
+}
+
+async function refresh() {
+  isWanted = true;
+  if (isFetching || document.hidden) return;
+  isFetching = true;
+  while (isWanted) {
+    isWanted = false;
+    await fetchAndMorph().catch(() => showStale());
+  }
+  isFetching = false;
+}
+
+// Filters live in the address, so that a reload or a shared link shows the same list.
+function applyFilter(event) {
+  event.preventDefault();
+  const url = new URL(location.href);
+  const values = new FormData(event.currentTarget);
+  url.searchParams.delete("page");
+  for (const { name } of event.currentTarget.elements) {
+    if (values.get(name)) url.searchParams.set(name, values.get(name));
+    else url.searchParams.delete(name);
+  }
+  history.replaceState(null, "", url);
+  refresh();
+}
+
+keepConnected(() => indicator.dataset.socket, refresh, showStale);
+document.addEventListener("visibilitychange", refresh);
+for (const type of ["input", "submit"]) document.querySelector("[data-live-filter]")?.addEventListener(type, applyFilter);

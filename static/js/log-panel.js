@@ -1,0 +1,123 @@
+// The controls around a job's log: pod, search, follow, download and links to lines.
+
+import { findIn } from "./log-line.js";
+import { LogWindow } from "./log-window.js";
+
+const byId = (id) => document.getElementById(id);
+const [panel, element, podChoice, searchForm] = ["log-panel", "log", "log-pod", "log-search"].map(byId);
+const searchBox = searchForm.querySelector("input");
+const api = `/api/v1/jobs/${panel.dataset.job}/log/`;
+
+let log;
+let search = null; // { text, numbers, hasMore, position, total }
+
+function open(pod) {
+  log?.close();
+  const { attempt, pods } = byId("log-pods").dataset;
+  log = new LogWindow(element, panel.dataset.job, pod ? { attempt, pod } : { attempt }, show);
+  element.classList.toggle("is-one-pod", Boolean(pod) || pods === "1");
+  byId("log-download").href = `${api}download/?${log.query()}`;
+  search = null;
+  listPods();
+  show();
+}
+
+function listPods() {
+  const options = [new Option("All pods", ""), ...[...byId("log-pods").options].map((each) => each.cloneNode(true))];
+  if (options.map((each) => each.outerHTML).join("") !== podChoice.innerHTML) podChoice.replaceChildren(...options);
+  podChoice.value = log.source.pod ?? "";
+}
+
+function choosePod(pod) {
+  const url = new URL(location.href);
+  url.hash = "";
+  if (pod) url.searchParams.set("pod", pod);
+  else url.searchParams.delete("pod");
+  history.replaceState(null, "", url);
+  open(pod);
+}
+
+function summary() {
+  const lines = `${log.total.toLocaleString()} line${log.total === 1 ? "" : "s"}`;
+  if (!log.isConnected) return `${lines} · reconnecting…`;
+  if (log.isComplete) return `${lines} · complete`;
+  if (log.isFollowing) return `${lines} · following`;
+  return `${lines} · paused${log.last < log.total ? `, ${(log.total - log.last).toLocaleString()} more below` : ""}`;
+}
+
+function show() {
+  panel.classList.toggle("is-following", log.isFollowing);
+  byId("log-follow").hidden = log.isComplete;
+  byId("log-state").textContent = summary();
+  element.dataset.empty = log.isComplete && !log.total ? "Nothing was printed." : "Output appears here as it is printed.";
+
+  const count = search?.numbers.length;
+  const found = count ? `${search.position + 1} of ${count.toLocaleString()}${search.hasMore ? "+" : ""}` : "No match";
+  byId("log-matches").textContent = search ? found : "";
+  for (const button of searchForm.querySelectorAll("button")) button.hidden = !count;
+  const ranges = search ? [...element.children].flatMap((row) => findIn(row, search.text.toLowerCase())) : [];
+  CSS.highlights?.set("log-match", new Highlight(...ranges));
+}
+
+async function find(step) {
+  const [text, searched] = [searchBox.value, log];
+  if (!text) return;
+  if (search?.text !== text || search.total !== log.total) {
+    const [total, position] = [log.total, search?.text === text ? search.position : -1];
+    const found = await fetch(`${api}search/?${log.query({ text })}`).then((response) => response.json());
+    if (text !== searchBox.value || searched !== log) return;
+    search = { text, total, position, numbers: found.numbers, hasMore: found.has_more };
+  }
+  const count = search.numbers.length;
+  if (!count) return show();
+  search.position = (search.position + step + count) % count;
+  log.goTo(search.numbers[search.position]);
+}
+
+function goToLinkedLine() {
+  const linked = /^#L([1-9]\d{0,14})$/.exec(location.hash);
+  if (linked) log.goTo(Number(linked[1]));
+}
+
+podChoice.addEventListener("change", () => choosePod(podChoice.value));
+byId("log-follow").addEventListener("click", () => (log.isFollowing ? log.pause() : log.follow()));
+byId("log-top").addEventListener("click", () => log.goTo(1, { mark: false }));
+byId("log-bottom").addEventListener("click", () => log.follow());
+byId("log-times").addEventListener("change", (event) => element.classList.toggle("shows-times", event.target.checked));
+addEventListener("hashchange", goToLinkedLine);
+
+searchForm.addEventListener("submit", (event) => {
+  event.preventDefault();
+  find(1);
+});
+searchBox.addEventListener("input", () => {
+  search = null;
+  show();
+});
+
+document.addEventListener("click", (event) => {
+  const target = event.target.closest("[data-step], [data-show-pod], #log .number");
+  if (!target || event.ctrlKey || event.metaKey) return;
+  event.preventDefault();
+  if (target.dataset.step) {
+    find(Number(target.dataset.step));
+  } else if (target.dataset.showPod) {
+    document.querySelector("[aria-controls=log-panel]").click();
+    choosePod(target.dataset.showPod);
+  } else {
+    history.replaceState(null, "", target.href);
+    goToLinkedLine();
+  }
+});
+
+document.addEventListener("refreshed", () => {
+  if (byId("log-pods").dataset.attempt === log.source.attempt) listPods();
+  else choosePod(""); // a retry has begun
+});
+
+// A hidden element forgets how far it was scrolled.
+new ResizeObserver(() => log.isFollowing && log.last === log.total && log.follow()).observe(element);
+
+const linkedPod = new URLSearchParams(location.search).get("pod");
+open([...byId("log-pods").options].some((each) => each.value === linkedPod) ? linkedPod : "");
+goToLinkedLine();
