@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from django.db import IntegrityError, transaction
-from django.http import Http404
 
 from jobs.lifecycle import transitions
 from jobs.models import Job
@@ -88,8 +87,7 @@ def cancel(job: Job, *, actor: User) -> None:
 
 
 def _require_access(job: Job, actor: User) -> None:
-    if not Job.objects.visible_to(actor).filter(pk=job.pk).exists():
-        raise Http404
+    Job.objects.visible_to(actor).only("pk").find(job.pk)
 
 
 def _earlier(actor: User, key: str, fingerprint: str) -> Job | None:

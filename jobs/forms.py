@@ -82,7 +82,7 @@ def _field(parameter: Parameter) -> TextField:
     lines = parameter.default.count("\n")
     widget: forms.Widget
     if parameter.type in ("file", "pairs") or (parameter.type == "command" and lines):
-        widget = code_area(min(14, lines + 3))
+        widget = code_area(min(18, lines + 3))
     elif parameter.type in ("command", "image"):
         widget = forms.TextInput({"class": "font-monospace", "spellcheck": "false", "autocapitalize": "off"})
     else:

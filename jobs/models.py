@@ -3,6 +3,7 @@ from functools import cached_property
 
 from django.db import models
 from django.db.models import Q
+from django.http import Http404
 from django.urls import reverse
 from django.utils import timezone
 
@@ -17,6 +18,12 @@ class JobQuerySet(models.QuerySet["Job"]):
     def visible_to(self, user: User) -> "JobQuerySet":
         """The one rule of who sees, and may act on, which jobs: pages, REST and sockets all start here."""
         return self.all() if user.is_operator else self.filter(queue__in=Tenant.objects.visible_to(user))
+
+    def find(self, job_id: str) -> "Job":
+        job = self.filter(pk=job_id).first()
+        if job is None:
+            raise Http404(f"There is no job {job_id} in your queues.")
+        return job
 
     def for_listing(self) -> "JobQuerySet":
         return self.select_related("queue", "owner").defer("text", "spec_data", "values")

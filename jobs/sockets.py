@@ -3,7 +3,6 @@
 from typing import Any
 
 from django.http import Http404, QueryDict
-from django.shortcuts import get_object_or_404
 from django.urls import path
 
 from jobs.api.serializers import LogQuery
@@ -35,7 +34,7 @@ class JobSocket(NudgedConsumer):
 
     def job(self, user: User) -> Job:
         jobs = Job.objects.visible_to(user).only("state", "reason", "attempt_count")
-        return get_object_or_404(jobs, pk=self.scope["url_route"]["kwargs"]["job_id"])
+        return jobs.find(self.scope["url_route"]["kwargs"]["job_id"])
 
     def topics(self, user: User) -> list[str]:
         return [job_topic(self.job(user).pk)]

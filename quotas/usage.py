@@ -33,7 +33,11 @@ class Gauge:
     @property
     def words(self) -> str:
         used = resources.say_amount(self.resource, self.used)
-        return used if self.maximum is None else f"{used} of {resources.say_amount(self.resource, self.maximum)}"
+        if self.maximum is None:
+            return used
+        maximum = resources.say_amount(self.resource, self.maximum)
+        unit = maximum.lstrip("0123456789.")
+        return f"{used.removesuffix(unit)} of {maximum}"
 
 
 @dataclass

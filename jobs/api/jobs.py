@@ -1,7 +1,6 @@
 from collections.abc import Callable
 from typing import Any
 
-from django.db.models import QuerySet
 from django_filters.rest_framework import DjangoFilterBackend
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import mixins, pagination, status, viewsets
@@ -13,7 +12,7 @@ from jobs import actions
 from jobs.api import serializers
 from jobs.filters import JobFilter
 from jobs.logs.selection import choose_attempt
-from jobs.models import Job
+from jobs.models import Job, JobQuerySet
 from jobs.spec.templates import gallery
 from portal.core.access import signed_in
 from portal.core.api import RefusalSerializer, read_query
@@ -49,11 +48,14 @@ class JobViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.Gene
     filterset_class = JobFilter
     pagination_class = JobPages
 
-    def get_queryset(self) -> QuerySet[Job]:
+    def get_queryset(self) -> JobQuerySet:
         jobs = Job.objects.visible_to(signed_in(self.request))
         if self.action == "list":
             return jobs.for_listing()
         return jobs.select_related("queue", "owner").prefetch_related("attempts__pods", "attempts__cluster")
+
+    def get_object(self) -> Job:
+        return self.get_queryset().find(self.kwargs["pk"])
 
     def get_serializer_class(self) -> Any:
         return serializers.JobSerializer if self.action == "list" else serializers.JobDetailSerializer

@@ -3,7 +3,6 @@ from typing import Any
 
 from asgiref.sync import sync_to_async
 from django.http import StreamingHttpResponse
-from django.shortcuts import get_object_or_404
 from django.utils.http import content_disposition_header
 from drf_spectacular.utils import extend_schema
 from rest_framework import viewsets
@@ -61,7 +60,7 @@ class LogViewSet(viewsets.ViewSet):
         return super().perform_content_negotiation(request, force=True)  # a download asks for text, errors are JSON
 
     def _open(self, job_id: str, query: dict[str, Any]) -> tuple[Attempt, store.View]:
-        job = get_object_or_404(Job.objects.visible_to(signed_in(self.request)).only("attempt_count"), pk=job_id)
+        job = Job.objects.visible_to(signed_in(self.request)).only("attempt_count").find(job_id)
         attempt = choose_attempt(job, query.get("attempt"))
         return attempt, store.open_view(attempt.pk, choose_pod(attempt, query["pod"]))
 

@@ -112,6 +112,7 @@ class Site:
     helper_dir: str
     head_port: int = 6379
     api_port: int = 8265
+    worker_port: int = 6380
     shared_host: bool = False  # all pods are processes of one machine
 
 
@@ -120,7 +121,7 @@ class Program:
     """What the pods of one group run."""
 
     command: Sequence[str]
-    env: dict[str, str] = field(default_factory=dict)
+    env: dict[str, str] = field(default_factory=dict)  # wins over the job's own
     token_variable: str = ""  # the variable that receives the run's token, if any
     ready_port: int | None = None  # the pod is ready once this accepts connections
     replacements: int = 0  # how often a pod that ends may be replaced

@@ -14,10 +14,10 @@ from jobs.spec.model import Group, JobSpec
 
 LAUNCHER = Path(__file__).with_name("ray_launcher.py")
 RAY_MISSING = "The ray command was not found."
-WORKER_PORT = 6380
 WORKER_REPLACEMENTS = 3
 REPLACEMENT_WAIT = timedelta(seconds=90)  # Kubernetes waits 10, 20, then 40 seconds to replace a pod
 
+_MEASURE_EVERY = "AUTOSCALER_UPDATE_INTERVAL_S"
 _ENV = {
     "RAY_AUTH_MODE": "token",
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -53,18 +53,22 @@ class Ray:
             api = f"127.0.0.1:{site.api_port}"
             task = ["head", api, shlex.join([*SHELL, spec.entrypoint])]
         else:
-            options += [f"--address={head}", *([] if site.shared_host else [f"--node-manager-port={WORKER_PORT}"])]
+            options += [f"--address={head}", f"--node-manager-port={site.worker_port}"]
             task = ["worker", head]
+        # Ray measures its CPU use and pending demand every five seconds, which makes a live page look wrong.
+        env = _ENV | {_MEASURE_EVERY: spec.env.get(_MEASURE_EVERY, "1" if spec.pod_count <= 50 else "5")}
+        if site.shared_host:
+            env[CLUSTER_SWITCH] = "0"
         program = Program(
             command=["/bin/sh", "-c", _CHECK_FOR_RAY, "sh", f"{site.helper_dir}/{LAUNCHER.name}", *task, *options],
-            env=_ENV | ({CLUSTER_SWITCH: "0"} if site.shared_host else {}),
+            env=env,
             token_variable="RAY_AUTH_TOKEN",
             ready_port=site.api_port,
         )
         if group.role == "head":
             return program
         # A worker whose head has gone would spend its whole grace period trying to say goodbye.
-        return replace(program, ready_port=WORKER_PORT, replacements=WORKER_REPLACEMENTS, grace_seconds=2)
+        return replace(program, ready_port=site.worker_port, replacements=WORKER_REPLACEMENTS, grace_seconds=2)
 
     def verdict(self, spec: JobSpec, pods: Sequence[PodStatus], now: datetime) -> Verdict | None:
         head = next((pod for pod in pods if pod.group == "head"), None)

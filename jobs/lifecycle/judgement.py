@@ -47,7 +47,9 @@ def judge(attempt: Attempt, pods: Sequence[PodStatus]) -> None:
     elif not is_starting:
         running = sum(pod.phase == Phase.RUNNING for pod in pods)
         some = "" if running == spec.pod_count else f"{running:,} of "
-        transitions.explain(attempt.job, f"Running in {some}{say_count(spec.pod_count, 'pod')}.")
+        unready = running - sum(pod.ready for pod in pods)
+        warming = f" {KINDS[spec.kind].label} is still starting in {unready:,} of them." if unready else ""
+        transitions.explain(attempt.job, f"Running in {some}{say_count(spec.pod_count, 'pod')}.{warming}")
     elif attempt.launched_at:  # until then the launch has the word
         transitions.explain(attempt.job, f"{started:,} of {say_count(spec.pod_count, 'pod')} started.")
 

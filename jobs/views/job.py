@@ -7,7 +7,7 @@ from typing import Any
 
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_POST
 
@@ -80,7 +80,7 @@ def run_again(request: HttpRequest, job_id: str) -> HttpResponse:
 
 
 def _visible_job(request: HttpRequest, job_id: str) -> Job:
-    return get_object_or_404(Job.objects.visible_to(signed_in(request)).select_related("queue", "owner"), pk=job_id)
+    return Job.objects.visible_to(signed_in(request)).select_related("queue", "owner").find(job_id)
 
 
 def _is_untroubled(pod: Pod) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 from django.conf import settings
 from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import redirect, render
 
 from jobs import actions
 from jobs.forms import FileForm, SubmitForm, TemplateForm
@@ -60,7 +60,7 @@ def from_file(request: HttpRequest) -> HttpResponse:
 def _original(request: HttpRequest) -> Job | None:
     """The job that is being cloned."""
     job_id = request.GET.get("clone", "")
-    return get_object_or_404(Job.objects.visible_to(signed_in(request)), pk=job_id) if job_id.isalnum() else None
+    return Job.objects.visible_to(signed_in(request)).find(job_id) if job_id.isalnum() else None
 
 
 def _handle(request: HttpRequest, form: SubmitForm, page: str) -> HttpResponse:

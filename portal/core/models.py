@@ -51,6 +51,7 @@ class Installation(models.Model):
     """The one row that names this portal on its cluster objects. Admission passes lock it."""
 
     uid = models.CharField(max_length=12, default=random_id)
+    created_at = models.DateTimeField(default=timezone.now)
 
     @staticmethod
     def current() -> "Installation":

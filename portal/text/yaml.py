@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 from ruamel.yaml.reader import ReaderError
@@ -15,7 +16,7 @@ from portal.text.files import MAX_BYTES, TOO_LARGE
 from portal.text.problems import InputError, Problem
 from portal.text.terminal import CONTROL
 
-MAX_VALUES = 50_000  # counted after aliases are expanded
+MAX_VALUES = 20_000  # counted after aliases are expanded
 MAX_DEPTH = 40
 
 KeyPath = tuple[str | int, ...]
@@ -71,9 +72,23 @@ def _with_blocks(data: Any) -> Any:
     return data
 
 
+class _BoundedComposer(Composer):
+    """Stops at the limit, where parsing a whole megabyte of tiny values would take half a minute."""
+
+    _values = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self._values += 1
+        if self._values > MAX_VALUES:
+            raise InputError(Problem(f"The file has more than the limit of {MAX_VALUES:,} values."))
+        return super().compose_node(parent, index)
+
+
 def _compose(text: str) -> list[Node]:
     try:
-        return list(YAML(typ="safe", pure=True).compose_all(text))
+        reader = YAML(typ="safe", pure=True)
+        reader.Composer = _BoundedComposer
+        return list(reader.compose_all(text))
     except MarkedYAMLError as error:
         # An unclosed quote or bracket is noticed at the end of the file; its start is the useful place.
         unclosed = error.context_mark and re.search("quoted|flow|simple key", error.context or "")

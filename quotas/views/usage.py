@@ -8,6 +8,7 @@ from django.shortcuts import get_object_or_404, render
 from django.utils import timezone
 
 from portal.core.access import signed_in
+from portal.core.models import Installation
 from quotas import charts, usage
 from quotas.engine import resources
 from quotas.models import Tenant
@@ -39,6 +40,8 @@ def _usage_context(request: HttpRequest, tenants: list[Tenant]) -> dict[str, Any
     resource = resource if resource in resources.LABELS else resources.CPU
     span = span if span in SPANS else "15m"
     now = timezone.now()
+    # A new portal has no past, and its first minutes should fill the chart.
+    start = max(now - SPANS[span], Installation.current().created_at - timedelta(seconds=20))
     usages = usage.current(tenants)
     return {
         "usages": usages,
@@ -47,5 +50,5 @@ def _usage_context(request: HttpRequest, tenants: list[Tenant]) -> dict[str, Any
         "spans": SPANS,
         "span": span,
         "now_chart": charts.now_chart(usages, resource),
-        "history_chart": charts.history_chart(usage.history(tenants, resource, now - SPANS[span], now), resource),
+        "history_chart": charts.history_chart(usage.history(tenants, resource, start, now), resource),
     }

@@ -1,15 +1,16 @@
 """Runs jobs as processes of the portal's own machine. They end when the portal does."""
 
-import contextlib
+import itertools
 import json
 import os
+import random
 import shutil
 import socket
 import tempfile
 import threading
 import time
 from collections.abc import Generator, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from http.client import HTTPException
 from pathlib import Path
@@ -19,13 +20,13 @@ from urllib.request import ProxyHandler, Request, build_opener
 import psutil
 
 from jobs.backends.base import ClusterEvent, Refused, Sighting, Unavailable
-from jobs.backends.local.pod import LOG_FILE, LocalPod
+from jobs.backends.local.pod import LOG_FILE, LOOPBACK, LocalPod
 from jobs.kinds import KINDS
 from jobs.kinds.base import PodStatus, Run, Site
 from quotas.engine import resources
 
 MOST_PODS = 64
-LOOPBACK = "127.0.0.1"
+PORTS = range(20_000, 30_000)
 TAIL_SECONDS = 0.01
 IDLE_TAIL_SECONDS = 0.05
 
@@ -44,6 +45,7 @@ class LocalBackend:
         self._runs: dict[str, _Started] = {}
         self._changed = threading.Condition()
         self._version = 0
+        self._ports = _free_ports()
 
     def capacity(self) -> resources.Resources:
         return {
@@ -58,8 +60,7 @@ class LocalBackend:
         with self._changed:
             if run.name in self._runs:
                 return
-            head_port, api_port = _free_ports(2)
-            site = Site(LOOPBACK, str(run_dir), head_port, api_port, shared_host=True)
+            site = Site(LOOPBACK, str(run_dir), next(self._ports), next(self._ports), shared_host=True)
             started = self._runs[run.name] = _Started(site)
             try:
                 run_dir.mkdir(parents=True, exist_ok=True)
@@ -70,7 +71,8 @@ class LocalBackend:
                     for index in range(group.count):
                         pod = LocalPod(run, key, index, run_dir)
                         own_temp_dir = temp_dir / str(len(started.pods))
-                        pod.start(kind.program(run.spec, group, site), own_temp_dir, self._announce)
+                        program = kind.program(run.spec, group, replace(site, worker_port=next(self._ports)))
+                        pod.start(program, own_temp_dir, self._announce)
                         started.pods[pod.status.name] = pod
             except OSError as error:
                 raise Refused(f"Its processes could not be started: {error}") from None
@@ -168,9 +170,16 @@ def _end(pods: list[LocalPod]) -> None:
         pod.wait()
 
 
-def _free_ports(count: int) -> list[int]:
-    with contextlib.ExitStack() as stack:
-        return [stack.enter_context(socket.create_server((LOOPBACK, 0))).getsockname()[1] for _ in range(count)]
+def _free_ports() -> Iterator[int]:
+    """From below the range that the system hands out, since seconds pass before Ray binds them."""
+    ports = list(PORTS)
+    random.shuffle(ports)  # another portal on this machine goes through them too
+    for port in itertools.cycle(ports):
+        try:
+            socket.create_server((LOOPBACK, port)).close()
+        except OSError:
+            continue
+        yield port
 
 
 def _temp_dir(run_dir: Path) -> Path:

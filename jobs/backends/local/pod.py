@@ -2,9 +2,11 @@
 
 import os
 import site
+import socket
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -15,6 +17,7 @@ from portal.text.terminal import clean_message
 
 SUPERVISOR = Path(__file__).with_name("supervisor.py")
 MOST_GRACE_SECONDS = 10  # so that Ctrl-C ends the portal soon
+LOOPBACK = "127.0.0.1"
 LOG_FILE = "output.log"
 # All that a job inherits. The portal's own environment holds its secrets.
 _INHERITED = ("LANG", "LC_ALL", "TZ")
@@ -28,7 +31,7 @@ class LocalPod:
         self.status = PodStatus(name, run.name, group, index, Phase.PENDING, node="this machine")
         self._stopped = False
 
-    def start(self, program: Program, temp_dir: Path, on_end: Callable[[], None]) -> None:
+    def start(self, program: Program, temp_dir: Path, on_change: Callable[[], None]) -> None:
         work, home = self.dir / "work", self.dir / "home"
         for folder in (work, home, temp_dir):
             folder.mkdir(parents=True, exist_ok=True)
@@ -63,8 +66,10 @@ class LocalPod:
                 env=env,
                 start_new_session=True,  # Ctrl-C is for the portal, which then stops its jobs in good order
             )
-        self.status = replace(self.status, phase=Phase.RUNNING, ready=True, started_at=datetime.now(UTC))
-        self._waiter = threading.Thread(target=self._record_end, args=(on_end,), daemon=True)
+        self.status = replace(
+            self.status, phase=Phase.RUNNING, ready=not program.ready_port, started_at=datetime.now(UTC)
+        )
+        self._waiter = threading.Thread(target=self._attend, args=(program.ready_port, on_change), daemon=True)
         self._waiter.start()
 
     def stop(self) -> None:
@@ -75,7 +80,15 @@ class LocalPod:
     def wait(self) -> None:
         self._waiter.join(MOST_GRACE_SECONDS + 5)
 
-    def _record_end(self, on_end: Callable[[], None]) -> None:
+    def _attend(self, ready_port: int | None, on_change: Callable[[], None]) -> None:
+        while not self.status.ready and self._process.poll() is None:
+            try:
+                socket.create_connection((LOOPBACK, ready_port), timeout=1).close()
+            except OSError:
+                time.sleep(0.25)
+            else:
+                self.status = replace(self.status, ready=True)
+                on_change()
         exit_code = self._process.wait()
         last_words = self.dir / "last-words"
         self.status = replace(
@@ -87,4 +100,4 @@ class LocalPod:
             exit_code=exit_code,
             finished_at=datetime.now(UTC),
         )
-        on_end()
+        on_change()

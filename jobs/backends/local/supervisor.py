@@ -29,15 +29,19 @@ def stamp_output(source: int) -> None:
         at_line_start = data.endswith(b"\n")
 
 
-def signal_descendants(number: int) -> bool:
-    """False when none is left."""
-    found = False
+def signal_descendants(number: int) -> None:
     for process in psutil.Process().children(recursive=True):
         with contextlib.suppress(psutil.Error):
-            if process.status() != psutil.STATUS_ZOMBIE:
-                found = True
-                process.send_signal(number)
-    return found
+            process.send_signal(number)
+
+
+def has_children() -> bool:
+    try:
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+    except ChildProcessError:
+        return False
+    return True
 
 
 def stop_when_told(grace_seconds: float, stopping: threading.Event) -> None:
@@ -46,7 +50,9 @@ def stop_when_told(grace_seconds: float, stopping: threading.Event) -> None:
     stopping.set()
     signal_descendants(signal.SIGTERM)
     time.sleep(grace_seconds)
-    signal_descendants(signal.SIGKILL)
+    while True:
+        signal_descendants(signal.SIGKILL)
+        time.sleep(0.1)
 
 
 def main(grace_seconds: float, command: list[str]) -> int:
@@ -66,7 +72,9 @@ def main(grace_seconds: float, command: list[str]) -> int:
 
     while (ended := os.wait())[0] != child.pid:  # adopted orphans are reaped on the way
         pass
-    while signal_descendants(0 if stopping.is_set() else signal.SIGKILL):
+    while has_children():
+        if not stopping.is_set():  # otherwise they have the rest of their grace period
+            signal_descendants(signal.SIGKILL)
         time.sleep(0.02)
     stamper.join(timeout=5)
     exit_code = os.waitstatus_to_exitcode(ended[1])

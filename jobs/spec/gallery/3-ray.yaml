@@ -11,17 +11,14 @@ parameters:
     help: Saved as main.py in the working directory. Leave it empty when your code is in the image.
     default: |
       import time
-
       import ray
 
       ray.init()
-
 
       @ray.remote
       def square(n):
           time.sleep(2)
           return n * n
-
 
       pending = [square.remote(n) for n in range(16)]
       while pending:

@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test test-quick lint lock vendor
+
+# Pass options as in: make run ARGS="--port 8080"
+run: .venv/installed
+	@$(BIN)/jobdeck up --demo --data .jobdeck $(ARGS)
+
+test: lint
+	tests/services/install
+	$(BIN)/pytest
+	JOBDECK_TEST_DATABASE=postgresql $(BIN)/pytest -m "database and not slow"
+
+test-quick: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/pytest -q -m "not slow"
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+.venv/pyvenv.cfg:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Jobdeck needs Python 3.11 or later: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml requirements/run.txt | .venv/pyvenv.cfg
+	@echo "Installing Jobdeck and Ray. This takes a minute or two, once."
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check -r requirements/run.txt -e .
+	@touch $@
+
+.venv/installed-dev: .venv/installed requirements/dev.txt
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -r requirements/dev.txt
+	@touch $@
+
+# For maintainers: pin the dependencies anew, and rebuild static/vendor (this one needs Node).
+COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
+lock: .venv/installed-dev
+	$(COMPILE) pyproject.toml --extra ray -o requirements/run.txt
+	$(COMPILE) --group dev -c requirements/run.txt -o requirements/dev.txt
+
+vendor:
+	cd tools/vendor && npm ci && node build.js

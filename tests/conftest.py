@@ -1,0 +1,75 @@
+import pytest
+from django.conf import settings as django_settings
+from hypothesis import settings as hypothesis_settings
+
+from jobs import clusters
+from portal.celery import app
+from portal.core.models import User
+from quotas import actions
+from quotas.models import Cluster
+
+pytest_plugins = [f"tests.services.{name}" for name in ("servers", "cluster", "proxy", "portal", "browser")]
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis_settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"db", "transactional_db"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.database)
+        if {"kubeconfig", "start_portal", "chromium"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings(request):
+    database = django_settings.DATABASES["default"]
+    if database["ENGINE"].endswith("postgresql"):
+        database.update(HOST="127.0.0.1", PORT=request.getfixturevalue("postgres_port"), USER="postgres")
+
+
+@pytest.fixture(autouse=True)
+def data_dir(settings, tmp_path):
+    settings.DATA_DIR = tmp_path / "data"
+
+
+@pytest.fixture
+def operator(db):
+    return User.objects.create_user("operator", is_operator=True)
+
+
+@pytest.fixture
+def research(operator):
+    return actions.create_department("research", actor=operator)
+
+
+@pytest.fixture
+def developer(research, operator):
+    user = User.objects.create_user("developer")
+    actions.set_members(research, [user], actor=operator)
+    return user
+
+
+@pytest.fixture
+def outsider(operator):
+    user = User.objects.create_user("outsider")
+    actions.set_members(actions.create_department("elsewhere", actor=operator), [user], actor=operator)
+    return user
+
+
+@pytest.fixture
+def tasks_run_inline(transactional_db):
+    """Each Celery task runs as it is sent. There is no beat and no watcher: a test polls when it wants to."""
+    app.loader.import_default_modules()
+    app.conf.task_always_eager = True
+    yield
+    app.conf.task_always_eager = False
+
+
+@pytest.fixture
+def local_cluster(tasks_run_inline, settings):
+    settings.LOCAL_RUNNER = True
+    yield Cluster.objects.create(name="local", backend="local")
+    clusters.local_backend().shut_down()

@@ -1,0 +1,155 @@
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.helpers import job_file
+
+
+@pytest.fixture
+def page(local_portal, sign_in):
+    return sign_in(local_portal)
+
+
+def gate(path):
+    return f"until [ -e {path} ]; do sleep 0.05; done"
+
+
+def shown_lines(page):
+    return page.locator("#log .text").all_text_contents()
+
+
+def test_the_list_follows_jobs_and_keeps_its_filter_and_focus(local_portal, page, tmp_path):
+    search = page.get_by_label("Search by name or id")
+    search.fill("wanted")
+    expect(page.get_by_text("No job matches")).to_be_visible()
+    local_portal.submit(job_file(name="other"))
+    local_portal.submit(job_file(gate(tmp_path / "go"), name="wanted"))
+    expect(page.locator("#jobs .state")).to_have_text(["Running"])
+    (tmp_path / "go").touch()
+    expect(page.locator("#jobs .state")).to_have_text(["Succeeded"])
+    expect(search).to_be_focused()
+    assert page.url.endswith("/?search=wanted")
+
+
+def test_an_uploaded_script_runs_and_can_be_cloned_run_again_and_cancelled(page, tmp_path):
+    script = tmp_path / "greet.py"
+    script.write_text("import sys, time\nprint('hello', sys.argv[1])\ntime.sleep(600)\n")
+    page.goto("/new/template/python/")
+    page.locator("input[type=file]").set_input_files(script)
+    expect(page.get_by_label("Script")).to_have_value(script.read_text())
+    page.get_by_label("Arguments").fill("'big world'")
+    page.get_by_label("Memory per pod").fill("1GB")
+    page.get_by_role("button", name="Submit job").click()
+    expect(page.locator("#id_memory_error")).to_contain_text("Did you mean 1Gi?")
+    page.get_by_label("Memory per pod").fill("1Gi")
+    page.get_by_role("button", name="Submit job").click()
+
+    for button in ("Run again", "Clone"):
+        expect(page.locator("#log")).to_contain_text("hello big world")
+        expect(page.locator("#details")).to_contain_text("The image is not used.")
+        page.get_by_role("button", name="Cancel").click()
+        expect(page.locator("#status .state")).to_have_text("Cancelled")
+        with page.expect_navigation():
+            page.locator("#buttons").get_by_text(button).click()
+    expect(page.get_by_label("Arguments")).to_have_value("'big world'")
+
+
+def test_a_job_files_error_leads_to_its_line(page):
+    page.goto("/new/file/")
+    page.get_by_label("YAML or JSON").fill("entrypoint: x\nmax_retries: many\n")
+    page.get_by_role("button", name="Submit job").click()
+    page.get_by_role("link", name="Line 2").click()
+    assert (
+        page.evaluate("(box => box.value.slice(box.selectionStart, box.selectionEnd))(document.activeElement)")
+        == "max_retries: many"
+    )
+    expect(page.locator(".line-numbers .is-wrong")).to_have_text("2")
+
+
+def test_the_log_has_colour_folds_bars_and_keeps_markup_as_text(local_portal, page):
+    printed = r"printf '\033[31mred\033[0m\n10%%\r50%%\r100%%\n<img src=x> pod %s\n' $JOBDECK_INDEX"
+    page.goto(f"/jobs/{local_portal.submit(job_file(printed, pods=2))}/")
+    expect(page.locator("#log .line")).to_have_count(6)
+    page.get_by_label("Pod", exact=True).select_option(label="main-1")
+    expect(page.locator("#log .text")).to_have_text(["red", "100%", "<img src=x> pod 1"])
+    expect(page.locator("#log").get_by_text("red")).to_have_css("color", "rgb(255, 123, 114)")
+    with page.expect_download() as download:
+        page.get_by_label("Download the log").click()
+    assert download.value.path().read_text().endswith("[main-1] <img src=x> pod 1\n")
+
+
+def test_pause_holds_the_log_and_follow_catches_up(local_portal, page, tmp_path):
+    job_id = local_portal.submit(job_file(f"seq 3; {gate(tmp_path / 'go')}; seq 4 9; {gate(tmp_path / 'end')}"))
+    page.goto(f"/jobs/{job_id}/")
+    expect(page.locator("#log .line")).to_have_count(3)
+    page.get_by_role("button", name="Pause").click()
+    (tmp_path / "go").touch()
+    expect(page.locator("#log-state")).to_have_text("9 lines · paused, 6 more below")
+    assert shown_lines(page) == ["1", "2", "3"]
+    page.get_by_role("button", name="Follow").click()
+    expect(page.locator("#log .text")).to_have_text([str(n) for n in range(1, 10)])
+    (tmp_path / "end").touch()
+
+
+def test_a_long_log_opens_at_its_end_and_can_be_searched_linked_and_scrolled(local_portal, page):
+    job_id = local_portal.submit(job_file("seq -f 'row %g.' 50000"))
+    local_portal.wait_for_state(job_id, "succeeded")
+    page.goto(f"/jobs/{job_id}/")
+    log, marked = page.locator("#log"), page.locator("#log .is-marked .text")
+    expect(log.get_by_text("row 50000.")).to_be_in_viewport()
+
+    page.get_by_label("Search the log").fill("ROW 17.")
+    page.keyboard.press("Enter")
+    expect(marked).to_have_text("row 17.")
+    expect(page.locator("#log-matches")).to_have_text("1 of 1")
+
+    page.goto("/")
+    page.goto(f"/jobs/{job_id}/?attempt=1#L25000")
+    expect(marked).to_have_text("row 25000.")
+    expect(marked).to_be_in_viewport()
+    log.get_by_role("link", name="25001").click()
+    assert page.url.endswith("?attempt=1#L25001")
+
+    for _ in range(7):
+        first = shown_lines(page)[0]
+        log.evaluate("log => log.scrollTop = 0")
+        expect(log.locator(".text").first).not_to_have_text(first)
+    numbers = [int(re.search(r"\d+", text)[0]) for text in shown_lines(page)]
+    assert numbers == list(range(numbers[0], numbers[0] + 1500))
+
+
+def test_an_open_page_says_it_is_stale_and_recovers_without_repeats(start_portal, sign_in):
+    portal = start_portal().up()
+    page = sign_in(portal)
+    job_id = portal.submit(job_file("seq 3; trap 'echo 4; exit' TERM; sleep 600 & wait"))
+    page.goto(f"/jobs/{job_id}/")
+    expect(page.locator("#log .line")).to_have_count(3)
+    portal.process.kill()
+    portal.process.wait()
+    expect(page.locator("#live")).to_contain_text("Not live since")
+    portal.up()
+    expect(page.locator("#status .state")).to_have_text("Failed")
+    expect(page.locator("#live")).to_have_text("Live")
+    expect(page.locator("#log .text")).to_have_text(["1", "2", "3", "4"])
+
+
+def test_no_page_is_wider_than_a_phone(local_portal, sign_in):
+    job_id = local_portal.submit(job_file("seq -s, 200", name="a-long-name-" * 8))
+    page = sign_in(local_portal, viewport={"width": 375, "height": 700}, color_scheme="dark")
+    settings = [
+        f"/settings/{name}/" for name in ("departments", "departments/default/edit", "users", "tokens", "password")
+    ]
+    for path in [
+        "/",
+        "/new/",
+        "/new/file/",
+        "/new/template/ray/",
+        "/quotas/",
+        "/quotas/default/",
+        "/clusters/",
+        *settings,
+        f"/jobs/{job_id}/",
+    ]:
+        assert page.goto(path).ok
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375, path

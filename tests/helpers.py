@@ -1,0 +1,110 @@
+import os
+import socket
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from django.db import connection
+from django.test import Client
+
+from jobs import actions, tasks
+from jobs.logs import store
+from jobs.spec.submission import from_file
+from portal.core import tokens
+from portal.text import yaml
+
+ROOT = Path(__file__).parent.parent
+BUSYBOX = "test.local/busybox:1"
+RAY_IMAGE = "test.local/ray:1"
+
+
+def unavailable(reason):
+    """Skip where a service cannot run, but never under CI."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def wait_for(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"Still not true after {seconds} s: {condition}"
+        time.sleep(0.05)
+    return result
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def at_once(count, work):
+    """The results of `count` threads that start together, each on its own database connection."""
+    barrier = threading.Barrier(count)
+
+    def run(_):
+        barrier.wait()
+        try:
+            return work()
+        finally:
+            connection.close()
+
+    with ThreadPoolExecutor(count) as pool:
+        return list(pool.map(run, range(count)))
+
+
+def job_file(entrypoint="true", *, pods=1, cpu="10m", memory="64Mi", gpu=0, start_timeout=None, **keys):
+    workers = {"name": "main", "required_resources": {"CPU": cpu, "memory": memory, "GPU": gpu}, "max_nodes": pods}
+    config = {"worker_nodes": [workers], "flags": {"workload_starting_timeout": start_timeout}}
+    defaults = {"name": "test", "kind": "batch", "image_uri": BUSYBOX, "max_retries": 0, "compute_config": config}
+    return yaml.dump(defaults | {"entrypoint": entrypoint} | keys)
+
+
+def submit(user, *args, **keys):
+    job = actions.submit(from_file(job_file(*args, **keys)), actor=user)[0]
+    job.refresh_from_db()
+    return job
+
+
+def poll_until(job, condition):
+    """Run the poll, as beat would, until the job is in the named state or the condition holds."""
+
+    def is_met():
+        tasks.poll()
+        job.refresh_from_db()
+        if callable(condition):
+            return condition()
+        assert job.state == condition or not job.is_final, f"{job.state}: {job.reason}"
+        return job.state == condition
+
+    return wait_for(is_met)
+
+
+def poll_until_cleared(job):
+    poll_until(job, lambda: job.is_final and not job.attempts.filter(cleared_at=None).exists())
+
+
+def stored_lines(job, attempt=1):
+    view = store.open_view(job.attempts.get(number=attempt).pk)
+    lines = []
+    while page := view.read(len(lines), 10_000):
+        lines += page
+    return lines
+
+
+def log_of(job, attempt=1):
+    return [line["text"] for line in stored_lines(job, attempt)]
+
+
+def browser_of(user):
+    client = Client()
+    client.force_login(user)
+    return client
+
+
+def api_of(user):
+    return Client(headers={"Authorization": f"Bearer {tokens.create_token(actor=user, name='test', lifetime=None)}"})
+
+
+def post_json(client, path, body=None, **headers):
+    return client.post(f"/api/v1/{path}", body or {}, content_type="application/json", headers=headers)

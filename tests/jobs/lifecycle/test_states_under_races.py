@@ -1,0 +1,103 @@
+"""No task runs here: each test says what the cluster showed, and when."""
+
+from datetime import timedelta
+from itertools import permutations
+
+import pytest
+from django.utils import timezone
+
+from jobs import actions
+from jobs.backends.base import Sighting
+from jobs.kinds.base import PodStatus
+from jobs.lifecycle import transitions
+from jobs.lifecycle.admission import admit_waiting
+from jobs.lifecycle.observations import record_pods
+from jobs.models import Event, Job
+from quotas import actions as quota_actions
+from quotas.models import Claim, Cluster
+from tests.helpers import at_once, submit
+
+
+@pytest.fixture(autouse=True)
+def cluster(db):
+    return Cluster.objects.create(name="test", backend="kubernetes")
+
+
+def admitted(user, **keys):
+    job = submit(user, **keys)
+    admit_waiting()
+    return job
+
+
+def show(job, phase, attempt=1, **fields):
+    started_at = None if phase == "pending" else timezone.now()
+    status = PodStatus("pod", "run", "main", 0, phase, started_at=started_at, **fields)
+    record_pods(job.attempts.get(number=attempt).pk, Sighting([status], timezone.now()))
+    job.refresh_from_db()
+
+
+def finish_stopping(job, attempt=1):
+    with transitions.locked(job=job, number=attempt) as locked:
+        transitions.end(locked)
+        transitions.clear(locked)
+    job.refresh_from_db()
+
+
+@pytest.mark.parametrize("order", list(permutations(["pending", "running", "cancel"])), ids="-".join)
+def test_a_cancelled_job_stays_cancelled_and_releases_once(developer, order):
+    """Pitfall 10."""
+    job = admitted(developer)
+    released = set()
+    for happening in order:
+        if happening == "cancel":
+            actions.cancel(job, actor=developer)
+        else:
+            show(job, happening)
+        finish_stopping(job)
+        released.add(Claim.objects.get().released_at)
+    assert (job.state, job.reason) == ("cancelled", "Cancelled by developer.")
+    assert len(released - {None}) == 1
+
+
+def test_news_of_an_earlier_attempt_does_not_touch_the_next(developer):
+    job = admitted(developer, max_retries=1)
+    show(job, "failed", exit_code=1)
+    finish_stopping(job)
+    admit_waiting()
+    show(job, "succeeded", attempt=1, exit_code=0)
+    assert (job.state, job.attempt_count) == ("starting", 2)
+
+
+def test_a_listing_from_before_a_pod_existed_does_not_lose_it(developer):
+    job, before = admitted(developer), timezone.now() - timedelta(seconds=1)
+    show(job, "running")
+    record_pods(job.attempts.get().pk, Sighting([], before, whole=True))
+    assert Job.objects.get().state == "running"
+    record_pods(job.attempts.get().pk, Sighting([], timezone.now(), whole=True))
+    assert job.attempts.get().cause.code == "node-lost"
+
+
+@pytest.mark.parametrize(
+    ("phase", "retries", "final"), [("failed", 1, "cancelled"), ("failed", 0, "failed"), ("succeeded", 1, "succeeded")]
+)
+def test_a_cancel_while_stopping_prevents_a_retry_but_keeps_an_outcome(developer, phase, retries, final):
+    job = admitted(developer, max_retries=retries)
+    show(job, phase, exit_code=int(phase == "failed"))
+    assert job.state == "stopping"
+    actions.cancel(job, actor=developer)
+    finish_stopping(job)
+    assert (job.state, job.attempt_count) == (final, 1)
+
+
+def test_a_cancelled_waiting_job_is_never_admitted(developer):
+    job = submit(developer)
+    actions.cancel(job, actor=developer)
+    admit_waiting()
+    assert (Job.objects.get().state, Claim.objects.get().admitted_at) == ("cancelled", None)
+
+
+def test_racing_passes_admit_each_job_once_and_within_quota(transactional_db, developer, research, operator):
+    quota_actions.set_maximum(research, {"pods": 3}, actor=operator)
+    at_once(8, lambda: admitted(developer))
+    assert Job.objects.filter(state="starting").count() == Event.objects.filter(reason="Admitted").count() == 3
+    assert Claim.objects.filter(state="reserved").count() == 3

@@ -1,0 +1,77 @@
+import functools
+
+import pytest
+from asgiref.sync import async_to_sync, sync_to_async
+from channels.testing import WebsocketCommunicator
+
+from portal.asgi import application
+from portal.core import sockets, tokens
+from tests.helpers import browser_of
+
+pytestmark = pytest.mark.usefixtures("transactional_db")
+
+
+@pytest.fixture(autouse=True)
+def only_nudges_wake_a_socket(monkeypatch):
+    monkeypatch.setattr(sockets, "HEARTBEAT_SECONDS", 600)
+
+
+def in_event_loop(test):
+    return functools.wraps(test)(lambda **fixtures: async_to_sync(test)(**fixtures))
+
+
+@sync_to_async
+def bearer(user):
+    return [(b"authorization", f"Bearer {tokens.create_token(actor=user, name='test', lifetime=None)}".encode())]
+
+
+async def connect(path, headers):
+    socket = WebsocketCommunicator(application, path, headers)
+    return socket if (await socket.connect(10))[0] else None
+
+
+async def texts(socket):
+    return [line["text"] for line in (await socket.receive_json_from(10))["lines"]]
+
+
+@in_event_loop
+async def test_a_reconnect_goes_on_from_the_cursor(developer, job, write):
+    await sync_to_async(write)(0, ["one"])
+    socket = await connect(f"/ws/jobs/{job.pk}/log/", await bearer(developer))
+    assert await texts(socket) == ["one"]
+    await sync_to_async(write)(0, ["two"])
+    assert await texts(socket) == ["two"]
+    await socket.disconnect()
+
+    await sync_to_async(write)(1, ["three"])
+    socket = await connect(f"/ws/jobs/{job.pk}/log/?after=2", await bearer(developer))
+    assert await texts(socket) == ["three"]
+    await socket.disconnect()
+
+
+@in_event_loop
+async def test_outsiders_and_strangers_are_turned_away(developer, outsider, job):
+    for path in [f"/ws/jobs/{job.pk}/", f"/ws/jobs/{job.pk}/log/"]:
+        assert await connect(path, await bearer(outsider)) is None
+    assert await connect("/ws/queues/", []) is None
+    assert await connect("/ws/nothing/", await bearer(developer)) is None
+
+
+@in_event_loop
+async def test_a_session_counts_only_from_the_portals_own_pages(developer):
+    session = (await sync_to_async(browser_of)(developer)).cookies["jobdeck_session"].value
+    headers = [(b"cookie", f"jobdeck_session={session}".encode()), (b"host", b"localhost:8000")]
+    assert await connect("/ws/queues/", [*headers, (b"origin", b"http://localhost:9000")]) is None
+    socket = await connect("/ws/queues/", [*headers, (b"origin", b"http://localhost:8000")])
+    assert await socket.receive_json_from(10) == {}
+    await socket.disconnect()
+
+
+@in_event_loop
+async def test_a_socket_closes_when_the_membership_goes(developer, job, write):
+    socket = await connect(f"/ws/jobs/{job.pk}/log/", await bearer(developer))
+    assert await texts(socket) == []
+    await developer.memberships.all().adelete()
+    await sync_to_async(write)(0, ["secret"])
+    assert await socket.receive_output(10) == {"type": "websocket.close", "code": sockets.CLOSE_NOT_FOUND}
+    await socket.disconnect()

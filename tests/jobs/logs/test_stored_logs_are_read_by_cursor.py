@@ -1,0 +1,60 @@
+import pytest
+from asgiref.sync import async_to_sync
+
+from jobs.logs import store
+from jobs.logs.reader import Cursor, Line
+from jobs.models import PodLog
+from tests.helpers import api_of, log_of
+
+
+@pytest.fixture
+def get(developer, job):
+    api = api_of(developer)
+    return lambda path="", **query: api.get(f"/api/v1/jobs/{job.pk}/log/{path}", query)
+
+
+def numbered(response):
+    return [(line["number"], line["pod"], line["text"]) for line in response.json()["lines"]]
+
+
+def test_pods_are_merged_or_read_one_at_a_time(write, get):
+    write(0, ["a"])
+    write(1, ["b", ""])
+    write(0, ["c"])
+    assert numbered(get()) == [(1, "main-0", "a"), (2, "main-1", "b"), (3, "main-1", ""), (4, "main-0", "c")]
+    assert numbered(get(pod="main-0")) == [(1, "main-0", "a"), (2, "main-0", "c")]
+    assert (get(pod="main-7").status_code, get(attempt=2).status_code, get(after=-1).status_code) == (404, 404, 400)
+
+
+def test_any_range_can_be_read_across_chunks(write, get):
+    write(0, range(1, 2501))
+    for after, limit in [(0, 1), (999, 2), (1000, 1001), (2499, 10), (2500, 10)]:
+        expected = [(n, "main-0", str(n)) for n in range(after + 1, min(after + limit, 2500) + 1)]
+        assert numbered(get(after=after, limit=limit)) == expected
+    assert [number for number, _, _ in numbered(get(tail=2))] == [2499, 2500]
+
+
+def test_search_ignores_case_and_colour_and_timestamps(write, get):
+    write(0, ["Error", "fine", "an \x1b[31merr\x1b[0mor", *["many"] * 1001])
+    assert get("search/", text="ERROR").json() == {"numbers": [1, 3], "has_more": False}
+    assert get("search/", text="+00:00").json()["numbers"] == []
+    assert get("search/", text="many").json() == {"numbers": list(range(4, 1004)), "has_more": True}
+
+
+def test_a_download_has_every_line(write, get, job):
+    write(0, ["\x1b[32mgreen\x1b[0m", *range(12_000)])
+
+    async def text(response):
+        return b"".join([piece async for piece in response.streaming_content]).decode().splitlines()
+
+    assert async_to_sync(text)(get("download/", raw=1)) == log_of(job)
+    assert async_to_sync(text)(get("download/"))[0].endswith(" [main-0] green")
+
+
+def test_a_second_reader_cannot_store_the_same_lines(write, job):
+    write(0, [])
+    first, second = PodLog.objects.get(), PodLog.objects.get()
+    store.append(first, [Line("now", "once")], Cursor())
+    with pytest.raises(store.Overtaken):
+        store.append(second, [Line("now", "once")], Cursor())
+    assert log_of(job) == ["once"]

@@ -1,0 +1,57 @@
+import subprocess
+
+import pytest
+
+from jobs.spec.placeholders import fill
+from jobs.spec.submission import from_file, from_template
+from jobs.spec.templates import gallery
+from portal.text.problems import InputError
+
+AWKWARD = ["a,b=c", "007", "no", "1.10", 'it\'s "quoted"', "two\nlines", "$(id) `id` $HOME \\", "${value}", "", "*"]
+
+
+@pytest.mark.parametrize("value", AWKWARD)
+def test_a_value_arrives_unchanged(value):
+    """Pitfall 23."""
+    text = "entrypoint: x\nenv_vars:\n  WHOLE: ${value}\n  PART: <${value}>"
+    assert from_file(text, values={"value": value}).spec.env == {"WHOLE": value, "PART": f"<{value}>"}
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "printf '<%s>' ${value}",
+        'printf "<%s>" "${value}"',
+        "printf '<%s>' '${value}'",
+        'printf %s "$(printf "<%s>" ${value})"',
+        '# it\'s a comment, ${value}\nprintf "<%s>" ${value}',
+    ],
+)
+def test_a_value_in_the_entrypoint_is_one_shell_word(command):
+    for value in AWKWARD:
+        entrypoint = fill({"entrypoint": command}, {"value": value})["entrypoint"]
+        assert subprocess.check_output(["sh", "-c", entrypoint], text=True) == f"<{value}>"
+
+
+@pytest.mark.parametrize("name", gallery())
+def test_a_templates_job_file_gives_the_same_job(name):
+    made = from_template(name, {"env": "ZIP=007\nLIST=a,b=c"})
+    assert from_file(made.text).spec == made.spec
+    assert made.spec.env == {"ZIP": "007", "LIST": "a,b=c"}
+    assert made.warnings == []
+
+
+def test_a_command_is_not_searched_for_placeholders():
+    assert from_template("shell", {"command": "echo ${name} && true"}).spec.entrypoint == "echo ${name} && true"
+
+
+def test_zero_and_empty_values_beat_the_defaults():
+    spec = from_template("ray", {"workers": "0", "script": ""}).spec
+    assert (spec.pod_count, spec.files) == (1, {})
+
+
+def test_every_problem_names_its_parameter():
+    values = {"name": " ", "script": "x" * 10**6, "pods": "two", "memory": "1GB", "env": "1=2", "colour": "red"}
+    with pytest.raises(InputError) as refusal:
+        from_template("python", values)
+    assert sorted(problem.field for problem in refusal.value.problems) == sorted(values)

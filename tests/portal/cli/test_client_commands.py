@@ -1,0 +1,66 @@
+import json
+
+import pytest
+
+from tests.helpers import free_port, job_file
+
+
+def test_submit_status_list_logs_and_cancel(local_portal):
+    cli = local_portal.cli
+    options = ["--name", "naps", "--queue", "default", "--set", "word=a,b=c", "--json"]
+    job_id = json.loads(cli("submit", "-", *options, input=job_file("echo ${word}; exec sleep 600")).stdout)["jobs"][0][
+        "id"
+    ]
+    local_portal.wait_for_state(job_id, "running")
+
+    status = json.loads(cli("status", job_id, "--json").stdout)
+    assert status.items() >= {"id": job_id, "state": "running", "reason": "Running in 1 pod.", "findings": []}.items()
+    assert [line.split()[:2] for line in cli("list", "--state", "active").stdout.splitlines()] == [
+        ["ID", "STATE"],
+        [job_id, "running"],
+    ]
+    assert cli("cancel", job_id).returncode == 0
+    assert cli("logs", job_id, "--follow", "--raw").stdout == "a,b=c\n"
+    assert cli("logs", job_id).stdout.endswith(" [main-0] a,b=c\n")
+    assert "Cancelled by admin." in cli("status", job_id).stdout
+
+
+def test_follow_prints_every_attempt_and_exits_with_the_outcome(local_portal):
+    result = local_portal.cli(
+        "submit", "-", "--follow", "--raw", input=job_file("echo $JOBDECK_ATTEMPT; exit 5", max_retries=1)
+    )
+    assert (result.returncode, result.stdout) == (1, "1\n2\n")
+    assert "exited with code 5" in result.stderr
+
+
+def test_the_same_key_gives_the_same_job(local_portal):
+    first, second = (local_portal.cli("submit", "--template", "shell", "--idempotency-key", "clé") for _ in range(2))
+    assert (first.returncode, first.stdout) == (0, second.stdout)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "words"),
+    [
+        (["submit", "-"], 2, "line 2: max_retries: Expected a whole number."),
+        (["submit", "absent.yaml"], 2, "absent.yaml"),
+        (["submit"], 2, "Give either"),
+        (["submit", "-", "--set", "word"], 2, "NAME=value"),
+        (["list", "--state", "asleep"], 2, "asleep"),
+        (["status", "nosuchjob"], 1, "There is no job nosuchjob"),
+        (["logs", "nosuchjob", "--follow"], 1, "There is no job nosuchjob"),
+    ],
+)
+def test_refused_input_exits_2_and_a_failed_request_1(local_portal, arguments, status, words):
+    result = local_portal.cli(*arguments, input="entrypoint: x\nmax_retries: many")
+    assert (result.returncode, result.stdout) == (status, "")
+    assert words in result.stderr
+
+
+def test_a_wrong_token_or_address_is_explained(local_portal):
+    for change, words in [
+        ({"JOBDECK_TOKEN": "jd_wrong"}, "unknown, expired or revoked"),
+        ({"JOBDECK_TOKEN": ""}, "Set JOBDECK_TOKEN"),
+        ({"JOBDECK_URL": f"http://127.0.0.1:{free_port()}"}, "Cannot reach Jobdeck"),
+    ]:
+        result = local_portal.cli("list", env=local_portal.client_environment() | change)
+        assert result.returncode and words in result.stderr, result.stderr

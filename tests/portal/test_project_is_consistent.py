@@ -1,0 +1,30 @@
+import hashlib
+import subprocess
+import sys
+
+from django.core.management import call_command
+
+from tests.helpers import ROOT
+
+
+def test_no_migration_is_missing(db):
+    call_command("makemigrations", "--check", "--dry-run")
+
+
+def test_the_openapi_schema_is_valid_and_public(db, client, tmp_path):
+    call_command("spectacular", "--validate", "--fail-on-warn", "--file", tmp_path / "schema.yaml")
+    schema = client.get("/api/v1/schema/?format=json").json()
+    assert {"get", "post"} <= schema["paths"]["/api/v1/jobs/"].keys()
+
+
+def test_the_client_commands_start_without_django_or_kubernetes():
+    code = "import sys, portal.cli.main; print([name for name in ('django', 'kubernetes') if name in sys.modules])"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def test_vendored_files_are_as_built():
+    vendor = ROOT / "static" / "vendor"
+    sums = {name: digest for digest, name in map(str.split, (vendor / "SHA256SUMS").read_text().splitlines())}
+    assert sums == {
+        str(path.relative_to(vendor)): hashlib.sha256(path.read_bytes()).hexdigest() for path in vendor.glob("*/*")
+    }

@@ -1,0 +1,83 @@
+import pytest
+from django.test import Client
+
+from jobs.models import Job
+from quotas.models import Cluster
+from tests.helpers import api_of, browser_of, submit
+
+# The status for a member of the job's queue, and for a member of another.
+PAGES = [
+    ("GET", "/jobs/{job}/", 200, 404),
+    ("GET", "/jobs/{job}/attempts/1/config/", 200, 404),
+    ("POST", "/jobs/{job}/cancel/", 302, 404),
+    ("POST", "/jobs/{job}/run-again/", 302, 404),
+    ("GET", "/new/file/?clone={job}", 200, 404),
+    ("GET", "/new/template/shell/?clone={job}", 200, 404),
+    ("GET", "/quotas/research/", 200, 404),
+]
+REST = [
+    ("GET", "jobs/{job}/", 200, 404),
+    ("GET", "jobs/{job}/events/", 200, 404),
+    ("GET", "jobs/{job}/log/", 200, 404),
+    ("GET", "jobs/{job}/log/search/?text=x", 200, 404),
+    ("GET", "jobs/{job}/log/download/", 200, 404),
+    ("POST", "jobs/{job}/cancel/", 200, 404),
+    ("POST", "jobs/{job}/run-again/", 201, 404),
+    ("GET", "queues/research/", 200, 404),
+    ("PATCH", "queues/research/", 403, 404),
+    ("POST", "queues/", 403, 403),
+]
+OPERATORS_PAGES = [
+    ("GET", "/clusters/"),
+    ("POST", "/clusters/test/autoscaling/"),
+    ("GET", "/settings/departments/"),
+    ("POST", "/settings/departments/new/"),
+    ("POST", "/settings/departments/research/edit/"),
+    ("POST", "/settings/users/"),
+    ("POST", "/settings/users/{user}/"),
+]
+
+
+@pytest.mark.parametrize(("method", "path", "for_member", "for_outsider"), PAGES)
+def test_pages_are_for_members(developer, outsider, method, path, for_member, for_outsider):
+    path = path.format(job=submit(developer).pk)
+    assert Client().generic(method, path).url.startswith("/sign-in/")
+    assert browser_of(outsider).generic(method, path).status_code == for_outsider
+    assert list(Job.objects.values_list("state", flat=True)) == ["queued"]
+    assert browser_of(developer).generic(method, path).status_code == for_member
+
+
+@pytest.mark.parametrize(("method", "path", "for_member", "for_outsider"), REST)
+def test_rest_is_for_members(developer, outsider, method, path, for_member, for_outsider):
+    path = "/api/v1/" + path.format(job=submit(developer).pk)
+    assert Client().generic(method, path).status_code == 401
+    assert api_of(outsider).generic(method, path).status_code == for_outsider
+    assert list(Job.objects.values_list("state", flat=True)) == ["queued"]
+    assert api_of(developer).generic(method, path).status_code == for_member
+
+
+@pytest.mark.parametrize(("method", "path"), OPERATORS_PAGES)
+def test_settings_are_for_operators(developer, operator, method, path):
+    Cluster.objects.create(name="test", backend="kubernetes")
+    path = path.format(user=developer.pk)
+    assert browser_of(developer).generic(method, path).status_code == 403
+    assert browser_of(operator).generic(method, path).status_code in (200, 302)
+
+
+@pytest.mark.parametrize("path", ["/", "/?queue=research", "/api/v1/jobs/"])
+def test_lists_hold_only_the_viewers_queues(developer, outsider, operator, path):
+    job = submit(developer)
+    sees = {user.username: job.pk in browser_of(user).get(path).text for user in (developer, outsider, operator)}
+    assert sees == {"developer": True, "outsider": False, "operator": True}
+
+
+@pytest.mark.parametrize("path", ["/", "/quotas/", "/new/template/ray/", "/api/v1/queues/"])
+def test_other_departments_are_not_named(developer, outsider, path):
+    assert "research" in browser_of(developer).get(path).text
+    assert "research" not in browser_of(outsider).get(path).text
+
+
+def test_a_session_needs_the_csrf_token_for_rest(developer):
+    browser = Client(enforce_csrf_checks=True)
+    browser.force_login(developer)
+    assert browser.post(f"/api/v1/jobs/{submit(developer).pk}/cancel/").status_code == 403

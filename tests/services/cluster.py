@@ -1,0 +1,75 @@
+"""A real Kubernetes cluster, and a namespace of its own for each test. The default kubeconfig is never used."""
+
+import json
+import os
+import secrets
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import unavailable, wait_for
+
+SCRIPT = Path(__file__).with_name("testcluster")
+
+
+@pytest.fixture(scope="session")
+def kubeconfig():
+    if given := os.environ.get("JOBDECK_TEST_KUBECONFIG"):
+        yield Path(given)
+        return
+    check = subprocess.run([SCRIPT, "check"], capture_output=True, text=True)
+    if check.returncode:
+        unavailable(f"{check.stderr.strip()} JOBDECK_TEST_KUBECONFIG can name a throw-away cluster instead.")
+    subprocess.run([SCRIPT, "down"], check=True)  # what an interrupted run left
+    try:
+        started = subprocess.run([SCRIPT, "up"], check=True, stdout=subprocess.PIPE, text=True)
+        subprocess.run([SCRIPT, "ray-image"], check=True)
+        yield Path(started.stdout.strip().rpartition("=")[2])
+    finally:
+        subprocess.run([SCRIPT, "down"], check=True)
+
+
+class Kube:
+    """The tests' own view of the cluster, independent of Jobdeck's client code."""
+
+    def __init__(self, kubeconfig):
+        from kubernetes import config
+
+        self.client = config.new_client_from_config(str(kubeconfig), persist_config=False)
+        self.namespace = f"test-{secrets.token_hex(4)}"
+
+    def request(self, method, path, body=None, headers=None):
+        headers = {"Content-Type": "application/json"} | (headers or {})
+        request = self.client.param_serialize(
+            method, path, header_params=headers, body=body, auth_settings=["BearerToken"]
+        )
+        return self.client.call_api(*request, _request_timeout=(5, 60)).response
+
+    def path(self, plural):
+        return f"{'/apis/batch/v1' if plural.startswith('jobs') else '/api/v1'}/namespaces/{self.namespace}/{plural}"
+
+    def create(self, plural, body):
+        response = self.request("POST", self.path(plural), body)
+        assert response.status == 201, response.data
+
+    def delete(self, plural, name):
+        assert self.request("DELETE", self.path(f"{plural}/{name}"), {"gracePeriodSeconds": 0}).status == 200
+
+    def items(self, plural):
+        return json.loads(self.request("GET", self.path(plural)).data)["items"]
+
+    def leftovers(self):
+        everything = [
+            each for plural in ("jobs", "pods", "services", "secrets", "configmaps") for each in self.items(plural)
+        ]
+        return [each["metadata"]["name"] for each in everything if each["metadata"]["name"].startswith("jd-")]
+
+
+@pytest.fixture
+def kube(kubeconfig):
+    kube = Kube(kubeconfig)
+    assert kube.request("POST", "/api/v1/namespaces", {"metadata": {"name": kube.namespace}}).status == 201
+    wait_for(lambda: kube.items("serviceaccounts"))
+    yield kube
+    kube.request("DELETE", f"/api/v1/namespaces/{kube.namespace}")

@@ -1,0 +1,22 @@
+import os
+import tempfile
+
+# Whatever portal the developer's shell points at, the tests leave it alone.
+for name in [name for name in os.environ if name.startswith("JOBDECK_") and not name.startswith("JOBDECK_TEST_")]:
+    del os.environ[name]
+
+from portal.settings import *  # noqa: E402, F403
+from portal.settings import DATABASES  # noqa: E402
+
+SECRET_KEY = "only for tests"
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+CELERY_TASK_EAGER_PROPAGATES = True
+SERVESTATIC_AUTOREFRESH = True  # or every test client would first index all static files
+
+if os.environ.get("JOBDECK_TEST_DATABASE") == "postgresql":
+    # conftest.py starts the server and fills in its port.
+    options = {"pool": {"min_size": 1, "max_size": 24}}
+    DATABASES["default"] = {"ENGINE": "django.db.backends.postgresql", "NAME": "postgres", "OPTIONS": options}
+else:
+    # A file, because an in-memory database does not lock between threads as the real one does.
+    DATABASES["default"]["TEST"] = {"NAME": f"{tempfile.gettempdir()}/jobdeck-test-{os.getpid()}.sqlite3"}
