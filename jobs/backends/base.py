@@ -70,7 +70,10 @@ class Backend(Protocol):
     def read_log(
         self, run: Run, pod_name: str, since: datetime | None, *, follow: bool
     ) -> Generator[bytes, None, None]:
-        """Lines as `TIMESTAMP text`, from `since` or earlier, cut anywhere. Raises Refused when there is no log."""
+        """Lines as `TIMESTAMP text`, from `since` or earlier, cut anywhere. Raises Refused when there is no log.
+
+        While nothing arrives it yields empty pieces, so that the caller can give up.
+        """
 
     def ask_head(self, run: Run, pod_name: str, path: str) -> Any:
         """GET a path of the head's HTTP API, as JSON."""

@@ -11,7 +11,7 @@ from django.db import connection
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from jobs.backends.base import Refused, Silent, Unavailable
+from jobs.backends.base import Refused, Unavailable
 from jobs.clusters import connect
 from jobs.lifecycle import wake
 from jobs.logs import store
@@ -24,6 +24,11 @@ LEASE = timedelta(seconds=30)
 RENEW_SECONDS = 5
 REOPEN_SECONDS = 0.2
 RETRY_SECONDS = 2
+# A follow can go quiet for good at a rotation, and the next rotation can come 10 s later. A reader of a fast log
+# is behind by the time it meets the silence, so it has less time to lose.
+IDLE_SECONDS = 6.0
+IDLE_SECONDS_WHEN_FAST = 1.0
+FAST_CHARACTERS = 200_000  # within one RENEW_SECONDS
 LOST_NOTE = "The rest of this pod's log could not be read. Lines may be missing here."
 
 
@@ -85,6 +90,9 @@ class _Copy:
         self.is_complete = pod_log.is_complete
         self._lease = lease
         self._renewed = time.monotonic()
+        self._recent_characters = 0
+        self._fast_at: float | None = None
+        self._can_stall = not pod_log.pod.attempt.is_local
         self._reader = LogReader(Cursor(**pod_log.cursor))
 
     def read_stream(self, follow_until: threading.Event | None = None) -> None:
@@ -94,12 +102,12 @@ class _Copy:
         # Only a read that began after the pod had ended is sure to reach the last line.
         is_last, is_following = pod.has_ended, follow_until is not None and not pod.has_ended
         backend, run = connect(pod.attempt)
-        stream = backend.read_log(run, pod.name, reader.open(), follow=is_following)
+        stream = backend.read_log(run, pod.name, reader.open(timezone.now()), follow=is_following)
         try:
             with contextlib.closing(stream):
                 if follow_until:
                     connection.close()  # a thousand followers share a dozen connections
-                for data in stream:
+                for data in self._until_idle(stream) if is_following else stream:
                     self._store(reader.feed(data))
                     self._keep_lease()
                     if follow_until:
@@ -109,21 +117,33 @@ class _Copy:
         except Refused:  # the pod is gone, or has no log
             if is_last:
                 self._store(reader.give_up() + ([] if reader.is_drained else [_lost_note()]), is_complete=True)
-        except Unavailable as error:
-            is_idle = is_following and isinstance(error, Silent)
-            self._store(reader.close(drained=is_idle))
-            if not is_idle:
-                raise
+        except Unavailable:
+            reader.close(drained=False)
+            raise
         else:
             self._store(reader.close(drained=True, is_last=is_last), is_complete=is_last)
+
+    def _until_idle(self, stream: Iterator[bytes]) -> Iterator[bytes]:
+        quiet_since = time.monotonic()
+        for data in stream:
+            yield data
+            if data:
+                quiet_since = time.monotonic()
+            elif self._can_stall:
+                is_fast = self._fast_at is not None and quiet_since - self._fast_at < 2 * RENEW_SECONDS
+                if time.monotonic() - quiet_since > (IDLE_SECONDS_WHEN_FAST if is_fast else IDLE_SECONDS):
+                    return
 
     def _store(self, lines: list[Line], *, is_complete: bool = False) -> None:
         if lines or is_complete:
             store.append(self.pod_log, lines, self._reader.cursor, is_complete=is_complete)
             self.is_complete = is_complete
+            self._recent_characters += sum(len(line.text) + len(line.time) for line in lines)
+            if self._recent_characters > FAST_CHARACTERS:
+                self._fast_at = time.monotonic()
 
     def _keep_lease(self) -> None:
         if time.monotonic() - self._renewed > RENEW_SECONDS:
             if not self._lease.renew_lease(LEASE):
                 raise store.Overtaken
-            self._renewed = time.monotonic()
+            self._renewed, self._recent_characters = time.monotonic(), 0

@@ -41,15 +41,20 @@ class LogReader:
     def __init__(self, cursor: Cursor) -> None:
         self.cursor = cursor
         self.is_drained = False  # the last stream gave all that its file had
-        self._file_was_empty = False
+        self._opened_at: datetime | None = None
+        self._was_away = False  # for long enough that a whole file may have come and gone
         self._cut: _Raw | None = None  # the unfinished line at the end of a drained stream
         self._unfinished = b""
         self._held: list[_Raw] | None = None  # lines before the anchor, while it is being looked for
         self._ties_left = 0
         self._got_data = False
 
-    def open(self) -> datetime | None:
+    def open(self, now: datetime) -> datetime | None:
         """Begin a stream. It should start at the returned time."""
+        if self.cursor.stamp and self._opened_at:
+            # The file we have was still the newest when it was opened, and when its last line was written.
+            self._was_away |= now - max(self._opened_at, _moment(self.cursor.stamp)) >= _ROTATION_INTERVAL
+        self._opened_at = now
         self._unfinished, self._held, self._ties_left, self._got_data = b"", [], self.cursor.ties, False
         return _moment(self.cursor.stamp) - _DISORDER if self.cursor.stamp else None
 
@@ -74,7 +79,7 @@ class LogReader:
             self._cut = (stamp, self._cut[1] + text) if self._cut and continues else (stamp, text)
         if is_last:
             lines += self.give_up()
-        self.is_drained, self._file_was_empty = True, not self._got_data
+        self.is_drained = True
         return lines
 
     def give_up(self) -> list[Line]:
@@ -91,6 +96,7 @@ class LogReader:
                 self._ties_left -= 1
                 if not self._ties_left:
                     self._held = self._cut = None  # the same file, so a cut line comes again
+                    self._was_away = False
                     return self._deliver(raws[position + 1 :])
             self._held.append(raw)
             if raw[0] > latest and (len(self._held) == 1 or _moment(raw[0]) - _moment(latest) > _DISORDER):
@@ -101,6 +107,7 @@ class LogReader:
         raws, cut, self._held, self._cut = self._held or [], self._cut, None, None
         stamp, text = raws[0]
         notes = [Line(stamp.decode(), GAP_NOTE, is_note=True)] if self._may_have_gap(stamp) else []
+        self._was_away = False
         if cut and cut[0] != stamp:  # the rotation fell inside a line
             raws[0] = (stamp, cut[1] + text)
         return notes + self._deliver(raws)
@@ -110,8 +117,7 @@ class LogReader:
             return False
         if not self.is_drained:
             return True
-        # The old file was read to its end. Could a whole file have come and gone since?
-        return not self._file_was_empty and _moment(first_stamp) - _moment(self.cursor.stamp) >= _ROTATION_INTERVAL
+        return self._was_away and _moment(first_stamp) - _moment(self.cursor.stamp) >= _ROTATION_INTERVAL
 
     def _deliver(self, raws: list[_Raw]) -> list[Line]:
         if not raws:

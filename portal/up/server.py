@@ -65,8 +65,7 @@ def _background_work() -> Iterator[None]:
         without_gossip=True,
     )
     clock = beat.Service(app)
-    worker_thread = threading.Thread(target=worker.start, name="worker", daemon=True)
-    worker_thread.start()
+    threading.Thread(target=worker.start, name="worker", daemon=True).start()
     threading.Thread(target=clock.start, name="beat", daemon=True).start()
     threading.Thread(target=Watcher(stop).run, name="watcher", daemon=True).start()
     app.send_task("jobs.tasks.poll")  # beat's first comes only after an interval
@@ -76,7 +75,6 @@ def _background_work() -> Iterator[None]:
         stop.set()
         clock.stop()
         worker_state.should_stop = 0  # type: ignore[assignment]
-        worker_thread.join(SHUTDOWN_SECONDS)
         local_backend().shut_down()
 
 

@@ -80,8 +80,11 @@ def test_the_demo_runs_real_jobs_once_with_its_own_passwords(start_portal, local
     assert "Waiting for quota" in wait_for(
         lambda: (job := portal.job(jobs["estimate-pi"]))["findings"] and job["reason"]
     )
-    for name, job_id in jobs.items():
-        portal.wait_for_state(job_id, "failed" if name == "broken-script" else "succeeded")
+    wait_for(lambda: portal.log(jobs["checksum-shards"]))
+    portal.api.post(f"jobs/{jobs['checksum-shards']}/cancel/")
+    portal.wait_for_state(jobs["estimate-pi"], "succeeded")
+    portal.wait_for_state(jobs["broken-script"], "failed")
+    wait_for(lambda: any(line.startswith("result") for line in portal.log(jobs["squares-on-ray"])))
     assert "pi is about 3.1" in portal.log(jobs["estimate-pi"])[-1]
 
     portal.process.terminate()

@@ -46,7 +46,7 @@ def test_400_000_lines_survive_a_log_rotation(cluster_portal, kube):
     job_id = cluster_portal.submit(job_file(f"say() {{ {lines}; }}; say 0 100000; {flow}; sleep 600"))
     cluster_portal.wait_for_state(job_id, "running")
     cluster_portal.set_queue(pod_profile={})
-    wait_for(lambda: cluster_portal.api.get(f"jobs/{job_id}/log/?limit=1").json()["total"] >= 400_000, 180)
+    wait_for(lambda: cluster_portal.api.get(f"jobs/{job_id}/log/?limit=1").json()["total"] >= 400_000, 120)
 
     pod = kube.items("pods")[0]["metadata"]["name"]
     assert kube.request("GET", kube.path(f"pods/{pod}/log?limitBytes=7")).data != b"000000 ", "It was not rotated."

@@ -16,7 +16,8 @@ from portal.text.terminal import clean_message
 CONNECT_SECONDS = 5
 READ_SECONDS = 20
 _REFUSALS = (400, 404, 409, 410, 413, 422)  # not 401 or 403: credentials and permissions get mended
-_BUFFERED_PIECES = 20_000
+_BUFFERED_PIECES = 100_000
+_TICK_SECONDS = 0.5
 
 
 class Rejection(Refused):
@@ -60,7 +61,7 @@ class Api:
             return json.loads(self._open(method, path, query, body, headers, read_seconds).data)
 
     def stream(self, path: str, query: Mapping[str, Any], read_seconds: float) -> Generator[bytes, None, None]:
-        """Everything that arrived since the last piece was taken, so that a slow caller gets fewer, larger pieces."""
+        """All that arrived since the last piece was taken, so a slow caller gets larger ones; empty while quiet."""
         with _translated_errors():
             response = self._open("GET", path, query, None, None, read_seconds)
         pieces: queue.Queue[bytes | BackendError | None] = queue.Queue(_BUFFERED_PIECES)
@@ -68,7 +69,11 @@ class Api:
         threading.Thread(target=_drain, args=(response, pieces, abandoned), daemon=True).start()
         try:
             while True:
-                *arrived, last = [pieces.get() for _ in range(max(1, pieces.qsize()))]
+                try:
+                    *arrived, last = [pieces.get(timeout=_TICK_SECONDS) for _ in range(max(1, pieces.qsize()))]
+                except queue.Empty:
+                    yield b""
+                    continue
                 if data := b"".join(piece for piece in [*arrived, last] if isinstance(piece, bytes)):
                     yield data
                 if last is None:
@@ -77,6 +82,8 @@ class Api:
                     raise last
         finally:
             abandoned.set()
+            with contextlib.suppress(ValueError, RuntimeError, OSError):  # it has already ended
+                response.shutdown()
             while not pieces.empty():  # frees a drain that waits for room
                 pieces.get()
 

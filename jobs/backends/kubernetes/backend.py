@@ -12,8 +12,6 @@ from jobs.kinds.base import PodStatus, Run
 from jobs.kinds.manifests import INSTALLATION_LABEL, RUN_LABEL, Manifest
 from quotas.engine import resources
 
-# A follow can go quiet for good at a log rotation. This is less than the kubelet's 10 s between rotations.
-LOG_IDLE_SECONDS = 8.0
 HEAD_READ_SECONDS = 5
 
 
@@ -77,7 +75,7 @@ class KubernetesBackend:
             "sinceTime": since.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ") if since else None,
         }
         path = f"{_pods(run.namespace)}/{pod_name}/log"
-        return self._api.stream(path, query, LOG_IDLE_SECONDS if follow else READ_SECONDS)
+        return self._api.stream(path, query, READ_SECONDS)
 
     def ask_head(self, run: Run, pod_name: str, path: str) -> Any:
         # The API server consumes Authorization, and passes this header on.

@@ -64,4 +64,5 @@ def _changes(api: Api, path: str, selector: str | None, version: str) -> Iterato
             version = event["object"]["metadata"]["resourceVersion"]
             if event["type"] != "BOOKMARK":
                 objects.append(event["object"] | {DELETED: event["type"] == "DELETED"})
-        yield objects, version
+        if lines:
+            yield objects, version

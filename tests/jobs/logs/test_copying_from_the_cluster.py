@@ -1,6 +1,5 @@
 from datetime import timedelta
 
-from jobs.backends.kubernetes import backend
 from jobs.lifecycle import steps
 from jobs.logs import copier
 from jobs.models import PodLog
@@ -52,7 +51,7 @@ def test_a_cut_stream_is_resumed(api_server, developer):
 
 def test_a_stream_that_goes_silent_is_reopened(api_server, developer, monkeypatch):
     """Pitfall 3."""
-    monkeypatch.setattr(backend, "LOG_IDLE_SECONDS", 1)
+    monkeypatch.setattr(copier, "IDLE_SECONDS", 1)
     break_first_follow(api_server, after_lines=500, then="hang")
     with watching():
         job = submit(developer, "seq 1000; sleep 600")

@@ -18,8 +18,8 @@ def served(records, since):
     return b"".join(stamp(time) + text for time, text in records if time >= floor)
 
 
-def read(reader, records, *, cut_at=None, is_last=False):
-    lines = reader.feed(served(records, reader.open())[:cut_at])
+def read(reader, records, *, cut_at=None, is_last=False, at_second=0):
+    lines = reader.feed(served(records, reader.open(START + timedelta(seconds=at_second)))[:cut_at])
     return [line.text for line in lines + reader.close(drained=cut_at is None, is_last=is_last)]
 
 
@@ -73,21 +73,30 @@ def test_an_unfinished_line_in_the_same_file_is_not_doubled():
 def test_a_gap_is_marked_when_it_cannot_be_ruled_out():
     behind, restarted = LogReader(Cursor()), LogReader(Cursor())
     read(behind, [(1, b"one\n")])
-    assert read(behind, [(15_000, b"later\n")]) == [GAP_NOTE, "later"]
+    read(behind, [], at_second=12)
+    assert read(behind, [(15_000, b"later\n")], at_second=16) == [GAP_NOTE, "later"]
     read(restarted, [(1, b"one\n")])
     assert read(LogReader(restarted.cursor), [(2, b"soon\n")]) == [GAP_NOTE, "soon"]
 
 
+def test_a_quiet_spell_after_a_rotation_is_no_gap():
+    reader = LogReader(Cursor())
+    read(reader, [(1, b"one\n")])
+    for second in range(6, 60, 6):
+        read(reader, [], at_second=second)
+    assert read(reader, [(61_000, b"later\n")], at_second=60) == ["later"]
+
+
 def test_bad_bytes_and_split_characters_are_stored_as_text():
     reader = LogReader(Cursor())
-    reader.open()
+    reader.open(START)
     data = stamp(1) + b"a\x00b\xffc " + "é€\n".encode() + b"kubelet: too many open files\n" + stamp(2) + b"\n"
     assert [line.text for byte in data for line in reader.feed(bytes([byte]))] == ["a�b�c é€", ""]
 
 
 def test_an_endless_progress_bar_is_one_line_and_an_endless_line_is_cut():
     reader = LogReader(Cursor())
-    reader.open()
+    reader.open(START)
     pieces = [stamp(1), *(b"\r%d %s" % (n, b"#" * 50_000) for n in range(100)), b"\rdone\n"]
     pieces += [stamp(2), *[b"x" * MAX_LINE_BYTES] * 4, b"\n"]
     bar, long = (line.text for piece in pieces for line in reader.feed(piece))
