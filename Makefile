@@ -1,16 +1,23 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-quick lint lock vendor
+.PHONY: run test services test-postgresql test-quick lint lock vendor
 
 # Pass options as in: make run ARGS="--port 8080"
 run: .venv/installed
 	@$(BIN)/jobdeck up --demo --data .jobdeck $(ARGS)
 
-test: lint
+# The slow tests have the machine to themselves, since some of them race real pods.
+test: .venv/installed-dev
+	@$(MAKE) --no-print-directory -j2 lint services
+	@$(MAKE) --no-print-directory -j2 test-quick test-postgresql
+	$(BIN)/pytest -m slow
+
+services:
 	tests/services/install
-	$(BIN)/pytest
-	JOBDECK_TEST_DATABASE=postgresql $(BIN)/pytest -m "database and not slow"
+
+test-postgresql: .venv/installed-dev
+	JOBDECK_TEST_DATABASE=postgresql $(BIN)/pytest -q -m "database and not slow"
 
 test-quick: .venv/installed-dev
 	$(BIN)/ruff check

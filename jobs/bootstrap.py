@@ -7,8 +7,8 @@ from pathlib import Path
 from django.conf import settings
 from django.db import transaction
 
-from jobs.actions import DEFAULT_QUEUE
 from jobs.lifecycle.polling import measure
+from jobs.orders import DEFAULT_QUEUE
 from portal.core import accounts, audit, tokens
 from portal.core.models import Installation, User
 from quotas import actions

@@ -42,7 +42,7 @@ def backend_for(cluster: Cluster) -> Backend:
 
 
 def local_backend() -> LocalBackend:
-    return _local_backend(settings.DATA_DIR / "runs")
+    return _local_backend(settings.DATA_DIR)
 
 
 _local_backend = cache(LocalBackend)
@@ -68,4 +68,4 @@ def run_of(attempt: Attempt) -> Run:
     token = salted_hmac("jobdeck.run-token", attempt.run_name, algorithm="sha256").hexdigest()
     profile = PodProfile.model_validate(attempt.pod_profile)
     installation = Installation.current().uid
-    return Run(installation, attempt.job_id, attempt.number, attempt.namespace, attempt.job.spec, profile, token)
+    return Run(installation, attempt.job_id, attempt.number, attempt.namespace, attempt.spec, profile, token)

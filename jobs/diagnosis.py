@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
-from jobs.kinds.base import GONE, Phase, PodStatus, keyed_groups
+from jobs.kinds.base import AWAITING_UPLOAD, GONE, UNPACK_FAILED, Phase, PodStatus, keyed_groups
 from jobs.kinds.ray import RAY_MISSING
 from jobs.spec.model import JobSpec
 from portal.text.durations import say_duration
@@ -11,7 +11,7 @@ from portal.text.quantities import say_memory
 
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 _HOPELESS = ("InvalidImageName", "ErrImageNeverPull")
-_ORDINARY_WAITS = ("", "ContainerCreating", "PodInitializing")
+_ORDINARY_WAITS = ("", "ContainerCreating", "PodInitializing", AWAITING_UPLOAD)
 _LOSSES = (GONE, "Evicted", "Disrupted", "NodeLost", "Shutdown", "Terminated")
 
 
@@ -26,6 +26,10 @@ class Finding:
         return {name: value for name, value in asdict(self).items() if name != "permanent"}
 
 
+def _sentence(text: str) -> str:
+    return text if text.endswith((".", "?", "!")) else f"{text}."
+
+
 def quota_wait(reason: str, *, can_never_run: bool) -> Finding:
     if can_never_run:
         return Finding("quota-wait", reason, "Submit a smaller job, or ask an operator for more quota.")
@@ -34,27 +38,27 @@ def quota_wait(reason: str, *, can_never_run: bool) -> Finding:
 
 def refused(message: str) -> Finding:
     fix = "Correct the job, or ask an operator to check the queue's pod profile."
-    return Finding("refused", f"The cluster refused the job: {message}", fix, permanent=True)
+    return Finding("refused", f"The cluster refused the job: {_sentence(message)}", fix, permanent=True)
 
 
 def unreachable(message: str) -> Finding:
-    return Finding("cluster-unreachable", f"The cluster did not take the job: {message}", "Jobdeck keeps trying.")
+    return Finding("cluster-unreachable", f"The cluster is not working: {_sentence(message)}", "Jobdeck keeps trying.")
 
 
 def timed_out(seconds: int) -> Finding:
-    return Finding("timeout", f"It ran past its time limit of {say_duration(seconds)}.", "Raise timeout_s.")
+    return Finding("timeout", f"It ran past its time limit of {say_duration(seconds)}.", "Raise the limit (timeout_s).")
 
 
 def start_timed_out(seconds: int, hold_up: Finding | None) -> Finding:
     late = f"Its pods did not all start within {say_duration(seconds)}."
     if hold_up is None:
-        return Finding("start-timeout", late, "Raise workload_starting_timeout if the image is large.")
+        return Finding("start-timeout", late, "If the image is large, allow more time (workload_starting_timeout).")
     return Finding(hold_up.code, f"{late} {hold_up.message}", hold_up.fix, permanent=hold_up.code == "image-pull")
 
 
 def pods_not_created(message: str) -> Finding:
     fix = "Ask an operator to check the queue's pod profile and namespace."
-    return Finding("pod-blocked", f"Kubernetes cannot set up the job's pods: {message}", fix)
+    return Finding("pod-blocked", f"Kubernetes cannot set up the job's pods: {_sentence(message)}", fix)
 
 
 def hold_up(spec: JobSpec, pods: Sequence[PodStatus]) -> Finding | None:
@@ -69,7 +73,7 @@ def hold_up(spec: JobSpec, pods: Sequence[PodStatus]) -> Finding | None:
         return Finding("image-pull", message, fix, permanent=pod.reason in _HOPELESS)
     if pod.reason == "Unschedulable":
         fix = "It starts when a node has room. Smaller pods are easier to place."
-        return Finding("unschedulable", f"No node has room for pod {pod.label}: {pod.message}", fix)
+        return Finding("unschedulable", f"No node has room for pod {pod.label}: {_sentence(pod.message)}", fix)
     return pods_not_created(pod.message or pod.reason)
 
 
@@ -85,13 +89,21 @@ def failure(spec: JobSpec, pod: PodStatus, *, local: bool) -> Finding:
             return Finding("node-lost", "The portal stopped while the job ran, which ended it.", "Run it again.")
         message = f"Pod {pod.label} was deleted or evicted. {pod.message}".strip()
         return Finding("node-lost", message, "This was not the job's doing. Run it again.")
+    if pod.reason == UNPACK_FAILED:
+        message = f"Pod {pod.label} could not unpack the working directory: {pod.message}"
+        return Finding("failed", message, "The image must have tar and gzip.", permanent="not found" in pod.message)
     if pod.reason == "StartError":
         message = f"Pod {pod.label} could not start: {pod.message}"
         return Finding("failed", message, "The image must have /bin/sh.", permanent="/bin/sh" in pod.message)
     if pod.reason == "OOMKilled" or (pod.exit_code == 137 and not local):
         probably = "" if pod.reason == "OOMKilled" else "probably "
-        limit = say_memory(keyed_groups(spec)[pod.group].memory)
+        limit = say_memory(keyed_groups(spec)[pod.group].pod.memory)
         return Finding("out-of-memory", f"Pod {pod.label} {probably}ran out of its {limit} of memory.", "Ask for more.")
+    if pod.message.startswith("Ray stopped") and "memory" in pod.message:
+        limit = say_memory(keyed_groups(spec)[pod.group].pod.memory)
+        return Finding(
+            "out-of-memory", f"Ray could not start in the {limit} of pod {pod.label}.", "Ask for more memory."
+        )
     if pod.exit_code == 127:
         fix = "The log names it. Check its spelling, and that it is installed."
         return Finding("command-not-found", f"Pod {pod.label} exited with code 127: a command was not found.", fix)

@@ -3,7 +3,7 @@
 from celery import shared_task
 
 from jobs.clusters import clusters_in_use
-from jobs.lifecycle import admission, polling, ray, steps
+from jobs.lifecycle import admission, delivery, polling, ray, steps
 from quotas.models import Cluster
 
 
@@ -20,6 +20,11 @@ def step(attempt_id: int) -> None:
 @shared_task
 def ask_ray(attempt_id: int) -> None:
     ray.ask(attempt_id)
+
+
+@shared_task
+def send_upload(pod_id: int) -> None:
+    delivery.send_upload(pod_id)
 
 
 @shared_task

@@ -1,15 +1,22 @@
-from django.urls import include, path
+from django.urls import include, path, re_path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 from rest_framework.routers import SimpleRouter
 
-from jobs.api.jobs import JobViewSet, TemplateViewSet
+from jobs.api.jobs import JobViewSet
+from jobs.api.library import ComputeConfigViewSet, TemplateViewSet
 from jobs.api.logs import LogViewSet
+from jobs.api.machines import MachinesViewSet
+from jobs.api.uploads import UploadViewSet
+from portal.core.views.errors import no_such_route
 from quotas.api import QueueViewSet
 
 api = SimpleRouter()
 api.register("jobs", JobViewSet, basename="api-job")
 api.register("jobs", LogViewSet, basename="api-log")
 api.register("templates", TemplateViewSet, basename="api-template")
+api.register("compute-configs", ComputeConfigViewSet, basename="api-compute-config")
+api.register("uploads", UploadViewSet, basename="api-upload")
+api.register("clusters", MachinesViewSet, basename="api-cluster")
 api.register("queues", QueueViewSet, basename="api-queue")
 
 urlpatterns = [
@@ -19,4 +26,5 @@ urlpatterns = [
     path("api/v1/", include(api.urls)),
     path("api/v1/schema/", SpectacularAPIView.as_view(), name="api-schema"),
     path("api/v1/docs/", SpectacularSwaggerSplitView.as_view(url_name="api-schema"), name="api-docs"),
+    re_path(r"^api/v1/.*/$", no_such_route),
 ]

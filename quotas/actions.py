@@ -22,14 +22,25 @@ from quotas.signals import room_changed
 from quotas.topics import nudge_queue
 
 
-@transaction.atomic
-def create_department(name: str, *, description: str = "", actor: User) -> Tenant:
-    require_operator(actor)
-    ledger.lock()
+def check_new_name(name: str) -> None:
     if not re.fullmatch(r"[A-Za-z0-9][-\w]{0,62}", name, re.ASCII):
         raise InputError(Problem("Use up to 63 letters, digits, hyphens and underscores.", "name"))
     if Tenant.objects.filter(name__iexact=name).exists():
         raise InputError(Problem(f"There already is a department named {name}.", "name"))
+
+
+def read_profile(settings: Mapping[str, Any]) -> dict[str, Any]:
+    try:
+        return PodProfile.model_validate(settings).model_dump(exclude_defaults=True)
+    except ValidationError as error:
+        raise InputError(*(Problem(message, dotted(path)) for path, message in findings(error))) from None
+
+
+@transaction.atomic
+def create_department(name: str, *, description: str = "", actor: User) -> Tenant:
+    require_operator(actor)
+    ledger.lock()
+    check_new_name(name)
     tenant = Tenant.objects.create(name=name, description=description)
     audit.record(actor, "department.create", tenant)
     nudge_queue(tenant.pk)
@@ -63,26 +74,24 @@ def set_maximum(tenant: Tenant, maximum: Resources, *, actor: User) -> None:
 
 
 @transaction.atomic
-def set_members(tenant: Tenant, users: Iterable[User], *, actor: User) -> None:
+def set_members(tenant: Tenant, users: Iterable[User], owners: Iterable[User] = (), *, actor: User) -> None:
+    """Owners are members, whether or not they are among `users`."""
     require_operator(actor)
     ledger.lock()
-    before, after = set(User.objects.filter(memberships__tenant=tenant)), set(users)
-    if before == after:
-        return
-    tenant.memberships.filter(user__in=before - after).delete()
-    Membership.objects.bulk_create(Membership(tenant=tenant, user=user) for user in after - before)
-    added, removed = (sorted(user.username for user in group) for group in (after - before, before - after))
-    audit.record(actor, "department.set-members", tenant, added=added, removed=removed)
+    before = dict(tenant.memberships.values_list("user__username", "role"))
+    roles = dict.fromkeys(users, Membership.Role.MEMBER) | dict.fromkeys(owners, Membership.Role.OWNER)
+    after = {user.username: role for user, role in roles.items()}
+    if before != after:
+        tenant.memberships.all().delete()
+        Membership.objects.bulk_create(Membership(tenant=tenant, user=user, role=role) for user, role in roles.items())
+        audit.record(actor, "department.set-members", tenant, before=before, after=after)
 
 
 @transaction.atomic
 def set_pod_profile(tenant: Tenant, settings: Mapping[str, Any], *, actor: User) -> None:
     """Attempts that were already admitted keep the profile they started with."""
     require_operator(actor)
-    try:
-        profile = PodProfile.model_validate(settings).model_dump(exclude_defaults=True)
-    except ValidationError as error:
-        raise InputError(*(Problem(message, dotted(path)) for path, message in findings(error))) from None
+    profile = read_profile(settings)
     changed = sorted(key for key in profile | tenant.pod_profile if profile.get(key) != tenant.pod_profile.get(key))
     if changed:
         tenant.pod_profile = profile

@@ -12,9 +12,9 @@ from rest_framework.response import Response
 from portal.core.access import require_operator, signed_in
 from portal.core.api import RefusalSerializer
 from portal.core.models import User
-from quotas import actions, usage
+from quotas import actions, ledger, usage
 from quotas.engine import resources
-from quotas.models import Tenant
+from quotas.models import Membership, Tenant
 
 
 @extend_schema_field({"type": "object", "additionalProperties": {"oneOf": [{"type": "number"}, {"type": "string"}]}})
@@ -24,22 +24,24 @@ class ResourcesField(serializers.Field[Any, Any, Any, Any]):
     def to_representation(self, value: resources.Resources) -> dict[str, float]:
         return resources.in_public_units(value)
 
-    def to_internal_value(self, data: Any) -> dict[str, int]:
-        if not isinstance(data, dict) or not data.keys() <= resources.LABELS.keys():
-            raise serializers.ValidationError("Expected an object with any of cpu, memory, gpu and pods.")
+    def to_internal_value(self, data: Any) -> dict[str, int | None]:
+        if not isinstance(data, dict):
+            raise serializers.ValidationError("Expected an object with cpu, memory, gpu, pods or extended resources.")
         try:
-            return {name: resources.parse(name, str(amount)) for name, amount in data.items() if amount is not None}
+            given = resources.parse_all({name: str(amount) for name, amount in data.items() if amount is not None})
+            return dict.fromkeys(data) | given
         except ValueError as error:
             raise serializers.ValidationError(str(error)) from None
 
 
 class QueueChangeSerializer(serializers.Serializer[Any]):
     description = serializers.CharField(max_length=200, allow_blank=True, required=False)
-    maximum = ResourcesField(required=False, help_text="Replaces the maximum. A resource left out has no limit.")
+    maximum = ResourcesField(required=False, help_text="Changes the resources given; null lifts a limit.")
     members = serializers.SlugRelatedField(
         slug_field="username", queryset=User.objects.all(), many=True, required=False
     )
-    pod_profile = serializers.DictField(required=False, help_text="Replaces the pod profile.")
+    owners = serializers.SlugRelatedField(slug_field="username", queryset=User.objects.all(), many=True, required=False)
+    pod_profile = serializers.DictField(required=False, help_text="Replaces the keys given; null removes one.")
 
 
 class NewQueueSerializer(QueueChangeSerializer):
@@ -53,10 +55,14 @@ class QueueSerializer(serializers.Serializer[usage.Usage]):
     used = ResourcesField()
     waiting = ResourcesField()
     members = serializers.SerializerMethodField()
+    owners = serializers.SerializerMethodField()
     pod_profile = serializers.SerializerMethodField(help_text="Null unless an operator asks.")
 
     def get_members(self, queue: usage.Usage) -> list[str]:
-        return sorted(membership.user.username for membership in queue.tenant.memberships.all())
+        return [user.username for user in queue.tenant.people()]
+
+    def get_owners(self, queue: usage.Usage) -> list[str]:
+        return [user.username for user in queue.tenant.people(Membership.Role.OWNER)]
 
     def get_pod_profile(self, queue: usage.Usage) -> dict[str, Any] | None:
         return queue.tenant.profile.model_dump() if self.context["user"].is_operator else None
@@ -111,8 +117,14 @@ class QueueViewSet(viewsets.ViewSet):
         if "description" in values:
             actions.set_description(tenant, values["description"], actor=actor)
         if "maximum" in values:
-            actions.set_maximum(tenant, values["maximum"], actor=actor)
-        if "members" in values:
-            actions.set_members(tenant, values["members"], actor=actor)
+            actions.set_maximum(tenant, _merged(ledger.maxima().get(tenant.name, {}), values["maximum"]), actor=actor)
+        if "members" in values or "owners" in values:
+            members = values.get("members", tenant.people())
+            owners = values.get("owners", [user for user in tenant.people(Membership.Role.OWNER) if user in members])
+            actions.set_members(tenant, members, owners, actor=actor)
         if "pod_profile" in values:
-            actions.set_pod_profile(tenant, values["pod_profile"], actor=actor)
+            actions.set_pod_profile(tenant, _merged(tenant.pod_profile, values["pod_profile"]), actor=actor)
+
+
+def _merged(current: Any, changes: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in (current | changes).items() if value is not None}

@@ -17,7 +17,7 @@ _GREY = "rgb(134, 142, 150)"
 
 
 def now_chart(usages: list[Usage], resource: str) -> dict[str, Any]:
-    size, unit = _UNITS[resource]
+    size, unit = _unit(resource)
     gauges = [usage.gauge(resource) for usage in usages]
     shared = {
         "y": [usage.tenant.name for usage in usages],
@@ -59,7 +59,7 @@ def now_chart(usages: list[Usage], resource: str) -> dict[str, Any]:
 
 
 def history_chart(histories: list[History], resource: str) -> dict[str, Any]:
-    size, unit = _UNITS[resource]
+    size, unit = _unit(resource)
     traces = []
     for history in histories:
         name, colour = history.tenant.name, _colour(history.tenant)
@@ -93,9 +93,13 @@ def history_chart(histories: list[History], resource: str) -> dict[str, Any]:
     )
 
 
+def _unit(resource: str) -> tuple[int, str]:
+    return _UNITS.get(resource, (1, resource))
+
+
 def _amount_axis(resource: str, highest: float) -> dict[str, Any]:
-    whole_steps = {"dtick": 1} if resource in (GPU, PODS) and highest < 6 else {}
-    title = {"text": _UNITS[resource][1], "standoff": 8}
+    whole_steps = {"dtick": 1} if resource not in (CPU, MEMORY) and highest < 6 else {}
+    title = {"text": _unit(resource)[1], "standoff": 8}
     return {"title": title, "range": [0, (highest or 1) * 1.08], "automargin": True, **whole_steps}
 
 

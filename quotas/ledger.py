@@ -23,7 +23,7 @@ def maxima() -> dict[str, Resources]:
 def snapshot() -> admission.Snapshot:
     held = Claim.objects.filter(state__in=Claim.COUNTED).values_list("tenant__name", "cluster__name", "resources")
     waiting = Claim.objects.filter(state=State.WAITING).values_list(
-        "pk", "tenant__name", "resources", "priority", "waiting_since"
+        "pk", "tenant__name", "resources", "priority", "waiting_since", "stretch"
     )
     return admission.Snapshot(
         capacities=_capacities(),
@@ -44,8 +44,10 @@ def _capacities() -> dict[str, Resources]:
     return {cluster.name: cluster.ceiling for cluster in Cluster.objects.filter(takes_jobs=True).order_by("pk")}
 
 
-def reserve(claim: Claim, cluster: Cluster) -> bool:
-    return _move(claim, [State.WAITING], state=State.RESERVED, cluster=cluster, admitted_at=timezone.now())
+def reserve(claim: Claim, cluster: Cluster, granted: Resources) -> bool:
+    return _move(
+        claim, [State.WAITING], state=State.RESERVED, cluster=cluster, resources=granted, admitted_at=timezone.now()
+    )
 
 
 def hold(claim: Claim) -> bool:

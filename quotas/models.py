@@ -51,6 +51,11 @@ class TenantQuerySet(models.QuerySet["Tenant"]):
         """The one rule of who sees, and may act in, which queues."""
         return self.all() if user.is_operator else self.filter(memberships__user=user)
 
+    def owned_by(self, user: User) -> "TenantQuerySet":
+        if user.is_operator:
+            return self.all()
+        return self.filter(memberships__user=user, memberships__role=Membership.Role.OWNER)
+
 
 class Tenant(models.Model):
     """A department. Jobs are submitted to it as their queue."""
@@ -67,14 +72,23 @@ class Tenant(models.Model):
     def get_absolute_url(self) -> str:
         return reverse("department", args=[self.name])
 
+    def people(self, role: str | None = None) -> list[User]:
+        memberships = [each for each in self.memberships.all() if role in (None, each.role)]
+        return sorted((each.user for each in memberships), key=str)
+
     @property
     def profile(self) -> PodProfile:
         return PodProfile.model_validate(self.pod_profile)
 
 
 class Membership(models.Model):
+    class Role(models.TextChoices):
+        MEMBER = "member"
+        OWNER = "owner"  # also writes the department's templates
+
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="memberships")
     user = models.ForeignKey(User, models.CASCADE, related_name="memberships")
+    role = models.CharField(max_length=12, choices=Role, default=Role.MEMBER)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["user", "tenant"], name="member_once")]
@@ -108,7 +122,8 @@ class Claim(models.Model):
     user = models.ForeignKey(User, models.PROTECT, related_name="+")
     cluster = models.ForeignKey(Cluster, models.PROTECT, null=True, related_name="+")
     state = models.CharField(max_length=12, choices=State, default=State.WAITING, db_index=True)
-    resources = models.JSONField()
+    resources = models.JSONField()  # while it waits, the least it can start with
+    stretch = models.JSONField(default=list)  # see engine.admission.Request
     priority = models.IntegerField(default=0)
     waiting_since = models.DateTimeField()
     admitted_at = models.DateTimeField(null=True)

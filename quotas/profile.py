@@ -1,10 +1,11 @@
 """A queue's pod profile: what operators decide about the pods of every job in it."""
 
-from typing import Annotated
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo, field_validator, model_validator
 
 from portal.text import names
+from portal.text.quantities import memory_quantity, parse_memory
 
 # Labels and annotations under these prefixes decide who owns and who admits a pod.
 RESERVED_PREFIXES = ("jobdeck.io/", "batch.kubernetes.io/", "kueue.x-k8s.io/")
@@ -27,17 +28,97 @@ Key = Annotated[str, AfterValidator(_unreserved)]
 Text = Annotated[str, AfterValidator(_storable)]
 
 
-class PodProfile(BaseModel):
+ObjectName = Annotated[str, AfterValidator(names.check_object_name)]
+ShortName = Annotated[str, AfterValidator(names.check_short_name)]
+LabelKey = Annotated[str, AfterValidator(names.check_label_key)]
+LabelValue = Annotated[str, AfterValidator(names.check_label_value)]
+AbsolutePath = Annotated[str, AfterValidator(names.check_absolute_path)]
+
+
+class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
+
+class Nfs(_Strict):
+    server: Text
+    path: Text
+
+
+class Csi(_Strict):
+    driver: ObjectName
+    attributes: dict[Text, Text] = {}
+
+
+class Volume(_Strict):
+    claim: ObjectName | None = None
+    nfs: Nfs | None = None
+    csi: Csi | None = None
+    scratch: Annotated[str, AfterValidator(lambda size: memory_quantity(parse_memory(size)))] | None = None
+    read_only: bool = False
+    mount_path: AbsolutePath | None = None  # by default /mnt/NAME
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if sum(source is not None for source in (self.claim, self.nfs, self.csi, self.scratch)) != 1:
+            raise ValueError("Give exactly one of claim, nfs, csi and scratch.")
+        return self
+
+    @property
+    def keeps_writes(self) -> bool:
+        return not (self.read_only or self.scratch)
+
+
+class SecretKey(_Strict):
+    secret: ObjectName
+    key: Text
+
+
+class Toleration(_Strict):
+    key: LabelKey | None = None
+    operator: Literal["Equal", "Exists"] = "Equal"
+    value: LabelValue | None = None
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = None
+
+
+class NodePool(_Strict):
+    selector: dict[LabelKey, LabelValue] = {}
+    tolerations: list[Toleration] = []
+
+
+class PodProfile(_Strict):
     namespace: str = ""  # blank: the cluster's default namespace
     service_account: str = ""
-    pull_secrets: list[Annotated[str, AfterValidator(names.check_object_name)]] = []
+    pull_secrets: list[ObjectName] = []
     default_image: str = ""
     env: dict[Annotated[str, AfterValidator(names.check_variable_name)], Text] = {}
-    labels: dict[Key, Annotated[str, AfterValidator(names.check_label_value)]] = {}
+    labels: dict[Key, LabelValue] = {}
     annotations: dict[Key, Text] = {}
     limit_cpu: bool = False
+
+    # What jobs may refer to by name.
+    volumes: dict[ShortName, Volume] = {}
+    checkpoint_volume: str = ""
+    secrets: dict[ShortName, SecretKey] = {}
+    node_pools: dict[ShortName, NodePool] = {}
+    default_node_pool: str = ""
+
+    def pool(self, name: str) -> NodePool:
+        return self.node_pools.get(name or self.default_node_pool, NodePool())
+
+    @field_validator("checkpoint_volume")
+    @classmethod
+    def _checkpoint_volume(cls, name: str, earlier: ValidationInfo) -> str:
+        volumes = earlier.data.get("volumes")  # absent when they have an error of their own
+        if name and volumes is not None and not (name in volumes and volumes[name].keeps_writes):
+            raise ValueError("Name one of the volumes that is neither read-only nor scratch.")
+        return name
+
+    @field_validator("default_node_pool")
+    @classmethod
+    def _default_node_pool(cls, name: str, earlier: ValidationInfo) -> str:
+        if name and name not in earlier.data.get("node_pools", [name]):
+            raise ValueError("Name one of the node pools.")
+        return name
 
     @field_validator("namespace")
     @classmethod

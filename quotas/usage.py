@@ -24,7 +24,7 @@ class Gauge:
 
     @property
     def label(self) -> str:
-        return resources.LABELS[self.resource]
+        return resources.label(self.resource)
 
     @property
     def percent(self) -> int:
@@ -54,7 +54,7 @@ class Usage:
 
     @property
     def gauges(self) -> list[Gauge]:
-        return [self.gauge(resource) for resource in resources.LABELS]
+        return [self.gauge(resource) for resource in resources.names_in(self.maximum, self.used, self.waiting)]
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,15 @@ from django.test import Client
 
 from jobs import actions, tasks
 from jobs.logs import store
-from jobs.spec.submission import from_file
+from jobs.orders import Order
+from jobs.sizing.csv_catalogue import shipped
+from jobs.sizing.resolve import size_job
+from jobs.sizing.site import Site
+from jobs.spec import submission
+from jobs.spec.templates import gallery
 from portal.core import tokens
 from portal.text import yaml
+from quotas.profile import PodProfile
 
 ROOT = Path(__file__).parent.parent
 BUSYBOX = "test.local/busybox:1"
@@ -60,8 +66,34 @@ def job_file(entrypoint="true", *, pods=1, cpu="10m", memory="64Mi", gpu=0, star
     return yaml.dump(defaults | {"entrypoint": entrypoint} | keys)
 
 
+def from_file(text, site=None, profile=None, **inputs):
+    """Read and sized, as `jobdeck check` would; errors are raised, and blockers are not."""
+    [job] = submission.read(text, submission.Inputs(**inputs))
+    job.spec = size_job(job.spec, site or Site(shipped(), checks_hardware=False), profile or PodProfile(), job.notes)
+    if job.notes.errors:
+        job.require_runnable()
+    job.warnings = [str(problem) for problem in job.problems(job.notes.warnings)]
+    return job
+
+
+def from_template(name, values):
+    return from_file(gallery()[name], values=values)
+
+
+def samples(pattern):
+    if "JOBDECK_TEST_SAMPLES" not in os.environ:
+        pytest.skip("JOBDECK_TEST_SAMPLES does not name a folder of other projects' files.")
+    paths = sorted(Path(os.environ["JOBDECK_TEST_SAMPLES"], "samples").glob(pattern))
+    assert paths
+    return paths
+
+
 def submit(user, *args, **keys):
-    job = actions.submit(from_file(job_file(*args, **keys)), actor=user)[0]
+    return submit_order(user, Order(job_file(*args, **keys)))
+
+
+def submit_order(user, order):
+    [job], _ = actions.submit(order, actor=user)
     job.refresh_from_db()
     return job
 

@@ -13,7 +13,6 @@ from jobs.api import serializers
 from jobs.filters import JobFilter
 from jobs.logs.selection import choose_attempt
 from jobs.models import Job, JobQuerySet
-from jobs.spec.templates import gallery
 from portal.core.access import signed_in
 from portal.core.api import RefusalSerializer, read_query
 from portal.text.problems import InputError, Problem
@@ -65,8 +64,8 @@ class JobViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.Gene
         """Submit a job file or a template."""
         given = serializers.SubmitSerializer(data=request.data)
         given.is_valid(raise_exception=True)
-        submission, queue = given.submission(), given.validated_data["queue"]
-        return self._submit(lambda key: actions.submit(submission, queue, key=key, actor=signed_in(request)))
+        order = given.order(signed_in(request))
+        return self._submit(lambda key: actions.submit(order, key=key, actor=signed_in(request)))
 
     @extend_schema(request=None, responses=_CREATED, parameters=[_KEY])
     @action(detail=True, methods=["post"], url_path="run-again")
@@ -89,22 +88,14 @@ class JobViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.Gene
         attempt = choose_attempt(self.get_object(), read_query(serializers.AttemptQuery, request).get("attempt"))
         return Response(serializers.EventSerializer(attempt.events.all(), many=True).data)
 
-    def _submit(self, submit: Callable[[str], tuple[Job, bool]]) -> Response:
+    def _submit(self, submit: Callable[[str], tuple[list[Job], bool]]) -> Response:
         key = self.request.headers.get("Idempotency-Key", "")
         if len(key) > MAX_KEY_LENGTH:
             raise InputError(Problem(f"A key has at most {MAX_KEY_LENGTH} characters.", "Idempotency-Key"))
         try:
-            job, is_new = submit(key)
+            jobs, is_new = submit(key)
         except actions.KeyReused:
             detail = "This Idempotency-Key was used for a different request."
             return Response({"detail": detail, "errors": []}, status.HTTP_409_CONFLICT)
-        body = serializers.SubmittedSerializer({"jobs": [job]}, context={"request": self.request}).data
+        body = serializers.SubmittedSerializer({"jobs": jobs}, context={"request": self.request}).data
         return Response(body, status.HTTP_201_CREATED if is_new else status.HTTP_200_OK)
-
-
-@extend_schema(tags=["templates"])
-class TemplateViewSet(viewsets.ViewSet):
-    @extend_schema(responses=serializers.TemplateSerializer(many=True))
-    def list(self, request: Request) -> Response:
-        """The templates, with their parameters."""
-        return Response([serializers.TemplateSerializer(template).data for template in gallery().values()])

@@ -1,38 +1,62 @@
 from typing import Any
 
-from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
+from jobs import orders
 from jobs.kinds.ray_status import RayStatus
 from jobs.models import Attempt, Event, Job, Pod
-from jobs.spec import submission
+from jobs.orders import Order
+from jobs.spec.submission import Inputs
+from portal.core.models import User
+from portal.text.pairs import write_pairs
 from quotas.api import ResourcesField
+
+
+class ValueField(serializers.CharField):
+    """Text, or the JSON that naturally stands for a boolean, a list or a key-value list."""
+
+    def to_internal_value(self, data: Any) -> str:
+        if isinstance(data, dict):
+            if any("\n" in f"{key}{value}" for key, value in data.items()):
+                raise serializers.ValidationError("A key-value list cannot hold line breaks.")
+            return write_pairs(data)
+        if isinstance(data, list):
+            return ", ".join(map(str, data))
+        return str(data).lower() if isinstance(data, bool) else super().to_internal_value(data)
 
 
 class SubmitSerializer(serializers.Serializer[Any]):
     text = serializers.CharField(required=False, trim_whitespace=False, help_text="A job file, as YAML or JSON text.")
-    template = serializers.CharField(required=False, help_text="A template's name, in place of `text`.")
+    template = serializers.CharField(
+        required=False, help_text="A template's `name` or `name:version`, in place of `text`."
+    )
     values = serializers.DictField(
-        child=serializers.CharField(allow_blank=True, trim_whitespace=False),
+        child=ValueField(allow_blank=True, trim_whitespace=False),
         default=dict,
         help_text="The template's parameters, or the file's `${name}` placeholders.",
     )
     name = serializers.CharField(default="", allow_blank=True, help_text="Replaces the name in the file.")
     queue = serializers.CharField(default="", allow_blank=True, help_text="Replaces the queue in the file.")
+    workers = serializers.DictField(
+        child=serializers.IntegerField(min_value=0), default=dict, help_text="How many workers, by group name."
+    )
+    upload = serializers.CharField(default="", allow_blank=True, help_text="The id of the working directory's upload.")
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
         if ("text" in attrs) == ("template" in attrs):
             raise serializers.ValidationError("Give either `text` or `template`.")
         if unknown := sorted(self.initial_data.keys() - self.fields.keys()):
             raise serializers.ValidationError(dict.fromkeys(unknown, "There is no such field."))
+        if not all(key.isprintable() for key in [*attrs["values"], *attrs["workers"]]):
+            raise serializers.ValidationError("A name in `values` or `workers` has a control character.")
         return attrs
 
-    def submission(self) -> submission.Submission:
+    def order(self, actor: User) -> Order:
         given = self.validated_data
+        inputs = Inputs(given["name"], given["values"], given["workers"])
         if "text" in given:
-            return submission.from_file(given["text"], name=given["name"], values=given["values"])
-        named = {"name": given["name"]} if given["name"] else {}
-        return submission.from_template(given["template"], given["values"] | named)
+            return Order(given["text"], inputs, given["queue"], given["upload"])
+        return orders.from_template(given["template"], inputs, given["queue"], given["upload"], actor=actor)
 
 
 class FindingSerializer(serializers.Serializer[Any]):
@@ -74,16 +98,27 @@ class PodSerializer(serializers.ModelSerializer[Pod]):
         read_only_fields = fields
 
 
+class GroupSerializer(serializers.Serializer[Any]):
+    name = serializers.CharField()
+    role = serializers.CharField()
+    count = serializers.IntegerField()
+    pod = ResourcesField(source="pod_demand")
+    accelerator = serializers.CharField(source="pod.accelerator", allow_blank=True)
+    instance_types = serializers.ListField(source="placement.instance_types", child=serializers.CharField())
+
+
 class AttemptSerializer(serializers.ModelSerializer[Attempt]):
     cluster = serializers.CharField(source="cluster.name", allow_null=True)
     cause = FindingSerializer(allow_null=True)
     pods = PodSerializer(many=True)
     ray = serializers.SerializerMethodField()
+    groups = GroupSerializer(source="spec.groups", many=True, help_text="Once admitted, at the size that was chosen.")
+    price = serializers.FloatField(source="spec.price", allow_null=True, help_text="For an hour; null when unknown.")
 
     class Meta:
         model = Attempt
         fields = [
-            *("number", "state", "outcome", "cause", "cluster", "namespace", "pods", "ray"),
+            *("number", "state", "outcome", "cause", "cluster", "namespace", "groups", "price", "pods", "ray"),
             *("queued_at", "admitted_at", "started_at", "running_at", "stopping_at", "ended_at", "cleared_at"),
         ]
         read_only_fields = fields
@@ -98,7 +133,7 @@ class JobDetailSerializer(JobSerializer):
     values = serializers.DictField(child=serializers.CharField())
 
     class Meta(JobSerializer.Meta):
-        fields = [*JobSerializer.Meta.fields, "text", "template", "values", "attempts"]
+        fields = [*JobSerializer.Meta.fields, "text", "template", "template_version", "values", "upload", "attempts"]
         read_only_fields = fields
 
 
@@ -149,16 +184,3 @@ class LogPageSerializer(serializers.Serializer[Any]):
 class MatchesSerializer(serializers.Serializer[Any]):
     numbers = serializers.ListField(child=serializers.IntegerField())
     has_more = serializers.BooleanField()
-
-
-@extend_schema_field({"type": "object", "additionalProperties": {"type": "object"}})
-class ParametersField(serializers.Field[Any, Any, Any, Any]):
-    def to_representation(self, value: Any) -> dict[str, Any]:
-        return {name: parameter.model_dump() for name, parameter in value.items()}
-
-
-class TemplateSerializer(serializers.Serializer[Any]):
-    name = serializers.CharField()
-    title = serializers.CharField()
-    description = serializers.CharField()
-    parameters = ParametersField()

@@ -1,13 +1,13 @@
 """The narrow interface between Jobdeck and whatever runs its pods. Every call can be repeated safely."""
 
 import threading
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Generic, Protocol, TypeVar
 
 from jobs.kinds.base import PodStatus, Run
-from quotas.engine.resources import Resources
+from jobs.sizing.site import Node
 
 Item = TypeVar("Item")
 
@@ -49,9 +49,12 @@ class Sighting(Generic[Item]):
 
 
 class Backend(Protocol):
-    def capacity(self) -> Resources: ...
+    def list_nodes(self) -> list[Node]: ...
 
     def launch(self, run: Run) -> None: ...
+
+    def send_upload(self, run: Run, pod_name: str, parts: Iterable[bytes], size: int) -> None:
+        """Give the run's archive to a pod that is waiting for it."""
 
     def stop(self, run: Run, pod_names: Sequence[str]) -> None:
         """Ask these pods to end, and keep their logs readable."""

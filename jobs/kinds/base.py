@@ -1,6 +1,7 @@
 """What a kind of job has to say: which programs its pods run, and what their endings mean."""
 
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -24,6 +25,8 @@ class Phase(StrEnum):
 
 ENDED = (Phase.SUCCEEDED, Phase.FAILED, Phase.STOPPED)
 TOLD_TO_STOP = "Stopped"  # the reason of a pod that `Backend.stop` ended
+AWAITING_UPLOAD = "ReceivingFiles"  # the reason of a pod that cannot start before `Backend.send_upload`
+UNPACK_FAILED = "UnpackFailed"
 GONE = "Gone"  # the reason of a pod that vanished before it was seen to end
 
 
@@ -77,8 +80,18 @@ class Run:
 
     def environment(self, group_key: str) -> dict[str, str]:
         own = {"JOBDECK_JOB_ID": self.job_id, "JOBDECK_ATTEMPT": str(self.number), "JOBDECK_GROUP": group_key}
+        own["JOBDECK_GROUP_SIZE"] = str(self.groups[group_key].count)
         # Python holds back its output when it is not on a terminal, and live logs would wait for it.
-        return {"PYTHONUNBUFFERED": "1", **self.profile.env, **self.spec.env, **own}
+        defaults = {"PYTHONUNBUFFERED": "1", **self.profile.env}
+        return {name: value for name, value in defaults.items() if name not in self.spec.secrets} | self.spec.env | own
+
+    def command(self, program: "Program") -> list[str]:
+        """The program's command, after putting the job's modules before whatever is on the image's Python path."""
+        folders = [
+            ("" if path.startswith("/") else '"$PWD"/') + shlex.quote(path) for path in self.spec.code.import_dirs
+        ]
+        extend_path = f'export PYTHONPATH={":".join(folders)}"${{PYTHONPATH:+:$PYTHONPATH}}"; exec "$@"'
+        return [*(["/bin/sh", "-c", extend_path, "sh"] if folders else []), *program.command]
 
 
 def run_name(job_id: str, number: int) -> str:
@@ -96,7 +109,10 @@ def keyed_groups(spec: JobSpec) -> dict[str, Group]:
     """The groups by a key that fits in a host name. Group names are free text, such as `1xT4:4CPU-16GB`."""
     keyed: dict[str, Group] = {}
     for position, group in enumerate(spec.groups):
-        key = re.sub(r"[^a-z0-9]+", "-", group.name.lower())[:20].strip("-") or "group"
+        key = (
+            re.sub(r"[^a-z0-9]+", "-", "head" if group.role == "head" else group.name.lower())[:20].strip("-")
+            or "group"
+        )
         while key in keyed or (key == "head" and group.role != "head"):
             key = f"{key[:16]}g{position}"
             position += 1

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from jobs.kinds import KINDS
+from jobs.kinds import KINDS, scheduling, storage
 from jobs.kinds.base import Program, Run, Site
-from jobs.spec.model import Group
 from portal.text.quantities import cpu_quantity, memory_quantity
 
 Manifest = dict[str, Any]
@@ -15,9 +14,8 @@ RUN_LABEL = "jobdeck.io/run"
 GROUP_LABEL = "jobdeck.io/group"
 INDEX_ANNOTATION = "batch.kubernetes.io/job-completion-index"
 CONTAINER = "main"
+RECEIVER = "upload"
 GPU_RESOURCE = "nvidia.com/gpu"
-WORK_DIR = "/jobdeck/work"
-HELPER_DIR = "/jobdeck/helpers"
 
 # A container's first process ignores SIGTERM unless it asks for it, and a shell does not pass it on. This one hands
 # it to every process and waits for them, so that a cancelled job ends at once and can still save its work.
@@ -32,15 +30,27 @@ exit $status
 
 
 def site_of(run: Run) -> Site:
-    return Site(head_host=f"{run.name}-head-0.{run.name}", helper_dir=HELPER_DIR)
+    return Site(head_host=f"{run.name}-head-0.{run.name}", helper_dir=storage.HELPER_DIR)
 
 
 def render(run: Run) -> list[Manifest]:
     """In the order to create them: what pods mount comes before the pods."""
+    return _supporting_objects(run) + [_job(run, key, program) for key, program in _programs(run).items()]
+
+
+def identities(run: Run) -> list[Manifest]:
+    """Enough of each object to find it, even when the run could not be rendered in full."""
+    return _supporting_objects(run) + [_object(run, "batch/v1", "Job", f"{run.name}-{key}") for key in run.groups]
+
+
+def _programs(run: Run) -> dict[str, Program]:
+    return {key: KINDS[run.spec.kind].program(run.spec, group, site_of(run)) for key, group in run.groups.items()}
+
+
+def _supporting_objects(run: Run) -> list[Manifest]:
     kind = KINDS[run.spec.kind]
-    programs = {key: kind.program(run.spec, group, site_of(run)) for key, group in run.groups.items()}
     objects = []
-    if any(program.token_variable for program in programs.values()):
+    if any(program.token_variable for program in _programs(run).values()):
         objects.append(_object(run, "v1", "Secret", run.name, stringData={"token": run.token}))
     if kind.helper_files():
         objects.append(_object(run, "v1", "ConfigMap", f"{run.name}-helpers", data=kind.helper_files()))
@@ -49,7 +59,7 @@ def render(run: Run) -> list[Manifest]:
     if kind.needs_service:
         spec = {"clusterIP": "None", "selector": _labels(run), "publishNotReadyAddresses": True}
         objects.append(_object(run, "v1", "Service", run.name, spec=spec))
-    return objects + [_job(run, key, programs[key]) for key in run.groups]
+    return objects
 
 
 def for_display(objects: list[Manifest]) -> list[Manifest]:
@@ -76,7 +86,8 @@ def _object(run: Run, api_version: str, kind: str, name: str, **body: Any) -> Ma
 
 def _job(run: Run, key: str, program: Program) -> Manifest:
     group, profile = run.groups[key], run.profile
-    volumes, mounts = _volumes(run, group)
+    volumes, mounts, variables = storage.for_pod(run, group)
+    container = _container(run, key, program, variables)
     pod = {
         "restartPolicy": "Never",
         "automountServiceAccountToken": False,
@@ -85,10 +96,13 @@ def _job(run: Run, key: str, program: Program) -> Manifest:
         "serviceAccountName": profile.service_account or None,
         "imagePullSecrets": [{"name": name} for name in profile.pull_secrets] or None,
         "subdomain": run.name if KINDS[run.spec.kind].needs_service else None,
-        "containers": [_container(run, key, program) | {"volumeMounts": mounts}],
+        "containers": [container | {"volumeMounts": mounts}],
+        "initContainers": [_receiver(container)] if run.spec.code.upload else None,
         "volumes": volumes,
+        **scheduling.for_pod(group, profile),
     }
-    metadata = {"labels": profile.labels | _labels(run) | {GROUP_LABEL: key}, "annotations": profile.annotations}
+    labels = profile.labels | scheduling.pod_labels(group) | _labels(run) | {GROUP_LABEL: key}
+    metadata = {"labels": labels, "annotations": profile.annotations}
     spec = {
         "completionMode": "Indexed",
         "completions": group.count,
@@ -100,17 +114,21 @@ def _job(run: Run, key: str, program: Program) -> Manifest:
     return _object(run, "batch/v1", "Job", f"{run.name}-{key}", spec=spec)
 
 
-def _container(run: Run, key: str, program: Program) -> Manifest:
-    group = run.groups[key]
-    requests = {"cpu": cpu_quantity(group.cpu), "memory": memory_quantity(group.memory)}
-    if group.gpu:
-        requests[GPU_RESOURCE] = str(group.gpu)
+def _container(run: Run, key: str, program: Program, variables: dict[str, str]) -> Manifest:
+    shape = run.groups[key].pod
+    requests = {"cpu": cpu_quantity(shape.cpu), "memory": memory_quantity(shape.memory)}
+    requests |= {name: str(count) for name, count in {GPU_RESOURCE: shape.gpu, **shape.extended}.items() if count}
     limits = {name: amount for name, amount in requests.items() if name != "cpu" or run.profile.limit_cpu}
+    if shape.scratch:
+        requests["ephemeral-storage"] = memory_quantity(shape.scratch)
 
-    values = run.environment(key) | program.env | {"JOBDECK_TERMINATION_LOG": "/dev/termination-log"}
+    values = run.environment(key) | program.env | variables | {"JOBDECK_TERMINATION_LOG": "/dev/termination-log"}
     env: list[Manifest] = [{"name": name, "value": _literal(value)} for name, value in values.items()]
     index = {"fieldRef": {"fieldPath": f"metadata.annotations['{INDEX_ANNOTATION}']"}}
     env.append({"name": "JOBDECK_INDEX", "valueFrom": index})
+    for variable, name in run.spec.secrets.items():
+        source = run.profile.secrets[name]
+        env.append({"name": variable, "valueFrom": {"secretKeyRef": {"name": source.secret, "key": source.key}}})
     if program.token_variable:
         env.append({"name": program.token_variable, "valueFrom": {"secretKeyRef": {"name": run.name, "key": "token"}}})
 
@@ -119,8 +137,8 @@ def _container(run: Run, key: str, program: Program) -> Manifest:
         {
             "name": CONTAINER,
             "image": run.spec.image,
-            "command": [_literal(word) for word in ["/bin/sh", "-c", _INIT, "init", *program.command]],
-            "workingDir": WORK_DIR if run.spec.files else None,
+            "command": [_literal(word) for word in ["/bin/sh", "-c", _INIT, "init", *run.command(program)]],
+            "workingDir": storage.working_dir(run.spec),
             "env": env,
             "resources": {"requests": requests, "limits": limits},
             "readinessProbe": probe,
@@ -128,21 +146,16 @@ def _container(run: Run, key: str, program: Program) -> Manifest:
     )
 
 
-def _volumes(run: Run, group: Group) -> tuple[list[Manifest], list[Manifest]]:
-    # Shared memory counts against the pod's memory, so the pod's whole size is a bound that always fits.
-    shared_memory = {"medium": "Memory", "sizeLimit": memory_quantity(group.memory)}
-    volumes: list[Manifest] = [{"name": "shm", "emptyDir": shared_memory}]
-    mounts = [{"name": "shm", "mountPath": "/dev/shm"}]
-    if KINDS[run.spec.kind].helper_files():
-        volumes.append({"name": "helpers", "configMap": {"name": f"{run.name}-helpers"}})
-        mounts.append({"name": "helpers", "mountPath": HELPER_DIR})
-    if run.spec.files:
-        # Each file is mounted by itself, so that the folder around them stays writable.
-        files = {"name": f"{run.name}-files", "defaultMode": 0o755}
-        volumes += [{"name": "work", "emptyDir": {}}, {"name": "files", "configMap": files}]
-        mounts.append({"name": "work", "mountPath": WORK_DIR})
-        mounts += [{"name": "files", "mountPath": f"{WORK_DIR}/{name}", "subPath": name} for name in run.spec.files]
-    return volumes, mounts
+def _receiver(main: Manifest) -> Manifest:
+    """Waits for the upload. It uses the job's own image, so that no other has to be pulled."""
+    return {
+        "name": RECEIVER,
+        "image": main["image"],
+        "command": ["/bin/sh", "-c", _literal(storage.AWAIT_UPLOAD)],
+        "resources": main["resources"],
+        "volumeMounts": [storage.WORK_MOUNT],
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+    }
 
 
 def _literal(text: str) -> str:

@@ -10,14 +10,13 @@ from pathlib import Path
 from jobs.kinds.base import SHELL, Phase, PodStatus, Program, Site, Verdict
 from jobs.kinds.ray_launcher import CLUSTER_SWITCH
 from jobs.spec import ray_nodes
-from jobs.spec.model import Group, JobSpec
+from jobs.spec.model import ACCELERATOR_LABEL, Group, JobSpec
 
 LAUNCHER = Path(__file__).with_name("ray_launcher.py")
 RAY_MISSING = "The ray command was not found."
 WORKER_REPLACEMENTS = 3
 REPLACEMENT_WAIT = timedelta(seconds=90)  # Kubernetes waits 10, 20, then 40 seconds to replace a pod
 
-_MEASURE_EVERY = "AUTOSCALER_UPDATE_INTERVAL_S"
 _ENV = {
     "RAY_AUTH_MODE": "token",
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -51,12 +50,17 @@ class Ray:
             options += ["--head", f"--port={site.head_port}", "--include-dashboard=true"]
             options += [f"--dashboard-host={listen}", f"--dashboard-port={site.api_port}"]
             api = f"127.0.0.1:{site.api_port}"
-            task = ["head", api, shlex.join([*SHELL, spec.entrypoint])]
+            task = ["head", api, shlex.join([*SHELL, spec.entrypoint]), json.dumps(spec.runtime_env)]
         else:
             options += [f"--address={head}", f"--node-manager-port={site.worker_port}"]
             task = ["worker", head]
-        # Ray measures its CPU use and pending demand every five seconds, which makes a live page look wrong.
-        env = _ENV | {_MEASURE_EVERY: spec.env.get(_MEASURE_EVERY, "1" if spec.pod_count <= 50 else "5")}
+        defaults = {
+            # Otherwise Ray tells the driver "Error: No available node types" while its workers are still joining.
+            "RAY_SCHEDULER_EVENTS": "0",
+            # Ray measures its CPU use and pending demand every five seconds, which makes a live page look wrong.
+            "AUTOSCALER_UPDATE_INTERVAL_S": "1" if spec.pod_count <= 50 else "5",
+        }
+        env = {name: spec.env.get(name, value) for name, value in defaults.items()} | _ENV
         if site.shared_host:
             env[CLUSTER_SWITCH] = "0"
         program = Program(
@@ -84,10 +88,12 @@ class Ray:
 
 
 def _size_options(spec: JobSpec, group: Group) -> list[str]:
-    custom = ray_nodes.advertised(group, alone=spec.pod_count == 1)
-    options = [f"--num-cpus={int(custom.pop('CPU'))}", f"--num-gpus={int(custom.pop('GPU'))}"]
-    custom.pop("object_store_memory", None)
-    options.append(f"--object-store-memory={ray_nodes.object_store_size(group, spec.env)}")
-    if memory := custom.pop("memory", None):
-        options.append(f"--memory={int(memory)}")
-    return [*options, f"--resources={json.dumps(custom)}"] if custom else options
+    custom = ray_nodes.advertised(group, spec)
+    custom["object_store_memory"] = ray_nodes.object_store_size(group, spec)
+    flags = {"CPU": "num-cpus", "GPU": "num-gpus", "memory": "memory", "object_store_memory": "object-store-memory"}
+    options = [f"--{flag}={int(custom.pop(name))}" for name, flag in flags.items() if name in custom]
+    if custom:
+        options.append(f"--resources={json.dumps(custom)}")
+    if labels := group.ray_labels | ({ACCELERATOR_LABEL: group.pod.accelerator} if group.pod.accelerator else {}):
+        options.append(f"--labels={','.join(f'{key}={value}' for key, value in labels.items())}")
+    return options

@@ -1,6 +1,6 @@
 """Runs inside each Ray pod, on the image's own Python, so it uses the standard library alone.
 
-    ray_launcher.py head API_ADDRESS COMMAND RAY_OPTION...
+    ray_launcher.py head API_ADDRESS COMMAND RUNTIME_ENV RAY_OPTION...
     ray_launcher.py worker HEAD_ADDRESS RAY_OPTION...
 
 Only the job's own output is printed. Ray's start-up banner is shown just when starting fails.
@@ -64,7 +64,7 @@ def run_worker(head_address: str, options: list[str]) -> None:
     start_ray([*options, "--block"])
 
 
-def ask(url: str, body: dict[str, str] | None = None) -> Any:
+def ask(url: str, body: dict[str, Any] | None = None) -> Any:
     """Ray's job API, tried until it answers: it comes up some seconds after `ray start`, and stalls under load."""
     headers = {"Authorization": "Bearer " + os.environ["RAY_AUTH_TOKEN"], "Content-Type": "application/json"}
     request = urllib.request.Request(url, json.dumps(body).encode() if body else None, headers)
@@ -78,6 +78,8 @@ def ask(url: str, body: dict[str, str] | None = None) -> Any:
             reason = error.read().decode(errors="replace") if isinstance(error, urllib.error.HTTPError) else str(error)
             if "already exists" in reason:  # an earlier try arrived after all
                 return None
+            if getattr(error, "code", None) == 400:
+                fail("Ray refused the job: " + reason.strip().rpartition("\n")[2])
             if time.monotonic() > deadline:
                 fail("Ray's job API did not answer: " + reason)
             time.sleep(0.25)
@@ -106,10 +108,10 @@ def print_output(command: str, ended: threading.Event) -> None:
             sys.stdout.buffer.flush()
 
 
-def run_head(api_address: str, command: str, options: list[str]) -> None:
+def run_head(api_address: str, command: str, runtime_env: str, options: list[str]) -> None:
     start_ray(options)
     jobs_url = f"http://{api_address}/api/jobs/"
-    ask(jobs_url, {"entrypoint": command, "submission_id": SUBMISSION_ID})
+    ask(jobs_url, {"entrypoint": command, "submission_id": SUBMISSION_ID, "runtime_env": json.loads(runtime_env)})
     ended = threading.Event()
     printer = threading.Thread(target=print_output, args=(command, ended), daemon=True)
     printer.start()
@@ -127,6 +129,6 @@ def run_head(api_address: str, command: str, options: list[str]) -> None:
 
 if __name__ == "__main__":
     if sys.argv[1] == "head":
-        run_head(sys.argv[2], sys.argv[3], sys.argv[4:])
+        run_head(sys.argv[2], sys.argv[3], sys.argv[4], sys.argv[5:])
     else:
         run_worker(sys.argv[2], sys.argv[3:])

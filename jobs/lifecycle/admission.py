@@ -25,7 +25,7 @@ def admit_waiting() -> None:
         for decision in decisions:
             if decision.cluster:
                 with transitions.locked(claim=decision.request.id) as attempt:
-                    transitions.admit(attempt, clusters[decision.cluster])
+                    transitions.admit(attempt, clusters[decision.cluster], decision)
             elif job := jobs.get(decision.request.id):
                 finding = diagnosis.quota_wait(explain(decision), can_never_run=decision.can_never_run)
                 transitions.explain(job, f"Waiting for quota. {finding.message}", finding)

@@ -9,15 +9,16 @@ from jobs import diagnosis
 from jobs.kinds import KINDS
 from jobs.kinds.base import Phase, PodStatus, keyed_groups
 from jobs.lifecycle import transitions
+from jobs.lifecycle.delivery import UPLOAD_FAILED
 from jobs.models import Attempt, Job
 from portal.text.quantities import say_count
 
 # Kubernetes reports these only as events: the pod either does not exist or seems to be starting as usual.
-_BLOCKING_EVENTS = ("FailedCreate", "FailedMount", "FailedCreatePodSandBox")
+_BLOCKING_EVENTS = ("FailedCreate", "FailedMount", "FailedCreatePodSandBox", UPLOAD_FAILED)
 
 
 def judge(attempt: Attempt, pods: Sequence[PodStatus]) -> None:
-    spec, now = attempt.job.spec, timezone.now()
+    spec, now = attempt.spec, timezone.now()
     started = len({pod.label for pod in pods if pod.started_at})
     if started:
         transitions.mark_first_pod(attempt)
@@ -56,9 +57,10 @@ def judge(attempt: Attempt, pods: Sequence[PodStatus]) -> None:
 
 def _blocking_event(attempt: Attempt, pods: Sequence[PodStatus]) -> diagnosis.Finding | None:
     subjects = [pod.name for pod in pods if pod.phase == Phase.PENDING]
-    if len(pods) < attempt.job.spec.pod_count:
-        subjects += [f"{attempt.run_name}-{key}" for key in keyed_groups(attempt.job.spec)]
-    latest = {event.subject: event for event in attempt.events.filter(subject__in=subjects)}
+    if len(pods) < attempt.spec.pod_count:
+        subjects += [f"{attempt.run_name}-{key}" for key in keyed_groups(attempt.spec)]
+    events = attempt.events.filter(subject__in=subjects)
+    latest = {event.subject: event for event in events}
     blocked = [event for event in latest.values() if event.reason in _BLOCKING_EVENTS]
     return diagnosis.pods_not_created(blocked[0].message) if blocked else None
 

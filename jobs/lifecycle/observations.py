@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from datetime import datetime
 
 from jobs.backends.base import ClusterEvent, Sighting
-from jobs.kinds.base import ENDED, GONE, TOLD_TO_STOP, Phase, PodStatus, parse_run_name
+from jobs.kinds.base import AWAITING_UPLOAD, ENDED, GONE, TOLD_TO_STOP, Phase, PodStatus, parse_run_name
 from jobs.lifecycle import transitions, wake
 from jobs.lifecycle.judgement import judge
 from jobs.models import Attempt, Event, Pod, PodLog
@@ -73,7 +73,9 @@ def _update(attempt: Attempt, pod: Pod, status: PodStatus, at: datetime) -> bool
     for name in Pod.STATUS_FIELDS:
         setattr(pod, name, getattr(status, name))
     pod.seen_at = at
-    pod.save()
+    pod.save(update_fields=[*Pod.STATUS_FIELDS, "seen_at"] if pod.pk else None)
+    if pod.reason == AWAITING_UPLOAD:
+        wake.send_upload(pod.pk)
     if has_just_started and attempt.state != Attempt.State.ENDED:
         PodLog.objects.create(log_id=attempt.pk, pod=pod)
     return True

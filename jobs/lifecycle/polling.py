@@ -6,15 +6,17 @@ from datetime import timedelta
 from django.db.models import Q
 from django.utils import timezone
 
+from jobs import machines
 from jobs.backends.base import BackendError
 from jobs.clusters import backend_for
-from jobs.lifecycle import observations, ray, wake
+from jobs.lifecycle import delivery, observations, ray, wake
 from jobs.logs import copier
 from jobs.models import Attempt
+from quotas.engine import resources
 from quotas.models import Cluster
 
 LEASE = timedelta(seconds=60)
-MEASURE_EVERY = timedelta(seconds=30)
+MEASURE_EVERY = timedelta(seconds=10)
 WATCHER_HEAD_START = timedelta(seconds=5)  # Ray answers and logs fresher than this are left to the watcher
 
 
@@ -39,7 +41,9 @@ def poll_cluster(cluster: Cluster) -> None:
 def measure(cluster: Cluster) -> None:
     """Without the right to list nodes the capacity stays unknown, and so is no limit."""
     with contextlib.suppress(BackendError):
-        cluster.capacity = backend_for(cluster).capacity()
+        nodes = backend_for(cluster).list_nodes()
+        cluster.capacity = resources.total(node.allocatable for node in nodes)
+        machines.record_nodes(cluster, nodes)
     cluster.measured_at = timezone.now()
     cluster.save(update_fields=["capacity", "measured_at"])
 
@@ -62,5 +66,7 @@ def _poll_namespace(cluster: Cluster, namespace: str) -> None:
     due = Q(launched_at=None) | ~Q(state__in=Attempt.ACTIVE) | Q(pk__in=unfollowed)
     for attempt_id in attempts.filter(due).values_list("pk", flat=True):
         wake.step(attempt_id)
+    for pod_id in delivery.waiting_pods().filter(attempt__in=attempts).values_list("pk", flat=True):
+        wake.send_upload(pod_id)
     for attempt_id in ray.askable(attempts).exclude(ray_seen_at__gt=a_while_ago).values_list("pk", flat=True):
         wake.ask_ray(attempt_id)

@@ -16,6 +16,7 @@ from jobs.lifecycle import transitions
 from jobs.lifecycle.observations import record_pods
 from jobs.logs import copier
 from jobs.models import Attempt, Job, PodLog
+from jobs.spec import grants
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +46,10 @@ def step(attempt_id: int) -> None:
 
 def _take_step(attempt: Attempt) -> None:
     if attempt.state not in Attempt.ACTIVE:
-        _wind_down(attempt, *connect(attempt))
+        try:
+            _wind_down(attempt, *connect(attempt))
+        except Unavailable as error:
+            _wait_for_cluster(attempt, error)
     elif attempt.launched_at is None:
         _launch(attempt)
     else:
@@ -57,6 +61,8 @@ def _launch(attempt: Attempt) -> None:
         if attempt.is_local and not settings.LOCAL_RUNNER:
             raise Refused("The local runner is turned off.")
         backend, run = connect(attempt)
+        for _, message in grants.errors(run.spec, run.profile, local=attempt.is_local):
+            raise Refused(f"Its queue's pod profile has changed. {message}")
         backend.launch(run)
     except Refused as error:
         with transitions.locked(pk=attempt.pk) as current:
@@ -101,6 +107,15 @@ def _wind_down(attempt: Attempt, backend: Backend, run: Run) -> None:
     if all(pod.has_ended for pod in _look(attempt, backend)):
         with transitions.locked(pk=attempt.pk) as current:
             transitions.clear(current)
+
+
+def _wait_for_cluster(attempt: Attempt, error: Unavailable) -> None:
+    with transitions.locked(pk=attempt.pk) as current:
+        if current.launched_at is None and not current.pods.exists():
+            transitions.end_unlaunched(current)
+        elif current.state == Attempt.State.STOPPING:
+            finding = diagnosis.unreachable(str(error))
+            transitions.explain(current.job, f"Its pods cannot be stopped yet. {finding.message}", finding)
 
 
 def _look(attempt: Attempt, backend: Backend) -> list[PodStatus]:

@@ -20,6 +20,7 @@ from portal.core.live import nudge
 from portal.text.durations import say_duration
 from portal.text.quantities import say_count
 from quotas import ledger
+from quotas.engine.admission import Decision
 from quotas.models import Claim, Cluster
 from quotas.topics import nudge_queue
 
@@ -32,7 +33,9 @@ def locked(**which_attempt: Any) -> Iterator[Attempt]:
     with transaction.atomic():
         attempts = Attempt.objects.filter(**which_attempt)
         list(Job.objects.select_for_update(no_key=True).filter(pk__in=attempts.values("job")).values("pk"))
-        yield attempts.select_related("job", "claim", "cluster").defer("job__text", "manifests").get()
+        yield (
+            attempts.select_related("job", "claim", "cluster").defer("job__text", "job__filled_text", "manifests").get()
+        )
 
 
 def queue(job: Job) -> None:
@@ -40,7 +43,8 @@ def queue(job: Job) -> None:
     claim = Claim.objects.create(
         tenant_id=job.queue_id,
         user_id=job.owner_id,
-        resources=job.demand,
+        resources=job.spec.smallest.demand,
+        stretch=[(group.pod_demand, group.count - group.min_count) for group in job.spec.groups],
         priority=job.priority,
         waiting_since=job.created_at,
     )
@@ -51,13 +55,18 @@ def queue(job: Job) -> None:
     wake.admission()
 
 
-def admit(attempt: Attempt, cluster: Cluster) -> None:
+def admit(attempt: Attempt, cluster: Cluster, decision: Decision) -> None:
     tenant = attempt.job.queue
     place = {"cluster": cluster, "namespace": namespace_for(tenant, cluster), "pod_profile": tenant.pod_profile}
-    if _move(attempt, [State.QUEUED], State.STARTING, admitted_at=timezone.now(), **place):
-        ledger.reserve(attempt.claim, cluster)
-        _update_job(attempt.job, state=Job.State.STARTING, reason="Being sent to the cluster.", findings=[])
-        _note(attempt, "Admitted", f"Admitted to cluster {cluster}.")
+    groups = attempt.job.spec.groups
+    counts = [group.min_count + extra for group, extra in zip(groups, decision.extra_pods, strict=True)]
+    if _move(attempt, [State.QUEUED], State.STARTING, admitted_at=timezone.now(), counts=counts, **place):
+        ledger.reserve(attempt.claim, cluster, decision.granted)
+        reason = "Being sent to the cluster."
+        _update_job(attempt.job, state=Job.State.STARTING, reason=reason, findings=[], demand=decision.granted)
+        elastic = [(group, count) for group, count in zip(groups, counts, strict=True) if group.min_count < group.count]
+        sizes = "".join(f" Group {group.name} got {count} of up to {group.count} pods." for group, count in elastic)
+        _note(attempt, "Admitted", f"Admitted to cluster {cluster}.{sizes}")
         wake.step(attempt.pk)
 
 
@@ -123,6 +132,14 @@ def end(attempt: Attempt) -> None:
     _update_job(job, state=outcome, ended_at=now, reason=_last_words(job, outcome, causes), findings=findings)
 
 
+def end_unlaunched(attempt: Attempt) -> None:
+    """Its cluster never took it. It stays uncleared, so that anything that did arrive there is removed later."""
+    end(attempt)
+    close_log(attempt)
+    if ledger.release(attempt.claim):
+        wake.admission()
+
+
 def close_log(attempt: Attempt) -> None:
     if Log.objects.filter(pk=attempt.pk, is_complete=False).update(is_complete=True):
         nudge(log_topic(attempt.pk))
@@ -146,7 +163,7 @@ def _last_words(job: Job, outcome: Job.State, causes: list[Finding]) -> str:
         return f"Cancelled by {job.cancelled_by}."
     if outcome == Job.State.SUCCEEDED:
         on_retry = f", on attempt {job.attempt_count}" if job.attempt_count > 1 else ""
-        return f"Succeeded after {say_duration(max(job.run_seconds or 0, 1))}{on_retry}."
+        return f"Succeeded after {say_duration(job.run_seconds or 1)}{on_retry}."
     if len(causes) > 1:
         return f"All {job.attempt_count} attempts failed. The first: {causes[0].message} The last: {causes[1].message}"
     tries = f" It failed {say_count(job.attempt_count, 'time')}." if job.attempt_count > 1 else ""

@@ -16,6 +16,10 @@ def ask_ray(attempt_id: int) -> None:
     _send("jobs.tasks.ask_ray", attempt_id)
 
 
+def send_upload(pod_id: int) -> None:
+    _send("jobs.tasks.send_upload", pod_id)
+
+
 def _send(task: str, *arguments: int) -> None:
     # By name, because the tasks import the code that calls this.
     transaction.on_commit(lambda: signature(task, arguments).delay(), robust=True)

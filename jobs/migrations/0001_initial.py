@@ -40,6 +40,7 @@ class Migration(migrations.Migration):
                 ("step_wanted", models.BooleanField(default=False)),
                 ("namespace", models.CharField(blank=True, max_length=63)),
                 ("pod_profile", models.JSONField(default=dict)),
+                ("counts", models.JSONField(null=True)),
                 ("manifests", models.JSONField(default=list)),
                 ("ray_status", models.JSONField(null=True)),
                 ("ray_seen_at", models.DateTimeField(null=True)),
@@ -69,6 +70,37 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Machines",
+            fields=[
+                (
+                    "cluster",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="+",
+                        serialize=False,
+                        to="quotas.cluster",
+                    ),
+                ),
+                ("policy", models.JSONField(default=dict)),
+                (
+                    "source",
+                    models.CharField(
+                        choices=[
+                            ("aws+gcp", "Shipped: AWS and GCP"),
+                            ("aws", "Shipped: AWS"),
+                            ("gcp", "Shipped: GCP"),
+                            ("own", "This cluster's own"),
+                        ],
+                        default="aws+gcp",
+                        max_length=12,
+                    ),
+                ),
+                ("own_catalogue", models.TextField(blank=True)),
+                ("nodes", models.JSONField(default=list)),
+            ],
+        ),
+        migrations.CreateModel(
             name="Log",
             fields=[
                 (
@@ -95,12 +127,16 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("text", models.TextField()),
+                ("filled_text", models.TextField()),
                 ("template", models.CharField(blank=True, max_length=63)),
+                ("template_version", models.PositiveIntegerField(null=True)),
+                ("workers", models.JSONField(default=dict)),
                 ("values", models.JSONField(default=dict)),
                 ("given_name", models.CharField(blank=True, max_length=200)),
                 ("spec_data", models.JSONField()),
                 ("warnings", models.JSONField(default=list)),
                 ("idempotency_key", models.CharField(blank=True, max_length=300)),
+                ("position", models.PositiveIntegerField(default=0)),
                 ("fingerprint", models.CharField(max_length=64)),
                 ("name", models.CharField(max_length=200)),
                 ("kind", models.CharField(max_length=20)),
@@ -159,9 +195,54 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.CreateModel(
+            name="LibraryItem",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[("template", "Template"), ("compute_config", "Compute config")], max_length=20
+                    ),
+                ),
+                ("name", models.SlugField(unique=True)),
+                ("is_public", models.BooleanField(default=False)),
+                ("is_archived", models.BooleanField(default=False)),
+                ("latest", models.PositiveIntegerField(default=0)),
+                ("title", models.CharField(max_length=200)),
+                (
+                    "department",
+                    models.ForeignKey(
+                        null=True, on_delete=django.db.models.deletion.PROTECT, related_name="+", to="quotas.tenant"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="LibraryVersion",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("number", models.PositiveIntegerField()),
+                ("text", models.TextField()),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "author",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to=settings.AUTH_USER_MODEL
+                    ),
+                ),
+                (
+                    "item",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="versions", to="jobs.libraryitem"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Pod",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("leased_until", models.DateTimeField(null=True)),
                 ("name", models.CharField(max_length=253)),
                 ("group", models.CharField(max_length=63)),
                 ("index", models.PositiveIntegerField()),
@@ -203,6 +284,50 @@ class Migration(migrations.Migration):
                     "log",
                     models.ForeignKey(
                         on_delete=django.db.models.deletion.CASCADE, related_name="pod_logs", to="jobs.log"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Upload",
+            fields=[
+                (
+                    "id",
+                    models.CharField(
+                        default=portal.core.models.random_id, max_length=12, primary_key=True, serialize=False
+                    ),
+                ),
+                ("name", models.CharField(max_length=200)),
+                ("digest", models.CharField(max_length=64)),
+                ("size", models.BigIntegerField()),
+                ("content_size", models.BigIntegerField()),
+                ("file_names", models.JSONField()),
+                ("uploaded_at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "owner",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="uploads", to=settings.AUTH_USER_MODEL
+                    ),
+                ),
+            ],
+        ),
+        migrations.AddField(
+            model_name="job",
+            name="upload",
+            field=models.ForeignKey(
+                null=True, on_delete=django.db.models.deletion.PROTECT, related_name="jobs", to="jobs.upload"
+            ),
+        ),
+        migrations.CreateModel(
+            name="UploadPart",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("offset", models.BigIntegerField()),
+                ("data", models.BinaryField()),
+                (
+                    "upload",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="parts", to="jobs.upload"
                     ),
                 ),
             ],
@@ -259,6 +384,24 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.AddIndex(
+            model_name="attempt",
+            index=models.Index(
+                condition=models.Q(("cleared_at", None)), fields=["cluster"], name="attempts_on_cluster"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="attempt",
+            constraint=models.UniqueConstraint(fields=("job", "number"), name="attempt_numbers_differ"),
+        ),
+        migrations.AddConstraint(
+            model_name="libraryversion",
+            constraint=models.UniqueConstraint(fields=("item", "number"), name="version_numbers_differ"),
+        ),
+        migrations.AddConstraint(
+            model_name="pod",
+            constraint=models.UniqueConstraint(fields=("attempt", "name"), name="pod_names_differ"),
+        ),
+        migrations.AddIndex(
             model_name="job",
             index=models.Index(fields=["queue", "created_at"], name="jobs_job_queue_i_f695f8_idx"),
         ),
@@ -274,23 +417,9 @@ class Migration(migrations.Migration):
             model_name="job",
             constraint=models.UniqueConstraint(
                 condition=models.Q(("idempotency_key", ""), _negated=True),
-                fields=("owner", "idempotency_key"),
+                fields=("owner", "idempotency_key", "position"),
                 name="one_job_per_key",
             ),
-        ),
-        migrations.AddIndex(
-            model_name="attempt",
-            index=models.Index(
-                condition=models.Q(("cleared_at", None)), fields=["cluster"], name="attempts_on_cluster"
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="attempt",
-            constraint=models.UniqueConstraint(fields=("job", "number"), name="attempt_numbers_differ"),
-        ),
-        migrations.AddConstraint(
-            model_name="pod",
-            constraint=models.UniqueConstraint(fields=("attempt", "name"), name="pod_names_differ"),
         ),
         migrations.AddIndex(
             model_name="podlog",

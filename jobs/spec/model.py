@@ -1,35 +1,120 @@
 """The one job description. Every format is read into it, and it is stored with the job as JSON."""
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
+from portal.text.quantities import GIB
+from portal.text.yaml import KeyPath
 from quotas.engine import resources
 
 DEFAULT_START_TIMEOUT_S = 30 * 60
+ACCELERATOR_LABEL = "ray.io/accelerator-type"
+COORDINATOR_CPU, COORDINATOR_MEMORY = 4000, 8 * GIB  # a head that runs no tasks
+
+Market = Literal["", "on_demand", "spot", "prefer_spot"]  # blank: the file does not say
+Finding = tuple[KeyPath, str]
 
 
-class Group(BaseModel):
-    """Pods of one shape."""
-
+class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True)
+
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+
+class Shape(Frozen):
+    cpu: int = 0  # millicores
+    memory: int = 0  # bytes
+    gpu: int = 0
+    accelerator: str = ""
+    scratch: int = 0
+    extended: dict[str, int] = {}
+    architecture: str = ""
+
+
+class Asked(Shape):
+    """What the file says of a group's machines: a shape, or the names of instance types."""
+
+    instance_types: list[str] = []
+    allow_fallback: bool = False
+    market: Market = ""
+    node_labels: dict[str, str] = {}
+    node_pool: str = ""
+
+
+class Placement(Frozen):
+    """Which nodes a group's pods may go to."""
+
+    instance_types: list[str] = []  # the preferred one first
+    any_of: list[dict[str, list[str]]] = []  # a node must have one of these sets of labels
+    market: Market = ""
+    whole_node: bool = False
+
+
+class Group(Frozen):
+    """Pods of one shape. The reader gives what was asked; sizing for a cluster fills in the rest."""
 
     name: str
     role: Literal["head", "worker"]
+    position: int = 0  # among the file's worker_nodes
     count: int
-    cpu: int  # millicores
-    memory: int  # bytes
-    gpu: int = 0
+    min_count: int  # below `count` when the group is elastic
+    asked: Asked
     advertised: dict[str, float] = {}  # what Ray is told the node has, where that differs from the pod's size
+    ray_labels: dict[str, str] = {}
+
+    pod: Shape = Shape()
+    placement: Placement = Placement()
+    price: float | None = None  # of one pod for an hour; None when unknown
+    priced_as: str = ""  # the instance type that the price is based on
+
+    @property
+    def path(self) -> KeyPath:
+        return (
+            ("compute_config", "head_node")
+            if self.role == "head"
+            else ("compute_config", "worker_nodes", self.position)
+        )
 
     @property
     def pod_demand(self) -> dict[str, int]:
-        return {resources.CPU: self.cpu, resources.MEMORY: self.memory, resources.GPU: self.gpu, resources.PODS: 1}
+        pod = self.pod
+        return {
+            resources.CPU: pod.cpu,
+            resources.MEMORY: pod.memory,
+            resources.GPU: pod.gpu,
+            resources.PODS: 1,
+            **pod.extended,
+        }
 
 
-class JobSpec(BaseModel):
-    model_config = ConfigDict(frozen=True)
+class Mount(Frozen):
+    name: str
+    mount_path: str = ""  # blank: where the operator says
+    read_only: bool = False
 
+
+class Code(Frozen):
+    """Where the job's code comes from, other than its image and its `files`."""
+
+    # Paths on the submitter's machine, as the file has them.
+    working_dir: str = ""
+    excludes: list[str] = []
+    modules: list[str] = []
+    requirements_file: str = ""
+
+    image_dir: str = ""  # a working directory that is already in the image
+    upload: str = ""  # the id of the archive that becomes the working directory
+    import_dirs: list[str] = []  # added to Python's path; relative to the working directory unless absolute
+
+    @property
+    def needs_upload(self) -> bool:
+        return bool(self.working_dir or self.modules or self.requirements_file)
+
+
+class JobSpec(Frozen):
     name: str
     kind: str
     queue: str = ""
@@ -38,7 +123,12 @@ class JobSpec(BaseModel):
     entrypoint: str
     image: str = ""
     env: dict[str, str] = {}
+    secrets: dict[str, str] = {}  # variable to the name that the queue's profile gives the secret
     files: dict[str, str] = {}  # small text files for the working directory, by name
+    code: Code = Code()
+    runtime_env: dict[str, Any] = {}  # Ray's
+    mounts: list[Mount] = []
+    checkpoint_volume: str = ""
     max_retries: int = 1
     timeout_s: int | None = None
     start_timeout_s: int = DEFAULT_START_TIMEOUT_S
@@ -51,6 +141,22 @@ class JobSpec(BaseModel):
     @property
     def demand(self) -> dict[str, int]:
         """What the job holds while it runs. The preview, admission and the charts all use this."""
-        return resources.total(
-            {name: amount * group.count for name, amount in group.pod_demand.items()} for group in self.groups
-        )
+        return resources.total(resources.times(group.pod_demand, group.count) for group in self.groups)
+
+    @property
+    def price(self) -> float | None:
+        """For an hour. Unknown when any part is."""
+        prices = [None if group.price is None else group.price * group.count for group in self.groups]
+        return None if None in prices else sum(filter(None, prices))
+
+    @property
+    def is_elastic(self) -> bool:
+        return any(group.min_count < group.count for group in self.groups)
+
+    @property
+    def smallest(self) -> "JobSpec":
+        return self.with_counts([group.min_count for group in self.groups])
+
+    def with_counts(self, counts: Sequence[int]) -> "JobSpec":
+        sized = zip(self.groups, counts, strict=True)
+        return self.but(groups=[group.but(count=count, min_count=count) for group, count in sized if count])

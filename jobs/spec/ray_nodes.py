@@ -1,40 +1,68 @@
 """What each Ray node is told about itself."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator
 
-from jobs.spec.model import Group
+from jobs.spec.model import Finding, Group, JobSpec
 from portal.text.quantities import MIB, say_memory
 from portal.text.yaml import KeyPath
 
 OBJECT_STORE_VARIABLE = "RAY_OBJECT_STORE_MEMORY"
 SMALLEST_OBJECT_STORE = 75 * MIB  # Ray refuses less
+USUAL_HEAD = 2048 * MIB  # below this its own services may not fit
 SMALLEST_NODE = 256 * MIB
 
 
-def advertised(group: Group, *, alone: bool) -> dict[str, float]:
-    """A head only coordinates, unless it is alone. Whatever the file says wins."""
-    if group.role == "head" and not alone:
+def only_coordinates(group: Group, spec: JobSpec) -> bool:
+    """A head runs no tasks, unless it is alone or says otherwise."""
+    return (
+        group.role == "head"
+        and len(spec.groups) > 1
+        and not (group.advertised.get("CPU") or group.advertised.get("GPU"))
+    )
+
+
+def advertised(group: Group, spec: JobSpec) -> dict[str, float]:
+    """Whatever the file says wins. Without a CPU entry, Ray counts those of the machine."""
+    if group.role == "head" and len(spec.groups) > 1:
         return {"CPU": 0, "GPU": 0} | group.advertised
-    return {"CPU": max(1, group.cpu // 1000), "GPU": group.gpu} | group.advertised
+    cpu = {} if group.placement.whole_node else {"CPU": max(1, group.pod.cpu // 1000)}
+    return {**cpu, "GPU": group.pod.gpu} | group.advertised
 
 
-def object_store_size(group: Group, env: Mapping[str, str]) -> int:
-    asked = group.advertised.get("object_store_memory") or env.get(OBJECT_STORE_VARIABLE)
-    return int(asked) if asked else group.memory * 3 // 10  # Ray's own share
+def runs_tasks(group: Group, spec: JobSpec) -> bool:
+    offered = advertised(group, spec)
+    return bool(offered.get("CPU", 1) or offered["GPU"])
 
 
-def errors(groups: Mapping[KeyPath, Group], env: Mapping[str, str]) -> Iterator[tuple[KeyPath, str]]:
+def with_somewhere_to_run(spec: JobSpec) -> JobSpec:
+    """An elastic job must not shrink to nodes that run no tasks."""
+    able = [group for group in spec.groups if runs_tasks(group, spec)]
+    if not able or any(group.min_count for group in able):
+        return spec
+    return spec.but(groups=[group.but(min_count=1) if group is able[0] else group for group in spec.groups])
+
+
+def object_store_size(group: Group, spec: JobSpec) -> int:
+    own_share = group.pod.memory * 3 // 10  # Ray's default
+    for_all = int(spec.env.get(OBJECT_STORE_VARIABLE) or own_share)
+    if only_coordinates(group, spec):  # the variable is meant for the workers, which may be far larger
+        for_all = min(for_all, own_share)
+    return int(group.advertised.get("object_store_memory") or for_all)
+
+
+def errors(spec: JobSpec) -> Iterator[Finding]:
     variable: KeyPath = ("env_vars", OBJECT_STORE_VARIABLE)
-    if not (env.get(OBJECT_STORE_VARIABLE) or "0").isdecimal():
+    if not re.fullmatch(r"[0-9]{0,18}", spec.env.get(OBJECT_STORE_VARIABLE, "")):
         yield variable, "Ray reads this as a whole number of bytes."
         return
-    for path, group in groups.items():
+    for group in spec.groups:
         for name in ("CPU", "GPU"):
             if group.advertised.get(name, 0) % 1:
-                yield (*path, "resources", name), f"A Ray node advertises a whole number of {name}s."
-        if group.memory < SMALLEST_NODE:
-            yield (*path, "required_resources", "memory"), "Ray cannot start in less than 256Mi."
-        elif not SMALLEST_OBJECT_STORE <= (store := object_store_size(group, env)) < group.memory:
-            place = (*path, "resources") if "object_store_memory" in group.advertised else variable
-            bounds = f"at least 75 MiB and less than the {say_memory(group.memory)} of group {group.name}"
+                yield (*group.path, "resources", name), f"A Ray node advertises a whole number of {name}s."
+        if group.pod.memory < SMALLEST_NODE:
+            yield (*group.path, "required_resources", "memory"), "Ray cannot start in less than 256Mi."
+        elif not SMALLEST_OBJECT_STORE <= (store := object_store_size(group, spec)) < group.pod.memory:
+            place = (*group.path, "resources") if "object_store_memory" in group.advertised else variable
+            bounds = f"at least 75 MiB and less than the {say_memory(group.pod.memory)} of group {group.name}"
             yield place, f"Ray's object store must be {bounds}; this is {say_memory(store)}."

@@ -8,9 +8,10 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from jobs.spec.model import DEFAULT_START_TIMEOUT_S
 from portal.text import names
 from portal.text.durations import parse_duration
-from portal.text.quantities import GIB, MIB, parse_cpu, parse_memory
+from portal.text.quantities import MIB, parse_cpu, parse_memory
 from portal.text.terminal import CONTROL
 from portal.text.validation import parsed_by
+from quotas.profile import LabelKey
 
 MAX_PODS = 10_000
 MAX_ARGUMENT_BYTES = 100_000  # Linux passes at most 128 KiB in one argument or variable
@@ -63,12 +64,36 @@ def _lower(value: Any) -> Any:
     return value.lower() if isinstance(value, str) else value
 
 
+def _as_list(value: Any) -> Any:
+    return [line.strip() for line in value.split("\n") if line.strip()] if isinstance(value, str) else value
+
+
+def _market(value: Any) -> Any:
+    return value.upper().replace("-", "_") if isinstance(value, str) else value
+
+
+def _architecture(value: Any) -> Any:
+    return (
+        {"amd64": "x86_64", "aarch64": "arm64"}.get(value.lower(), value.lower()) if isinstance(value, str) else value
+    )
+
+
+def _mount_path(path: str) -> str:
+    if re.match(r"/(jobdeck|dev|proc|sys)(/|$)", path):
+        raise ValueError(f"Nothing can be mounted at {path}.")
+    return names.check_absolute_path(path)
+
+
 Name = Annotated[str, Field(max_length=200), AfterValidator(_one_line)]
 Text = Annotated[str, BeforeValidator(lambda value: "" if value is None else value)]
 Duration = Annotated[int, parsed_by(parse_duration)]
 Count = Annotated[int, Field(ge=0, le=MAX_PODS)]
-Variables = dict[Annotated[str, AfterValidator(names.check_variable_name)], Annotated[Text, AfterValidator(_passable)]]
+VariableName = Annotated[str, AfterValidator(names.check_variable_name)]
+Variables = dict[VariableName, Annotated[Text, AfterValidator(_passable)]]
 Files = Annotated[dict[Annotated[str, AfterValidator(_file_name)], Text], AfterValidator(_small_enough)]
+Labels = dict[LabelKey, Annotated[Text, AfterValidator(names.check_label_value)]]
+Texts = Annotated[list[str], BeforeValidator(_as_list)]
+Bytes = Annotated[int, parsed_by(parse_memory)]
 
 
 class Section(BaseModel):
@@ -78,26 +103,36 @@ class Section(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _without_nulls(cls, data: Any) -> Any:
-        return {key: value for key, value in data.items() if value is not None} if isinstance(data, dict) else data
+    def _without_blanks(cls, data: Any) -> Any:
+        return (
+            {key: value for key, value in data.items() if value not in (None, "")} if isinstance(data, dict) else data
+        )
 
 
 class Size(Section):
-    CPU: Annotated[int, parsed_by(parse_cpu), AfterValidator(_some_cpu)] = 1000
-    memory: Annotated[int, parsed_by(parse_memory), AfterValidator(_enough_memory)] | None = None
+    CPU: Annotated[int, parsed_by(parse_cpu), AfterValidator(_some_cpu)] | None = None
+    memory: Annotated[Bytes, AfterValidator(_enough_memory)] | None = None
     GPU: Annotated[int, Field(ge=0, le=64)] = 0
+    TPU: Count = 0
+    accelerator: Name = ""
+    scratch: Bytes = 0
+    cpu_architecture: Annotated[Literal["", "x86_64", "arm64"], BeforeValidator(_architecture)] = ""
+    extended: dict[Annotated[str, AfterValidator(names.check_resource_name)], Count] = {}
 
 
 class Node(Section):
+    name: Name = ""
+    instance_type: Annotated[Texts, Field(max_length=100)] = []
+    allow_fallback: bool = False
     required_resources: Size = Size()
     resources: dict[Name, Annotated[float, Field(ge=0, allow_inf_nan=False)] | None] = {}
-
-    def memory_or(self, gibibytes: int) -> int:
-        return self.required_resources.memory or gibibytes * GIB
+    required_labels: Labels = {}
+    labels: Labels = {}
+    node_pool: Name = ""
+    market_type: Annotated[Literal["", "ON_DEMAND", "SPOT", "PREFER_SPOT"], BeforeValidator(_market)] = ""
 
 
 class Workers(Node):
-    name: Name = ""
     min_nodes: Count | None = None
     max_nodes: Count | None = None
 
@@ -109,7 +144,14 @@ class Flags(Section):
 class ComputeConfig(Section):
     head_node: Node | None = None
     worker_nodes: Annotated[list[Workers], Field(max_length=50)] = []
+    auto_select_worker_config: bool = False
     flags: Flags = Flags()
+
+
+class Mount(Section):
+    name: Name
+    mount_path: Annotated[str, AfterValidator(_mount_path)] = ""
+    read_only: bool = False
 
 
 class JobFile(Section):
@@ -119,9 +161,20 @@ class JobFile(Section):
     job_set: Name = ""
     priority: Annotated[int, Field(ge=-1_000_000, le=1_000_000)] = 0
     entrypoint: Annotated[str, AfterValidator(_command)]
-    image_uri: Annotated[str, AfterValidator(lambda text: text and names.check_image(text))] = ""
+    image_uri: str = ""
+    containerfile: str = ""
     env_vars: Variables = {}
+    secrets: dict[VariableName, Name] = {}
     files: Files = {}
+    working_dir: str = ""
+    excludes: Texts = []
+    py_modules: Texts = []
+    requirements: Texts = []
+    runtime_env: dict[str, Any] = {}
+    volumes: list[
+        Annotated[Mount, BeforeValidator(lambda each: {"name": each} if isinstance(each, str) else each)]
+    ] = []
+    checkpoint_volume: Name = ""
     max_retries: Annotated[int, Field(ge=0, le=100)] = 1
     timeout_s: Duration | None = None
     compute_config: ComputeConfig = ComputeConfig()

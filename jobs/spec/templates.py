@@ -1,109 +1,106 @@
-"""Templates: a job file with `${name}` placeholders, and the typed parameters that fill them."""
+"""Templates: a job file with placeholders, and a few more keys that describe its form."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from jobs.spec import placeholders
-from jobs.spec.reader import Reading, read_job
+from jobs.spec.parameters import Parameter
+from jobs.spec.schema import Name
 from portal.text import yaml
-from portal.text.pairs import parse_pairs
 from portal.text.problems import InputError, Problem
+from portal.text.validation import findings
+from portal.text.yaml import Document
 
 GALLERY_DIR = Path(__file__).parent / "gallery"
 
 
-class Parameter(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    type: Literal["text", "command", "file", "integer", "quantity", "duration", "image", "pairs"] = "text"
-    label: str
-    help: str = ""
-    default: str = ""
-    required: bool = False
-    section: str = ""
-
-    def parse(self, text: str) -> Any:
-        """The value to fill in. Its limits are those of the key that it lands in."""
-        if not text.strip():
-            if self.required:
-                raise ValueError("This is required.")
-            return None
-        if self.type == "pairs":
-            return parse_pairs(text)
-        return text if self.type in ("command", "file") else text.strip()
-
-
-@dataclass(frozen=True)
-class Filled:
-    reading: Reading
-    text: str  # the job file that the values made
-    values: dict[str, str]
-
-
 class Template(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(frozen=True)
 
-    name: str
-    title: str
-    description: str
-    icon: str
-    default_image: str  # used when neither the form nor the queue names one
-    parameters: dict[str, Parameter]
-    job: dict[str, Any]
+    title: Name = ""
+    description: Annotated[str, Field(max_length=1000)] = ""
+    icon: Literal["template", "terminal-2", "brand-python", "topology-star-3", "cpu", "brain"] = "template"
+    default_image: str = ""  # used when neither the job nor its queue names one
+    parameters: dict[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], Parameter] = {}
 
     @property
     def defaults(self) -> dict[str, str]:
         return {name: parameter.default for name, parameter in self.parameters.items()}
 
-    def fill(self, given: Mapping[str, str]) -> Filled:
-        """Problems name the parameter they are about. A given value, even an empty one, beats the default."""
-        known = ", ".join(self.parameters)
-        problems = [
-            Problem(f"There is no such parameter. There are: {known}.", name)
-            for name in given.keys() - self.parameters.keys()
-        ]
-        values = self.defaults | dict(given)
-        parsed = {}
+    @property
+    def commands(self) -> list[str]:
+        return [name for name, parameter in self.parameters.items() if parameter.type == "command"]
+
+    def label(self, name: str) -> str:
+        return self.parameters[name].label or name.replace("_", " ").capitalize()
+
+    def hidden(self, given: Mapping[str, str]) -> set[str]:
+        """The parameters whose condition does not hold."""
+        values, hidden = self.defaults | dict(given), set()
         for name, parameter in self.parameters.items():
-            try:
-                parsed[name] = parameter.parse(values[name])
-            except ValueError as error:
-                problems.append(Problem(str(error), name))
-                parsed[name] = parameter.parse(parameter.default)  # so that the other fields are checked too
+            if any(
+                other in hidden or not self.has_value(other, values[other], wanted)
+                for other, wanted in parameter.when.items()
+            ):
+                hidden.add(name)
+        return hidden
 
-        commands = [name for name, parameter in self.parameters.items() if parameter.type == "command"]
-        data = _without_nulls(placeholders.fill(self.job, parsed, commands))
+    def parse(self, given: Mapping[str, str]) -> tuple[dict[str, Any], list[Problem]]:
+        """A given value, even an empty one, beats the default. A hidden parameter has no value."""
+        values, hidden = self.defaults | dict(given), self.hidden(given)
+        parsed: dict[str, Any] = dict.fromkeys(hidden)
+        problems = []
+        for name, parameter in self.parameters.items():
+            if name not in hidden:
+                try:
+                    parsed[name] = parameter.parse(values[name])
+                except ValueError as error:
+                    problems.append(Problem(str(error), name))
+                    parsed[name] = parameter.parse(parameter.example)  # so that the other fields are checked too
+            elif name in given:
+                condition = " and ".join(f"{other} is {wanted}" for other, wanted in parameter.when.items())
+                problems.append(Problem(f"This applies only when {condition}.", name))
+        return parsed, problems
+
+    def has_value(self, name: str, value: str, wanted: str) -> bool:
         try:
-            reading = read_job(yaml.Document(data))
-        except InputError as error:
-            raise InputError(*problems, *map(self._at_parameter, error.problems)) from None
-        if problems:
-            raise InputError(*problems)
-        return Filled(reading, yaml.dump(data), values)
-
-    def _at_parameter(self, problem: Problem) -> Problem:
-        for path, name in placeholders.uses(self.job):
-            place, field = f"{yaml.dotted(path)}.", f"{problem.field}."
-            if field.startswith(place) or (problem.field == "files" and place.startswith(field)):
-                return replace(problem, field=name)
-        return problem
+            return bool(self.parameters[name].parse(value) == self.parameters[name].parse(wanted))
+        except ValueError:
+            return False
 
 
-def _without_nulls(data: Any) -> Any:
-    if isinstance(data, dict):
-        kept = {key: _without_nulls(value) for key, value in data.items()}
-        return {key: value for key, value in kept.items() if value is not None} or None
-    return [_without_nulls(value) for value in data] if isinstance(data, list) else data
+def is_template(document: Document) -> bool:
+    return isinstance(document.data, dict) and bool({"parameters", "title"} & document.data.keys())
+
+
+def take_template(document: Document) -> Template:
+    """Read the form's keys and remove them, which leaves the job file."""
+    keys = {key: document.data.pop(key, None) for key in Template.model_fields}
+    try:
+        template = Template.model_validate({key: value for key, value in keys.items() if value is not None})
+    except ValidationError as error:
+        raise InputError(*(document.problem(*finding) for finding in findings(error))) from None
+    earlier: list[str] = []
+    for name, parameter in template.parameters.items():
+        for other, wanted in parameter.when.items():
+            if other not in earlier or not template.has_value(other, wanted, wanted):
+                message = f"This needs a parameter {other} above it that can be {wanted}."
+                raise InputError(document.problem(("parameters", name, "when"), message))
+        earlier.append(name)
+    return template
+
+
+@lru_cache(maxsize=256)
+def read_template(text: str) -> Template:
+    document = yaml.only(placeholders.load_all(text))
+    return take_template(document) if is_template(document) else Template()
 
 
 @cache
-def gallery() -> dict[str, Template]:
-    templates = [
-        Template.model_validate(yaml.load(path.read_text("utf-8")).data) for path in sorted(GALLERY_DIR.iterdir())
-    ]
-    return {template.name: template for template in templates}
+def gallery() -> dict[str, str]:
+    """The built-in templates' texts by name. A number before each file's name orders them."""
+    return {path.stem.partition("-")[2]: path.read_text("utf-8") for path in sorted(GALLERY_DIR.iterdir())}

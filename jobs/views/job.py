@@ -11,7 +11,7 @@ from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_POST
 
-from jobs import actions
+from jobs import actions, library
 from jobs.kinds.base import Phase
 from jobs.logs.selection import choose_attempt
 from jobs.models import Attempt, Job, Pod
@@ -47,6 +47,7 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
         "logged_pods": [pod for pod in pods if pod.started_at],
         "ray": _ray_panel(job, attempt, pods) if job.kind == "ray" else None,
         "events": attempt.events.reverse()[:MOST_EVENTS],
+        "may_write_templates": library.may_write(signed_in(request)),
         "form_key": secrets.token_urlsafe(),
     }
     return render(request, "jobs/job.html", context)
@@ -55,10 +56,8 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
 def job_config(request: HttpRequest, job_id: str, number: int) -> HttpResponse:
     """The Config tab, loaded when it is opened: it can be large, and the page itself is fetched at every change."""
     job = _visible_job(request, job_id)
-    manifests = "---\n".join(map(yaml.dump, choose_attempt(job, number).manifests))
-    # They hold the pod profile's environment, which is the operators' own.
-    context = {"job": job, "manifests": manifests if signed_in(request).is_operator else ""}
-    return render(request, "jobs/_config.html", context)
+    manifests = yaml.dump_all(choose_attempt(job, number).manifests)
+    return render(request, "jobs/_config.html", {"job": job, "manifests": manifests})
 
 
 @require_POST
@@ -73,7 +72,7 @@ def run_again(request: HttpRequest, job_id: str) -> HttpResponse:
     job = _visible_job(request, job_id)
     form_key = request.POST.get("form_key", "").replace("\0", "")[:100]
     try:
-        job, _ = actions.run_again(job, key=form_key and f"{form_key}:{job.pk}", actor=signed_in(request))
+        [job], _ = actions.run_again(job, key=form_key and f"{form_key}:{job.pk}", actor=signed_in(request))
     except InputError as error:
         messages.error(request, str(error))
     return redirect(job)
@@ -117,6 +116,6 @@ def _ray_panel(job: Job, attempt: Attempt, pods: list[Pod]) -> dict[str, Any]:
         "is_over": is_over,
         "seen_at": attempt.ray_seen_at,
         "is_stale": attempt.ray_seen_at and (timezone.now() - attempt.ray_seen_at).total_seconds() > 15,
-        "workers_wanted": job.spec.pod_count - 1,
+        "workers_wanted": attempt.spec.pod_count - 1,
         "worker_pods_ready": sum(pod.ready for pod in pods if pod.group != "head"),
     }

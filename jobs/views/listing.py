@@ -23,6 +23,7 @@ def job_list(request: HttpRequest) -> HttpResponse:
         "filters": jobs.form,
         "is_filtered": any(request.GET.get(name) for name in ("search", "state", "queue", "owner")),
         "queues": queues,
+        "more_queues": max(0, len(usages) - MOST_QUEUE_CARDS),
         "usages": sorted(busy_first[:MOST_QUEUE_CARDS], key=lambda each: each.tenant.name),
     }
     return render(request, "jobs/list.html", context)

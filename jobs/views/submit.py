@@ -1,18 +1,21 @@
 """Submitting in the browser: the gallery, the forms, and the preview beside them."""
 
+import contextlib
 from typing import Any
 
-from django.conf import settings
 from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
-from jobs import actions
-from jobs.forms import FileForm, SubmitForm, TemplateForm
+from jobs import actions, library, machines, orders
+from jobs.clusters import namespace_for
+from jobs.forms.submit import PARAMETER_PREFIX, WORKERS_PREFIX, FileForm, SubmitForm, TemplateForm
+from jobs.kinds import manifests
+from jobs.kinds.base import Run
 from jobs.models import Job
-from jobs.spec.submission import NAME_PLACEHOLDER
-from jobs.spec.templates import gallery
+from jobs.uploads import store
 from portal.core.access import signed_in
+from portal.text import yaml
 from portal.text.problems import InputError
 from quotas import usage
 from quotas.models import Tenant
@@ -31,28 +34,36 @@ compute_config:
 
 
 def template_gallery(request: HttpRequest) -> HttpResponse:
-    has_queue = Tenant.objects.visible_to(signed_in(request)).exists()
-    return render(request, "jobs/gallery.html", {"templates": gallery().values(), "has_queue": has_queue})
+    user = signed_in(request)
+    context = {
+        "entries": library.entries(library.Kind.TEMPLATE, user),
+        "has_queue": Tenant.objects.visible_to(user).exists(),
+        "may_write": library.may_write(user),
+    }
+    return render(request, "jobs/gallery.html", context)
 
 
 def from_template(request: HttpRequest, name: str) -> HttpResponse:
-    if name not in gallery():
-        raise Http404
     user = signed_in(request)
-    if original := _original(request):
-        initial = original.values | {"queue": original.queue.name}
+    entry: library.Entry | None
+    if original := _original(request):  # a clone has the very version that its original had
+        entry = library.Entry(original.template, original.template_version, original.text)
+        initial = _as_submitted(original) | {PARAMETER_PREFIX + key: value for key, value in original.values.items()}
     else:
+        version = request.POST.get("version")  # of the form that was filled in, whatever was saved since
+        entry = library.find(library.Kind.TEMPLATE, f"{name}:{version}" if version else name, user)
         last_queue = user.jobs.order_by("-created_at").values_list("queue__name", flat=True).first()
-        initial = {"queue": last_queue or actions.DEFAULT_QUEUE}
-    form = TemplateForm(gallery()[name], user, request.POST or None, request.FILES, initial)
+        initial = {"queue": last_queue or orders.DEFAULT_QUEUE, "name": name}
+    if entry is None or entry.name != name:
+        raise Http404
+    form = TemplateForm(entry, user, request.POST or None, request.FILES, initial)
     return _handle(request, form, "jobs/new_from_template.html")
 
 
 def from_file(request: HttpRequest) -> HttpResponse:
     initial: dict[str, Any] = {"text": EXAMPLE_FILE}
     if original := _original(request):
-        values = {name: value for name, value in original.values.items() if name != NAME_PLACEHOLDER}
-        initial = {"text": original.text, "queue": original.queue.name, "values": values, "name": original.given_name}
+        initial = _as_submitted(original) | {"text": original.text, "values": original.values}
     form = FileForm(signed_in(request), request.POST or None, request.FILES, initial)
     return _handle(request, form, "jobs/new_from_file.html")
 
@@ -63,39 +74,51 @@ def _original(request: HttpRequest) -> Job | None:
     return Job.objects.visible_to(signed_in(request)).find(job_id) if job_id.isalnum() else None
 
 
+def _as_submitted(job: Job) -> dict[str, Any]:
+    workers = {WORKERS_PREFIX + name: count for name, count in job.workers.items()}
+    return {"queue": job.queue.name, "name": job.given_name, "upload": job.upload_id, **workers}
+
+
 def _handle(request: HttpRequest, form: SubmitForm, page: str) -> HttpResponse:
     if "HX-Request" in request.headers:
         return render(request, "jobs/_preview.html", _preview(request, form))
+    user = signed_in(request)
     if form.is_valid():
         try:
-            submission, queue = form.submission(), form.cleaned_data["queue"]
+            order = form.order()
             # With the content in the key, going back and editing the form makes a new job; a double click does not.
-            key = f"{form.cleaned_data['form_key']}:{submission.fingerprint(queue)}"
-            job, is_new = actions.submit(submission, queue, key=key, actor=signed_in(request))
+            jobs, is_new = actions.submit(order, key=f"{form.cleaned_data['form_key']}:{order.fingerprint}", actor=user)
         except InputError as error:
             form.refuse(error)
         else:
             if not is_new:
-                messages.info(request, "That form had already been submitted. This is its job.")
-            return redirect(job)
-    return render(request, page, {"form": form}, status=400 if form.is_bound else 200)
+                messages.info(request, "That form had already been submitted, and was not submitted again.")
+            return redirect(jobs[0] if len(jobs) == 1 else "job-list")
+    context: dict[str, Any] = {"form": form, "catalogue": lambda: machines.site_of(orders.target_cluster()).catalogue}
+    with contextlib.suppress(InputError):
+        if (upload_id := form["upload"].value() or "").isalnum():
+            context["upload"] = store.find(upload_id, user)
+    return render(request, page, context, status=400 if form.is_bound else 200)
 
 
 def _preview(request: HttpRequest, form: SubmitForm) -> dict[str, Any]:
+    # The menu's inputs live in the preview, so they are sent back even while something else is wrong.
+    context: dict[str, Any] = {"form": form}
     if not form.is_valid():
-        return {
-            "problems": [
-                f"{form[name].label}: {errors[0]}" for name, errors in form.errors.items() if name in form.fields
-            ]
-        }
+        return context | {"problems": [f"{field.label}: {error}" for field in form for error in field.errors]}
+    user = signed_in(request)
     try:
-        submission = form.submission()
-        queue, spec = actions.prepare(submission, form.cleaned_data["queue"], actor=signed_in(request))
+        order = form.order()
+        jobs = orders.read(order, user)
+        context["menu"] = [(group, form.workers.get(group.name, "")) for group in jobs[0].menu]
+        first, *others = (orders.prepare(job, order, user) for job in jobs)
     except InputError as error:
-        return {"problems": [form.describe(problem) for problem in error.problems]}
-    return {
-        "submission": submission,
-        "spec": spec,
-        "usage": usage.current([queue])[0],
-        "is_local": settings.LOCAL_RUNNER,
-    }
+        problems = [each for each in error.problems if each.field != "workers" or any(form.workers.values())]
+        return context | {
+            "problems": [form.describe(each) for each in problems] or ["Say how many of each worker you want."]
+        }
+    if first.cluster and not first.cluster.is_local:
+        namespace = namespace_for(first.queue, first.cluster)
+        run = Run("INSTALLATION", "JOB-ID", 1, namespace, first.spec, first.queue.profile, token="")
+        context["manifests"] = yaml.dump_all(manifests.for_display(manifests.render(run)))
+    return context | {"job": first, "spec": first.spec, "others": others, "usage": usage.current([first.queue])[0]}

@@ -43,8 +43,12 @@ class Client:
         given = {name: value for name, value in query.items() if value is not None}
         return self._call("GET", f"{path}?{urlencode(given)}")
 
-    def post(self, path: str) -> Any:
-        return self._call("POST", path)
+    def post(self, path: str, body: Any = None) -> Any:
+        return self._call("POST", path, body)
+
+    def upload(self, archive: bytes, name: str, *, unwrap: bool) -> Any:
+        query = urlencode({"name": name[-200:], "unwrap": unwrap})
+        return self._call("POST", f"uploads/?{query}", archive, {"Content-Type": "application/octet-stream"})
 
     def submit(self, body: Mapping[str, Any], key: str | None) -> Any:
         """Tries again when the answer is lost; the key keeps that from making a second job."""
@@ -59,7 +63,7 @@ class Client:
     def _call(self, method: str, path: str, body: Any = None, headers: Mapping[str, str] | None = None) -> Any:
         # urllib, because importing an HTTP library would double the time that a command takes.
         url = f"{self.url}/api/v1/{path}"
-        content = None if body is None else json.dumps(body).encode()
+        content = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
         request = Request(url, content, {"Content-Type": "application/json", **(headers or {})}, method=method)
         request.add_unredirected_header("Authorization", self.headers["Authorization"])
         try:

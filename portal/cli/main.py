@@ -1,21 +1,20 @@
 """The `jobdeck` command. The client commands start without importing Django or the Kubernetes client."""
 
-import contextlib
 import json
 import os
 import sys
-from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from portal.cli import logs as log_output
-from portal.cli.client import FAILED, REFUSED, Client, CommandError
+from portal.cli import offline, templates
+from portal.cli.client import REFUSED, Client
+from portal.cli.common import AsJson, JobId, Raw, explanation, reporting
 from portal.cli.logs import say
-from portal.text import files
-from portal.text.problems import InputError
+from portal.cli.submit import submit
 
 DEFAULT_DATA_DIR = Path(typer.get_app_dir("jobdeck"))
 
@@ -27,25 +26,19 @@ app = typer.Typer(
 )
 
 
-def _job_id(text: str) -> str:
-    if not (text.isascii() and text.isalnum()):
-        raise typer.BadParameter("A job's id has only letters and digits. `jobdeck list` shows them.")
-    return text.lower()
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(version("jobdeck"))
+        raise typer.Exit
 
 
-JobId = Annotated[str, typer.Argument(metavar="ID", callback=_job_id, help="The job's id.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Raw = Annotated[bool, typer.Option("--raw", help="Leave out the time and pod before each line.")]
-Follow = Annotated[bool, typer.Option("--follow", "-f", help="Print the log to its end. Exit 1 unless it succeeds.")]
-
-
-@contextlib.contextmanager
-def _reporting() -> Iterator[None]:
-    try:
-        yield
-    except CommandError as error:
-        say(str(error))
-        raise typer.Exit(error.exit_status) from None
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print it.")] = False,
+) -> None:
+    pass
 
 
 @app.command()
@@ -72,44 +65,10 @@ def up(
         raise typer.Exit(REFUSED) from None
 
 
-@app.command()
-def submit(
-    file: Annotated[typer.FileBinaryRead | None, typer.Argument(help="A job file, or - for standard input.")] = None,
-    template: Annotated[str | None, typer.Option(help="Submit a template instead: shell, python or ray.")] = None,
-    queue: Annotated[str, typer.Option(help="In place of the file's queue.")] = "",
-    name: Annotated[str, typer.Option(help="In place of the file's name.")] = "",
-    values: Annotated[list[str] | None, typer.Option("--set", metavar="K=V", help="Fill ${K}. Repeatable.")] = None,
-    idempotency_key: Annotated[str | None, typer.Option(help="The same key again gives the same job.")] = None,
-    follow: Follow = False,
-    raw: Raw = False,
-    as_json: AsJson = False,
-) -> None:
-    """Submit a job and print its id."""
-    with _reporting():
-        if (file is None) == (template is None):
-            raise CommandError("Give either a job file or --template.", REFUSED)
-        if wrong := [pair for pair in values or [] if "=" not in pair]:
-            raise CommandError(f"--set takes NAME=value, not “{wrong[0]}”.", REFUSED)
-        body: dict[str, Any] = {
-            "queue": queue,
-            "name": name,
-            "values": dict(pair.split("=", 1) for pair in values or []),
-        }
-        try:
-            body |= {"text": files.read_text(file)} if file else {"template": template}
-        except InputError as error:
-            raise CommandError(str(error), REFUSED) from None
-
-        client = Client()
-        answer = client.submit(body, idempotency_key)
-        job = answer["jobs"][0]
-        for warning in job["warnings"]:
-            say(f"Warning: {warning}")
-        say(f"Submitted {job['name']} to queue {job['queue']}: {job['url']}")
-        if as_json or not follow:
-            print(json.dumps(answer) if as_json else job["id"], flush=True)
-        if follow:
-            _exit_with(log_output.follow(client, job["id"], attempt=1, pod=None, raw=raw))
+app.command()(submit)
+app.command()(offline.check)
+app.command()(offline.render)
+app.add_typer(templates.app, name="template")
 
 
 @app.command("list")
@@ -121,7 +80,7 @@ def list_jobs(
     as_json: AsJson = False,
 ) -> None:
     """List the jobs in your queues, newest first."""
-    with _reporting():
+    with reporting():
         page = Client().get("jobs/", queue=queue, state=state, owner=owner, limit=limit)
     if as_json:
         print(json.dumps({"jobs": page["results"]}))
@@ -140,12 +99,12 @@ def list_jobs(
 @app.command()
 def status(job_id: JobId, as_json: AsJson = False) -> None:
     """Say where a job stands, and why."""
-    with _reporting():
+    with reporting():
         job = Client().get(f"jobs/{job_id}/")
     if as_json:
         print(json.dumps(job))
         return
-    print(f"{job['name']} ({job['id']}): {job['state']}\n{_explanation(job)}")
+    print(f"{job['name']} ({job['id']}): {job['state']}\n{explanation(job)}")
     for pod in job["attempts"][-1]["pods"]:
         print(f"  {pod['label']:<24} {pod['phase']:<10} {'ready' if pod['ready'] else pod['reason']}".rstrip())
     print(job["url"])
@@ -160,9 +119,9 @@ def logs(
     pod: Annotated[str | None, typer.Option(help="Only this pod, such as head or main-0.")] = None,
 ) -> None:
     """Print a job's output."""
-    with _reporting():
+    with reporting():
         if follow:
-            say(_explanation(log_output.follow(Client(), job_id, attempt, pod, raw)))
+            say(explanation(log_output.follow(Client(), job_id, attempt, pod, raw)))
         else:
             log_output.show(Client(), job_id, attempt, pod, raw)
 
@@ -170,7 +129,7 @@ def logs(
 @app.command()
 def cancel(job_id: JobId) -> None:
     """Stop a job."""
-    with _reporting():
+    with reporting():
         job = Client().post(f"jobs/{job_id}/cancel/")
     if job["state"] in ("succeeded", "failed"):
         print(f"{job['id']} had already {job['state']}.")
@@ -185,12 +144,3 @@ def manage(context: typer.Context) -> None:
 
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
     execute_from_command_line([f"{Path(sys.argv[0]).name} manage", *context.args])
-
-
-def _explanation(job: dict[str, Any]) -> str:
-    return " ".join([job["reason"], *(finding["fix"] for finding in job["findings"])]).strip()
-
-
-def _exit_with(job: dict[str, Any]) -> None:
-    say(_explanation(job))
-    raise typer.Exit(0 if job["state"] == "succeeded" else FAILED)

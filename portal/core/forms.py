@@ -1,11 +1,13 @@
 """Form plumbing shared by every page."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from django import forms
 from django.forms.renderers import TemplatesSetting
 
+from portal.text import yaml
 from portal.text.pairs import parse_pairs, write_pairs
 from portal.text.problems import InputError
 
@@ -46,7 +48,7 @@ class ParsedField(forms.CharField):
         text = super().clean(value)
         try:
             return self.parse(text) if text else None
-        except ValueError as error:
+        except (ValueError, InputError) as error:
             raise forms.ValidationError(str(error)) from None
 
 
@@ -54,8 +56,13 @@ def pairs_field(placeholder: str, **options: Any) -> ParsedField:
     return ParsedField(parse_pairs, write_pairs, strip=False, widget=code_area(3, placeholder), **options)
 
 
+def yaml_field(placeholder: str, **options: Any) -> ParsedField:
+    return ParsedField(lambda text: yaml.load(text).data, yaml.dump, widget=code_area(4, placeholder), **options)
+
+
 def show_problems(form: forms.BaseForm, error: InputError) -> None:
     """Put each problem beside the field it is about, or above the form."""
     for problem in error.problems:
         name = problem.field.replace("[", ".").partition(".")[0]
-        form.add_error(*((name, problem.message) if name in form.fields else (None, str(problem))))
+        inner = replace(problem, field=problem.field.removeprefix(name).removeprefix("."))
+        form.add_error(*((name, str(inner)) if name in form.fields else (None, str(problem))))

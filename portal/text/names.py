@@ -26,7 +26,23 @@ def check_label_key(text: str) -> str:
 
 
 def check_label_value(text: str) -> str:
-    return _check(f"(?:{_WORD})?", text, "a label value: use up to 63 letters, digits and inner - _ .")
+    return _check(
+        f"(?:{_WORD})?", text, "a label value: use up to 63 letters, digits, inner hyphens, underscores and dots"
+    )
+
+
+def check_resource_name(text: str) -> str:
+    return _check(f"{_SUBDOMAIN}/{_WORD}", text, "an extended resource such as vpc.amazonaws.com/efa")
+
+
+def check_short_name(text: str) -> str:
+    return _check(
+        r"[a-z0-9](?:[-a-z0-9]{0,48}[a-z0-9])?", text, "a name of up to 50 lower-case letters, digits and inner hyphens"
+    )
+
+
+def check_absolute_path(text: str) -> str:
+    return _check(r"(?:/(?!\.\.?(?:/|$))[-\w.]+)+", text.rstrip("/") or text, "an absolute path such as /mnt/data")
 
 
 def check_variable_name(text: str) -> str:

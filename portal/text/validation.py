@@ -16,6 +16,7 @@ _WORDING = {
     "string_type": "Expected text here. Put quotes around a value that starts with { or [, or holds “: ”.",
     "int_type": "Expected a whole number.",
     "int_parsing": "Expected a whole number.",
+    "bool_parsing": "Expected true or false.",
     "string_too_short": "This cannot be empty.",
 }
 

@@ -1,6 +1,7 @@
 """YAML that remembers its line numbers and keeps every scalar as it was typed (`007`, `no`, `1.10`)."""
 
 import io
+import json
 import re
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,11 +11,10 @@ from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 from ruamel.yaml.reader import ReaderError
-from ruamel.yaml.scalarstring import LiteralScalarString
+from ruamel.yaml.scalarstring import LiteralScalarString, SingleQuotedScalarString
 
 from portal.text.files import MAX_BYTES, TOO_LARGE
 from portal.text.problems import InputError, Problem
-from portal.text.terminal import CONTROL
 
 MAX_VALUES = 20_000  # counted after aliases are expanded
 MAX_DEPTH = 40
@@ -29,47 +29,77 @@ _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 class Document:
     data: Any
     lines: dict[KeyPath, int] = field(default_factory=dict)
+    spellings: dict[KeyPath, str] = field(default_factory=dict)  # of keys that were renamed after reading
 
     def problem(self, path: KeyPath, message: str) -> Problem:
         """A problem at `path`, on the line of the nearest key that the text has."""
-        line = next((self.lines[path[:end]] for end in range(len(path), 0, -1) if path[:end] in self.lines), None)
-        return Problem(message, dotted(path), line)
+        prefixes = [path[:end] for end in range(1, len(path) + 1)]
+        line = next((self.lines[prefix] for prefix in reversed(prefixes) if prefix in self.lines), None)
+        return Problem(message, dotted(tuple(self.spellings.get(prefix, prefix[-1]) for prefix in prefixes)), line)
+
+    def move_lines(self, old: KeyPath, new: KeyPath) -> None:
+        """After data has moved, its problems still point at where it was written."""
+        self.lines |= {(*new, *path[len(old) :]): line for path, line in self.lines.items() if path[: len(old)] == old}
 
 
 def dotted(path: KeyPath) -> str:
-    return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path).removeprefix(".")
+    return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path).lstrip(".")
+
+
+def load_all(text: str) -> list[Document]:
+    """The documents that are not empty; at least one."""
+    if len(text.encode(errors="replace")) > MAX_BYTES:
+        raise InputError(TOO_LARGE)
+    builder = _Builder()  # shared, so that the limits hold for the file as a whole
+    documents = []
+    for root in _compose(text):
+        builder.lines = {(): root.start_mark.line + 1}
+        if not _is_null(root):
+            documents.append(Document(builder.build(root, ()), builder.lines))
+    if not documents:
+        raise InputError(Problem("The file is empty."))
+    return documents
+
+
+def only(documents: list[Document]) -> Document:
+    if len(documents) > 1:
+        message = "A second document starts here. Give one document at a time."
+        raise InputError(Problem(message, line=documents[1].lines[()]))
+    return documents[0]
 
 
 def load(text: str) -> Document:
-    if len(text.encode(errors="replace")) > MAX_BYTES:
-        raise InputError(TOO_LARGE)
-    roots = [root for root in _compose(text) if not _is_null(root)]
-    if not roots:
-        raise InputError(Problem("The file is empty."))
-    if len(roots) > 1:
-        raise _refuse(roots[1], "A second document starts here. Give one document at a time.")
-    builder = _Builder()
-    return Document(builder.build(roots[0], ()), builder.lines)
+    return only(load_all(text))
 
 
-def dump(data: Any) -> str:
+def dump(data: Any, *, keep_types: bool = False) -> str:
+    """Our reader takes every scalar as text, so `2` needs no quotes unless another program will read it."""
     writer = YAML()
     writer.indent(mapping=2, sequence=4, offset=2)
     writer.width = 4096
     output = io.StringIO()
-    writer.dump(_with_blocks(data), output)
+    writer.dump(_styled(data, keep_types), output)
     return output.getvalue()
 
 
-def _with_blocks(data: Any) -> Any:
+def dump_all(documents: list[Any]) -> str:
+    return "---\n".join(dump(document, keep_types=True) for document in documents)
+
+
+def _styled(data: Any, keep_types: bool) -> Any:
     if isinstance(data, dict):
-        return {key: _with_blocks(value) for key, value in data.items()}
+        return {key: _styled(value, keep_types) for key, value in data.items()}
     if isinstance(data, list):
-        return [_with_blocks(value) for value in data]
+        return [_styled(value, keep_types) for value in data]
+    if not isinstance(data, str):
+        return data
+    if not keep_types and re.fullmatch(r"true|false|(0|[1-9][0-9]{0,8})(\.[0-9]{0,2}[1-9])?", data):
+        return json.loads(data)
+    if re.fullmatch(r"(?i)y|n|yes|no|on|off|[-+]?[0-9][0-9_:.]*", data):  # not text in YAML 1.1, which kubectl reads
+        return SingleQuotedScalarString(data)
     # A block is easier to read, but cannot hold control characters or lead with white space.
-    if isinstance(data, str) and "\n" in data and not data[0].isspace() and not CONTROL.search(data):
-        return LiteralScalarString(data) if data.replace("\n", "").replace("\t", "").isprintable() else data
-    return data
+    is_block = "\n" in data and not data[0].isspace() and data.replace("\n", "").replace("\t", "").isprintable()
+    return LiteralScalarString(data) if is_block else data
 
 
 class _BoundedComposer(Composer):

@@ -3,8 +3,8 @@
 from django.db import transaction
 
 from jobs import actions as job_actions
-from jobs import bootstrap
-from jobs.spec.submission import from_template
+from jobs import bootstrap, orders
+from jobs.spec.submission import Inputs
 from portal.core.models import User
 from portal.text.problems import InputError
 from portal.text.quantities import GIB
@@ -27,10 +27,10 @@ _FAILING = 'import json\n\nprint("This script fails on purpose, to show what tha
 
 # The checksums fill their department's CPU, so the job after them waits and then starts by itself.
 JOBS = [
-    ("research", "python", {"name": "broken-script", "script": _FAILING, "cpu": "0.1", "memory": "256Mi"}),
-    ("research", "ray", {"name": "squares-on-ray", "head_cpu": "0.2", "worker_cpu": "0.15"}),
-    ("analytics", "shell", {"name": "checksum-shards", "command": _CHECKSUMS, "pods": "2", "cpu": "0.2"}),
-    ("analytics", "python", {"name": "estimate-pi", "cpu": "0.25"}),
+    ("research", "python", "broken-script", {"script": _FAILING, "cpu": "0.1", "memory": "256Mi"}),
+    ("research", "ray", "squares-on-ray", {"head_cpu": "0.2", "worker_cpu": "0.15"}),
+    ("analytics", "shell", "checksum-shards", {"command": _CHECKSUMS, "pods": "2", "cpu": "0.2"}),
+    ("analytics", "python", "estimate-pi", {"cpu": "0.25"}),
 ]
 
 
@@ -46,8 +46,9 @@ def add() -> None:
         department = actions.create_department(name, description=description, actor=operator)
         actions.set_maximum(department, maximum, actor=operator)
         actions.set_members(department, [members[name]], actor=operator)
-    for queue, template, values in JOBS:
+    for queue, template, name, values in JOBS:
         try:
-            job_actions.submit(from_template(template, values), queue, actor=members[queue])
+            order = orders.from_template(template, Inputs(name, values), queue, actor=members[queue])
+            job_actions.submit(order, actor=members[queue])
         except InputError as error:  # a small machine
-            print(f"The demo leaves out {values['name']}. {error}")
+            print(f"The demo leaves out {name}. {error}")

@@ -15,7 +15,7 @@ from django.core.management import call_command
 
 from jobs import bootstrap
 from jobs.backends.base import BackendError
-from jobs.clusters import local_backend
+from jobs.clusters import backend_for, local_backend
 from jobs.models import Attempt, PodLog
 from jobs.watcher import Watcher
 from portal.asgi import application
@@ -64,7 +64,7 @@ def _background_work() -> Iterator[None]:
         without_mingle=True,
         without_gossip=True,
     )
-    clock = beat.Service(app)
+    clock = beat.Service(app, scheduler_cls=beat.Scheduler)
     threading.Thread(target=worker.start, name="worker", daemon=True).start()
     threading.Thread(target=clock.start, name="beat", daemon=True).start()
     threading.Thread(target=Watcher(stop).run, name="watcher", daemon=True).start()
@@ -86,6 +86,10 @@ def _welcome(url: str, cluster: Cluster) -> str:
         password = file.read_text().strip() if file.exists() else ""
         shown = password if user.check_password(password) else "(the password you set)"
         lines.append(f"  {user.username:<20} {shown:<24} {'operator' if user.is_operator else 'developer'}")
+    try:
+        backend_for(cluster).list_pods(cluster.default_namespace)
+    except BackendError as error:
+        lines += ["", f"Warning: jobs will wait, because the cluster does not work. {error}"]
     token_file = shlex.quote(str(settings.DATA_DIR / bootstrap.TOKEN_FILE))
     lines += ["", "For the command line:", f"  export JOBDECK_URL={url} JOBDECK_TOKEN=$(cat {token_file})"]
     return "\n".join([*lines, "", "Press Ctrl-C to stop."])

@@ -1,13 +1,13 @@
 """The one admission function: from a snapshot and a time to decisions with reasons. It reads and writes nothing."""
 
 import heapq
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import Enum, auto
 
-from quotas.engine.resources import Resources
+from quotas.engine.resources import Resources, times, total
 
 # Smaller jobs may pass a waiting job for this long. After that they may not take what it is short of.
 RESERVE_AFTER = timedelta(minutes=10)
@@ -20,6 +20,7 @@ class Request:
     demand: Resources
     priority: int
     since: datetime
+    stretch: Sequence[tuple[Resources, int]] = ()  # beyond `demand` it would like up to so many more of these pods
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,12 @@ class Decision:
     request: Request
     cluster: str | None  # None: it waits
     shortfalls: tuple[Shortfall, ...] = ()
+    extra_pods: tuple[int, ...] = ()  # granted, for each entry of the request's stretch
+
+    @property
+    def granted(self) -> Resources:
+        extras = (times(pod, count) for (pod, _), count in zip(self.request.stretch, self.extra_pods, strict=True))
+        return total([self.request.demand, *extras])
 
     @property
     def can_never_run(self) -> bool:
@@ -81,7 +88,7 @@ def decide(snapshot: Snapshot, now: datetime) -> list[Decision]:
     for request in _in_turn(snapshot.requests):
         decision = _place(request, room)
         if decision.cluster:
-            room.take(Holding(request.queue, decision.cluster, request.demand))
+            room.take(Holding(request.queue, decision.cluster, decision.granted))
         elif not decision.can_never_run and now - request.since >= RESERVE_AFTER:
             room.reserve(decision.shortfalls)
         decisions.append(decision)
@@ -101,10 +108,26 @@ def _place(request: Request, room: "_Room") -> Decision:
     for cluster in room.snapshot.capacities:
         shortfalls = tuple(room.shortfalls(request, cluster))
         if not shortfalls:
-            return Decision(request, cluster)
+            return Decision(request, cluster, extra_pods=_stretch(request, room.free(request.queue, cluster)))
         refusals.append(Decision(request, None, shortfalls))
     # The reason to give is that of the first cluster where waiting can help.
     return min(refusals, key=lambda refusal: refusal.can_never_run, default=Decision(request, None))
+
+
+def _stretch(request: Request, free: dict[str, int]) -> tuple[int, ...]:
+    """As many extra pods as fit. Groups take turns, so that one does not use up what another needs."""
+    left = {resource: amount - request.demand.get(resource, 0) for resource, amount in free.items()}
+    granted = [0] * len(request.stretch)
+    growing = deque(index for index, (_, most) in enumerate(request.stretch) if most)
+    while growing:
+        index = growing.popleft()
+        pod, most = request.stretch[index]
+        if all(amount <= left.get(resource, amount) for resource, amount in pod.items() if amount):
+            left = {resource: amount - pod.get(resource, 0) for resource, amount in left.items()}
+            granted[index] += 1
+            if granted[index] < most:
+                growing.append(index)
+    return tuple(granted)
 
 
 class _Room:
@@ -124,6 +147,15 @@ class _Room:
     def take(self, holding: Holding) -> None:
         for ceiling, _ in self._ceilings(holding.queue, holding.cluster):
             self._used[ceiling].update(holding.resources)
+
+    def free(self, queue: str, cluster: str) -> dict[str, int]:
+        """Of the resources that have a limit."""
+        free: dict[str, int] = {}
+        for ceiling, limits in self._ceilings(queue, cluster):
+            for resource, limit in limits.items():
+                here = 0 if (ceiling, resource) in self._reserved else limit - self._used[ceiling][resource]
+                free[resource] = min(here, free.get(resource, here))
+        return free
 
     def reserve(self, shortfalls: Sequence[Shortfall]) -> None:
         # A request that its own queue holds back must not keep other queues out of the cluster.

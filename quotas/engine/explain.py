@@ -1,7 +1,7 @@
 """A decision's reason, in words."""
 
 from quotas.engine.admission import Decision, Shortfall, Why
-from quotas.engine.resources import LABELS, MEMORY, say, say_amount
+from quotas.engine.resources import MEMORY, label, say, say_amount
 
 
 def explain(decision: Decision) -> str:
@@ -17,7 +17,7 @@ def explain(decision: Decision) -> str:
         return f"The job needs {needs}, but {place} {'may use at most' if queue else 'has'} {limits}."
     if worst.why is Why.IN_USE:
         return f"The job needs {needs}, and {place} has {' and '.join(map(_free, alike))} free."
-    kept = " and ".join(MEMORY if each.resource == MEMORY else LABELS[each.resource] for each in alike)
+    kept = " and ".join(MEMORY if each.resource == MEMORY else label(each.resource) for each in alike)
     return f"The free {kept} of {place} is kept for a job that has waited longer."
 
 

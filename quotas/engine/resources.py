@@ -1,9 +1,13 @@
-"""Amounts of resources by name: `cpu` in millicores, `memory` in bytes, `gpu` and `pods` as counts."""
+"""Amounts of resources by name: `cpu` in millicores, `memory` in bytes, and counts of the rest.
+
+The rest are `gpu`, `pods`, and Kubernetes' extended resources under their own names, such as `google.com/tpu`.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from portal.text import quantities
+from portal.text.names import check_resource_name
 
 Resources = Mapping[str, int]
 
@@ -16,6 +20,25 @@ def total(parts: Iterable[Resources]) -> dict[str, int]:
     for part in parts:
         summed.update(part)
     return dict(summed)
+
+
+def times(amounts: Resources, count: int) -> dict[str, int]:
+    return {name: amount * count for name, amount in amounts.items()}
+
+
+def label(resource: str) -> str:
+    return LABELS.get(resource, resource)
+
+
+def names_in(*amounts: Resources) -> list[str]:
+    """The four that are always shown, then any extended ones."""
+    return [*LABELS, *sorted({name for each in amounts for name in each} - LABELS.keys())]
+
+
+def parse_all(texts: Mapping[str, str]) -> dict[str, int]:
+    return {
+        name if name in LABELS else check_resource_name(name): parse(name, text.strip()) for name, text in texts.items()
+    }
 
 
 def parse(resource: str, text: str) -> int:
@@ -46,7 +69,9 @@ def say(resource: str, amount: int) -> str:
         return f"{say_amount(CPU, amount)} CPU"
     if resource == MEMORY:
         return f"{say_amount(MEMORY, amount)} of memory" if amount else "no memory"
-    return quantities.say_count(amount, {GPU: "GPU", PODS: "pod"}.get(resource, resource))
+    if resource in (GPU, PODS):
+        return quantities.say_count(amount, "GPU" if resource == GPU else "pod")
+    return f"{amount:,} {resource}"
 
 
 def in_public_units(amounts: Resources) -> dict[str, float]:

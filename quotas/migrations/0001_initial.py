@@ -64,6 +64,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("resources", models.JSONField()),
+                ("stretch", models.JSONField(default=list)),
                 ("priority", models.IntegerField(default=0)),
                 ("waiting_since", models.DateTimeField()),
                 ("admitted_at", models.DateTimeField(null=True)),
@@ -92,6 +93,12 @@ class Migration(migrations.Migration):
             name="Membership",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "role",
+                    models.CharField(
+                        choices=[("member", "Member"), ("owner", "Owner")], default="member", max_length=12
+                    ),
+                ),
                 (
                     "user",
                     models.ForeignKey(

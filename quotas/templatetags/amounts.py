@@ -14,5 +14,7 @@ def amount(value: int, resource: str) -> str:
 def size(demand: resources.Resources) -> str:
     """`2 CPU · 4 GiB · 3 pods`, leaving out what is zero."""
     say = {resources.MEMORY: resources.say_amount}
-    parts = (say.get(name, resources.say)(name, demand[name]) for name in resources.LABELS if demand.get(name))
+    parts = (
+        say.get(name, resources.say)(name, demand[name]) for name in resources.names_in(demand) if demand.get(name)
+    )
     return " · ".join(parts)

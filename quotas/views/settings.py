@@ -43,7 +43,10 @@ def cluster_list(request: HttpRequest) -> HttpResponse:
     for cluster in Cluster.objects.order_by("-takes_jobs", "name"):
         claims = Claim.objects.filter(cluster=cluster, state__in=Claim.COUNTED)
         used = resources.total(claims.values_list("resources", flat=True))
-        gauges = [Gauge(name, used.get(name, 0), 0, cluster.capacity.get(name)) for name in resources.LABELS]
+        gauges = [
+            Gauge(name, used.get(name, 0), 0, cluster.capacity.get(name))
+            for name in resources.names_in(cluster.capacity)
+        ]
         rows.append((cluster, gauges))
     return render(request, "quotas/clusters.html", {"rows": rows})
 

@@ -37,15 +37,17 @@ def department(request: HttpRequest, name: str) -> HttpResponse:
 
 def _usage_context(request: HttpRequest, tenants: list[Tenant]) -> dict[str, Any]:
     resource, span = request.GET.get("resource", ""), request.GET.get("span", "")
-    resource = resource if resource in resources.LABELS else resources.CPU
+    usages = usage.current(tenants)
+    names = resources.names_in(*(amounts for each in usages for amounts in (each.maximum, each.used, each.waiting)))
+    resource = resource if resource in names else resources.CPU
     span = span if span in SPANS else "15m"
     now = timezone.now()
     # A new portal has no past, and its first minutes should fill the chart.
     start = max(now - SPANS[span], Installation.current().created_at - timedelta(seconds=20))
-    usages = usage.current(tenants)
     return {
         "usages": usages,
-        "resources": resources.LABELS,
+        "resources": {name: resources.label(name) for name in names},
+        "rows": [(each, [each.gauge(name) for name in names]) for each in usages],
         "resource": resource,
         "spans": SPANS,
         "span": span,

@@ -40,9 +40,40 @@ document.addEventListener("keydown", (event) => {
   next?.click();
 });
 
+// Signing in again, in any tab, changes the token that forms must carry.
+function freshenCsrfTokens() {
+  const token = /jobdeck_csrf=(\w+)/.exec(document.cookie)?.[1];
+  for (const field of token ? document.getElementsByName("csrfmiddlewaretoken") : []) field.value = token;
+}
+addEventListener("focus", freshenCsrfTokens);
+document.addEventListener("input", freshenCsrfTokens);
+
+// A reload must not repeat the request that made a secret, and a click after going back is a new click.
+if (document.getElementById("secret")) history.replaceState(null, "", location.href);
+addEventListener("pageshow", () => document.querySelector("#run-again [name=form_key]")?.setAttribute("value", Math.random()));
+
 document.addEventListener("submit", (event) => {
+  freshenCsrfTokens();
   const question = event.target.dataset.confirm;
   if (question && !confirm(question)) event.preventDefault();
 });
 
 document.querySelector(".is-invalid")?.focus();
+
+// A chosen text file lands in its text box.
+document.addEventListener("change", async ({ target: picker }) => {
+  const [box, file] = [document.getElementById(picker.dataset.fills), picker.files?.[0]];
+  if (!box || !file) return;
+  const label = box.labels[0];
+  label.querySelector("[role=alert]")?.remove();
+  try {
+    if (file.size > 2 ** 20) throw new RangeError();
+    box.value = new TextDecoder("utf-8", { fatal: true }).decode(await file.arrayBuffer());
+    box.dispatchEvent(new Event("input", { bubbles: true }));
+  } catch (error) {
+    const why = error instanceof RangeError ? "is larger than the limit of 1 MiB" : "is not UTF-8 text";
+    const note = { className: "text-danger ms-2", role: "alert", textContent: `${file.name} ${why}, and was not taken.` };
+    label.append(Object.assign(document.createElement("span"), note));
+  }
+  picker.value = "";
+});

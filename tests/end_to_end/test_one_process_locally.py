@@ -55,6 +55,7 @@ def test_a_restart_keeps_the_data_and_leaves_no_job_running(start_portal, ending
 
     portal.up()
     assert portal.token == token
+    assert sorted(path.name for path in portal.folder.iterdir()) == ["data", "portal.log"]
     assert "The portal stopped" in portal.wait_for_state(lost, "failed")["reason"]
     assert portal.log(lost)[0] == pid
     portal.wait_for_state(retried, "succeeded")

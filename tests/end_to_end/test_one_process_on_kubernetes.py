@@ -1,11 +1,72 @@
+import zipfile
 from itertools import zip_longest
 
+from playwright.sync_api import expect
+
+from jobs.spec.templates import gallery
 from tests.end_to_end.flows import submit_ray_form_and_watch
 from tests.helpers import ROOT, job_file, wait_for
 
 
 def test_a_ray_job_is_submitted_and_watched_in_the_browser(cluster_portal, sign_in, kube):
     submit_ray_form_and_watch(cluster_portal, sign_in, kube)
+
+
+def test_a_template_is_written_and_submitted_with_a_folder_in_the_browser(cluster_portal, sign_in, tmp_path):
+    deep = tmp_path / "project" / ("long-name-" * 12)
+    deep.mkdir(parents=True)
+    (deep / "wörd.txt").write_text("from the folder")
+    (tmp_path / "project" / "say.sh").write_text('#!/bin/sh\necho "$(cat long*/*.txt): $1 $2"')
+    parameters = "title: Say\nparameters:\n  word: {}\n  twice: {type: boolean}\n  other: {when: {twice: true}}\n"
+    template = parameters + job_file("./say.sh ${word} ${other}")
+
+    page = sign_in(cluster_portal)
+    page.goto("/settings/templates/new/")
+    page.get_by_label("YAML").fill(template.replace("boolean", "bool"))
+    expect(page.locator(".line-numbers .is-wrong")).to_have_text("4")
+    page.get_by_label("YAML").fill(template)
+    expect(page.locator("#preview").get_by_label("Word")).to_be_visible()
+    page.get_by_label("Name", exact=True).fill("say")
+    page.get_by_role("button", name="Save").click()
+
+    page.get_by_label("Word").fill("it's 007")
+    expect(page.get_by_label("Other")).to_be_hidden()
+    page.get_by_label("Twice").check()
+    page.get_by_label("Other").fill("$HOME")
+    page.get_by_label("Choose a folder").set_input_files(tmp_path / "project")
+    expect(page.locator("#working-dir output")).to_contain_text("project: 2 files")
+    page.get_by_text("Kubernetes objects").click()
+    expect(page.locator("#manifests")).to_contain_text("initContainers")
+    page.get_by_role("button", name="Submit job").click()
+    expect(page.locator("#log .text")).to_have_text(["from the folder: it's 007 $HOME"])
+    expect(page.locator("#details")).to_contain_text("say, version 1")
+
+
+def test_requirements_and_modules_reach_the_workers_of_the_ray_cpu_template(cluster_portal, tmp_path):
+    with zipfile.ZipFile(tmp_path / "tiny-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("tiny.py", "WORD = 'installed'")
+        wheel.writestr("tiny-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1\n")
+        wheel.writestr("tiny-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        wheel.writestr("tiny-1.dist-info/RECORD", "")
+    (tmp_path / "requirements.txt").write_text("# offline\n--no-index\n--find-links /jobdeck/work\ntiny\n")
+    (tmp_path / "libs").mkdir()
+    (tmp_path / "libs/helper.py").write_text("WORD = 'imported'")
+    task = "lambda: __import__('tiny').WORD + ' ' + __import__('helper').WORD"
+    (tmp_path / "probe.py").write_text(f"import ray\nprint(ray.get(ray.remote({task}).remote()))")
+    extras = "working_dir: .\nrequirements: requirements.txt\npy_modules: [libs/helper.py]\n"
+    (tmp_path / "job.yaml").write_text(gallery()["ray-cpu"] + extras)
+
+    values = [
+        "image=test.local/ray:1",
+        "workers=1",
+        "task_memory_mib=50",
+        "entrypoint=python main.py && python probe.py",
+    ]
+    result = cluster_portal.cli(
+        "submit", "job.yaml", "--follow", "--raw", *(f"--set={each}" for each in values), cwd=tmp_path
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert {"batch 40 done, window 2", "installed imported"} <= set(result.stdout.splitlines())
 
 
 def test_the_batch_example_succeeds(cluster_portal):
@@ -45,7 +106,7 @@ def test_400_000_lines_survive_a_log_rotation(cluster_portal, kube):
     flow = "for n in $(seq 100000 10000 390000); do say $n $((n + 10000)); sleep 0.5; done"
     job_id = cluster_portal.submit(job_file(f"say() {{ {lines}; }}; say 0 100000; {flow}; sleep 600"))
     cluster_portal.wait_for_state(job_id, "running")
-    cluster_portal.set_queue(pod_profile={})
+    cluster_portal.set_queue(pod_profile={"namespace": None})
     wait_for(lambda: cluster_portal.api.get(f"jobs/{job_id}/log/?limit=1").json()["total"] >= 400_000, 120)
 
     pod = kube.items("pods")[0]["metadata"]["name"]

@@ -36,12 +36,12 @@ def test_an_uploaded_script_runs_and_can_be_cloned_run_again_and_cancelled(page,
     script = tmp_path / "greet.py"
     script.write_text("import sys, time\nprint('hello', sys.argv[1])\ntime.sleep(600)\n")
     page.goto("/new/template/python/")
-    page.locator("input[type=file]").set_input_files(script)
+    page.locator("[data-fills]").set_input_files(script)
     expect(page.get_by_label("Script")).to_have_value(script.read_text())
     page.get_by_label("Arguments").fill("'big world'")
     page.get_by_label("Memory per pod").fill("1GB")
     page.get_by_role("button", name="Submit job").click()
-    expect(page.locator("#id_memory_error")).to_contain_text("Did you mean 1Gi?")
+    expect(page.locator("#id_p-memory_error")).to_contain_text("Did you mean 1Gi?")
     page.get_by_label("Memory per pod").fill("1Gi")
     page.get_by_role("button", name="Submit job").click()
 
@@ -53,6 +53,18 @@ def test_an_uploaded_script_runs_and_can_be_cloned_run_again_and_cancelled(page,
         with page.expect_navigation():
             page.locator("#buttons").get_by_text(button).click()
     expect(page.get_by_label("Arguments")).to_have_value("'big world'")
+
+
+def test_a_form_survives_being_signed_out(local_portal, page):
+    page.goto("/new/template/shell/")
+    page.context.clear_cookies(name="jobdeck_session")
+    page.get_by_label("Command").fill("echo precious")
+    expect(page.locator("#preview")).to_contain_text("You are signed out")
+    page.get_by_role("button", name="Submit job").click()
+    page.get_by_label("Username").fill("admin")
+    page.get_by_label("Password").fill(local_portal.password("admin"))
+    page.get_by_role("button", name="Sign in").click()
+    expect(page.get_by_label("Command")).to_have_value("echo precious")
 
 
 def test_a_job_files_error_leads_to_its_line(page):
@@ -149,6 +161,9 @@ def test_no_page_is_wider_than_a_phone(local_portal, sign_in):
         "/quotas/default/",
         "/clusters/",
         *settings,
+        "/settings/templates/",
+        "/settings/templates/new/",
+        "/clusters/local/machines/",
         f"/jobs/{job_id}/",
     ]:
         assert page.goto(path).ok

@@ -1,3 +1,5 @@
+import hashlib
+import random
 import subprocess
 
 import psycopg
@@ -31,6 +33,30 @@ def portal(start_portal, postgres_port, redis_url, kubeconfig):
 
 def test_a_ray_job_is_submitted_and_watched_with_postgresql_and_redis(portal, sign_in, kube):
     submit_ray_form_and_watch(portal, sign_in, kube)
+
+
+def test_an_upload_reaches_real_pods_and_a_second_job_reads_what_the_first_wrote(portal, kube, claim, tmp_path):
+    volumes = {"data": {"claim": claim}, "data-ro": {"claim": claim, "read_only": True}}
+    portal.set_queue(pod_profile={"namespace": kube.namespace, "volumes": volumes, "checkpoint_volume": "data"})
+    content = random.Random(0).randbytes(5 * 2**20)
+    (tmp_path / "blob").write_bytes(content)
+    # The first attempt leaves a checkpoint and fails, so the upload has to arrive twice.
+    (tmp_path / "run.sh").write_text(
+        "sha256sum <blob >$JOBDECK_VOLUME_DATA/sum-$JOBDECK_INDEX\n"
+        "cd $JOBDECK_CHECKPOINT_DIR; [ $JOBDECK_INDEX = 1 ] || [ -e saved ] || { touch saved; exit 1; }"
+    )
+    (tmp_path / "job.yaml").write_text(job_file("sh run.sh", pods=2, working_dir=".", volumes=["data"], max_retries=1))
+    first = portal.cli("submit", "job.yaml", "--follow", cwd=tmp_path)
+    assert (first.returncode, "on attempt 2" in first.stderr) == (0, True), first.stderr
+
+    portal.set_queue(pod_profile={"checkpoint_volume": None})
+    reader = job_file(
+        "cd /in; cat sum-0 sum-1; touch new 2>/dev/null || echo read-only",
+        volumes=[{"name": "data-ro", "mount_path": "/in"}],
+    )
+    second = portal.cli("submit", "-", "--follow", "--raw", input=reader)
+    portal.set_queue(pod_profile={"namespace": None, "volumes": None})
+    assert second.stdout.splitlines() == [f"{hashlib.sha256(content).hexdigest()}  -"] * 2 + ["read-only"]
 
 
 def test_without_the_watcher_beat_alone_finishes_a_job(portal):

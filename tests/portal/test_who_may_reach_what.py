@@ -12,7 +12,7 @@ PAGES = [
     ("POST", "/jobs/{job}/cancel/", 302, 404),
     ("POST", "/jobs/{job}/run-again/", 302, 404),
     ("GET", "/new/file/?clone={job}", 200, 404),
-    ("GET", "/new/template/shell/?clone={job}", 200, 404),
+    ("GET", "/settings/templates/new/?job={job}", 403, 403),
     ("GET", "/quotas/research/", 200, 404),
 ]
 REST = [
@@ -26,10 +26,15 @@ REST = [
     ("GET", "queues/research/", 200, 404),
     ("PATCH", "queues/research/", 403, 404),
     ("POST", "queues/", 403, 403),
+    ("GET", "clusters/", 403, 403),
 ]
 OPERATORS_PAGES = [
     ("GET", "/clusters/"),
     ("POST", "/clusters/test/autoscaling/"),
+    ("POST", "/clusters/test/machines/"),
+    ("GET", "/clusters/test/catalogue.csv"),
+    ("GET", "/settings/templates/"),
+    ("POST", "/settings/templates/new/"),
     ("GET", "/settings/departments/"),
     ("POST", "/settings/departments/new/"),
     ("POST", "/settings/departments/research/edit/"),

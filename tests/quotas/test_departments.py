@@ -19,6 +19,8 @@ FORM = {
     "labels": "team=vision",
     "annotations": "example.com/note=hello, world",
     "limit_cpu": "on",
+    "extended": "google.com/tpu=4",
+    "volumes": "data: {claim: datasets, read_only: true}",
 }
 
 
@@ -26,7 +28,7 @@ def test_an_operator_adds_a_department_in_one_form(operator, developer):
     browser = browser_of(operator)
     assert browser.post("/settings/departments/new/", FORM | {"members": developer.pk}).url == "/quotas/vision/"
 
-    assert ledger.maxima()["vision"] == {"cpu": 1500, "memory": 8 * GIB, "gpu": 0}
+    assert ledger.maxima()["vision"] == {"cpu": 1500, "memory": 8 * GIB, "gpu": 0, "google.com/tpu": 4}
     assert Tenant.objects.visible_to(developer).get(name="vision").pod_profile == {
         "namespace": "team-vision",
         "service_account": "trainer",
@@ -36,6 +38,7 @@ def test_an_operator_adds_a_department_in_one_form(operator, developer):
         "labels": {"team": "vision"},
         "annotations": {"example.com/note": "hello, world"},
         "limit_cpu": True,
+        "volumes": {"data": {"claim": "datasets", "read_only": True}},
     }
     assert AuditEntry.objects.filter(target_name="vision", actor_name="operator").count() == 4
 
@@ -64,6 +67,10 @@ def test_saving_the_form_unchanged_changes_nothing(operator):
         ("env", "JOBDECK_JOB_ID=1"),
         ("labels", "jobdeck.io/job=mine"),
         ("labels", "team=two words"),
+        ("extended", "tpu=4"),
+        ("volumes", "data: {hostPath: /}"),
+        ("checkpoint_volume", "data"),
+        ("default_node_pool", "absent"),
     ],
 )
 def test_an_error_sits_beside_its_field_and_nothing_is_saved(operator, research, field, value):
@@ -73,14 +80,30 @@ def test_an_error_sits_beside_its_field_and_nothing_is_saved(operator, research,
     assert list(Tenant.objects.all()) == [research]
 
 
+def test_every_error_is_shown_at_once(operator):
+    wrong = {"name": "ML Team", "cpu": "-1", "namespace": "My_NS", "labels": "a b=c"}
+    assert browser_of(operator).post("/settings/departments/new/", wrong).context["form"].errors.keys() == wrong.keys()
+
+
 def test_rest_manages_queues_and_keeps_the_profile_from_developers(operator, developer):
-    body = {"name": "vision", "maximum": {"cpu": "500m"}, "members": ["developer"], "pod_profile": {"env": {"A": "b"}}}
+    body = {
+        "name": "vision",
+        "maximum": {"cpu": "500m", "pods": 3, "gpu": 1},
+        "members": ["developer"],
+        "pod_profile": {"env": {"A": "b"}},
+    }
     api = api_of(operator)
     assert post_json(api, "queues/", body).json()["pod_profile"]["env"] == {"A": "b"}
-    api.patch("/api/v1/queues/vision/", {"maximum": {"cpu": 2, "memory": "1Gi"}}, content_type="application/json")
+    api.patch(
+        "/api/v1/queues/vision/", {"maximum": {"cpu": 2, "memory": "1Gi", "gpu": None}}, content_type="application/json"
+    )
 
     seen = api_of(developer).get("/api/v1/queues/vision/").json()
-    assert (seen["maximum"], seen["members"], seen["pod_profile"]) == ({"cpu": 2, "memory": GIB}, ["developer"], None)
+    assert (seen["maximum"], seen["members"], seen["pod_profile"]) == (
+        {"cpu": 2, "memory": GIB, "pods": 3},
+        ["developer"],
+        None,
+    )
     refused = post_json(api, "queues/", {"name": "other", "pod_profile": {"hostPID": True}})
     assert (refused.status_code, refused.json()["errors"][0]["field"]) == (400, "hostPID")
     assert not Tenant.objects.filter(name="other").exists()

@@ -73,3 +73,19 @@ def kube(kubeconfig):
     wait_for(lambda: kube.items("serviceaccounts"))
     yield kube
     kube.request("DELETE", f"/api/v1/namespaces/{kube.namespace}")
+
+
+@pytest.fixture
+def claim(kube):
+    """The name of a claim in the test's namespace, on a folder of the node."""
+    shape = {"accessModes": ["ReadWriteMany"], "storageClassName": ""}
+    folder = {"path": f"/run/{kube.namespace}", "type": "DirectoryOrCreate"}
+    volume = {
+        "metadata": {"name": kube.namespace},
+        "spec": shape | {"capacity": {"storage": "1Gi"}, "hostPath": folder},
+    }
+    assert kube.request("POST", "/api/v1/persistentvolumes", volume).status == 201
+    wanted = {"volumeName": kube.namespace, "resources": {"requests": {"storage": "1Gi"}}}
+    kube.create("persistentvolumeclaims", {"metadata": {"name": "shared"}, "spec": shape | wanted})
+    yield "shared"
+    kube.request("DELETE", f"/api/v1/persistentvolumes/{kube.namespace}")

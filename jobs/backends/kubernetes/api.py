@@ -4,11 +4,13 @@ import contextlib
 import json
 import queue
 import threading
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from typing import Any
 
 import urllib3
 from kubernetes import client, config
+from kubernetes.stream import ws_client
+from websocket import WebSocketException
 
 from jobs.backends.base import BackendError, Refused, Silent, Unavailable
 from portal.text.terminal import clean_message
@@ -17,6 +19,7 @@ CONNECT_SECONDS = 5
 READ_SECONDS = 20
 _REFUSALS = (400, 404, 409, 410, 413, 422)  # not 401 or 403: credentials and permissions get mended
 _BUFFERED_PIECES = 100_000
+_STDIN_BYTES = 2**16
 _TICK_SECONDS = 0.5
 
 
@@ -86,6 +89,30 @@ class Api:
                 response.shutdown()
             while not pieces.empty():  # frees a drain that waits for room
                 pieces.get()
+
+    def execute(self, path: str, container: str, command: list[str], stdin: Iterable[bytes]) -> None:
+        """Run a command in a container, feed it, and wait for its end."""
+        query = [
+            ("container", container),
+            ("stdin", "true"),
+            ("stderr", "true"),
+            *(("command", word) for word in command),
+        ]
+        _, url, headers, *_ = self._client.param_serialize(
+            "GET", path, query_params=query, auth_settings=["BearerToken"]
+        )
+        headers = {name.lower(): value for name, value in headers.items()}
+        try:
+            session = ws_client.WSClient(self._client.configuration, ws_client.get_websocket_url(url), headers, True)
+            with contextlib.closing(session):
+                session.sock.settimeout(READ_SECONDS)
+                for data in stdin:
+                    for start in range(0, len(data), _STDIN_BYTES):
+                        session.write_stdin(data[start : start + _STDIN_BYTES])
+                session.run_forever(timeout=READ_SECONDS)
+        except (WebSocketException, OSError) as error:
+            body = getattr(error, "resp_body", None)
+            raise error_for(503, body or str(error).encode()) from None
 
     def _open(
         self,

@@ -1,16 +1,16 @@
 import contextlib
 import threading
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from jobs.backends.base import ClusterEvent, Item, Refused, Sighting
 from jobs.backends.kubernetes import objects, watch
 from jobs.backends.kubernetes.api import READ_SECONDS, Api, Rejection
-from jobs.kinds import manifests
+from jobs.kinds import manifests, storage
 from jobs.kinds.base import PodStatus, Run
 from jobs.kinds.manifests import INSTALLATION_LABEL, RUN_LABEL, Manifest
-from quotas.engine import resources
+from jobs.sizing.site import Node
 
 HEAD_READ_SECONDS = 5
 
@@ -20,8 +20,8 @@ class KubernetesBackend:
         self._api = api
         self._ours = f"{INSTALLATION_LABEL}={installation}"
 
-    def capacity(self) -> resources.Resources:
-        return resources.total(map(objects.read_allocatable, self._api.call("GET", "/api/v1/nodes")["items"]))
+    def list_nodes(self) -> list[Node]:
+        return [objects.read_node(node) for node in self._api.call("GET", "/api/v1/nodes")["items"]]
 
     def launch(self, run: Run) -> None:
         for manifest in manifests.render(run):
@@ -34,6 +34,10 @@ class KubernetesBackend:
                 if not _belongs_to(run, self._api.call("GET", _address(manifest))):
                     raise Refused(f"{error}, and is not this job's.") from None
 
+    def send_upload(self, run: Run, pod_name: str, parts: Iterable[bytes], size: int) -> None:
+        command = ["/bin/sh", "-c", storage.RECEIVE_UPLOAD, "sh", str(size)]
+        self._api.execute(f"{_pods(run.namespace)}/{pod_name}/exec", manifests.RECEIVER, command, parts)
+
     def stop(self, run: Run, pod_names: Sequence[str]) -> None:
         # A deadline in the past makes the kubelet end the pod gracefully. Unlike deleting it, that keeps its log.
         headers = {"Content-Type": "application/merge-patch+json"}
@@ -43,7 +47,7 @@ class KubernetesBackend:
                 self._api.call("PATCH", f"{_pods(run.namespace)}/{name}", body=patch, headers=headers)
 
     def remove(self, run: Run) -> None:
-        for manifest in reversed(manifests.render(run)):
+        for manifest in reversed(manifests.identities(run)):
             with _unless_missing():
                 found = self._api.call("GET", _address(manifest))
                 if _belongs_to(run, found):

@@ -6,12 +6,18 @@ from kubernetes.utils import parse_quantity
 
 from jobs.backends.base import ClusterEvent
 from jobs.backends.kubernetes.watch import DELETED, Object
-from jobs.kinds.base import GONE, TOLD_TO_STOP, Phase, PodStatus
-from jobs.kinds.manifests import CONTAINER, GPU_RESOURCE, GROUP_LABEL, INDEX_ANNOTATION, RUN_LABEL
+from jobs.kinds.base import AWAITING_UPLOAD, GONE, TOLD_TO_STOP, UNPACK_FAILED, Phase, PodStatus
+from jobs.kinds.manifests import CONTAINER, GPU_RESOURCE, GROUP_LABEL, INDEX_ANNOTATION, RECEIVER, RUN_LABEL
+from jobs.sizing.site import Node
 from portal.text.terminal import clean_message
 from quotas.engine import resources
 
 STOP_DEADLINE = 1  # second; how `stop` ends a pod, and how such a pod is recognised
+# Kubernetes reports as warnings how Jobdeck waits for a pod, and how it stops one.
+_OUR_OWN_DOING = {
+    "Unhealthy": {"reason": "NotReady", "message": "The pod is not accepting connections."},
+    "DeadlineExceeded": {"reason": "Stopping", "message": "Jobdeck asked the pod to stop."},
+}
 
 
 def read_pod(pod: Object) -> PodStatus:
@@ -25,6 +31,8 @@ def read_pod(pod: Object) -> PodStatus:
 
     if exit_code is not None:
         phase = Phase.FAILED if exit_code else Phase.SUCCEEDED
+    elif not pod.get(DELETED) and (early := _before_start(status)):
+        phase, reason, message = early
     elif pod.get(DELETED) or status.get("phase") in ("Failed", "Succeeded"):
         phase, reason, message = Phase.FAILED, GONE, ""
     else:
@@ -60,6 +68,8 @@ def read_pod(pod: Object) -> PodStatus:
 
 def read_event(event: Object) -> ClusterEvent:
     series = event.get("series") or {}
+    if event.get("reason") in _OUR_OWN_DOING:
+        event = event | {"type": "Normal", **_OUR_OWN_DOING[event["reason"]]}
     at = series.get("lastObservedTime") or event.get("lastTimestamp") or event.get("eventTime")
     return ClusterEvent(
         uid=event["metadata"]["uid"],
@@ -72,14 +82,29 @@ def read_event(event: Object) -> ClusterEvent:
     )
 
 
-def read_allocatable(node: Object) -> dict[str, int]:
-    allocatable = {name: parse_quantity(amount) for name, amount in node["status"].get("allocatable", {}).items()}
-    return {
-        resources.CPU: int(allocatable.get("cpu", 0) * 1000),
-        resources.MEMORY: int(allocatable.get("memory", 0)),
-        resources.GPU: int(allocatable.get(GPU_RESOURCE, 0)),
-        resources.PODS: int(allocatable.get("pods", 0)),
+def read_node(node: Object) -> Node:
+    amounts = {name: parse_quantity(amount) for name, amount in node["status"].get("allocatable", {}).items()}
+    allocatable = {
+        resources.CPU: int(amounts.get("cpu", 0) * 1000),
+        resources.MEMORY: int(amounts.get("memory", 0)),
+        resources.GPU: int(amounts.pop(GPU_RESOURCE, 0)),
+        resources.PODS: int(amounts.get("pods", 0)),
     }
+    extended = {name: int(amount) for name, amount in amounts.items() if "/" in name and amount}
+    return Node(node["metadata"].get("labels", {}), allocatable | extended)
+
+
+def _before_start(status: Object) -> tuple[Phase, str, str] | None:
+    """What the container that receives the upload says, while the pod has not got past it."""
+    receiver: Object = next((each for each in status.get("initContainerStatuses", []) if each["name"] == RECEIVER), {})
+    state = receiver.get("state", {})
+    if state.get("terminated", {}).get("exitCode"):
+        return Phase.FAILED, UNPACK_FAILED, state["terminated"].get("message", "")
+    if status.get("phase") != "Pending":
+        return None
+    if "waiting" in state:
+        return Phase.PENDING, state["waiting"].get("reason", ""), state["waiting"].get("message", "")
+    return (Phase.PENDING, AWAITING_UPLOAD, "") if "running" in state else None
 
 
 def _moment(text: str | None) -> datetime | None:

@@ -9,7 +9,7 @@ import socket
 import tempfile
 import threading
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from http.client import HTTPException
@@ -23,6 +23,8 @@ from jobs.backends.base import ClusterEvent, Refused, Sighting, Unavailable
 from jobs.backends.local.pod import LOG_FILE, LOOPBACK, LocalPod
 from jobs.kinds import KINDS
 from jobs.kinds.base import PodStatus, Run, Site
+from jobs.sizing.site import Node
+from jobs.spec import grants
 from quotas.engine import resources
 
 MOST_PODS = 64
@@ -41,19 +43,16 @@ class _Started:
 
 class LocalBackend:
     def __init__(self, root: Path) -> None:
-        self._root = root
+        self._root = root / "runs"
+        self._volumes_dir = root / "volumes"
         self._runs: dict[str, _Started] = {}
         self._changed = threading.Condition()
         self._version = 0
         self._ports = _free_ports()
 
-    def capacity(self) -> resources.Resources:
-        return {
-            resources.CPU: (os.cpu_count() or 1) * 1000,
-            resources.MEMORY: psutil.virtual_memory().total,
-            resources.GPU: 0,
-            resources.PODS: MOST_PODS,
-        }
+    def list_nodes(self) -> list[Node]:
+        size = {resources.CPU: (os.cpu_count() or 1) * 1000, resources.MEMORY: psutil.virtual_memory().total}
+        return [Node({}, size | {resources.GPU: 0, resources.PODS: MOST_PODS})]
 
     def launch(self, run: Run) -> None:
         kind, run_dir = KINDS[run.spec.kind], self._root / run.name
@@ -69,15 +68,22 @@ class LocalBackend:
                 temp_dir = _temp_dir(run_dir)
                 for key, group in run.groups.items():
                     for index in range(group.count):
-                        pod = LocalPod(run, key, index, run_dir)
                         own_temp_dir = temp_dir / str(len(started.pods))
                         program = kind.program(run.spec, group, replace(site, worker_port=next(self._ports)))
-                        pod.start(program, own_temp_dir, self._announce)
+                        program = replace(program, env=program.env | self._volume_variables(run))
+                        pod = LocalPod(run, key, index, run_dir, program, own_temp_dir, self._announce)
+                        if not run.spec.code.upload:
+                            pod.start()
                         started.pods[pod.status.name] = pod
             except OSError as error:
                 raise Refused(f"Its processes could not be started: {error}") from None
             finally:
                 self._announce()
+
+    def send_upload(self, run: Run, pod_name: str, parts: Iterable[bytes], size: int) -> None:
+        for pod in self._pods(run.name):
+            if pod.status.name == pod_name:
+                pod.unpack_and_start(b"".join(parts))
 
     def stop(self, run: Run, pod_names: Sequence[str]) -> None:
         for pod in self._pods(run.name):
@@ -151,6 +157,19 @@ class LocalBackend:
                 return json.load(answer)
         except (KeyError, OSError, HTTPException, ValueError) as error:
             raise Unavailable(f"Ray does not answer: {error}") from None
+
+    def _volume_variables(self, run: Run) -> dict[str, str]:
+        """A process cannot be given mounts, so each volume is a folder that a variable points at."""
+        lasting = self._volumes_dir / run.spec.queue
+        folders = {}
+        for mount in run.spec.mounts:
+            parent = self._root / run.name / "scratch" if run.profile.volumes[mount.name].scratch else lasting
+            folders[grants.volume_variable(mount.name)] = parent / mount.name
+        if name := grants.checkpoint_volume(run.spec, run.profile):
+            folders["JOBDECK_CHECKPOINT_DIR"] = lasting / name / "checkpoints" / run.job_id
+        for folder in folders.values():
+            folder.mkdir(parents=True, exist_ok=True)
+        return {variable: str(folder) for variable, folder in folders.items()}
 
     def _pods(self, run_name: str | None) -> list[LocalPod]:
         with self._changed:

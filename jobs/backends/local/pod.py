@@ -1,10 +1,12 @@
 """One process tree that plays the part of a pod."""
 
+import io
 import os
 import site
 import socket
 import subprocess
 import sys
+import tarfile
 import threading
 import time
 from collections.abc import Callable
@@ -12,7 +14,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from jobs.kinds.base import TOLD_TO_STOP, Phase, PodStatus, Program, Run
+from jobs.kinds.base import AWAITING_UPLOAD, TOLD_TO_STOP, UNPACK_FAILED, Phase, PodStatus, Program, Run
 from portal.text.terminal import clean_message
 
 SUPERVISOR = Path(__file__).with_name("supervisor.py")
@@ -24,14 +26,40 @@ _INHERITED = ("LANG", "LC_ALL", "TZ")
 
 
 class LocalPod:
-    def __init__(self, run: Run, group: str, index: int, run_dir: Path) -> None:
+    def __init__(
+        self,
+        run: Run,
+        group: str,
+        index: int,
+        run_dir: Path,
+        program: Program,
+        temp_dir: Path,
+        on_change: Callable[[], None],
+    ) -> None:
         name = f"{run.name}-{group}-{index}"
         self.run = run
         self.dir = run_dir / name
-        self.status = PodStatus(name, run.name, group, index, Phase.PENDING, node="this machine")
+        self.status = PodStatus(
+            name, run.name, group, index, Phase.PENDING, reason=AWAITING_UPLOAD, node="this machine"
+        )
+        self._program, self._temp_dir, self._on_change = program, temp_dir, on_change
         self._stopped = False
+        self._starting = threading.Lock()
 
-    def start(self, program: Program, temp_dir: Path, on_change: Callable[[], None]) -> None:
+    def unpack_and_start(self, archive: bytes) -> None:
+        with self._starting:
+            if self.status.phase != Phase.PENDING or self._stopped:
+                return
+            try:
+                with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+                    tar.extractall(self.dir / "work", filter="data")
+                self.start()
+            except (OSError, tarfile.TarError) as error:
+                self.status = replace(self.status, phase=Phase.FAILED, reason=UNPACK_FAILED, message=str(error))
+        self._on_change()
+
+    def start(self) -> None:
+        program, temp_dir = self._program, self._temp_dir
         work, home = self.dir / "work", self.dir / "home"
         for folder in (work, home, temp_dir):
             folder.mkdir(parents=True, exist_ok=True)
@@ -58,27 +86,29 @@ class LocalPod:
                     "-EP",
                     SUPERVISOR,
                     str(min(program.grace_seconds, MOST_GRACE_SECONDS)),
-                    *program.command,
+                    *self.run.command(program),
                 ],
                 stdin=subprocess.PIPE,
                 stdout=log,
-                cwd=work,
+                cwd=self.run.spec.code.image_dir or work,
                 env=env,
                 start_new_session=True,  # Ctrl-C is for the portal, which then stops its jobs in good order
             )
         self.status = replace(
-            self.status, phase=Phase.RUNNING, ready=not program.ready_port, started_at=datetime.now(UTC)
+            self.status, phase=Phase.RUNNING, reason="", ready=not program.ready_port, started_at=datetime.now(UTC)
         )
-        self._waiter = threading.Thread(target=self._attend, args=(program.ready_port, on_change), daemon=True)
+        self._waiter = threading.Thread(target=self._attend, args=(program.ready_port, self._on_change), daemon=True)
         self._waiter.start()
 
     def stop(self) -> None:
-        self._stopped = True
-        assert self._process.stdin
-        self._process.stdin.close()
+        with self._starting:
+            self._stopped = True
+        if self.status.started_at and self._process.stdin:
+            self._process.stdin.close()
 
     def wait(self) -> None:
-        self._waiter.join(MOST_GRACE_SECONDS + 5)
+        if self.status.started_at:
+            self._waiter.join(MOST_GRACE_SECONDS + 5)
 
     def _attend(self, ready_port: int | None, on_change: Callable[[], None]) -> None:
         while not self.status.ready and self._process.poll() is None:

@@ -1,14 +1,12 @@
-name: ray
 title: Ray job
 description: Start a Ray cluster of your own, run a driver on it, and tear it down.
 icon: topology-star-3
 default_image: rayproject/ray:2.61.0
 parameters:
-  name: {label: Name, default: ray-job, required: true}
   script:
     type: file
     label: Driver script
-    help: Saved as main.py in the working directory. Leave it empty when your code is in the image.
+    help: Saved as main.py in the working directory. Leave it empty when your code is in the image or an upload.
     default: |
       import time
       import ray
@@ -24,36 +22,40 @@ parameters:
       while pending:
           [done], pending = ray.wait(pending)
           print(f"result {ray.get(done)}, {len(pending)} to go")
-  entrypoint: {type: command, label: Entrypoint, default: python main.py, required: true, help: It runs on the head as the Ray job.}
-  workers: {type: integer, label: Workers, default: 2, required: true, section: Workers, help: "With 0, the head runs the tasks."}
+  entrypoint: {type: command, default: python main.py, required: true, help: It runs on the head as the Ray job.}
+  workers: {type: integer, default: 2, min: 0, required: true, section: Workers, help: "With 0, the head runs the tasks."}
   worker_cpu: {type: quantity, label: CPU per worker, default: 0.25, required: true, section: Workers, help: "Ray counts whole cores, at least 1."}
   worker_memory: {type: quantity, label: Memory per worker, default: 1Gi, required: true, section: Workers, help: Such as 512Mi or 8Gi.}
-  worker_gpu: {type: integer, label: GPUs per worker, default: 0, section: Workers}
+  worker_gpu: {type: integer, label: GPUs per worker, default: 0, min: 0, section: Workers}
   head_cpu: {type: quantity, label: Head CPU, default: 0.5, required: true, section: Head}
-  head_memory: {type: quantity, label: Head memory, default: 3Gi, required: true, section: Head}
-  image: {type: image, label: Image, section: Environment, help: "Blank means the queue's default image, or rayproject/ray:2.61.0."}
+  head_memory: {type: quantity, default: 3Gi, required: true, section: Head}
+  image: {type: image, section: Environment, help: "Blank means the queue's default image, or rayproject/ray:2.61.0."}
   env: {type: pairs, label: Environment variables, section: Environment, help: One NAME=value a line.}
-  max_retries: {type: integer, label: Retries, default: 0, required: true, section: Limits, help: Extra attempts after a failure.}
+  secrets: {type: pairs, section: Environment, help: "One NAME=secret a line, from those that your queue is allowed."}
+  volumes: {type: volumes, section: Environment, help: "Each is mounted at /mnt/NAME, unless the operator chose a path."}
+  max_retries: {type: integer, label: Retries, default: 0, min: 0, required: true, section: Limits, help: Extra attempts after a failure.}
   timeout: {type: duration, label: Time limit, section: Limits, help: "For each attempt, such as 90m. Blank means none."}
   start_timeout: {type: duration, label: Start within, default: 30m, section: Limits, help: How long its pods may take to start.}
-  priority: {type: integer, label: Priority, default: 0, section: Limits, help: Higher runs first in its queue.}
-job:
-  name: ${name}
-  kind: ray
-  priority: ${priority}
-  max_retries: ${max_retries}
-  timeout_s: ${timeout}
-  image_uri: ${image}
-  env_vars: ${env}
-  entrypoint: ${entrypoint}
-  files:
-    main.py: ${script}
-  compute_config:
-    head_node:
-      required_resources: {CPU: "${head_cpu}", memory: "${head_memory}"}
-    worker_nodes:
-      - name: worker
-        required_resources: {CPU: "${worker_cpu}", memory: "${worker_memory}", GPU: "${worker_gpu}"}
-        max_nodes: ${workers}
-    flags:
-      workload_starting_timeout: ${start_timeout}
+  priority: {type: integer, default: 0, section: Limits, help: Higher runs first in its queue.}
+
+name: ray
+kind: ray
+priority: ${priority}
+max_retries: ${max_retries}
+timeout_s: ${timeout}
+image_uri: ${image}
+secrets: ${secrets}
+volumes: ${volumes}
+entrypoint: ${entrypoint}
+env_vars: ${env}
+files:
+  main.py: ${script}
+compute_config:
+  head_node:
+    required_resources: {CPU: ${head_cpu}, memory: ${head_memory}}
+  worker_nodes:
+    - name: worker
+      max_nodes: ${workers}
+      required_resources: {CPU: ${worker_cpu}, memory: ${worker_memory}, GPU: ${worker_gpu}}
+  flags:
+    workload_starting_timeout: ${start_timeout}

@@ -6,10 +6,9 @@ import pytest
 from jobs import diagnosis
 from jobs.kinds import KINDS, manifests
 from jobs.kinds.base import PodStatus, Run
-from jobs.spec.submission import from_file
 from portal.core.models import random_id
 from quotas.profile import PodProfile
-from tests.helpers import job_file
+from tests.helpers import from_file, job_file
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
 RAY = "entrypoint: x\nimage_uri: ray\ncompute_config:\n"

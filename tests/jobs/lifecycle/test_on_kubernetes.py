@@ -114,7 +114,13 @@ def test_one_pod_that_cannot_pull_is_named_and_frees_quota_at_the_deadline(devel
 
 def test_an_image_without_ray_is_said_plainly_and_not_retried(developer):
     """Pitfall 11."""
-    job = submit(developer, "pip install ray && python a.py", kind="ray", max_retries=3, memory="256Mi", cpu="10m")
+    job = submit(
+        developer,
+        "pip install ray && python a.py",
+        kind="ray",
+        max_retries=3,
+        compute_config={"head_node": {"required_resources": {"CPU": "10m"}}},
+    )
     poll_until_cleared(job)
     assert (job.reason, job.attempt_count) == (f"The image {BUSYBOX} does not have Ray.", 1)
     assert job.findings[0]["code"] == "ray-missing"
@@ -196,6 +202,21 @@ def test_an_outage_fails_nothing_and_shows_the_datas_age(developer, api_server):
     api_server.fault = lambda exchange: False
     poll_until(job, "succeeded")
     assert (log_of(job), Cluster.objects.get().error) == (["done"], "")
+
+
+def test_a_cancel_during_an_outage_ends_a_job_that_never_arrived_and_explains_one_that_did(developer, api_server, kube):
+    running = submit(developer, "sleep 600")
+    poll_until(running, "running")
+    api_server.fault = lambda exchange: exchange.refuse(503)
+    unsent = submit(developer)
+    for job in (running, unsent):
+        actions.cancel(job, actor=developer)
+        job.refresh_from_db()
+    assert (unsent.state, unsent.attempts.get().claim.state) == ("cancelled", "released")
+    assert (running.state, running.findings[0]["code"]) == ("stopping", "cluster-unreachable")
+    api_server.fault = lambda exchange: False
+    poll_until_cleared(running)
+    poll_until_cleared(unsent)
 
 
 def test_a_deleted_pod_ends_the_attempt(developer, kube):

@@ -1,13 +1,8 @@
-import contextlib
-import os
-from pathlib import Path
-
 import pytest
 
-from jobs.spec.submission import from_file
 from portal.text.problems import InputError
 from portal.text.quantities import GIB, MIB
-from tests.helpers import ROOT
+from tests.helpers import ROOT, from_file
 
 WORKERS = "entrypoint: x\ncompute_config:\n  worker_nodes:\n"
 
@@ -53,13 +48,17 @@ def test_environment_values_arrive_as_typed():
         ("entrypoint: x\nenv_vars: {RAY_OBJECT_STORE_MEMORY: 9999999999}", 2, "less than the 4 GiB"),
         ("entrypoint: x\nkind: batch\ncompute_config:\n  head_node: {}", 4, "has no head"),
         (WORKERS + "  - required_resources:\n      memory: 8GB", 5, "8Gi"),
-        (WORKERS + "  - required_resources:\n      cpu: 2", 5, "Did you mean CPU?"),
+        (WORKERS + "  - required_resources:\n      memroy: 2", 5, "Did you mean memory?"),
         (WORKERS + "  - min_nodes: 3\n    max_nodes: 2", 4, "more than max_nodes"),
         (WORKERS + "  - name: a\n  - name: a", 5, "Another group"),
-        (WORKERS + "  - instance_type: m5.large", 4, "required_resources"),
+        (WORKERS + "  - instance_type: m5.lage", 4, "Did you mean m5.large?"),
+        (WORKERS + "  - instance_type: m5.large\n    required_resources: {CPU: 1}", 4, "not both"),
+        (WORKERS + "  - required_labels: {ray.io/accelerator-type: T4}", 4, "Say how many T4"),
+        (WORKERS + "  - max_workers: lots", 4, "worker_nodes[0].max_workers: Expected a whole number"),
+        (WORKERS + "  - max_workers: 1\n    max_nodes: 2", 4, "conflicts with max_nodes on line 5"),
+        ("entrypoint: x\nkind: batch\nrequirements: [emoji]", 3, "Only Ray installs"),
         (WORKERS + "  - max_nodes: 10000", 3, "this one has 10,001"),
         ("apiVersion: batch/v1\nkind: Job", 1, "Kubernetes manifest"),
-        ("name: ${arnold_job_name}\nentrypoint: x", 1, "has no value"),
         ("just words", None, "keys and values"),
     ],
 )
@@ -70,10 +69,10 @@ def test_an_error_names_its_line(text, line, words):
 
 
 def test_nothing_is_dropped_in_silence():
-    assert from_file(WORKERS + "  - min_nodes: 1\n    max_nodes: 3\n    market_type: SPOT\ncloud: aws").warnings == [
-        "line 4: compute_config.worker_nodes[0].min_nodes: The group runs at a fixed size of 3.",
-        "line 6: compute_config.worker_nodes[0].market_type: Jobdeck does not use this key.",
-        "line 7: cloud: Jobdeck does not use this key.",
+    assert from_file(WORKERS + "  - colour: red\n    flags: {a: b}\ncloud: aws").warnings == [
+        "line 4: compute_config.worker_nodes[0].colour: Jobdeck does not use this key.",
+        "line 5: compute_config.worker_nodes[0].flags: Jobdeck does not use this key.",
+        "line 6: cloud: Not used. The queue's cluster decides where jobs run.",
     ]
 
 
@@ -81,16 +80,5 @@ def test_a_name_and_values_fill_the_placeholders():
     text = "name: ${arnold_job_name}\nentrypoint: echo ${word} ${HOME}\nmax_retries: ${n}"
     spec = from_file(text, name="mine", values={"word": "a b", "n": "3"}).spec
     assert (spec.name, spec.entrypoint, spec.max_retries) == ("mine", "echo 'a b' ${HOME}", 3)
-    with pytest.raises(InputError, match=r"no placeholder \$\{wrod\}"):
+    with pytest.raises(InputError, match="wrod: The file has no such placeholder"):
         from_file(text, name="mine", values={"wrod": "x"})
-
-
-def test_other_projects_files_are_read_or_refused_without_a_crash():
-    if "JOBDECK_TEST_SAMPLES" not in os.environ:
-        pytest.skip("JOBDECK_TEST_SAMPLES does not name a folder of other projects' files.")
-    paths = list(Path(os.environ["JOBDECK_TEST_SAMPLES"]).glob("samples/*/*.yaml"))
-    read = []
-    for path in paths:
-        with contextlib.suppress(InputError):
-            read.append(from_file(path.read_text(), name="sample"))
-    assert 0 < len(read) < len(paths)

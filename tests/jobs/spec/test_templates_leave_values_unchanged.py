@@ -3,9 +3,9 @@ import subprocess
 import pytest
 
 from jobs.spec.placeholders import fill
-from jobs.spec.submission import from_file, from_template
 from jobs.spec.templates import gallery
 from portal.text.problems import InputError
+from tests.helpers import from_file, from_template
 
 AWKWARD = ["a,b=c", "007", "no", "1.10", 'it\'s "quoted"', "two\nlines", "$(id) `id` $HOME \\", "${value}", "", "*"]
 
@@ -23,6 +23,8 @@ def test_a_value_arrives_unchanged(value):
         "printf '<%s>' ${value}",
         'printf "<%s>" "${value}"',
         "printf '<%s>' '${value}'",
+        "head -c -1 <<EOF\n<${value}>\nEOF",
+        "head -c -1 <<'EOF'\n<${value}>\nEOF",
         'printf %s "$(printf "<%s>" ${value})"',
         '# it\'s a comment, ${value}\nprintf "<%s>" ${value}',
     ],
@@ -36,8 +38,8 @@ def test_a_value_in_the_entrypoint_is_one_shell_word(command):
 @pytest.mark.parametrize("name", gallery())
 def test_a_templates_job_file_gives_the_same_job(name):
     made = from_template(name, {"env": "ZIP=007\nLIST=a,b=c"})
-    assert from_file(made.text).spec == made.spec
-    assert made.spec.env == {"ZIP": "007", "LIST": "a,b=c"}
+    assert from_file(made.filled_text).spec == made.spec
+    assert made.spec.env.items() >= {"ZIP": "007", "LIST": "a,b=c"}.items()
     assert made.warnings == []
 
 
@@ -51,7 +53,7 @@ def test_zero_and_empty_values_beat_the_defaults():
 
 
 def test_every_problem_names_its_parameter():
-    values = {"name": " ", "script": "x" * 10**6, "pods": "two", "memory": "1GB", "env": "1=2", "colour": "red"}
+    values = {"script": "x" * 10**6, "pods": "two", "memory": "1GB", "env": "1=2"}
     with pytest.raises(InputError) as refusal:
         from_template("python", values)
     assert sorted(problem.field for problem in refusal.value.problems) == sorted(values)

@@ -3,18 +3,20 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from jobs.models import Job
-from jobs.spec.templates import gallery
+from jobs.spec.templates import gallery, read_template
 from tests.helpers import browser_of, job_file, submit
 
 PYTHON = "/new/template/python/"
 
 
 def python_form(**values):
-    return gallery()["python"].defaults | {"queue": "research", "form_key": "key"} | values
+    own = {"queue": "research", "form_key": "key", "name": values.pop("name", ""), "upload": ""}
+    values = read_template(gallery()["python"]).defaults | {"volumes": []} | values
+    return own | {f"p-{name}": value for name, value in values.items()}
 
 
 def shown(response):
-    return {field.name: field.value() or "" for field in response.context["form"]}
+    return {field.name: "" if field.value() is None else field.value() for field in response.context["form"]}
 
 
 def test_a_double_click_makes_one_job_and_an_edited_form_another(developer):
@@ -27,20 +29,20 @@ def test_a_double_click_makes_one_job_and_an_edited_form_another(developer):
 def test_errors_sit_beside_their_fields_and_nothing_typed_or_uploaded_is_lost(developer):
     upload = SimpleUploadedFile("train.py", "\ufeffprint('é')\r\n".encode())
     response = browser_of(developer).post(
-        PYTHON, python_form(memory="2GB", pods="0x", name="mine") | {"script-upload": upload}
+        PYTHON, python_form(memory="2GB", pods="0", name="mine") | {"p-script-upload": upload}
     )
 
-    assert set(response.context["form"].errors) == {"memory", "pods"}
+    assert set(response.context["form"].errors) == {"p-memory", "p-pods"}
     assert "Did you mean 2Gi?" in response.text
-    assert shown(response).items() >= {"memory": "2GB", "name": "mine", "script": "print('é')\r\n"}.items()
+    assert shown(response).items() >= {"p-memory": "2GB", "name": "mine", "p-script": "print('é')\r\n"}.items()
     assert not Job.objects.exists()
 
 
 def test_an_uploaded_script_becomes_the_jobs_file(developer):
     browser = browser_of(developer)
-    binary = browser.post(PYTHON, python_form() | {"script-upload": SimpleUploadedFile("model.bin", b"\xff\xfe")})
-    assert "model.bin" in binary.context["form"].errors["script"][0]
-    browser.post(PYTHON, python_form() | {"script-upload": SimpleUploadedFile("train.py", b"print(1)\r\n")})
+    binary = browser.post(PYTHON, python_form() | {"p-script-upload": SimpleUploadedFile("model.bin", b"\xff\xfe")})
+    assert "model.bin" in binary.context["form"].errors["p-script"][0]
+    browser.post(PYTHON, python_form() | {"p-script-upload": SimpleUploadedFile("train.py", b"print(1)\r\n")})
     assert Job.objects.get().spec.files == {"main.py": "print(1)\n"}
 
 
@@ -53,8 +55,9 @@ def test_a_job_files_errors_quote_their_lines(developer):
 
 
 def test_a_clone_shows_what_was_submitted(developer):
+    """Pitfall 25: 2 where the default is another number, and 0 and empty values too."""
     browser = browser_of(developer)
-    values = python_form(gpu="2", start_timeout="", env="A=007", script="\nprint(1)")
+    values = python_form(pods="2", gpu="0", start_timeout="", env="A=007", script="\nprint(1)")
     browser.post(PYTHON, values)
     clone = shown(browser.get(f"{PYTHON}?clone={Job.objects.get().pk}"))
     assert clone.pop("form_key") != values.pop("form_key")

@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 
@@ -31,6 +32,27 @@ def test_follow_prints_every_attempt_and_exits_with_the_outcome(local_portal):
     )
     assert (result.returncode, result.stdout) == (1, "1\n2\n")
     assert "exited with code 5" in result.stderr
+
+
+def test_a_job_file_is_imported_as_a_template_and_run_with_a_folder(local_portal, tmp_path):
+    (tmp_path / "Show_It.yaml").write_text(job_file("true"))
+    (tmp_path / "note").write_text("uploaded")
+    assert local_portal.cli("template", "import", tmp_path / "Show_It.yaml").stdout == "show-it:1\n"
+    assert "entrypoint image workers" in local_portal.cli("template", "list").stdout
+    options = ["--template", "show-it", "--set", "entrypoint=cat note", "--working-dir", tmp_path, "--follow", "--raw"]
+    assert local_portal.cli("submit", *options).stdout == "uploaded\n"
+
+
+def test_a_terminal_is_asked_how_many_of_a_menu(local_portal, tmp_path):
+    groups = [{"name": name, "min_nodes": 0, "max_nodes": 9, "required_resources": {"CPU": "10m"}} for name in "ab"]
+    (tmp_path / "menu.yaml").write_text(job_file("echo $JOBDECK_GROUP", compute_config={"worker_nodes": groups}))
+    assert local_portal.cli("submit", tmp_path / "menu.yaml", input="").returncode == 2
+    keyboard, terminal = os.openpty()
+    os.write(keyboard, b"0\n2\n")
+    assert local_portal.cli("submit", tmp_path / "menu.yaml", "--follow", "--raw", stdin=terminal).stdout.split() == [
+        "b",
+        "b",
+    ]
 
 
 def test_the_same_key_gives_the_same_job(local_portal):

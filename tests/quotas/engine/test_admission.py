@@ -75,6 +75,15 @@ def test_the_first_cluster_with_room_is_chosen():
     assert [decision.cluster for decision in decide(snapshot, NOW)] == ["one", "two", None]
 
 
+def test_an_elastic_request_gets_the_largest_size_that_fits_and_its_groups_take_turns():
+    stretch = [({"cpu": 2}, 10), ({"cpu": 1, "gpu": 1}, 10), ({"cpu": 1}, 0)]
+    elastic = Request(1, "a", {"cpu": 1}, 0, NOW, stretch)
+    result = decisions(elastic, request(2, cpu=1), held=[("b", {"gpu": 1})], a={"cpu": 11}, capacity={"gpu": 3})
+    assert (result[1].extra_pods, result[1].granted) == ((4, 2, 0), {"cpu": 11, "gpu": 2})
+    assert result[2].cluster is None
+    assert decisions(elastic)[1].extra_pods == (10, 10, 0)
+
+
 amounts = st.dictionaries(st.sampled_from(["cpu", "gpu"]), st.integers(0, 8))
 drafts = st.lists(st.tuples(st.sampled_from("ab"), st.integers(0, 2), st.integers(0, 1200), amounts), max_size=12)
 

@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from jobs.diagnosis import Finding
 from jobs.kinds.base import ENDED, PodStatus, pod_label, run_name
+from jobs.models.upload import Upload
 from jobs.spec.model import JobSpec
 from portal.core.models import Leased, User, random_id
 from quotas.models import Claim, Cluster, Tenant
@@ -26,7 +27,7 @@ class JobQuerySet(models.QuerySet["Job"]):
         return job
 
     def for_listing(self) -> "JobQuerySet":
-        return self.select_related("queue", "owner").defer("text", "spec_data", "values")
+        return self.select_related("queue", "owner").defer("text", "filled_text", "spec_data", "values")
 
 
 class Job(models.Model):
@@ -45,20 +46,25 @@ class Job(models.Model):
     queue = models.ForeignKey(Tenant, models.PROTECT, related_name="jobs")
     owner = models.ForeignKey(User, models.PROTECT, related_name="jobs")
 
-    text = models.TextField()  # the job file, as submitted or as a template made it
+    text = models.TextField()  # the job file or the template, as submitted
+    filled_text = models.TextField()  # the job file that it and the values made
     template = models.CharField(max_length=63, blank=True)
+    template_version = models.PositiveIntegerField(null=True)  # none for a built-in one
+    workers = models.JSONField(default=dict)  # the sizes chosen for its groups, by name
+    upload = models.ForeignKey(Upload, models.PROTECT, null=True, related_name="jobs")
     values = models.JSONField(default=dict)  # what filled the placeholders
     given_name = models.CharField(max_length=200, blank=True)  # given beside the file, in place of its own
     spec_data = models.JSONField()
     warnings = models.JSONField(default=list)
     idempotency_key = models.CharField(max_length=300, blank=True)
+    position = models.PositiveIntegerField(default=0)  # among the jobs of one request
     fingerprint = models.CharField(max_length=64)
 
     # Copied from the spec, for lists.
     name = models.CharField(max_length=200)
     kind = models.CharField(max_length=20)
     priority = models.IntegerField(default=0)
-    demand = models.JSONField()
+    demand = models.JSONField()  # of the largest size, until an attempt is admitted at its own
 
     state = models.CharField(max_length=12, choices=State, default=State.QUEUED)
     reason = models.TextField(blank=True)
@@ -75,7 +81,9 @@ class Job(models.Model):
         indexes = [models.Index(fields=[column, "created_at"]) for column in ("queue", "owner", "state")]
         constraints = [
             models.UniqueConstraint(
-                fields=["owner", "idempotency_key"], condition=~Q(idempotency_key=""), name="one_job_per_key"
+                fields=["owner", "idempotency_key", "position"],
+                condition=~Q(idempotency_key=""),
+                name="one_job_per_key",
             )
         ]
 
@@ -95,7 +103,9 @@ class Job(models.Model):
 
     @property
     def run_seconds(self) -> float | None:
-        return ((self.ended_at or timezone.now()) - self.started_at).total_seconds() if self.started_at else None
+        if self.started_at is None:
+            return None
+        return max(1, ((self.ended_at or timezone.now()) - self.started_at).total_seconds())
 
 
 class AttemptQuerySet(models.QuerySet["Attempt"]):
@@ -125,6 +135,7 @@ class Attempt(Leased):
     cluster = models.ForeignKey(Cluster, models.PROTECT, null=True, related_name="+")
     namespace = models.CharField(max_length=63, blank=True)
     pod_profile = models.JSONField(default=dict)  # as it was at admission
+    counts = models.JSONField(null=True)  # the size that each of the job's groups was admitted at
     manifests = models.JSONField(default=list)
     ray_status = models.JSONField(null=True)
     ray_seen_at = models.DateTimeField(null=True)
@@ -145,6 +156,10 @@ class Attempt(Leased):
         indexes = [models.Index(fields=["cluster"], condition=Q(cleared_at=None), name="attempts_on_cluster")]
         constraints = [models.UniqueConstraint(fields=["job", "number"], name="attempt_numbers_differ")]
 
+    @cached_property
+    def spec(self) -> JobSpec:
+        return self.job.spec.with_counts(self.counts) if self.counts else self.job.spec
+
     @property
     def run_name(self) -> str:
         return run_name(self.job_id, self.number)
@@ -158,8 +173,8 @@ class Attempt(Leased):
         return self.cluster is not None and self.cluster.is_local
 
 
-class Pod(models.Model):
-    """The last known status of a pod. It stays when the pod is gone."""
+class Pod(Leased):
+    """The last known status of a pod. It stays when the pod is gone. Whoever sends it the upload holds the lease."""
 
     STATUS_FIELDS = [field.name for field in fields(PodStatus) if field.name != "run"]
 
@@ -208,41 +223,3 @@ class Event(models.Model):
     class Meta:
         ordering = ["at", "pk"]
         constraints = [models.UniqueConstraint(fields=["attempt", "uid"], name="event_once")]
-
-
-class Log(models.Model):
-    """An attempt's merged log. Its counter has a row of its own, so that storing lines never waits on the job."""
-
-    attempt = models.OneToOneField(Attempt, models.CASCADE, primary_key=True, related_name="log")
-    line_count = models.BigIntegerField(default=0)
-    is_complete = models.BooleanField(default=False)
-
-
-class PodLog(Leased):
-    """How far one pod's output has been stored. Whoever reads it holds the lease."""
-
-    log = models.ForeignKey(Log, models.CASCADE, related_name="pod_logs")
-    pod = models.OneToOneField(Pod, models.CASCADE, related_name="log")
-    line_count = models.BigIntegerField(default=0)
-    cursor = models.JSONField(default=dict)
-    is_complete = models.BooleanField(default=False)
-
-    class Meta:
-        indexes = [models.Index(fields=["log"], condition=Q(is_complete=False), name="unfinished_pod_logs")]
-
-
-class LogChunk(models.Model):
-    """Consecutive lines of one pod, compressed, with their numbers in the merged log and in the pod's own."""
-
-    log = models.ForeignKey(Log, models.CASCADE, related_name="chunks", db_index=False)
-    pod_log = models.ForeignKey(PodLog, models.CASCADE, related_name="chunks", db_index=False)
-    last_line = models.BigIntegerField()
-    last_pod_line = models.BigIntegerField()
-    is_note = models.BooleanField(default=False)  # Jobdeck's words about the log, not the job's output
-    data = models.BinaryField()
-
-    class Meta:
-        constraints = [
-            models.UniqueConstraint(fields=["log", "last_line"], name="merged_lines_once"),
-            models.UniqueConstraint(fields=["pod_log", "last_pod_line"], name="pod_lines_once"),
-        ]

@@ -1,0 +1,101 @@
+from typing import Any
+
+from django.db import transaction
+from django.http import Http404
+from django.shortcuts import get_object_or_404
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework import serializers, status, viewsets
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from jobs import library
+from jobs.models import LibraryItem
+from jobs.spec import drafts
+from portal.core.access import signed_in
+from portal.core.api import RefusalSerializer
+from portal.text.problems import InputError, Problem
+from quotas.models import Tenant
+
+_NAME = OpenApiParameter("name", location=OpenApiParameter.PATH, description="`name`, or `name:version`")
+
+
+class EntrySerializer(serializers.Serializer[library.Entry]):
+    name = serializers.CharField()
+    version = serializers.IntegerField(allow_null=True, help_text="Null for a built-in template.")
+    title = serializers.CharField(source="template.title", allow_blank=True)
+    description = serializers.CharField(source="template.description", allow_blank=True)
+    parameters = serializers.SerializerMethodField()
+    text = serializers.CharField()
+
+    def get_parameters(self, entry: library.Entry) -> dict[str, Any]:
+        return {name: parameter.model_dump(mode="json") for name, parameter in entry.template.parameters.items()}
+
+
+class SaveSerializer(serializers.Serializer[Any]):
+    name = serializers.CharField()
+    text = serializers.CharField(trim_whitespace=False, help_text="A plain job file is given parameters.")
+    department = serializers.CharField(required=False, help_text="Whose it is. Default: as before, or your only one.")
+    is_public = serializers.BooleanField(required=False, help_text="Share it with everyone.")
+
+
+class SavedSerializer(serializers.Serializer[Any]):
+    name = serializers.CharField()
+    version = serializers.IntegerField()
+    warnings = serializers.ListField(child=serializers.CharField())
+
+
+class _LibraryViewSet(viewsets.ViewSet):
+    kind: LibraryItem.Kind
+    lookup_field = "name"
+
+    @extend_schema(responses=EntrySerializer(many=True))
+    def list(self, request: Request) -> Response:
+        """The latest version of each that you may use."""
+        return Response([EntrySerializer(entry).data for entry in library.entries(self.kind, signed_in(request))])
+
+    @extend_schema(responses=EntrySerializer, parameters=[_NAME])
+    def retrieve(self, request: Request, name: str) -> Response:
+        entry = library.find(self.kind, name, signed_in(request))
+        if entry is None:
+            raise Http404(f"There is no {self.kind.label.lower()} {name} that you may use.")
+        return Response(EntrySerializer(entry).data)
+
+    @extend_schema(request=SaveSerializer, responses={201: SavedSerializer, 400: RefusalSerializer})
+    @transaction.atomic
+    def create(self, request: Request) -> Response:
+        """Store a new one, or the next version of one. For operators and departments' owners."""
+        given = SaveSerializer(data=request.data)
+        given.is_valid(raise_exception=True)
+        actor, values = signed_in(request), given.validated_data
+        before = LibraryItem.objects.editable_by(actor).filter(name=values["name"]).first()
+        department: Tenant | None
+        if "department" in values:
+            department = get_object_or_404(Tenant.objects.visible_to(actor), name=values["department"])
+        else:
+            department = before.department if before else library.default_department(actor)
+        is_public = values.get("is_public", bool(before and before.is_public and "department" not in values))
+        text = drafts.draft(values["text"], values["name"], {})
+        item, warnings = library.save(values["name"], text, department=department, is_public=is_public, actor=actor)
+        if item.kind != self.kind:
+            raise InputError(Problem(f"This is a {item.get_kind_display().lower()}.", "text"))
+        body = {"name": item.name, "version": item.latest, "warnings": list(map(str, warnings))}
+        return Response(body, status.HTTP_201_CREATED)
+
+    @extend_schema(responses={204: None}, parameters=[_NAME])
+    def destroy(self, request: Request, name: str) -> Response:
+        """Archive it. Its jobs keep their copy."""
+        actor = signed_in(request)
+        library.archive(
+            get_object_or_404(LibraryItem.objects.visible_to(actor), kind=self.kind, name=name), actor=actor
+        )
+        return Response(status=status.HTTP_204_NO_CONTENT)
+
+
+@extend_schema(tags=["templates"])
+class TemplateViewSet(_LibraryViewSet):
+    kind = LibraryItem.Kind.TEMPLATE
+
+
+@extend_schema(tags=["templates"])
+class ComputeConfigViewSet(_LibraryViewSet):
+    kind = LibraryItem.Kind.COMPUTE_CONFIG

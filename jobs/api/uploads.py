@@ -1,0 +1,49 @@
+import shutil
+import tempfile
+from typing import Any
+
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers, status, viewsets
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from jobs.models import Upload
+from jobs.uploads import archive, store
+from portal.core.access import signed_in
+from portal.core.api import RefusalSerializer, read_query
+from portal.text.problems import InputError
+
+
+class UploadQuery(serializers.Serializer[Any]):
+    name = serializers.CharField(default="working directory", max_length=200)
+    unwrap = serializers.BooleanField(default=False, help_text="Take off a single folder around everything.")
+
+
+class UploadSerializer(serializers.ModelSerializer[Upload]):
+    summary = serializers.CharField()
+
+    class Meta:
+        model = Upload
+        fields = ["id", "name", "content_size", "summary"]
+        read_only_fields = fields
+
+
+@extend_schema(tags=["uploads"])
+class UploadViewSet(viewsets.ViewSet):
+    @extend_schema(
+        request={"application/octet-stream": OpenApiTypes.BINARY},
+        parameters=[UploadQuery],
+        responses={201: UploadSerializer, 400: RefusalSerializer},
+    )
+    def create(self, request: Request) -> Response:
+        """Store a .zip, .tar or .tar.gz for use as a job's working directory. An unused one is kept for a day."""
+        query = read_query(UploadQuery, request)
+        if int(request.headers.get("Content-Length") or 0) > archive.MAX_ARCHIVE_BYTES:
+            raise InputError(archive.TOO_LARGE)
+        with tempfile.TemporaryFile() as file:
+            if request.stream:
+                shutil.copyfileobj(request.stream, file)
+            file.seek(0)
+            upload = store.save(file, query["name"], unwrap=query["unwrap"], actor=signed_in(request))
+        return Response(UploadSerializer(upload).data, status.HTTP_201_CREATED)

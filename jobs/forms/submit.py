@@ -1,0 +1,165 @@
+"""The two ways to submit in the browser: a template's form, and a job file."""
+
+import json
+import secrets
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Any
+
+from django import forms
+
+from jobs.forms.text import TextField, UploadingForm
+from jobs.library import Entry
+from jobs.orders import Order
+from jobs.spec.parameters import Parameter
+from jobs.spec.submission import Inputs
+from portal.core.forms import code_area, pairs_field
+from portal.core.models import User
+from portal.text.problems import InputError, Problem
+from quotas.models import Tenant
+
+PARAMETER_PREFIX = "p-"
+WORKERS_PREFIX = "workers-"
+_SHORT_TYPES = ("integer", "number", "quantity", "duration")
+_HALF_TYPES = ("choice", "instance_type", "boolean")
+
+
+class SubmitForm(UploadingForm):
+    """Its fields only carry text. The rules are the template's and the job file's, and so the same for REST."""
+
+    form_key = forms.CharField(widget=forms.HiddenInput, max_length=100, initial=secrets.token_urlsafe)
+    name = forms.CharField(required=False)
+    upload = forms.CharField(required=False, widget=forms.HiddenInput, label="Working directory")
+
+    def __init__(self, user: User, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.queues = list(Tenant.objects.visible_to(user).order_by("name"))
+        self.fields["queue"] = forms.ChoiceField(choices=[(queue.name, queue.name) for queue in self.queues])
+
+    @property
+    def workers(self) -> dict[str, str]:
+        """What is typed into the menu of groups, which only the preview knows enough to show."""
+        given = self.data if self.is_bound else self.initial
+        return {
+            key.removeprefix(WORKERS_PREFIX): str(given[key]).strip() for key in given if key.startswith(WORKERS_PREFIX)
+        }
+
+    def inputs(self, values: dict[str, str]) -> Inputs:
+        counts = {name: text for name, text in self.workers.items() if text and name.isprintable()}
+        if not all(text.isdecimal() and len(text) < 9 for text in counts.values()):
+            raise InputError(Problem("The number of workers must be a whole number."))
+        return Inputs(self.cleaned_data["name"], values, {name: int(text) for name, text in counts.items()})
+
+    def order(self) -> Order:
+        raise NotImplementedError
+
+    def describe(self, problem: Problem) -> str:
+        """For a place away from the field."""
+        name = self.field_of(problem)
+        return f"{self[name].label}: {problem.message}" if name else str(problem)
+
+    def field_of(self, problem: Problem) -> str | None:
+        names = (PARAMETER_PREFIX + problem.field, problem.field)
+        return next((name for name in names if name in self.fields and problem.line is None), None)
+
+    def refuse(self, error: InputError) -> None:
+        super().refuse(InputError(*(replace(each, field=self.field_of(each) or each.field) for each in error.problems)))
+
+
+@dataclass(frozen=True)
+class ParameterField:
+    field: forms.BoundField
+    parameter: Parameter
+    condition: str  # as JSON, for static/js/template-form.js
+
+    @property
+    def columns(self) -> str:
+        kind = self.parameter.type
+        return "col-6 col-md-3" if kind in _SHORT_TYPES else "col-md-6" if kind in _HALF_TYPES else "col-12"
+
+
+class VolumesField(forms.MultipleChoiceField):
+    def prepare_value(self, value: Any) -> Any:
+        return value.replace(",", " ").split() if isinstance(value, str) else value
+
+    def clean(self, value: Any) -> str:
+        return ", ".join(super().clean(value))
+
+
+class TemplateForm(SubmitForm):
+    def __init__(self, entry: Entry, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.entry, self.template = entry, entry.template
+        for name, parameter in self.template.parameters.items():
+            shared: dict[str, Any] = {
+                "label": self.template.label(name),
+                "help_text": parameter.help,
+                "initial": parameter.default,
+            }
+            if parameter.type == "volumes":
+                volumes = sorted({volume for queue in self.queues for volume in queue.profile.volumes})
+                offer: dict[str, Any] = {
+                    "choices": [(each, each) for each in volumes],
+                    "widget": forms.CheckboxSelectMultiple,
+                }
+                self.fields[PARAMETER_PREFIX + name] = VolumesField(required=False, **offer, **shared)
+            else:
+                self.fields[PARAMETER_PREFIX + name] = TextField(widget=_widget(parameter), **shared)
+
+    def order(self) -> Order:
+        typed = {name: self.cleaned_data[PARAMETER_PREFIX + name] for name in self.template.parameters}
+        hidden = self.template.hidden(typed)
+        inputs = self.inputs({name: value for name, value in typed.items() if name not in hidden})
+        given, entry = self.cleaned_data, self.entry
+        return Order(entry.text, inputs, given["queue"], given["upload"], entry.name, entry.version)
+
+    def sections(self) -> list[tuple[str, list[ParameterField]]]:
+        parameters = self.template.parameters
+        fields = []
+        for name, parameter in parameters.items():
+            when = {
+                self.add_prefix(PARAMETER_PREFIX + other): parameters[other].parse(wanted)
+                for other, wanted in parameter.when.items()
+            }
+            fields.append(ParameterField(self[PARAMETER_PREFIX + name], parameter, json.dumps(when) if when else ""))
+        return [(title, list(members)) for title, members in groupby(fields, key=lambda each: each.parameter.section)]
+
+
+class Switch(forms.CheckboxInput):
+    def value_from_datadict(self, data: Any, files: Any, name: str) -> Any:
+        return "true" if name in data and data[name] != "false" else "false"
+
+
+def _widget(parameter: Parameter) -> forms.Widget:
+    kind, lines = parameter.type, parameter.default.count("\n")
+    code = {"class": "font-monospace", "spellcheck": "false", "autocapitalize": "off"}
+    if kind in ("multiline", "file", "pairs") or lines:  # a one-line box would drop a default's line breaks
+        return code_area(min(18, lines + (2 if kind == "pairs" else 3)))
+    if kind == "boolean":
+        return Switch(check_test=lambda value: parameter.parse(value or "false") == "true")
+    if kind == "choice":
+        blank = [] if parameter.required and parameter.default else [("", "")]
+        return forms.Select(choices=blank + [(each, each) for each in parameter.choices])
+    attributes = {
+        "command": code,
+        "image": code,
+        "instance_type": code | {"list": "instance-types"},
+        "integer": {"inputmode": "numeric"},
+        "number": {"inputmode": "decimal"},
+    }
+    return forms.TextInput(attributes.get(kind))
+
+
+class FileForm(SubmitForm):
+    text = TextField(label="Job file", widget=code_area(20))
+    values = pairs_field("width=512", label="Placeholders", help_text="One name=value a line, for ${name} in the file.")
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        choices = [("", "As in the file"), *((queue.name, queue.name) for queue in self.queues)]
+        self.fields["queue"] = forms.ChoiceField(choices=choices, required=False)
+        self.fields["name"].widget.attrs["placeholder"] = "As in the file"
+
+    def order(self) -> Order:
+        given = self.cleaned_data
+        return Order(given["text"], self.inputs(given["values"] or {}), given["queue"], given["upload"])

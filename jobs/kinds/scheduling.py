@@ -1,0 +1,59 @@
+"""A group's placement as the fields that Kubernetes' scheduler reads."""
+
+from typing import Any
+
+from jobs.sizing.placement import required_terms
+from jobs.sizing.site import CAPACITY_TYPE_LABEL, HOSTNAME_LABEL, INSTANCE_TYPE_LABEL
+from jobs.spec.model import ACCELERATOR_LABEL, Group
+from quotas.profile import PodProfile
+
+WHOLE_NODE_LABEL = "jobdeck.io/whole-node"
+
+
+def pod_labels(group: Group) -> dict[str, str]:
+    labels = {ACCELERATOR_LABEL: group.pod.accelerator, WHOLE_NODE_LABEL: "true" if group.placement.whole_node else ""}
+    return {key: value for key, value in labels.items() if value}
+
+
+def for_pod(group: Group, profile: PodProfile) -> dict[str, Any]:
+    # The operator's pool is a selector beside the affinity, so that no widening of the latter can leave it.
+    pool = profile.pool(group.asked.node_pool)
+    affinity = {
+        "nodeAffinity": _node_affinity(group),
+        "podAntiAffinity": _own_node() if group.placement.whole_node else None,
+    }
+    return {
+        "nodeSelector": pool.selector or None,
+        "tolerations": [each.model_dump(exclude_none=True) for each in pool.tolerations] or None,
+        "affinity": {name: value for name, value in affinity.items() if value} or None,
+    }
+
+
+def _node_affinity(group: Group) -> dict[str, Any]:
+    where = group.placement
+    # "Not spot" also matches the nodes of clusters that do not label their capacity.
+    on_demand = [_expression(CAPACITY_TYPE_LABEL, ["spot"], "NotIn")] if where.market == "on_demand" else []
+    terms = [[_expression(key, values) for key, values in term.items()] + on_demand for term in required_terms(group)]
+    preferences = []
+    if where.market == "prefer_spot":
+        preferences.append((100, _expression(CAPACITY_TYPE_LABEL, ["spot"])))
+    if len(where.instance_types) > 1:
+        preferences.append((90, _expression(INSTANCE_TYPE_LABEL, where.instance_types[:1])))
+
+    affinity: dict[str, Any] = {}
+    if any(terms):
+        required = {"nodeSelectorTerms": [{"matchExpressions": term} for term in terms]}
+        affinity["requiredDuringSchedulingIgnoredDuringExecution"] = required
+    if preferences:
+        preferred = [{"weight": weight, "preference": {"matchExpressions": [each]}} for weight, each in preferences]
+        affinity["preferredDuringSchedulingIgnoredDuringExecution"] = preferred
+    return affinity
+
+
+def _own_node() -> dict[str, Any]:
+    others = {"labelSelector": {"matchLabels": {WHOLE_NODE_LABEL: "true"}}, "namespaceSelector": {}}
+    return {"requiredDuringSchedulingIgnoredDuringExecution": [others | {"topologyKey": HOSTNAME_LABEL}]}
+
+
+def _expression(key: str, values: list[str], operator: str = "In") -> dict[str, Any]:
+    return {"key": key, "operator": operator, "values": values}

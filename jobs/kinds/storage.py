@@ -1,0 +1,76 @@
+"""What a pod mounts, and how an upload gets into it."""
+
+from typing import Any
+
+from jobs.kinds import KINDS
+from jobs.kinds.base import Run
+from jobs.spec import grants
+from jobs.spec.model import Group, JobSpec
+from portal.text.quantities import memory_quantity
+from quotas.profile import Volume
+
+WORK_DIR = "/jobdeck/work"
+HELPER_DIR = "/jobdeck/helpers"
+CHECKPOINT_DIR = "/jobdeck/checkpoint"
+WORK_MOUNT = {"name": "work", "mountPath": WORK_DIR}
+
+# Pods never call the portal. It runs the second script in the container that waits in the first. A transfer that
+# breaks off never gets its final name, so it can simply be sent again.
+AWAIT_UPLOAD = f"""trap 'exit 143' TERM
+cd {WORK_DIR}
+until [ -e .jobdeck-upload ]; do sleep 0.2 2>/dev/null || sleep 1; done
+tar -xzof .jobdeck-upload && rm -f .jobdeck-upload*
+"""
+RECEIVE_UPLOAD = f"""part={WORK_DIR}/.jobdeck-upload-$$
+if head -c "$1" >$part && [ $(wc -c <$part) = "$1" ]; then mv $part {WORK_DIR}/.jobdeck-upload; else rm -f $part; fi
+"""
+
+
+def working_dir(spec: JobSpec) -> str | None:
+    """None leaves the image's own."""
+    return spec.code.image_dir or (WORK_DIR if spec.files or spec.code.upload else None)
+
+
+def for_pod(run: Run, group: Group) -> tuple[list[dict[str, Any]], list[dict[str, Any]], dict[str, str]]:
+    """The volumes, their mounts, and the variables that say where those are."""
+    spec, profile = run.spec, run.profile
+    # Shared memory counts against the pod's memory, so the pod's whole size is a bound that always fits.
+    sources: dict[str, Any] = {
+        "shm": {"emptyDir": {"medium": "Memory", "sizeLimit": memory_quantity(group.pod.memory)}}
+    }
+    mounts: list[dict[str, Any]] = [{"name": "shm", "mountPath": "/dev/shm"}]
+    variables = {}
+    if KINDS[spec.kind].helper_files():
+        sources["helpers"] = {"configMap": {"name": f"{run.name}-helpers"}}
+        mounts.append({"name": "helpers", "mountPath": HELPER_DIR})
+    if spec.files or spec.code.upload:
+        sources["work"] = {"emptyDir": {}}
+        mounts.append(WORK_MOUNT)
+    if spec.files:
+        # Each file is mounted by itself, so that the folder around them stays writable.
+        sources["files"] = {"configMap": {"name": f"{run.name}-files", "defaultMode": 0o755}}
+        mounts += [{"name": "files", "mountPath": f"{WORK_DIR}/{name}", "subPath": name} for name in spec.files]
+
+    for mount in spec.mounts:
+        volume, path = profile.volumes[mount.name], grants.mount_path(mount, profile)
+        sources[f"data-{mount.name}"] = _source(volume)
+        mounts.append(
+            {"name": f"data-{mount.name}", "mountPath": path, "readOnly": volume.read_only or mount.read_only}
+        )
+        variables[grants.volume_variable(mount.name)] = path
+    if name := grants.checkpoint_volume(spec, profile):
+        sources[f"data-{name}"] = _source(profile.volumes[name])
+        mounts.append({"name": f"data-{name}", "mountPath": CHECKPOINT_DIR, "subPath": f"checkpoints/{run.job_id}"})
+        variables["JOBDECK_CHECKPOINT_DIR"] = CHECKPOINT_DIR
+    return [{"name": name, **source} for name, source in sources.items()], mounts, variables
+
+
+def _source(volume: Volume) -> dict[str, Any]:
+    access = {"readOnly": volume.read_only}
+    if volume.claim:
+        return {"persistentVolumeClaim": {"claimName": volume.claim, **access}}
+    if volume.nfs:
+        return {"nfs": volume.nfs.model_dump() | access}
+    if volume.csi:
+        return {"csi": {"driver": volume.csi.driver, "volumeAttributes": volume.csi.attributes, **access}}
+    return {"emptyDir": {"sizeLimit": volume.scratch}}

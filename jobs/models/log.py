@@ -1,0 +1,43 @@
+from django.db import models
+from django.db.models import Q
+
+from jobs.models.job import Attempt, Pod
+from portal.core.models import Leased
+
+
+class Log(models.Model):
+    """An attempt's merged log. Its counter has a row of its own, so that storing lines never waits on the job."""
+
+    attempt = models.OneToOneField(Attempt, models.CASCADE, primary_key=True, related_name="log")
+    line_count = models.BigIntegerField(default=0)
+    is_complete = models.BooleanField(default=False)
+
+
+class PodLog(Leased):
+    """How far one pod's output has been stored. Whoever reads it holds the lease."""
+
+    log = models.ForeignKey(Log, models.CASCADE, related_name="pod_logs")
+    pod = models.OneToOneField(Pod, models.CASCADE, related_name="log")
+    line_count = models.BigIntegerField(default=0)
+    cursor = models.JSONField(default=dict)
+    is_complete = models.BooleanField(default=False)
+
+    class Meta:
+        indexes = [models.Index(fields=["log"], condition=Q(is_complete=False), name="unfinished_pod_logs")]
+
+
+class LogChunk(models.Model):
+    """Consecutive lines of one pod, compressed, with their numbers in the merged log and in the pod's own."""
+
+    log = models.ForeignKey(Log, models.CASCADE, related_name="chunks", db_index=False)
+    pod_log = models.ForeignKey(PodLog, models.CASCADE, related_name="chunks", db_index=False)
+    last_line = models.BigIntegerField()
+    last_pod_line = models.BigIntegerField()
+    is_note = models.BooleanField(default=False)  # Jobdeck's words about the log, not the job's output
+    data = models.BinaryField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["log", "last_line"], name="merged_lines_once"),
+            models.UniqueConstraint(fields=["pod_log", "last_pod_line"], name="pod_lines_once"),
+        ]

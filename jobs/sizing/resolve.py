@@ -1,0 +1,178 @@
+"""Sizing a job for one cluster: each group's pod, the nodes it may use, and its price.
+
+With free pod shapes, a named machine becomes resources. With named machines, resources become a list of machines.
+"""
+
+from decimal import Decimal
+
+from jobs.sizing import choice, placement
+from jobs.sizing.accelerators import canonical, satisfies
+from jobs.sizing.catalogue import InstanceType
+from jobs.sizing.site import INSTANCE_TYPE_LABEL, Site
+from jobs.spec import ray_nodes
+from jobs.spec.model import COORDINATOR_CPU, COORDINATOR_MEMORY, Asked, Group, JobSpec, Placement, Shape
+from jobs.spec.notes import Notes
+from portal.text.quantities import say_memory
+from quotas.profile import PodProfile
+
+
+class _Refusal(Exception):
+    def __init__(self, key: str, message: str) -> None:
+        self.key, self.message = key, message
+
+
+def size_job(spec: JobSpec, site: Site, profile: PodProfile, notes: Notes) -> JobSpec:
+    groups = []
+    for group in spec.groups:
+        try:
+            groups.append(_size_group(group, spec, site, notes))
+            _check_hardware(groups[-1], site, profile)
+        except _Refusal as refusal:
+            notes.errors.append(((*group.path, refusal.key), refusal.message))
+    if notes.errors or spec.kind != "ray":
+        return spec.but(groups=groups)
+    spec = ray_nodes.with_somewhere_to_run(spec.but(groups=groups))
+    notes.errors += ray_nodes.errors(spec)
+    if groups[0].pod.memory < ray_nodes.USUAL_HEAD:
+        notes.warnings.append(
+            ((*groups[0].path, "required_resources", "memory"), "A Ray head usually needs 3Gi or more.")
+        )
+    if not any(ray_nodes.runs_tasks(group, spec) for group in spec.groups):
+        notes.blockers.append(
+            (groups[0].path, "No node advertises a CPU or a GPU, so tasks would have nowhere to run.")
+        )
+    return spec
+
+
+def _size_group(group: Group, spec: JobSpec, site: Site, notes: Notes) -> Group:
+    asked = group.asked
+    named = [_find(name, site) for name in asked.instance_types]
+    takes_machine = site.policy.mode == "machines" and (group.role == "worker" or bool(named))
+    if named and not takes_machine and ray_nodes.only_coordinates(group, spec):
+        need, named = Shape(cpu=COORDINATOR_CPU, memory=COORDINATOR_MEMORY, architecture=_arm(named)), []
+    else:
+        need = _shape_of(named, asked) if named else Shape.model_validate(asked.model_dump())
+    need = need.but(accelerator=need.accelerator and canonical(need.accelerator))
+    _check_accelerator(need.accelerator, named, site)
+
+    basis: InstanceType | None
+    if takes_machine:
+        machines = _machines(need, named, asked, site)
+        pod = _fitted(need, machines, site)
+        if not named and pod.memory < need.memory:
+            room = f"{say_memory(pod.memory)}, which is what fits beside the system on {machines[0].name}"
+            notes.warnings.append(((*group.path, "required_resources", "memory"), f"Each pod gets {room}."))
+        where = Placement(
+            instance_types=list(dict.fromkeys(each.name for each in machines)),
+            market=asked.market or ("" if site.is_fixed else "on_demand"),
+            whole_node=group.role == "worker",
+        )
+        basis, share = next(iter(_present(machines, site) or machines)), Decimal(1)
+    else:
+        pod, where, machines = need, Placement(market=asked.market), []
+        if asked.allow_fallback:
+            notes.warnings.append(((*group.path, "allow_fallback"), "Not needed: here a pod goes to any node it fits."))
+        basis, share = _price_basis(need, named, asked, site)
+
+    is_implied = machines and all(
+        (known := site.catalogue.find(each.name)) and satisfies(known.accelerator, pod.accelerator) for each in machines
+    )
+    if pod.accelerator and not is_implied:
+        where = where.but(any_of=placement.accelerator_terms(pod.accelerator, site))
+    price = basis.price_as(asked.market) if basis else None
+    return group.but(
+        name=group.name or ("gpu_worker" if pod.gpu else "cpu_worker"),
+        pod=pod,
+        placement=where,
+        price=None if price is None else float(price * share),
+        priced_as=basis.name if basis else "",
+    )
+
+
+def _find(name: str, site: Site) -> InstanceType:
+    machine = site.catalogue.find(name)
+    if machine is None:
+        raise _Refusal("instance_type", site.catalogue.say_unknown(name))
+    return machine
+
+
+def _shape_of(named: list[InstanceType], asked: Asked) -> Shape:
+    """What all the named machines have. An explicit accelerator label wins over the catalogue."""
+    accelerators = {each.accelerator for each in named}
+    extended = {name: min(each.extended.get(name, 0) for each in named) for name in named[0].extended}
+    return Shape(
+        cpu=min(each.cpu for each in named),
+        memory=min(each.memory for each in named),
+        gpu=min(each.gpu for each in named),
+        accelerator=asked.accelerator or (accelerators.pop() if len(accelerators) == 1 else ""),
+        scratch=asked.scratch,
+        extended={name: count for name, count in extended.items() if count} | asked.extended,
+        architecture=asked.architecture or _arm(named),
+    )
+
+
+def _arm(named: list[InstanceType]) -> str:
+    return "arm64" if all(each.architecture == "arm64" for each in named) else ""
+
+
+def _machines(need: Shape, named: list[InstanceType], asked: Asked, site: Site) -> list[InstanceType]:
+    for machine in named:
+        if not machine.is_sold_as(asked.market):
+            raise _Refusal("market_type", f"{machine.name} is sold only as {machine.market.upper()}.")
+    if named and not asked.allow_fallback:
+        return named
+    # A machine stands in for a machine when it is at least as large, so no reserve is taken off twice.
+    policy = site.policy.model_copy(update={"memory_reserve_percent": Decimal(0)}) if named else site.policy
+    types = list(site.catalogue)
+    machines = choice.fitting(types, need, asked.market, policy)
+    if site.is_fixed and not _present(machines + named, site):  # the cheap ones do not exist here, and never will
+        types = _present(types, site)
+        machines = choice.fitting(types, need, asked.market, policy)
+    if not (machines or named):
+        raise _Refusal("required_resources", choice.say_nothing_fits(types, need, asked.market, policy))
+    return named + machines
+
+
+def _present(machines: list[InstanceType], site: Site) -> list[InstanceType]:
+    names = {node.labels.get(INSTANCE_TYPE_LABEL) for node in site.nodes} if site.is_fixed else set()
+    return [each for each in machines if each.name in names]
+
+
+def _fitted(need: Shape, machines: list[InstanceType], site: Site) -> Shape:
+    """Small enough to be placed on every one of the machines."""
+    rooms = [choice.room_on(machine, site.policy) for machine in machines]
+    cpu, memory = min(need.cpu, *(cpu for cpu, _ in rooms)), min(need.memory, *(memory for _, memory in rooms))
+    if cpu <= 0 or memory <= 0:
+        raise _Refusal("instance_type", f"{machines[0].name} has no room beside the kubelet and the daemon sets.")
+    return need.but(cpu=cpu, memory=memory)
+
+
+def _price_basis(
+    need: Shape, named: list[InstanceType], asked: Asked, site: Site
+) -> tuple[InstanceType | None, Decimal]:
+    """A pod on a shared node costs its share of the cheapest machine that could hold it."""
+    if named:
+        return named[0], Decimal(1)
+    whole = site.policy.model_copy(update={"memory_reserve_percent": Decimal(0)})
+    types = _present(list(site.catalogue), site) if site.is_fixed else site.catalogue
+    for machine in choice.fitting(types, need, asked.market, whole)[:1]:
+        pairs = [(need.cpu, machine.cpu), (need.memory, machine.memory), (need.gpu, machine.gpu)]
+        return machine, max(Decimal(part) / total for part, total in pairs if total)
+    return None, Decimal(0)
+
+
+def _check_accelerator(wanted: str, named: list[InstanceType], site: Site) -> None:
+    if not (wanted and site.checks_hardware):
+        return
+    there = placement.accelerators_of(site)
+    obtainable = there if site.is_fixed else there + [each.accelerator for each in named]
+    if not any(satisfies(each, wanted) for each in obtainable):
+        hint = f"It has: {', '.join(there)}." if there else "It has no accelerator whose type is known."
+        raise _Refusal("instance_type" if named else "required_labels", f"The cluster has no {wanted}. {hint}")
+
+
+def _check_hardware(group: Group, site: Site, profile: PodProfile) -> None:
+    if site.checks_hardware and (
+        reason := placement.say_no_node(group, profile.pool(group.asked.node_pool).selector, site)
+    ):
+        raise _Refusal("instance_type" if group.asked.instance_types else "required_resources", reason)

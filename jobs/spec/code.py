@@ -1,0 +1,91 @@
+"""`working_dir`, `py_modules`, `requirements` and `runtime_env`: what is uploaded, and what Ray fetches."""
+
+import posixpath
+import re
+from collections.abc import Callable, Collection
+from typing import Any
+
+from jobs.spec import schema
+from jobs.spec.model import Code, JobSpec
+from jobs.spec.notes import Notes
+
+IN_IMAGE = "local://"
+# Where the command line puts local files that are outside the working directory.
+MODULES_DIR = ".jobdeck/modules"
+REQUIREMENTS_FILE = ".jobdeck/requirements.txt"
+
+_REQUIREMENTS_PATH = re.compile(r"[^\s=<>@]*(\.(txt|lock|in)|/[^\s=<>@]*(?<!\.whl)(?<!\.gz))")
+_TYPED_KEYS = ("setup_timeout_seconds", "eager_install", "pip_check", "uv_check")
+
+
+def read_code(file: schema.JobFile, notes: Notes) -> tuple[Code, dict[str, Any]]:
+    """The job's code, and Ray's runtime environment."""
+    runtime_env = {key: _typed(value) for key, value in file.runtime_env.items() if value is not None}
+    working_dir, image_dir = file.working_dir, ""
+    if working_dir.startswith(IN_IMAGE):
+        working_dir, image_dir = "", working_dir.removeprefix(IN_IMAGE)
+        if file.files:
+            notes.errors.append((("files",), "Files cannot be added to a working directory in the image."))
+    elif "://" in working_dir:
+        runtime_env["working_dir"], working_dir = working_dir, ""
+
+    in_image = [path.removeprefix(IN_IMAGE).rstrip("/") for path in file.py_modules if path.startswith(IN_IMAGE)]
+    if remote := [path for path in file.py_modules if "://" in path and not path.startswith(IN_IMAGE)]:
+        runtime_env["py_modules"] = remote
+
+    requirements_file = ""
+    if (
+        len(file.requirements) == 1
+        and "://" not in file.requirements[0]
+        and _REQUIREMENTS_PATH.fullmatch(file.requirements[0])
+    ):
+        requirements_file = file.requirements[0]
+    elif file.requirements:
+        runtime_env["pip"] = file.requirements
+
+    if file.kind != "ray" and (runtime_env or requirements_file):
+        key = "requirements" if file.requirements else "runtime_env" if file.runtime_env else "working_dir"
+        notes.errors.append(((key,), "Only Ray installs or fetches this. For a batch job, put it in the image."))
+    code = Code(
+        working_dir=working_dir,
+        excludes=file.excludes,
+        modules=[path for path in file.py_modules if "://" not in path],
+        requirements_file=requirements_file,
+        image_dir=image_dir,
+        import_dirs=[posixpath.dirname(path) for path in in_image],
+    )
+    return code, runtime_env
+
+
+def _typed(value: Any, key: str = "") -> Any:
+    """Our YAML keeps every scalar as text, and Ray checks the type of a few."""
+    if isinstance(value, dict):
+        return {inner_key: _typed(inner, inner_key) for inner_key, inner in value.items()}
+    if key in _TYPED_KEYS and isinstance(value, str):
+        return int(value) if re.fullmatch(r"-?\d{1,9}", value) else value.lower() == "true"
+    return value
+
+
+def with_upload(
+    spec: JobSpec, upload_id: str, names: Collection[str], read: Callable[[str], str], notes: Notes
+) -> JobSpec:
+    """Find the file's local paths among the names in an uploaded archive."""
+    code, runtime_env, import_dirs = spec.code, dict(spec.runtime_env), list(spec.code.import_dirs)
+
+    def find(path: str, packed_as: str) -> str | None:
+        places = [packed_as, posixpath.relpath(path, code.working_dir or "."), posixpath.normpath(path)]
+        return next((place for place in places if any(f"{name}/".startswith(f"{place}/") for name in names)), None)
+
+    for module in code.modules:
+        if found := find(module, f"{MODULES_DIR}/{posixpath.basename(module.rstrip('/'))}"):
+            import_dirs.append(found if found.endswith((".whl", ".zip")) else posixpath.dirname(found) or ".")
+        else:
+            notes.errors.append((("py_modules",), f"{module} is not in the upload."))
+    if code.requirements_file:
+        found = find(code.requirements_file, REQUIREMENTS_FILE)
+        if found and found in names:
+            lines = (line.strip() for line in read(found).replace("\r", "").replace("\\\n", " ").split("\n"))
+            runtime_env["pip"] = [line for line in lines if line and not line.startswith("#")]
+        else:
+            notes.errors.append((("requirements",), f"{code.requirements_file} is not in the upload."))
+    return spec.but(code=code.but(upload=upload_id, import_dirs=import_dirs), runtime_env=runtime_env)

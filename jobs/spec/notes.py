@@ -1,0 +1,12 @@
+from dataclasses import dataclass, field
+
+from jobs.spec.model import Finding
+
+
+@dataclass
+class Notes:
+    """What reading and sizing have to say about a job file."""
+
+    errors: list[Finding] = field(default_factory=list)
+    blockers: list[Finding] = field(default_factory=list)  # the file is well-formed, but cannot run as it stands
+    warnings: list[Finding] = field(default_factory=list)

@@ -1,0 +1,61 @@
+"""Keys that the schema lacks. None is dropped in silence: each is a misspelling, or is named in a warning."""
+
+import difflib
+from collections.abc import Iterator
+from typing import Any
+
+from jobs.spec import schema
+from portal.text.yaml import KeyPath
+
+_PLACE = "The queue's cluster decides where jobs run."
+_PROVIDER = "Settings for a cloud provider do not apply to pods."
+_BOOKKEEPING = "Jobdeck does not use this key."
+_IMAGE = "Name the image in image_uri."
+_SIZE = "The groups' sizes bound the job."
+
+# Real keys of these formats, which must not be taken for misspellings.
+_NOT_HONOURED = {
+    **dict.fromkeys(
+        ["cloud", "cloud_id", "cloud_resource", "cloud_deployment", "region", "zones", "allowed_azs"], _PLACE
+    ),
+    **dict.fromkeys(["enable_cross_zone_scaling", "allow-cross-zone-autoscaling"], _PLACE),
+    **dict.fromkeys(["aws", "advanced_instance_config", "advanced_configurations_json"], _PROVIDER),
+    **dict.fromkeys(["aws_advanced_configurations_json", "gcp_advanced_configurations_json"], _PROVIDER),
+    **dict.fromkeys(["cluster_env", "build_id", "docker", "ray_version", "python_version"], _IMAGE),
+    **dict.fromkeys(["min_resources", "max_resources", "max_cpus", "max_workers"], _SIZE),
+    **dict.fromkeys(
+        ["tags", "project", "project_id", "workspace_id", "description", "flags", "tpu_hosts"], _BOOKKEEPING
+    ),
+    "compute_config_id": "Store the compute config under a name, and give that as compute_config.",
+    "registry_login_secret": "An operator adds pull secrets to the queue's pod profile.",
+    "job_queue_config": "Use queue and priority; here a higher priority runs first.",
+    "py_executable": "Put it under runtime_env.",
+}
+_LIKELY = {
+    "image": "image_uri",
+    "command": "entrypoint",
+    "env": "env_vars",
+    "retries": "max_retries",
+    "physical_resources": "required_resources",
+}
+
+Unknown = tuple[KeyPath, str, bool]  # where, what to say, and whether it is a misspelling
+
+
+def in_section(section: schema.Section, path: KeyPath = ()) -> Iterator[Unknown]:
+    yield from among(section.model_extra or {}, type(section), path)
+    for key, value in section:
+        for inner_path, inner in enumerate(value) if isinstance(value, list) else [(None, value)]:
+            if isinstance(inner, schema.Section):
+                yield from in_section(inner, (*path, key) if inner_path is None else (*path, key, inner_path))
+
+
+def among(data: dict[str, Any], section: type[schema.Section], path: KeyPath = ()) -> Iterator[Unknown]:
+    known = {key.lower(): key for key in section.model_fields}
+    for key in data.keys() - known.values():
+        close = difflib.get_close_matches(_LIKELY.get(key, key.lower()), known, n=1, cutoff=0.8)
+        if close and key not in _NOT_HONOURED:
+            yield (*path, key), f"There is no such key. Did you mean {known[close[0]]}?", True
+        else:
+            reason = _NOT_HONOURED.get(key, _BOOKKEEPING)
+            yield (*path, key), reason if reason == _BOOKKEEPING else f"Not used. {reason}", False

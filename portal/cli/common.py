@@ -1,0 +1,62 @@
+"""Options and error handling that the commands share."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from portal.cli.client import REFUSED, CommandError
+from portal.cli.logs import say
+from portal.text.problems import InputError
+
+
+def _job_id(text: str) -> str:
+    if not (text.isascii() and text.isalnum()):
+        raise typer.BadParameter("A job's id has only letters and digits. `jobdeck list` shows them.")
+    return text.lower()
+
+
+JobId = Annotated[str, typer.Argument(metavar="ID", callback=_job_id, help="The job's id.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Raw = Annotated[bool, typer.Option("--raw", help="Leave out the time and pod before each line.")]
+Follow = Annotated[bool, typer.Option("--follow", "-f", help="Print the log to its end. Exit 1 unless it succeeds.")]
+JobFile = Annotated[typer.FileBinaryRead, typer.Argument(help="A job file, or - for standard input.")]
+Name = Annotated[str, typer.Option(help="In place of the file's name.")]
+Values = Annotated[list[str] | None, typer.Option("--set", metavar="K=V", help="Fill ${K}. Repeatable.")]
+Workers = Annotated[list[str] | None, typer.Option(metavar="GROUP=N", help="How many workers of a group. Repeatable.")]
+
+
+@contextlib.contextmanager
+def reporting() -> Iterator[None]:
+    try:
+        yield
+    except CommandError as error:
+        say(str(error))
+        raise typer.Exit(error.exit_status) from None
+    except InputError as error:
+        say("\n".join(map(str, error.problems)))
+        raise typer.Exit(REFUSED) from None
+
+
+def pairs(given: list[str] | None, option: str) -> dict[str, str]:
+    if wrong := [pair for pair in given or [] if "=" not in pair]:
+        raise CommandError(f"{option} takes NAME=value, not “{wrong[0]}”.", REFUSED)
+    return dict(pair.split("=", 1) for pair in given or [])
+
+
+def counts(given: list[str] | None) -> dict[str, int]:
+    typed = {name: count for name, _, count in (pair.rpartition("=") for pair in given or [])}
+    if not all(name and count.isdecimal() for name, count in typed.items()):
+        raise CommandError("--workers takes a group's name and a number, as in gpu-worker=2.", REFUSED)
+    return {name: int(count) for name, count in typed.items()}
+
+
+def folder_of(file: object) -> Path:
+    """The current one, for standard input or no file."""
+    return Path(getattr(file, "name", "")).parent
+
+
+def explanation(job: dict[str, Any]) -> str:
+    return " ".join([job["reason"], *(finding["fix"] for finding in job["findings"])]).strip()

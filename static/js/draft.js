@@ -1,0 +1,30 @@
+// Keeps what was typed into a form when submitting it leads to the sign-in page, and puts it back afterwards.
+
+const KEY = "jobdeck-draft";
+const form = document.querySelector("[data-keeps-draft]");
+const draft = JSON.parse(sessionStorage.getItem(KEY));
+const isTyped = (field) => field.name && field.type !== "file" && field.name !== "csrfmiddlewaretoken";
+
+if (location.pathname === "/sign-in/") {
+  if (draft) sessionStorage.setItem(KEY, JSON.stringify({ ...draft, isInterrupted: true }));
+} else {
+  sessionStorage.removeItem(KEY);
+  if (form && draft?.isInterrupted && draft.path === location.pathname) {
+    const values = new URLSearchParams(draft.values);
+    for (const field of [...form.elements].filter(isTyped)) {
+      if (field.type === "checkbox") field.checked = values.has(field.name, field.value);
+      else if (values.has(field.name)) field.value = values.get(field.name);
+    }
+    form.dispatchEvent(new Event("input", { bubbles: true }));
+  }
+}
+
+form?.addEventListener("submit", () => {
+  const values = [...new FormData(form)].filter(([, value]) => typeof value === "string");
+  sessionStorage.setItem(KEY, JSON.stringify({ path: location.pathname, values }));
+});
+
+document.addEventListener("htmx:beforeSwap", ({ detail }) => {
+  if (new URL(detail.xhr.responseURL).pathname !== "/sign-in/") return;
+  detail.serverResponse = '<p class="p-2 mb-0">You are signed out. Go on: you will be asked to sign in, and nothing is lost.</p>';
+});

@@ -1,0 +1,25 @@
+// Shows a parameter only while its condition holds, and keeps unfolded what the user unfolded in the preview.
+
+function holds([name, wanted]) {
+  const [field] = document.getElementsByName(name);
+  if (!field || field.closest("[data-when][hidden]")) return false;
+  return (field.type === "checkbox" ? String(field.checked) : field.value.trim()) === wanted;
+}
+
+function applyConditions() {
+  for (const box of document.querySelectorAll("[data-when]")) {
+    box.hidden = !Object.entries(JSON.parse(box.dataset.when)).every(holds);
+  }
+}
+
+let unfolded = [];
+document.addEventListener("htmx:beforeSwap", () => {
+  const all = [...document.querySelectorAll("#preview details")];
+  if (all.length) unfolded = all.filter((each) => each.open).map((each) => each.id);
+});
+document.addEventListener("htmx:afterSwap", () => {
+  for (const id of unfolded) document.getElementById(id)?.setAttribute("open", "");
+  applyConditions();
+});
+document.addEventListener("input", applyConditions);
+applyConditions();

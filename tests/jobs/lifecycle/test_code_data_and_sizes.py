@@ -1,0 +1,77 @@
+"""Uploads, volumes and elastic sizes with real local processes."""
+
+import io
+
+import pytest
+
+from jobs import actions
+from jobs.orders import Order
+from jobs.uploads import store
+from jobs.uploads.archive import Member, write_archive
+from portal.text.problems import InputError
+from quotas import actions as quota_actions
+from tests.helpers import browser_of, job_file, log_of, poll_until, poll_until_cleared, submit, submit_order
+
+pytestmark = pytest.mark.usefixtures("local_cluster")
+
+
+def upload(user, files):
+    archive = write_archive([Member(name, text.encode()) for name, text in files.items()])
+    return store.save(io.BytesIO(archive), "code", unwrap=False, actor=user).pk
+
+
+def test_an_upload_is_each_pods_working_directory_also_when_run_again(developer):
+    code = upload(developer, {"main.py": "import greeting; print(greeting.WORD)", "libs/greeting.py": "WORD = 'hi'"})
+    job = submit_order(
+        developer,
+        Order(job_file("python3 main.py", pods=2, working_dir=".", py_modules=["libs/greeting.py"]), upload=code),
+    )
+    poll_until_cleared(job)
+    [again], _ = actions.run_again(job, actor=developer)
+    poll_until_cleared(again)
+    assert log_of(job) == log_of(again) == ["hi", "hi"]
+
+
+def test_a_local_folder_needs_an_upload_of_ones_own(developer, outsider):
+    with pytest.raises(InputError, match="working_dir: This is on your machine"):
+        submit(developer, working_dir=".")
+    with pytest.raises(InputError, match="That upload no longer exists"):
+        submit_order(developer, Order(job_file(), upload=upload(outsider, {"secret.py": ""})))
+
+
+def test_a_retry_finds_its_checkpoint_and_another_job_does_not(developer, research, operator):
+    quota_actions.set_pod_profile(
+        research, {"volumes": {"ck": {"claim": "ck"}}, "checkpoint_volume": "ck"}, actor=operator
+    )
+    resume = "cd $JOBDECK_CHECKPOINT_DIR; ls; [ -e saved ] || { touch saved; exit 1; }"
+    for _ in range(2):
+        job = submit(developer, resume, max_retries=1)
+        poll_until(job, "succeeded")
+        assert (log_of(job, 1), log_of(job, 2)) == ([], ["saved"])
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"volumes": ["other"]}, "no volume “other”. It has: data."),
+        ({"checkpoint_volume": "data"}, "no writable, lasting volume"),
+        ({"env_vars": {"TOKEN": {"secret": "hf_pasted_value"}}}, "no secret of that name"),
+        ({"compute_config": {"worker_nodes": [{"node_pool": "gpus"}]}}, "no node pool “gpus”"),
+    ],
+)
+def test_a_job_gets_only_what_its_queue_was_given(developer, research, operator, keys, words):
+    quota_actions.set_pod_profile(research, {"volumes": {"data": {"claim": "data", "read_only": True}}}, actor=operator)
+    with pytest.raises(InputError) as refusal:
+        submit(developer, **keys)
+    assert words in str(refusal.value) and "pasted" not in str(refusal.value)
+
+
+def test_an_elastic_job_starts_at_the_largest_size_that_fits(developer, research, operator):
+    quota_actions.set_maximum(research, {"pods": 4}, actor=operator)
+    submit(developer, "sleep 600")
+    job = submit(
+        developer, "echo $JOBDECK_GROUP_SIZE", compute_config={"worker_nodes": [{"min_nodes": 2, "max_nodes": 9}]}
+    )
+    poll_until(job, "succeeded")
+    assert (log_of(job), job.attempts.get().claim.resources["pods"]) == (["3"] * 3, 3)
+    assert "3 of up to 9 pods" in browser_of(developer).get(job.get_absolute_url()).text
