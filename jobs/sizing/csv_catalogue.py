@@ -75,6 +75,8 @@ def read_csv(text: str) -> tuple[list[InstanceType], list[str]]:
             continue
         if missing := [column for column in ("name", "cpu", "memory") if not values.get(column)]:
             problems.append(Problem(f"The row has no {' or '.join(missing)}.", line=line))
+        elif values["name"].lower() in ("total", "sum"):
+            problems.append(Problem("This looks like a row of totals. Delete it.", line=line))
         elif values["name"].lower() in types:
             problems.append(Problem(f"{values['name']} is listed twice.", line=line))
         else:
@@ -145,7 +147,7 @@ class _Cells:
         if exact := re.fullmatch(r"([0-9]{1,18}) bytes", cell):
             return int(exact[1])
         number, unit = re.split(r"(?=[A-DF-Za-df-z]|$)", cell, maxsplit=1)
-        return parse_memory(f"{self._number(number):f}{unit or 'Gi'}")
+        return parse_memory(f"{self._number(number if re.search('[0-9]', number) else cell):f}{unit or 'Gi'}")
 
 
 def _one_of(options: dict[str, Any], cell: str) -> Any:

@@ -38,7 +38,7 @@ def runs_tasks(group: Group, spec: JobSpec) -> bool:
 def with_somewhere_to_run(spec: JobSpec) -> JobSpec:
     """An elastic job must not shrink to nodes that run no tasks."""
     able = [group for group in spec.groups if runs_tasks(group, spec)]
-    if not able or any(group.min_count for group in able):
+    if len(able) != 1 or able[0].min_count:  # several that may be empty are a menu, which the submitter settles
         return spec
     return spec.but(groups=[group.but(min_count=1) if group is able[0] else group for group in spec.groups])
 

@@ -195,8 +195,10 @@ def _note_unfilled(unfilled: list[placeholders.Use], notes: Notes) -> None:
     ignored = [path for path, _ in notes.warnings]
     for use in unfilled:
         how = "Give the job a name" if use.name == NAME_PLACEHOLDER else f"Give {use.name} a value"
-        is_ignored = any(use.path[: len(path)] == path for path in ignored)
-        (notes.warnings if is_ignored else notes.blockers).append((use.path, f"{use.written} is not filled. {how}."))
+        if any(use.path[: len(path)] == path for path in ignored):
+            notes.warnings.append((use.path, f"{use.written} is not filled, which does no harm here."))
+        else:
+            notes.blockers.append((use.path, f"{use.written} is not filled. {how}."))
 
 
 def _without_nulls(data: Any) -> Any:

@@ -49,6 +49,8 @@ def submit(
         jobs = _read_here(client, body)
         if jobs and jobs[0].menu and not workers and sys.stdin.isatty():
             body["workers"] = _ask_how_many(jobs[0])
+        if template and jobs:
+            _refuse_paths_outside(jobs[0], working_dir)
         body["upload"] = _upload(client, jobs, working_dir, common.folder_of(file))
 
         answer = client.submit(body, idempotency_key)
@@ -91,6 +93,14 @@ def _ask_how_many(job: "Submission") -> dict[str, int]:
         group.name: typer.prompt(f"  {group.name} (0 to {group.count})", default=0, type=int, err=True)
         for group in job.menu
     }
+
+
+def _refuse_paths_outside(job: "Submission", working_dir: Path | None) -> None:
+    """Someone else wrote the template, so it must not choose what leaves this machine."""
+    code = job.spec.code
+    for path in filter(None, ["" if working_dir else code.working_dir, code.requirements_file, *code.modules]):
+        if not Path(path).expanduser().resolve().is_relative_to(Path.cwd()):
+            raise CommandError(f"The template would upload {path}, which is outside the current folder.", REFUSED)
 
 
 def _upload(client: Client, jobs: list["Submission"], working_dir: Path | None, beside_file: Path) -> str:

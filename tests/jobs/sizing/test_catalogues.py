@@ -46,6 +46,8 @@ def test_a_csv_reads_the_same_however_it_was_saved(text):
         ("a,,8", "line 2: The row has no cpu"),
         ("a,2,8\nA,4,8", "line 3: A is listed twice"),
         ("=cmd(),2,8", "line 2: name"),
+        ("a,2,NaN", "“NaN” is not a number"),
+        ("a,2,8\nTotal,2,8", "line 3: This looks like a row of totals"),
         ("", "no rows"),
     ],
 )

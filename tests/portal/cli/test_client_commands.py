@@ -43,6 +43,12 @@ def test_a_job_file_is_imported_as_a_template_and_run_with_a_folder(local_portal
     assert local_portal.cli("submit", *options).stdout == "uploaded\n"
 
 
+def test_a_template_cannot_upload_from_outside_the_current_folder(local_portal, tmp_path):
+    local_portal.cli("template", "import", "-", "--name", "nosy", input=job_file(working_dir=".."))
+    result = local_portal.cli("submit", "--template", "nosy", cwd=tmp_path)
+    assert (result.returncode, "outside the current folder" in result.stderr) == (2, True)
+
+
 def test_a_terminal_is_asked_how_many_of_a_menu(local_portal, tmp_path):
     groups = [{"name": name, "min_nodes": 0, "max_nodes": 9, "required_resources": {"CPU": "10m"}} for name in "ab"]
     (tmp_path / "menu.yaml").write_text(job_file("echo $JOBDECK_GROUP", compute_config={"worker_nodes": groups}))
