@@ -1,10 +1,13 @@
+import io
 import shutil
 import tempfile
-from typing import Any
+from collections.abc import Mapping
+from typing import IO, Any
 
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers, status, viewsets
+from rest_framework.parsers import BaseParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -13,6 +16,21 @@ from jobs.uploads import archive, store
 from portal.core.access import signed_in
 from portal.core.api import RefusalSerializer, read_query
 from portal.text.problems import InputError
+
+
+class ArchiveParser(BaseParser):
+    media_type = "*/*"
+
+    def parse(
+        self, stream: IO[Any], media_type: str | None = None, parser_context: Mapping[str, Any] | None = None
+    ) -> dict[str, IO[bytes]]:
+        assert parser_context is not None
+        if int(parser_context["request"].headers["Content-Length"]) > archive.MAX_ARCHIVE_BYTES:
+            raise InputError(archive.TOO_LARGE)
+        file = tempfile.TemporaryFile()  # noqa: SIM115 - the view closes it
+        shutil.copyfileobj(stream, file)
+        file.seek(0)
+        return {"file": file}
 
 
 class UploadQuery(serializers.Serializer[Any]):
@@ -31,6 +49,8 @@ class UploadSerializer(serializers.ModelSerializer[Upload]):
 
 @extend_schema(tags=["uploads"])
 class UploadViewSet(viewsets.ViewSet):
+    parser_classes = [ArchiveParser]
+
     @extend_schema(
         request={"application/octet-stream": OpenApiTypes.BINARY},
         parameters=[UploadQuery],
@@ -39,11 +59,6 @@ class UploadViewSet(viewsets.ViewSet):
     def create(self, request: Request) -> Response:
         """Store a .zip, .tar or .tar.gz for use as a job's working directory. An unused one is kept for a day."""
         query = read_query(UploadQuery, request)
-        if int(request.headers.get("Content-Length") or 0) > archive.MAX_ARCHIVE_BYTES:
-            raise InputError(archive.TOO_LARGE)
-        with tempfile.TemporaryFile() as file:
-            if request.stream:
-                shutil.copyfileobj(request.stream, file)
-            file.seek(0)
+        with request.data.get("file") or io.BytesIO() as file:
             upload = store.save(file, query["name"], unwrap=query["unwrap"], actor=signed_in(request))
         return Response(UploadSerializer(upload).data, status.HTTP_201_CREATED)

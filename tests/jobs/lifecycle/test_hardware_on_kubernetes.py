@@ -26,8 +26,8 @@ files: {a.py: x}
 compute_config:
   worker_nodes:
     - {instance_type: g5.xlarge, allow_fallback: true, market_type: PREFER_SPOT, labels: {a: b}}
-    - {required_resources: {CPU: 2, memory: 4Gi, scratch: 9Gi, cpu_architecture: arm64}, market_type: SPOT}
-    - {instance_type: inf2.xlarge, required_labels: {example.com/rack: 7}}
+    - {required_resources: {CPU: 2, memory: 4Gi, cpu_architecture: arm64}, market_type: SPOT}
+    - {instance_type: inf2.xlarge, required_resources: {scratch: 9Gi}, required_labels: {example.com/rack: 7}}
 """
 PROFILE = PodProfile(
     volumes={
