@@ -138,7 +138,7 @@ def _widget(parameter: Parameter) -> forms.Widget:
     if kind == "boolean":
         return Switch(check_test=lambda value: parameter.parse(value or "false") == "true")
     if kind == "choice":
-        blank = [] if parameter.required and parameter.default else [("", "")]
+        blank = [] if parameter.required and parameter.default else [("", "Not set")]
         return forms.Select(choices=blank + [(each, each) for each in parameter.choices])
     attributes = {
         "command": code,

@@ -76,6 +76,8 @@ def with_upload(
         places = [packed_as, posixpath.relpath(path, code.working_dir or "."), posixpath.normpath(path)]
         return next((place for place in places if any(f"{name}/".startswith(f"{place}/") for name in names)), None)
 
+    for name in spec.files.keys() & set(names):
+        notes.errors.append((("files", name), f"The upload has a {name} too. Empty this one to use that."))
     for module in code.modules:
         if found := find(module, f"{MODULES_DIR}/{posixpath.basename(module.rstrip('/'))}"):
             import_dirs.append(found if found.endswith((".whl", ".zip")) else posixpath.dirname(found) or ".")

@@ -5,8 +5,7 @@ default_image: python:3.12-slim
 parameters:
   script:
     type: file
-    required: true
-    help: Saved as main.py in the working directory.
+    help: Saved as main.py in the working directory. Leave it empty when an upload has main.py.
     default: |
       import random
 

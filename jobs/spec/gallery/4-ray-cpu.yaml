@@ -42,7 +42,7 @@ parameters:
     type: integer
     label: Memory per task, MiB
     min: 1
-    help: Reserved for each task, so that a worker runs no more than fit. The script reads TASK_MEMORY_MIB.
+    help: Reserved, as TASK_MEMORY_MIB.
   sized_by: {type: choice, label: Size each worker by, choices: [resources, instance type], default: resources, required: true, section: Workers}
   market: {type: choice, choices: [ON_DEMAND, SPOT, PREFER_SPOT], section: Workers, help: Spot machines cost less and can be taken away.}
   instance_type: {type: instance_type, default: m5.2xlarge, required: true, section: Workers, when: {sized_by: instance type}}
