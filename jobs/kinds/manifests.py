@@ -18,13 +18,18 @@ RECEIVER = "upload"
 GPU_RESOURCE = "nvidia.com/gpu"
 
 # A container's first process ignores SIGTERM unless it asks for it, and a shell does not pass it on. This one hands
-# it to every process and waits for them, so that a cancelled job ends at once and can still save its work.
+# it to every process, so that a cancelled job ends at once and can still save its work. If the signal simply killed
+# the command (143), as it does a shell, its children are waited for; otherwise the command has seen to them.
 _INIT = """[ $$ = 1 ] || exec "$@"
 trap 'stopping=1; kill -TERM -1' TERM
 "$@" &
 wait $!
 status=$?
-while [ "$stopping" ] && kill -0 -1 2>/dev/null; do sleep 1; done
+if [ "$stopping" ]; then
+  wait $! 2>/dev/null
+  status=$?
+  while [ $status = 143 ] && kill -0 -1 2>/dev/null; do sleep 1; done
+fi
 exit $status
 """
 

@@ -11,6 +11,8 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import shlex
+import signal
 import socket
 import subprocess
 import sys
@@ -25,6 +27,7 @@ from typing import Any
 SUBMISSION_ID = "jobdeck"
 API_PATIENCE_SECONDS = 300
 RAY_DIR = Path(tempfile.gettempdir(), "ray")
+DRIVER_PID_FILE = RAY_DIR / "driver.pid"  # of the shell that leads the driver's process group
 
 # With this variable at 0, Ray keeps to loopback and never works out its address by way of a public DNS server's.
 # `ray start` then refuses to add a node, although nodes on one machine work; so that one check is told otherwise.
@@ -110,11 +113,24 @@ def print_output(command: str, ended: threading.Event) -> None:
 
 def run_head(api_address: str, command: str, runtime_env: str, options: list[str]) -> None:
     start_ray(options)
+    command = f"echo $$ >{shlex.quote(str(DRIVER_PID_FILE))}; {command}"
     jobs_url = f"http://{api_address}/api/jobs/"
     ask(jobs_url, {"entrypoint": command, "submission_id": SUBMISSION_ID, "runtime_env": json.loads(runtime_env)})
     ended = threading.Event()
     printer = threading.Thread(target=print_output, args=(command, ended), daemon=True)
     printer.start()
+
+    def stop(*_: object) -> None:
+        """The driver has the signal too. Print its last words, then leave: Ray's daemons would take much longer."""
+        with contextlib.suppress(OSError, ValueError):
+            while True:
+                os.killpg(int(DRIVER_PID_FILE.read_text()), 0)
+                time.sleep(0.1)
+        ended.set()
+        printer.join()
+        sys.exit(1)
+
+    signal.signal(signal.SIGTERM, stop)
     while (job := ask(jobs_url + SUBMISSION_ID))["status"] in ("PENDING", "RUNNING"):
         time.sleep(0.5)
     ended.set()
@@ -128,6 +144,7 @@ def run_head(api_address: str, command: str, runtime_env: str, options: list[str
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(1))  # so that nobody waits for Ray's daemons
     if sys.argv[1] == "head":
         run_head(sys.argv[2], sys.argv[3], sys.argv[4], sys.argv[5:])
     else:

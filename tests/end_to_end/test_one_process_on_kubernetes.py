@@ -98,6 +98,16 @@ def test_the_whole_entrypoint_runs_inside_the_ray_job_behind_its_token(cluster_p
     assert "Pod head exited with code 7." in result.stderr
 
 
+def test_a_cancelled_ray_driver_says_its_last_words_and_is_not_killed(cluster_portal):
+    driver = "true && sh -c 'trap \"sleep 2; echo saved; exit\" TERM; echo ready; sleep 600 & wait'; true"
+    head = {"head_node": {"required_resources": {"CPU": "200m"}}}
+    job_id = cluster_portal.submit(job_file(driver, kind="ray", image_uri="test.local/ray:1", compute_config=head))
+    wait_for(lambda: cluster_portal.log(job_id))
+    cluster_portal.cli("cancel", job_id)
+    [pod] = cluster_portal.wait_for_state(job_id, "cancelled")["attempts"][0]["pods"]
+    assert (cluster_portal.log(job_id), pod["phase"], pod["exit_code"]) == (["ready", "saved"], "stopped", 1)
+
+
 def test_400_000_lines_survive_a_log_rotation(cluster_portal, kube):
     cluster_portal.set_queue(pod_profile={"namespace": kube.namespace})
     padding = "x" * 92

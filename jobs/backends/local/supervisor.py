@@ -72,8 +72,10 @@ def main(grace_seconds: float, command: list[str]) -> int:
 
     while (ended := os.wait())[0] != child.pid:  # adopted orphans are reaped on the way
         pass
+    # Where the stop simply killed the command, as it does a shell, its children have the rest of the grace period.
+    is_patient = stopping.is_set() and os.WIFSIGNALED(ended[1])
     while has_children():
-        if not stopping.is_set():  # otherwise they have the rest of their grace period
+        if not is_patient:
             signal_descendants(signal.SIGKILL)
         time.sleep(0.02)
     stamper.join(timeout=5)
