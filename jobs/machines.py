@@ -1,7 +1,7 @@
 """A cluster's catalogue and sizing policy: reading them for a job, and operators' changes to them."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from django.db import transaction
@@ -43,7 +43,7 @@ def site_of(cluster: Cluster | None) -> Site:
 def record_nodes(cluster: Cluster, nodes: list[Node]) -> None:
     """Nodes that differ only in name count once."""
     nameless = (
-        Node({key: value for key, value in node.labels.items() if key != HOSTNAME_LABEL}, node.allocatable)
+        replace(node, labels={key: value for key, value in node.labels.items() if key != HOSTNAME_LABEL})
         for node in nodes
     )
     kinds = list({repr(node): asdict(node) for node in nameless}.values())

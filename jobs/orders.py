@@ -2,13 +2,13 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 
 from jobs import library, machines
 from jobs.models import Job
 from jobs.sizing.resolve import size_job
-from jobs.spec import code, grants, submission
+from jobs.spec import code, grants, placeholders, submission
 from jobs.spec.model import JobSpec
 from jobs.spec.submission import Inputs, Submission
 from jobs.uploads import store
@@ -56,6 +56,8 @@ def from_template(reference: str, inputs: Inputs, queue: str = "", upload: str =
     if entry is None:
         names = ", ".join(each.name for each in library.entries(library.Kind.TEMPLATE, actor))
         raise InputError(Problem(f"There is no template “{reference}”. There are: {names}.", "template"))
+    if not inputs.name and "name" not in placeholders.load_all(entry.text)[0].data:
+        inputs = replace(inputs, name=entry.name)
     return Order(entry.text, inputs, queue, upload, entry.name, entry.version)
 
 

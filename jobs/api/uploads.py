@@ -2,7 +2,7 @@ import io
 import shutil
 import tempfile
 from collections.abc import Mapping
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
@@ -59,6 +59,6 @@ class UploadViewSet(viewsets.ViewSet):
     def create(self, request: Request) -> Response:
         """Store a .zip, .tar or .tar.gz for use as a job's working directory. An unused one is kept for a day."""
         query = read_query(UploadQuery, request)
-        with request.data.get("file") or io.BytesIO() as file:
+        with cast(dict[str, IO[bytes]], request.data).get("file") or io.BytesIO() as file:
             upload = store.save(file, query["name"], unwrap=query["unwrap"], actor=signed_in(request))
         return Response(UploadSerializer(upload).data, status.HTTP_201_CREATED)

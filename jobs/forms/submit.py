@@ -93,7 +93,7 @@ class TemplateForm(SubmitForm):
         for name, parameter in self.template.parameters.items():
             shared: dict[str, Any] = {
                 "label": self.template.label(name),
-                "help_text": parameter.help,
+                "help_text": _help(parameter),
                 "initial": parameter.default,
             }
             if parameter.type == "volumes":
@@ -128,6 +128,13 @@ class TemplateForm(SubmitForm):
 class Switch(forms.CheckboxInput):
     def value_from_datadict(self, data: Any, files: Any, name: str) -> Any:
         return "true" if name in data and data[name] != "false" else "false"
+
+
+def _help(parameter: Parameter) -> str:
+    if parameter.max is None:  # a lone minimum is nearly always an obvious 0 or 1
+        return parameter.help
+    bounds = f"At most {parameter.max}." if parameter.min is None else f"From {parameter.min} to {parameter.max}."
+    return f"{parameter.help} {bounds}".strip()
 
 
 def _widget(parameter: Parameter) -> forms.Widget:

@@ -51,22 +51,30 @@ def for_pod(run: Run, group: Group) -> tuple[list[dict[str, Any]], list[dict[str
         sources["files"] = {"configMap": {"name": f"{run.name}-files", "defaultMode": 0o755}}
         mounts += [{"name": "files", "mountPath": f"{WORK_DIR}/{name}", "subPath": name} for name in spec.files]
 
+    def attach(name: str) -> str:
+        """A pod that lists one claim as two volumes never starts, so the names for a claim share the first's."""
+        volume = profile.volumes[name]
+        twins = {
+            other: each
+            for other, each in profile.volumes.items()
+            if other == name or (each.claim and each.claim == volume.claim)
+        }
+        pod_volume = f"data-{next(iter(twins))}"
+        sources[pod_volume] = _source(volume, read_only=all(each.read_only for each in twins.values()))
+        return pod_volume
+
     for mount in spec.mounts:
-        volume, path = profile.volumes[mount.name], grants.mount_path(mount, profile)
-        sources[f"data-{mount.name}"] = _source(volume)
-        mounts.append(
-            {"name": f"data-{mount.name}", "mountPath": path, "readOnly": volume.read_only or mount.read_only}
-        )
+        path, read_only = grants.mount_path(mount, profile), profile.volumes[mount.name].read_only or mount.read_only
+        mounts.append({"name": attach(mount.name), "mountPath": path, "readOnly": read_only})
         variables[grants.volume_variable(mount.name)] = path
     if name := grants.checkpoint_volume(spec, profile):
-        sources[f"data-{name}"] = _source(profile.volumes[name])
-        mounts.append({"name": f"data-{name}", "mountPath": CHECKPOINT_DIR, "subPath": f"checkpoints/{run.job_id}"})
+        mounts.append({"name": attach(name), "mountPath": CHECKPOINT_DIR, "subPath": f"checkpoints/{run.job_id}"})
         variables["JOBDECK_CHECKPOINT_DIR"] = CHECKPOINT_DIR
     return [{"name": name, **source} for name, source in sources.items()], mounts, variables
 
 
-def _source(volume: Volume) -> dict[str, Any]:
-    access = {"readOnly": volume.read_only}
+def _source(volume: Volume, *, read_only: bool) -> dict[str, Any]:
+    access = {"readOnly": read_only}
     if volume.claim:
         return {"persistentVolumeClaim": {"claimName": volume.claim, **access}}
     if volume.nfs:

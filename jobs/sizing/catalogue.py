@@ -59,6 +59,6 @@ class Catalogue:
         return replace(base, gpu=count, accelerator=accelerator, price=None, spot_price=None)  # the GPUs cost extra
 
     def say_unknown(self, name: str) -> str:
-        close = difflib.get_close_matches(name.lower(), self._by_name, n=1)
+        close = difflib.get_close_matches(name.lower(), self._by_name, n=1, cutoff=0.8)
         hint = f"Did you mean {self._by_name[close[0]].name}?" if close else "Give required_resources instead."
         return f"The cluster's catalogue has no instance type “{name}”. {hint}"

@@ -3,6 +3,7 @@
 from jobs.sizing.accelerators import GKE_NAMES, canonical, satisfies
 from jobs.sizing.site import ARCHITECTURE_LABEL, CAPACITY_TYPE_LABEL, HOSTNAME_LABEL, INSTANCE_TYPE_LABEL, Node, Site
 from jobs.spec.model import Group
+from portal.text.quantities import say_memory
 
 Term = dict[str, list[str]]  # every label must have one of its values
 
@@ -52,27 +53,37 @@ def required_terms(group: Group) -> list[Term]:
     return terms
 
 
-def say_no_node(group: Group, selector: dict[str, str], site: Site) -> str:
-    """Blank when some node could take the group's pods, if it were empty and large enough."""
+def why_no_node(group: Group, selector: dict[str, str], site: Site) -> tuple[str, str] | None:
+    """The group's key that is to blame, and the reason. None when some node could take its pods, size aside."""
     terms = [term | {key: [value] for key, value in selector.items()} for term in required_terms(group)]
     if not terms:
-        return f"None of its instance types has {group.pod.accelerator}."
+        return "instance_type", f"None of its instance types has {group.pod.accelerator}."
     if not site.is_fixed or any(_takes(node, group, term) for node in site.nodes for term in terms):
-        return ""
+        return None
+    size_key = "instance_type" if group.asked.instance_types else "required_resources"
     for name, count in group.pod.extended.items():
         if all(node.allocatable.get(name, 0) < count for node in site.nodes):
-            return f"No node of the cluster has {count} {name}."
+            return size_key, f"No node of the cluster has {count} {name}."
+    if not any(_has_scratch(node, group) for node in site.nodes):
+        return "required_resources", f"No node of the cluster has {say_memory(group.pod.scratch)} of scratch disk."
+    blamed = dict.fromkeys(group.asked.node_labels, "required_labels") | dict.fromkeys(selector, "node_pool")
     for key, allowed in terms[0].items():
         present = sorted({node.labels[key] for node in site.nodes if key in node.labels})
         if key != HOSTNAME_LABEL and not set(allowed) & set(present):
             there = f"They have: {', '.join(present)}." if present else "None has that label."
-            return f"No node of the cluster has {key} = {' or '.join(allowed[:5])}. {there}"
-    return "No node of the cluster has the market type, labels and resources that this group needs together."
+            culprit = blamed.get(key, "market_type" if key == CAPACITY_TYPE_LABEL else size_key)
+            return culprit, f"No node of the cluster has {key} = {' or '.join(allowed[:5])}. {there}"
+    return size_key, "No node of the cluster has the market type, labels and resources that this group needs together."
+
+
+def _has_scratch(node: Node, group: Group) -> bool:
+    return node.scratch is None or node.scratch >= group.pod.scratch
 
 
 def _takes(node: Node, group: Group, term: Term) -> bool:
     return (
         all(key == HOSTNAME_LABEL or node.labels.get(key) in allowed for key, allowed in term.items())
         and all(node.allocatable.get(name, 0) >= count for name, count in group.pod.extended.items())
+        and _has_scratch(node, group)
         and not (group.placement.market == "on_demand" and node.labels.get(CAPACITY_TYPE_LABEL) == "spot")
     )

@@ -125,7 +125,8 @@ def _machines(need: Shape, named: list[InstanceType], asked: Asked, site: Site) 
     policy = site.policy.model_copy(update={"memory_reserve_percent": Decimal(0)}) if named else site.policy
     types = list(site.catalogue)
     machines = choice.fitting(types, need, asked.market, policy)
-    if site.is_fixed and not _present(machines + named, site):  # the cheap ones do not exist here, and never will
+    # The cheap ones do not exist here and never will. With no known type at all, the check of the nodes says so.
+    if not _present(machines + named, site) and _present(types, site):
         types = _present(types, site)
         machines = choice.fitting(types, need, asked.market, policy)
     if not (machines or named):
@@ -154,7 +155,7 @@ def _price_basis(
     if named:
         return named[0], Decimal(1)
     whole = site.policy.model_copy(update={"memory_reserve_percent": Decimal(0)})
-    types = _present(list(site.catalogue), site) if site.is_fixed else site.catalogue
+    types = _present(list(site.catalogue), site) or list(site.catalogue)
     for machine in choice.fitting(types, need, asked.market, whole)[:1]:
         pairs = [(need.cpu, machine.cpu), (need.memory, machine.memory), (need.gpu, machine.gpu)]
         return machine, max(Decimal(part) / total for part, total in pairs if total)
@@ -168,11 +169,10 @@ def _check_accelerator(wanted: str, named: list[InstanceType], site: Site) -> No
     obtainable = there if site.is_fixed else there + [each.accelerator for each in named]
     if not any(satisfies(each, wanted) for each in obtainable):
         hint = f"It has: {', '.join(there)}." if there else "It has no accelerator whose type is known."
-        raise _Refusal("instance_type" if named else "required_labels", f"The cluster has no {wanted}. {hint}")
+        raise _Refusal("instance_type" if named else "required_resources", f"The cluster has no {wanted}. {hint}")
 
 
 def _check_hardware(group: Group, site: Site, profile: PodProfile) -> None:
-    if site.checks_hardware and (
-        reason := placement.say_no_node(group, profile.pool(group.asked.node_pool).selector, site)
-    ):
-        raise _Refusal("instance_type" if group.asked.instance_types else "required_resources", reason)
+    selector = profile.pool(group.asked.node_pool).selector
+    if site.checks_hardware and (refusal := placement.why_no_node(group, selector, site)):
+        raise _Refusal(*refusal)

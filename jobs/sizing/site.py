@@ -35,6 +35,7 @@ class Node:
 
     labels: dict[str, str]
     allocatable: dict[str, int]
+    scratch: int | None = None  # None when unknown
 
 
 @dataclass(frozen=True)

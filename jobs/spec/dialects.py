@@ -3,6 +3,7 @@
 Files carry no version and often mix generations, so each key is taken by itself.
 """
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,6 +20,7 @@ COMPUTE_KEYS = {
     "configs",
 }
 _CONFIG: KeyPath = ("compute_config",)
+_POD_SHAPE = re.compile(r"(\d+)CPU-(\d+)GB(?:-(\d+)x([-\w]+))?", re.IGNORECASE)  # Anyscale on Kubernetes
 _TRUE = ("true", "yes", "on", "1")
 
 
@@ -75,6 +77,11 @@ def _modernise_node(editor: "_Editor", path: KeyPath) -> Iterator[Finding]:
         node["market_type"] = node.get("market_type") or ("PREFER_SPOT" if may_fall_back else "SPOT")
 
     logical, size = (*path, "resources"), (*path, "required_resources")
+    if shape := _POD_SHAPE.fullmatch(str(node.get("instance_type"))):
+        spelt_out = {"CPU": shape[1], "memory": f"{shape[2]}Gi", "GPU": shape[3], "accelerator": shape[4]}
+        node["name"] = node.get("name") or node["instance_type"]
+        node["required_resources"] = spelt_out | editor.mapping(size)
+        del node["instance_type"]
     editor.rename(logical, "cpu", "CPU")
     editor.rename(logical, "gpu", "GPU")
     for name in list(editor.mapping((*logical, "custom_resources"))):

@@ -1,5 +1,6 @@
 """Checking a template that someone is writing, and drafting one from any job file."""
 
+import difflib
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -42,6 +43,12 @@ def check(text: str, surroundings: Surroundings) -> list[Problem]:
         for name in template.parameters
         if name not in used
     ]
+    for use in uses:
+        close = difflib.get_close_matches(use.name, template.parameters, n=1, cutoff=0.75)
+        if close and use.name not in template.parameters:
+            warnings.append(
+                document.problem(use.path, f"{use.written} is left for the shell. Did you mean {close[0]}?")
+            )
     return list(dict.fromkeys(warnings))
 
 

@@ -31,8 +31,8 @@ class PolicyForm(forms.Form):
     memory_reserve_percent = forms.CharField(
         label="Memory reserve, %", help_text="Taken off a machine before a job is fitted."
     )
-    price_ratio = forms.CharField(help_text="A fallback may cost this many times the cheapest…")
-    price_margin = forms.CharField(help_text="…plus this much an hour.")
+    price_ratio = forms.CharField(help_text="A fallback may cost this many times the cheapest.")
+    price_margin = forms.CharField(help_text="It may cost this much more an hour on top.")
     daemon_cpu = ParsedField(
         parse_cpu, cpu_quantity, label="Daemon sets' CPU", required=True, help_text="Left free on each node."
     )

@@ -46,8 +46,11 @@ def check(
         print(f"{job.spec.kind.capitalize()} job:")
         for group in job.spec.groups:
             count = f"{group.min_count} to {group.count}" if group.min_count < group.count else str(group.count)
-            gpus = f", {group.pod.gpu} {group.pod.accelerator or 'GPU'}" if group.pod.gpu else ""
-            print(f"  {count} × {group.name}: {cpu_quantity(group.pod.cpu)} CPU, {say_memory(group.pod.memory)}{gpus}")
+            devices = f", {group.pod.gpu} {group.pod.accelerator or 'GPU'}" if group.pod.gpu else ""
+            devices += "".join(f", {amount} {resource}" for resource, amount in group.pod.extended.items())
+            print(
+                f"  {count} × {group.name}: {cpu_quantity(group.pod.cpu)} CPU, {say_memory(group.pod.memory)}{devices}"
+            )
     for warning in warnings:
         print(f"Warning: {warning}")
 

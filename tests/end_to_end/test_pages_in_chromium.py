@@ -67,6 +67,16 @@ def test_a_form_survives_being_signed_out(local_portal, page):
     expect(page.get_by_label("Command")).to_have_value("echo precious")
 
 
+def test_a_menus_labels_sit_beside_their_own_boxes(page):
+    groups = [{"name": name, "min_nodes": 0, "max_nodes": 3} for name in ("small", "large")]
+    page.goto("/new/file/")
+    page.get_by_label("YAML or JSON").fill(job_file(compute_config={"worker_nodes": groups}))
+    page.get_by_label("large").fill("1")
+    expect(page.locator("#preview")).to_contain_text("1 × large")
+    label, box = (each.bounding_box() for each in (page.locator("[for=menu-2]"), page.get_by_label("large")))
+    assert box["y"] < label["y"] + label["height"] / 2 < box["y"] + box["height"]
+
+
 def test_a_job_files_error_leads_to_its_line(page):
     page.goto("/new/file/")
     page.get_by_label("YAML or JSON").fill("entrypoint: x\nmax_retries: many\n")

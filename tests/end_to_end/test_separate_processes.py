@@ -49,13 +49,13 @@ def test_an_upload_reaches_real_pods_and_a_second_job_reads_what_the_first_wrote
     first = portal.cli("submit", "job.yaml", "--follow", cwd=tmp_path)
     assert (first.returncode, "on attempt 2" in first.stderr) == (0, True), first.stderr
 
-    portal.set_queue(pod_profile={"checkpoint_volume": None})
+    # The checkpoint folder is on the same claim, under a name that may be written.
     reader = job_file(
         "cd /in; cat sum-0 sum-1; touch new 2>/dev/null || echo read-only",
         volumes=[{"name": "data-ro", "mount_path": "/in"}],
     )
     second = portal.cli("submit", "-", "--follow", "--raw", input=reader)
-    portal.set_queue(pod_profile={"namespace": None, "volumes": None})
+    portal.set_queue(pod_profile={"namespace": None, "volumes": None, "checkpoint_volume": None})
     assert second.stdout.splitlines() == [f"{hashlib.sha256(content).hexdigest()}  -"] * 2 + ["read-only"]
 
 

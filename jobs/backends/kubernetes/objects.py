@@ -91,7 +91,8 @@ def read_node(node: Object) -> Node:
         resources.PODS: int(amounts.get("pods", 0)),
     }
     extended = {name: int(amount) for name, amount in amounts.items() if "/" in name and amount}
-    return Node(node["metadata"].get("labels", {}), allocatable | extended)
+    scratch = int(amounts["ephemeral-storage"]) if "ephemeral-storage" in amounts else None
+    return Node(node["metadata"].get("labels", {}), allocatable | extended, scratch)
 
 
 def _before_start(status: Object) -> tuple[Phase, str, str] | None:

@@ -27,6 +27,7 @@ def run(user, **body):
 def test_owners_write_members_use_and_outsiders_see_only_what_is_shared(owner, developer, outsider):
     assert [save(user).status_code for user in (developer, outsider, owner)] == [403, 403, 201]
     assert run(developer, template="greet", values={"who": "a b"}).spec.entrypoint == "echo hello 'a b'"
+    assert run(developer, template="greet").name == "greet"
     assert "There is no template" in run(outsider, template="greet")
     assert browser_of(outsider).get("/new/template/greet/").status_code == 404
 

@@ -139,3 +139,34 @@ def test_extended_resources_are_requested_counted_and_checked():
     assert worker_pod(group, PODS)["containers"][0]["resources"]["limits"]["google.com/tpu"] == "4"
     with pytest.raises(InputError, match=r"No node of the cluster has 4 google\.com/tpu"):
         ray_job(group, fixed({}, **{"vpc.amazonaws.com/efa": 1}))
+
+
+@pytest.mark.parametrize(
+    ("group", "words"),
+    [
+        ("required_resources: {scratch: 900Ti}", "required_resources: No node of the cluster has 900 TiB of scratch"),
+        ("node_pool: batch", "node_pool: No node of the cluster has pool = batch"),
+        ("market_type: SPOT", "market_type: No node of the cluster has karpenter.sh/capacity-type = spot"),
+    ],
+)
+def test_what_no_node_has_is_refused_at_its_own_key(group, words):
+    site = Site(shipped("aws"), nodes=[Node({}, {}, scratch=100 * GIB)], is_fixed=True)
+    with pytest.raises(InputError, match=words):
+        ray_job(f"{{{group}}}", site, profile=PodProfile(node_pools={"batch": POOL}))
+
+
+def test_unlabelled_nodes_are_priced_from_the_catalogue_but_cannot_be_named_machines():
+    assert ray_job("{name: w}", fixed({})).spec.price > 0
+    with pytest.raises(InputError, match=r"instance-type = .* None has that label"):
+        ray_job("{name: w}", fixed({}, policy=Policy(mode="machines")), head="{}")
+
+
+def test_a_type_that_spells_out_a_pod_gives_that_shape():
+    group = ray_job("{instance_type: 4CPU-16GB-1xT4}").spec.groups[1]
+    assert (group.name, group.pod.cpu, group.pod.memory, group.pod.gpu, group.pod.accelerator) == (
+        "4CPU-16GB-1xT4",
+        4000,
+        16 * GIB,
+        1,
+        "T4",
+    )

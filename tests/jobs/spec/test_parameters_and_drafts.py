@@ -103,3 +103,10 @@ def test_a_job_file_becomes_a_template_that_gives_the_same_job(example):
     assert drafts.check(template, Surroundings()) == []
     assert from_file(template).spec == from_file(text).spec
     assert from_file(template, values={"workers": "7"}).spec.smallest.groups[-1].count == 7
+
+
+def test_a_misspelt_placeholder_in_the_entrypoint_is_pointed_out():
+    warnings = drafts.check("parameters: {width: {}}\nentrypoint: echo ${widht} ${HOME}", Surroundings())
+    assert [str(each) for each in warnings if each.line == 2] == [
+        "line 2: entrypoint: ${widht} is left for the shell. Did you mean width?"
+    ]
