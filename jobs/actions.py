@@ -12,10 +12,12 @@ from jobs.orders import Order, Prepared
 from jobs.spec.submission import Submission
 from portal.core import audit
 from portal.core.models import User
+from portal.text.problems import InputError, Problem
 
 
-class KeyReused(Exception):
-    """The idempotency key belongs to a different request."""
+class KeyReused(InputError):
+    def __init__(self) -> None:
+        super().__init__(Problem("This key was used for a different request.", "Idempotency-Key"))
 
 
 def submit(order: Order, *, key: str = "", actor: User) -> tuple[list[Job], bool]:

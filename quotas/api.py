@@ -71,6 +71,7 @@ class QueueSerializer(serializers.Serializer[usage.Usage]):
 @extend_schema(tags=["queues"])
 class QueueViewSet(viewsets.ViewSet):
     lookup_field = "name"
+    lookup_value_regex = r"[-\w]+"
     queryset = Tenant.objects.none()  # tells the schema what `name` is
 
     @extend_schema(responses=QueueSerializer(many=True))

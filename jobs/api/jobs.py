@@ -14,7 +14,7 @@ from jobs.filters import JobFilter
 from jobs.logs.selection import choose_attempt
 from jobs.models import Job, JobQuerySet
 from portal.core.access import signed_in
-from portal.core.api import RefusalSerializer, read_query
+from portal.core.api import RefusalSerializer, read_query, refusal
 from portal.text.problems import InputError, Problem
 
 MAX_KEY_LENGTH = 200
@@ -94,8 +94,7 @@ class JobViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.Gene
             raise InputError(Problem(f"A key has at most {MAX_KEY_LENGTH} characters.", "Idempotency-Key"))
         try:
             jobs, is_new = submit(key)
-        except actions.KeyReused:
-            detail = "This Idempotency-Key was used for a different request."
-            return Response({"detail": detail, "errors": []}, status.HTTP_409_CONFLICT)
+        except actions.KeyReused as error:
+            return refusal(error, status.HTTP_409_CONFLICT)
         body = serializers.SubmittedSerializer({"jobs": jobs}, context={"request": self.request}).data
         return Response(body, status.HTTP_201_CREATED if is_new else status.HTTP_200_OK)

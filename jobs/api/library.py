@@ -47,6 +47,7 @@ class SavedSerializer(serializers.Serializer[Any]):
 class _LibraryViewSet(viewsets.ViewSet):
     kind: LibraryItem.Kind
     lookup_field = "name"
+    lookup_value_regex = r"[-\w:]+"
 
     @extend_schema(responses=EntrySerializer(many=True))
     def list(self, request: Request) -> Response:

@@ -29,6 +29,7 @@ class MachinesViewSet(viewsets.ViewSet):
     """How jobs are sized for each cluster. Operators only."""
 
     lookup_field = "name"
+    lookup_value_regex = r"[-\w]+"
     queryset = Cluster.objects.none()  # tells the schema what `name` is
 
     def check_permissions(self, request: Request) -> None:

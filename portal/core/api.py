@@ -58,9 +58,12 @@ def handle_exception(error: Exception, context: dict[str, Any]) -> Response | No
     if isinstance(error, exceptions.ValidationError | exceptions.ParseError):
         error = InputError(*_problems(error.detail, ()))
     if isinstance(error, InputError):
-        body = {"detail": str(error), "errors": [asdict(problem) for problem in error.problems]}
-        return Response(body, status.HTTP_400_BAD_REQUEST)
+        return refusal(error, status.HTTP_400_BAD_REQUEST)
     return exception_handler(error, context)
+
+
+def refusal(error: InputError, code: int) -> Response:
+    return Response({"detail": str(error), "errors": [asdict(problem) for problem in error.problems]}, code)
 
 
 def _problems(detail: Any, path: KeyPath) -> Iterator[Problem]:

@@ -86,3 +86,9 @@ def test_a_session_needs_the_csrf_token_for_rest(developer):
     browser = Client(enforce_csrf_checks=True)
     browser.force_login(developer)
     assert browser.post(f"/api/v1/jobs/{submit(developer).pk}/cancel/").status_code == 403
+
+
+@pytest.mark.parametrize("route", ["jobs", "queues", "clusters", "templates", "nothing"])
+def test_an_impossible_name_is_not_found_in_json(operator, route):
+    response = api_of(operator).get(f"/api/v1/{route}/a%00b/")
+    assert (response.status_code, "detail" in response.json()) == (404, True)
