@@ -35,11 +35,11 @@ lint: .venv/installed-dev
 
 .venv/installed: pyproject.toml requirements/run.txt | .venv/pyvenv.cfg
 	@echo "Installing Jobdeck and Ray. This takes a minute or two, once."
-	@$(BIN)/python -m pip install --quiet --disable-pip-version-check -r requirements/run.txt -e .
+	@$(BIN)/python -m pip install -qq --disable-pip-version-check -r requirements/run.txt -e .
 	@touch $@
 
 .venv/installed-dev: .venv/installed requirements/dev.txt
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check -r requirements/dev.txt
+	$(BIN)/python -m pip install -qq --disable-pip-version-check -r requirements/dev.txt
 	@touch $@
 
 # For maintainers: pin the dependencies anew, and rebuild static/vendor (this one needs Node).

@@ -52,7 +52,8 @@ class LocalPod:
                 return
             try:
                 with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
-                    tar.extractall(self.dir / "work", filter="data")
+                    tar.extraction_filter = getattr(tarfile, "data_filter", None)  # Debian 12's Python has none
+                    tar.extractall(self.dir / "work")
                 self.start()
             except (OSError, tarfile.TarError) as error:
                 self.status = replace(self.status, phase=Phase.FAILED, reason=UNPACK_FAILED, message=str(error))
