@@ -73,7 +73,7 @@ def default_department(user: User) -> Tenant | None:
 
 
 def check(text: str, user: User) -> list[Problem]:
-    return drafts.check(text, surroundings(user, Cluster.objects.filter(takes_jobs=True).first()))
+    return drafts.check(text, surroundings(user, ledger.open_clusters().first()))
 
 
 def save(

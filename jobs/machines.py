@@ -5,7 +5,6 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from django.db import transaction
-from pydantic import ValidationError
 
 from jobs.models import Machines
 from jobs.sizing import csv_catalogue
@@ -16,8 +15,7 @@ from portal.core import audit
 from portal.core.access import require_operator
 from portal.core.models import User
 from portal.text.problems import InputError, Problem
-from portal.text.validation import findings
-from portal.text.yaml import dotted
+from portal.text.validation import validated
 from quotas.models import Cluster
 
 
@@ -66,10 +64,7 @@ def change(
     machines.source = source or machines.source
     if machines.source == Machines.Source.OWN and not machines.own_catalogue:
         raise InputError(Problem("The cluster has no catalogue of its own yet. Import one first.", "source"))
-    try:
-        checked = Policy.model_validate(machines.policy | dict(policy or {}))
-    except ValidationError as error:
-        raise InputError(*(Problem(message, dotted(path)) for path, message in findings(error))) from None
+    checked = validated(Policy, machines.policy | dict(policy or {}))
     if checked.mode == "machines" and machines.source == Machines.Source.BOTH:
         raise InputError(Problem("To pick named machines, choose the one cloud that this cluster is in.", "source"))
     machines.policy = checked.model_dump(mode="json", exclude_defaults=True)

@@ -62,7 +62,7 @@ def from_template(reference: str, inputs: Inputs, queue: str = "", upload: str =
 
 
 def target_cluster() -> Cluster | None:
-    return Cluster.objects.filter(takes_jobs=True).order_by("pk").first()
+    return ledger.open_clusters().first()
 
 
 def read(order: Order, actor: User) -> list[Submission]:

@@ -6,14 +6,12 @@ from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
-from pydantic import ValidationError
 
 from portal.core import audit
 from portal.core.access import require_operator
 from portal.core.models import User
 from portal.text.problems import InputError, Problem
-from portal.text.validation import findings
-from portal.text.yaml import dotted
+from portal.text.validation import validated
 from quotas import ledger
 from quotas.engine.resources import Resources
 from quotas.models import Cluster, Membership, Tenant
@@ -30,10 +28,7 @@ def check_new_name(name: str) -> None:
 
 
 def read_profile(settings: Mapping[str, Any]) -> dict[str, Any]:
-    try:
-        return PodProfile.model_validate(settings).model_dump(exclude_defaults=True)
-    except ValidationError as error:
-        raise InputError(*(Problem(message, dotted(path)) for path, message in findings(error))) from None
+    return validated(PodProfile, settings).model_dump(exclude_defaults=True)
 
 
 @transaction.atomic

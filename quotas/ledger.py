@@ -1,5 +1,6 @@
 """Claims: the engine's snapshot is read from them, and only this module moves them."""
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from portal.core.models import Installation
@@ -40,8 +41,13 @@ def decide_alone(queue: Tenant, demand: Resources) -> admission.Decision:
     return admission.decide(alone, now)[0]
 
 
+def open_clusters() -> QuerySet[Cluster]:
+    """Those that take jobs, in order of preference."""
+    return Cluster.objects.filter(takes_jobs=True).order_by("pk")
+
+
 def _capacities() -> dict[str, Resources]:
-    return {cluster.name: cluster.ceiling for cluster in Cluster.objects.filter(takes_jobs=True).order_by("pk")}
+    return {cluster.name: cluster.ceiling for cluster in open_clusters()}
 
 
 def reserve(claim: Claim, cluster: Cluster, granted: Resources) -> bool:

@@ -15,7 +15,7 @@ from portal.text.problems import InputError, Problem
 def check(text: str, surroundings: Surroundings) -> list[Problem]:
     """The warnings of a template or compute config, tried with example values. Raises InputError for its errors."""
     document = yaml.only(placeholders.load_all(text))
-    template = take_template(document) if is_template(document) else Template()
+    template = take_template(document)
     uses = list(placeholders.uses(document.data))
     undeclared = [
         use for use in uses if use.name not in (*template.parameters, NAME_PLACEHOLDER) and not use.may_be_the_shells
@@ -55,7 +55,7 @@ def check(text: str, surroundings: Surroundings) -> list[Problem]:
 def with_examples(text: str, given: Mapping[str, str]) -> dict[str, str]:
     """With a value for each required parameter that has none, so that a template can be tried as it is."""
     document = placeholders.load_all(text)[0]
-    template = take_template(document) if is_template(document) else Template()
+    template = take_template(document)
     examples = {name: each.example for name, each in template.parameters.items() if each.example != each.default}
     hidden = template.hidden(examples | dict(given))
     return {name: value for name, value in examples.items() if name not in hidden} | dict(given)

@@ -10,7 +10,7 @@ from jobs.spec.dialects import COMPUTE_KEYS
 from jobs.spec.model import Finding, Group, JobSpec
 from jobs.spec.notes import Notes
 from jobs.spec.reader import read_job
-from jobs.spec.templates import Template, is_template, take_template
+from jobs.spec.templates import Template, take_template
 from portal.text import yaml
 from portal.text.problems import InputError, Problem
 from portal.text.yaml import Document, KeyPath
@@ -123,7 +123,7 @@ def _refuse_unused_values(documents: list[Document], values: Mapping[str, str]) 
 
 def _read_one(document: Document, inputs: Inputs, surroundings: Surroundings) -> Submission:
     notes = Notes()
-    template = take_template(document) if is_template(document) else Template()
+    template = take_template(document)
     parsed, value_problems = template.parse(inputs.values)
     values = ({NAME_PLACEHOLDER: inputs.name} if inputs.name else {}) | dict(inputs.values) | parsed
 

@@ -78,7 +78,9 @@ def is_template(document: Document) -> bool:
 
 
 def take_template(document: Document) -> Template:
-    """Read the form's keys and remove them, which leaves the job file."""
+    """Read the form's keys and remove them, which leaves the job file. A plain job file has an empty form."""
+    if not is_template(document):
+        return Template()
     keys = {key: document.data.pop(key, None) for key in Template.model_fields}
     try:
         template = Template.model_validate({key: value for key, value in keys.items() if value is not None})
@@ -96,8 +98,7 @@ def take_template(document: Document) -> Template:
 
 @lru_cache(maxsize=256)
 def read_template(text: str) -> Template:
-    document = yaml.only(placeholders.load_all(text))
-    return take_template(document) if is_template(document) else Template()
+    return take_template(yaml.only(placeholders.load_all(text)))
 
 
 @cache

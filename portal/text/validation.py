@@ -1,11 +1,14 @@
 """Pydantic's findings, reworded for people."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
-from pydantic import BeforeValidator, ValidationError
+from pydantic import BaseModel, BeforeValidator, ValidationError
 
-from portal.text.yaml import KeyPath
+from portal.text.problems import InputError, Problem
+from portal.text.yaml import KeyPath, dotted
+
+Model = TypeVar("Model", bound=BaseModel)
 
 _WORDING = {
     "missing": "This is required.",
@@ -26,6 +29,14 @@ def findings(error: ValidationError) -> Iterator[tuple[KeyPath, str]]:
         path = tuple(key for key in item["loc"] if key != "[key]")
         message = item["msg"].removeprefix("Value error, ").replace("Input should", "This should")
         yield path, _WORDING.get(item["type"], message if message[-1] in ".?" else f"{message}.")
+
+
+def validated(model: type[Model], data: Any) -> Model:
+    """For data that has no lines, such as a form's or a request's."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        raise InputError(*(Problem(message, dotted(path)) for path, message in findings(error))) from None
 
 
 def parsed_by(parse: Callable[[str], int]) -> BeforeValidator:
