@@ -3,16 +3,21 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from django.core.exceptions import PermissionDenied
 from django.db import IntegrityError, transaction
 
 from jobs import orders
 from jobs.lifecycle import transitions
-from jobs.models import Job
+from jobs.models import Attempt, Job
 from jobs.orders import Order, Prepared
 from jobs.spec.submission import Submission
 from portal.core import audit
+from portal.core.access import require_operator
 from portal.core.models import User
 from portal.text.problems import InputError, Problem
+from quotas import ledger
+from quotas.models import Tenant
+from quotas.outline.departments import Role
 
 
 class KeyReused(InputError):
@@ -48,12 +53,28 @@ def cancel(job: Job, *, actor: User) -> None:
     if open_job.update(cancelled_by=actor):  # this also locks the job, so its attempt count stands still
         job.refresh_from_db(fields=["attempt_count"])
         with transitions.locked(job=job, number=job.attempt_count) as attempt:
-            transitions.stop(attempt, Job.State.CANCELLED)
+            transitions.stop(attempt, Attempt.Outcome.CANCELLED)
         audit.record(actor, "job.cancel", job)
+
+
+@transaction.atomic
+def release(job: Job, *, actor: User) -> None:
+    """Stop counting pods that are overdue to stop. Should they still run, the cluster is fuller than it seems."""
+    require_operator(actor)
+    for attempt_id in job.attempts.filter(claim__in=ledger.overdue()).values_list("pk", flat=True):
+        with transitions.locked(pk=attempt_id) as attempt:
+            transitions.give_up_on(attempt)
+        audit.record(actor, "job.release", job)
+
+
+def may_act_on(job: Job, user: User) -> bool:
+    return Tenant.objects.with_role(user, Role.MEMBER).filter(pk=job.queue_id).exists()
 
 
 def _require_access(job: Job, actor: User) -> None:
     Job.objects.visible_to(actor).only("pk").find(job.pk)
+    if not may_act_on(job, actor):
+        raise PermissionDenied("You may watch this queue's jobs, but not act on them.")
 
 
 def _store(order: Order, prepare: Callable[[], list[Prepared]], key: str, actor: User) -> tuple[list[Job], bool]:

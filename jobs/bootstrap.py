@@ -7,12 +7,13 @@ from pathlib import Path
 from django.conf import settings
 from django.db import transaction
 
-from jobs.lifecycle.polling import measure
+from jobs.inventory import measure
 from jobs.orders import DEFAULT_QUEUE
 from portal.core import accounts, audit, tokens
 from portal.core.models import Installation, User
 from quotas import actions
 from quotas.models import Cluster
+from quotas.outline.departments import Role
 
 ADMIN = "admin"
 TOKEN_FILE = "admin-token"
@@ -41,8 +42,8 @@ def ensure_first_operator() -> None:
     if User.objects.exists():
         return
     admin = create_account(ADMIN, is_operator=True, actor=None)
-    queue = actions.create_department(DEFAULT_QUEUE, description="All of the cluster's capacity", actor=admin)
-    actions.set_members(queue, [admin], actor=admin)
+    description = "All of the cluster's capacity"
+    actions.create_department(DEFAULT_QUEUE, description=description, members={ADMIN: Role.MEMBER}, actor=admin)
     write_private(TOKEN_FILE, tokens.create_token(actor=admin, name=TOKEN_FILE, lifetime=None))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from typing import NamedTuple
 
 from jobs.kinds.base import AWAITING_UPLOAD, GONE, UNPACK_FAILED, Phase, PodStatus, keyed_groups
 from jobs.kinds.ray import RAY_MISSING
@@ -34,6 +35,41 @@ def quota_wait(reason: str, *, can_never_run: bool) -> Finding:
     if can_never_run:
         return Finding("quota-wait", reason, "Submit a smaller job, or ask an operator for more quota.")
     return Finding("quota-wait", reason, "It starts by itself when there is room.")
+
+
+class Displacer(NamedTuple):
+    queue: str
+    user: str  # blank for a workload from outside Jobdeck
+
+    def __str__(self) -> str:
+        return f"a job of {self.user} in queue {self.queue}" if self.user else f"a workload in queue {self.queue}"
+
+
+PREEMPTED = "preempted"
+_NO_HARM = "It keeps its place in line and loses no retry. With a checkpoint it also loses little work."
+
+
+def preempted(displacer: Displacer) -> Finding:
+    return Finding(PREEMPTED, f"It ran on borrowed capacity, and was evicted for {displacer}.", _NO_HARM)
+
+
+def evicted_by_kueue(reason: str, displacer: Displacer | None) -> Finding:
+    why = f" for {displacer}" if displacer else f" ({reason})" if reason else ""
+    return Finding(PREEMPTED, f"Kueue evicted it{why}.", _NO_HARM)
+
+
+def workload_deleted() -> Finding:
+    return Finding(PREEMPTED, "Its Workload was deleted, so it has to be admitted again.", "It loses no retry.")
+
+
+def kueue_wait(reason: str) -> Finding:
+    said = f"Waiting in Kueue: {_sentence(reason)}" if reason else "Waiting in Kueue."
+    return Finding("quota-wait", said, "It starts when Kueue admits it.")
+
+
+def no_workload() -> Finding:
+    fix = "If this lasts, ask an operator whether Kueue is running and manages this namespace and kind of object."
+    return Finding("quota-wait", "Kueue has no Workload for it yet.", fix)
 
 
 def refused(message: str) -> Finding:

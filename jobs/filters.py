@@ -15,7 +15,9 @@ class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
     state = django_filters.ChoiceFilter(
         choices=[(ACTIVE, "Not ended"), *Job.State.choices], method="by_state", empty_label="Any state"
     )
-    queue = django_filters.CharFilter("queue__name", "iexact")
+    queue = django_filters.CharFilter(
+        "queue__lineage__name", "iexact", help_text="A queue, or a department for all in it."
+    )
     owner = django_filters.CharFilter("owner__username")
     sort = django_filters.OrderingFilter(
         fields={

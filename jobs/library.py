@@ -60,10 +60,6 @@ def surroundings(user: User, cluster: Cluster | None) -> Surroundings:
     return Surroundings(cluster.name if cluster else "", stored_compute_config)
 
 
-def may_write(user: User) -> bool:
-    return user.is_operator or Tenant.objects.owned_by(user).exists()
-
-
 def default_department(user: User) -> Tenant | None:
     """An operator's work belongs to no department unless they say so."""
     owned = [] if user.is_operator else list(Tenant.objects.owned_by(user).order_by("name"))

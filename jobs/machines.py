@@ -1,7 +1,6 @@
 """A cluster's catalogue and sizing policy: reading them for a job, and operators' changes to them."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, replace
 from typing import Any
 
 from django.db import transaction
@@ -41,10 +40,14 @@ def site_of(cluster: Cluster | None) -> Site:
 def record_nodes(cluster: Cluster, nodes: list[Node]) -> None:
     """Nodes that differ only in name count once."""
     nameless = (
-        replace(node, labels={key: value for key, value in node.labels.items() if key != HOSTNAME_LABEL})
+        {
+            "labels": {key: value for key, value in node.labels.items() if key != HOSTNAME_LABEL},
+            "allocatable": node.allocatable,
+            "scratch": node.scratch,
+        }
         for node in nodes
     )
-    kinds = list({repr(node): asdict(node) for node in nameless}.values())
+    kinds = list({repr(node): node for node in nameless}.values())
     if machines_of(cluster).nodes != kinds:
         Machines.objects.update_or_create(cluster=cluster, defaults={"nodes": kinds})
 

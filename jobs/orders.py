@@ -6,19 +6,26 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 
 from jobs import library, machines
+from jobs.kueue import handover
 from jobs.models import Job
+from jobs.sizing.pod_sets import pod_sets
 from jobs.sizing.resolve import size_job
 from jobs.spec import code, grants, placeholders, submission
 from jobs.spec.model import JobSpec
+from jobs.spec.notes import Notes
 from jobs.spec.submission import Inputs, Submission
 from jobs.uploads import store
 from portal.core.models import User
+from portal.text.accelerators import satisfies
 from portal.text.problems import InputError, Problem
-from quotas import ledger
+from quotas import ledger, snapshots
+from quotas import store as quota_store
 from quotas.engine.explain import explain
+from quotas.engine.resources import GPU, gpu_type
 from quotas.models import Cluster, Tenant
 
 DEFAULT_QUEUE = "default"
+MOST_NAMED = 20
 
 
 @dataclass(frozen=True)
@@ -86,21 +93,45 @@ def prepare(job: Submission, order: Order, actor: User) -> Prepared:
     notes.errors += grants.errors(spec, profile, local=is_local)
     if not notes.errors:
         spec = size_job(spec, machines.site_of(cluster), profile, notes)
+    if not notes.errors:
+        _check_against_limits(spec, queue, cluster, notes)
+        if cluster and cluster.uses_kueue:
+            handover.check(spec, queue, cluster, actor.username, notes)
     job.require_runnable()
 
-    decision = ledger.decide_alone(queue, spec.smallest.demand)
+    decision = snapshots.decide_alone(queue, spec.smallest.demand, pod_sets(spec, profile), spec.may_borrow)
     if decision.can_never_run:
         raise InputError(Problem(f"{explain(decision)} It could never start."))
     return Prepared(queue, cluster, spec, job.filled_text, [str(warning) for warning in job.problems(notes.warnings)])
 
 
+def _check_against_limits(spec: JobSpec, queue: Tenant, cluster: Cluster | None, notes: Notes) -> None:
+    if (cap := queue.priority_cap) is not None and spec.priority > cap:
+        notes.warnings.append((("priority",), f"Priorities in queue {queue} count up to {cap}."))
+    if not spec.demand.get(GPU) or (cluster and cluster.uses_kueue):
+        return
+    tree = quota_store.load_tree().on(cluster.name if cluster else "")
+    limited = sorted({gpu_type(name) for node in tree.path(queue.name) for name in node.quota.maximum} - {""})
+    for group in spec.groups:
+        # A pod that takes any GPU might land on a limited one, uncounted.
+        asked = group.pod.accelerator
+        vague = [name for name in limited if name != asked and (not asked or satisfies(name, asked))]
+        if group.pod.gpu and vague:
+            message = f"Queue {queue} has a limit for {', '.join(vague)}, so name the exact type as its accelerator."
+            notes.errors.append(((*group.path, "required_resources"), message))
+
+
 def _choose_queue(job: Submission, chosen: str, actor: User) -> Tenant:
-    queues = {queue.name.lower(): queue for queue in Tenant.objects.visible_to(actor).order_by("name")}
+    queues = {queue.name.lower(): queue for queue in Tenant.objects.open_to(actor).order_by("name")}
     if not queues:
         raise InputError(Problem("You are in no queue yet. Ask an operator to add you to a department.", "queue"))
     wanted = chosen or job.spec.queue
-    if queue := queues.get(wanted.lower() or (next(iter(queues)) if len(queues) == 1 else DEFAULT_QUEUE)):
+    personal = {queue.parent.name.lower(): queue for queue in queues.values() if queue.person_id and queue.parent}
+    if queue := (personal | queues).get(wanted.lower() or (next(iter(queues)) if len(queues) == 1 else DEFAULT_QUEUE)):
         return queue
     trouble = f"You are in no queue named “{wanted}”." if wanted else "Name a queue."
-    message = f"{trouble} Yours are: {', '.join(map(str, queues.values()))}."
+    if Tenant.objects.visible_to(actor).live().filter(name__iexact=wanted, children__isnull=False).exists():
+        trouble = f"{wanted} is divided, and jobs go to the queues in it."
+    names = [queue.name for queue in queues.values()]
+    message = f"{trouble} Yours are: {', '.join(names[:MOST_NAMED])}{' and more' * (len(names) > MOST_NAMED)}."
     raise InputError(Problem(message, "queue") if chosen else job.document.problem(("queue",), message))

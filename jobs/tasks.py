@@ -4,6 +4,7 @@ from celery import shared_task
 
 from jobs.clusters import clusters_in_use
 from jobs.lifecycle import admission, delivery, polling, ray, steps
+from quotas import ledger
 from quotas.models import Cluster
 
 
@@ -36,4 +37,5 @@ def poll_cluster(cluster_id: int) -> None:
 def poll() -> None:
     for cluster_id in clusters_in_use().values_list("pk", flat=True):
         poll_cluster.delay(cluster_id)
+    ledger.raise_alerts()
     admission.admit_waiting()

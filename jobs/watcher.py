@@ -1,4 +1,4 @@
-"""Follows one cluster's pods, events, logs and Ray heads, so that pages learn of changes at once.
+"""Follows one cluster's pods, events, Workloads, logs and Ray heads, so that pages learn of changes at once.
 
 Every activity is a thread that simply ends when something goes wrong; the next round starts it again.
 """
@@ -11,7 +11,8 @@ from collections.abc import Callable
 from django.db import connection
 
 from jobs.backends.base import BackendError
-from jobs.clusters import backend_for, clusters_in_use, namespaces_in_use
+from jobs.clusters import backend_for, clusters_in_use, kueue_of, namespaces_to_watch
+from jobs.kueue import workloads
 from jobs.lifecycle import observations, ray
 from jobs.logs import copier
 from jobs.models import Attempt
@@ -44,9 +45,11 @@ class Watcher:
 
     def _round(self) -> None:
         for cluster in clusters_in_use().filter(**self._only):
-            for namespace in namespaces_in_use(cluster):
+            for namespace in namespaces_to_watch(cluster):
                 self._ensure(self._watch_pods, cluster, namespace)
                 self._ensure(self._watch_events, cluster, namespace)
+            if cluster.uses_kueue:
+                self._ensure(self._watch_workloads, cluster)
             self._follow_logs(cluster)
             for attempt_id in ray.askable(Attempt.objects.on_cluster(cluster)).values_list("pk", flat=True):
                 self._ensure(self._ask_ray, attempt_id)
@@ -64,6 +67,11 @@ class Watcher:
         connection.close()
         for sighting in backend.watch_events(namespace, self._stop):
             observations.record_events(cluster, namespace, sighting.items)
+            connection.close()
+
+    def _watch_workloads(self, cluster: Cluster) -> None:
+        for sighting in kueue_of(cluster).watch_workloads(self._stop):
+            workloads.record(cluster, sighting)
             connection.close()
 
     def _follow_logs(self, cluster: Cluster) -> None:

@@ -61,6 +61,7 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
+                "quotas.context.standing",
             ],
         },
     }
@@ -95,6 +96,7 @@ SESSION_COOKIE_NAME = "jobdeck_session"
 CSRF_COOKIE_NAME = "jobdeck_csrf"
 # A form's percent-encoding can triple a job file of 1 MiB.
 DATA_UPLOAD_MAX_MEMORY_SIZE = 4 * 2**20
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 10_000  # each member of a department is two
 
 TIME_ZONE = "UTC"
 USE_I18N = False

@@ -2,13 +2,14 @@ from django.urls import include, path, re_path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 from rest_framework.routers import SimpleRouter
 
+from jobs.api.clusters import ClusterViewSet
 from jobs.api.jobs import JobViewSet
 from jobs.api.library import ComputeConfigViewSet, TemplateViewSet
 from jobs.api.logs import LogViewSet
-from jobs.api.machines import MachinesViewSet
 from jobs.api.uploads import UploadViewSet
 from portal.core.views.errors import no_such_route
-from quotas.api import QueueViewSet
+from quotas.api.queues import QueueViewSet
+from quotas.api.tree import TreeViewSet
 
 api = SimpleRouter()
 api.register("jobs", JobViewSet, basename="api-job")
@@ -16,8 +17,9 @@ api.register("jobs", LogViewSet, basename="api-log")
 api.register("templates", TemplateViewSet, basename="api-template")
 api.register("compute-configs", ComputeConfigViewSet, basename="api-compute-config")
 api.register("uploads", UploadViewSet, basename="api-upload")
-api.register("clusters", MachinesViewSet, basename="api-cluster")
+api.register("clusters", ClusterViewSet, basename="api-cluster")
 api.register("queues", QueueViewSet, basename="api-queue")
+api.register("quotas", TreeViewSet, basename="api-tree")
 
 urlpatterns = [
     path("", include("jobs.urls")),

@@ -1,15 +1,29 @@
-"""Claims: the engine's snapshot is read from them, and only this module moves them."""
+"""Claims: only this module moves them. Each move is an UPDATE conditioned on the state it leaves."""
 
-from django.db.models import QuerySet
+import logging
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db import transaction
+from django.db.models import F, Q, QuerySet, Value
+from django.db.models.functions import Least
 from django.utils import timezone
+from pydantic import TypeAdapter
 
+from portal.core import audit
 from portal.core.models import Installation
-from quotas.engine import admission
+from quotas.engine import fair_share
+from quotas.engine.machines import PodSet
 from quotas.engine.resources import Resources
-from quotas.models import Claim, Cluster, Limit, Tenant
+from quotas.models import Average, Claim, Cluster, FairShare, Tenant
 from quotas.topics import nudge_queue
 
+logger = logging.getLogger(__name__)
+
 State = Claim.State
+POD_SETS = TypeAdapter(list[PodSet])
+RELEASE_PATIENCE = timedelta(seconds=300)  # or a minute past the job's grace period, if that is later
 
 
 def lock() -> None:
@@ -17,59 +31,97 @@ def lock() -> None:
     Installation.objects.select_for_update().get_or_create(pk=1)
 
 
-def maxima() -> dict[str, Resources]:
-    return dict(Limit.objects.filter(until=None).values_list("tenant__name", "maximum"))
-
-
-def snapshot() -> admission.Snapshot:
-    held = Claim.objects.filter(state__in=Claim.COUNTED).values_list("tenant__name", "cluster__name", "resources")
-    waiting = Claim.objects.filter(state=State.WAITING).values_list(
-        "pk", "tenant__name", "resources", "priority", "waiting_since", "stretch"
-    )
-    return admission.Snapshot(
-        capacities=_capacities(),
-        maxima=maxima(),
-        holdings=[admission.Holding(*row) for row in held],
-        requests=[admission.Request(*row) for row in waiting],
-    )
-
-
-def decide_alone(queue: Tenant, demand: Resources) -> admission.Decision:
-    """What admission would say if nothing else ran or waited: whether this demand can ever run."""
-    now = timezone.now()
-    alone = admission.Snapshot(_capacities(), maxima(), requests=[admission.Request(0, queue.name, demand, 0, now)])
-    return admission.decide(alone, now)[0]
-
-
 def open_clusters() -> QuerySet[Cluster]:
     """Those that take jobs, in order of preference."""
     return Cluster.objects.filter(takes_jobs=True).order_by("pk")
 
 
-def _capacities() -> dict[str, Resources]:
-    return {cluster.name: cluster.ceiling for cluster in open_clusters()}
+def stored(pods: Sequence[PodSet]) -> Any:
+    return POD_SETS.dump_python(list(pods), mode="json")
 
 
-def reserve(claim: Claim, cluster: Cluster, granted: Resources) -> bool:
-    return _move(
-        claim, [State.WAITING], state=State.RESERVED, cluster=cluster, resources=granted, admitted_at=timezone.now()
-    )
+def line_of(queue: Tenant) -> QuerySet[Claim]:
+    """Its waiting claims, in their order."""
+    cap = queue.priority_cap
+    rank = F("priority") if cap is None else Least("priority", Value(cap))
+    return queue.claims.filter(state=State.WAITING).annotate(rank=rank).order_by("-rank", "waiting_since", "pk")
+
+
+def position(claim: Claim) -> int:
+    """Of a waiting claim in its queue, from 1."""
+    line = line_of(claim.tenant)
+    cap = claim.tenant.priority_cap
+    rank = claim.priority if cap is None else min(claim.priority, cap)
+    earlier = Q(waiting_since__lt=claim.waiting_since) | Q(waiting_since=claim.waiting_since, pk__lte=claim.pk)
+    return line.filter(Q(rank__gt=rank) | Q(earlier, rank=rank)).count()
+
+
+def bind(claim: Claim, cluster: Cluster | None) -> bool:
+    """It goes on waiting, but for that cluster."""
+    return _move(claim, [State.WAITING], cluster=cluster)
+
+
+def reserve(
+    claim: Claim, cluster: Cluster, granted: Resources, pods: Sequence[PodSet] = (), at: datetime | None = None
+) -> bool:
+    lineage = "/".join(map(str, Tenant.objects.filter(subtree=claim.tenant_id).values_list("pk", flat=True)))
+    admission = {"resources": granted, "pods": stored(pods), "admitted_at": at or timezone.now()}
+    return _move(claim, [State.WAITING], state=State.RESERVED, cluster=cluster, lineage=f"/{lineage}/", **admission)
 
 
 def hold(claim: Claim) -> bool:
     return _move(claim, [State.RESERVED], state=State.HELD)
 
 
-def begin_release(claim: Claim) -> bool:
-    return _move(claim, [State.RESERVED, State.HELD], state=State.RELEASING)
+def begin_release(claim: Claim, grace_s: int) -> bool:
+    due = timezone.now() + max(RELEASE_PATIENCE, timedelta(seconds=grace_s + 60))
+    return _move(claim, [State.RESERVED, State.HELD], state=State.RELEASING, release_due=due)
 
 
-def release(claim: Claim) -> bool:
-    return _move(claim, [State.WAITING, *Claim.COUNTED], state=State.RELEASED, released_at=timezone.now())
+def note_eviction(claim: Claim, for_whom: Claim | None, at: datetime | None = None) -> None:
+    if claim.evicted_at is None:
+        _move(claim, Claim.COUNTED, evicted_at=at or timezone.now(), evicted_for=for_whom)
 
 
-def _move(claim: Claim, sources: list[Claim.State], **changes: object) -> bool:
+@transaction.atomic
+def release(claim: Claim, at: datetime | None = None) -> bool:
+    now = timezone.now()
+    if _move(claim, [State.WAITING], state=State.RELEASED, released_at=now):
+        return True
+    claim.refresh_from_db(fields=["admitted_at", "resources"])
+    began = claim.admitted_at or now
+    ended = max(began, at or now)
+    if not _move(claim, Claim.COUNTED, state=State.RELEASED, released_at=ended):
+        return False
+    average, _ = Average.objects.select_for_update().get_or_create(tenant_id=claim.tenant_id)
+    use = (claim.resources, (ended - began).total_seconds())
+    age_s = (now - average.at).total_seconds()
+    average.amounts, average.at = (
+        fair_share.decayed(average.amounts, age_s, [use], FairShare.current().half_life_s),
+        now,
+    )
+    average.save()
+    return True
+
+
+def overdue() -> QuerySet[Claim]:
+    return Claim.objects.filter(state=State.RELEASING, is_overdue=True)
+
+
+def raise_alerts() -> None:
+    """A claim whose pods do not stop stays counted, but admission no longer waits for it."""
+    for claim in Claim.objects.filter(state=State.RELEASING, is_overdue=False, release_due__lte=timezone.now()):
+        with transaction.atomic():
+            if Claim.objects.filter(pk=claim.pk, is_overdue=False).update(is_overdue=True):
+                logger.warning("The pods of %s on %s are overdue to stop.", claim.subject, claim.cluster)
+                audit.record(None, "claim.overdue", claim.tenant, subject=claim.subject)
+                nudge_queue(claim.tenant_id)
+
+
+def _move(claim: Claim, sources: Sequence[Claim.State], **changes: object) -> bool:
     moved = Claim.objects.filter(pk=claim.pk, state__in=sources).update(**changes)
     if moved:
+        for name, value in changes.items():
+            setattr(claim, name, value)
         nudge_queue(claim.tenant_id)
     return bool(moved)

@@ -29,6 +29,7 @@ Text = Annotated[str, AfterValidator(_storable)]
 
 
 ObjectName = Annotated[str, AfterValidator(names.check_object_name)]
+Namespace = Annotated[str, AfterValidator(names.check_namespace)]
 ShortName = Annotated[str, AfterValidator(names.check_short_name)]
 LabelKey = Annotated[str, AfterValidator(names.check_label_key)]
 LabelValue = Annotated[str, AfterValidator(names.check_label_value)]
@@ -87,6 +88,8 @@ class NodePool(_Strict):
 
 class PodProfile(_Strict):
     namespace: str = ""  # blank: the cluster's default namespace
+    member_namespaces: dict[Text, Namespace] = {}  # by username, for those who have their own
+    other_namespaces: list[Namespace] = []  # the queue's too, but nobody's yet
     service_account: str = ""
     pull_secrets: list[ObjectName] = []
     default_image: str = ""
@@ -101,6 +104,16 @@ class PodProfile(_Strict):
     secrets: dict[ShortName, SecretKey] = {}
     node_pools: dict[ShortName, NodePool] = {}
     default_node_pool: str = ""
+
+    def namespace_of(self, username: str) -> str:
+        return self.member_namespaces.get(username, self.namespace)
+
+    @property
+    def namespaces(self) -> list[str]:
+        """The default one first."""
+        return list(
+            filter(None, dict.fromkeys([self.namespace, *self.other_namespaces, *self.member_namespaces.values()]))
+        )
 
     def pool(self, name: str) -> NodePool:
         return self.node_pools.get(name or self.default_node_pool, NodePool())

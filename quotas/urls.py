@@ -1,13 +1,15 @@
 from django.urls import path
 
-from quotas.views import settings, usage
+from quotas.views import exchange, overview, settings
 
 urlpatterns = [
-    path("quotas/", usage.overview, name="quotas"),
-    path("quotas/<slug:name>/", usage.department, name="department"),
-    path("settings/departments/", settings.department_list, name="department-list"),
+    path("quotas/", overview.overview, name="quotas"),
+    path("settings/departments/", settings.tree_editor, name="department-list"),
     path("settings/departments/new/", settings.department_edit, name="department-new"),
-    path("settings/departments/<slug:name>/edit/", settings.department_edit, name="department-edit"),
-    path("clusters/", settings.cluster_list, name="cluster-list"),
-    path("clusters/<slug:name>/autoscaling/", settings.cluster_autoscaling, name="cluster-autoscaling"),
+    path("settings/departments/import/", exchange.import_page, name="quota-import"),
+    path("settings/departments/half-life/", settings.half_life, name="half-life"),
+    path("settings/departments/<slug:format_name>.yaml", exchange.export, name="quota-export"),
+    path("settings/departments/<department:name>/edit/", settings.department_edit, name="department-edit"),
+    path("settings/departments/<department:name>/pause/", settings.department_pause, name="department-pause"),
+    path("settings/departments/<department:name>/archive/", settings.department_archive, name="department-archive"),
 ]

@@ -1,97 +1,82 @@
-"""Usage against quota, now and over time, read from the claims ledger."""
+"""Usage against quota as it is now, read from the claims ledger."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from datetime import datetime
+from dataclasses import dataclass
+from functools import cached_property
 
-from django.db.models import Q
+from django.db.models import Count, Q, TextField
+from django.db.models.functions import Cast
+from django.urls import reverse
 
-from quotas import ledger
-from quotas.engine import resources, series
-from quotas.engine.resources import Resources
-from quotas.models import Claim, Limit, Tenant
-
-MOST_STEPS = 1000
+from quotas import snapshots, store
+from quotas.engine import resources
+from quotas.engine.standing import Standing, Standings
+from quotas.models import Claim, Cluster, KueueSetup
+from quotas.outline.departments import Department
 
 
 @dataclass(frozen=True)
-class Gauge:
-    resource: str
-    used: int
-    waiting: int
-    maximum: int | None
-
-    @property
-    def label(self) -> str:
-        return resources.label(self.resource)
-
-    @property
-    def percent(self) -> int:
-        return min(100, round(100 * self.used / self.maximum)) if self.maximum else 0
-
-    @property
-    def words(self) -> str:
-        used = resources.say_amount(self.resource, self.used)
-        if self.maximum is None:
-            return used
-        maximum = resources.say_amount(self.resource, self.maximum)
-        unit = maximum.lstrip("0123456789.")
-        return f"{used.removesuffix(unit)} of {maximum}"
-
-
-@dataclass
 class Usage:
-    tenant: Tenant
-    maximum: Resources
-    used: Counter[str] = field(default_factory=Counter)
-    waiting: Counter[str] = field(default_factory=Counter)
-    active_jobs: int = 0
-    waiting_jobs: int = 0
-
-    def gauge(self, resource: str) -> Gauge:
-        return Gauge(resource, self.used[resource], self.waiting[resource], self.maximum.get(resource))
+    department: Department
+    standings: list[Standing]
+    active_jobs: int
+    waiting_jobs: int
+    is_paused: bool  # it, or a department above it
 
     @property
-    def gauges(self) -> list[Gauge]:
-        return [self.gauge(resource) for resource in resources.names_in(self.maximum, self.used, self.waiting)]
+    def name(self) -> str:
+        return self.department.name
+
+    @property
+    def url(self) -> str:
+        return reverse("department", args=[self.name])
+
+    def standing(self, resource: str) -> Standing:
+        return next(each for each in self.standings if each.resource == resource)
 
 
-@dataclass(frozen=True)
-class History:
-    tenant: Tenant
-    used: list[series.Step]
-    maximum: list[tuple[datetime, int | None]]
+class Overview:
+    """The whole tree on one cluster, since that is where limits apply. Callers choose what a user may see of it."""
 
+    def __init__(self, cluster: Cluster | None) -> None:
+        self.cluster = cluster
+        self.tree = store.load_tree().on(cluster.name if cluster else "")
+        self._used: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._waiting: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._active_jobs: Counter[str] = Counter()
+        self._waiting_jobs: Counter[str] = Counter()
+        claims = Claim.objects.filter(Q(cluster=cluster) | Q(cluster=None), state__in=Claim.OPEN)
+        alike = claims.values_list("tenant__name", "state", Cast("resources", TextField())).annotate(count=Count("pk"))
+        for queue, state, amounts, count in alike:
+            is_waiting = state == Claim.State.WAITING
+            (self._waiting if is_waiting else self._used)[queue].update(
+                resources.times(snapshots.amounts(amounts), count)
+            )
+            for node in self.tree.path(queue):
+                (self._waiting_jobs if is_waiting else self._active_jobs)[node.name] += count
 
-def current(tenants: Iterable[Tenant]) -> list[Usage]:
-    maxima = ledger.maxima()
-    usages = {tenant.pk: Usage(tenant, maxima.get(tenant.name, {})) for tenant in tenants}
-    claims = Claim.objects.filter(tenant__in=list(usages), state__in=[Claim.State.WAITING, *Claim.COUNTED])
-    for tenant_id, state, amounts in claims.values_list("tenant_id", "state", "resources"):
-        usage = usages[tenant_id]
-        if state == Claim.State.WAITING:
-            usage.waiting.update(amounts)
-            usage.waiting_jobs += 1
-        else:
-            usage.used.update(amounts)
-            usage.active_jobs += 1
-    return list(usages.values())
+    @cached_property
+    def adopted(self) -> set[str]:
+        """The departments that follow the cluster's Kueue."""
+        setup = KueueSetup.objects.filter(cluster=self.cluster).first()
+        return set(setup.departments.values()) if setup else set()
 
+    def resources_of(self, names: list[str]) -> list[str]:
+        quotas = [self.tree[name].quota for name in names]
+        wanted, busy = set(names), {*self._used, *self._waiting}
+        queues = [queue for queue in busy if any(node.name in wanted for node in self.tree.path(queue))]
+        in_use = (amounts for queue in queues for amounts in (self._used[queue], self._waiting[queue]))
+        return resources.names_in(*(part for quota in quotas for part in (quota.minimum, quota.maximum)), *in_use)
 
-def history(tenants: list[Tenant], resource: str, start: datetime, end: datetime) -> list[History]:
-    spans: defaultdict[int, list[series.Span]] = defaultdict(list)
-    claims = Claim.objects.filter(Q(released_at=None) | Q(released_at__gt=start), tenant__in=tenants)
-    for tenant_id, since, until, amounts in claims.values_list("tenant_id", "admitted_at", "released_at", "resources"):
-        if since:
-            spans[tenant_id].append((since, until, amounts.get(resource, 0)))
+    def usage(self, name: str, names: list[str] | None = None) -> Usage:
+        """Of the named resources, or of those that matter to it."""
+        standings = self._standings.of(name, names or self.resources_of([name]))
+        is_paused = any(node.is_paused for node in self.tree.path(name))
+        return Usage(self.tree[name], standings, self._active_jobs[name], self._waiting_jobs[name], is_paused)
 
-    maxima: defaultdict[int, list[tuple[datetime, int | None]]] = defaultdict(list)
-    for limit in Limit.objects.filter(Q(until=None) | Q(until__gt=start), tenant__in=tenants).order_by("since"):
-        amount = limit.maximum.get(resource)
-        maxima[limit.tenant_id] += [(max(limit.since, start), amount), (limit.until or end, amount)]
+    def is_busy(self, name: str) -> bool:
+        return bool(self._active_jobs[name] or self._waiting_jobs[name])
 
-    return [
-        History(tenant, series.peaks(series.steps(spans[tenant.pk], start, end), MOST_STEPS), maxima[tenant.pk])
-        for tenant in tenants
-    ]
+    @cached_property
+    def _standings(self) -> Standings:
+        return Standings(self.tree, self.cluster.ceiling if self.cluster else {}, self._used, self._waiting)

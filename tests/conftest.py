@@ -7,6 +7,7 @@ from portal.celery import app
 from portal.core.models import User
 from quotas import actions
 from quotas.models import Cluster
+from quotas.outline.departments import Role
 
 pytest_plugins = [f"tests.services.{name}" for name in ("servers", "cluster", "proxy", "portal", "browser")]
 
@@ -48,14 +49,14 @@ def research(operator):
 @pytest.fixture
 def developer(research, operator):
     user = User.objects.create_user("developer")
-    actions.set_members(research, [user], actor=operator)
+    actions.change_department(research, members={"developer": Role.MEMBER}, actor=operator)
     return user
 
 
 @pytest.fixture
 def outsider(operator):
     user = User.objects.create_user("outsider")
-    actions.set_members(actions.create_department("elsewhere", actor=operator), [user], actor=operator)
+    actions.create_department("elsewhere", members={"outsider": Role.MEMBER}, actor=operator)
     return user
 
 

@@ -7,9 +7,10 @@ from jobs.kinds.ray_status import RayStatus
 from jobs.models import Attempt, Event, Job, Pod
 from jobs.orders import Order
 from jobs.spec.submission import Inputs
+from portal.core.api import StrictSerializer
 from portal.core.models import User
 from portal.text.pairs import write_pairs
-from quotas.api import ResourcesField
+from quotas.api.fields import ResourcesField
 
 
 class ValueField(serializers.CharField):
@@ -25,7 +26,7 @@ class ValueField(serializers.CharField):
         return str(data).lower() if isinstance(data, bool) else super().to_internal_value(data)
 
 
-class SubmitSerializer(serializers.Serializer[Any]):
+class SubmitSerializer(StrictSerializer):
     text = serializers.CharField(required=False, trim_whitespace=False, help_text="A job file, as YAML or JSON text.")
     template = serializers.CharField(
         required=False, help_text="A template's `name` or `name:version`, in place of `text`."
@@ -45,8 +46,6 @@ class SubmitSerializer(serializers.Serializer[Any]):
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
         if ("text" in attrs) == ("template" in attrs):
             raise serializers.ValidationError("Give either `text` or `template`.")
-        if unknown := sorted(self.initial_data.keys() - self.fields.keys()):
-            raise serializers.ValidationError(dict.fromkeys(unknown, "There is no such field."))
         if not all(key.isprintable() for key in [*attrs["values"], *attrs["workers"]]):
             raise serializers.ValidationError("A name in `values` or `workers` has a control character.")
         return attrs
@@ -107,10 +106,24 @@ class GroupSerializer(serializers.Serializer[Any]):
     instance_types = serializers.ListField(source="placement.instance_types", child=serializers.CharField())
 
 
+class ConditionSerializer(serializers.Serializer[Any]):
+    type, reason, message = (serializers.CharField(allow_blank=True) for _ in range(3))
+    status = serializers.BooleanField()
+    at = serializers.DateTimeField()
+
+
+class WorkloadSerializer(serializers.Serializer[Any]):
+    name, local_queue, cluster_queue = (serializers.CharField(allow_blank=True) for _ in range(3))
+    flavors = serializers.ListField(child=serializers.CharField())
+    priority, evictions = serializers.IntegerField(), serializers.IntegerField()
+    conditions = ConditionSerializer(many=True)
+
+
 class AttemptSerializer(serializers.ModelSerializer[Attempt]):
     cluster = serializers.CharField(source="cluster.name", allow_null=True)
     cause = FindingSerializer(allow_null=True)
     pods = PodSerializer(many=True)
+    workload = WorkloadSerializer(allow_null=True, help_text="Where Kueue admits it.")
     ray = serializers.SerializerMethodField()
     groups = GroupSerializer(source="spec.groups", many=True, help_text="Once admitted, at the size that was chosen.")
     price = serializers.FloatField(source="spec.price", allow_null=True, help_text="For an hour; null when unknown.")
@@ -119,6 +132,7 @@ class AttemptSerializer(serializers.ModelSerializer[Attempt]):
         model = Attempt
         fields = [
             *("number", "state", "outcome", "cause", "cluster", "namespace", "groups", "price", "pods", "ray"),
+            "workload",
             *("queued_at", "admitted_at", "started_at", "running_at", "stopping_at", "ended_at", "cleared_at"),
         ]
         read_only_fields = fields
@@ -131,9 +145,21 @@ class AttemptSerializer(serializers.ModelSerializer[Attempt]):
 class JobDetailSerializer(JobSerializer):
     attempts = AttemptSerializer(many=True)
     values = serializers.DictField(child=serializers.CharField())
+    position = serializers.IntegerField(
+        source="place_in_line", allow_null=True, help_text="In its queue, from 1, while it waits."
+    )
 
     class Meta(JobSerializer.Meta):
-        fields = [*JobSerializer.Meta.fields, "text", "template", "template_version", "values", "upload", "attempts"]
+        fields = [
+            *JobSerializer.Meta.fields,
+            "text",
+            "template",
+            "template_version",
+            "values",
+            "upload",
+            "attempts",
+            "position",
+        ]
         read_only_fields = fields
 
 

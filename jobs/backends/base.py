@@ -1,13 +1,14 @@
 """The narrow interface between Jobdeck and whatever runs its pods. Every call can be repeated safely."""
 
 import threading
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Generic, Protocol, TypeVar
 
 from jobs.kinds.base import PodStatus, Run
 from jobs.sizing.site import Node
+from quotas.engine.resources import Resources
 
 Item = TypeVar("Item")
 
@@ -40,6 +41,16 @@ class ClusterEvent:
 
 
 @dataclass(frozen=True)
+class OtherPod:
+    """One that Jobdeck did not create, and that has not ended."""
+
+    namespace: str
+    owner: str  # what made it, or itself
+    node: str
+    demand: Resources
+
+
+@dataclass(frozen=True)
 class Sighting(Generic[Item]):
     """Items as they were at `at`. When it is `whole`, whatever is not among them did not exist then."""
 
@@ -50,6 +61,9 @@ class Sighting(Generic[Item]):
 
 class Backend(Protocol):
     def list_nodes(self) -> list[Node]: ...
+
+    def list_other_pods(self, namespaces: Collection[str]) -> list[OtherPod]:
+        """Those of the whole cluster or, without the right to that, of these namespaces."""
 
     def launch(self, run: Run) -> None: ...
 

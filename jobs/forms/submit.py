@@ -33,7 +33,7 @@ class SubmitForm(UploadingForm):
 
     def __init__(self, user: User, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
-        self.queues = list(Tenant.objects.visible_to(user).order_by("name"))
+        self.queues = list(Tenant.objects.open_to(user).order_by("name"))
         self.fields["queue"] = forms.ChoiceField(choices=[(queue.name, queue.name) for queue in self.queues])
 
     @property

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
@@ -44,6 +44,7 @@ class PodStatus:
     node: str = ""
     started_at: datetime | None = None
     finished_at: datetime | None = None
+    is_deleted: bool = False  # someone has asked for that, whether or not it is gone yet
 
     @property
     def label(self) -> str:
@@ -69,6 +70,12 @@ class Run:
     spec: JobSpec
     profile: PodProfile
     token: str = field(repr=False)  # what its pods authenticate each other with
+    kueue_labels: Mapping[str, str] | None = None  # where Kueue admits it
+
+    @property
+    def is_jobset(self) -> bool:
+        """Kueue admits one object at a time."""
+        return self.kueue_labels is not None and len(self.spec.groups) > 1
 
     @property
     def name(self) -> str:
@@ -141,7 +148,7 @@ class Program:
     token_variable: str = ""  # the variable that receives the run's token, if any
     ready_port: int | None = None  # the pod is ready once this accepts connections
     replacements: int = 0  # how often a pod that ends may be replaced
-    grace_seconds: int = 30  # between SIGTERM and SIGKILL
+    relays_stop: bool = False  # it alone gets SIGTERM, and passes it on as it sees fit
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""A run as plain Kubernetes objects: one Indexed Job per group, behind a headless Service."""
+"""A run as Kubernetes objects: one Indexed Job per group behind a headless Service or, for Kueue, in a JobSet."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ GROUP_LABEL = "jobdeck.io/group"
 INDEX_ANNOTATION = "batch.kubernetes.io/job-completion-index"
 CONTAINER = "main"
 RECEIVER = "upload"
-GPU_RESOURCE = "nvidia.com/gpu"
+JOBSET_VERSION = "jobset.x-k8s.io/v1alpha2"
 
 # A container's first process ignores SIGTERM unless it asks for it, and a shell does not pass it on. This one hands
 # it to every process, so that a cancelled job ends at once and can still save its work. If the signal simply killed
@@ -32,20 +32,46 @@ if [ "$stopping" ]; then
 fi
 exit $status
 """
+_RELAYING_INIT = _INIT.replace("kill -TERM -1", "kill -TERM $!")
 
 
 def site_of(run: Run) -> Site:
-    return Site(head_host=f"{run.name}-head-0.{run.name}", helper_dir=storage.HELPER_DIR)
+    return Site(head_host=f"{job_name(run, 'head')}-0.{run.name}", helper_dir=storage.HELPER_DIR)
+
+
+def job_name(run: Run, key: str) -> str:
+    """Of a group's Job, which a JobSet numbers."""
+    return f"{run.name}-{key}-0" if run.is_jobset else f"{run.name}-{key}"
 
 
 def render(run: Run) -> list[Manifest]:
     """In the order to create them: what pods mount comes before the pods."""
-    return _supporting_objects(run) + [_job(run, key, program) for key, program in _programs(run).items()]
+    specs = {key: _job_spec(run, key, program) for key, program in _programs(run).items()}
+    workloads = _workload_objects(run)
+    for each, spec in zip(workloads, [_jobset_spec(run, specs)] if run.is_jobset else specs.values(), strict=True):
+        each["spec"] = spec
+        if run.kueue_labels is not None:
+            each["metadata"]["labels"] |= run.kueue_labels
+            spec["suspend"] = True
+    return _supporting_objects(run) + workloads
 
 
 def identities(run: Run) -> list[Manifest]:
     """Enough of each object to find it, even when the run could not be rendered in full."""
-    return _supporting_objects(run) + [_object(run, "batch/v1", "Job", f"{run.name}-{key}") for key in run.groups]
+    return _supporting_objects(run) + _workload_objects(run)
+
+
+def _workload_objects(run: Run) -> list[Manifest]:
+    if run.is_jobset:
+        return [_object(run, JOBSET_VERSION, "JobSet", run.name)]
+    return [_object(run, "batch/v1", "Job", job_name(run, key)) for key in run.groups]
+
+
+def _jobset_spec(run: Run, specs: dict[str, Manifest]) -> Manifest:
+    jobs = [{"name": key, "replicas": 1, "template": {"spec": spec}} for key, spec in specs.items()]
+    success = {"operator": "All", "targetReplicatedJobs": ["head"]} if "head" in specs else None
+    network = {"enableDNSHostnames": True, "publishNotReadyAddresses": True}
+    return _present({"replicatedJobs": jobs, "successPolicy": success, "network": network})
 
 
 def _programs(run: Run) -> dict[str, Program]:
@@ -61,7 +87,7 @@ def _supporting_objects(run: Run) -> list[Manifest]:
         objects.append(_object(run, "v1", "ConfigMap", f"{run.name}-helpers", data=kind.helper_files()))
     if run.spec.files:
         objects.append(_object(run, "v1", "ConfigMap", f"{run.name}-files", data=run.spec.files))
-    if kind.needs_service:
+    if kind.needs_service and not run.is_jobset:  # a JobSet makes its own
         spec = {"clusterIP": "None", "selector": _labels(run), "publishNotReadyAddresses": True}
         objects.append(_object(run, "v1", "Service", run.name, spec=spec))
     return objects
@@ -89,7 +115,7 @@ def _object(run: Run, api_version: str, kind: str, name: str, **body: Any) -> Ma
     return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **body}
 
 
-def _job(run: Run, key: str, program: Program) -> Manifest:
+def _job_spec(run: Run, key: str, program: Program) -> Manifest:
     group, profile = run.groups[key], run.profile
     volumes, mounts, variables = storage.for_pod(run, group)
     container = _container(run, key, program, variables)
@@ -97,7 +123,7 @@ def _job(run: Run, key: str, program: Program) -> Manifest:
         "restartPolicy": "Never",
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
-        "terminationGracePeriodSeconds": program.grace_seconds,
+        "terminationGracePeriodSeconds": run.spec.grace_period_s,
         "serviceAccountName": profile.service_account or None,
         "imagePullSecrets": [{"name": name} for name in profile.pull_secrets] or None,
         "subdomain": run.name if KINDS[run.spec.kind].needs_service else None,
@@ -108,7 +134,7 @@ def _job(run: Run, key: str, program: Program) -> Manifest:
     }
     labels = profile.labels | scheduling.pod_labels(group) | _labels(run) | {GROUP_LABEL: key}
     metadata = {"labels": labels, "annotations": profile.annotations}
-    spec = {
+    return {
         "completionMode": "Indexed",
         "completions": group.count,
         "parallelism": group.count,
@@ -116,13 +142,12 @@ def _job(run: Run, key: str, program: Program) -> Manifest:
         "backoffLimitPerIndex": program.replacements,
         "template": {"metadata": metadata, "spec": _present(pod)},
     }
-    return _object(run, "batch/v1", "Job", f"{run.name}-{key}", spec=spec)
 
 
 def _container(run: Run, key: str, program: Program, variables: dict[str, str]) -> Manifest:
     shape = run.groups[key].pod
     requests = {"cpu": cpu_quantity(shape.cpu), "memory": memory_quantity(shape.memory)}
-    requests |= {name: str(count) for name, count in {GPU_RESOURCE: shape.gpu, **shape.extended}.items() if count}
+    requests |= {name: str(count) for name, count in run.groups[key].devices.items()}
     limits = {name: amount for name, amount in requests.items() if name != "cpu" or run.profile.limit_cpu}
     if shape.scratch:
         requests["ephemeral-storage"] = memory_quantity(shape.scratch)
@@ -137,12 +162,13 @@ def _container(run: Run, key: str, program: Program, variables: dict[str, str]) 
     if program.token_variable:
         env.append({"name": program.token_variable, "valueFrom": {"secretKeyRef": {"name": run.name, "key": "token"}}})
 
+    init = _RELAYING_INIT if program.relays_stop else _INIT
     probe = {"tcpSocket": {"port": program.ready_port}, "periodSeconds": 2} if program.ready_port else None
     return _present(
         {
             "name": CONTAINER,
             "image": run.spec.image,
-            "command": [_literal(word) for word in ["/bin/sh", "-c", _INIT, "init", *run.command(program)]],
+            "command": [_literal(word) for word in ["/bin/sh", "-c", init, "init", *run.command(program)]],
             "workingDir": storage.working_dir(run.spec),
             "env": env,
             "resources": {"requests": requests, "limits": limits},

@@ -68,11 +68,11 @@ class Ray:
             env=env,
             token_variable="RAY_AUTH_TOKEN",
             ready_port=site.api_port,
+            relays_stop=True,  # so that the driver still has its cluster while it saves its work
         )
         if group.role == "head":
             return program
-        # A worker whose head has gone would spend its whole grace period trying to say goodbye.
-        return replace(program, ready_port=site.worker_port, replacements=WORKER_REPLACEMENTS, grace_seconds=2)
+        return replace(program, ready_port=site.worker_port, replacements=WORKER_REPLACEMENTS)
 
     def verdict(self, spec: JobSpec, pods: Sequence[PodStatus], now: datetime) -> Verdict | None:
         head = next((pod for pod in pods if pod.group == "head"), None)

@@ -2,6 +2,7 @@
 
     ray_launcher.py head API_ADDRESS COMMAND RUNTIME_ENV RAY_OPTION...
     ray_launcher.py worker HEAD_ADDRESS RAY_OPTION...
+    ray_launcher.py driver PID_FILE COMMAND
 
 Only the job's own output is printed. Ray's start-up banner is shown just when starting fails.
 """
@@ -27,7 +28,7 @@ from typing import Any
 SUBMISSION_ID = "jobdeck"
 API_PATIENCE_SECONDS = 300
 RAY_DIR = Path(tempfile.gettempdir(), "ray")
-DRIVER_PID_FILE = RAY_DIR / "driver.pid"  # of the shell that leads the driver's process group
+DRIVER_PID_FILE = RAY_DIR / "driver.pid"
 
 # With this variable at 0, Ray keeps to loopback and never works out its address by way of a public DNS server's.
 # `ray start` then refuses to add a node, although nodes on one machine work; so that one check is told otherwise.
@@ -60,11 +61,43 @@ def run_worker(head_address: str, options: list[str]) -> None:
     host, _, port = head_address.rpartition(":")
     while True:  # the job's start timeout bounds this wait
         try:
-            socket.create_connection((host, int(port)), timeout=2).close()
+            with socket.create_connection((host, int(port)), timeout=2) as connection:
+                head = connection.getpeername()[:2]
             break
         except OSError:
             time.sleep(0.5)
+
+    def stop(*_: object) -> None:
+        """Serve the driver for as long as its head lasts."""
+        with contextlib.suppress(OSError):
+            while True:
+                socket.create_connection(head, timeout=2).close()
+                time.sleep(0.2)
+        os._exit(1)
+
+    signal.signal(signal.SIGTERM, stop)
     start_ray([*options, "--block"])
+
+
+def run_driver(pid_file: str, command: str) -> None:
+    """Ray kills what is left of a job when its entrypoint exits, so this one outlasts all that was told to stop."""
+    stopping = threading.Event()
+    child = subprocess.Popen(command, shell=True, start_new_session=True)
+
+    def stop(*_: object) -> None:
+        stopping.set()
+        with contextlib.suppress(OSError):
+            os.killpg(child.pid, signal.SIGTERM)
+
+    signal.signal(signal.SIGTERM, stop)
+    Path(pid_file).write_text(str(os.getpid()))
+    exit_code = child.wait()
+    with contextlib.suppress(OSError):
+        # Where the signal simply killed the command, as it does a shell, its children have the rest of the time.
+        while stopping.is_set() and exit_code in (-signal.SIGTERM, 128 + signal.SIGTERM):
+            os.killpg(child.pid, 0)
+            time.sleep(0.1)
+    sys.exit(exit_code if exit_code >= 0 else 128 - exit_code)
 
 
 def ask(url: str, body: dict[str, Any] | None = None) -> Any:
@@ -113,7 +146,7 @@ def print_output(command: str, ended: threading.Event) -> None:
 
 def run_head(api_address: str, command: str, runtime_env: str, options: list[str]) -> None:
     start_ray(options)
-    command = f"echo $$ >{shlex.quote(str(DRIVER_PID_FILE))}; {command}"
+    command = "exec " + shlex.join([sys.executable, __file__, "driver", str(DRIVER_PID_FILE), "exec " + command])
     jobs_url = f"http://{api_address}/api/jobs/"
     ask(jobs_url, {"entrypoint": command, "submission_id": SUBMISSION_ID, "runtime_env": json.loads(runtime_env)})
     ended = threading.Event()
@@ -121,10 +154,12 @@ def run_head(api_address: str, command: str, runtime_env: str, options: list[str
     printer.start()
 
     def stop(*_: object) -> None:
-        """The driver has the signal too. Print its last words, then leave: Ray's daemons would take much longer."""
+        """Tell the driver and print its last words, then leave: Ray's daemons would take much longer."""
         with contextlib.suppress(OSError, ValueError):
+            driver = int(DRIVER_PID_FILE.read_text())
+            os.kill(driver, signal.SIGTERM)
             while True:
-                os.killpg(int(DRIVER_PID_FILE.read_text()), 0)
+                os.kill(driver, 0)
                 time.sleep(0.1)
         ended.set()
         printer.join()
@@ -147,5 +182,7 @@ if __name__ == "__main__":
     signal.signal(signal.SIGTERM, lambda *_: os._exit(1))  # so that nobody waits for Ray's daemons
     if sys.argv[1] == "head":
         run_head(sys.argv[2], sys.argv[3], sys.argv[4], sys.argv[5:])
+    elif sys.argv[1] == "driver":
+        run_driver(sys.argv[2], sys.argv[3])
     else:
         run_worker(sys.argv[2], sys.argv[3:])

@@ -1,13 +1,18 @@
 """The admission pass: one transaction, under the one lock, that applies the engine's decisions."""
 
+from collections import defaultdict
+
 from django.db import transaction
 from django.utils import timezone
 
 from jobs import diagnosis
-from jobs.lifecycle import transitions
-from jobs.models import Attempt
-from quotas import ledger
-from quotas.engine.admission import decide
+from jobs.kinds.base import Phase, keyed_groups
+from jobs.kueue import handover
+from jobs.lifecycle import transitions, wake
+from jobs.models import Attempt, Job, Pod
+from quotas import ledger, snapshots
+from quotas.engine.admission import EXPLAINED, decide
+from quotas.engine.decision import Decision, Why
 from quotas.engine.explain import explain
 from quotas.models import Claim, Cluster
 
@@ -17,15 +22,65 @@ def admit_waiting() -> None:
         return
     with transaction.atomic():
         ledger.lock()
-        decisions = decide(ledger.snapshot(), timezone.now())
+        target = ledger.open_clusters().first()
+        if target and target.uses_kueue:
+            handover.hand_over_waiting(target)
+            return
+        now = timezone.now()
+        decisions = decide(snapshots.take(now, _whereabouts()), now)
         clusters = Cluster.objects.in_bulk(field_name="name")
-        waiting = Attempt.objects.filter(claim__state=Claim.State.WAITING).select_related("job")
-        columns = ("claim", "job__state", "job__reason", "job__findings", "job__queue")
-        jobs = {attempt.claim_id: attempt.job for attempt in waiting.only(*columns)}
         for decision in decisions:
-            if decision.cluster:
-                with transitions.locked(claim=decision.request.id) as attempt:
-                    transitions.admit(attempt, clusters[decision.cluster], decision)
-            elif job := jobs.get(decision.request.id):
-                finding = diagnosis.quota_wait(explain(decision), can_never_run=decision.can_never_run)
-                transitions.explain(job, f"Waiting for quota. {finding.message}", finding)
+            if decision.cluster or decision.request.reclaims_on:
+                _apply(decision, clusters.get(decision.cluster or ""))
+        waiting = {decision.request.id: decision for decision in decisions if decision.wait}
+        _explain(waiting)
+        if any(decision.wait and decision.wait.why is Why.NEXT_PASS for decision in waiting.values()):
+            wake.admission()
+
+
+def _apply(decision: Decision, cluster: Cluster | None) -> None:
+    if cluster and decision.wait and not decision.victims:
+        return
+    with transitions.locked(claim=decision.request.id) as attempt:
+        if cluster and not decision.wait:
+            transitions.admit(attempt, cluster, decision)
+        elif ledger.bind(attempt.claim, cluster):  # it may have been cancelled meanwhile, and then nobody is evicted
+            for victim_id in decision.victims:
+                with transitions.locked(claim=victim_id) as victim:
+                    transitions.evict(victim, attempt)
+
+
+def _whereabouts() -> snapshots.Whereabouts:
+    attempts = Attempt.objects.filter(claim__state__in=Claim.COUNTED, cluster__autoscales=False)
+    pods = defaultdict(list)
+    for attempt_id, *pod in Pod.objects.filter(attempt__in=attempts).values_list("attempt", "group", "phase", "node"):
+        pods[attempt_id].append(pod)
+    found = {}
+    for attempt in attempts.select_related("job").only("claim", "counts", "job__spec_data"):
+        found[attempt.claim_id] = [
+            (
+                group.count - sum(pod[:2] == [key, Phase.SUCCEEDED] for pod in pods[attempt.pk]),
+                [node for name, phase, node in pods[attempt.pk] if name == key and node and phase in _ON_A_NODE],
+            )
+            for key, group in keyed_groups(attempt.spec).items()
+        ]
+    return found
+
+
+_ON_A_NODE = (Phase.PENDING, Phase.RUNNING)
+
+
+def _explain(waiting: dict[int, Decision]) -> None:
+    """Only the head of each line gets the figures, or every change of them would rewrite every waiting job."""
+    attempts = Attempt.objects.filter(claim__state=Claim.State.WAITING)
+    for claim_id, job_id, said in attempts.values_list("claim", "job", "job__reason"):
+        decision = waiting.get(claim_id)
+        if decision is None:
+            continue
+        finding = None
+        if decision.position <= EXPLAINED:
+            finding = diagnosis.quota_wait(explain(decision), can_never_run=decision.can_never_run)
+        reason = finding.message if finding else transitions.WAITING_ITS_TURN
+        if reason != said:
+            job = Job.objects.only("state", "reason", "findings", "queue").get(pk=job_id)
+            transitions.explain_wait(job, reason, finding)

@@ -37,7 +37,14 @@ def record_pods(attempt_id: int, sighting: Sighting[PodStatus]) -> list[PodStatu
             present = {status.name for status in statuses}
             missing = [pod for pod in pods.values() if pod.name not in present and pod.seen_at < sighting.at]
             statuses += [
-                replace(pod.status(attempt.run_name), phase=Phase.FAILED, reason=GONE, message="", ready=False)
+                replace(
+                    pod.status(attempt.run_name),
+                    phase=Phase.FAILED,
+                    reason=GONE,
+                    message="",
+                    ready=False,
+                    is_deleted=True,
+                )
                 for pod in missing
             ]
 
@@ -51,7 +58,7 @@ def record_pods(attempt_id: int, sighting: Sighting[PodStatus]) -> list[PodStatu
         known = [pod.status(attempt.run_name) for pod in pods.values()]
         if attempt.state in Attempt.ACTIVE:
             judge(attempt, known)
-        elif changed:
+        elif changed and attempt.stopping_at:
             wake.step(attempt.pk)  # it is waiting for its pods to stop
         return known
 
@@ -63,6 +70,9 @@ def _update(attempt: Attempt, pod: Pod, status: PodStatus, at: datetime) -> bool
             return False  # old news
     status = replace(status, started_at=status.started_at or pod.started_at)
     if attempt.stopping_at and status.phase == Phase.FAILED and status.reason in (TOLD_TO_STOP, GONE):
+        status = replace(status, phase=Phase.STOPPED, reason="", message="")
+    if attempt.is_with_kueue and status.is_deleted and status.has_ended:
+        # That is how Kueue evicts, and then even an exit code of 0 does not mean that the work is done.
         status = replace(status, phase=Phase.STOPPED, reason="", message="")
     if status.has_ended and status.finished_at is None:
         status = replace(status, finished_at=at)

@@ -6,13 +6,13 @@ from datetime import timedelta
 from django.db.models import Q
 from django.utils import timezone
 
-from jobs import machines
+from jobs import inventory
 from jobs.backends.base import BackendError
-from jobs.clusters import backend_for
+from jobs.clusters import backend_for, kueue_of
+from jobs.kueue import setup, workloads
 from jobs.lifecycle import delivery, observations, ray, wake
 from jobs.logs import copier
 from jobs.models import Attempt
-from quotas.engine import resources
 from quotas.models import Cluster
 
 LEASE = timedelta(seconds=60)
@@ -30,22 +30,20 @@ def poll_cluster(cluster: Cluster) -> None:
                 _poll_namespace(cluster, namespace)
             except BackendError as error:
                 errors.append(str(error))
+        is_measure_due = cluster.measured_at is None or timezone.now() - cluster.measured_at > MEASURE_EVERY
+        try:
+            if cluster.uses_kueue:
+                if is_measure_due:
+                    setup.follow(cluster)
+                workloads.record(cluster, kueue_of(cluster).list_workloads())
+        except BackendError as error:
+            errors.append(str(error))
         health = {"error": errors[0]} if errors else {"error": "", "seen_at": timezone.now()}
         Cluster.objects.filter(pk=cluster.pk).update(**health)
-        if not errors and (cluster.measured_at is None or timezone.now() - cluster.measured_at > MEASURE_EVERY):
-            measure(cluster)
+        if not errors and is_measure_due:
+            inventory.measure(cluster)
     finally:
         cluster.drop_lease()
-
-
-def measure(cluster: Cluster) -> None:
-    """Without the right to list nodes the capacity stays unknown, and so is no limit."""
-    with contextlib.suppress(BackendError):
-        nodes = backend_for(cluster).list_nodes()
-        cluster.capacity = resources.total(node.allocatable for node in nodes)
-        machines.record_nodes(cluster, nodes)
-    cluster.measured_at = timezone.now()
-    cluster.save(update_fields=["capacity", "measured_at"])
 
 
 def _namespaces(cluster: Cluster) -> set[str]:
@@ -63,7 +61,7 @@ def _poll_namespace(cluster: Cluster, namespace: str) -> None:
 
     a_while_ago = timezone.now() - WATCHER_HEAD_START
     unfollowed = copier.unread().filter(pod__started_at__lt=a_while_ago).values("log")
-    due = Q(launched_at=None) | ~Q(state__in=Attempt.ACTIVE) | Q(pk__in=unfollowed)
+    due = Q(launched_at=None) | Q(stopping_at__isnull=False) | Q(pk__in=unfollowed)
     for attempt_id in attempts.filter(due).values_list("pk", flat=True):
         wake.step(attempt_id)
     for pod_id in delivery.waiting_pods().filter(attempt__in=attempts).values_list("pk", flat=True):

@@ -15,16 +15,16 @@ from jobs.kinds.base import Phase, PodStatus, Run
 from jobs.lifecycle import transitions
 from jobs.lifecycle.observations import record_pods
 from jobs.logs import copier
-from jobs.models import Attempt, Job, PodLog
+from jobs.models import Attempt, PodLog
 from jobs.spec import grants
 
 logger = logging.getLogger(__name__)
 
 LEASE = timedelta(seconds=90)
 COPY_SECONDS = 30  # of one step, so that it stays within its lease
-# Each counts from when stopping began.
-STOP_PATIENCE = timedelta(seconds=90)  # then pods that still seem to run are deleted: their node may be dead
-END_PATIENCE = timedelta(seconds=45)  # then the job ends although its log is not all stored
+# Each counts from the end of the grace period.
+STOP_PATIENCE = timedelta(seconds=60)  # then pods that still seem to run are deleted: their node may be dead
+END_PATIENCE = timedelta(seconds=15)  # then the job ends although its log is not all stored
 LOG_PATIENCE = timedelta(minutes=10)  # then the objects go, and the log says what is missing
 
 
@@ -45,7 +45,7 @@ def step(attempt_id: int) -> None:
 
 
 def _take_step(attempt: Attempt) -> None:
-    if attempt.state not in Attempt.ACTIVE:
+    if attempt.stopping_at:
         try:
             _wind_down(attempt, *connect(attempt))
         except Unavailable as error:
@@ -66,7 +66,7 @@ def _launch(attempt: Attempt) -> None:
         backend.launch(run)
     except Refused as error:
         with transitions.locked(pk=attempt.pk) as current:
-            transitions.stop(current, Job.State.FAILED, diagnosis.refused(str(error)))
+            transitions.stop(current, Attempt.Outcome.FAILED, diagnosis.refused(str(error)))
         return
     except Unavailable as error:
         finding = diagnosis.unreachable(str(error))
@@ -81,7 +81,7 @@ def _launch(attempt: Attempt) -> None:
 
 def _wind_down(attempt: Attempt, backend: Backend, run: Run) -> None:
     assert attempt.stopping_at is not None
-    waited = timezone.now() - attempt.stopping_at
+    waited = timezone.now() - attempt.stopping_at - timedelta(seconds=run.spec.grace_period_s)
     running = [pod.name for pod in _look(attempt, backend) if pod.phase == Phase.RUNNING]
     if running and waited < STOP_PATIENCE and attempt.state == Attempt.State.STOPPING:
         backend.stop(run, running)
@@ -112,7 +112,7 @@ def _wind_down(attempt: Attempt, backend: Backend, run: Run) -> None:
 def _wait_for_cluster(attempt: Attempt, error: Unavailable) -> None:
     with transitions.locked(pk=attempt.pk) as current:
         if current.launched_at is None and not current.pods.exists():
-            transitions.end_unlaunched(current)
+            transitions.give_up_on(current)
         elif current.state == Attempt.State.STOPPING:
             finding = diagnosis.unreachable(str(error))
             transitions.explain(current.job, f"Its pods cannot be stopped yet. {finding.message}", finding)

@@ -11,20 +11,24 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
+from jobs import diagnosis
 from jobs.clusters import namespace_for
 from jobs.diagnosis import Finding
 from jobs.lifecycle import wake
 from jobs.models import Attempt, Job, Log
+from jobs.sizing.pod_sets import pod_sets
 from jobs.topics import job_topic, log_topic
 from portal.core.live import nudge
 from portal.text.durations import say_duration
 from portal.text.quantities import say_count
 from quotas import ledger
-from quotas.engine.admission import Decision
+from quotas.engine.decision import Decision
 from quotas.models import Claim, Cluster
 from quotas.topics import nudge_queue
 
-State = Attempt.State
+State, Outcome = Attempt.State, Attempt.Outcome
+
+WAITING_ITS_TURN = "Waiting its turn."
 
 
 @contextlib.contextmanager
@@ -38,36 +42,81 @@ def locked(**which_attempt: Any) -> Iterator[Attempt]:
         )
 
 
-def queue(job: Job) -> None:
-    """Begin the job's next attempt. A retry keeps the job's place in line."""
+def queue(job: Job, eviction: Finding | None = None) -> None:
+    """Begin the job's next attempt. It keeps the job's place in line."""
     claim = Claim.objects.create(
         tenant_id=job.queue_id,
         user_id=job.owner_id,
         resources=job.spec.smallest.demand,
-        stretch=[(group.pod_demand, group.count - group.min_count) for group in job.spec.groups],
+        subject=job.pk,
+        pods=ledger.stored(pod_sets(job.spec, job.queue.profile)),
+        may_borrow=job.spec.may_borrow,
         priority=job.priority,
         waiting_since=job.created_at,
     )
     attempt = job.attempts.create(number=job.attempt_count + 1, claim=claim)
     Log.objects.create(attempt=attempt)
-    _update_job(job, state=Job.State.QUEUED, attempt_count=attempt.number, reason="Waiting its turn.", findings=[])
+    findings = [eviction.public()] if eviction else []
+    _update_job(job, state=Job.State.QUEUED, attempt_count=attempt.number, reason=WAITING_ITS_TURN, findings=findings)
     _note(attempt, "Queued", f"Attempt {attempt.number} joined queue {job.queue}.")
     wake.admission()
 
 
 def admit(attempt: Attempt, cluster: Cluster, decision: Decision) -> None:
-    tenant = attempt.job.queue
-    place = {"cluster": cluster, "namespace": namespace_for(tenant, cluster), "pod_profile": tenant.pod_profile}
-    groups = attempt.job.spec.groups
+    job = attempt.job
+    place = _place(job, cluster, namespace_for(job.queue, cluster, job.owner))
+    groups = job.spec.groups
     counts = [group.min_count + extra for group, extra in zip(groups, decision.extra_pods, strict=True)]
     if _move(attempt, [State.QUEUED], State.STARTING, admitted_at=timezone.now(), counts=counts, **place):
-        ledger.reserve(attempt.claim, cluster, decision.granted)
+        ledger.reserve(attempt.claim, cluster, decision.granted, [pods for pods in decision.granted_pods if pods.size])
         reason = "Being sent to the cluster."
         _update_job(attempt.job, state=Job.State.STARTING, reason=reason, findings=[], demand=decision.granted)
         elastic = [(group, count) for group, count in zip(groups, counts, strict=True) if group.min_count < group.count]
         sizes = "".join(f" Group {group.name} got {count} of up to {group.count} pods." for group, count in elastic)
-        _note(attempt, "Admitted", f"Admitted to cluster {cluster}.{sizes}")
+        borrowing = " Its queue is borrowing, so it may be evicted." if decision.borrows else ""
+        _note(attempt, "Admitted", f"Admitted to cluster {cluster}.{sizes}{borrowing}")
         wake.step(attempt.pk)
+
+
+def evict(victim: Attempt, for_whom: Attempt) -> None:
+    if victim.state in Attempt.ACTIVE:
+        other = for_whom.job
+        ledger.note_eviction(victim.claim, for_whom.claim)
+        stop(victim, Outcome.EVICTED, diagnosis.preempted(diagnosis.Displacer(other.queue.name, other.owner.username)))
+        _note(for_whom, "Reclaiming", f"A job that queue {victim.job.queue} ran on borrowed capacity is making way.")
+
+
+def hand_over(attempt: Attempt, cluster: Cluster, namespace: str, labels: dict[str, str]) -> None:
+    """It is created on the cluster, suspended, and stays queued."""
+    place, counts = _place(attempt.job, cluster, namespace), [group.min_count for group in attempt.job.spec.groups]
+    if _move(attempt, [State.QUEUED], State.QUEUED, kueue_labels=labels, counts=counts, **place):
+        ledger.bind(attempt.claim, cluster)
+        _update_job(attempt.job, reason="Being handed to Kueue.", findings=[], demand=attempt.job.spec.smallest.demand)
+        _note(attempt, "HandedOver", f"Handed to Kueue on cluster {cluster}.")
+        wake.step(attempt.pk)
+
+
+def start_admitted(attempt: Attempt, how: str) -> None:
+    if _move(attempt, [State.QUEUED], State.STARTING, admitted_at=timezone.now()):
+        _update_job(attempt.job, state=Job.State.STARTING, reason=how, findings=[])
+        _note(attempt, "Admitted", how)
+
+
+def return_to_kueue(attempt: Attempt, eviction: Finding) -> None:
+    """Kueue suspends an evicted object and resumes it later. A new attempt would lose the job its place there."""
+    if _move(attempt, Attempt.ACTIVE, State.QUEUED, admitted_at=None, started_at=None, running_at=None):
+        _update_job(attempt.job, state=Job.State.QUEUED, reason=eviction.message, findings=[eviction.public()])
+        _note(attempt, "Evicted", eviction.message, is_warning=True)
+
+
+def launch_again(attempt: Attempt) -> None:
+    if _move(attempt, [State.QUEUED], State.QUEUED, launched_at=None):
+        wake.step(attempt.pk)
+
+
+def _place(job: Job, cluster: Cluster, namespace: str) -> dict[str, Any]:
+    profile = job.queue.profile.model_dump(exclude_defaults=True)
+    return {"cluster": cluster, "namespace": namespace, "pod_profile": profile}
 
 
 def mark_launched(attempt: Attempt, manifests: list[dict[str, Any]]) -> None:
@@ -95,15 +144,23 @@ def explain(job: Job, reason: str, finding: Finding | None = None) -> None:
         _update_job(job, reason=reason, findings=findings)
 
 
-def stop(attempt: Attempt, outcome: Job.State, cause: Finding | None = None) -> None:
+def explain_wait(job: Job, reason: str, finding: Finding | None) -> None:
+    """A job that waits because it was evicted goes on saying so."""
+    findings = [each for each in job.findings if each["code"] == diagnosis.PREEMPTED]
+    findings += [finding.public()] if finding else []
+    if job.state == Job.State.QUEUED and (job.reason, job.findings) != (reason, findings):
+        _update_job(job, reason=reason, findings=findings)
+
+
+def stop(attempt: Attempt, outcome: Attempt.Outcome, cause: Finding | None = None) -> None:
     """Fix the attempt's outcome. Only the first call counts, so what the stopping itself breaks is never the cause."""
     ending = {"outcome": outcome, "cause_data": asdict(cause) if cause else None, "stopping_at": timezone.now()}
-    if _move(attempt, [State.QUEUED], State.STOPPING, **ending):  # it has nothing on any cluster
+    if attempt.cluster is None and _move(attempt, [State.QUEUED], State.STOPPING, **ending):
         end(attempt)
         close_log(attempt)
         clear(attempt)
-    elif _move(attempt, Attempt.ACTIVE, State.STOPPING, **ending):
-        ledger.begin_release(attempt.claim)
+    elif _move(attempt, [State.QUEUED, *Attempt.ACTIVE], State.STOPPING, **ending):
+        ledger.begin_release(attempt.claim, attempt.job.spec.grace_period_s)
         reason = f"{cause.message if cause else outcome.label + '.'} Stopping its pods and saving their logs."
         _update_job(attempt.job, state=Job.State.STOPPING, reason=reason, findings=[cause.public()] if cause else [])
         wake.step(attempt.pk)
@@ -114,26 +171,31 @@ def end(attempt: Attempt) -> None:
     now = timezone.now()
     if not _move(attempt, [State.STOPPING], State.ENDED, ended_at=now):
         return
-    job, cause, outcome = attempt.job, attempt.cause, Job.State(attempt.outcome)
+    job, cause, outcome = attempt.job, attempt.cause, Outcome(attempt.outcome)
     _note(
         attempt,
         outcome.label,
         cause.message if cause else f"Attempt {attempt.number}: {outcome}.",
         is_warning=bool(cause),
     )
-    if cause and not cause.permanent and attempt.number <= job.spec.max_retries:
+    failures = [
+        each.cause for each in job.attempts.filter(outcome=Outcome.FAILED).only("job", "cause_data") if each.cause
+    ]
+    is_evicted = outcome == Outcome.EVICTED
+    if is_evicted or (cause and not cause.permanent and len(failures) <= job.spec.max_retries):
         if job.cancelled_by_id is None:
-            queue(job)
+            queue(job, cause if is_evicted else None)
             return
-        outcome = Job.State.CANCELLED
+        outcome = Outcome.CANCELLED
     job.ended_at = now
-    causes = _causes(attempt) if outcome == Job.State.FAILED else []
-    findings = [each.public() for each in causes]
-    _update_job(job, state=outcome, ended_at=now, reason=_last_words(job, outcome, causes), findings=findings)
+    # The first cause is often the real one.
+    causes = list(dict.fromkeys([failures[0], failures[-1]])) if outcome == Outcome.FAILED else []
+    reason = _last_words(job, outcome, causes, len(failures))
+    _update_job(job, state=Job.State(outcome), ended_at=now, reason=reason, findings=[each.public() for each in causes])
 
 
-def end_unlaunched(attempt: Attempt) -> None:
-    """Its cluster never took it. It stays uncleared, so that anything that did arrive there is removed later."""
+def give_up_on(attempt: Attempt) -> None:
+    """Without waiting for its cluster. It stays uncleared, so that whatever it has there is removed later."""
     end(attempt)
     close_log(attempt)
     if ledger.release(attempt.claim):
@@ -152,21 +214,15 @@ def clear(attempt: Attempt) -> None:
         wake.admission()
 
 
-def _causes(last: Attempt) -> list[Finding]:
-    """The first attempt's cause, which is often the real one, and then the last one's if it differs."""
-    first = last.job.attempts.defer("manifests").get(number=1)
-    return [cause for cause in dict.fromkeys([first.cause, last.cause]) if cause]
-
-
-def _last_words(job: Job, outcome: Job.State, causes: list[Finding]) -> str:
-    if outcome == Job.State.CANCELLED:
+def _last_words(job: Job, outcome: Attempt.Outcome, causes: list[Finding], failures: int) -> str:
+    if outcome == Outcome.CANCELLED:
         return f"Cancelled by {job.cancelled_by}."
-    if outcome == Job.State.SUCCEEDED:
+    if outcome == Outcome.SUCCEEDED:
         on_retry = f", on attempt {job.attempt_count}" if job.attempt_count > 1 else ""
         return f"Succeeded after {say_duration(job.run_seconds or 1)}{on_retry}."
     if len(causes) > 1:
-        return f"All {job.attempt_count} attempts failed. The first: {causes[0].message} The last: {causes[1].message}"
-    tries = f" It failed {say_count(job.attempt_count, 'time')}." if job.attempt_count > 1 else ""
+        return f"All {failures} attempts failed. The first: {causes[0].message} The last: {causes[1].message}"
+    tries = f" It failed {say_count(failures, 'time')}." if failures > 1 else ""
     return causes[0].message + tries
 
 

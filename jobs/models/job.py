@@ -12,12 +12,13 @@ from jobs.kinds.base import ENDED, PodStatus, pod_label, run_name
 from jobs.models.upload import Upload
 from jobs.spec.model import JobSpec
 from portal.core.models import Leased, User, random_id
+from quotas import ledger
 from quotas.models import Claim, Cluster, Tenant
 
 
 class JobQuerySet(models.QuerySet["Job"]):
     def visible_to(self, user: User) -> "JobQuerySet":
-        """The one rule of who sees, and may act on, which jobs: pages, REST and sockets all start here."""
+        """The one rule of who sees which jobs: pages, REST and sockets all start here."""
         return self.all() if user.is_operator else self.filter(queue__in=Tenant.objects.visible_to(user))
 
     def find(self, job_id: str) -> "Job":
@@ -101,6 +102,13 @@ class Job(models.Model):
     def is_final(self) -> bool:
         return self.state in self.FINAL
 
+    @cached_property
+    def place_in_line(self) -> int | None:
+        """In its queue, from 1, while it waits."""
+        waiting = Claim.objects.filter(attempt__job=self, state=Claim.State.WAITING)
+        claim = waiting.first() if self.state == self.State.QUEUED else None
+        return ledger.position(claim) if claim else None
+
     @property
     def run_seconds(self) -> float | None:
         if self.started_at is None:
@@ -122,13 +130,19 @@ class Attempt(Leased):
         STOPPING = "stopping"
         ENDED = "ended"
 
+    class Outcome(models.TextChoices):
+        SUCCEEDED = "succeeded"
+        FAILED = "failed"
+        CANCELLED = "cancelled"
+        EVICTED = "evicted"
+
     ACTIVE = (State.STARTING, State.RUNNING)
 
     job = models.ForeignKey(Job, models.CASCADE, related_name="attempts")
     number = models.PositiveIntegerField()
     claim = models.OneToOneField(Claim, models.PROTECT, related_name="attempt")
     state = models.CharField(max_length=12, choices=State, default=State.QUEUED)
-    outcome = models.CharField(max_length=12, blank=True)  # a final job state, fixed when stopping begins
+    outcome = models.CharField(max_length=12, blank=True)  # an `Outcome`, fixed when stopping begins
     cause_data = models.JSONField(null=True)
     step_wanted = models.BooleanField(default=False)
 
@@ -137,6 +151,8 @@ class Attempt(Leased):
     pod_profile = models.JSONField(default=dict)  # as it was at admission
     counts = models.JSONField(null=True)  # the size that each of the job's groups was admitted at
     manifests = models.JSONField(default=list)
+    kueue_labels = models.JSONField(null=True)  # set when it is handed to Kueue, where it may wait more than once
+    workload = models.JSONField(null=True)  # what Kueue last said of it
     ray_status = models.JSONField(null=True)
     ray_seen_at = models.DateTimeField(null=True)
 
@@ -169,6 +185,10 @@ class Attempt(Leased):
         return Finding(**self.cause_data) if self.cause_data else None
 
     @property
+    def is_with_kueue(self) -> bool:
+        return self.kueue_labels is not None
+
+    @property
     def is_local(self) -> bool:
         return self.cluster is not None and self.cluster.is_local
 
@@ -190,6 +210,7 @@ class Pod(Leased):
     node = models.CharField(max_length=253, blank=True)
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True)
+    is_deleted = models.BooleanField(default=False)
     seen_at = models.DateTimeField()  # when this status was observed
 
     class Meta:

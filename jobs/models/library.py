@@ -8,7 +8,8 @@ from quotas.models import Tenant
 
 class LibraryQuerySet(models.QuerySet["LibraryItem"]):
     def visible_to(self, user: User) -> "LibraryQuerySet":
-        mine = Q(is_public=True) | Q(department__in=Tenant.objects.visible_to(user))
+        # A department's templates serve the teams in it.
+        mine = Q(is_public=True) | Q(department__in=Tenant.objects.visible_to(user).values("lineage"))
         return self.all() if user.is_operator else self.filter(mine)
 
     def editable_by(self, user: User) -> "LibraryQuerySet":

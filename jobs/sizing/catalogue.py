@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 
-from jobs.sizing.accelerators import canonical
+from portal.text.accelerators import canonical
 
 # n1-standard-8-nvidia-t4-16gb-1, n1-standard-8-nvidia-tesla-t4-4, a2-ultragpu-1g-nvidia-a100-80gb-1
 _WITH_GPUS = re.compile(r"(.+?)-nvidia-(.+)-([1-9][0-9]?)")

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from decimal import Decimal
 
-from jobs.sizing.accelerators import satisfies
 from jobs.sizing.catalogue import InstanceType
 from jobs.sizing.site import Policy
 from jobs.spec.model import Shape
+from portal.text.accelerators import satisfies
 from portal.text.quantities import GIB, MIB, cpu_quantity, say_count, say_memory
 
 # Share of each stretch of a node's memory and cores that the kubelet keeps. These are GKE's rates.

@@ -9,8 +9,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from jobs.sizing.accelerators import canonical
 from jobs.sizing.catalogue import Catalogue, InstanceType
+from portal.text.accelerators import canonical
 from portal.text.names import check_label_value
 from portal.text.pairs import parse_pairs
 from portal.text.problems import InputError, Problem

@@ -1,8 +1,8 @@
 """Which nodes may take a group's pods, and whether the cluster has any."""
 
-from jobs.sizing.accelerators import GKE_NAMES, canonical, satisfies
 from jobs.sizing.site import ARCHITECTURE_LABEL, CAPACITY_TYPE_LABEL, HOSTNAME_LABEL, INSTANCE_TYPE_LABEL, Node, Site
 from jobs.spec.model import Group
+from portal.text.accelerators import GKE_NAMES, canonical, satisfies
 from portal.text.quantities import say_memory
 
 Term = dict[str, list[str]]  # every label must have one of its values

@@ -6,12 +6,12 @@ With free pod shapes, a named machine becomes resources. With named machines, re
 from decimal import Decimal
 
 from jobs.sizing import choice, placement
-from jobs.sizing.accelerators import canonical, satisfies
 from jobs.sizing.catalogue import InstanceType
 from jobs.sizing.site import INSTANCE_TYPE_LABEL, Site
 from jobs.spec import ray_nodes
 from jobs.spec.model import COORDINATOR_CPU, COORDINATOR_MEMORY, Asked, Group, JobSpec, Placement, Shape
 from jobs.spec.notes import Notes
+from portal.text.accelerators import canonical, satisfies
 from portal.text.quantities import say_memory
 from quotas.profile import PodProfile
 

@@ -1,14 +1,16 @@
 """What sizing knows of a cluster: the operator's policy, the catalogue, and the nodes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from jobs.sizing.accelerators import KNOWN_LABELS, canonical
 from jobs.sizing.catalogue import Catalogue
+from portal.text.accelerators import KNOWN_LABELS, canonical
 from portal.text.quantities import MIB
+from quotas.engine.machines import Taint
 from quotas.profile import LabelKey, LabelValue
 
 INSTANCE_TYPE_LABEL = "node.kubernetes.io/instance-type"
@@ -31,11 +33,14 @@ class Policy(BaseModel):
 
 @dataclass(frozen=True)
 class Node:
-    """One kind of node that the cluster has now."""
+    """A node that the cluster has now or, without a name, one kind of them."""
 
     labels: dict[str, str]
     allocatable: dict[str, int]
     scratch: int | None = None  # None when unknown
+    name: str = ""
+    taints: Sequence[Taint] = ()  # those that keep pods off it
+    is_open: bool = True
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from portal.text.yaml import KeyPath
 from quotas.engine import resources
 
 DEFAULT_START_TIMEOUT_S = 30 * 60
+DEFAULT_GRACE_PERIOD_S = 30
 ACCELERATOR_LABEL = "ray.io/accelerator-type"
 COORDINATOR_CPU, COORDINATOR_MEMORY = 4000, 8 * GIB  # a head that runs no tasks
 
@@ -86,8 +87,15 @@ class Group(Frozen):
             resources.MEMORY: pod.memory,
             resources.GPU: pod.gpu,
             resources.PODS: 1,
+            **resources.typed_gpus(pod.accelerator, pod.gpu),
             **pod.extended,
         }
+
+    @property
+    def devices(self) -> dict[str, int]:
+        """Of one pod, by Kubernetes' names."""
+        counts = {resources.KUBERNETES_GPU: self.pod.gpu, **self.pod.extended}
+        return {name: count for name, count in counts.items() if count}
 
 
 class Mount(Frozen):
@@ -120,6 +128,7 @@ class JobSpec(Frozen):
     queue: str = ""
     job_set: str = ""
     priority: int = 0
+    may_borrow: bool = True
     entrypoint: str
     image: str = ""
     env: dict[str, str] = {}
@@ -132,6 +141,7 @@ class JobSpec(Frozen):
     max_retries: int = 1
     timeout_s: int | None = None
     start_timeout_s: int = DEFAULT_START_TIMEOUT_S
+    grace_period_s: int = DEFAULT_GRACE_PERIOD_S  # between SIGTERM and SIGKILL
     groups: list[Group]
 
     @property

@@ -36,6 +36,7 @@ def read_job(document: Document, notes: Notes) -> JobSpec | None:
         queue=file.queue,
         job_set=file.job_set,
         priority=file.priority,
+        may_borrow=file.borrow,
         entrypoint=file.entrypoint,
         image=file.image_uri.strip(),
         env={name: value for name, value in file.env_vars.items() if name not in file.secrets},
@@ -48,6 +49,7 @@ def read_job(document: Document, notes: Notes) -> JobSpec | None:
         max_retries=file.max_retries,
         timeout_s=file.timeout_s,
         start_timeout_s=file.compute_config.flags.workload_starting_timeout,
+        grace_period_s=file.grace_period_s,
         groups=read_groups(file, notes),
     )
 

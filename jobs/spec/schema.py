@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from jobs.spec.model import DEFAULT_START_TIMEOUT_S
+from jobs.spec.model import DEFAULT_GRACE_PERIOD_S, DEFAULT_START_TIMEOUT_S
 from portal.text import names
 from portal.text.durations import parse_duration
 from portal.text.quantities import MIB, parse_cpu, parse_memory
@@ -14,6 +14,7 @@ from portal.text.validation import parsed_by
 from quotas.profile import LabelKey
 
 MAX_PODS = 10_000
+MAX_GRACE_PERIOD_S = 15 * 60  # a job that reclaims its guarantee waits this long
 MAX_ARGUMENT_BYTES = 100_000  # Linux passes at most 128 KiB in one argument or variable
 MAX_FILES_BYTES = 900_000  # they travel in a ConfigMap, which holds 1 MiB
 
@@ -58,6 +59,12 @@ def _enough_memory(size: int) -> int:
     if size < 8 * MIB:
         raise ValueError("A container cannot start in less than 8Mi.")
     return size
+
+
+def _short_enough(seconds: int) -> int:
+    if seconds > MAX_GRACE_PERIOD_S:
+        raise ValueError(f"A grace period is at most {MAX_GRACE_PERIOD_S // 60} minutes.")
+    return seconds
 
 
 def _lower(value: Any) -> Any:
@@ -160,6 +167,7 @@ class JobFile(Section):
     queue: Name = ""
     job_set: Name = ""
     priority: Annotated[int, Field(ge=-1_000_000, le=1_000_000)] = 0
+    borrow: bool = True
     entrypoint: Annotated[str, AfterValidator(_command)]
     image_uri: str = ""
     containerfile: str = ""
@@ -177,4 +185,5 @@ class JobFile(Section):
     checkpoint_volume: Name = ""
     max_retries: Annotated[int, Field(ge=0, le=100)] = 1
     timeout_s: Duration | None = None
+    grace_period_s: Annotated[Duration, AfterValidator(_short_enough)] = DEFAULT_GRACE_PERIOD_S
     compute_config: ComputeConfig = ComputeConfig()

@@ -11,7 +11,8 @@ from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_POST
 
-from jobs import actions, library
+from jobs import actions
+from jobs.diagnosis import PREEMPTED
 from jobs.kinds.base import Phase
 from jobs.logs.selection import choose_attempt
 from jobs.models import Attempt, Job, Pod
@@ -47,7 +48,8 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
         "logged_pods": [pod for pod in pods if pod.started_at],
         "ray": _ray_panel(job, attempt, pods) if job.kind == "ray" else None,
         "events": attempt.events.reverse()[:MOST_EVENTS],
-        "may_write_templates": library.may_write(signed_in(request)),
+        "may_act": actions.may_act_on(job, signed_in(request)),
+        "displacer": _displacer(request, job),
         "form_key": secrets.token_urlsafe(),
     }
     return render(request, "jobs/job.html", context)
@@ -76,6 +78,21 @@ def run_again(request: HttpRequest, job_id: str) -> HttpResponse:
     except InputError as error:
         messages.error(request, str(error))
     return redirect(job)
+
+
+@require_POST
+def release(request: HttpRequest, job_id: str) -> HttpResponse:
+    actions.release(_visible_job(request, job_id), actor=signed_in(request))
+    return redirect("quotas")
+
+
+def _displacer(request: HttpRequest, job: Job) -> Job | None:
+    """The job for which this one is waiting again, if the viewer may see it."""
+    if not any(finding["code"] == PREEMPTED for finding in job.findings):
+        return None
+    latest = job.queue.claims.filter(subject=job.pk).exclude(evicted_at=None).order_by("-pk")[:1]
+    subjects = list(latest.values_list("evicted_for__subject", flat=True))
+    return Job.objects.visible_to(signed_in(request)).only("name").filter(pk__in=subjects).first()
 
 
 def _visible_job(request: HttpRequest, job_id: str) -> Job:

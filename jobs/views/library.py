@@ -20,6 +20,7 @@ from portal.core.access import signed_in
 from portal.core.forms import code_area
 from portal.core.models import User
 from portal.text.problems import InputError
+from quotas.access import owns_any
 from quotas.models import Tenant
 
 STARTER = """\
@@ -58,7 +59,7 @@ class EditorForm(UploadingForm):
 
 
 def _author(request: HttpRequest) -> User:
-    if not library.may_write(signed_in(request)):
+    if not owns_any(signed_in(request)):
         raise PermissionDenied
     return signed_in(request)
 

@@ -4,9 +4,10 @@ from django.shortcuts import render
 
 from jobs.filters import JobFilter
 from jobs.models import Job
+from jobs.orders import target_cluster
 from portal.core.access import signed_in
-from quotas import usage
 from quotas.models import Tenant
+from quotas.usage import Overview
 
 PAGE_SIZE = 50
 MOST_QUEUE_CARDS = 3
@@ -15,15 +16,19 @@ MOST_QUEUE_CARDS = 3
 def job_list(request: HttpRequest) -> HttpResponse:
     user = signed_in(request)
     jobs = JobFilter(request.GET, Job.objects.visible_to(user).for_listing())
-    queues = list(Tenant.objects.visible_to(user).order_by("name"))
-    usages = usage.current([queue for queue in queues if request.GET.get("queue", "") in ("", queue.name)])
-    busy_first = sorted(usages, key=lambda each: not (each.active_jobs or each.waiting_jobs))
+    queues, overview = (
+        list(Tenant.objects.visible_to(user).live().exclude(parent=None).order_by("name")),
+        Overview(target_cluster()),
+    )
+    own = Tenant.objects.open_to(user).order_by("name").values_list("name", flat=True)
+    names = [name for name in own if request.GET.get("queue", "") in ("", name)]
+    busy_first = sorted(names, key=lambda name: not overview.is_busy(name))
     context = {
         "page": Paginator(jobs.qs, PAGE_SIZE).get_page(request.GET.get("page")),
         "filters": jobs.form,
         "is_filtered": any(request.GET.get(name) for name in ("search", "state", "queue", "owner")),
         "queues": queues,
-        "more_queues": max(0, len(usages) - MOST_QUEUE_CARDS),
-        "usages": sorted(busy_first[:MOST_QUEUE_CARDS], key=lambda each: each.tenant.name),
+        "more_queues": max(0, len(names) - MOST_QUEUE_CARDS),
+        "usages": [overview.usage(name) for name in sorted(busy_first[:MOST_QUEUE_CARDS])],
     }
     return render(request, "jobs/list.html", context)

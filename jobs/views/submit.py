@@ -12,13 +12,14 @@ from jobs.clusters import namespace_for
 from jobs.forms.submit import PARAMETER_PREFIX, WORKERS_PREFIX, FileForm, SubmitForm, TemplateForm
 from jobs.kinds import manifests
 from jobs.kinds.base import Run
+from jobs.kueue import handover
 from jobs.models import Job
 from jobs.uploads import store
 from portal.core.access import signed_in
 from portal.text import yaml
 from portal.text.problems import InputError
-from quotas import usage
 from quotas.models import Tenant
+from quotas.usage import Overview
 
 EXAMPLE_FILE = """\
 name: hello
@@ -37,8 +38,7 @@ def template_gallery(request: HttpRequest) -> HttpResponse:
     user = signed_in(request)
     context = {
         "entries": library.entries(library.Kind.TEMPLATE, user),
-        "has_queue": Tenant.objects.visible_to(user).exists(),
-        "may_write": library.may_write(user),
+        "has_queue": Tenant.objects.open_to(user).exists(),
     }
     return render(request, "jobs/gallery.html", context)
 
@@ -118,7 +118,16 @@ def _preview(request: HttpRequest, form: SubmitForm) -> dict[str, Any]:
             "problems": [form.describe(each) for each in problems] or ["Say how many of each worker you want."]
         }
     if first.cluster and not first.cluster.is_local:
-        namespace = namespace_for(first.queue, first.cluster)
-        run = Run("INSTALLATION", "JOB-ID", 1, namespace, first.spec, first.queue.profile, token="")
+        namespace, spec, labels = namespace_for(first.queue, first.cluster, user), first.spec, None
+        if first.cluster.uses_kueue and (
+            place := handover.destination(first.cluster, first.queue, user.username, spec.priority)
+        ):
+            namespace, spec, labels = place.namespace, spec.smallest, place.labels
+        run = Run("INSTALLATION", "JOB-ID", 1, namespace, spec, first.queue.profile, "", labels)
         context["manifests"] = yaml.dump_all(manifests.for_display(manifests.render(run)))
-    return context | {"job": first, "spec": first.spec, "others": others, "usage": usage.current([first.queue])[0]}
+    return context | {
+        "job": first,
+        "spec": first.spec,
+        "others": others,
+        "usage": Overview(first.cluster).usage(first.queue.name),
+    }

@@ -59,4 +59,9 @@ def folder_of(file: object) -> Path:
 
 
 def explanation(job: dict[str, Any]) -> str:
-    return " ".join([job["reason"], *(finding["fix"] for finding in job["findings"])]).strip()
+    words = [f"Number {job['position']} in queue {job['queue']}."] if job.get("position") else []
+    words.append(job["reason"])
+    for finding in job["findings"]:
+        is_untold = finding["code"] == "preempted" and finding["message"] not in job["reason"]
+        words += [finding["message"]] * is_untold + [finding["fix"]]
+    return " ".join(words).strip()

@@ -42,7 +42,9 @@ def follow(client: Client, job_id: str, attempt: int | None, pod: str | None, ra
         job = client.get(f"jobs/{job_id}/")
         if job["attempt_count"] == attempt:
             return dict(job)
-        say(f"Attempt {attempt} failed. {job['attempts'][attempt - 1]['cause']['message']} Trying again.")
+        ended = job["attempts"][attempt - 1]
+        how = "failed" if ended["outcome"] == "failed" else "ended"
+        say(f"Attempt {attempt} {how}. {ended['cause']['message']} Trying again.")
         attempt += 1
 
 

@@ -5,12 +5,12 @@ import os
 import sys
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from portal.cli import logs as log_output
-from portal.cli import offline, templates
+from portal.cli import offline, quotas, templates
 from portal.cli.client import REFUSED, Client
 from portal.cli.common import AsJson, JobId, Raw, explanation, reporting
 from portal.cli.logs import say
@@ -49,6 +49,9 @@ def up(
         Path | None, typer.Option(exists=True, dir_okay=False, help="Run jobs on this cluster, not on this machine.")
     ] = None,
     demo: Annotated[bool, typer.Option("--demo", help="Add two departments and run a few small jobs.")] = False,
+    admission: Annotated[
+        Literal["jobdeck", "kueue"] | None, typer.Option(help="Who admits the cluster's jobs. It is remembered.")
+    ] = None,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     allow_local_runner: Annotated[
         bool, typer.Option("--allow-local-runner", help="Run jobs on this machine although others can reach it.")
@@ -59,7 +62,7 @@ def up(
     from portal.up.start import start
 
     try:
-        start(Options(host, port, data, kubeconfig, demo, allow_local_runner))
+        start(Options(host, port, data, kubeconfig, demo, allow_local_runner, admission))
     except CannotStart as error:
         say(str(error))
         raise typer.Exit(REFUSED) from None
@@ -68,6 +71,8 @@ def up(
 app.command()(submit)
 app.command()(offline.check)
 app.command()(offline.render)
+app.command()(quotas.simulate)
+app.add_typer(quotas.app, name="quota")
 app.add_typer(templates.app, name="template")
 
 

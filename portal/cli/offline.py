@@ -1,7 +1,8 @@
 """The commands that need no portal. They import the readers only when run, so that the others start quickly."""
 
 import json
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 import typer
 
@@ -21,6 +22,12 @@ Catalogue = Annotated[
 ]
 
 
+class _Report(NamedTuple):
+    jobs: list[tuple[str, list["Group"]]]  # each with its kind
+    warnings: list[str]
+    changes: list[str] | None = None  # of a quota file
+
+
 def check(
     file: common.JobFile,
     name: common.Name = "",
@@ -29,30 +36,66 @@ def check(
     catalogue: Catalogue = None,
     as_json: common.AsJson = False,
 ) -> None:
-    """Read a job file, template or compute config, and show its pods. It needs no portal."""
-    from portal.cli.packing import missing
-
+    """Read a job file, template, compute config, manifest or quota file, and say what it means. It needs no portal."""
     with common.reporting():
-        jobs = _sized(file, name, values, workers, catalogue, "pods", with_examples=True)
-    warnings = []
-    for job in jobs:
-        findings = job.notes.warnings + [each for each in job.notes.blockers if each[0]]
-        warnings += [str(each) for each in job.problems(findings) + missing(job.spec.code, common.folder_of(file))]
+        text = files.read_text(file)
+        report = _check_objects(text)
+        if report is None:
+            jobs = _sized(text, name, values, workers, catalogue, "pods", with_examples=True)
+            report = _Report(
+                [(job.spec.kind, job.spec.groups) for job in jobs], _warnings(jobs, common.folder_of(file))
+            )
     if as_json:
-        described = [{"kind": job.spec.kind, "groups": [_describe(group) for group in job.spec.groups]} for job in jobs]
-        print(json.dumps({"jobs": described, "warnings": warnings}))
+        described = [{"kind": kind, "groups": [_describe(group) for group in groups]} for kind, groups in report.jobs]
+        changes = {"changes": report.changes} if report.changes is not None else {}
+        print(json.dumps({"jobs": described, **changes, "warnings": report.warnings}))
         return
-    for job in jobs:
-        print(f"{job.spec.kind.capitalize()} job:")
-        for group in job.spec.groups:
+    for kind, groups in report.jobs:
+        print(f"{kind.capitalize()} job:" if kind.islower() else f"{kind}:")
+        for group in groups:
             count = f"{group.min_count} to {group.count}" if group.min_count < group.count else str(group.count)
             devices = f", {group.pod.gpu} {group.pod.accelerator or 'GPU'}" if group.pod.gpu else ""
             devices += "".join(f", {amount} {resource}" for resource, amount in group.pod.extended.items())
             print(
                 f"  {count} × {group.name}: {cpu_quantity(group.pod.cpu)} CPU, {say_memory(group.pod.memory)}{devices}"
             )
-    for warning in warnings:
+    if report.changes is not None:
+        print("A quota file. In an empty tree it would change:" if report.changes else "A quota file with no queues.")
+        print("".join(f"  {change}\n" for change in report.changes), end="")
+    for warning in report.warnings:
         print(f"Warning: {warning}")
+
+
+def _warnings(jobs: list["Submission"], folder: Path) -> list[str]:
+    from portal.cli.packing import missing
+
+    warnings = []
+    for job in jobs:
+        findings = job.notes.warnings + [each for each in job.notes.blockers if each[0]]
+        warnings += [str(each) for each in job.problems(findings) + missing(job.spec.code, folder)]
+    return warnings
+
+
+def _check_objects(text: str) -> _Report | None:
+    """None unless the text is Kubernetes objects."""
+    from jobs.spec import manifests
+    from quotas.formats import files as quota_files
+    from quotas.formats.proposal import Target
+    from quotas.outline import changes
+    from quotas.outline.departments import Department
+
+    try:
+        documents = quota_files.load(text)
+    except InputError:  # a job file may need its placeholders filled first, and its reader reports any real error
+        return None
+    if any(map(quota_files.format_of, documents)):
+        empty = {"root": Department("root")}
+        proposal = quota_files.read(documents, empty, Target())
+        return _Report([], proposal.warnings, [str(each) for each in changes.between(empty, proposal.outline)])
+    if not all(map(manifests.is_manifest, documents)):
+        return None
+    jobs = [(each.data.get("kind"), manifests.read_groups(each)) for each in documents]
+    return _Report(jobs, ["A manifest cannot be submitted. Write it as a job file."])
 
 
 def render(
@@ -74,7 +117,7 @@ def render(
 
     objects = []
     with common.reporting():
-        for number, job in enumerate(_sized(file, name, values, workers, catalogue, mode), start=1):
+        for number, job in enumerate(_sized(files.read_text(file), name, values, workers, catalogue, mode), start=1):
             if needs_queue := list(grants.errors(job.spec, PodProfile(), local=False)):
                 message = "Only a portal knows a queue's volumes, secrets and node pools. Its form shows the objects."
                 raise InputError(*job.problems([(path, message) for path, _ in needs_queue]))
@@ -87,7 +130,7 @@ def render(
 
 
 def _sized(
-    file: typer.FileBinaryRead,
+    text: str,
     name: str,
     values: list[str] | None,
     workers: list[str] | None,
@@ -104,7 +147,7 @@ def _sized(
 
     types = Catalogue(formats.read_catalogue(files.read_text(catalogue))[0]) if catalogue else csv_catalogue.shipped()
     site = Site(types, Policy(mode=mode), checks_hardware=False)
-    text, given = files.read_text(file), common.pairs(values, "--set")
+    given = common.pairs(values, "--set")
     if with_examples:
         given = drafts.with_examples(text, given)
     jobs = submission.read(text, submission.Inputs(name, given, common.counts(workers)))

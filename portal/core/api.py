@@ -50,6 +50,15 @@ class RefusalSerializer(serializers.Serializer[Any]):
     errors = ProblemSerializer(many=True)  # type: ignore[assignment]
 
 
+class StrictSerializer(serializers.Serializer[Any]):
+    """A misspelt field must not look like a change that was made."""
+
+    def to_internal_value(self, data: Any) -> Any:
+        if isinstance(data, dict) and (unknown := sorted(data.keys() - self.fields.keys())):
+            raise serializers.ValidationError(dict.fromkeys(unknown, "There is no such field."))
+        return super().to_internal_value(data)
+
+
 def handle_exception(error: Exception, context: dict[str, Any]) -> Response | None:
     from rest_framework.views import exception_handler  # that module loads this one through the settings
 
@@ -78,6 +87,13 @@ def _problems(detail: Any, path: KeyPath) -> Iterator[Problem]:
 
 
 def read_query(query_class: type[serializers.Serializer[Any]], request: Request) -> dict[str, Any]:
-    query = query_class(data=request.query_params)
-    query.is_valid(raise_exception=True)
-    return dict(query.validated_data)
+    return _validated(query_class(data=request.query_params))
+
+
+def read_body(body_class: type[serializers.Serializer[Any]], request: Request) -> dict[str, Any]:
+    return _validated(body_class(data=request.data))
+
+
+def _validated(serializer: serializers.Serializer[Any]) -> dict[str, Any]:
+    serializer.is_valid(raise_exception=True)
+    return dict(serializer.validated_data)

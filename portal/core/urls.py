@@ -1,7 +1,7 @@
 from django.contrib.auth.views import LoginView, LogoutView
 from django.urls import path
 
-from portal.core.views import account, health, users
+from portal.core.views import account, groups, health, users
 
 urlpatterns = [
     path("healthz", health.alive),
@@ -13,4 +13,7 @@ urlpatterns = [
     path("settings/tokens/<int:token_id>/revoke/", account.token_revoke, name="token-revoke"),
     path("settings/users/", users.user_list, name="user-list"),
     path("settings/users/<int:user_id>/", users.user_change, name="user-change"),
+    path("settings/groups/", groups.group_page, name="group-list"),
+    path("settings/groups/<int:group_id>/", groups.group_page, name="group-edit"),
+    path("settings/groups/<int:group_id>/delete/", groups.group_delete, name="group-delete"),
 ]

@@ -13,6 +13,10 @@ def _check(pattern: str, text: str, rule: str) -> str:
     return text
 
 
+def is_namespace(text: str) -> bool:
+    return bool(re.fullmatch(_LABEL, text))
+
+
 def check_namespace(text: str) -> str:
     return _check(_LABEL, text, "a namespace: use up to 63 lower-case letters, digits and inner hyphens")
 

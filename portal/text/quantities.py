@@ -50,6 +50,16 @@ def parse_memory(text: str) -> int:
     return size
 
 
+def parse_quantity(text: str) -> Decimal:
+    """Any amount as Kubernetes itself reads it, where `m` is a thousandth even of a byte."""
+    number, unit = _split(text, "8, 500m or 16Gi")
+    factors = {"": 1, "m": Decimal("1e-3"), "u": Decimal("1e-6"), "n": Decimal("1e-9"), "E": 1000**6, "Ei": 1024**6}
+    factor = (factors | _DECIMAL | _BINARY).get(unit)
+    if factor is None:
+        raise ValueError(f"Kubernetes has no unit “{unit}”. Write it like 8, 500m or 16Gi.")
+    return number * Decimal(str(factor))
+
+
 def cpu_quantity(millicores: int) -> str:
     """Exact cores, in a form that both Kubernetes and `parse_cpu` read."""
     return f"{Decimal(millicores) / 1000:f}"

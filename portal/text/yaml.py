@@ -37,6 +37,13 @@ class Document:
         line = next((self.lines[prefix] for prefix in reversed(prefixes) if prefix in self.lines), None)
         return Problem(message, dotted(tuple(self.spellings.get(prefix, prefix[-1]) for prefix in prefixes)), line)
 
+    def part(self, path: KeyPath) -> "Document":
+        """What is at `path`, as a document of its own."""
+        data = self.data
+        for key in path:
+            data = data[key]
+        return Document(data, {key[len(path) :]: line for key, line in self.lines.items() if key[: len(path)] == path})
+
     def move_lines(self, old: KeyPath, new: KeyPath) -> None:
         """After data has moved, its problems still point at where it was written."""
         self.lines |= {(*new, *path[len(old) :]): line for path, line in self.lines.items() if path[: len(old)] == old}
@@ -46,13 +53,13 @@ def dotted(path: KeyPath) -> str:
     return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path).lstrip(".")
 
 
-def load_all(text: str) -> list[Document]:
+def load_all(text: str, max_values: int = MAX_VALUES) -> list[Document]:
     """The documents that are not empty; at least one."""
     if len(text.encode(errors="replace")) > MAX_BYTES:
         raise InputError(TOO_LARGE)
-    builder = _Builder()  # shared, so that the limits hold for the file as a whole
+    builder = _Builder(max_values)  # shared, so that the limits hold for the file as a whole
     documents = []
-    for root in _compose(text):
+    for root in _compose(text, max_values):
         builder.lines = {(): root.start_mark.line + 1}
         if not _is_null(root):
             documents.append(Document(builder.build(root, ()), builder.lines))
@@ -105,19 +112,21 @@ def _styled(data: Any, keep_types: bool) -> Any:
 class _BoundedComposer(Composer):
     """Stops at the limit, where parsing a whole megabyte of tiny values would take half a minute."""
 
+    max_values = MAX_VALUES
     _values = 0
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         self._values += 1
-        if self._values > MAX_VALUES:
-            raise InputError(Problem(f"The file has more than the limit of {MAX_VALUES:,} values."))
+        if self._values > self.max_values:
+            raise InputError(Problem(f"The file has more than the limit of {self.max_values:,} values."))
         return super().compose_node(parent, index)
 
 
-def _compose(text: str) -> list[Node]:
+def _compose(text: str, max_values: int) -> list[Node]:
     try:
         reader = YAML(typ="safe", pure=True)
         reader.Composer = _BoundedComposer
+        reader.composer.max_values = max_values
         return list(reader.compose_all(text))
     except MarkedYAMLError as error:
         # An unclosed quote or bracket is noticed at the end of the file; its start is the useful place.
@@ -145,15 +154,16 @@ def _refuse(node: Node, message: str) -> InputError:
 
 
 class _Builder:
-    def __init__(self) -> None:
+    def __init__(self, max_values: int) -> None:
+        self.max_values = max_values
         self.lines: dict[KeyPath, int] = {}
         self.values = 0
         self.characters = 0
 
     def build(self, node: Node, path: KeyPath, depth: int = 0) -> Any:
         self.values += 1
-        if self.values > MAX_VALUES or self.characters > 2 * MAX_BYTES:
-            raise _refuse(node, f"With its aliases expanded the file exceeds {MAX_VALUES:,} values or 2 MiB.")
+        if self.values > self.max_values or self.characters > 2 * MAX_BYTES:
+            raise _refuse(node, f"With its aliases expanded the file exceeds {self.max_values:,} values or 2 MiB.")
         if depth > MAX_DEPTH:
             raise _refuse(node, f"The file is nested more than {MAX_DEPTH} levels deep, or an alias holds itself.")
         if isinstance(node, MappingNode):

@@ -9,11 +9,19 @@ from portal.core.models import User
 from portal.text.problems import InputError
 from portal.text.quantities import GIB
 from quotas import actions
+from quotas.engine.tree import Quota
 from quotas.models import Tenant
+from quotas.outline.departments import Role
 
 DEPARTMENTS = {
-    "research": ("Model training and experiments", {"cpu": 1500, "memory": 12 * GIB, "gpu": 0, "pods": 8}),
-    "analytics": ("Reports and data preparation", {"cpu": 500, "memory": 2 * GIB, "gpu": 0, "pods": 4}),
+    "research": (
+        "Model training and experiments",
+        Quota({"cpu": 600}, {"cpu": 1500, "memory": 12 * GIB, "gpu": 0, "pods": 8}),
+    ),
+    "analytics": (
+        "Reports and data preparation",
+        Quota({"cpu": 300}, {"cpu": 500, "memory": 2 * GIB, "gpu": 0, "pods": 4}),
+    ),
 }
 ACCOUNTS = [f"{name}-developer" for name in DEPARTMENTS]
 
@@ -25,7 +33,7 @@ done
 """
 _FAILING = 'import json\n\nprint("This script fails on purpose, to show what that looks like.")\njson.loads("{oops")\n'
 
-# The checksums fill their department's CPU, so the job after them waits and then starts by itself.
+# The checksums borrow up to their department's maximum, so the job after them waits and then starts by itself.
 JOBS = [
     ("research", "python", "broken-script", {"script": _FAILING, "cpu": "0.1", "memory": "256Mi"}),
     ("research", "ray", "squares-on-ray", {"head_cpu": "0.2", "worker_cpu": "0.15"}),
@@ -41,11 +49,10 @@ def add() -> None:
         return
     operator = User.objects.filter(is_operator=True).earliest("pk")
     members = {}
-    for (name, (description, maximum)), username in zip(DEPARTMENTS.items(), ACCOUNTS, strict=True):
+    for (name, (description, quota)), username in zip(DEPARTMENTS.items(), ACCOUNTS, strict=True):
         members[name] = bootstrap.create_account(username, is_operator=False, actor=operator)
-        department = actions.create_department(name, description=description, actor=operator)
-        actions.set_maximum(department, maximum, actor=operator)
-        actions.set_members(department, [members[name]], actor=operator)
+        roles = {username: Role.MEMBER}
+        actions.create_department(name, description=description, quota=quota, members=roles, actor=operator)
     for queue, template, name, values in JOBS:
         try:
             order = orders.from_template(template, Inputs(name, values), queue, actor=members[queue])

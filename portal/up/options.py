@@ -14,3 +14,4 @@ class Options:
     kubeconfig: Path | None
     demo: bool
     allow_local_runner: bool
+    admission: str | None

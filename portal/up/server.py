@@ -16,11 +16,13 @@ from django.core.management import call_command
 from jobs import bootstrap
 from jobs.backends.base import BackendError
 from jobs.clusters import backend_for, local_backend
+from jobs.kueue.setup import set_admission
 from jobs.models import Attempt, PodLog
 from jobs.watcher import Watcher
 from portal.asgi import application
 from portal.celery import app
 from portal.core.models import User
+from portal.text.problems import InputError
 from portal.up import demo
 from portal.up.options import CannotStart, Options
 from quotas.models import Cluster
@@ -37,7 +39,9 @@ def serve(listener: socket.socket, options: Options) -> None:
     bootstrap.ensure_first_operator()
     try:
         cluster = bootstrap.use_cluster(options.kubeconfig)
-    except BackendError as error:
+        for warning in set_admission(cluster, options.admission or cluster.admission, actor=None):
+            print(f"Warning: {warning}")
+    except (BackendError, InputError) as error:
         raise CannotStart(str(error)) from None
     if options.demo:
         demo.add()

@@ -1,25 +1,76 @@
 """A decision's reason, in words."""
 
-from quotas.engine.admission import Decision, Shortfall, Why
-from quotas.engine.resources import MEMORY, label, say, say_amount
+from collections.abc import Iterable, Mapping
+
+from quotas.engine.decision import Decision, Wait, Why
+from quotas.engine.resources import MEMORY, PODS, Resources, gpu_type, label, say, say_amount
+from quotas.engine.tally import CLUSTER, Bound, exceeds
+
+_FIXED = {
+    Why.RECLAIMING: "It fits a guarantee, and starts when the jobs that are making way have stopped.",
+    Why.BEHIND: "The queue is strict, so it waits for the jobs ahead of it.",
+    Why.NEXT_PASS: "It is waiting its turn.",
+    Why.NO_CLUSTER: "No cluster is taking jobs.",
+}
 
 
 def explain(decision: Decision) -> str:
-    if not decision.shortfalls:
-        return "No cluster is taking jobs."
-    worst = max(decision.shortfalls, key=lambda each: (each.why is Why.TOO_LARGE, each.why is Why.IN_USE))
-    alike = [each for each in decision.shortfalls if (each.why, each.ceiling) == (worst.why, worst.ceiling)]
-    needs = " and ".join(say(each.resource, each.needed) for each in alike)
-    queue = worst.ceiling.queue
-    place = f"queue {queue}" if queue else f"cluster {worst.ceiling.cluster}"
-    if worst.why is Why.TOO_LARGE:
-        limits = " and ".join(say(each.resource, each.limit) for each in alike)
-        return f"The job needs {needs}, but {place} {'may use at most' if queue else 'has'} {limits}."
-    if worst.why is Why.IN_USE:
-        return f"The job needs {needs}, and {place} has {' and '.join(map(_free, alike))} free."
-    kept = " and ".join(MEMORY if each.resource == MEMORY else label(each.resource) for each in alike)
-    return f"The free {kept} of {place} is kept for a job that has waited longer."
+    wait, demand = decision.wait, decision.request.demand
+    assert wait
+    if wait.why in _FIXED:
+        return _FIXED[wait.why]
+    if wait.why is Why.PAUSED:
+        place = _place(decision, wait.paused)
+        return f"{place[0].upper()}{place[1:]} is paused."
+    if wait.why in (Why.NO_MACHINE, Why.NO_SUCH_MACHINES):
+        return _machines(decision, wait)
+
+    is_kept = wait.why is Why.IN_USE and not exceeds(demand, wait.idle)
+    short = _at_one_node(demand, wait.idle if wait.why is Why.IN_USE and not is_kept else wait.bounds)
+    node = next(iter(short.values())).node
+    needs, place = _listed(say(name, demand[name]) for name in short), _place(decision, node)
+    most = _listed(say(name, bound.free) for name, bound in short.items())
+    if wait.why is Why.TOO_LARGE:
+        if any(bound.free < bound.limit for bound in short.values()):
+            return f"The job needs {needs}, but only {most} of {place} is not kept back by lending limits."
+        return f"The job needs {needs}, but {place} {'has' if node == CLUSTER else 'may use at most'} {most}."
+    if wait.why is Why.ABOVE_GUARANTEE:
+        return f"The job may not borrow and needs {needs}, but {place} is guaranteed {most}."
+    if is_kept:
+        kept = _listed(MEMORY if name == MEMORY else label(name) for name in short)
+        return f"The free {kept} of {place} is kept for a job that has waited longer or has reclaimed it."
+    free = _listed(
+        f"{say_amount(name, max(0, bound.free))} of its {say(name, bound.limit)}" for name, bound in short.items()
+    )
+    if wait.why is Why.WOULD_BORROW:
+        return f"The job may not borrow and needs {needs}, and the guarantee of {place} has {free} free."
+    return f"The job needs {needs}, and {place} has {free} free."
 
 
-def _free(shortfall: Shortfall) -> str:
-    return f"{say_amount(shortfall.resource, shortfall.free)} of its {say(shortfall.resource, shortfall.limit)}"
+def _at_one_node(demand: Resources, bounds: Mapping[str, Bound]) -> dict[str, Bound]:
+    names = exceeds(demand, bounds)
+    return {name: bounds[name] for name in names if bounds[name].node == bounds[names[0]].node}
+
+
+def _machines(decision: Decision, wait: Wait) -> str:
+    shapes = []
+    for pods in decision.request.pods:
+        amounts = [(name, each) for name, each in pods.resources.items() if each and name != PODS]
+        size = ", ".join(say(name, amount) for name, amount in amounts if not gpu_type(name))
+        shapes += [f"{pods.size:,} × {size}{', each on its own node' * pods.needs.is_alone}"] if pods.size else []
+    if wait.why is Why.NO_SUCH_MACHINES:
+        return f"Even when empty, the nodes of cluster {wait.cluster} cannot hold its pods ({'; '.join(shapes)})."
+    return f"The quota has room, but the nodes of cluster {wait.cluster} have none for its pods ({'; '.join(shapes)})."
+
+
+def _place(decision: Decision, node: str) -> str:
+    assert decision.wait
+    if node == CLUSTER:
+        return f"cluster {decision.wait.cluster}"
+    if node == decision.wait.root:
+        return "the organisation"
+    return f"queue {node}" if node == decision.request.queue else f"department {node}"
+
+
+def _listed(parts: Iterable[str]) -> str:
+    return " and ".join(parts)

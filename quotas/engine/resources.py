@@ -1,25 +1,28 @@
 """Amounts of resources by name: `cpu` in millicores, `memory` in bytes, and counts of the rest.
 
-The rest are `gpu`, `pods`, and Kubernetes' extended resources under their own names, such as `google.com/tpu`.
+The rest are `gpu`, `pods`, and Kubernetes' extended resources under their own names, such as `google.com/tpu`. A GPU
+of a known type counts under `gpu` and also under a name such as `gpu:A100`.
 """
 
-from collections import Counter
+import re
 from collections.abc import Iterable, Mapping
 
-from portal.text import quantities
+from portal.text import accelerators, quantities
 from portal.text.names import check_resource_name
 
 Resources = Mapping[str, int]
 
 CPU, MEMORY, GPU, PODS = "cpu", "memory", "gpu", "pods"
+KUBERNETES_GPU = "nvidia.com/gpu"
 LABELS = {CPU: "CPU", MEMORY: "Memory", GPU: "GPU", PODS: "Pods"}
 
 
 def total(parts: Iterable[Resources]) -> dict[str, int]:
-    summed: Counter[str] = Counter()
+    summed: dict[str, int] = {}
     for part in parts:
-        summed.update(part)
-    return dict(summed)
+        for name, amount in part.items():
+            summed[name] = summed.get(name, 0) + amount
+    return summed
 
 
 def times(amounts: Resources, count: int) -> dict[str, int]:
@@ -27,7 +30,17 @@ def times(amounts: Resources, count: int) -> dict[str, int]:
 
 
 def label(resource: str) -> str:
-    return LABELS.get(resource, resource)
+    return f"{gpu_type(resource)} GPU" if gpu_type(resource) else LABELS.get(resource, resource)
+
+
+def gpu_type(resource: str) -> str:
+    return resource.removeprefix(f"{GPU}:") if resource.startswith(f"{GPU}:") else ""
+
+
+def typed_gpus(accelerator: str, count: int) -> dict[str, int]:
+    """An A100-80G is also an A100."""
+    words = accelerators.canonical(accelerator).split("-") if accelerator and count else []
+    return {f"{GPU}:{'-'.join(words[: end + 1])}": count for end in range(len(words))}
 
 
 def names_in(*amounts: Resources) -> list[str]:
@@ -36,9 +49,19 @@ def names_in(*amounts: Resources) -> list[str]:
 
 
 def parse_all(texts: Mapping[str, str]) -> dict[str, int]:
-    return {
-        name if name in LABELS else check_resource_name(name): parse(name, text.strip()) for name, text in texts.items()
-    }
+    return {parse_name(name): parse(parse_name(name), text.strip()) for name, text in texts.items()}
+
+
+def parse_name(text: str) -> str:
+    if text.lower() in LABELS or text == KUBERNETES_GPU:
+        return GPU if text == KUBERNETES_GPU else text.lower()
+    if typed := re.fullmatch(r"gpu: ?(\w[-\w ]{0,40})", text, re.ASCII | re.IGNORECASE):
+        return f"{GPU}:{accelerators.canonical(typed[1])}"
+    try:
+        return check_resource_name(text)
+    except ValueError:
+        examples = "cpu, memory, gpu, pods, a type such as gpu:A100, or an extended one such as example.com/fpga"
+        raise ValueError(f"“{text}” is not a resource. Use {examples}.") from None
 
 
 def parse(resource: str, text: str) -> int:
@@ -69,8 +92,8 @@ def say(resource: str, amount: int) -> str:
         return f"{say_amount(CPU, amount)} CPU"
     if resource == MEMORY:
         return f"{say_amount(MEMORY, amount)} of memory" if amount else "no memory"
-    if resource in (GPU, PODS):
-        return quantities.say_count(amount, "GPU" if resource == GPU else "pod")
+    if resource in (GPU, PODS) or gpu_type(resource):
+        return quantities.say_count(amount, "pod" if resource == PODS else label(resource))
     return f"{amount:,} {resource}"
 
 

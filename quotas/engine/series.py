@@ -1,5 +1,6 @@
 """An amount over time, from the spans during which parts of it were held."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
@@ -25,9 +26,21 @@ def peaks(exact: list[Step], most: int) -> list[Step]:
     """About `most` steps, each the highest amount in its stretch of time, so that no burst is averaged away."""
     if len(exact) <= most:
         return exact
-    start, width = exact[0][0], (exact[-1][0] - exact[0][0]) / most
-    highest = [0] * most
+    return [*((since, peak) for since, _, peak in stretches(exact, most)), exact[-1]]
+
+
+def stretches(exact: list[Step], count: int) -> list[tuple[datetime, float, int]]:
+    """For each of `count` equal stretches of time: its start, its amount × seconds, and its peak."""
+    start, width = exact[0][0], (exact[-1][0] - exact[0][0]) / count
+    areas, highest = [0.0] * count, [0] * count
     for (since, amount), (until, _) in pairwise(exact):
-        for bucket in range((since - start) // width, min(most, -((start - until) // width))):
-            highest[bucket] = max(highest[bucket], amount)
-    return [*((start + bucket * width, amount) for bucket, amount in enumerate(highest)), exact[-1]]
+        for index in range(min(count - 1, (since - start) // width), min(count, -((start - until) // width))):
+            end = until if index == count - 1 else min(until, start + (index + 1) * width)
+            areas[index] += amount * (end - max(since, start + index * width)).total_seconds()
+            highest[index] = max(highest[index], amount)
+    return [(start + index * width, areas[index], highest[index]) for index in range(count)]
+
+
+def percentile(ordered: list[float], percent: float) -> float:
+    """The smallest value that this percentage of them do not exceed."""
+    return ordered[max(0, math.ceil(len(ordered) * percent / 100) - 1)]

@@ -1,4 +1,5 @@
 import django.db.models.deletion
+import django.utils.timezone
 from django.conf import settings
 from django.db import migrations, models
 
@@ -7,10 +8,46 @@ class Migration(migrations.Migration):
     initial = True
 
     dependencies = [
+        ("auth", "0012_alter_user_first_name_max_length"),
         migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
     operations = [
+        migrations.CreateModel(
+            name="Tenant",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.CharField(max_length=63, unique=True)),
+                ("description", models.CharField(blank=True, max_length=200)),
+                ("pod_profile", models.JSONField(default=dict)),
+                ("priority_factor", models.FloatField(default=1)),
+                ("order", models.CharField(default="best_effort", max_length=12)),
+                ("reserve_after_s", models.PositiveIntegerField(default=600)),
+                ("is_paused", models.BooleanField(default=False)),
+                ("max_priority", models.IntegerField(null=True)),
+                ("gives_personal_queues", models.BooleanField(default=False)),
+                ("archived_at", models.DateTimeField(null=True)),
+                ("lineage", models.ManyToManyField(related_name="subtree", to="quotas.tenant")),
+                (
+                    "parent",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="children",
+                        to="quotas.tenant",
+                    ),
+                ),
+                (
+                    "person",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+        ),
         migrations.CreateModel(
             name="Cluster",
             fields=[
@@ -26,6 +63,13 @@ class Migration(migrations.Migration):
                 ("default_namespace", models.CharField(default="default", max_length=63)),
                 ("takes_jobs", models.BooleanField(default=True)),
                 ("autoscales", models.BooleanField(default=False)),
+                ("oversell", models.FloatField(default=1)),
+                (
+                    "admission",
+                    models.CharField(
+                        choices=[("jobdeck", "Jobdeck"), ("kueue", "Kueue")], default="jobdeck", max_length=12
+                    ),
+                ),
                 ("capacity", models.JSONField(default=dict)),
                 ("measured_at", models.DateTimeField(null=True)),
                 ("seen_at", models.DateTimeField(null=True)),
@@ -36,18 +80,73 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
-            name="Tenant",
+            name="FairShare",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("name", models.SlugField(max_length=63, unique=True)),
-                ("description", models.CharField(blank=True, max_length=200)),
-                ("pod_profile", models.JSONField(default=dict)),
+                ("half_life_s", models.PositiveIntegerField(default=86400)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Average",
+            fields=[
+                (
+                    "tenant",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="+",
+                        serialize=False,
+                        to="quotas.tenant",
+                    ),
+                ),
+                ("amounts", models.JSONField(default=dict)),
+                ("at", models.DateTimeField(default=django.utils.timezone.now)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Inventory",
+            fields=[
+                (
+                    "cluster",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="+",
+                        serialize=False,
+                        to="quotas.cluster",
+                    ),
+                ),
+                ("machines", models.JSONField(default=list)),
+                ("outsiders", models.JSONField(default=list)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="KueueSetup",
+            fields=[
+                (
+                    "cluster",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="+",
+                        serialize=False,
+                        to="quotas.cluster",
+                    ),
+                ),
+                ("departments", models.JSONField(default=dict)),
+                ("local_queues", models.JSONField(default=list)),
+                ("flavors", models.JSONField(default=dict)),
+                ("priority_classes", models.JSONField(default=dict)),
+                ("has_jobset", models.BooleanField(default=False)),
+                ("problem", models.TextField(blank=True)),
             ],
         ),
         migrations.CreateModel(
             name="Claim",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("lineage", models.TextField(blank=True)),
+                ("subject", models.CharField(max_length=320)),
                 (
                     "state",
                     models.CharField(
@@ -64,21 +163,25 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("resources", models.JSONField()),
-                ("stretch", models.JSONField(default=list)),
+                ("pods", models.JSONField(default=list)),
                 ("priority", models.IntegerField(default=0)),
+                ("may_borrow", models.BooleanField(default=True)),
                 ("waiting_since", models.DateTimeField()),
+                ("queued_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("admitted_at", models.DateTimeField(null=True)),
+                ("evicted_at", models.DateTimeField(db_index=True, null=True)),
+                ("release_due", models.DateTimeField(null=True)),
+                ("is_overdue", models.BooleanField(default=False)),
                 ("released_at", models.DateTimeField(db_index=True, null=True)),
+                ("workload", models.CharField(blank=True, max_length=64)),
+                ("workload_progress", models.PositiveIntegerField(default=0)),
                 (
-                    "user",
+                    "evicted_for",
                     models.ForeignKey(
-                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to=settings.AUTH_USER_MODEL
-                    ),
-                ),
-                (
-                    "cluster",
-                    models.ForeignKey(
-                        null=True, on_delete=django.db.models.deletion.PROTECT, related_name="+", to="quotas.cluster"
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="victims",
+                        to="quotas.claim",
                     ),
                 ),
                 (
@@ -87,44 +190,52 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.PROTECT, related_name="claims", to="quotas.tenant"
                     ),
                 ),
-            ],
-        ),
-        migrations.CreateModel(
-            name="Membership",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                (
-                    "role",
-                    models.CharField(
-                        choices=[("member", "Member"), ("owner", "Owner")], default="member", max_length=12
-                    ),
-                ),
                 (
                     "user",
                     models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="memberships",
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
                         to=settings.AUTH_USER_MODEL,
                     ),
                 ),
                 (
-                    "tenant",
+                    "cluster",
                     models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="memberships", to="quotas.tenant"
+                        null=True, on_delete=django.db.models.deletion.PROTECT, related_name="+", to="quotas.cluster"
                     ),
                 ),
             ],
             options={
-                "constraints": [models.UniqueConstraint(fields=("user", "tenant"), name="member_once")],
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("state", "waiting")),
+                        fields=["tenant", "waiting_since"],
+                        name="waiting_claims",
+                    ),
+                    models.Index(
+                        condition=models.Q(("workload", ""), _negated=True),
+                        fields=["workload"],
+                        name="claims_by_workload",
+                    ),
+                ],
             },
         ),
         migrations.CreateModel(
             name="Limit",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("minimum", models.JSONField(default=dict)),
                 ("maximum", models.JSONField(default=dict)),
+                ("lending_limit", models.JSONField(default=dict)),
                 ("since", models.DateTimeField()),
                 ("until", models.DateTimeField(null=True)),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        null=True, on_delete=django.db.models.deletion.PROTECT, related_name="+", to="quotas.cluster"
+                    ),
+                ),
                 (
                     "tenant",
                     models.ForeignKey(
@@ -135,8 +246,50 @@ class Migration(migrations.Migration):
             options={
                 "constraints": [
                     models.UniqueConstraint(
-                        condition=models.Q(("until", None)), fields=("tenant",), name="one_current_limit"
-                    )
+                        condition=models.Q(("cluster", None), ("until", None)),
+                        fields=("tenant",),
+                        name="one_usual_limit",
+                    ),
+                    models.UniqueConstraint(
+                        condition=models.Q(("until", None)), fields=("tenant", "cluster"), name="one_cluster_limit"
+                    ),
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Membership",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("role", models.CharField(max_length=12)),
+                (
+                    "group",
+                    models.ForeignKey(
+                        null=True, on_delete=django.db.models.deletion.CASCADE, related_name="+", to="auth.group"
+                    ),
+                ),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="memberships", to="quotas.tenant"
+                    ),
+                ),
+                (
+                    "user",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="memberships",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(fields=("user", "tenant"), name="member_once"),
+                    models.UniqueConstraint(fields=("group", "tenant"), name="group_once"),
+                    models.CheckConstraint(
+                        condition=models.Q(("user", None), ("group", None), _connector="XOR"), name="user_or_group"
+                    ),
                 ],
             },
         ),

@@ -1,6 +1,13 @@
+from datetime import datetime
+from typing import Any
+
 from django import template
+from django.utils import timezone
+from django.utils.html import format_html
 
 from quotas.engine import resources
+from quotas.engine.standing import Standing
+from quotas.panels.base import Cell, Link
 
 register = template.Library()
 
@@ -15,6 +22,62 @@ def size(demand: resources.Resources) -> str:
     """`2 CPU · 4 GiB · 3 pods`, leaving out what is zero."""
     say = {resources.MEMORY: resources.say_amount}
     parts = (
-        say.get(name, resources.say)(name, demand[name]) for name in resources.names_in(demand) if demand.get(name)
+        say.get(name, resources.say)(name, demand[name])
+        for name in resources.names_in(demand)
+        if demand.get(name) and not resources.gpu_type(name)
     )
     return " · ".join(parts)
+
+
+@register.filter
+def cell(value: Cell) -> str:
+    if isinstance(value, Link):
+        return format_html('<a href="{}">{}</a>', value.url, value.text)
+    if isinstance(value, datetime):
+        return f"{timezone.localtime(value):%Y-%m-%d %H:%M:%S}"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
+    return "" if value is None else str(value)
+
+
+@register.inclusion_tag("quotas/_gauge.html")
+def gauge(standing: Standing, purpose: str = "") -> dict[str, Any]:
+    """A small bar. For `headroom` it is labelled and says what is free; for a `table` the column has the label."""
+
+    def say(amount: int) -> str:
+        return resources.say_amount(standing.resource, amount)
+
+    words = say(standing.used)
+    if standing.maximum is not None:
+        most = say(standing.maximum)
+        words = f"{words.removesuffix(most.lstrip('0123456789.'))} of {most}"
+    parts = [
+        f"{say(size)} {part}"
+        for part in ("guaranteed", "borrowed", "lent", "waiting")
+        if (size := getattr(standing, part))
+    ]
+    headroom = ["no limit" if standing.free is None else f"{say(standing.free)} free"]
+    if unused := max(0, standing.guaranteed - standing.used):
+        headroom.append(f"{say(unused)} assured")
+    scale = max(
+        standing.used,
+        standing.guaranteed,
+        standing.maximum or standing.used + max(standing.waiting, standing.free or 0),
+        1,
+    )
+    own = standing.used - standing.borrowed
+    spans = {
+        "lent": (standing.guaranteed - standing.lent, standing.lent),
+        "waiting": (standing.used, min(standing.waiting, scale - standing.used)),
+        "own": (0, own),
+        "borrowed": (own, standing.borrowed),
+    }
+    return {
+        "label": resources.label(standing.resource),
+        "is_labelled": purpose != "table",
+        "words": words,
+        "parts": parts,
+        "notes": headroom if purpose == "headroom" else parts,
+        "spans": {name: [f"{100 * each / scale:.2f}%" for each in span] for name, span in spans.items() if span[1] > 0},
+        "guarantee": f"{100 * standing.guaranteed / scale:.2f}%" if standing.guaranteed else "",
+    }

@@ -11,9 +11,14 @@ if (location.pathname === "/sign-in/") {
   sessionStorage.removeItem(KEY);
   if (form && draft?.isInterrupted && draft.path === location.pathname) {
     const values = new URLSearchParams(draft.values);
+    const twins = (field) => [...document.getElementsByName(field.name)];
+    for (const button of form.querySelectorAll("[data-add-row]")) {
+      const first = document.getElementById(button.dataset.to).querySelector("input");
+      for (let count = twins(first).length; count < values.getAll(first.name).length; count++) button.click();
+    }
     for (const field of [...form.elements].filter(isTyped)) {
       if (field.type === "checkbox") field.checked = values.has(field.name, field.value);
-      else if (values.has(field.name)) field.value = values.get(field.name);
+      else if (values.has(field.name)) field.value = values.getAll(field.name)[twins(field).indexOf(field)] ?? "";
     }
     form.dispatchEvent(new Event("input", { bubbles: true }));
   }

@@ -24,7 +24,19 @@ function selectTab(chosen) {
   }
 }
 
-const clicks = { "[data-toggle-theme]": toggleTheme, "[data-copy]": copy, "[role=tab]": selectTab };
+function addRow({ dataset }) {
+  const list = document.getElementById(dataset.to);
+  list.append(document.getElementById(dataset.addRow).content.cloneNode(true));
+  list.lastElementChild.querySelector("input").focus();
+}
+
+const clicks = {
+  "[data-toggle-theme]": toggleTheme,
+  "[data-copy]": copy,
+  "[role=tab]": selectTab,
+  "[data-add-row]": addRow,
+  "[data-remove-row]": (button) => button.parentElement.remove(),
+};
 
 document.addEventListener("click", (event) => {
   for (const [selector, act] of Object.entries(clicks)) {

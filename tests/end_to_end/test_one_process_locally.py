@@ -78,9 +78,7 @@ def test_a_follower_goes_on_across_a_restart(start_portal):
 def test_the_demo_runs_real_jobs_once_with_its_own_passwords(start_portal, local_portal):
     portal = start_portal().up("--demo")
     jobs = {job["name"]: job["id"] for job in portal.api.get("jobs/").json()["results"]}
-    assert "Waiting for quota" in wait_for(
-        lambda: (job := portal.job(jobs["estimate-pi"]))["findings"] and job["reason"]
-    )
+    assert "The job needs" in wait_for(lambda: (job := portal.job(jobs["estimate-pi"]))["findings"] and job["reason"])
     wait_for(lambda: portal.log(jobs["checksum-shards"]))
     portal.api.post(f"jobs/{jobs['checksum-shards']}/cancel/")
     portal.wait_for_state(jobs["estimate-pi"], "succeeded")

@@ -4,6 +4,7 @@ from django.utils import timezone
 
 from portal.core.models import Installation
 from quotas import actions
+from quotas.engine.tree import Quota
 from quotas.models import Claim, Limit
 from tests.helpers import browser_of
 
@@ -11,9 +12,9 @@ from tests.helpers import browser_of
 def test_the_charts_show_claims_against_the_maximum_as_it_was(operator, research):
     now = timezone.now()
     Installation.objects.update(created_at=now - timedelta(days=1))
-    actions.set_maximum(research, {"cpu": 4000}, actor=operator)
+    actions.change_department(research, quota=Quota(maximum={"cpu": 4000}), actor=operator)
     Limit.objects.update(since=now - timedelta(hours=2))
-    actions.set_maximum(research, {"cpu": 3000}, actor=operator)
+    actions.change_department(research, quota=Quota(maximum={"cpu": 3000}), actor=operator)
 
     def claim(state, cpu, since=None, until=None):
         times = {

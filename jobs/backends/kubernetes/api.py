@@ -29,6 +29,10 @@ class Rejection(Refused):
         self.status = status
 
 
+class Forbidden(Unavailable):
+    pass
+
+
 def current_context(kubeconfig: str) -> tuple[str, str]:
     """The name and the namespace of the file's current context."""
     try:
@@ -143,6 +147,8 @@ def error_for(status: int, body: bytes) -> BackendError:
     with contextlib.suppress(ValueError, KeyError, TypeError):
         message = json.loads(message)["message"]
     message = clean_message(message) or f"HTTP {status}"
+    if status == 403:
+        return Forbidden(message)
     return Rejection(status, message) if status in _REFUSALS else Unavailable(message)
 
 

@@ -1,12 +1,12 @@
 import contextlib
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from jobs.backends.base import ClusterEvent, Item, Refused, Sighting
+from jobs.backends.base import ClusterEvent, Item, OtherPod, Refused, Sighting
 from jobs.backends.kubernetes import objects, watch
-from jobs.backends.kubernetes.api import READ_SECONDS, Api, Rejection
+from jobs.backends.kubernetes.api import READ_SECONDS, Api, Forbidden, Rejection
 from jobs.kinds import manifests, storage
 from jobs.kinds.base import PodStatus, Run
 from jobs.kinds.manifests import INSTALLATION_LABEL, RUN_LABEL, Manifest
@@ -22,6 +22,21 @@ class KubernetesBackend:
 
     def list_nodes(self) -> list[Node]:
         return [objects.read_node(node) for node in self._api.call("GET", "/api/v1/nodes")["items"]]
+
+    def list_other_pods(self, namespaces: Collection[str]) -> list[OtherPod]:
+        query = {
+            "labelSelector": self._ours.replace("=", "!="),
+            "fieldSelector": "status.phase!=Succeeded,status.phase!=Failed",
+            "resourceVersion": "0",  # from the API server's cache
+        }
+        try:
+            pods = self._api.call("GET", "/api/v1/pods", query)["items"]
+        except Forbidden:
+            pods = []
+            for namespace in namespaces:
+                with contextlib.suppress(Forbidden):
+                    pods += self._api.call("GET", _pods(namespace), query)["items"]
+        return [objects.read_other_pod(pod) for pod in pods]
 
     def launch(self, run: Run) -> None:
         for manifest in manifests.render(run):

@@ -4,15 +4,18 @@ from datetime import UTC, datetime
 
 from kubernetes.utils import parse_quantity
 
-from jobs.backends.base import ClusterEvent
+from jobs.backends.base import ClusterEvent, OtherPod
 from jobs.backends.kubernetes.watch import DELETED, Object
 from jobs.kinds.base import AWAITING_UPLOAD, GONE, TOLD_TO_STOP, UNPACK_FAILED, Phase, PodStatus
-from jobs.kinds.manifests import CONTAINER, GPU_RESOURCE, GROUP_LABEL, INDEX_ANNOTATION, RECEIVER, RUN_LABEL
+from jobs.kinds.manifests import CONTAINER, GROUP_LABEL, INDEX_ANNOTATION, RECEIVER, RUN_LABEL
 from jobs.sizing.site import Node
 from portal.text.terminal import clean_message
 from quotas.engine import resources
+from quotas.engine.machines import Taint
+from quotas.formats.pods import pod_demand
 
 STOP_DEADLINE = 1  # second; how `stop` ends a pod, and how such a pod is recognised
+_PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
 # Kubernetes reports as warnings how Jobdeck waits for a pod, and how it stops one.
 _OUR_OWN_DOING = {
     "Unhealthy": {"reason": "NotReady", "message": "The pod is not accepting connections."},
@@ -63,7 +66,15 @@ def read_pod(pod: Object) -> PodStatus:
         node=pod["spec"].get("nodeName", ""),
         started_at=_moment(detail.get("startedAt")),
         finished_at=_moment(detail.get("finishedAt")),
+        is_deleted=bool(pod.get(DELETED) or metadata.get("deletionTimestamp")),
     )
+
+
+def read_other_pod(pod: Object) -> OtherPod:
+    metadata = pod["metadata"]
+    owner = next(iter(metadata.get("ownerReferences", [])), {"kind": "Pod", "name": metadata["name"]})
+    node = pod["spec"].get("nodeName", "")
+    return OtherPod(metadata["namespace"], f"{owner['kind']} {owner['name']}", node, pod_demand(pod["spec"]))
 
 
 def read_event(event: Object) -> ClusterEvent:
@@ -87,12 +98,21 @@ def read_node(node: Object) -> Node:
     allocatable = {
         resources.CPU: int(amounts.get("cpu", 0) * 1000),
         resources.MEMORY: int(amounts.get("memory", 0)),
-        resources.GPU: int(amounts.pop(GPU_RESOURCE, 0)),
+        resources.GPU: int(amounts.pop(resources.KUBERNETES_GPU, 0)),
         resources.PODS: int(amounts.get("pods", 0)),
     }
     extended = {name: int(amount) for name, amount in amounts.items() if "/" in name and amount}
     scratch = int(amounts["ephemeral-storage"]) if "ephemeral-storage" in amounts else None
-    return Node(node["metadata"].get("labels", {}), allocatable | extended, scratch)
+    taints = [
+        Taint(each["key"], each.get("value", ""), each["effect"])
+        for each in node["spec"].get("taints", [])
+        if each["effect"] != "PreferNoSchedule"
+    ]
+    # Kubernetes' own taints say that a node is down, cordoned or still starting, which passes.
+    lasting = [taint for taint in taints if not taint.key.startswith(_PASSING_TAINTS)]
+    is_open = lasting == taints and not node["spec"].get("unschedulable")
+    metadata = node["metadata"]
+    return Node(metadata.get("labels", {}), allocatable | extended, scratch, metadata["name"], lasting, is_open)
 
 
 def _before_start(status: Object) -> tuple[Phase, str, str] | None:

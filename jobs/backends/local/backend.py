@@ -9,7 +9,7 @@ import socket
 import tempfile
 import threading
 import time
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from http.client import HTTPException
@@ -19,8 +19,8 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 import psutil
 
-from jobs.backends.base import ClusterEvent, Refused, Sighting, Unavailable
-from jobs.backends.local.pod import LOG_FILE, LOOPBACK, LocalPod
+from jobs.backends.base import ClusterEvent, OtherPod, Refused, Sighting, Unavailable
+from jobs.backends.local.pod import LOG_FILE, LOOPBACK, NODE, LocalPod
 from jobs.kinds import KINDS
 from jobs.kinds.base import PodStatus, Run, Site
 from jobs.sizing.site import Node
@@ -52,7 +52,10 @@ class LocalBackend:
 
     def list_nodes(self) -> list[Node]:
         size = {resources.CPU: (os.cpu_count() or 1) * 1000, resources.MEMORY: psutil.virtual_memory().total}
-        return [Node({}, size | {resources.GPU: 0, resources.PODS: MOST_PODS})]
+        return [Node({}, size | {resources.GPU: 0, resources.PODS: MOST_PODS}, name=NODE)]
+
+    def list_other_pods(self, namespaces: Collection[str]) -> list[OtherPod]:
+        return []
 
     def launch(self, run: Run) -> None:
         kind, run_dir = KINDS[run.spec.kind], self._root / run.name
@@ -184,7 +187,7 @@ class LocalBackend:
 
 def _end(pods: list[LocalPod]) -> None:
     for pod in pods:
-        pod.stop()
+        pod.abandon()
     for pod in pods:
         pod.wait()
 

@@ -1,5 +1,6 @@
 """One process tree that plays the part of a pod."""
 
+import contextlib
 import io
 import os
 import site
@@ -14,11 +15,12 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+from jobs.backends.local.supervisor import ORPHAN_GRACE_SECONDS
 from jobs.kinds.base import AWAITING_UPLOAD, TOLD_TO_STOP, UNPACK_FAILED, Phase, PodStatus, Program, Run
 from portal.text.terminal import clean_message
 
 SUPERVISOR = Path(__file__).with_name("supervisor.py")
-MOST_GRACE_SECONDS = 10  # so that Ctrl-C ends the portal soon
+NODE = "this machine"
 LOOPBACK = "127.0.0.1"
 LOG_FILE = "output.log"
 # All that a job inherits. The portal's own environment holds its secrets.
@@ -39,9 +41,7 @@ class LocalPod:
         name = f"{run.name}-{group}-{index}"
         self.run = run
         self.dir = run_dir / name
-        self.status = PodStatus(
-            name, run.name, group, index, Phase.PENDING, reason=AWAITING_UPLOAD, node="this machine"
-        )
+        self.status = PodStatus(name, run.name, group, index, Phase.PENDING, reason=AWAITING_UPLOAD, node=NODE)
         self._program, self._temp_dir, self._on_change = program, temp_dir, on_change
         self._stopped = False
         self._starting = threading.Lock()
@@ -86,7 +86,8 @@ class LocalPod:
                     sys.executable,
                     "-EP",
                     SUPERVISOR,
-                    str(min(program.grace_seconds, MOST_GRACE_SECONDS)),
+                    str(self.run.spec.grace_period_s),
+                    "first" if program.relays_stop else "all",
                     *self.run.command(program),
                 ],
                 stdin=subprocess.PIPE,
@@ -105,11 +106,18 @@ class LocalPod:
         with self._starting:
             self._stopped = True
         if self.status.started_at and self._process.stdin:
+            with contextlib.suppress(OSError, ValueError):  # it has ended, or was abandoned
+                os.write(self._process.stdin.fileno(), b"\n")
+
+    def abandon(self) -> None:
+        """Stop it as the portal's death would, which cuts its grace period short."""
+        self.stop()
+        if self.status.started_at and self._process.stdin:
             self._process.stdin.close()
 
     def wait(self) -> None:
         if self.status.started_at:
-            self._waiter.join(MOST_GRACE_SECONDS + 5)
+            self._waiter.join(ORPHAN_GRACE_SECONDS + 5)
 
     def _attend(self, ready_port: int | None, on_change: Callable[[], None]) -> None:
         while not self.status.ready and self._process.poll() is None:

@@ -1,12 +1,14 @@
-"""Stands in for a container: `supervisor.py GRACE_SECONDS COMMAND...`.
+"""Stands in for a container: `supervisor.py GRACE_SECONDS all|first COMMAND...`.
 
 It runs the command, stamps its output as the kubelet would, and leaves no descendant behind. It stops the command
-when its own standard input closes, which is how the portal cancels, and also what happens when the portal dies.
+when a byte arrives on its own standard input, or that closes because the portal died. SIGTERM goes to all processes,
+or to the first alone.
 """
 
 import contextlib
 import ctypes
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -17,6 +19,7 @@ from datetime import UTC, datetime
 import psutil
 
 PR_SET_CHILD_SUBREAPER = 36
+ORPHAN_GRACE_SECONDS = 10  # so that Ctrl-C ends the portal soon
 
 
 def stamp_output(source: int) -> None:
@@ -44,18 +47,24 @@ def has_children() -> bool:
     return True
 
 
-def stop_when_told(grace_seconds: float, stopping: threading.Event) -> None:
-    while os.read(0, 1):
-        pass
+def stop_when_told(grace_seconds: float, first_alone: int | None, stopping: threading.Event) -> None:
+    os.read(0, 1)
     stopping.set()
-    signal_descendants(signal.SIGTERM)
-    time.sleep(grace_seconds)
+    if first_alone:
+        os.kill(first_alone, signal.SIGTERM)
+    else:
+        signal_descendants(signal.SIGTERM)
+    deadline = time.monotonic() + grace_seconds
+    while (left := deadline - time.monotonic()) > 0:
+        if select.select([0], [], [], left)[0] and not os.read(0, 1):
+            time.sleep(max(0, min(ORPHAN_GRACE_SECONDS, deadline - time.monotonic())))
+            break
     while True:
         signal_descendants(signal.SIGKILL)
         time.sleep(0.1)
 
 
-def main(grace_seconds: float, command: list[str]) -> int:
+def main(grace_seconds: float, whom: str, command: list[str]) -> int:
     if sys.platform == "linux":
         # Adopt orphans, so that a process cannot leave the tree by turning itself into a daemon.
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
@@ -68,7 +77,8 @@ def main(grace_seconds: float, command: list[str]) -> int:
     stamper = threading.Thread(target=stamp_output, args=(output,), daemon=True)
     stamper.start()
     stopping = threading.Event()
-    threading.Thread(target=stop_when_told, args=(grace_seconds, stopping), daemon=True).start()
+    first_alone = child.pid if whom == "first" else None
+    threading.Thread(target=stop_when_told, args=(grace_seconds, first_alone, stopping), daemon=True).start()
 
     while (ended := os.wait())[0] != child.pid:  # adopted orphans are reaped on the way
         pass
@@ -84,4 +94,4 @@ def main(grace_seconds: float, command: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(float(sys.argv[1]), sys.argv[2:]))
+    sys.exit(main(float(sys.argv[1]), sys.argv[2], sys.argv[3:]))

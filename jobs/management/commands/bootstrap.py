@@ -6,6 +6,9 @@ from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from jobs import bootstrap
 from jobs.backends.base import BackendError
+from jobs.kueue.setup import set_admission
+from portal.text.problems import InputError
+from quotas.models import Cluster
 
 
 class Command(BaseCommand):
@@ -13,11 +16,14 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--kubeconfig", type=Path, required=True, help="Every process must have it at this path.")
+        parser.add_argument("--admission", choices=Cluster.Admission.values, help="Who admits the cluster's jobs.")
 
     def handle(self, *args: Any, **options: Any) -> None:
         bootstrap.ensure_first_operator()
         try:
             cluster = bootstrap.use_cluster(options["kubeconfig"])
-        except BackendError as error:
+            for warning in set_admission(cluster, options["admission"] or cluster.admission, actor=None):
+                self.stderr.write(f"Warning: {warning}")
+        except (BackendError, InputError) as error:
             raise CommandError(error) from None
         self.stdout.write(f"Jobs go to cluster {cluster}. The first password and token are in {settings.DATA_DIR}.")

@@ -3,6 +3,7 @@ import pytest
 from jobs.models import Job
 from portal.core.models import User
 from quotas import actions
+from quotas.outline.departments import Role
 from tests.helpers import api_of, browser_of, post_json, submit
 
 GREET = "title: Greet\nparameters:\n  who: {default: world}\nkind: batch\nentrypoint: echo hello ${who}\n"
@@ -11,7 +12,7 @@ GREET = "title: Greet\nparameters:\n  who: {default: world}\nkind: batch\nentryp
 @pytest.fixture
 def owner(research, developer, operator):
     user = User.objects.create_user("owner")
-    actions.set_members(research, [developer], [user], actor=operator)
+    actions.change_department(research, members={"developer": Role.MEMBER, user.username: Role.OWNER}, actor=operator)
     return user
 
 

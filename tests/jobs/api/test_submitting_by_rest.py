@@ -3,6 +3,7 @@ import pytest
 from jobs.models import Job
 from portal.core.models import AuditEntry
 from quotas import actions
+from quotas.engine.tree import Quota
 from quotas.models import Cluster
 from tests.helpers import api_of, at_once, job_file, post_json, submit
 
@@ -64,7 +65,7 @@ def test_an_oversized_request_is_refused(developer):
 
 def test_a_job_that_could_never_start_is_refused(developer, research, operator):
     Cluster.objects.create(name="test", backend="kubernetes")
-    actions.set_maximum(research, {"gpu": 1}, actor=operator)
+    actions.change_department(research, quota=Quota(maximum={"gpu": 1}), actor=operator)
     detail = post_json(api_of(developer), "jobs/", {"text": job_file(gpu=2)}).json()["detail"]
     assert detail == "The job needs 2 GPUs, but queue research may use at most 1 GPU. It could never start."
 
@@ -79,7 +80,7 @@ def test_the_image_is_the_jobs_then_the_queues_then_the_templates(developer, res
 
     assert "Name an image" in image(text="entrypoint: x")
     assert image(template="python") == "python:3.12-slim"
-    actions.set_pod_profile(research, {"default_image": "ours:1"}, actor=operator)
+    actions.change_department(research, pod_profile={"default_image": "ours:1"}, actor=operator)
     assert image(template="python") == image(text="entrypoint: x") == "ours:1"
     assert image(text="entrypoint: x\nimage_uri: mine:2") == "mine:2"
 

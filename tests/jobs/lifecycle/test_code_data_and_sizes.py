@@ -11,6 +11,7 @@ from jobs.uploads import store
 from jobs.uploads.archive import Member, write_archive
 from portal.text.problems import InputError
 from quotas import actions as quota_actions
+from quotas.engine.tree import Quota
 from tests.helpers import browser_of, job_file, log_of, poll_until, poll_until_cleared, submit, submit_order
 
 pytestmark = pytest.mark.usefixtures("local_cluster")
@@ -47,8 +48,8 @@ def test_a_local_folder_needs_an_upload_of_ones_own(developer, outsider):
 
 
 def test_a_retry_finds_its_checkpoint_and_another_job_does_not(developer, research, operator):
-    quota_actions.set_pod_profile(
-        research, {"volumes": {"ck": {"claim": "ck"}}, "checkpoint_volume": "ck"}, actor=operator
+    quota_actions.change_department(
+        research, pod_profile={"volumes": {"ck": {"claim": "ck"}}, "checkpoint_volume": "ck"}, actor=operator
     )
     resume = "cd $JOBDECK_CHECKPOINT_DIR; ls; [ -e saved ] || { touch saved; exit 1; }"
     for _ in range(2):
@@ -67,14 +68,16 @@ def test_a_retry_finds_its_checkpoint_and_another_job_does_not(developer, resear
     ],
 )
 def test_a_job_gets_only_what_its_queue_was_given(developer, research, operator, keys, words):
-    quota_actions.set_pod_profile(research, {"volumes": {"data": {"claim": "data", "read_only": True}}}, actor=operator)
+    quota_actions.change_department(
+        research, pod_profile={"volumes": {"data": {"claim": "data", "read_only": True}}}, actor=operator
+    )
     with pytest.raises(InputError) as refusal:
         submit(developer, **keys)
     assert words in str(refusal.value) and "pasted" not in str(refusal.value)
 
 
 def test_an_elastic_job_starts_at_the_largest_size_that_fits(developer, research, operator):
-    quota_actions.set_maximum(research, {"pods": 4}, actor=operator)
+    quota_actions.change_department(research, quota=Quota(maximum={"pods": 4}), actor=operator)
     submit(developer, "sleep 600")
     job = submit(
         developer, "echo $JOBDECK_GROUP_SIZE", compute_config={"worker_nodes": [{"min_nodes": 2, "max_nodes": 9}]}

@@ -4,9 +4,9 @@ import json
 import pytest
 
 from jobs import machines
+from jobs.inventory import measure
 from jobs.kinds import manifests
 from jobs.kinds.base import Run
-from jobs.lifecycle.polling import measure
 from jobs.models import Attempt, Job
 from jobs.sizing.csv_catalogue import shipped
 from jobs.sizing.site import INSTANCE_TYPE_LABEL, Policy, Site
@@ -109,7 +109,9 @@ def test_asking_for_l4_where_only_t4_exists_is_refused_at_submit(label_node, dev
 
 def test_a_secret_reaches_the_pod_and_is_stored_nowhere(api_server, kube, developer, research, operator):
     kube.create("secrets", {"metadata": {"name": "tokens"}, "data": {"hf": base64.b64encode(b"sesame$$").decode()}})
-    quota_actions.set_pod_profile(research, {"secrets": {"hf": {"secret": "tokens", "key": "hf"}}}, actor=operator)
+    quota_actions.change_department(
+        research, pod_profile={"secrets": {"hf": {"secret": "tokens", "key": "hf"}}}, actor=operator
+    )
     job = submit(developer, 'printf %s "$TOKEN" | tr a-z A-Z', env_vars={"TOKEN": {"secret": "hf"}})
     poll_until(job, "succeeded")
     assert log_of(job) == ["SESAME$$"]

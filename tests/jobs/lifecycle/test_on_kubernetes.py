@@ -65,7 +65,7 @@ def test_the_pod_profile_shapes_the_pods(developer, research, operator, kube):
         "labels": {"team": "r"},
         "annotations": {"a.io/b": "c d"},
     }
-    quota_actions.set_pod_profile(research, profile, actor=operator)
+    quota_actions.change_department(research, pod_profile=profile, actor=operator)
     poll_until(submit(developer, "sleep 600", cpu="200m", image_uri=None), "running")
 
     [pod] = kube.items("pods")
@@ -134,7 +134,7 @@ def test_a_pod_without_a_node_says_why_and_times_out(developer):
 
 
 def test_a_missing_service_account_is_named_and_the_job_can_be_cancelled(developer, research, operator, kube):
-    quota_actions.set_pod_profile(research, {"service_account": "nobody"}, actor=operator)
+    quota_actions.change_department(research, pod_profile={"service_account": "nobody"}, actor=operator)
     job = submit(developer)
     poll_until(job, lambda: 'serviceaccount "nobody" not found' in job.reason)
     actions.cancel(job, actor=developer)

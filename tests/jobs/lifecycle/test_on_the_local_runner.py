@@ -4,8 +4,8 @@ import psutil
 import pytest
 
 from jobs import actions, clusters
-from jobs.backends.local import pod
 from quotas import actions as quota_actions
+from quotas.engine.tree import Quota
 from quotas.models import Claim
 from tests.helpers import log_of, poll_until, poll_until_cleared, submit
 from tests.services.proxy import watching
@@ -32,7 +32,7 @@ def test_each_pod_runs_the_entrypoint_beside_its_files(developer, settings):
 def test_a_job_does_not_inherit_the_portals_environment(developer, research, operator, monkeypatch):
     for name in ("JOBDECK_SECRET_KEY", "JOBDECK_DATABASE_URL", "AWS_SECRET_ACCESS_KEY", "KUBECONFIG"):
         monkeypatch.setenv(name, "portal-secret")
-    quota_actions.set_pod_profile(research, {"env": {"A": "profile", "B": "profile"}}, actor=operator)
+    quota_actions.change_department(research, pod_profile={"env": {"A": "profile", "B": "profile"}}, actor=operator)
     job = submit(developer, "env", env_vars={"B": "job"})
     poll_until_cleared(job)
     assert {"A=profile", "B=job"} <= set(log_of(job))
@@ -79,10 +79,11 @@ def test_one_failed_pod_stops_the_others(developer):
     assert [each.phase for each in job.attempts.get().pods.all()] == ["stopped", "failed"]
 
 
-def test_cancel_ends_daemons_and_processes_that_ignore_it(developer, monkeypatch):
-    monkeypatch.setattr(pod, "MOST_GRACE_SECONDS", 0.5)
+def test_cancel_ends_daemons_and_processes_that_ignore_it(developer):
     daemon = "python3 -c 'import os, time; os.fork() and os._exit(0); os.setsid(); print(os.getpid()); time.sleep(600)'"
-    job = submit(developer, f"{daemon}; sh -c 'trap \"\" TERM; echo $$; sleep 600' & sleep 600 & echo $!; wait")
+    job = submit(
+        developer, f"{daemon}; sh -c 'trap \"\" TERM; echo $$; sleep 600' & sleep 600 & echo $!; wait", grace_period_s=1
+    )
     pids = [int(line) for line in until_printed(job, 3)]
     assert all(map(psutil.pid_exists, pids))
     actions.cancel(job, actor=developer)
@@ -98,11 +99,11 @@ def test_a_finished_job_leaves_no_process_behind(developer):
 
 
 def test_a_job_waits_for_quota_and_starts_by_itself(developer, research, operator, tmp_path):
-    quota_actions.set_maximum(research, {"cpu": 1000}, actor=operator)
+    quota_actions.change_department(research, quota=Quota(maximum={"cpu": 1000}), actor=operator)
     first = submit(developer, f"until [ -e {tmp_path}/go ]; do sleep 0.05; done", cpu="0.75")
     second = submit(developer, cpu="0.5")
     assert (first.state, second.state, second.findings[0]["code"]) == ("running", "queued", "quota-wait")
-    assert second.reason == "Waiting for quota. The job needs 0.5 CPU, and queue research has 0.25 of its 1 CPU free."
+    assert second.reason == "The job needs 0.5 CPU, and queue research has 0.25 of its 1 CPU free."
 
     (tmp_path / "go").touch()
     poll_until(second, "succeeded")
@@ -110,10 +111,10 @@ def test_a_job_waits_for_quota_and_starts_by_itself(developer, research, operato
 
 
 def test_raising_the_maximum_admits_without_waiting_for_a_poll(developer, research, operator):
-    quota_actions.set_maximum(research, {"pods": 1}, actor=operator)
+    quota_actions.change_department(research, quota=Quota(maximum={"pods": 1}), actor=operator)
     submit(developer, "sleep 600")
     job = submit(developer, "sleep 600")
-    quota_actions.set_maximum(research, {"pods": 2}, actor=operator)
+    quota_actions.change_department(research, quota=Quota(maximum={"pods": 2}), actor=operator)
     job.refresh_from_db()
     assert job.state == "running"
 

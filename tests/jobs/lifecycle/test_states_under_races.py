@@ -14,6 +14,7 @@ from jobs.lifecycle.admission import admit_waiting
 from jobs.lifecycle.observations import record_pods
 from jobs.models import Event, Job
 from quotas import actions as quota_actions
+from quotas.engine.tree import Quota
 from quotas.models import Claim, Cluster
 from tests.helpers import at_once, submit
 
@@ -97,7 +98,7 @@ def test_a_cancelled_waiting_job_is_never_admitted(developer):
 
 
 def test_racing_passes_admit_each_job_once_and_within_quota(transactional_db, developer, research, operator):
-    quota_actions.set_maximum(research, {"pods": 3}, actor=operator)
+    quota_actions.change_department(research, quota=Quota(maximum={"pods": 3}), actor=operator)
     at_once(8, lambda: admitted(developer))
     assert Job.objects.filter(state="starting").count() == Event.objects.filter(reason="Admitted").count() == 3
     assert Claim.objects.filter(state="reserved").count() == 3

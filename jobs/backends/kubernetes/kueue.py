@@ -1,0 +1,40 @@
+"""Reading a cluster's Kueue. Jobdeck never writes its objects."""
+
+import threading
+from collections.abc import Iterator
+
+from jobs.backends.base import Sighting
+from jobs.backends.kubernetes import watch
+from jobs.backends.kubernetes.api import Api, Rejection
+from jobs.kinds.manifests import JOBSET_VERSION
+from quotas.formats.kueue.objects import API_VERSION
+from quotas.formats.kueue.workload import Workload, read_workload
+
+_SETUP = ("cohorts", "clusterqueues", "localqueues", "resourceflavors", "workloadpriorityclasses")
+_WORKLOADS = f"/apis/{API_VERSION}/workloads"
+
+
+class Kueue:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+
+    def list_setup(self) -> list[watch.Object]:
+        return [each for plural in _SETUP for each in self._api.call("GET", f"/apis/{API_VERSION}/{plural}")["items"]]
+
+    def has_jobset(self) -> bool:
+        try:
+            self._api.call("GET", f"/apis/{JOBSET_VERSION}")
+        except Rejection:
+            return False
+        return True
+
+    def list_workloads(self) -> Sighting[Workload]:
+        return _read(watch.list_objects(self._api, _WORKLOADS, None)[0])
+
+    def watch_workloads(self, stop: threading.Event) -> Iterator[Sighting[Workload]]:
+        return map(_read, watch.watch_objects(self._api, _WORKLOADS, None, stop))
+
+
+def _read(sighting: Sighting[watch.Object]) -> Sighting[Workload]:
+    workloads = [read_workload(each, is_deleted=each.get(watch.DELETED, False)) for each in sighting.items]
+    return Sighting(workloads, sighting.at, sighting.whole)

@@ -1,0 +1,65 @@
+"""Turning Kueue admission on and off for a cluster, and keeping up with its objects."""
+
+from django.db import transaction
+
+from jobs.backends.base import BackendError
+from jobs.clusters import kueue_of
+from jobs.kueue.handover import NO_JOBSET
+from jobs.models import Attempt
+from portal.core import audit
+from portal.core.access import require_operator
+from portal.core.models import User
+from portal.text.problems import InputError, Problem
+from quotas import ledger
+from quotas.kueue import adoption
+from quotas.models import Claim, Cluster
+from quotas.signals import room_changed
+
+
+def follow(cluster: Cluster) -> None:
+    kueue = kueue_of(cluster)
+    adoption.adopt(cluster, kueue.list_setup(), has_jobset=kueue.has_jobset())
+
+
+def set_admission(cluster: Cluster, admission: str, *, actor: User | None) -> list[str]:
+    """Returns warnings. There is no actor only when the portal is started with this choice."""
+    if actor:
+        require_operator(actor)
+    if admission == cluster.admission:
+        return []
+    if admission == Cluster.Admission.JOBDECK:
+        _stop_following(cluster, actor)
+        return []
+    if cluster.is_local:
+        raise InputError(Problem("The local runner has no Kueue.", "admission"))
+    try:
+        kueue = kueue_of(cluster)
+        objects, has_jobset = kueue.list_setup(), kueue.has_jobset()
+        kueue.list_workloads()
+    except BackendError as error:
+        trouble = f"Kueue's objects (v1beta2) cannot be read. Is it installed, and may the portal list them? {error}"
+        raise InputError(Problem(trouble, "admission")) from None
+    with transaction.atomic():
+        _switch(cluster, admission, actor)
+        setup = adoption.adopt(cluster, objects, has_jobset=has_jobset)
+    assert setup
+    warnings = [setup.problem, "" if has_jobset else NO_JOBSET]
+    return list(filter(None, [*warnings, "" if setup.local_queues else "Kueue has no LocalQueue yet."]))
+
+
+@transaction.atomic
+def _stop_following(cluster: Cluster, actor: User | None) -> None:
+    ledger.lock()
+    if Attempt.objects.on_cluster(cluster).exclude(kueue_labels=None).exists():
+        raise InputError(Problem("Some jobs are still with Kueue. Let them end, or cancel them.", "admission"))
+    _switch(cluster, Cluster.Admission.JOBDECK, actor)
+    adoption.abandon(cluster)
+    for claim in Claim.objects.filter(cluster=cluster, user=None, state__in=Claim.OPEN):
+        ledger.release(claim)
+
+
+def _switch(cluster: Cluster, admission: str, actor: User | None) -> None:
+    cluster.admission = admission
+    cluster.save(update_fields=["admission"])
+    audit.record(actor, "cluster.set-admission", cluster, admission=admission)
+    room_changed.send(Cluster)

@@ -1,0 +1,300 @@
+import django.db.models.deletion
+import django.utils.timezone
+from django.conf import settings
+from django.db import migrations, models
+
+import portal.core.models
+
+
+class Migration(migrations.Migration):
+    initial = True
+
+    dependencies = [
+        ("jobs", "0001_initial"),
+        ("quotas", "0001_initial"),
+        migrations.swappable_dependency(settings.AUTH_USER_MODEL),
+    ]
+
+    operations = [
+        migrations.CreateModel(
+            name="Machines",
+            fields=[
+                (
+                    "cluster",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="+",
+                        serialize=False,
+                        to="quotas.cluster",
+                    ),
+                ),
+                ("policy", models.JSONField(default=dict)),
+                (
+                    "source",
+                    models.CharField(
+                        choices=[
+                            ("aws+gcp", "Shipped: AWS and GCP"),
+                            ("aws", "Shipped: AWS"),
+                            ("gcp", "Shipped: GCP"),
+                            ("own", "This cluster's own"),
+                        ],
+                        default="aws+gcp",
+                        max_length=12,
+                    ),
+                ),
+                ("own_catalogue", models.TextField(blank=True)),
+                ("nodes", models.JSONField(default=list)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Log",
+            fields=[
+                (
+                    "attempt",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="log",
+                        serialize=False,
+                        to="jobs.attempt",
+                    ),
+                ),
+                ("line_count", models.BigIntegerField(default=0)),
+                ("is_complete", models.BooleanField(default=False)),
+            ],
+        ),
+        migrations.AddField(
+            model_name="attempt",
+            name="claim",
+            field=models.OneToOneField(
+                on_delete=django.db.models.deletion.PROTECT, related_name="attempt", to="quotas.claim"
+            ),
+        ),
+        migrations.AddField(
+            model_name="attempt",
+            name="cluster",
+            field=models.ForeignKey(
+                null=True, on_delete=django.db.models.deletion.PROTECT, related_name="+", to="quotas.cluster"
+            ),
+        ),
+        migrations.AddField(
+            model_name="event",
+            name="attempt",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.CASCADE, related_name="events", to="jobs.attempt"
+            ),
+        ),
+        migrations.AddField(
+            model_name="job",
+            name="cancelled_by",
+            field=models.ForeignKey(
+                null=True, on_delete=django.db.models.deletion.PROTECT, related_name="+", to=settings.AUTH_USER_MODEL
+            ),
+        ),
+        migrations.AddField(
+            model_name="job",
+            name="owner",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.PROTECT, related_name="jobs", to=settings.AUTH_USER_MODEL
+            ),
+        ),
+        migrations.AddField(
+            model_name="job",
+            name="queue",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.PROTECT, related_name="jobs", to="quotas.tenant"
+            ),
+        ),
+        migrations.AddField(
+            model_name="attempt",
+            name="job",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.CASCADE, related_name="attempts", to="jobs.job"
+            ),
+        ),
+        migrations.AddField(
+            model_name="libraryitem",
+            name="department",
+            field=models.ForeignKey(
+                null=True, on_delete=django.db.models.deletion.PROTECT, related_name="+", to="quotas.tenant"
+            ),
+        ),
+        migrations.AddField(
+            model_name="libraryversion",
+            name="author",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.PROTECT, related_name="+", to=settings.AUTH_USER_MODEL
+            ),
+        ),
+        migrations.AddField(
+            model_name="libraryversion",
+            name="item",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.CASCADE, related_name="versions", to="jobs.libraryitem"
+            ),
+        ),
+        migrations.CreateModel(
+            name="Pod",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("leased_until", models.DateTimeField(null=True)),
+                ("name", models.CharField(max_length=253)),
+                ("group", models.CharField(max_length=63)),
+                ("index", models.PositiveIntegerField()),
+                ("phase", models.CharField(max_length=12)),
+                ("ready", models.BooleanField(default=False)),
+                ("reason", models.CharField(blank=True, max_length=100)),
+                ("message", models.TextField(blank=True)),
+                ("exit_code", models.IntegerField(null=True)),
+                ("node", models.CharField(blank=True, max_length=253)),
+                ("started_at", models.DateTimeField(null=True)),
+                ("finished_at", models.DateTimeField(null=True)),
+                ("is_deleted", models.BooleanField(default=False)),
+                ("seen_at", models.DateTimeField()),
+                (
+                    "attempt",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="pods", to="jobs.attempt"
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["group", "index", "pk"],
+            },
+        ),
+        migrations.CreateModel(
+            name="PodLog",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("leased_until", models.DateTimeField(null=True)),
+                ("line_count", models.BigIntegerField(default=0)),
+                ("cursor", models.JSONField(default=dict)),
+                ("is_complete", models.BooleanField(default=False)),
+                (
+                    "pod",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="log", to="jobs.pod"
+                    ),
+                ),
+                (
+                    "log",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="pod_logs", to="jobs.log"
+                    ),
+                ),
+            ],
+        ),
+        migrations.AddField(
+            model_name="logchunk",
+            name="pod_log",
+            field=models.ForeignKey(
+                db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name="chunks", to="jobs.podlog"
+            ),
+        ),
+        migrations.CreateModel(
+            name="Upload",
+            fields=[
+                (
+                    "id",
+                    models.CharField(
+                        default=portal.core.models.random_id, max_length=12, primary_key=True, serialize=False
+                    ),
+                ),
+                ("name", models.CharField(max_length=200)),
+                ("digest", models.CharField(max_length=64)),
+                ("size", models.BigIntegerField()),
+                ("content_size", models.BigIntegerField()),
+                ("file_names", models.JSONField()),
+                ("uploaded_at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "owner",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="uploads", to=settings.AUTH_USER_MODEL
+                    ),
+                ),
+            ],
+        ),
+        migrations.AddField(
+            model_name="job",
+            name="upload",
+            field=models.ForeignKey(
+                null=True, on_delete=django.db.models.deletion.PROTECT, related_name="jobs", to="jobs.upload"
+            ),
+        ),
+        migrations.CreateModel(
+            name="UploadPart",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("offset", models.BigIntegerField()),
+                ("data", models.BinaryField()),
+                (
+                    "upload",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="parts", to="jobs.upload"
+                    ),
+                ),
+            ],
+        ),
+        migrations.AddField(
+            model_name="logchunk",
+            name="log",
+            field=models.ForeignKey(
+                db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name="chunks", to="jobs.log"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="event",
+            constraint=models.UniqueConstraint(fields=("attempt", "uid"), name="event_once"),
+        ),
+        migrations.AddIndex(
+            model_name="attempt",
+            index=models.Index(
+                condition=models.Q(("cleared_at", None)), fields=["cluster"], name="attempts_on_cluster"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="attempt",
+            constraint=models.UniqueConstraint(fields=("job", "number"), name="attempt_numbers_differ"),
+        ),
+        migrations.AddConstraint(
+            model_name="libraryversion",
+            constraint=models.UniqueConstraint(fields=("item", "number"), name="version_numbers_differ"),
+        ),
+        migrations.AddConstraint(
+            model_name="pod",
+            constraint=models.UniqueConstraint(fields=("attempt", "name"), name="pod_names_differ"),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(fields=["queue", "created_at"], name="jobs_job_queue_i_f695f8_idx"),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(fields=["owner", "created_at"], name="jobs_job_owner_i_5d6de6_idx"),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(fields=["state", "created_at"], name="jobs_job_state_d065b7_idx"),
+        ),
+        migrations.AddConstraint(
+            model_name="job",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("idempotency_key", ""), _negated=True),
+                fields=("owner", "idempotency_key", "position"),
+                name="one_job_per_key",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="podlog",
+            index=models.Index(condition=models.Q(("is_complete", False)), fields=["log"], name="unfinished_pod_logs"),
+        ),
+        migrations.AddConstraint(
+            model_name="logchunk",
+            constraint=models.UniqueConstraint(fields=("log", "last_line"), name="merged_lines_once"),
+        ),
+        migrations.AddConstraint(
+            model_name="logchunk",
+            constraint=models.UniqueConstraint(fields=("pod_log", "last_pod_line"), name="pod_lines_once"),
+        ),
+    ]

@@ -1,0 +1,82 @@
+"""`jobdeck quota` and `jobdeck simulate`."""
+
+import json
+import sys
+from typing import Annotated, Any, Literal
+
+import typer
+
+from portal.cli import common
+from portal.cli.client import FAILED, Client, CommandError
+from portal.cli.logs import say
+from portal.text import files
+from portal.text.quantities import say_count
+
+app = typer.Typer(help="Import and export the quota tree.", no_args_is_help=True)
+
+
+@app.command("import")
+def import_quotas(
+    file: Annotated[typer.FileBinaryRead, typer.Argument(help="An ElasticQuotaTree, Kueue objects or Armada queues.")],
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Apply the changes without asking.")] = False,
+) -> None:
+    """Show what a quota file would change, and ask whether to apply it."""
+    with common.reporting():
+        client, body = Client(), {"text": files.read_text(file)}
+        preview = client.post("quotas/import/", body)
+        _show(preview)
+        if not preview["changes"]:
+            print("Nothing changes.")
+            return
+        changes = say_count(len(preview["changes"]), "change")
+        if not (yes or _is_confirmed(f"Apply {changes}? [y/N] ")):
+            raise CommandError("Nothing was changed. Answer y, or give --yes.", FAILED)
+        client.post("quotas/import/", body | {"apply": True, "fingerprint": preview["fingerprint"]})
+    print(f"Applied {changes}.")
+
+
+def _show(preview: dict[str, Any]) -> None:
+    for change in preview["changes"]:
+        print(change["summary"])
+    for warning in preview["warnings"]:
+        print(f"Warning: {warning}")
+
+
+def _is_confirmed(question: str) -> bool:
+    print(question, end="", flush=True)
+    answer = sys.stdin.readline()
+    print(end="" if sys.stdin.isatty() else "\n")
+    return answer.strip().lower() in ("y", "yes")
+
+
+@app.command("export")
+def export_quotas(
+    format_name: Annotated[Literal["kueue", "elasticquotatree"], typer.Option("--as", case_sensitive=False)],
+    cluster: Annotated[str | None, typer.Option(help="With this cluster's own limits, where there are any.")] = None,
+) -> None:
+    """Print the tree as Kueue objects or as an ElasticQuotaTree."""
+    with common.reporting():
+        exported = Client().get("quotas/export/", **{"as": format_name, "cluster": cluster})
+    for warning in exported["warnings"]:
+        say(f"Warning: {warning}")
+    print(exported["text"], end="")
+
+
+def simulate(
+    file: Annotated[typer.FileBinaryRead, typer.Argument(help="A tree, and steps that submit and finish jobs.")],
+    as_json: common.AsJson = False,
+) -> None:
+    """Play a scenario through the admission function. It needs no portal."""
+    from quotas.formats import scenario  # slow to import
+
+    with common.reporting():
+        outcomes = scenario.play(files.read_text(file))
+    if as_json:
+        print(json.dumps({"steps": [{"running": outcome.running} for outcome in outcomes]}))
+        return
+    for number, outcome in enumerate(outcomes, start=1):
+        print(f"{number}. {outcome.action}: running {', '.join(outcome.running) or 'nothing'}")
+        if outcome.expected is not None and sorted(outcome.expected) != outcome.running:
+            print(f"   The file expects {', '.join(outcome.expected) or 'nothing'}.")
+        for note in outcome.notes:
+            print(f"   {note}")

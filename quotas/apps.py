@@ -1,0 +1,20 @@
+from django.apps import AppConfig
+from django.urls import register_converter
+from django.urls.converters import StringConverter
+
+from portal.core.signals import group_changed
+from quotas.outline.rules import NAME
+
+
+class DepartmentName(StringConverter):
+    regex = NAME
+
+
+class QuotasConfig(AppConfig):
+    name = "quotas"
+
+    def ready(self) -> None:
+        from quotas import revisions
+
+        register_converter(DepartmentName, "department")
+        group_changed.connect(lambda **_: revisions.add_missing_personal_queues(), weak=False)

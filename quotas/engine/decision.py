@@ -1,0 +1,63 @@
+"""What admission answers."""
+
+from collections.abc import Mapping
+from enum import Enum, auto
+from typing import NamedTuple
+
+from quotas.engine.machines import PodSet
+from quotas.engine.resources import Resources, times, total
+from quotas.engine.snapshot import Request
+from quotas.engine.tally import Bound
+
+
+class Why(Enum):
+    IN_USE = auto()  # by others, or kept for a job that has waited long or has reclaimed it
+    WOULD_BORROW = auto()  # and it asked not to
+    NO_MACHINE = auto()  # the quota has room, but no node has
+    RECLAIMING = auto()  # it starts when the jobs that are stopping have stopped
+    BEHIND = auto()  # in a strict queue
+    PAUSED = auto()
+    NEXT_PASS = auto()
+    NO_CLUSTER = auto()
+    # Waiting does not help with these.
+    TOO_LARGE = auto()
+    ABOVE_GUARANTEE = auto()
+    NO_SUCH_MACHINES = auto()
+
+
+HOPELESS = (Why.TOO_LARGE, Why.ABOVE_GUARANTEE, Why.NO_SUCH_MACHINES)
+
+
+class Wait(NamedTuple):
+    """Many requests share one, and `explain` works out what it means for each."""
+
+    why: Why
+    cluster: str = ""
+    root: str = ""
+    paused: str = ""  # the node
+    bounds: Mapping[str, Bound] = {}
+    idle: Mapping[str, Bound] = {}  # the same, were nothing kept for others
+
+
+class Decision(NamedTuple):
+    request: Request
+    wait: Wait | None  # None: it starts
+    position: int = 0  # among those of its queue that go on waiting, from 1
+    cluster: str | None = None  # where it starts, or reclaims
+    extra_pods: tuple[int, ...] = ()  # granted, for each of the request's pod sets
+    victims: tuple[int, ...] = ()  # the holdings to evict for it
+    borrows: bool = False
+
+    @property
+    def granted(self) -> Resources:
+        extras = (times(pods.resources, count) for pods, count in zip(self.request.pods, self.extra_pods, strict=True))
+        return total([self.request.demand, *extras])
+
+    @property
+    def granted_pods(self) -> list[PodSet]:
+        extras = zip(self.request.pods, self.extra_pods, strict=True)
+        return [pods._replace(size=pods.size + extra, extra=0) for pods, extra in extras]
+
+    @property
+    def can_never_run(self) -> bool:
+        return self.wait is not None and self.wait.why in HOPELESS

@@ -1,0 +1,98 @@
+"""Fair share over time: use that fades with a half-life, and the order of turns that follows from it."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+
+from quotas.engine.resources import Resources
+from quotas.engine.snapshot import Holding, PastUse
+from quotas.engine.tree import Node, Tree
+
+# What a queue holds now counts this much beside its past, so that one pass does not give one queue everything.
+PRESENT_WEIGHT = 0.05
+
+Rank = tuple[int, datetime, int]  # of a request: how far up it has to borrow, then its age and id
+
+
+def remaining(seconds: float, half_life_s: float) -> float:
+    """How much of an average is left after this long."""
+    return float(0.5 ** (max(0, seconds) / half_life_s))
+
+
+def decayed(
+    average: Mapping[str, float], age_s: float, uses: Iterable[tuple[Resources, float]], half_life_s: float
+) -> dict[str, float]:
+    """An average from `age_s` ago brought up to date, with amounts that were each held for the last so many seconds.
+
+    Holding 8 CPUs for ever makes it 8 CPUs; for one half-life, 4.
+    """
+    result = defaultdict(float, {name: amount * remaining(age_s, half_life_s) for name, amount in average.items()})
+    for amounts, seconds in uses:
+        weight = 1 - remaining(seconds, half_life_s)
+        for name, amount in amounts.items():
+            result[name] += amount * weight
+    return dict(result)
+
+
+def dominant_share(amounts: Mapping[str, float], pool: Mapping[str, float]) -> float:
+    return max((amount / pool[name] for name, amount in amounts.items() if pool.get(name)), default=0)
+
+
+def summed_upward(tree: Tree[Node], by_queue: Mapping[str, Mapping[str, float]]) -> dict[str, dict[str, float]]:
+    sums = {node.name: defaultdict(float, by_queue.get(node.name, {})) for node in tree}
+    for node in reversed(list(tree)):
+        for name, amount in sums[node.name].items() if node.parent else ():
+            sums[node.parent or ""][name] += amount
+    return dict(sums)
+
+
+class Turns:
+    """Which queue goes next. From the root down: work within a guarantee first, then the lowest use for its weight.
+
+    So a department's share does not grow with its number of queues.
+    """
+
+    def __init__(self, tree: Tree[Node], past: PastUse | None, holdings: Iterable[Holding]) -> None:
+        self._tree = tree
+        self._heaps: defaultdict[str, list[tuple[int, float, datetime, int, str]]] = defaultdict(list)
+        by_queue: defaultdict[str, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
+        if past:
+            for queue, average in past.averages.items():
+                by_queue[queue].update(average)
+            for holding in holdings:
+                for name, amount in holding.resources.items():
+                    by_queue[holding.queue][name] += amount * PRESENT_WEIGHT
+        self._use = summed_upward(tree, by_queue)
+        # Where a pool's size is not known, shares are of what all queues use together.
+        self._pool = {**self._use[tree.root.name], **past.pool} if past else {}
+
+    def begin(self, ranks: Mapping[str, Rank]) -> None:
+        for node in reversed(list(self._tree)):
+            self._offer(node, ranks.get(node.name))
+
+    def take(self) -> tuple[str, Rank] | None:
+        """The queue must be given back before the next is taken."""
+        name = self._tree.root.name
+        while self._heaps[name]:
+            tier, _, since, request_id, child = heapq.heappop(self._heaps[name])
+            if child == name:
+                return name, (tier, since, request_id)
+            name = child
+        return None
+
+    def give_back(self, queue: str, rank: Rank | None, granted: Resources) -> None:
+        """With the rank of its next request, if it has one, and what it was given in this turn."""
+        for node in self._tree.path(queue):
+            for name, amount in granted.items():
+                self._use[node.name][name] += amount * PRESENT_WEIGHT
+            self._offer(node, rank if node.name == queue else None)
+
+    def _offer(self, node: Node, own: Rank | None) -> None:
+        heap = self._heaps[node.name]
+        if own:
+            heapq.heappush(heap, (own[0], 0, own[1], own[2], node.name))
+        if heap and node.parent:
+            tier, _, since, request_id, _ = heap[0]
+            score = dominant_share(self._use[node.name], self._pool) * node.priority_factor
+            heapq.heappush(self._heaps[node.parent], (tier, score, since, request_id, node.name))

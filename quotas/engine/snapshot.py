@@ -1,0 +1,67 @@
+"""What admission is given: the tree, the clusters, what runs and what waits."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import Enum, auto
+from typing import NamedTuple
+
+from quotas.engine.machines import Machine, PodSet
+from quotas.engine.resources import Resources
+from quotas.engine.tree import Node, Tree
+
+
+class Request(NamedTuple):
+    id: int
+    queue: str
+    demand: Resources  # the least it can start with
+    priority: int
+    since: datetime  # its place in line, which an eviction or a retry does not change
+    queued_at: datetime  # when this wait began
+    pods: Sequence[PodSet] = ()
+    may_borrow: bool = True
+    reclaims_on: str | None = None  # the cluster where others are being evicted for it
+
+
+class Tenure(Enum):
+    RUNNING = auto()
+    LEAVING = auto()  # its pods are stopping
+    STUCK = auto()  # they should have stopped long ago, so nobody counts on it
+
+
+class Holding(NamedTuple):
+    id: int
+    queue: str
+    cluster: str
+    resources: Resources
+    priority: int
+    admitted_at: datetime
+    pods: Sequence[PodSet] = ()
+    tenure: Tenure = Tenure.RUNNING
+
+
+@dataclass(frozen=True)
+class Site:
+    """A cluster. One that autoscales has neither a capacity nor machines."""
+
+    name: str
+    capacity: Resources = field(default_factory=dict)  # a resource that is not named has no limit
+    machines: Sequence[Machine] = ()
+    oversell: float = 1  # of each machine; `capacity` already has it
+
+
+@dataclass(frozen=True)
+class PastUse:
+    """What fair share goes by, across all clusters."""
+
+    averages: Mapping[str, Mapping[str, float]]  # by queue; see `fair_share.decayed`
+    pool: Resources  # what they are shares of
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    tree: Tree[Node]
+    sites: Sequence[Site]  # in order of preference
+    holdings: Sequence[Holding] = ()
+    requests: Sequence[Request] = ()
+    past_use: PastUse | None = None  # without it, the queue whose next job is oldest goes first

@@ -1,0 +1,146 @@
+"""A scenario file: a tree, and steps that submit and finish jobs. docs/quotas.md describes it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field
+
+from portal.text import yaml
+from portal.text.problems import InputError, Problem
+from portal.text.yaml import Document, KeyPath
+from quotas.engine import resources
+from quotas.engine.explain import explain
+from quotas.engine.machines import PodSet
+from quotas.engine.simulation import Simulation
+from quotas.engine.snapshot import Site
+from quotas.engine.tree import Order, Quota, Tree
+from quotas.formats.proposal import parse
+from quotas.outline import rules
+from quotas.outline.departments import Department, Outline
+
+
+def _amounts(given: Any) -> Any:
+    if not isinstance(given, dict):
+        return given or {}
+    return resources.parse_all({name: str(amount) for name, amount in given.items()})
+
+
+Amounts = Annotated[dict[str, int], BeforeValidator(_amounts)]
+
+
+def _order(text: Any) -> Any:
+    return str(text).lower().replace("-", "_").replace(" ", "_").replace("besteffort", "best_effort")
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class _Node(_Strict):
+    name: str
+    min: Amounts = {}
+    max: Amounts = {}
+    lending_limit: Amounts = Field({}, validation_alias=AliasChoices("lending_limit", "lendingLimit"))
+    order: Annotated[Order, BeforeValidator(_order)] = Order.BEST_EFFORT
+    namespaces: list[str] = []  # so that an ElasticQuotaTree's root can be pasted in
+    children: list["_Node"] = []
+
+
+class _Submit(BaseModel):
+    model_config = ConfigDict(extra="allow")  # what one pod asks for
+
+    name: str
+    queue: str
+    pods: Annotated[int, Field(ge=1, le=1_000_000)] = 1
+    priority: int = 0
+    borrow: bool = True
+
+
+class _Step(_Strict):
+    submit: _Submit | None = None
+    finish: str | None = None
+    running: list[str] | None = None  # what its author expects
+
+
+class _File(_Strict):
+    tree: _Node
+    steps: list[_Step]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Of one step."""
+
+    action: str
+    running: list[str]
+    expected: list[str] | None
+    notes: list[str]
+
+
+def play(text: str) -> list[Outcome]:
+    document = yaml.load(text)
+    file = parse(_File, document)
+    tree = _read_tree(file.tree, document)
+    root = tree.root.quota
+    capacity = tree.promised_below(tree.root.name) | dict(root.minimum) | dict(root.maximum)
+    simulation = Simulation(tree, [Site("simulated", capacity)])
+    submitted: set[str] = set()
+    outcomes = []
+    for index, step in enumerate(file.steps):
+        path, evictions, notes = ("steps", index), len(simulation.evictions), []
+        if step.submit and not step.finish:
+            action = f"submit {step.submit.name}"
+            notes += _submit(simulation, step.submit, submitted, document, (*path, "submit"))
+        elif step.finish in submitted and not step.submit:
+            action = f"finish {step.finish}"
+            simulation.finish(step.finish)
+        elif step.finish and not step.submit:
+            raise InputError(document.problem((*path, "finish"), f"No job {step.finish} was submitted before this."))
+        else:
+            raise InputError(document.problem(path, "A step has either submit or finish."))
+        simulation.settle()
+        notes += [f"{victim} is evicted for {job}." for victim, job in simulation.evictions[evictions:]]
+        waiting = [job for job in simulation.jobs.values() if not job.holding]
+        notes += [f"{job.name} waits. {explain(job.decision)}" for job in waiting if job.decision]
+        outcomes.append(Outcome(action, simulation.running, step.running, notes))
+    return outcomes
+
+
+def _submit(simulation: Simulation, job: _Submit, submitted: set[str], document: Document, path: KeyPath) -> list[str]:
+    if job.queue not in simulation.tree or simulation.tree.children(job.queue):
+        raise InputError(
+            document.problem((*path, "queue"), f"The tree has no queue {job.queue}. Queues are its leaves.")
+        )
+    if any(each.name == job.name for each in simulation.jobs.values()):
+        raise InputError(document.problem((*path, "name"), f"A job named {job.name} has not finished yet."))
+    try:
+        pod = _amounts(job.model_extra)
+    except ValueError as error:
+        raise InputError(document.problem(path, str(error))) from None
+    submitted.add(job.name)
+    pods = [PodSet(pod | {resources.PODS: 1}, job.pods)]
+    refusal = simulation.submit(job.name, job.queue, pods, priority=job.priority, may_borrow=job.borrow)
+    return [f"{job.name} is refused. {explain(refusal)}"] if refusal else []
+
+
+def _read_tree(root: _Node, document: Document) -> Tree[Department]:
+    outline: Outline = {}
+    lines = {}
+    for node, parent, path in _walk(root, None, ("tree",)):
+        if node.name in outline:
+            raise InputError(document.problem(path, f"Another node is named {node.name}."))
+        quota = Quota(node.min, node.max, node.lending_limit)
+        outline[node.name], lines[node.name] = (
+            Department(node.name, parent, quota, order=node.order),
+            document.lines[path],
+        )
+    if faults := rules.faults(outline):
+        raise InputError(*(Problem(fault.message, line=lines.get(fault.department)) for fault in faults))
+    return Tree(outline.values())
+
+
+def _walk(node: _Node, parent: str | None, path: KeyPath) -> Iterator[tuple[_Node, str | None, KeyPath]]:
+    yield node, parent, path
+    for index, child in enumerate(node.children):
+        yield from _walk(child, node.name, (*path, "children", index))

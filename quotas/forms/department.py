@@ -1,0 +1,213 @@
+"""One department's form. What its user may not change is shown, but locked."""
+
+from typing import Any
+
+from django import forms
+from django.core.exceptions import PermissionDenied
+from django.http import QueryDict
+
+from portal.core.forms import ParsedField, code_area, pairs_field, show_problems, yaml_field
+from portal.core.models import User
+from portal.text.durations import parse_duration, say_duration
+from portal.text.pairs import parse_pairs, write_pairs
+from portal.text.problems import InputError, Problem
+from quotas import actions, revisions, store
+from quotas.access import Powers
+from quotas.engine import resources
+from quotas.engine.tree import RESERVE_AFTER_S, Order, Tree
+from quotas.forms import limits
+from quotas.models import KueueSetup
+from quotas.outline.departments import Department, Role, root_of
+from quotas.profile import PodProfile
+from quotas.revisions import Revision
+
+_VOLUMES_EXAMPLE = """\
+datasets: {claim: datasets, read_only: true}
+home: {nfs: {server: nas.example.com, path: /exports/home}, mount_path: /home/shared}
+fast: {scratch: 100Gi}"""
+_POOLS_EXAMPLE = """\
+gpus:
+  selector: {karpenter.sh/nodepool: gpus}
+  tolerations: [{key: nvidia.com/gpu, operator: Exists}]"""
+_SETTINGS = (
+    "parent",
+    "description",
+    "order",
+    "reserve_after_s",
+    "priority_factor",
+    "max_priority",
+    "is_paused",
+    "gives_personal_queues",
+)
+
+
+def _names_field(help_text: str) -> ParsedField:
+    return ParsedField(lambda text: text.replace(",", " ").split(), ", ".join, help_text=help_text)
+
+
+class DepartmentForm(forms.Form):
+    name = forms.CharField(max_length=63, help_text="Also the name of its queue in job files. It cannot be changed.")
+    parent = forms.ChoiceField(label="Inside", required=False, help_text="Only an undivided department takes jobs.")
+    description = forms.CharField(max_length=200, required=False)
+
+    order = forms.ChoiceField(
+        choices=[(Order.BEST_EFFORT, "Best effort: smaller jobs may pass"), (Order.STRICT, "Strict: none passes")],
+        required=False,
+    )
+    reserve_after_s = ParsedField(
+        parse_duration,
+        lambda seconds: say_duration(seconds, parts=4),
+        label="Reserve after",
+        help_text="A job that has waited this long is no longer passed.",
+    )
+    priority_factor = forms.FloatField(
+        required=False, widget=forms.TextInput, help_text="With 2 it gets half the fair share of a sibling with 1."
+    )
+    max_priority = forms.IntegerField(
+        label="Highest priority",
+        required=False,
+        min_value=-(10**6),
+        max_value=10**6,
+        widget=forms.TextInput({"placeholder": "Any"}),
+    )
+    is_paused = forms.BooleanField(label="Paused", required=False, help_text="Nothing starts. What runs goes on.")
+    gives_personal_queues = forms.BooleanField(
+        label="Give each member a personal queue",
+        required=False,
+        help_text="They share this quota and pod profile, with a fair share each.",
+    )
+
+    namespace = forms.CharField(required=False, help_text="It must exist. Blank means the cluster's default.")
+    member_namespaces = ParsedField(
+        lambda text: {name: value.strip() for name, value in parse_pairs(text).items()},
+        write_pairs,
+        label="Members' own namespaces",
+        widget=code_area(2, "username=namespace"),
+    )
+    other_namespaces = _names_field("Kept for this queue, but not used for its jobs.")
+    service_account = forms.CharField(required=False, help_text="For cloud access through IRSA or Workload Identity.")
+    default_image = forms.CharField(required=False, help_text="For jobs that name no image.")
+    pull_secrets = _names_field("Names of Secrets, separated by commas.")
+    env = pairs_field("HTTPS_PROXY=http://proxy:3128", label="Environment", help_text="A job's own values win.")
+    labels = pairs_field("cost-centre=4711")
+    annotations = pairs_field("example.com/contact=ml-platform")
+    volumes = yaml_field(_VOLUMES_EXAMPLE, help_text="Jobs mount these by name. Each is a claim, nfs, csi or scratch.")
+    checkpoint_volume = forms.CharField(required=False, help_text="One of the volumes. Each job gets a folder on it.")
+    secrets = yaml_field(
+        "hf-token: {secret: huggingface, key: token}",
+        help_text="Keys of Kubernetes Secrets that jobs may read into a variable.",
+    )
+    node_pools = yaml_field(_POOLS_EXAMPLE, help_text="Groups of nodes that jobs may name.")
+    default_node_pool = forms.CharField(required=False, help_text="For groups that name none.")
+    limit_cpu = forms.BooleanField(
+        label="Limit each pod to the CPU it asked for",
+        required=False,
+        help_text="Without this a pod may use its node's idle CPU. Memory is always limited.",
+    )
+
+    def __init__(self, data: QueryDict | None, name: str | None, actor: User, parent: str = "") -> None:
+        super().__init__(data)
+        self.actor, self.is_new, self.sent = actor, name is None, data or QueryDict()
+        self.typed = {key: str(self.sent[key]) for key in self.sent}
+        outline = store.load()
+        self.saved = outline[name] if name else Department("", parent if parent in outline else root_of(outline).name)
+        self.powers, self.tree = Powers(actor, outline), Tree(outline.values())
+        self.initial = {**{key: getattr(self.saved, key) for key in ("name", *_SETTINGS)}, **self.saved.pod_profile}
+        self.quota_errors: dict[tuple[str, str], str] = {}
+        self.member_errors: list[str] = []
+        self.follows_kueue = any(
+            name in each.values() for each in KueueSetup.objects.values_list("departments", flat=True)
+        )
+
+        places = [each for each in self.tree if not (each.person or (name and self.tree.is_within(each.name, name)))]
+        choices = [(each.name, "– " * (len(self.tree.path(each.name)) - 1) + each.name) for each in places]
+        self.fields["parent"].choices = choices if actor.is_operator else []  # type: ignore[attr-defined]
+        self.fields["name"].disabled = not self.is_new
+        for key in _SETTINGS:
+            self.fields[key].disabled = not self.may_change(key) or (self.follows_kueue and key in revisions.KUEUES_OWN)
+        if self.saved.parent is None or self.saved.person or not actor.is_operator:
+            del self.fields["parent"]
+        for key in PodProfile.model_fields if not self.has_profile else ():
+            del self.fields[key]
+
+    def may_change(self, setting: str) -> bool:
+        return self.powers.allow(self.saved.name, setting)
+
+    @property
+    def has_profile(self) -> bool:
+        return self.may_change("pod_profile") and self.saved.parent is not None and not self.saved.person
+
+    @property
+    def quota_rows(self) -> list[tuple[str, list[limits.Input]]]:
+        rows = []
+        for name in resources.names_in(
+            *(part for each in self.tree for part in (each.quota.minimum, each.quota.maximum))
+        ):
+            is_locked = not self.may_change("quota")
+            inputs = [
+                limits.quota_input("", self.saved.quota, part, name, self.typed, is_locked=is_locked)
+                for part in limits.PARTS
+            ]
+            for part, each in zip(limits.PARTS, inputs, strict=True):
+                each.error = self.quota_errors.get((part, name), "")
+            rows.append((resources.label(name), inputs))
+        return rows
+
+    @property
+    def member_rows(self) -> list[tuple[str, str]]:
+        if self.is_bound:
+            rows = zip(self.sent.getlist("member"), self.sent.getlist("role"), strict=False)
+            return [(name.strip().replace("\0", ""), role) for name, role in rows if name.strip()]
+        return sorted(self.saved.members.items(), key=lambda row: (len(Role(row[1]).or_higher), row[0]))
+
+    def clean(self) -> None:
+        """Asking for a preview shows every error at once."""
+        texts = limits.typed_by_department(self.typed).get("", {})
+        self.quota, self.quota_errors = limits.edited_quota(self.saved.quota, texts)
+        settings = self._settings()
+        try:
+            actions.read_profile(settings.get("pod_profile", {}))
+        except InputError as error:
+            show_problems(self, error)
+            del settings["pod_profile"]
+        if "name" in self.cleaned_data:
+            self._attempt(revisions.preview, settings)
+        if (self.quota_errors or self.member_errors) and not self.errors:
+            self.add_error(None, "Nothing was saved yet. Correct the marked fields.")
+
+    def save(self) -> Revision | None:
+        return self._attempt(revisions.apply, self._settings())
+
+    def _settings(self) -> dict[str, Any]:
+        given = self.cleaned_data
+        defaults = {"order": Order.BEST_EFFORT, "reserve_after_s": RESERVE_AFTER_S, "priority_factor": 1}
+        settings = {key: given[key] for key in _SETTINGS if key in given}
+        settings |= {key: value for key, value in defaults.items() if settings.get(key, value) in (None, "")}
+        settings["order"] = Order(settings.get("order", self.saved.order))
+        settings["members"] = {name: Role(role) for name, role in self.member_rows if role in list(Role)}
+        if self.has_profile:
+            settings["pod_profile"] = {key: given[key] for key in PodProfile.model_fields if given.get(key)}
+        return settings | {"quota": self.quota}
+
+    def _attempt(self, revise: Any, settings: dict[str, Any]) -> Revision | None:
+        name = self.cleaned_data["name"]
+        try:
+            revision: Revision = revise(
+                (actions.adding if self.is_new else actions.changing)(name, **settings), actor=self.actor
+            )
+            return revision
+        except revisions.Faulty as error:
+            for fault in error.faults:
+                if fault.field in limits.PARTS:  # a parent's is caused by this one's
+                    self.quota_errors.setdefault((fault.field, fault.resource), fault.message)
+                elif fault.field == "members":
+                    self.member_errors.append(fault.message)
+                else:
+                    show_problems(
+                        self, InputError(fault.problem if fault.field in self.fields else Problem(fault.message))
+                    )
+        except InputError as error:
+            show_problems(self, error)
+        except PermissionDenied as error:
+            self.add_error(None, str(error))
+        return None

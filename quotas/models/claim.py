@@ -1,0 +1,73 @@
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from portal.core.models import User
+from quotas.models.cluster import Cluster
+from quotas.models.tenant import Tenant
+
+
+class Claim(models.Model):
+    """A hold on resources. Claims are the ledger behind every chart: use runs from `admitted_at` to `released_at`."""
+
+    class State(models.TextChoices):
+        WAITING = "waiting"
+        RESERVED = "reserved"  # admitted; nothing is on the cluster yet
+        HELD = "held"
+        RELEASING = "releasing"  # its pods are stopping
+        RELEASED = "released"
+
+    COUNTED = (State.RESERVED, State.HELD, State.RELEASING)
+    OPEN = (State.WAITING, *COUNTED)
+
+    tenant = models.ForeignKey(Tenant, models.PROTECT, related_name="claims")
+    # The ids of the tenant and its ancestors at admission, as `/1/4/9/`, so that moving it never rewrites the past.
+    lineage = models.TextField(blank=True)
+    user = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")  # none: not submitted here
+    subject = models.CharField(max_length=320)  # a job's id, or the namespace and name of another's workload
+    # While it waits: where others are being evicted for it, or where it was handed to Kueue.
+    cluster = models.ForeignKey(Cluster, models.PROTECT, null=True, related_name="+")
+    state = models.CharField(max_length=12, choices=State, default=State.WAITING, db_index=True)
+    resources = models.JSONField()  # while it waits, the least it can start with
+    pods = models.JSONField(default=list)  # of `engine.machines.PodSet`
+    priority = models.IntegerField(default=0)
+    may_borrow = models.BooleanField(default=True)
+
+    waiting_since = models.DateTimeField()  # its place in line
+    queued_at = models.DateTimeField(default=timezone.now)
+    admitted_at = models.DateTimeField(null=True)
+    evicted_at = models.DateTimeField(null=True, db_index=True)
+    evicted_for = models.ForeignKey("self", models.SET_NULL, null=True, related_name="victims")
+    release_due = models.DateTimeField(null=True)  # by when its pods should be gone
+    is_overdue = models.BooleanField(default=False)
+    released_at = models.DateTimeField(null=True, db_index=True)
+
+    workload = models.CharField(max_length=64, blank=True)  # the uid of Kueue's Workload
+    workload_progress = models.PositiveIntegerField(default=0)  # see `formats.kueue.workload.Workload.progress`
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["tenant", "waiting_since"], condition=Q(state="waiting"), name="waiting_claims"),
+            models.Index(fields=["workload"], condition=~Q(workload=""), name="claims_by_workload"),
+        ]
+
+
+class Average(models.Model):
+    """What a queue's released claims add to its decayed use, so that no pass has to read the whole ledger."""
+
+    tenant = models.OneToOneField(Tenant, models.CASCADE, primary_key=True, related_name="+")
+    amounts = models.JSONField(default=dict)
+    at = models.DateTimeField(default=timezone.now)
+
+
+class FairShare(models.Model):
+    """The one row of settings for it."""
+
+    half_life_s = models.PositiveIntegerField(default=24 * 3600)
+
+    def __str__(self) -> str:
+        return "fair share"
+
+    @staticmethod
+    def current() -> "FairShare":
+        return FairShare.objects.filter(pk=1).first() or FairShare(pk=1)

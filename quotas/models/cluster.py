@@ -1,0 +1,79 @@
+from datetime import timedelta
+
+from django.db import models
+from django.urls import reverse
+from django.utils import timezone
+
+from portal.core.models import Leased
+from quotas.engine.resources import Resources
+
+STALE_AFTER = timedelta(seconds=30)
+
+
+class Cluster(Leased):
+    class Backend(models.TextChoices):
+        KUBERNETES = "kubernetes", "Kubernetes"
+        LOCAL = "local", "Local runner"
+
+    class Admission(models.TextChoices):
+        JOBDECK = "jobdeck", "Jobdeck"
+        KUEUE = "kueue", "Kueue"
+
+    name = models.SlugField(max_length=63, unique=True)
+    backend = models.CharField(max_length=20, choices=Backend)
+    kubeconfig = models.TextField(blank=True)  # a path: credentials stay in the file
+    context = models.TextField(blank=True)
+    default_namespace = models.CharField(max_length=63, default="default")
+    takes_jobs = models.BooleanField(default=True)
+    autoscales = models.BooleanField(default=False)
+    oversell = models.FloatField(default=1)  # admission takes its nodes to be this many times their size
+    admission = models.CharField(max_length=12, choices=Admission, default=Admission.JOBDECK)
+    capacity = models.JSONField(default=dict)  # empty while unknown
+    measured_at = models.DateTimeField(null=True)
+    seen_at = models.DateTimeField(null=True)  # when it last answered
+    error = models.TextField(blank=True)
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("cluster", args=[self.name])
+
+    @property
+    def is_local(self) -> bool:
+        return self.backend == self.Backend.LOCAL
+
+    @property
+    def uses_kueue(self) -> bool:
+        return self.admission == self.Admission.KUEUE
+
+    @property
+    def is_stale(self) -> bool:
+        return self.seen_at is None or timezone.now() - self.seen_at > STALE_AFTER
+
+    @property
+    def ceiling(self) -> Resources:
+        """What admission may hand out. Today's nodes are no limit where more can be added, or where Kueue decides."""
+        if self.autoscales or self.uses_kueue:
+            return {}
+        return {name: int(amount * self.oversell) for name, amount in self.capacity.items()}
+
+
+class Inventory(models.Model):
+    """What a cluster was last seen to have. It is large, and so kept apart."""
+
+    cluster = models.OneToOneField(Cluster, models.CASCADE, primary_key=True, related_name="+")
+    machines = models.JSONField(default=list)  # of `engine.machines.Machine`
+    outsiders = models.JSONField(default=list)  # others' pods in the queues' namespaces, by what made them
+
+
+class KueueSetup(models.Model):
+    """What was last read of the Kueue that governs a cluster."""
+
+    cluster = models.OneToOneField(Cluster, models.CASCADE, primary_key=True, related_name="+")
+    departments = models.JSONField(default=dict)  # by the name of the Cohort or ClusterQueue, after its kind
+    local_queues = models.JSONField(default=list)  # each with its namespace, name and department
+    flavors = models.JSONField(default=dict)  # their node labels, by name
+    priority_classes = models.JSONField(default=dict)
+    has_jobset = models.BooleanField(default=False)
+    problem = models.TextField(blank=True)  # why the latest state could not be adopted

@@ -1,0 +1,115 @@
+from django.contrib.auth.models import Group
+from django.db import models
+from django.db.models import Q
+from django.urls import reverse
+
+from portal.core.models import User
+from quotas.engine.tree import RESERVE_AFTER_S, Order
+from quotas.models.cluster import Cluster
+from quotas.outline.departments import Role
+from quotas.profile import PodProfile
+
+ROOT_NAME = "root"
+
+
+class TenantQuerySet(models.QuerySet["Tenant"]):
+    def with_role(self, user: User, role: Role) -> "TenantQuerySet":
+        """The one rule of who may do what where: a role, or a higher one, here or anywhere above."""
+        if user.is_operator:
+            return self.all()
+        granted = Membership.objects.filter(Q(user=user) | Q(group__in=user.groups.all()), role__in=role.or_higher)
+        below = Tenant.lineage.through.objects.filter(to_tenant__in=granted.values("tenant"))
+        return self.filter(pk__in=below.values("from_tenant"))
+
+    def visible_to(self, user: User) -> "TenantQuerySet":
+        return self.with_role(user, Role.VIEWER)
+
+    def owned_by(self, user: User) -> "TenantQuerySet":
+        return self.live().with_role(user, Role.OWNER)
+
+    def live(self) -> "TenantQuerySet":
+        return self.filter(archived_at=None)
+
+    def queues(self) -> "TenantQuerySet":
+        """The leaves."""
+        parents = Tenant.objects.live().exclude(parent=None).values("parent")
+        return self.live().filter(gives_personal_queues=False).exclude(parent=None).exclude(pk__in=parents)
+
+    def open_to(self, user: User) -> "TenantQuerySet":
+        """Where the user may submit."""
+        return self.queues().with_role(user, Role.MEMBER).filter(Q(person=None) | Q(person=user))
+
+
+class Tenant(models.Model):
+    """A node of the tree: see `outline.departments.Department`. Only `quotas.store` writes these."""
+
+    name = models.CharField(max_length=63, unique=True)
+    parent = models.ForeignKey("self", models.PROTECT, null=True, related_name="children")
+    lineage = models.ManyToManyField("self", symmetrical=False, related_name="subtree")  # itself and its ancestors
+    description = models.CharField(max_length=200, blank=True)
+    pod_profile = models.JSONField(default=dict)
+    priority_factor = models.FloatField(default=1)
+    order = models.CharField(max_length=12, default=Order.BEST_EFFORT.value)
+    reserve_after_s = models.PositiveIntegerField(default=RESERVE_AFTER_S)
+    is_paused = models.BooleanField(default=False)
+    max_priority = models.IntegerField(null=True)
+    gives_personal_queues = models.BooleanField(default=False)
+    person = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    archived_at = models.DateTimeField(null=True)
+
+    objects = TenantQuerySet.as_manager()
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("department", args=[self.name])
+
+    @staticmethod
+    def root() -> "Tenant":
+        root, is_new = Tenant.objects.get_or_create(parent=None, defaults={"name": ROOT_NAME})
+        if is_new:
+            root.lineage.add(root)
+        return root
+
+    @property
+    def profile(self) -> PodProfile:
+        """A personal queue has its department's."""
+        return PodProfile.model_validate((self.parent if self.person_id and self.parent else self).pod_profile)
+
+    @property
+    def priority_cap(self) -> int | None:
+        cap: int | None = self.lineage.aggregate(cap=models.Min("max_priority"))["cap"]
+        return cap
+
+
+class Membership(models.Model):
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="memberships")
+    user = models.ForeignKey(User, models.CASCADE, null=True, related_name="memberships")
+    group = models.ForeignKey(Group, models.CASCADE, null=True, related_name="+")
+    role = models.CharField(max_length=12)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["user", "tenant"], name="member_once"),
+            models.UniqueConstraint(fields=["group", "tenant"], name="group_once"),
+            models.CheckConstraint(condition=Q(user=None) ^ Q(group=None), name="user_or_group"),
+        ]
+
+
+class Limit(models.Model):
+    """A tenant's quota during a span of time. A change closes one row and opens the next."""
+
+    tenant = models.ForeignKey(Tenant, models.PROTECT, related_name="limits")
+    cluster = models.ForeignKey(Cluster, models.PROTECT, null=True, related_name="+")  # none: wherever no row is
+    minimum = models.JSONField(default=dict)
+    maximum = models.JSONField(default=dict)
+    lending_limit = models.JSONField(default=dict)
+    since = models.DateTimeField()
+    until = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["tenant"], condition=Q(until=None, cluster=None), name="one_usual_limit"),
+            models.UniqueConstraint(fields=["tenant", "cluster"], condition=Q(until=None), name="one_cluster_limit"),
+        ]

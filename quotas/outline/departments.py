@@ -1,0 +1,72 @@
+"""All that is set about the tree, as plain data. Forms, REST and imports each make a new outline from the current."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from functools import cached_property
+from typing import Any
+
+from quotas.engine.tree import Node
+from quotas.profile import PodProfile
+
+GROUP_PREFIX = "group:"  # marks a group among `members`; no username has a colon
+
+
+class Role(StrEnum):
+    """Each includes the ones before it, and holds for everything below the node too."""
+
+    VIEWER = "viewer"
+    MEMBER = "member"
+    OWNER = "owner"
+
+    @property
+    def or_higher(self) -> list["Role"]:
+        return list(Role)[list(Role).index(self) :]
+
+
+@dataclass(frozen=True)
+class Department(Node):
+    description: str = ""
+    members: Mapping[str, Role] = field(default_factory=dict)
+    pod_profile: Mapping[str, Any] = field(default_factory=dict)  # see `quotas.profile`, without its defaults
+    gives_personal_queues: bool = False
+    person: str | None = None  # whose personal queue it is
+
+    @cached_property
+    def namespaces(self) -> list[str]:
+        return PodProfile.model_validate(self.pod_profile).namespaces if self.pod_profile else []
+
+    def with_namespaces(self, namespaces: Sequence[str]) -> "Department":
+        """The default one and the members' own stay what they are, as long as they are among these."""
+        profile = self.pod_profile
+        if set(namespaces) == set(self.namespaces):
+            return self
+        own = {user: name for user, name in profile.get("member_namespaces", {}).items() if name in namespaces}
+        default = profile["namespace"] if profile.get("namespace") in namespaces else next(iter(namespaces), "")
+        others = [name for name in dict.fromkeys(namespaces) if name not in (default, *own.values())]
+        changed = {**profile, "namespace": default, "other_namespaces": others, "member_namespaces": own}
+        return replace(self, pod_profile={key: value for key, value in changed.items() if value})
+
+
+Outline = dict[str, Department]
+
+
+def outline_of(departments: Iterable[Department]) -> Outline:
+    return {department.name: department for department in departments}
+
+
+def root_of(outline: Outline) -> Department:
+    return next(department for department in outline.values() if department.parent is None)
+
+
+def with_root_named(outline: Outline, name: str) -> Outline:
+    old = root_of(outline).name
+    return outline_of(
+        replace(each, name=name) if each.name == old else replace(each, parent=name) if each.parent == old else each
+        for each in outline.values()
+    )
+
+
+def find(outline: Outline, name: str) -> Department | None:
+    """Letter case does not tell departments apart."""
+    return outline.get(name) or next((each for each in outline.values() if each.name.lower() == name.lower()), None)

@@ -1,0 +1,124 @@
+"""A panel is a Plotly figure with the table behind it. static/js/charts.js draws it in the page's colours."""
+
+import html
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from django.http import Http404, HttpResponse
+from django.utils import timezone
+from plotly import graph_objects as go
+
+from portal.text.quantities import GIB
+from portal.text.spreadsheets import write_csv
+from quotas.engine.resources import CPU, MEMORY, PODS, label
+
+ROWS_SHOWN = 50
+BLUE, ORANGE, TEAL, YELLOW, RED, GREY = "#4263eb", "#f76707", "#0ca678", "#f59f00", "#d6336c", "#868e96"
+SERIES = [BLUE, TEAL, ORANGE, "#ae3ec9", "#17a2b8", RED, "#74b816", YELLOW]
+
+
+class Link(NamedTuple):
+    text: str
+    url: str
+
+
+Cell = str | Link | float | datetime | None
+
+
+@dataclass(frozen=True)
+class Panel:
+    key: str
+    title: str
+    figure: dict[str, Any]
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    note: str = ""
+    when_empty: str = ""  # said in place of the chart, if there are no rows
+
+    @property
+    def shown_rows(self) -> Sequence[Sequence[Cell]]:
+        return self.rows[:ROWS_SHOWN]
+
+
+def download(panels: Sequence[Panel], key: str) -> HttpResponse:
+    panel = next((each for each in panels if each.key == key), None)
+    if panel is None:
+        raise Http404
+    text = write_csv([panel.columns, *([_for_csv(cell) for cell in row] for row in panel.rows)])
+    headers = {"Content-Disposition": f'attachment; filename="{panel.key}.csv"'}
+    return HttpResponse(text.encode("utf-8-sig"), content_type="text/csv; charset=utf-8", headers=headers)
+
+
+def _for_csv(cell: Cell) -> object:
+    if isinstance(cell, datetime):
+        return timezone.localtime(cell).isoformat(timespec="seconds")
+    return cell.text if isinstance(cell, Link) else f"{cell:.12g}" if isinstance(cell, float) else cell
+
+
+class Unit(NamedTuple):
+    size: int
+    name: str
+    hours: str
+
+    def of(self, amount: float | None) -> float | None:
+        return None if amount is None else amount / self.size
+
+
+def unit_of(resource: str) -> Unit:
+    known = {
+        CPU: Unit(1000, "cores", "Core-hours"),
+        MEMORY: Unit(GIB, "GiB", "GiB-hours"),
+        PODS: Unit(1, "pods", "Pod-hours"),
+    }
+    return known.get(resource) or Unit(1, label(resource) + "s" * ("/" not in resource), f"{label(resource)}-hours")
+
+
+def figure(traces: list[Any], **layout: Any) -> dict[str, Any]:
+    legend = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "traceorder": "normal"}
+    defaults = {"template": "none", "height": 280, "legend": legend, "margin": {"l": 8, "r": 8, "t": 32, "b": 8}}
+    return dict(go.Figure(traces, defaults | layout).to_plotly_json())
+
+
+def amount_axis(title: str, highest: float, *, is_count: bool = False) -> dict[str, Any]:
+    whole_steps = {"dtick": 1} if is_count and highest < 6 else {}
+    span = [0, (highest or 1) * 1.08]
+    return {"title": {"text": title, "standoff": 8}, "range": span, "automargin": True, **whole_steps}
+
+
+def name_axis(names: Sequence[str]) -> dict[str, Any]:
+    """For bars at y = 0, 1, 2…, so that two of one name stay apart."""
+    ticks = [as_text(name if len(name) <= 28 else f"{name[:27]}…") + " " for name in names]
+    span = [max(len(names), 3) - 0.4, -0.6]
+    return {
+        "tickvals": list(range(len(names))),
+        "ticktext": ticks,
+        "range": span,
+        "automargin": True,
+        "showgrid": False,
+        "zeroline": False,
+    }
+
+
+def bars(name: str, amounts: Sequence[float | None], colour: str, unit: str, **options: Any) -> go.Bar:
+    settings = {"orientation": "h", "marker_color": colour, "hovertemplate": f"%{{x:,.4~g}} {unit}"}
+    return go.Bar(name=name, x=list(amounts), y=list(range(len(amounts))), **settings | options)
+
+
+def height_for(count: int) -> int:
+    return max(280, 90 + 30 * count)
+
+
+def as_text(text: str) -> str:
+    """Plotly would read tags in a label."""
+    return html.escape(text, quote=False)
+
+
+def local(moment: datetime) -> str:
+    # plotly.js knows no time zones; it draws the digits it is given.
+    return timezone.localtime(moment).replace(tzinfo=None).isoformat(timespec="milliseconds")
+
+
+def faded(colour: str, opacity: float) -> str:
+    return f"rgba({', '.join(str(int(colour[start : start + 2], 16)) for start in (1, 3, 5))}, {opacity})"

@@ -1,0 +1,177 @@
+"""The one way to change the tree: from the current outline to a new one, checked as a whole."""
+
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from django.db import transaction
+
+from portal.core import audit
+from portal.core.groups import is_group_name
+from portal.core.models import User
+from portal.text.problems import InputError, Problem
+from quotas import ledger, store
+from quotas.access import Powers
+from quotas.engine.tree import Tree
+from quotas.models import Claim, Cluster, KueueSetup, Tenant
+from quotas.outline import changes, rules
+from quotas.outline.changes import Change
+from quotas.outline.departments import GROUP_PREFIX, Department, Outline, Role, root_of
+from quotas.outline.rules import Fault
+from quotas.signals import room_changed
+from quotas.topics import nudge_queue
+
+Edit = Callable[[Outline], Outline]  # it is given a copy, which it may change
+
+KUEUES_OWN = ("name", "parent", "order", "is_paused", "priority_factor", "gives_personal_queues", "archived")
+
+
+class Faulty(InputError):
+    def __init__(self, faults: list[Fault]) -> None:
+        super().__init__(*(fault.problem for fault in faults))
+        self.faults = faults
+
+
+@dataclass(frozen=True)
+class Revision:
+    before: Outline
+    after: Outline
+    changes: list[Change]
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(repr(self.changes).encode()).hexdigest()[:16]
+
+
+def preview(edit: Edit, *, actor: User) -> Revision:
+    """What `apply` would do, or why it would refuse. It changes nothing."""
+    before = store.load()
+    edited = edit(dict(before))
+    if faults := rules.new_faults(before, edited):
+        raise Faulty(faults)
+    Powers(actor, before).require(changes.between(before, edited), edited)
+    after = _with_personal_queues(edited)
+    changed = changes.between(before, after)
+    if faults := [
+        *rules.new_faults(before, after),
+        *_against_the_records(changed, after),
+        *_against_kueue(before, after, changed),
+    ]:
+        raise Faulty(faults)
+    capacities = {cluster.name: cluster.ceiling for cluster in ledger.open_clusters()}
+    known = rules.warnings(Tree(before.values()), capacities)
+    warnings = [each for each in rules.warnings(Tree(after.values()), capacities) if each not in known]
+    return Revision(before, after, changed, warnings)
+
+
+@transaction.atomic
+def apply(edit: Edit, *, fingerprint: str = "", actor: User) -> Revision:
+    """With the fingerprint of a preview, only if the changes are still those. Lowering a quota stops nothing."""
+    ledger.lock()
+    revision = preview(edit, actor=actor)
+    if fingerprint and fingerprint != revision.fingerprint:
+        raise InputError(Problem("The tree has changed since the preview, so nothing was applied. Look again."))
+    record(revision.before, revision.after, actor)
+    return revision
+
+
+def record(before: Outline, after: Outline, actor: User | None) -> None:
+    """Store and announce a new outline, unchecked."""
+    if before == after:
+        return
+    tenants, by_department = store.save(before, after), defaultdict(list)
+    for change in changes.between(before, after):
+        by_department[change.department].append(change)
+    for name, own in by_department.items():
+        action = {"added": "department.create", "archived": "department.archive"}.get(own[0].field, "department.change")
+        audit.record(actor, action, tenants[name], changes=[[each.what, each.before, each.after] for each in own])
+        nudge_queue(tenants[name].pk)
+    room_changed.send(Tenant)
+
+
+@transaction.atomic
+def add_missing_personal_queues() -> None:
+    """After a group has got new members."""
+    ledger.lock()
+    before = store.load()
+    record(before, _with_personal_queues(before), None)
+
+
+def _with_personal_queues(outline: Outline) -> Outline:
+    """Someone who leaves keeps their queue, for its history, but can no longer reach it."""
+    tree = Tree(outline.values())
+    result = {
+        name: each
+        for name, each in outline.items()
+        if not each.person or (each.parent and outline[each.parent].gives_personal_queues)
+    }
+    givers = [each for each in tree if each.gives_personal_queues]
+    past = (
+        {name.lower(): person for name, person in Tenant.objects.values_list("name", "person__username")}
+        if givers
+        else {}
+    )
+    taken = {name.lower() for name in outline}
+    for giver in givers:
+        members = [name for node in tree.path(giver.name) for name, role in node.members.items() if role != Role.VIEWER]
+        groups = [name.removeprefix(GROUP_PREFIX) for name in members if name.startswith(GROUP_PREFIX)]
+        people = User.objects.filter(username__in=members) | User.objects.filter(groups__name__in=groups)
+        served = {child.person for child in tree.children(giver.name)}
+        for username in sorted(set(people.values_list("username", flat=True)) - served):
+            free = (name for name in _names(giver.name, username) if name.lower() not in taken)
+            name = next(name for name in free if past.get(name.lower(), username) == username)
+            result[name] = Department(name, giver.name, person=username)
+            taken.add(name.lower())
+    return result
+
+
+def _names(department: str, username: str) -> Iterator[str]:
+    stem = f"{department[:30]}-{re.sub(r'[^A-Za-z0-9]+', '-', username.partition('@')[0]).strip('-')}"[:57]
+    yield stem
+    yield from (f"{stem}-{number}" for number in range(2, 100_000))
+
+
+def _against_the_records(changed: list[Change], after: Outline) -> Iterator[Fault]:
+    clusters = set(Cluster.objects.values_list("name", flat=True))
+    for name in {change.department for change in changed if change.field == "overrides"}:
+        for cluster in after[name].overrides.keys() - clusters:
+            yield Fault(name, "overrides", f"There is no cluster {cluster}.")
+    for name in {change.department for change in changed if change.field == "members"}:
+        for member in unknown_users(after[name]):
+            yield Fault(name, "members", f"There is no user {member}. A group is written as {GROUP_PREFIX}NAME.")
+        groups = (
+            member.removeprefix(GROUP_PREFIX) for member in after[name].members if member.startswith(GROUP_PREFIX)
+        )
+        if not all(map(is_group_name, groups)):
+            yield Fault(name, "members", "A group's name is one line of up to 150 characters.")
+    archived = [change.department for change in changed if change.field == "archived"]
+    busy = Claim.objects.filter(tenant__name__in=archived, state__in=Claim.OPEN).values_list("tenant__name", flat=True)
+    for name in set(busy):
+        yield Fault(name, "archived", f"{name} has jobs that have not ended, so it cannot be archived yet.")
+    root = root_of(after).name
+    if Tenant.objects.filter(name__iexact=root).exclude(archived_at=None).exists():
+        yield Fault(root, "name", f"The root cannot be named {root}: an archived department has that name.")
+
+
+def unknown_users(department: Department) -> list[str]:
+    names = [name for name in department.members if not name.startswith(GROUP_PREFIX)]
+    known = set(User.objects.filter(username__in=names).values_list("username", flat=True))
+    return [name for name in names if name not in known]
+
+
+def _against_kueue(before: Outline, after: Outline, changed: list[Change]) -> Iterator[Fault]:
+    for setup in KueueSetup.objects.select_related("cluster"):
+        adopted, cluster = set(setup.departments.values()), setup.cluster.name
+        for change in changed:
+            name = change.before if change.field == "name" else change.department
+            old, new = before.get(name), after.get(change.department)
+            is_kueues = change.field in KUEUES_OWN or (
+                change.field == "overrides" and old and new and old.overrides.get(cluster) != new.overrides.get(cluster)
+            )
+            if name in adopted and is_kueues:
+                yield Fault(name, change.field, f"{name} follows Kueue on cluster {cluster}. Change it there.")
+            elif change.field in ("added", "parent") and new and new.parent in adopted - {root_of(before).name}:
+                yield Fault(name, "parent", f"{new.parent} follows Kueue on cluster {cluster}. Add to it there.")
