@@ -62,6 +62,12 @@ def workload_deleted() -> Finding:
     return Finding(PREEMPTED, "Its Workload was deleted, so it has to be admitted again.", "It loses no retry.")
 
 
+def deleted_from_cluster() -> Finding:
+    return Finding(
+        "node-lost", "Its objects were deleted from the cluster.", "This was not the job's doing. Run it again."
+    )
+
+
 def kueue_wait(reason: str) -> Finding:
     said = f"Waiting in Kueue: {_sentence(reason)}" if reason else "Waiting in Kueue."
     return Finding("quota-wait", said, "It starts when Kueue admits it.")

@@ -70,7 +70,8 @@ def decide_alone(queue: Tenant, demand: Resources, pods: Sequence[PodSet], may_b
     now, tree = timezone.now(), store.load_tree()
     nodes = (Node(each.name, each.parent, each.quota, each.overrides) for each in tree)
     request = Request(0, queue.name, demand, 0, now, now, pods, may_borrow)
-    return decide(Snapshot(Tree(nodes), sites(), requests=[request]), now)[0]
+    [decision] = decide(Snapshot(Tree(nodes), sites(), requests=[request]), now)
+    return decision
 
 
 def sites() -> list[Site]:

@@ -26,7 +26,7 @@ _COLUMNS = ("job", "number", "namespace", "state", "workload", "launched_at", "a
 def record(cluster: Cluster, sighting: Sighting[Workload]) -> None:
     installation = Installation.current().uid
     ours, others = {}, []
-    for workload in sighting.items:
+    for workload in sorted(sighting.items, key=lambda each: each.created_at):  # a run's latest wins
         if workload.pod_labels.get(INSTALLATION_LABEL) == installation:
             ours[workload.namespace, workload.pod_labels.get(RUN_LABEL)] = workload
         else:
@@ -52,7 +52,7 @@ def _follow(attempt_id: int, workload: Workload, cluster: Cluster) -> None:
         claim = attempt.claim
         if claim.state == Claim.State.RELEASED or claims.is_old_news(claim, workload):
             return
-        if workload.is_deleted:
+        if workload.is_deleted or workload.ending == "OutOfSync":
             if workload.uid == claim.workload:
                 _lose_workload(attempt)
             return
@@ -63,6 +63,8 @@ def _follow(attempt_id: int, workload: Workload, cluster: Cluster) -> None:
         attempt.save(update_fields=["claim", "workload"])
         nudge(job_topic(attempt.job_id))
 
+        if workload.ending == "OwnerNotFound":
+            transitions.stop(attempt, Attempt.Outcome.FAILED, diagnosis.deleted_from_cluster())
         if attempt.claim != claim or workload.stage is Stage.EVICTING:
             eviction = workload.conditions.get("Evicted")
             transitions.return_to_kueue(

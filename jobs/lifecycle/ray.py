@@ -23,7 +23,7 @@ def ask(attempt_id: int) -> None:
     attempt = askable(Attempt.objects.filter(pk=attempt_id)).select_related("job", "cluster").first()
     if attempt is None:
         return
-    head = attempt.pods.filter(group="head")[0].name
+    head = attempt.pods.filter(group="head").latest("pk").name
     try:
         backend, run = connect(attempt)
         status = read_status(lambda path: backend.ask_head(run, head, path))

@@ -104,7 +104,8 @@ def start_admitted(attempt: Attempt, how: str) -> None:
 
 def return_to_kueue(attempt: Attempt, eviction: Finding) -> None:
     """Kueue suspends an evicted object and resumes it later. A new attempt would lose the job its place there."""
-    if _move(attempt, Attempt.ACTIVE, State.QUEUED, admitted_at=None, started_at=None, running_at=None):
+    undone = dict.fromkeys(["admitted_at", "started_at", "running_at", "ray_status", "ray_seen_at"])
+    if _move(attempt, Attempt.ACTIVE, State.QUEUED, queued_at=timezone.now(), **undone):
         _update_job(attempt.job, state=Job.State.QUEUED, reason=eviction.message, findings=[eviction.public()])
         _note(attempt, "Evicted", eviction.message, is_warning=True)
 

@@ -22,14 +22,14 @@ def is_manifest(document: Document) -> bool:
 
 def read_groups(document: Document) -> list[Group]:
     kind = str(document.data.get("kind"))
-    if kind not in _READERS:
+    if kind not in READERS:
         raise InputError(
             document.problem(
-                ("kind",), f"The pods of a {kind} cannot be counted. Those of a {' or a '.join(_READERS)} can."
+                ("kind",), f"The pods of a {kind} cannot be counted. Those of a {' or a '.join(READERS)} can."
             )
         )
     try:
-        return list(_READERS[kind](document.data["spec"]))
+        return list(READERS[kind](document.data["spec"]))
     except KeyError as error:
         raise InputError(
             document.problem(("spec",), f"The {kind} lacks {error.args[0]}, so its pods are unknown.")
@@ -62,7 +62,7 @@ def _ray_job(spec: Object) -> Iterator[Group]:
         )
 
 
-_READERS: dict[str, Callable[[Object], Iterator[Group]]] = {"Job": _job, "RayJob": _ray_job}
+READERS: dict[str, Callable[[Object], Iterator[Group]]] = {"Job": _job, "RayJob": _ray_job}
 
 
 def _group(name: str, pod_spec: Object, count: int) -> Group:

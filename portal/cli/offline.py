@@ -94,8 +94,14 @@ def _check_objects(text: str) -> _Report | None:
         return _Report([], proposal.warnings, [str(each) for each in changes.between(empty, proposal.outline)])
     if not all(map(manifests.is_manifest, documents)):
         return None
-    jobs = [(each.data.get("kind"), manifests.read_groups(each)) for each in documents]
-    return _Report(jobs, ["A manifest cannot be submitted. Write it as a job file."])
+    counted = [each for each in documents if str(each.data.get("kind")) in manifests.READERS] or documents
+    jobs = [(each.data.get("kind"), manifests.read_groups(each)) for each in counted]
+    skipped = [
+        f"The {each.data.get('kind')} on line {each.lines[()]} is not read."
+        for each in documents
+        if each not in counted
+    ]
+    return _Report(jobs, [*skipped, "A manifest cannot be submitted. Write it as a job file."])
 
 
 def render(

@@ -14,6 +14,7 @@ class Why(Enum):
     IN_USE = auto()  # by others, or kept for a job that has waited long or has reclaimed it
     WOULD_BORROW = auto()  # and it asked not to
     NO_MACHINE = auto()  # the quota has room, but no node has
+    NO_MACHINE_TO_RECLAIM = auto()  # nor would one have, were the borrowers evicted
     RECLAIMING = auto()  # it starts when the jobs that are stopping have stopped
     BEHIND = auto()  # in a strict queue
     PAUSED = auto()

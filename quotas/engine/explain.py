@@ -9,7 +9,7 @@ from quotas.engine.tally import CLUSTER, Bound, exceeds
 _FIXED = {
     Why.RECLAIMING: "It fits a guarantee, and starts when the jobs that are making way have stopped.",
     Why.BEHIND: "The queue is strict, so it waits for the jobs ahead of it.",
-    Why.NEXT_PASS: "It is waiting its turn.",
+    Why.NEXT_PASS: "Waiting its turn.",
     Why.NO_CLUSTER: "No cluster is taking jobs.",
 }
 
@@ -22,7 +22,7 @@ def explain(decision: Decision) -> str:
     if wait.why is Why.PAUSED:
         place = _place(decision, wait.paused)
         return f"{place[0].upper()}{place[1:]} is paused."
-    if wait.why in (Why.NO_MACHINE, Why.NO_SUCH_MACHINES):
+    if wait.why in (Why.NO_MACHINE, Why.NO_MACHINE_TO_RECLAIM, Why.NO_SUCH_MACHINES):
         return _machines(decision, wait)
 
     is_kept = wait.why is Why.IN_USE and not exceeds(demand, wait.idle)
@@ -58,9 +58,12 @@ def _machines(decision: Decision, wait: Wait) -> str:
         amounts = [(name, each) for name, each in pods.resources.items() if each and name != PODS]
         size = ", ".join(say(name, amount) for name, amount in amounts if not gpu_type(name))
         shapes += [f"{pods.size:,} × {size}{', each on its own node' * pods.needs.is_alone}"] if pods.size else []
+    cluster, its_pods = f"cluster {wait.cluster}", f"its pods ({'; '.join(shapes)})"
     if wait.why is Why.NO_SUCH_MACHINES:
-        return f"Even when empty, the nodes of cluster {wait.cluster} cannot hold its pods ({'; '.join(shapes)})."
-    return f"The quota has room, but the nodes of cluster {wait.cluster} have none for its pods ({'; '.join(shapes)})."
+        return f"Even when empty, the nodes of {cluster} cannot hold {its_pods}."
+    if wait.why is Why.NO_MACHINE_TO_RECLAIM:
+        return f"It fits a guarantee, but evicting borrowers would leave no node of {cluster} with room for {its_pods}."
+    return f"The quota has room, but the nodes of {cluster} have none for {its_pods}."
 
 
 def _place(decision: Decision, node: str) -> str:

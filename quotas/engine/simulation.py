@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 from quotas.engine import fair_share
 from quotas.engine.admission import decide
-from quotas.engine.decision import Decision, Why
+from quotas.engine.decision import Decision
 from quotas.engine.machines import PodSet
 from quotas.engine.resources import times, total
 from quotas.engine.snapshot import Holding, PastUse, Request, Site, Snapshot, Tenure
@@ -86,7 +86,8 @@ class Simulation:
 
     def run_pass(self) -> bool:
         has_changed = self._clear_due()
-        for decision in decide(self.snapshot(), self.now):
+        decisions = decide(self.snapshot(), self.now)
+        for decision in decisions:
             job, request = self.jobs[decision.request.id], decision.request
             job.decision = decision
             job.request = request._replace(reclaims_on=decision.cluster if decision.wait else None)
@@ -102,8 +103,8 @@ class Simulation:
                 victim.holding = victim.holding._replace(tenure=Tenure.LEAVING)
                 victim.due = self.now + timedelta(seconds=victim.stop_s)
                 self.evictions.append((victim.name, job.name))
-            has_changed |= decision.wait is None or bool(decision.victims) or decision.wait.why is Why.NEXT_PASS
-        return has_changed
+            has_changed |= decision.wait is None or bool(decision.victims)
+        return has_changed or decisions.is_unfinished
 
     def advance(self, seconds: float) -> None:
         """Let time go by, with passes whenever a job ends and at the end."""

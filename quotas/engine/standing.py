@@ -72,7 +72,7 @@ class Standings:
             own = with_borrowed if node.parent else self._maximum(node).get(resource)
             if not idle or own is None:
                 continue
-            unpromised = own - sum(child.quota.minimum.get(resource, 0) for child in children)
+            unpromised = max(0, own - sum(child.quota.minimum.get(resource, 0) for child in children))
             drawn = sum(amount for amount in above.values() if amount > 0) + lent.get(node.name, 0) - unpromised
             for name, amount in idle.items():
                 lent[name] = min(amount, max(0, drawn) * amount // sum(idle.values()))

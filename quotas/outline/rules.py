@@ -115,8 +115,9 @@ def warnings(tree: Tree[Department], capacities: Mapping[str, Resources]) -> lis
         promised = there.promised_below(tree.root.name) | dict(there.root.quota.minimum)
         over = [resource for resource, amount in promised.items() if amount > capacity.get(resource, 0)]
         if over and capacity:
-            sums = ", ".join(f"{say(name, promised[name])} of {say(name, capacity.get(name, 0))}" for name in over)
-            found.append(f"More is guaranteed than cluster {cluster} has ({sums}), so not every guarantee can be met.")
+            sums = ", ".join(say(name, promised[name]) for name in over)
+            sizes = ", ".join(say(name, capacity.get(name, 0)) for name in over)
+            found.append(f"The guarantees come to {sums}, but cluster {cluster} has {sizes}, so not all can be met.")
     for each in tree:
         minimum = each.quota.minimum
         lacking = [name for name in ("cpu", "memory", "pods") if name in tree.guaranteed and not minimum.get(name)]

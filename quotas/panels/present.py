@@ -47,13 +47,14 @@ def tree_map(usages: Sequence[Usage], resource: str) -> Panel:
         labels=list(shown),
         parents=[each.department.parent if each.department.parent in shown else "" for each in shown.values()],
         values=[sizes[name] for name in shown],
-        text=[_tile_words(each) for each in standings.values()],
+        text=[" · ".join(_tile_words(each)[:2]) for each in standings.values()],
+        hovertext=["<br>".join(_tile_words(each)) for each in standings.values()],
         branchvalues="total",
         sort=False,
         marker={"colors": [_tile_colour(each) for each in standings.values()], "line": {"width": 0}},
         textfont={"color": "#ffffff"},
         texttemplate="<b>%{label}</b><br>%{text}",
-        hovertemplate="<b>%{label}</b><br>%{text}<extra></extra>",
+        hovertemplate="<b>%{label}</b><br>%{hovertext}<extra></extra>",
         leaf={"opacity": 1},
         tiling={"pad": 3},
         pathbar={"visible": False},
@@ -65,10 +66,10 @@ def tree_map(usages: Sequence[Usage], resource: str) -> Panel:
     return Panel("tree", "The tree", figure, *_table(usages, resource), note)
 
 
-def _tile_words(standing: Standing) -> str:
+def _tile_words(standing: Standing) -> list[str]:
     parts = [f"{say_amount(standing.resource, standing.used)} used"]
-    amounts = ((part, getattr(standing, part)) for part in ("guaranteed", "borrowed", "lent", "waiting"))
-    return "<br>".join([*parts, *(f"{say_amount(standing.resource, each)} {part}" for part, each in amounts if each)])
+    amounts = ((part, getattr(standing, part)) for part in ("borrowed", "lent", "waiting", "guaranteed"))
+    return [*parts, *(f"{say_amount(standing.resource, each)} {part}" for part, each in amounts if each)]
 
 
 def _tile_colour(standing: Standing) -> str:
@@ -86,8 +87,8 @@ def quota_bars(usages: Sequence[Usage], resource: str) -> Panel:
         lengths, begins = ([unit.of(amount) for amount in each] for each in (sizes, starts))
         return base.bars(name, lengths, colour, unit.name, base=begins, **{"width": 0.5} | words | options)
 
-    def mark(name: str, part: str, colour: str, dash: int) -> go.Scatter:
-        marker = {"symbol": "line-ns", "size": dash, "line": {"width": 3, "color": colour}}
+    def mark(name: str, part: str, colour: str) -> go.Scatter:
+        marker = {"symbol": "line-ns", "size": 20, "line": {"width": 3, "color": colour}}
         x = [None if part == "guaranteed" and not each else each for each in amounts(part)]
         hover = f"%{{x:,.4~g}} {unit.name}"
         return go.Scatter(name=name, x=x, y=list(range(len(x))), mode="markers", marker=marker, hovertemplate=hover)
@@ -110,8 +111,8 @@ def quota_bars(usages: Sequence[Usage], resource: str) -> Panel:
             base.faded(YELLOW, 0.3),
             **waiting,
         ),
-        mark("Guaranteed", "guaranteed", TEAL, 22),
-        mark("Maximum", "maximum", GREY, 22),
+        mark("Guaranteed", "guaranteed", TEAL),
+        mark("Maximum", "maximum", GREY),
     ]
     # A long line of waiting jobs must not squeeze the rest into a corner.
     firm = max((max(each.used, each.guaranteed, each.maximum or 0) for each in standings), default=0)
@@ -120,6 +121,7 @@ def quota_bars(usages: Sequence[Usage], resource: str) -> Panel:
     figure = base.figure(
         traces,
         barmode="overlay",
+        legend_itemsizing="constant",
         hovermode="y unified",
         height=base.height_for(len(standings)),
         xaxis=base.amount_axis(unit.name, highest, is_count=resource not in (CPU, MEMORY)),

@@ -58,7 +58,7 @@ def gauge(standing: Standing, purpose: str = "") -> dict[str, Any]:
     ]
     headroom = ["no limit" if standing.free is None else f"{say(standing.free)} free"]
     if unused := max(0, standing.guaranteed - standing.used):
-        headroom.append(f"{say(unused)} assured")
+        headroom.append(f"{say(unused)} still guaranteed")
     scale = max(
         standing.used,
         standing.guaranteed,

@@ -59,6 +59,11 @@ class Workload:
         return Stage.EVICTING if self.holds("Evicted") else Stage.ADMITTED if self.holds("Admitted") else Stage.RESERVED
 
     @property
+    def ending(self) -> str:
+        """Succeeded, Failed, OwnerNotFound or OutOfSync, once it has finished."""
+        return self.conditions["Finished"].reason if self.holds("Finished") else ""
+
+    @property
     def round(self) -> int:
         """Each eviction begins the next, once it is complete."""
         return max(0, self.evictions - (self.stage is Stage.EVICTING))

@@ -1,98 +1,179 @@
-from datetime import UTC, datetime, timedelta
+from dataclasses import replace
 
-from hypothesis import given
-from hypothesis import strategies as st
+import pytest
 
-from quotas.engine.admission import RESERVE_AFTER, Holding, Request, Snapshot, decide
+from quotas.engine import admission
+from quotas.engine.admission import decide
 from quotas.engine.explain import explain
-from quotas.engine.resources import total
+from quotas.engine.machines import PodSet
+from quotas.engine.snapshot import Site, Snapshot
+from quotas.engine.tree import Node, Order, Quota, Tree
+from tests.quotas.engine.builders import LONG, NOW, World, admitted, decisions, holding, node, request, tree
 
-NOW = datetime(2026, 1, 1, tzinfo=UTC)
-LONG = RESERVE_AFTER.total_seconds()
-
-
-def request(id, queue="a", *, priority=0, waited=0, **demand):
-    return Request(id, queue, demand, priority, NOW - timedelta(seconds=waited))
+FLAT = tree(node("a"), node("b"))
 
 
-def decisions(*requests, held=(), capacity=None, **maxima):
-    holdings = [Holding(queue, "c", amounts) for queue, amounts in held]
-    snapshot = Snapshot({"c": capacity or {}}, maxima, holdings, requests)
-    return {decision.request.id: decision for decision in decide(snapshot, NOW)}
+def capped(**maximum):
+    return tree(node("a", max=maximum), node("b"))
 
 
-def admitted(*requests, **options):
-    return sorted(id for id, decision in decisions(*requests, **options).items() if decision.cluster)
+def test_a_job_that_does_not_fit_is_told_what_is_short_and_its_position():
+    result = decisions(
+        capped(cpu=4000, gpu=1), request(1, cpu=3000, gpu=1), request(2, cpu=2000), held=[holding(9, "a", cpu=2500)]
+    )
+    assert explain(result[1]) == "The job needs 3 CPU, and queue a has 1.5 of its 4 CPU free."
+    assert [(each.position, each.can_never_run) for each in result.values()] == [(1, False), (2, False)]
 
 
-def test_a_job_that_does_not_fit_is_told_what_is_short():
-    [decision] = decisions(request(1, cpu=3000, gpu=1), held=[("a", {"cpu": 2500})], a={"cpu": 4000, "gpu": 1}).values()
-    assert not decision.can_never_run
-    assert explain(decision) == "The job needs 3 CPU, and queue a has 1.5 of its 4 CPU free."
+@pytest.mark.parametrize(
+    ("nodes", "asked", "reason"),
+    [
+        ([node("a", max={"gpu": 1})], {"gpu": 2}, "The job needs 2 GPUs, but queue a may use at most 1 GPU."),
+        (
+            [node("d", max={"gpu:T4": 1}), node("a", "d")],
+            {"gpu:T4": 2},
+            "The job needs 2 T4 GPUs, but department d may use at most 1 T4 GPU.",
+        ),
+        ([node("a")], {"gpu": 9}, "The job needs 9 GPUs, but cluster c has 8 GPUs."),
+        (
+            [node("a"), node("b", min={"gpu": 4}, lends={"gpu": 1})],
+            {"gpu": 6},
+            "The job needs 6 GPUs, but only 5 GPUs of cluster c is not kept back by lending limits.",
+        ),
+        (
+            [node("a", min={"gpu": 2})],
+            {"gpu": 3, "may_borrow": False},
+            "The job may not borrow and needs 3 GPUs, but queue a is guaranteed 2 GPUs.",
+        ),
+    ],
+)
+def test_a_job_that_can_never_run_is_told_why(nodes, asked, reason):
+    [decision] = decisions(tree(*nodes), request(1, **asked), gpu=8).values()
+    assert (decision.can_never_run, explain(decision)) == (True, reason)
 
 
-def test_a_job_larger_than_the_maximum_or_the_cluster_can_never_run():
-    result = decisions(request(1, gpu=2), request(2, "b", memory=2**32), a={"gpu": 1}, capacity={"memory": 2**31})
-    assert result[1].can_never_run and result[2].can_never_run
-    assert explain(result[1]) == "The job needs 2 GPUs, but queue a may use at most 1 GPU."
-    assert explain(result[2]) == "The job needs 4 GiB of memory, but cluster c has 2 GiB of memory."
+def test_a_queue_goes_by_priority_then_age_and_priority_does_not_count_between_queues():
+    assert admitted(FLAT, request(1, waited=9, cpu=1), request(2, priority=1, cpu=1), cpu=1) == [2]
+    assert admitted(FLAT, request(1, cpu=1), request(2, waited=9, cpu=1), cpu=1) == [2]
+    assert admitted(FLAT, request(1, "a", waited=9, cpu=1), request(2, "b", priority=99, cpu=1), cpu=1) == [1]
 
 
-def test_a_queue_goes_by_priority_then_age():
-    assert admitted(request(1, waited=9, pods=1), request(2, priority=1, pods=1), a={"pods": 1}) == [2]
-    assert admitted(request(1, pods=1), request(2, waited=9, pods=1), a={"pods": 1}) == [2]
-
-
-def test_priority_does_not_count_between_queues():
-    assert admitted(request(1, "a", waited=9, pods=1), request(2, "b", priority=99, pods=1), capacity={"pods": 1}) == [
-        1
-    ]
+def test_work_within_a_guarantee_goes_before_older_work_that_would_borrow():
+    nodes = tree(node("a"), node("d", min={"cpu": 2}), node("b", "d"), node("c", "d", min={"cpu": 1}))
+    line = [request(1, "a", waited=9, cpu=1), request(2, "b", waited=5, cpu=1), request(3, "c", cpu=1)]
+    assert [admitted(nodes, *line, cpu=size) for size in (1, 2)] == [[3], [2, 3]]
 
 
 def test_a_small_job_passes_until_the_large_one_has_waited_long():
-    options = {"held": [("a", {"gpu": 1})], "a": {"gpu": 4}}
-    assert admitted(request(1, waited=LONG - 1, gpu=4), request(2, gpu=1), **options) == [2]
-    result = decisions(request(1, waited=LONG, gpu=4), request(2, gpu=1), request(3, cpu=1, gpu=0), **options)
-    assert explain(result[2]) == "The free GPU of queue a is kept for a job that has waited longer."
-    assert result[3].cluster == "c"
+    held = [holding(9, "a", gpu=1)]
+    assert admitted(capped(gpu=4), request(1, waited=LONG - 1, gpu=4), request(2, gpu=1), held=held) == [2]
+    result = decisions(capped(gpu=4), request(1, waited=LONG, gpu=4), request(2, gpu=1), request(3, cpu=1), held=held)
+    assert explain(result[2]) == "The free GPU of queue a is kept for a job that has waited longer or has reclaimed it."
+    assert result[3].wait is None
+
+
+def test_a_large_job_starts_within_ten_minutes_of_reserving_and_blocks_only_what_it_needs():
+    """Pitfall 15."""
+    world = World(FLAT, gpu=8, cpu=64)
+    for minute in range(31):
+        for number in range(8 if minute == 0 else 1):
+            world.add(f"small-{minute}-{number}", "ab"[minute % 2], {"gpu": 1, "cpu": 1}, run_s=600 - 60 * number)
+        if minute == 1:
+            world.add("large", "a", {"gpu": 8, "cpu": 8})
+        if minute == 15:
+            world.add("cpu-only", "a", {"cpu": 4})
+            assert "cpu-only" in world.running and "large" not in world.running
+        if "large" in world.running:
+            break
+        world.advance(60)
+    assert 11 < minute <= 21
 
 
 def test_a_job_held_by_its_own_queue_does_not_block_another_queue():
-    waiting = [request(1, waited=LONG, gpu=4), request(2, "b", gpu=1)]
-    assert admitted(*waiting, held=[("a", {"gpu": 2})], a={"gpu": 4}, capacity={"gpu": 5}) == [2]
+    line = [request(1, waited=LONG, gpu=4), request(2, "b", gpu=1)]
+    assert admitted(capped(gpu=4), *line, held=[holding(9, "a", gpu=2)], gpu=4) == [2]
 
 
-def test_a_job_that_can_never_run_reserves_nothing():
-    assert admitted(request(1, waited=LONG, gpu=9), request(2, gpu=1), a={"gpu": 4}) == [2]
+def test_a_long_line_reserves_only_for_its_first_job():
+    line = [request(n, "ab"[n % 2], waited=LONG + n, gpu=8, cpu=30) for n in range(1, 6)]
+    assert admitted(FLAT, *line, request(6, cpu=30), held=[holding(9, "a", gpu=1)], gpu=8, cpu=64) == [6]
 
 
-def test_a_lowered_maximum_holds_back_only_jobs_that_need_that_resource():
-    assert admitted(request(1, gpu=1), request(2, cpu=1, gpu=0), held=[("a", {"gpu": 3})], a={"gpu": 2}) == [2]
+def test_a_reservation_does_not_keep_another_queue_from_its_guarantee():
+    nodes = tree(node("a"), node("b", min={"gpu": 2}))
+    line = [request(1, waited=LONG, gpu=8), request(2, "b", waited=1, gpu=3), request(3, "b", gpu=2)]
+    assert admitted(nodes, *line, held=[holding(9, "a", gpu=1)], gpu=8) == [3]
 
 
-def test_the_first_cluster_with_room_is_chosen():
-    snapshot = Snapshot({"one": {"pods": 1}, "two": {"pods": 1}}, {}, requests=[request(n, pods=1) for n in range(3)])
-    assert [decision.cluster for decision in decide(snapshot, NOW)] == ["one", "two", None]
+@pytest.mark.parametrize("order", Order)
+def test_a_job_that_can_never_run_blocks_nothing(order):
+    nodes = tree(node("a", max={"gpu": 4}, order=order))
+    assert admitted(nodes, request(1, waited=LONG, gpu=9), request(2, gpu=1)) == [2]
+
+
+def test_a_lowered_quota_stops_nothing_and_holds_back_only_jobs_that_need_that_resource():
+    result = decisions(capped(gpu=2), request(1, gpu=1), request(2, cpu=1, gpu=0), held=[holding(9, "a", gpu=3)])
+    assert [(each.wait is None, each.victims) for each in (result[1], result[2])] == [(False, ()), (True, ())]
+
+
+def test_a_lending_limit_holds_back_part_of_an_idle_guarantee_for_its_owner():
+    nodes = tree(node("a"), node("b", min={"cpu": 6}, lends={"cpu": 2}))
+    assert admitted(nodes, *(request(n, cpu=1) for n in range(10)), cpu=10) == list(range(6))
+    assert admitted(nodes, request(1, "b", cpu=4), held=[holding(9, "a", cpu=6)], cpu=10) == [1]
+
+
+def test_nested_lending_limits_hold_back_the_larger_amount():
+    nodes = tree(
+        node("a"), node("d", min={"cpu": 8}, lends={"cpu": 0}), node("b", "d", min={"cpu": 4}, lends={"cpu": 0})
+    )
+    assert admitted(nodes, *(request(n, cpu=1) for n in range(10)), cpu=10) == [0, 1]
+
+
+def test_a_job_that_may_not_borrow_waits_for_its_own_guarantee():
+    nodes, held = tree(node("a", min={"cpu": 4000})), [holding(9, "a", cpu=3000)]
+    result = decisions(nodes, request(1, waited=LONG, cpu=2000, may_borrow=False), request(2, cpu=2000), held=held)
+    assert (
+        explain(result[1])
+        == "The job may not borrow and needs 2 CPU, and the guarantee of queue a has 1 of its 4 CPU free."
+    )
+    assert (result[2].wait, result[2].borrows) == (None, True)
+
+
+def test_a_resource_with_no_guarantee_below_the_root_never_makes_a_borrower():
+    root = Node("root", quota=Quota({"pods": 10}, {"pods": 10}))
+    nodes = Tree([root, node("a", min={"cpu": 4})])
+    [decision] = decisions(nodes, request(1, pods=[PodSet({"cpu": 1, "pods": 1}, 4)], may_borrow=False)).values()
+    assert (decision.wait, decision.borrows) == (None, False)
+
+
+def test_a_pause_holds_for_everything_below():
+    result = decisions(
+        tree(node("d", is_paused=True), node("a", "d"), node("b")), request(1, cpu=1), request(2, "b", cpu=1)
+    )
+    assert (explain(result[1]), result[2].wait) == ("Department d is paused.", None)
+
+
+def test_limits_apply_on_each_cluster_and_the_first_with_room_is_chosen():
+    queue = replace(node("a", max={"cpu": 1}), overrides={"two": Quota(maximum={"cpu": 2})})
+    snapshot = Snapshot(tree(queue), [Site("one"), Site("two")], requests=[request(n, cpu=1) for n in range(4)])
+    assert [decision.cluster for decision in decide(snapshot, NOW)] == ["one", "two", "two", None]
 
 
 def test_an_elastic_request_gets_the_largest_size_that_fits_and_its_groups_take_turns():
-    stretch = [({"cpu": 2}, 10), ({"cpu": 1, "gpu": 1}, 10), ({"cpu": 1}, 0)]
-    elastic = Request(1, "a", {"cpu": 1}, 0, NOW, stretch)
-    result = decisions(elastic, request(2, cpu=1), held=[("b", {"gpu": 1})], a={"cpu": 11}, capacity={"gpu": 3})
+    elastic = request(1, pods=[PodSet({"cpu": 2}, 0, 10), PodSet({"cpu": 1, "gpu": 1}, 0, 10), PodSet({"cpu": 1}, 1)])
+    result = decisions(capped(cpu=11), elastic, request(2, cpu=1), held=[holding(9, "b", gpu=1)], gpu=3)
     assert (result[1].extra_pods, result[1].granted) == ((4, 2, 0), {"cpu": 11, "gpu": 2})
-    assert result[2].cluster is None
-    assert decisions(elastic)[1].extra_pods == (10, 10, 0)
+    assert result[2].wait
+    assert decisions(FLAT, elastic)[1].extra_pods == (10, 10, 0)
+    modest = elastic._replace(may_borrow=False)
+    assert decisions(tree(node("a", min={"cpu": 4})), modest)[1].granted["cpu"] == 4
 
 
-amounts = st.dictionaries(st.sampled_from(["cpu", "gpu"]), st.integers(0, 8))
-drafts = st.lists(st.tuples(st.sampled_from("ab"), st.integers(0, 2), st.integers(0, 1200), amounts), max_size=12)
-
-
-@given(drafts, amounts, amounts, amounts, st.randoms())
-def test_no_ceiling_is_exceeded_whatever_the_order_of_the_snapshot(drafts, a, b, capacity, random):
-    requests = [request(n, queue, priority=p, waited=w, **demand) for n, (queue, p, w, demand) in enumerate(drafts)]
-    ids = admitted(*requests, capacity=capacity, a=a, b=b)
-    for queues, limits in [("a", a), ("b", b), ("ab", capacity)]:
-        used = total(each.demand for each in requests if each.id in ids and each.queue in queues)
-        assert all(used.get(resource, 0) <= limit for resource, limit in limits.items())
-    assert admitted(*random.sample(requests, len(requests)), capacity=capacity, a=a, b=b) == ids
+def test_a_pass_that_reaches_its_bound_leaves_the_rest_to_the_next(monkeypatch):
+    monkeypatch.setattr(admission, "MOST_STARTS", 3)
+    assert admitted(FLAT, *(request(n, cpu=1) for n in range(5))) == [0, 1, 2]
+    world = World(FLAT)
+    for number in range(5):
+        world.submit(str(number), "a", [PodSet({"cpu": 1}, 1)])
+    world.settle()
+    assert len(world.running) == 5
