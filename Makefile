@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test services test-postgresql test-quick lint lock vendor
+.PHONY: run test services test-postgresql test-quick lint bench-admission lock vendor
 
 # Pass options as in: make run ARGS="--port 8080"
 run: .venv/installed
@@ -28,6 +28,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+bench-admission: .venv/installed
+	$(BIN)/python -m benchmarks.admission
 
 .venv/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Jobdeck needs Python 3.11 or later: make PYTHON=python3.12")'
