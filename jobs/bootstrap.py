@@ -12,6 +12,7 @@ from jobs.orders import DEFAULT_QUEUE
 from portal.core import accounts, audit, tokens
 from portal.core.models import Installation, User
 from quotas import actions
+from quotas.kueue import claims
 from quotas.models import Cluster
 from quotas.outline.departments import Role
 
@@ -42,7 +43,7 @@ def ensure_first_operator() -> None:
     if User.objects.exists():
         return
     admin = create_account(ADMIN, is_operator=True, actor=None)
-    description = "All of the cluster's capacity"
+    description = "For jobs that name no queue"
     actions.create_department(DEFAULT_QUEUE, description=description, members={ADMIN: Role.MEMBER}, actor=admin)
     write_private(TOKEN_FILE, tokens.create_token(actor=admin, name=TOKEN_FILE, lifetime=None))
 
@@ -68,6 +69,8 @@ def use_cluster(kubeconfig: Path | None) -> Cluster:
     with transaction.atomic():
         is_unchanged = Cluster.objects.filter(name=name, takes_jobs=True, **place).exists()
         Cluster.objects.exclude(name=name).update(takes_jobs=False)
+        for left in Cluster.objects.exclude(name=name):
+            claims.forget_outside(left)
         cluster, _ = Cluster.objects.update_or_create(name=name, defaults={"takes_jobs": True, **place})
         if not is_unchanged:
             audit.record(None, "cluster.use", cluster)

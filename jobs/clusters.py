@@ -102,4 +102,4 @@ def run_of(attempt: Attempt) -> Run:
     profile = PodProfile.model_validate(attempt.pod_profile)
     installation = Installation.current().uid
     place = (installation, attempt.job_id, attempt.number, attempt.namespace)
-    return Run(*place, attempt.spec, profile, token, attempt.kueue_labels)
+    return Run(*place, attempt.spec, profile, token, attempt.kueue_labels, attempt.avoided_nodes)

@@ -73,6 +73,11 @@ def kueue_wait(reason: str) -> Finding:
     return Finding("quota-wait", said, "It starts when Kueue admits it.")
 
 
+def deactivated() -> Finding:
+    fix = "It will not start until an operator sets the Workload's spec.active to true. Or cancel it and run it again."
+    return Finding("quota-wait", "Its Workload was deactivated in Kueue.", fix)
+
+
 def no_workload() -> Finding:
     fix = "If this lasts, ask an operator whether Kueue is running and manages this namespace and kind of object."
     return Finding("quota-wait", "Kueue has no Workload for it yet.", fix)

@@ -22,7 +22,7 @@ from quotas import ledger, snapshots
 from quotas import store as quota_store
 from quotas.engine.explain import explain
 from quotas.engine.resources import GPU, gpu_type
-from quotas.models import Cluster, Tenant
+from quotas.models import Cluster, KueueSetup, Tenant
 
 DEFAULT_QUEUE = "default"
 MOST_NAMED = 20
@@ -70,6 +70,14 @@ def from_template(reference: str, inputs: Inputs, queue: str = "", upload: str =
 
 def target_cluster() -> Cluster | None:
     return ledger.open_clusters().first()
+
+
+def usable_queues(user: User) -> list[Tenant]:
+    """The user's own, without those that the cluster's Kueue does not know."""
+    queues = Tenant.objects.open_to(user).order_by("name")
+    setup = KueueSetup.objects.filter(cluster=target_cluster()).first()
+    known = {each["department"] for each in setup.local_queues} if setup else set()
+    return [queue for queue in queues if setup is None or queue.shared.name in known]
 
 
 def read(order: Order, actor: User) -> list[Submission]:
@@ -126,7 +134,7 @@ def _choose_queue(job: Submission, chosen: str, actor: User) -> Tenant:
     if not queues:
         raise InputError(Problem("You are in no queue yet. Ask an operator to add you to a department.", "queue"))
     wanted = chosen or job.spec.queue
-    personal = {queue.parent.name.lower(): queue for queue in queues.values() if queue.person_id and queue.parent}
+    personal = {queue.shared.name.lower(): queue for queue in queues.values() if queue.person_id}
     if queue := (personal | queues).get(wanted.lower() or (next(iter(queues)) if len(queues) == 1 else DEFAULT_QUEUE)):
         return queue
     trouble = f"You are in no queue named “{wanted}”." if wanted else "Name a queue."

@@ -96,8 +96,6 @@ def import_quotas(text: str, *, apply: bool, fingerprint: str = "", actor: User)
                 warnings.append(f"{name}: {', '.join(unknown)} must first be added under Users, and is left out.")
                 members = {member: role for member, role in department.members.items() if member not in unknown}
                 proposal.outline[name] = replace(department, members=members)
-        if proposal.is_whole and (own := [name for name, each in proposal.outline.items() if each.overrides]):
-            warnings.append(f"These keep their own limits on some clusters: {', '.join(own)}.")
         return proposal.outline
 
     revision = (

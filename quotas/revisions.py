@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from django.db import transaction
 
@@ -25,7 +25,7 @@ from quotas.topics import nudge_queue
 
 Edit = Callable[[Outline], Outline]  # it is given a copy, which it may change
 
-KUEUES_OWN = ("name", "parent", "order", "is_paused", "priority_factor", "gives_personal_queues", "archived")
+KUEUES_OWN = ("name", "parent", "order", "is_paused", "priority_factor", "archived")
 
 
 class Faulty(InputError):
@@ -64,6 +64,9 @@ def preview(edit: Edit, *, actor: User) -> Revision:
     capacities = {cluster.name: cluster.ceiling for cluster in ledger.open_clusters()}
     known = rules.warnings(Tree(before.values()), capacities)
     warnings = [each for each in rules.warnings(Tree(after.values()), capacities) if each not in known]
+    for name in dict.fromkeys(change.department for change in changed if change.field == "quota"):
+        if differing := sorted(after[name].overrides.keys() & capacities.keys()):
+            warnings.append(f"{name} has other limits on cluster {', '.join(differing)}, so this has no effect there.")
     return Revision(before, after, changed, warnings)
 
 
@@ -125,6 +128,10 @@ def _with_personal_queues(outline: Outline) -> Outline:
             name = next(name for name in free if past.get(name.lower(), username) == username)
             result[name] = Department(name, giver.name, person=username)
             taken.add(name.lower())
+    for name, each in result.items():
+        if each.person and each.parent:
+            giver = result[each.parent]
+            result[name] = replace(each, order=giver.order, reserve_after_s=giver.reserve_after_s)
     return result
 
 
@@ -171,7 +178,13 @@ def _against_kueue(before: Outline, after: Outline, changed: list[Change]) -> It
             is_kueues = change.field in KUEUES_OWN or (
                 change.field == "overrides" and old and new and old.overrides.get(cluster) != new.overrides.get(cluster)
             )
+            is_kueues = is_kueues and (name, change.field) != (root_of(before).name, "is_paused")
             if name in adopted and is_kueues:
                 yield Fault(name, change.field, f"{name} follows Kueue on cluster {cluster}. Change it there.")
-            elif change.field in ("added", "parent") and new and new.parent in adopted - {root_of(before).name}:
+            elif (
+                change.field in ("added", "parent")
+                and new
+                and not new.person
+                and new.parent in adopted - {root_of(before).name}
+            ):
                 yield Fault(name, "parent", f"{new.parent} follows Kueue on cluster {cluster}. Add to it there.")

@@ -65,12 +65,14 @@ def take(now: datetime, whereabouts: Whereabouts) -> Snapshot:
     return Snapshot(tree, sites(), holdings, requests, past_use(tree, now))
 
 
-def decide_alone(queue: Tenant, demand: Resources, pods: Sequence[PodSet], may_borrow: bool) -> Decision:
+def decide_alone(
+    queue: Tenant, demand: Resources, pods: Sequence[PodSet] = (), may_borrow: bool = True, *, on: Site | None = None
+) -> Decision:
     """What admission would say if nothing else ran or waited, and nothing were paused: whether it can ever run."""
     now, tree = timezone.now(), store.load_tree()
     nodes = (Node(each.name, each.parent, each.quota, each.overrides) for each in tree)
     request = Request(0, queue.name, demand, 0, now, now, pods, may_borrow)
-    [decision] = decide(Snapshot(Tree(nodes), sites(), requests=[request]), now)
+    [decision] = decide(Snapshot(Tree(nodes), [on] if on else sites(), requests=[request]), now)
     return decision
 
 

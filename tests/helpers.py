@@ -80,10 +80,10 @@ def from_template(name, values):
     return from_file(gallery()[name], values=values)
 
 
-def samples(pattern):
+def samples(pattern, folder="samples"):
     if "JOBDECK_TEST_SAMPLES" not in os.environ:
         pytest.skip("JOBDECK_TEST_SAMPLES does not name a folder of other projects' files.")
-    paths = sorted(Path(os.environ["JOBDECK_TEST_SAMPLES"], "samples").glob(pattern))
+    paths = sorted(Path(os.environ["JOBDECK_TEST_SAMPLES"], folder).glob(pattern))
     assert paths
     return paths
 

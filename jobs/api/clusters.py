@@ -13,6 +13,7 @@ from jobs.models import Machines
 from jobs.sizing.csv_catalogue import write_csv
 from portal.core.access import require_operator, signed_in
 from portal.core.api import RefusalSerializer, StrictSerializer, read_body
+from quotas.access import require_watcher
 from quotas.actions import set_cluster_size
 from quotas.models import Cluster
 
@@ -32,7 +33,7 @@ class ClusterSerializer(StrictSerializer):
 
 @extend_schema(tags=["clusters"])
 class ClusterViewSet(viewsets.ViewSet):
-    """How jobs are sized and admitted on each cluster. Operators only."""
+    """How jobs are sized and admitted on each cluster. Operators change this; viewers of the root may read it."""
 
     lookup_field = "name"
     lookup_value_regex = r"[-\w]+"
@@ -40,7 +41,7 @@ class ClusterViewSet(viewsets.ViewSet):
 
     def check_permissions(self, request: Request) -> None:
         super().check_permissions(request)
-        require_operator(signed_in(request))
+        (require_watcher if request.method == "GET" else require_operator)(signed_in(request))
 
     @extend_schema(responses=ClusterSerializer(many=True))
     def list(self, request: Request) -> Response:

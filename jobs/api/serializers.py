@@ -116,6 +116,7 @@ class WorkloadSerializer(serializers.Serializer[Any]):
     name, local_queue, cluster_queue = (serializers.CharField(allow_blank=True) for _ in range(3))
     flavors = serializers.ListField(child=serializers.CharField())
     priority, evictions = serializers.IntegerField(), serializers.IntegerField()
+    is_active = serializers.BooleanField()
     conditions = ConditionSerializer(many=True)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from django import forms
 
+from jobs import orders
 from jobs.forms.text import TextField, UploadingForm
 from jobs.library import Entry
 from jobs.orders import Order
@@ -16,7 +17,6 @@ from jobs.spec.submission import Inputs
 from portal.core.forms import code_area, pairs_field
 from portal.core.models import User
 from portal.text.problems import InputError, Problem
-from quotas.models import Tenant
 
 PARAMETER_PREFIX = "p-"
 WORKERS_PREFIX = "workers-"
@@ -33,7 +33,7 @@ class SubmitForm(UploadingForm):
 
     def __init__(self, user: User, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
-        self.queues = list(Tenant.objects.open_to(user).order_by("name"))
+        self.queues = orders.usable_queues(user)
         self.fields["queue"] = forms.ChoiceField(choices=[(queue.name, queue.name) for queue in self.queues])
 
     @property

@@ -71,6 +71,7 @@ class Run:
     profile: PodProfile
     token: str = field(repr=False)  # what its pods authenticate each other with
     kueue_labels: Mapping[str, str] | None = None  # where Kueue admits it
+    avoided_nodes: Sequence[str] = ()
 
     @property
     def is_jobset(self) -> bool:

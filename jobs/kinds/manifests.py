@@ -130,7 +130,7 @@ def _job_spec(run: Run, key: str, program: Program) -> Manifest:
         "containers": [container | {"volumeMounts": mounts}],
         "initContainers": [_receiver(container)] if run.spec.code.upload else None,
         "volumes": volumes,
-        **scheduling.for_pod(group, profile),
+        **scheduling.for_pod(group, profile, run.avoided_nodes),
     }
     labels = profile.labels | scheduling.pod_labels(group) | _labels(run) | {GROUP_LABEL: key}
     metadata = {"labels": labels, "annotations": profile.annotations}

@@ -1,5 +1,6 @@
 """A group's placement as the fields that Kubernetes' scheduler reads."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from jobs.sizing.placement import required_terms
@@ -15,11 +16,11 @@ def pod_labels(group: Group) -> dict[str, str]:
     return {key: value for key, value in labels.items() if value}
 
 
-def for_pod(group: Group, profile: PodProfile) -> dict[str, Any]:
+def for_pod(group: Group, profile: PodProfile, avoided_nodes: Sequence[str]) -> dict[str, Any]:
     # The operator's pool is a selector beside the affinity, so that no widening of the latter can leave it.
     pool = profile.pool(group.asked.node_pool)
     affinity = {
-        "nodeAffinity": _node_affinity(group),
+        "nodeAffinity": _node_affinity(group, avoided_nodes),
         "podAntiAffinity": _own_node() if group.placement.whole_node else None,
     }
     return {
@@ -29,7 +30,7 @@ def for_pod(group: Group, profile: PodProfile) -> dict[str, Any]:
     }
 
 
-def _node_affinity(group: Group) -> dict[str, Any]:
+def _node_affinity(group: Group, avoided_nodes: Sequence[str]) -> dict[str, Any]:
     where = group.placement
     # "Not spot" also matches the nodes of clusters that do not label their capacity.
     on_demand = [_expression(CAPACITY_TYPE_LABEL, ["spot"], "NotIn")] if where.market == "on_demand" else []
@@ -41,8 +42,10 @@ def _node_affinity(group: Group) -> dict[str, Any]:
         preferences.append((90, _expression(INSTANCE_TYPE_LABEL, where.instance_types[:1])))
 
     affinity: dict[str, Any] = {}
-    if any(terms):
-        required = {"nodeSelectorTerms": [{"matchExpressions": term} for term in terms]}
+    elsewhere = [_expression("metadata.name", [name], "NotIn") for name in avoided_nodes]  # a field takes one value
+    if any(terms) or elsewhere:
+        parts = [{"matchExpressions": term, "matchFields": elsewhere} for term in terms]
+        required = {"nodeSelectorTerms": [{key: each for key, each in part.items() if each} for part in parts]}
         affinity["requiredDuringSchedulingIgnoredDuringExecution"] = required
     if preferences:
         preferred = [{"weight": weight, "preference": {"matchExpressions": [each]}} for weight, each in preferences]

@@ -7,7 +7,10 @@ from jobs.lifecycle import transitions, wake
 from jobs.models import Attempt
 from jobs.spec.model import JobSpec
 from jobs.spec.notes import Notes
+from quotas import snapshots
 from quotas.engine.admission import MOST_STARTS
+from quotas.engine.explain import explain
+from quotas.engine.snapshot import Site
 from quotas.formats.kueue.objects import PRIORITY_LABEL, QUEUE_LABEL
 from quotas.models import Claim, Cluster, KueueSetup, Tenant
 
@@ -24,7 +27,7 @@ class Destination:
 def destination(cluster: Cluster, queue: Tenant, username: str, priority: int) -> Destination | None:
     """None while the queue has no LocalQueue. Of several, the one in the pod profile's namespace is preferred."""
     setup = KueueSetup.objects.filter(cluster=cluster).first()
-    local_queues = [each for each in setup.local_queues if each["department"] == queue.name] if setup else []
+    local_queues = [each for each in setup.local_queues if each["department"] == queue.shared.name] if setup else []
     if not (setup and local_queues):
         return None
     profile = queue.profile
@@ -55,6 +58,9 @@ def check(spec: JobSpec, queue: Tenant, cluster: Cluster, username: str, notes: 
         notes.errors.append((("borrow",), f"Kueue admits the jobs of cluster {cluster}, and cannot promise this."))
     if spec.is_elastic:
         notes.warnings.append((("compute_config",), "Kueue needs a fixed size, so each group gets its smallest."))
+    alone = snapshots.decide_alone(queue, spec.smallest.demand, on=Site(cluster.name))
+    if alone.can_never_run:
+        notes.warnings.append(((), f"{explain(alone)} It will wait until Kueue's quotas are raised."))
     name = place.labels.get(PRIORITY_LABEL)
     if (value := setup.priority_classes.get(name, 0)) != spec.priority:
         given = f"class {name} ({value})" if name else "no class, and so 0"

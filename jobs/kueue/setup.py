@@ -11,7 +11,7 @@ from portal.core.access import require_operator
 from portal.core.models import User
 from portal.text.problems import InputError, Problem
 from quotas import ledger
-from quotas.kueue import adoption
+from quotas.kueue import adoption, claims
 from quotas.models import Claim, Cluster
 from quotas.signals import room_changed
 
@@ -28,8 +28,8 @@ def set_admission(cluster: Cluster, admission: str, *, actor: User | None) -> li
     if admission == cluster.admission:
         return []
     if admission == Cluster.Admission.JOBDECK:
-        _stop_following(cluster, actor)
-        return []
+        unlimited = ", ".join(_stop_following(cluster, actor))
+        return [f"These came from Kueue, and have no limits until you set some: {unlimited}."] if unlimited else []
     if cluster.is_local:
         raise InputError(Problem("The local runner has no Kueue.", "admission"))
     try:
@@ -40,6 +40,10 @@ def set_admission(cluster: Cluster, admission: str, *, actor: User | None) -> li
         trouble = f"Kueue's objects (v1beta2) cannot be read. Is it installed, and may the portal list them? {error}"
         raise InputError(Problem(trouble, "admission")) from None
     with transaction.atomic():
+        ledger.lock()
+        if Claim.objects.filter(cluster=cluster, state__in=Claim.COUNTED).exists():
+            trouble = "Kueue would not count the jobs that run there now. Pause the root until they have ended."
+            raise InputError(Problem(trouble, "admission"))
         _switch(cluster, admission, actor)
         setup = adoption.adopt(cluster, objects, has_jobset=has_jobset)
     assert setup
@@ -48,14 +52,13 @@ def set_admission(cluster: Cluster, admission: str, *, actor: User | None) -> li
 
 
 @transaction.atomic
-def _stop_following(cluster: Cluster, actor: User | None) -> None:
+def _stop_following(cluster: Cluster, actor: User | None) -> list[str]:
     ledger.lock()
     if Attempt.objects.on_cluster(cluster).exclude(kueue_labels=None).exists():
         raise InputError(Problem("Some jobs are still with Kueue. Let them end, or cancel them.", "admission"))
     _switch(cluster, Cluster.Admission.JOBDECK, actor)
-    adoption.abandon(cluster)
-    for claim in Claim.objects.filter(cluster=cluster, user=None, state__in=Claim.OPEN):
-        ledger.release(claim)
+    claims.forget_outside(cluster)
+    return adoption.abandon(cluster)
 
 
 def _switch(cluster: Cluster, admission: str, actor: User | None) -> None:

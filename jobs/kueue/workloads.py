@@ -31,7 +31,7 @@ def record(cluster: Cluster, sighting: Sighting[Workload]) -> None:
             ours[workload.namespace, workload.pod_labels.get(RUN_LABEL)] = workload
         else:
             others.append(workload)
-    if others or sighting.whole:
+    if cluster.takes_jobs and (others or sighting.whole):
         claims.record_outside(cluster, others, sighting.at if sighting.whole else None)
 
     attempts = Attempt.objects.on_cluster(cluster).exclude(kueue_labels=None)
@@ -74,7 +74,7 @@ def _follow(attempt_id: int, workload: Workload, cluster: Cluster) -> None:
             transitions.start_admitted(attempt, f"Kueue admitted it to {workload.cluster_queue}.")
             judge(attempt, [pod.status(attempt.run_name) for pod in attempt.pods.all()])
         elif attempt.state == State.QUEUED:
-            finding = diagnosis.kueue_wait(workload.reason)
+            finding = diagnosis.kueue_wait(workload.reason) if workload.is_active else diagnosis.deactivated()
             transitions.explain_wait(attempt.job, finding.message, finding)
 
 
@@ -120,5 +120,5 @@ def _summary(workload: Workload) -> dict[str, Any]:
         }
         for each in workload.conditions.values()
     ]
-    shown = ("name", "local_queue", "cluster_queue", "flavors", "priority", "evictions")
+    shown = ("name", "local_queue", "cluster_queue", "flavors", "priority", "evictions", "is_active")
     return {name: getattr(workload, name) for name in shown} | {"conditions": conditions}

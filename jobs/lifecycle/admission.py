@@ -57,7 +57,7 @@ def _apply(decision: Decision, cluster: Cluster) -> None:
 
 
 def _whereabouts() -> snapshots.Whereabouts:
-    attempts = Attempt.objects.filter(claim__state__in=Claim.COUNTED, cluster__autoscales=False)
+    attempts = Attempt.objects.filter(claim__state__in=Claim.COUNTED, cluster__autoscales=False, kueue_labels=None)
     pods = defaultdict(list)
     for attempt_id, *pod in Pod.objects.filter(attempt__in=attempts).values_list("attempt", "group", "phase", "node"):
         pods[attempt_id].append(pod)

@@ -65,6 +65,7 @@ def queue(job: Job, eviction: Finding | None = None) -> None:
 def admit(attempt: Attempt, cluster: Cluster, decision: Decision) -> None:
     job = attempt.job
     place = _place(job, cluster, namespace_for(job.queue, cluster, job.owner))
+    place["avoided_nodes"] = list(decision.avoids)
     groups = job.spec.groups
     counts = [group.min_count + extra for group, extra in zip(groups, decision.extra_pods, strict=True)]
     if _move(attempt, [State.QUEUED], State.STARTING, admitted_at=timezone.now(), counts=counts, **place):

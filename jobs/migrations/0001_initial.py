@@ -36,6 +36,7 @@ class Migration(migrations.Migration):
                 ("namespace", models.CharField(blank=True, max_length=63)),
                 ("pod_profile", models.JSONField(default=dict)),
                 ("counts", models.JSONField(null=True)),
+                ("avoided_nodes", models.JSONField(default=list)),
                 ("manifests", models.JSONField(default=list)),
                 ("kueue_labels", models.JSONField(null=True)),
                 ("workload", models.JSONField(null=True)),

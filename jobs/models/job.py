@@ -150,6 +150,7 @@ class Attempt(Leased):
     namespace = models.CharField(max_length=63, blank=True)
     pod_profile = models.JSONField(default=dict)  # as it was at admission
     counts = models.JSONField(null=True)  # the size that each of the job's groups was admitted at
+    avoided_nodes = models.JSONField(default=list)  # they were being cleared for another job
     manifests = models.JSONField(default=list)
     kueue_labels = models.JSONField(null=True)  # set when it is handed to Kueue, where it may wait more than once
     workload = models.JSONField(null=True)  # what Kueue last said of it

@@ -4,7 +4,10 @@ import difflib
 from collections.abc import Iterator
 from typing import Any
 
+from pydantic import BaseModel
+
 from jobs.spec import schema
+from portal.text.validation import sections
 from portal.text.yaml import KeyPath
 
 _PLACE = "The queue's cluster decides where jobs run."
@@ -42,15 +45,12 @@ _LIKELY = {
 Unknown = tuple[KeyPath, str, bool]  # where, what to say, and whether it is a misspelling
 
 
-def in_section(section: schema.Section, path: KeyPath = ()) -> Iterator[Unknown]:
-    yield from among(section.model_extra or {}, type(section), path)
-    for key, value in section:
-        for inner_path, inner in enumerate(value) if isinstance(value, list) else [(None, value)]:
-            if isinstance(inner, schema.Section):
-                yield from in_section(inner, (*path, key) if inner_path is None else (*path, key, inner_path))
+def in_section(section: schema.Section) -> Iterator[Unknown]:
+    for path, inner in sections(section):
+        yield from among(inner.model_extra or {}, type(inner), path)
 
 
-def among(data: dict[str, Any], section: type[schema.Section], path: KeyPath = ()) -> Iterator[Unknown]:
+def among(data: dict[str, Any], section: type[BaseModel], path: KeyPath = ()) -> Iterator[Unknown]:
     known = {key.lower(): key for key in section.model_fields}
     for key in data.keys() - known.values():
         close = difflib.get_close_matches(_LIKELY.get(key, key.lower()), known, n=1, cutoff=0.8)

@@ -58,11 +58,13 @@ def cluster_page(request: HttpRequest, name: str) -> HttpResponse:
         given = form.cleaned_data
         try:
             actions.set_cluster_size(cluster, autoscales=given["autoscales"], oversell=given["oversell"], actor=user)
-            setup.set_admission(cluster, given["admission"], actor=user)  # the page itself has its warnings
+            warnings = setup.set_admission(cluster, given["admission"], actor=user)
         except InputError as error:
             show_problems(form, error)
         else:
             messages.success(request, f"{cluster} was saved.")
+            for warning in () if cluster.uses_kueue else warnings:  # with Kueue the page itself has them
+                messages.warning(request, warning)
             return redirect(cluster)
 
     overview, occupants = Overview(cluster), _occupants(cluster)

@@ -70,7 +70,9 @@ def department(request: HttpRequest, name: str) -> HttpResponse:
         "line": line,
         "more_waiting": max(0, lens.usages[0].waiting_jobs - len(line)),
         "may_edit": is_live and powers.allow(name, "members"),
-        "may_pause": is_live and powers.allow(name, "is_paused") and name not in lens.overview.adopted,
+        "may_pause": is_live
+        and powers.allow(name, "is_paused")
+        and (name not in lens.overview.adopted or not tenant.parent_id),
     }
     return render(request, "quotas/department.html", lens.context() | context)
 

@@ -4,7 +4,7 @@ from django.shortcuts import render
 
 from jobs.filters import JobFilter
 from jobs.models import Job
-from jobs.orders import target_cluster
+from jobs.orders import target_cluster, usable_queues
 from portal.core.access import signed_in
 from quotas.models import Tenant
 from quotas.usage import Overview
@@ -20,8 +20,7 @@ def job_list(request: HttpRequest) -> HttpResponse:
         list(Tenant.objects.visible_to(user).live().exclude(parent=None).order_by("name")),
         Overview(target_cluster()),
     )
-    own = Tenant.objects.open_to(user).order_by("name").values_list("name", flat=True)
-    names = [name for name in own if request.GET.get("queue", "") in ("", name)]
+    names = [queue.name for queue in usable_queues(user) if request.GET.get("queue", "") in ("", queue.name)]
     busy_first = sorted(names, key=lambda name: not overview.is_busy(name))
     context = {
         "page": Paginator(jobs.qs, PAGE_SIZE).get_page(request.GET.get("page")),

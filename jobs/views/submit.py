@@ -18,7 +18,6 @@ from jobs.uploads import store
 from portal.core.access import signed_in
 from portal.text import yaml
 from portal.text.problems import InputError
-from quotas.models import Tenant
 from quotas.usage import Overview
 
 EXAMPLE_FILE = """\
@@ -38,7 +37,7 @@ def template_gallery(request: HttpRequest) -> HttpResponse:
     user = signed_in(request)
     context = {
         "entries": library.entries(library.Kind.TEMPLATE, user),
-        "has_queue": Tenant.objects.open_to(user).exists(),
+        "has_queue": bool(orders.usable_queues(user)),
     }
     return render(request, "jobs/gallery.html", context)
 

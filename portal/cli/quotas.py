@@ -64,6 +64,7 @@ def export_quotas(
 
 def simulate(
     file: Annotated[typer.FileBinaryRead, typer.Argument(help="A tree, and steps that submit and finish jobs.")],
+    check: Annotated[bool, typer.Option("--check", help="Exit 1 if a step is not as the file expects.")] = False,
     as_json: common.AsJson = False,
 ) -> None:
     """Play a scenario through the admission function. It needs no portal."""
@@ -73,10 +74,11 @@ def simulate(
         outcomes = scenario.play(files.read_text(file))
     if as_json:
         print(json.dumps({"steps": [{"running": outcome.running} for outcome in outcomes]}))
-        return
-    for number, outcome in enumerate(outcomes, start=1):
+    for number, outcome in enumerate([] if as_json else outcomes, start=1):
         print(f"{number}. {outcome.action}: running {', '.join(outcome.running) or 'nothing'}")
-        if outcome.expected is not None and sorted(outcome.expected) != outcome.running:
-            print(f"   The file expects {', '.join(outcome.expected) or 'nothing'}.")
+        if not outcome.is_as_expected:
+            print(f"   The file expects {', '.join(outcome.expected or []) or 'nothing'}.")
         for note in outcome.notes:
             print(f"   {note}")
+    if check and not all(outcome.is_as_expected for outcome in outcomes):
+        raise typer.Exit(FAILED)

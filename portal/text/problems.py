@@ -18,5 +18,5 @@ class InputError(Exception):
     """The input was refused, and nothing changed."""
 
     def __init__(self, *problems: Problem) -> None:
-        super().__init__("; ".join(map(str, problems)))
+        super().__init__(" ".join(map(str, problems)))
         self.problems = problems

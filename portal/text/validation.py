@@ -39,6 +39,15 @@ def validated(model: type[Model], data: Any) -> Model:
         raise InputError(*(Problem(message, dotted(path)) for path, message in findings(error))) from None
 
 
+def sections(model: BaseModel, path: KeyPath = ()) -> Iterator[tuple[KeyPath, BaseModel]]:
+    """The model and every model within it, each with its place."""
+    yield path, model
+    for key, value in model:
+        for index, inner in enumerate(value) if isinstance(value, list) else [(None, value)]:
+            if isinstance(inner, BaseModel):
+                yield from sections(inner, (*path, key) if index is None else (*path, key, index))
+
+
 def parsed_by(parse: Callable[[str], int]) -> BeforeValidator:
     return BeforeValidator(lambda value: parse(_scalar(value)))
 

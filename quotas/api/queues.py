@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
+from django.http import Http404
 from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import serializers, status, viewsets
@@ -115,7 +116,10 @@ class QueueViewSet(viewsets.ViewSet):
         return Tenant.objects.visible_to(signed_in(self.request)).live()
 
     def _find(self, name: str) -> Tenant:
-        return get_object_or_404(self._visible(), name=name)
+        tenant = self._visible().filter(name=name).first()
+        if tenant is None:
+            raise Http404(f"You have no role in a department named {name}.")
+        return tenant
 
     def _apply(self, edit: revisions.Edit, name: str, code: int) -> Response:
         revision = revisions.apply(edit, actor=signed_in(self.request))

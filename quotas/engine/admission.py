@@ -121,11 +121,12 @@ class _Pass:
             if spots is None or outlook.never(request):
                 continue
             stake = Stake(request.id, request.queue, request.demand, spots, request.priority)
-            self.moves[request.id] = Decision(request, None, 0, room.name, (0,) * len(request.pods), borrows=borrows)
+            decision = Decision(request, None, cluster=room.name, extra_pods=(0,) * len(request.pods))
+            self.moves[request.id] = decision._replace(borrows=borrows, avoids=room.to_avoid(spots, cover))
             self.starts += 1
             room.start(stake)
             if any(pods.extra for pods in request.pods):
-                # It grows past its guarantee only when all are served, or two such jobs could evict each other for ever.
+                # It grows past its guarantee only when all are served, or two such jobs could evict each other forever.
                 stake = self._grow(stake, room, within=cover if request.may_borrow else request.queue)
                 if cover and request.may_borrow:
                     self.elastic[stake] = room
@@ -136,7 +137,9 @@ class _Pass:
         decision = self.moves[stake.id]
         extra_pods = list(decision.extra_pods)
         spots = Outlook(room, stake.queue).extra_pods(decision.request, extra_pods, within)
-        decision = decision._replace(extra_pods=tuple(extra_pods))
+        used = {room.floor.names[number] for number, _ in spots}
+        avoids = tuple(name for name in decision.avoids if name not in used)
+        decision = decision._replace(extra_pods=tuple(extra_pods), avoids=avoids)
         room.evict(stake)
         self.moves[stake.id] = decision._replace(borrows=Outlook(room, stake.queue).borrows(decision.granted))
         stake = replace(stake, resources=decision.granted, spots=stake.spots + spots)

@@ -48,6 +48,7 @@ class Decision(NamedTuple):
     extra_pods: tuple[int, ...] = ()  # granted, for each of the request's pod sets
     victims: tuple[int, ...] = ()  # the holdings to evict for it
     borrows: bool = False
+    avoids: tuple[str, ...] = ()  # Kubernetes would put its pods on the very machines that are being cleared
 
     @property
     def granted(self) -> Resources:
@@ -57,7 +58,10 @@ class Decision(NamedTuple):
     @property
     def granted_pods(self) -> list[PodSet]:
         extras = zip(self.request.pods, self.extra_pods, strict=True)
-        return [pods._replace(size=pods.size + extra, extra=0) for pods, extra in extras]
+        return [
+            PodSet(pods.resources, pods.size + extra, needs=pods.needs._replace(avoids=self.avoids))
+            for pods, extra in extras
+        ]
 
     @property
     def can_never_run(self) -> bool:

@@ -31,7 +31,7 @@ def explain(decision: Decision) -> str:
     needs, place = _listed(say(name, demand[name]) for name in short), _place(decision, node)
     most = _listed(say(name, bound.free) for name, bound in short.items())
     if wait.why is Why.TOO_LARGE:
-        if any(bound.free < bound.limit for bound in short.values()):
+        if any(bound.unlent for bound in short.values()):
             return f"The job needs {needs}, but only {most} of {place} is not kept back by lending limits."
         return f"The job needs {needs}, but {place} {'has' if node == CLUSTER else 'may use at most'} {most}."
     if wait.why is Why.ABOVE_GUARANTEE:
@@ -44,7 +44,10 @@ def explain(decision: Decision) -> str:
     )
     if wait.why is Why.WOULD_BORROW:
         return f"The job may not borrow and needs {needs}, and the guarantee of {place} has {free} free."
-    return f"The job needs {needs}, and {place} has {free} free."
+    unlent = _listed(say(name, bound.unlent) for name, bound in short.items() if bound.unlent)
+    return f"The job needs {needs}, and {place} has {free} free." + f" Lending limits keep back {unlent}." * bool(
+        unlent
+    )
 
 
 def _at_one_node(demand: Resources, bounds: Mapping[str, Bound]) -> dict[str, Bound]:

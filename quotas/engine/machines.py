@@ -30,6 +30,7 @@ class Needs(NamedTuple):
     none_of: tuple[tuple[str, str], ...] = ()
     tolerates: tuple[Tolerance, ...] = ()
     is_alone: bool = False  # it shares no machine with another such pod
+    avoids: tuple[str, ...] = ()  # machines that were being kept for another job when it was admitted
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,8 @@ class Machine:
 
     def admits(self, needs: Needs) -> bool:
         return (
-            any(all(self.labels.get(key) in values for key, values in term) for term in needs.any_of or [()])
+            self.name not in needs.avoids
+            and any(all(self.labels.get(key) in values for key, values in term) for term in needs.any_of or [()])
             and not any(self.labels.get(key) == value for key, value in needs.none_of)
             and all(any(_tolerates(each, taint) for each in needs.tolerates) for taint in self.taints)
         )

@@ -60,7 +60,8 @@ class Floor:
     """A cluster's machines. The caller keeps what is free on them, since it has several views of that."""
 
     def __init__(self, machines: Sequence[Machine], oversell: float) -> None:
-        self.numbers = {machine.name: number for number, machine in enumerate(machines)}
+        self.names = [machine.name for machine in machines]
+        self.numbers = {name: number for number, name in enumerate(self.names)}
         self._machines, self._oversell = machines, oversell
         self._admitting: dict[Needs, int] = {}
 

@@ -126,9 +126,10 @@ class _Plan:
         for victim in victims:
             theirs, ours = self._sides(victim.queue)
             for name in self.contested if theirs and ours[-1].name != self.cover else ():
-                is_above = self.tally.above_guarantee(ours[-1], name) + self.request.demand[name] > 0
-                if is_above and victim.resources.get(name) and self.tally.above_guarantee(theirs[-1], name) < 0:
-                    return True
+                if victim.resources.get(name) and self.tally.above_guarantee(theirs[-1], name) < 0:
+                    unused = self.tally.unused_guarantees(self.request.queue, {})[ours[-1].name]
+                    if self.request.demand[name] > unused[name]:
+                        return True
         return False
 
     def _sides(self, queue: str) -> tuple[tuple[Node, ...], tuple[Node, ...]]:

@@ -85,6 +85,7 @@ class Room:
         self._reservations: defaultdict[str, list[Stake]] = defaultdict(list)  # by each node that they bind at
         self._reserved_resources: set[tuple[str, str]] = set()
         self._drains: list[Stake] = []
+        self._promised: Spots = []
 
     def _locate(self, holdings: Sequence[Holding]) -> list[Spots]:
         """Where their pods are. Those that Kubernetes has yet to place are put where they would fit."""
@@ -124,6 +125,11 @@ class Room:
     def drained(self, cover: str | None) -> Taken:
         return with_spots({}, [spot for stake in self._binding(self._drains, cover) for spot in stake.spots])
 
+    def to_avoid(self, spots: Spots, cover: str | None) -> tuple[str, ...]:
+        """The machines that are kept for others, except where these spots fit beside what is kept."""
+        kept = {*self.drained(cover), *(number for number, _ in self._promised)} - {number for number, _ in spots}
+        return tuple(self.floor.names[number] for number in sorted(kept))
+
     def _binding(self, stakes: list[Stake], cover: str | None) -> list[Stake]:
         return [stake for stake in stakes if self.tree.is_within(stake.queue, cover)] if cover else stakes
 
@@ -131,9 +137,9 @@ class Room:
         """Keep what it needs from the jobs that come after it. Returns the resources that it is short of."""
         short: defaultdict[str, set[str]] = defaultdict(set)
         reserved = self.reserved(request.queue, None)
-        for name, (free, node, _) in self.soon.tally.bounds(request.queue):
-            if request.demand.get(name, 0) > max(0, free - reserved.get(node, {}).get(name, 0)):
-                short[node].add(name)
+        for name, (free, where, *_) in self.soon.tally.bounds(request.queue):
+            if request.demand.get(name, 0) > max(0, free - reserved.get(where, {}).get(name, 0)):
+                short[where].add(name)
         # A job that its own department holds back must not keep other departments out of the cluster.
         top = next(iter(short), CLUSTER)
         names = short[top] or self.floor.lacking(request.pods, self.soon.machines)
@@ -185,9 +191,14 @@ class Room:
         if self.has_leavers:
             self.now.add(stake)
         self._running[stake.queue].append(stake)
-        self.promise(stake)
+        self._count(stake)
 
     def promise(self, stake: Stake) -> None:
+        """To a job that starts when others have stopped."""
+        self._promised += stake.spots
+        self._count(stake)
+
+    def _count(self, stake: Stake) -> None:
         self.soon.add(stake)
         if stake.queue in self.borrowers or self._borrows(stake.queue):
             self.borrowers.add(stake.queue)

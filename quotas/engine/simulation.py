@@ -11,6 +11,7 @@ from quotas.engine.admission import decide
 from quotas.engine.decision import Decision
 from quotas.engine.machines import PodSet
 from quotas.engine.resources import times, total
+from quotas.engine.room import Room
 from quotas.engine.snapshot import Holding, PastUse, Request, Site, Snapshot, Tenure
 from quotas.engine.tree import Node, Tree
 
@@ -93,7 +94,7 @@ class Simulation:
             job.request = request._replace(reclaims_on=decision.cluster if decision.wait else None)
             if decision.wait is None and decision.cluster:
                 self.now += _TICK
-                pods = decision.granted_pods
+                pods = self._placed(decision)
                 job.holding = Holding(
                     request.id, request.queue, decision.cluster, decision.granted, request.priority, self.now, pods
                 )
@@ -115,6 +116,22 @@ class Simulation:
             self._account(max(0, (until - self.now).total_seconds()))
             self.now = max(until, self.now)
         self.settle()
+
+    def _placed(self, decision: Decision) -> list[PodSet]:
+        """Kubernetes' part: a pod goes to the first machine with room, and stays there."""
+        site = next(site for site in self.sites if site.name == decision.cluster)
+        if not site.machines:
+            return decision.granted_pods
+        room = Room(site, self.tree, [each for each in self.snapshot().holdings if each.cluster == site.name])
+        placed = []
+        for pods in decision.granted_pods:
+            names = []
+            for _ in range(pods.size):
+                spots = room.floor.place([pods._replace(size=1)], [room.now.machines], {}) or []
+                room.now.machines.shift(spots, -1)
+                names += [room.floor.names[number] for number, _ in spots]
+            placed.append(pods._replace(machines=names))
+        return placed
 
     def _clear_due(self) -> bool:
         due = [job for job in self.jobs.values() if job.due and job.due <= self.now]

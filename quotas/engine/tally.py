@@ -17,6 +17,7 @@ class Bound(NamedTuple):
     free: int  # below zero after a quota was lowered
     node: str
     limit: int
+    unlent: int = 0  # idle beside that, but kept back by others' lending limits
 
 
 _Standing = tuple[list[tuple[str, Bound]], dict[str, dict[str, int]]]
@@ -65,7 +66,7 @@ class Tally:
         tightest: dict[str, Bound] = {}
         for name, bound in self.bounds(queue):
             if bound.node in reserved and (amount := reserved[bound.node].get(name)):
-                bound = Bound(bound.free - amount, bound.node, bound.limit)
+                bound = Bound(bound.free - amount, *bound[1:])
             if name not in tightest or bound.free < tightest[name].free:
                 tightest[name] = bound
         return tightest
@@ -89,7 +90,7 @@ class Tally:
                     free = limit - used[name]
                     if load[name] != used[name]:
                         free = min(free, max(0, limit - load[name]) + own.get(name, 0))
-                    bounds.append((name, Bound(free, node.name, limit)))
+                    bounds.append((name, Bound(free, node.name, limit, limit - used[name] - free)))
                 if node.parent:
                     names = self.tree.guaranteed
                     unused[node.name] = {

@@ -1,5 +1,6 @@
 """What the readers and writers of quota files share."""
 
+import difflib
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
@@ -8,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from portal.text.problems import InputError, Problem
 from portal.text.quantities import MIB
-from portal.text.validation import findings
+from portal.text.validation import findings, sections
 from portal.text.yaml import Document
 from quotas.engine.resources import MEMORY, Resources, gpu_type, names_in
 from quotas.engine.tree import Quota, Tree
@@ -71,9 +72,18 @@ class Target:
 
 def parse(model: type[Model], document: Document) -> Model:
     try:
-        return model.model_validate(document.data)
+        parsed = model.model_validate(document.data)
     except ValidationError as error:
         raise InputError(*(document.problem(path, message) for path, message in findings(error))) from None
+    # A misspelt key would take a limit away. What a cluster serves has no lines, and no misspellings.
+    for path, part in sections(parsed) if document.lines else ():
+        known = {name.lower(): name for name in type(part).model_fields}
+        for key in part.model_extra or {}:
+            if likely := difflib.get_close_matches(key.lower(), known, n=1, cutoff=0.8 if len(key) > 4 else 0.65):
+                raise InputError(
+                    document.problem((*path, key), f"There is no such key. Did you mean {known[likely[0]]}?")
+                )
+    return parsed
 
 
 def shared_tree(outline: Outline) -> Tree[Department]:

@@ -77,6 +77,10 @@ class Outcome:
     expected: list[str] | None
     notes: list[str]
 
+    @property
+    def is_as_expected(self) -> bool:
+        return self.expected is None or sorted(self.expected) == self.running
+
 
 def play(text: str) -> list[Outcome]:
     document = yaml.load(text)

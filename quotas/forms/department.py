@@ -124,9 +124,13 @@ class DepartmentForm(forms.Form):
         self.fields["parent"].choices = choices if actor.is_operator else []  # type: ignore[attr-defined]
         self.fields["name"].disabled = not self.is_new
         for key in _SETTINGS:
-            self.fields[key].disabled = not self.may_change(key) or (self.follows_kueue and key in revisions.KUEUES_OWN)
+            is_kueues = self.follows_kueue and self.saved.parent is not None and key in revisions.KUEUES_OWN
+            self.fields[key].disabled = is_kueues or not self.may_change(key)
         if self.saved.parent is None or self.saved.person or not actor.is_operator:
             del self.fields["parent"]
+        is_divided = name and self.tree.children(name) and not self.saved.gives_personal_queues
+        if self.saved.person or is_divided:  # it has no line of its own, or follows its department's rules
+            del self.fields["order"], self.fields["reserve_after_s"]
         for key in PodProfile.model_fields if not self.has_profile else ():
             del self.fields[key]
 

@@ -37,6 +37,7 @@ class TreeEditor:
         self.problems: list[str] = []
         self.outline = store.load()
         self._owned = set(Tenant.objects.owned_by(actor).values_list("name", flat=True))
+        self._adopted = {name for each in KueueSetup.objects.all() for name in each.departments.values()}
         self._follows_kueue = KueueSetup.objects.filter(cluster=cluster).exists()
 
     def check(self) -> Revision | None:
@@ -109,7 +110,16 @@ class TreeEditor:
             ]
             name, saved = limits.input_name(each.name, *FACTOR), f"{each.priority_factor:.10g}"
             label = f"Priority factor for {each.name}"
-            inputs.append(Input(name, label, "1", saved, self.typed.get(name, saved), is_locked or not each.parent))
+            inputs.append(
+                Input(
+                    name,
+                    label,
+                    "1",
+                    saved,
+                    self.typed.get(name, saved),
+                    is_locked or not each.parent or each.name in self._adopted,
+                )
+            )
             for field in inputs:
                 field.error = self.errors.get(field.name, "")
             depth = sum(node.name in self._owned for node in tree.path(each.name)[1:])

@@ -79,6 +79,12 @@ def record_outside(cluster: Cluster, workloads: Sequence[Workload], whole_at: da
                     ledger.release(claim, whole_second())
 
 
+def forget_outside(cluster: Cluster) -> None:
+    """When the cluster's Kueue is no longer followed, nothing else would ever release them."""
+    for claim in Claim.objects.filter(cluster=cluster, user=None, state__in=Claim.OPEN):
+        ledger.release(claim)
+
+
 def _first_claim(workload: Workload, setup: KueueSetup) -> Claim | None:
     place = (workload.namespace, workload.local_queue)
     by_local_queue = (each["department"] for each in setup.local_queues if (each["namespace"], each["name"]) == place)

@@ -137,6 +137,8 @@ class Migration(migrations.Migration):
                 ("local_queues", models.JSONField(default=list)),
                 ("flavors", models.JSONField(default=dict)),
                 ("priority_classes", models.JSONField(default=dict)),
+                ("created", models.JSONField(default=list)),
+                ("displaced", models.JSONField(default=dict)),
                 ("has_jobset", models.BooleanField(default=False)),
                 ("problem", models.TextField(blank=True)),
             ],

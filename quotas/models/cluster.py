@@ -75,5 +75,7 @@ class KueueSetup(models.Model):
     local_queues = models.JSONField(default=list)  # each with its namespace, name and department
     flavors = models.JSONField(default=dict)  # their node labels, by name
     priority_classes = models.JSONField(default=dict)
+    created = models.JSONField(default=list)  # the departments that came from Kueue
+    displaced = models.JSONField(default=dict)  # by department, its own settings, which it gets back without Kueue
     has_jobset = models.BooleanField(default=False)
     problem = models.TextField(blank=True)  # why the latest state could not be adopted

@@ -73,9 +73,13 @@ class Tenant(models.Model):
         return root
 
     @property
+    def shared(self) -> "Tenant":
+        """Itself or, for a personal queue, its department: whose pod profile and Kueue queue it uses."""
+        return self.parent if self.person_id and self.parent else self
+
+    @property
     def profile(self) -> PodProfile:
-        """A personal queue has its department's."""
-        return PodProfile.model_validate((self.parent if self.person_id and self.parent else self).pod_profile)
+        return PodProfile.model_validate(self.shared.pod_profile)
 
     @property
     def priority_cap(self) -> int | None:

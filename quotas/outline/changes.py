@@ -43,7 +43,7 @@ def _of_department(old: Department, new: Department) -> Iterator[Change]:
     yield from _of_quota(name, "quota", "", old.quota, new.quota)
     for cluster in sorted({*old.overrides, *new.overrides}):
         if (cluster in old.overrides) != (cluster in new.overrides):
-            what = f"{'has its own' if cluster in new.overrides else 'has the usual'} limits on {cluster}"
+            what = f"{'its own' if cluster in new.overrides else 'back to the usual'} limits on {cluster}"
             yield Change(name, "overrides", what)
         quotas = old.overrides.get(cluster, old.quota), new.overrides.get(cluster, new.quota)
         yield from _of_quota(name, "overrides", f" on {cluster}", *quotas)

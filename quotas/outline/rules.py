@@ -64,13 +64,22 @@ def _structure(outline: Outline, tree: Tree[Department]) -> Iterator[Fault]:
         if each.parent is not None and each.parent not in outline:
             yield Fault(name, "parent", f"{name} is inside {each.parent}, and there would be no such department.")
         elif name not in tree:
-            yield Fault(name, "parent", f"{name} would be inside itself, or inside a department that is.")
+            if _is_inside_itself(name, outline):
+                yield Fault(name, "parent", f"{name} would be inside itself.")
         elif len(tree.path(name)) > MAX_DEPTH:
             yield Fault(name, "parent", f"{name} is deeper than the limit of {MAX_DEPTH} levels.")
         elif each.parent and outline[each.parent].person:
             yield Fault(name, "parent", f"{each.parent} is a personal queue, which cannot be divided.")
         if not FACTORS[0] <= each.priority_factor <= FACTORS[1]:
             yield Fault(name, "priority_factor", f"A priority factor is from {FACTORS[0]} to {FACTORS[1]:,}.")
+
+
+def _is_inside_itself(name: str, outline: Outline) -> bool:
+    seen, above = set(), outline[name].parent
+    while above in outline and above not in seen:
+        seen.add(above)
+        above = outline[above or ""].parent
+    return name in seen
 
 
 def _namespaces(tree: Tree[Department]) -> Iterator[Fault]:

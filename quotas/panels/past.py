@@ -59,7 +59,13 @@ def usage_over_time(history: History) -> Panel:
         for tenant in quotas:
             since, area, peak = sums[tenant][index]
             quota = next(quota for _, until, quota in quotas[tenant] if until > since)
-            amounts = area / seconds, peak, area / 3600, quota.minimum.get(resource), quota.maximum.get(resource)
+            amounts = (
+                min(peak, round(area / seconds, 2)),
+                peak,
+                area / 3600,
+                quota.minimum.get(resource),
+                quota.maximum.get(resource),
+            )
             rows += [[since, tenant.name, *map(unit.of, amounts)]] if peak or is_single else []
     columns = ["From", "Department", f"Mean ({unit.name})", "Peak", unit.hours, "Guaranteed", "Maximum"]
     hours = sum(area for each in sums.values() for _, area, _ in each) / 3600 / unit.size
@@ -92,7 +98,7 @@ def evictions(history: History, visible: Mapping[int, str]) -> Panel:
     """`visible` has the names of the queues that the viewer may see."""
     taken, given = Counter[str](), Counter[str]()
     for each in history.evictions():
-        taken[visible.get(each.displacer or 0, "Others")] += each.is_taken
+        taken[visible.get(each.displacer, "Others") if each.displacer else "For no job"] += each.is_taken
         given[visible.get(each.victim, "Others")] += each.is_given
     names = [name for name, _ in (taken + given).most_common()]
     traces = [

@@ -36,33 +36,30 @@ def tree_map(usages: Sequence[Usage], resource: str) -> Panel:
     shown = {each.name: each for each in usages[:MOST_TILES]}
     standings = {name: each.standing(resource) for name, each in shown.items()}
     # An idle queue with no guarantee still needs a tile that can be read.
-    least = max([1, *(max(each.used, each.guaranteed) for each in standings.values())]) / max(8, len(shown))
+    least = max([1, *(max(each.used, each.guaranteed) for each in standings.values())]) / max(6, len(shown))
     sizes, below = {}, dict.fromkeys(shown, 0.0)
     for name, usage in reversed(shown.items()):
         sizes[name] = max(standings[name].used, standings[name].guaranteed, least, below[name] * 1.000001)
         if usage.department.parent in shown:
             below[usage.department.parent or ""] += sizes[name]
-    icicle = go.Icicle(
+    tiles = go.Treemap(
         ids=list(shown),
         labels=list(shown),
         parents=[each.department.parent if each.department.parent in shown else "" for each in shown.values()],
         values=[sizes[name] for name in shown],
-        text=[" · ".join(_tile_words(each)[:2]) for each in standings.values()],
+        text=["<br>".join(_tile_words(each)[:3]) for each in standings.values()],
         hovertext=["<br>".join(_tile_words(each)) for each in standings.values()],
         branchvalues="total",
-        sort=False,
-        marker={"colors": [_tile_colour(each) for each in standings.values()], "line": {"width": 0}},
-        textfont={"color": "#ffffff"},
+        marker={"colors": [_tile_colour(each) for each in standings.values()], "line": {"width": 1, "color": "#fff"}},
+        textfont={"color": "#fff"},
         texttemplate="<b>%{label}</b><br>%{text}",
         hovertemplate="<b>%{label}</b><br>%{hovertext}<extra></extra>",
-        leaf={"opacity": 1},
-        tiling={"pad": 3},
         pathbar={"visible": False},
         maxdepth=4,
     )
     height = base.height_for(min(len(usages), MOST_BARS))
-    figure = base.figure([icicle], height=height, margin=dict.fromkeys("lrtb", 0))
-    note = "Size: its guarantee, or its use if larger. Blue: in use. Orange: borrowing. Green: lending."
+    figure = base.figure([tiles], height=height, margin=dict.fromkeys("lrtb", 0))
+    note = "Sized by guarantee, or by use if larger. Blue: in use. Orange: borrowing. Green: lending. Grey: idle."
     return Panel("tree", "The tree", figure, *_table(usages, resource), note)
 
 

@@ -41,7 +41,7 @@ def cell(value: Cell) -> str:
 
 
 @register.inclusion_tag("quotas/_gauge.html")
-def gauge(standing: Standing, purpose: str = "") -> dict[str, Any]:
+def gauge(standing: Standing, purpose: str = "", with_free: bool = False) -> dict[str, Any]:
     """A small bar. For `headroom` it is labelled and says what is free; for a `table` the column has the label."""
 
     def say(amount: int) -> str:
@@ -77,7 +77,7 @@ def gauge(standing: Standing, purpose: str = "") -> dict[str, Any]:
         "is_labelled": purpose != "table",
         "words": words,
         "parts": parts,
-        "notes": headroom if purpose == "headroom" else parts,
+        "notes": headroom if purpose == "headroom" else headroom[:with_free] + parts,
         "spans": {name: [f"{100 * each / scale:.2f}%" for each in span] for name, span in spans.items() if span[1] > 0},
         "guarantee": f"{100 * standing.guaranteed / scale:.2f}%" if standing.guaranteed else "",
     }

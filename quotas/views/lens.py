@@ -71,4 +71,5 @@ class Lens:
             "rows": [(each, range(depths[each.name])) for each in self.usages if each.name in kept],
             "hidden": len(depths) - len(kept),
             "overdue": overdue,
+            "shows_free": tree.root.name not in names,  # what is free cannot be read off the rows above
         }

@@ -28,7 +28,9 @@ def tree_editor(request: HttpRequest) -> HttpResponse:
     user = signed_in(request)
     require_owner(user)
     clusters = list(Cluster.objects.order_by("-takes_jobs", "pk"))
-    cluster = next((each for each in clusters if each.name == request.GET.get("cluster")), None)
+    governed = [each.name for each in clusters if each.uses_kueue]
+    asked = request.GET.get("cluster", clusters[0].name if clusters and clusters[0].uses_kueue else "")
+    cluster = next((each for each in clusters if each.name == asked), None)
     editor, revision = TreeEditor(request.POST.dict(), cluster, user), None
     if "check" in request.POST:
         return render(request, "quotas/_verdict.html", {"editor": editor, "revision": editor.check()})
@@ -55,6 +57,7 @@ def tree_editor(request: HttpRequest) -> HttpResponse:
         "parts": [PARTS[part] for part in parts],
         "clusters": clusters,
         "cluster": cluster,
+        "governed": governed,
         "half_life": say_duration(FairShare.current().half_life_s, parts=4),
     }
     return render(request, "quotas/tree_editor.html", context)

@@ -3,13 +3,13 @@
 const form = document.getElementById("tree-editor");
 const inputs = [...form.querySelectorAll("[data-saved]")];
 const isChanged = (input) => input.value !== input.dataset.saved;
+// Showing more columns loads the page again, which must not lose what was typed.
+const draftKey = `jobdeck-limits-${form.dataset.cluster}`;
 let pending;
 let timer;
-let isSaving = false;
 
 form.addEventListener("formdata", ({ formData }) => {
-  const unchanged = new Set(inputs.filter((input) => !isChanged(input)).map((input) => input.name));
-  for (const name of unchanged) formData.delete(name);
+  for (const input of inputs) if (!isChanged(input)) formData.delete(input.name);
 });
 
 async function check() {
@@ -27,10 +27,21 @@ async function check() {
   }
 }
 
-form.addEventListener("input", ({ target }) => {
-  target.classList.toggle("is-changed", isChanged(target));
+function noteChanges() {
+  for (const input of inputs) input.classList.toggle("is-changed", isChanged(input));
+  const changed = inputs.filter(isChanged).map((input) => [input.name, input.value]);
+  sessionStorage.setItem(draftKey, JSON.stringify(Object.fromEntries(changed)));
   clearTimeout(timer);
   timer = setTimeout(() => check().catch(() => {}), 200); // saving checks again, so a lost answer does no harm
+}
+
+form.addEventListener("input", noteChanges);
+form.addEventListener("submit", () => sessionStorage.removeItem(draftKey));
+document.getElementById("discard").addEventListener("click", () => {
+  for (const input of inputs) input.value = input.dataset.saved;
+  noteChanges();
 });
-form.addEventListener("submit", () => (isSaving = true));
-addEventListener("beforeunload", (event) => isSaving || !inputs.some(isChanged) || event.preventDefault());
+
+const draft = JSON.parse(sessionStorage.getItem(draftKey)) ?? {};
+for (const input of inputs) if (!input.disabled) input.value = draft[input.name] ?? input.value;
+if (inputs.some(isChanged)) noteChanges();

@@ -34,11 +34,11 @@ def add_department_with_a_developer(operator, namespace):
     password = operator.locator("#secret").inner_text()
     operator.goto("/settings/departments/new/")
     operator.get_by_label("Name", exact=True).fill("research")
-    operator.get_by_label("developer").first.check()
-    operator.get_by_label("CPU", exact=True).fill("1.5")
+    operator.get_by_label("User or group").fill("developer")
+    operator.get_by_label("CPU maximum").fill("1.5")
     operator.get_by_label("Namespace", exact=True).fill(namespace)
     operator.get_by_label("Default image").fill(RAY_IMAGE)
-    operator.get_by_role("button", name="Save department").click()
+    operator.get_by_role("button", name="Save, then test it").click()
     expect(operator.get_by_text("research was saved.")).to_be_visible()
     return password
 
@@ -47,7 +47,7 @@ def submit_ray_form_and_watch(portal, sign_in, kube):
     operator = sign_in(portal)
     page = sign_in(portal, "developer", add_department_with_a_developer(operator, kube.namespace))
     operator.goto("/quotas/")
-    wait_for(lambda: chart(operator, "now-chart").get("In use", {}).get("x") == [0, 0])
+    wait_for(lambda: chart(operator, "now-chart").get("In use", {}).get("x") == [0, 0, 0])
 
     page.get_by_role("link", name="Submit your first job").click()
     page.get_by_role("link", name="Ray job").click()
@@ -66,8 +66,8 @@ def submit_ray_form_and_watch(portal, sign_in, kube):
     expect(page.locator("#status .state")).to_have_text("Running")
     expect(page.locator("#log")).not_to_contain_text("all naps taken", timeout=1000)
 
-    now = wait_for(lambda: (traces := chart(operator, "now-chart"))["In use"]["x"] == [0, 1] and traces)
-    assert (now["In use"]["y"], now["Maximum"]["x"]) == (["default", "research"], [None, 1.5])
+    now = wait_for(lambda: (traces := chart(operator, "now-chart"))["In use"]["x"] == [1, 0, 1] and traces)
+    assert now["Maximum"]["x"][1:] == [None, 1.5]
 
     expect(page.locator("#status .state")).to_have_text("Succeeded")
     expect(page.locator("#log")).to_contain_text("all naps taken")

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from jobs.spec.templates import gallery
 from tests.end_to_end.flows import submit_ray_form_and_watch
-from tests.helpers import ROOT, job_file, wait_for
+from tests.helpers import RAY_IMAGE, ROOT, job_file, wait_for
 
 
 def test_a_ray_job_is_submitted_and_watched_in_the_browser(cluster_portal, sign_in, kube):
@@ -98,14 +98,27 @@ def test_the_whole_entrypoint_runs_inside_the_ray_job_behind_its_token(cluster_p
     assert "Pod head exited with code 7." in result.stderr
 
 
-def test_a_cancelled_ray_driver_says_its_last_words_and_is_not_killed(cluster_portal):
-    driver = "true && sh -c 'trap \"sleep 2; echo saved; exit\" TERM; echo ready; sleep 600 & wait'; true"
-    head = {"head_node": {"required_resources": {"CPU": "200m"}}}
-    job_id = cluster_portal.submit(job_file(driver, kind="ray", image_uri="test.local/ray:1", compute_config=head))
-    wait_for(lambda: cluster_portal.log(job_id))
+SAVING_DRIVER = """\
+import signal, sys, time
+import ray
+
+ray.init(logging_level="ERROR")
+on_a_worker = ray.remote(lambda word: word)
+signal.signal(signal.SIGTERM, lambda *_: (time.sleep(4), print(ray.get(on_a_worker.remote("saved"))), sys.exit()))
+print(ray.get(on_a_worker.remote("ready")))
+time.sleep(600)
+"""
+
+
+def test_a_ray_driver_that_is_told_to_stop_still_has_its_workers(cluster_portal):
+    size = {"required_resources": {"CPU": "200m"}}
+    keys = {"files": {"main.py": SAVING_DRIVER}, "compute_config": {"head_node": size, "worker_nodes": [size]}}
+    job_id = cluster_portal.submit(job_file("true && python main.py; true", kind="ray", image_uri=RAY_IMAGE, **keys))
+    wait_for(lambda: "ready" in cluster_portal.log(job_id), 180)
     cluster_portal.cli("cancel", job_id)
-    [pod] = cluster_portal.wait_for_state(job_id, "cancelled")["attempts"][0]["pods"]
-    assert (cluster_portal.log(job_id), pod["phase"], pod["exit_code"]) == (["ready", "saved"], "stopped", 1)
+    pods = cluster_portal.wait_for_state(job_id, "cancelled")["attempts"][0]["pods"]
+    assert cluster_portal.log(job_id)[-2:] == ["ready", "saved"]
+    assert [(pod["phase"], pod["exit_code"]) for pod in pods] == [("stopped", 1)] * 2  # neither had to be killed
 
 
 def test_400_000_lines_survive_a_log_rotation(cluster_portal, kube):

@@ -160,7 +160,16 @@ def test_no_page_is_wider_than_a_phone(local_portal, sign_in):
     job_id = local_portal.submit(job_file("seq -s, 200", name="a-long-name-" * 8))
     page = sign_in(local_portal, viewport={"width": 375, "height": 700}, color_scheme="dark")
     settings = [
-        f"/settings/{name}/" for name in ("departments", "departments/default/edit", "users", "tokens", "password")
+        f"/settings/{name}/"
+        for name in (
+            "departments",
+            "departments/default/edit",
+            "departments/import",
+            "groups",
+            "users",
+            "tokens",
+            "password",
+        )
     ]
     for path in [
         "/",
@@ -170,6 +179,7 @@ def test_no_page_is_wider_than_a_phone(local_portal, sign_in):
         "/quotas/",
         "/quotas/default/",
         "/clusters/",
+        "/clusters/local/",
         *settings,
         "/settings/templates/",
         "/settings/templates/new/",

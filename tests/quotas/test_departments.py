@@ -2,15 +2,16 @@ import pytest
 
 from portal.core.models import AuditEntry
 from portal.text.quantities import GIB
-from quotas import ledger
+from quotas import store
+from quotas.engine.tree import Quota
 from quotas.models import Tenant
 from tests.helpers import api_of, browser_of, post_json
 
 FORM = {
     "name": "vision",
-    "cpu": "1.5",
-    "memory": "8Gi",
-    "gpu": "0",
+    "|maximum|cpu": "1.5",
+    "|maximum|memory": "8Gi",
+    "|maximum|gpu": "0",
     "namespace": "team-vision",
     "service_account": "trainer",
     "pull_secrets": "one, two",
@@ -19,16 +20,18 @@ FORM = {
     "labels": "team=vision",
     "annotations": "example.com/note=hello, world",
     "limit_cpu": "on",
-    "extended": "google.com/tpu=4",
+    "|minimum|cpu": "1",
     "volumes": "data: {claim: datasets, read_only: true}",
 }
 
 
 def test_an_operator_adds_a_department_in_one_form(operator, developer):
     browser = browser_of(operator)
-    assert browser.post("/settings/departments/new/", FORM | {"members": developer.pk}).url == "/quotas/vision/"
+    assert browser.post("/settings/departments/new/", FORM | {"member": "developer", "role": "member"}).url.endswith(
+        "/vision/test/"
+    )
 
-    assert ledger.maxima()["vision"] == {"cpu": 1500, "memory": 8 * GIB, "gpu": 0, "google.com/tpu": 4}
+    assert store.load()["vision"].quota == Quota({"cpu": 1000}, {"cpu": 1500, "memory": 8 * GIB, "gpu": 0})
     assert Tenant.objects.visible_to(developer).get(name="vision").pod_profile == {
         "namespace": "team-vision",
         "service_account": "trainer",
@@ -40,7 +43,7 @@ def test_an_operator_adds_a_department_in_one_form(operator, developer):
         "limit_cpu": True,
         "volumes": {"data": {"claim": "datasets", "read_only": True}},
     }
-    assert AuditEntry.objects.filter(target_name="vision", actor_name="operator").count() == 4
+    assert AuditEntry.objects.filter(target_name="vision", actor_name="operator").count() == 1
 
 
 def test_saving_the_form_unchanged_changes_nothing(operator):
@@ -48,7 +51,8 @@ def test_saving_the_form_unchanged_changes_nothing(operator):
     browser.post("/settings/departments/new/", FORM)
     entries = AuditEntry.objects.count()
     form = browser.get("/settings/departments/vision/edit/").context["form"]
-    shown = {field.name: field.value() for field in form if field.value() not in (None, [])}
+    shown = {field.name: field.value() for field in form if field.value() not in (None, [], False)}
+    shown |= {each.name: each.value for _, inputs in form.quota_rows for each in inputs}
 
     assert browser.post("/settings/departments/vision/edit/", shown).status_code == 302
     assert AuditEntry.objects.count() == entries
@@ -59,15 +63,13 @@ def test_saving_the_form_unchanged_changes_nothing(operator):
     [
         ("name", "RESEARCH"),
         ("name", "two words"),
-        ("memory", "8GB"),
-        ("pods", "-1"),
         ("namespace", "Team_Vision"),
         ("pull_secrets", "Not_A_Name"),
         ("env", "no equals sign"),
         ("env", "JOBDECK_JOB_ID=1"),
         ("labels", "jobdeck.io/job=mine"),
         ("labels", "team=two words"),
-        ("extended", "tpu=4"),
+        ("priority_factor", "0"),
         ("volumes", "data: {hostPath: /}"),
         ("checkpoint_volume", "data"),
         ("default_node_pool", "absent"),
@@ -77,12 +79,13 @@ def test_an_error_sits_beside_its_field_and_nothing_is_saved(operator, research,
     response = browser_of(operator).post("/settings/departments/new/", FORM | {field: value})
     assert list(response.context["form"].errors) == [field]
     assert value in response.text
-    assert list(Tenant.objects.all()) == [research]
+    assert list(store.load()) == ["root", "research"]
 
 
 def test_every_error_is_shown_at_once(operator):
-    wrong = {"name": "ML Team", "cpu": "-1", "namespace": "My_NS", "labels": "a b=c"}
-    assert browser_of(operator).post("/settings/departments/new/", wrong).context["form"].errors.keys() == wrong.keys()
+    wrong = {"name": "ML Team", "namespace": "My_NS", "labels": "a b=c"}
+    form = browser_of(operator).post("/settings/departments/new/", wrong | {"|maximum|memory": "8GB"}).context["form"]
+    assert (form.errors.keys(), list(form.quota_errors)) == (wrong.keys(), [("maximum", "memory")])
 
 
 def test_rest_manages_queues_and_keeps_the_profile_from_developers(operator, developer):

@@ -1,41 +1,118 @@
+import csv
 from datetime import timedelta
 
+import pytest
 from django.utils import timezone
 
-from portal.core.models import Installation
-from quotas import actions
+from portal.core.models import Installation, User
+from quotas import actions, ledger, snapshots, store
 from quotas.engine.tree import Quota
-from quotas.models import Claim, Limit
-from tests.helpers import browser_of
+from quotas.models import Claim, Cluster, Limit, Tenant
+from tests.helpers import browser_of, submit
 
 
-def test_the_charts_show_claims_against_the_maximum_as_it_was(operator, research):
-    now = timezone.now()
-    Installation.objects.update(created_at=now - timedelta(days=1))
-    actions.change_department(research, quota=Quota(maximum={"cpu": 4000}), actor=operator)
-    Limit.objects.update(since=now - timedelta(hours=2))
-    actions.change_department(research, quota=Quota(maximum={"cpu": 3000}), actor=operator)
+@pytest.fixture
+def claim(operator, research, outsider):
+    """Makes one that was admitted and released so many seconds ago."""
+    cluster, now = Cluster.objects.create(name="test", backend="kubernetes", capacity={"cpu": 8000}), timezone.now()
+    Installation.objects.update(created_at=now - timedelta(days=400))
 
-    def claim(state, cpu, since=None, until=None):
-        times = {
-            "admitted_at": since and now - timedelta(seconds=since),
-            "released_at": until and now - timedelta(seconds=until),
-        }
-        Claim.objects.create(
-            tenant=research, user=operator, state=state, resources={"cpu": cpu}, waiting_since=now, **times
+    def make(cpu, since=None, until=None, *, queue="research", waited=0, user=operator, subject="job"):
+        queued_at = now - timedelta(seconds=(since or 0) + waited)
+        tenant, resources = Tenant.objects.get(name=queue), {"cpu": cpu}
+        made = Claim.objects.create(
+            tenant=tenant, user=user, subject=subject, resources=resources, waiting_since=queued_at, queued_at=queued_at
         )
+        if since:
+            ledger.reserve(made, cluster, resources, at=now - timedelta(seconds=since))
+        if until:
+            ledger.release(made, now - timedelta(seconds=until))
+        return made
 
-    claim("released", 2000, since=300, until=298)  # a two-second job
-    claim("held", 500, since=60)
-    claim("waiting", 3000)
+    return make
 
-    context = browser_of(operator).get("/quotas/").context
-    assert {trace["name"]: list(trace["x"]) for trace in context["now_chart"]["data"]} == {
-        "In use": [0.5],
-        "Waiting": [3],
-        "Maximum": [3],
-    }
-    assert {trace["name"]: list(trace["y"]) for trace in context["history_chart"]["data"]} == {
+
+def traces(user, path, key):
+    [panel] = [each for each in browser_of(user).get(path).context["panels"] if each.key == key]
+    return {trace["name"]: trace for trace in panel.figure["data"]}
+
+
+def table(user, path, key, span="1h"):
+    response = browser_of(user).get(path, {"csv": key, "span": span})
+    return list(csv.reader(response.content.decode("utf-8-sig").splitlines()))[1:]
+
+
+def test_usage_is_drawn_against_the_limits_as_they_were(claim, operator, research):
+    actions.change_department(research, quota=Quota({"cpu": 1000}, {"cpu": 4000}), actor=operator)
+    Limit.objects.update(since=timezone.now() - timedelta(hours=2))
+    actions.change_department(research, quota=Quota({"cpu": 200}, {"cpu": 3000}), actor=operator)
+    claim(2000, 300, 298), claim(500, 60), claim(3000)
+
+    assert {name: list(each["y"]) for name, each in traces(operator, "/quotas/research/", "history").items()} == {
         "research": [0, 2, 0, 0.5, 0.5],
-        "research maximum": [4, 4, 3, 3],
+        "Guaranteed": [1, 1, 0.2, 0.2],
+        "Maximum": [4, 4, 3, 3],
     }
+    assert {name: each["x"][0] for name, each in traces(operator, "/quotas/research/", "now").items()} == {
+        "In use": 0.2,
+        "Borrowed": 0.3,
+        "Lent": 0,
+        "Waiting": 3,
+        "Guaranteed": 0.2,
+        "Maximum": 3,
+    }
+
+
+@pytest.mark.parametrize("span", ["1h", "1y"])
+def test_a_two_second_job_counts_exactly_in_any_span(claim, operator, span):
+    claim(1800, 300, 298)
+    rows = table(operator, "/quotas/research/", "history", span)
+    assert sum(float(row[4]) for row in rows) == pytest.approx(0.001, rel=1e-9)
+    assert max(float(row[3]) for row in rows) == 1.8
+    assert table(operator, "/quotas/research/", "users", span) == [["operator", "0.001"]]
+
+
+def test_moving_a_department_does_not_rewrite_the_past(claim, operator, research):
+    lab = actions.create_department("lab", actor=operator)
+    claim(3600, 300, 200)
+    actions.change_department(research, parent="lab", actor=operator)
+    claim(3600, 100, 90)
+    assert [table(operator, f"/quotas/{each}/", "users")[0][1] for each in (lab, research)] == ["0.01", "0.11"]
+
+
+def test_waits_evictions_and_shares_name_only_what_the_viewer_may_see(claim, operator, developer):
+    for waited in range(1, 11):
+        claim(1000, 100, 10, waited=waited)
+    ledger.note_eviction(claim(1000, 100), claim(1, 5, queue="elsewhere"))
+    assert table(developer, "/quotas/research/", "waits") == [["50", "5"], ["90", "9"], ["99", "10"], ["100", "10"]]
+    assert table(operator, "/quotas/research/", "evictions") == [["elsewhere", "1", "0"]]
+    assert table(operator, "/quotas/elsewhere/", "evictions") == [["research", "0", "1"]]
+    assert [row[:2] for row in table(developer, "/quotas/research/", "shares")] == [
+        ["research", "50"],
+        ["Others", "50"],
+    ]
+    assert "elsewhere" not in browser_of(developer).get("/quotas/research/").text
+
+
+def test_fair_share_remembers_released_claims_as_if_they_were_still_read(claim):
+    claim(8000, 86_400, 0.001), claim(8000, 86_400, queue="elsewhere")
+    averages = snapshots.past_use(store.load_tree(), timezone.now()).averages
+    assert averages["research"]["cpu"] == pytest.approx(4000, rel=0.001) == averages["elsewhere"]["cpu"]
+
+
+def test_names_stay_text_in_charts_and_spreadsheets(claim, operator):
+    job = submit(operator, name="=1+<b>2</b>", queue="research")
+    claim(1000, 100, subject=job.pk, user=User.objects.create_user("@user"))
+    assert [table(operator, "/quotas/research/", key)[0][0] for key in ("jobs", "users")] == ["'=1+<b>2</b>", "'@user"]
+    assert table(operator, "/quotas/research/", "line")[0][2] == "'=1+<b>2</b>"
+    page = browser_of(operator).get("/quotas/research/")
+    assert page.context["panels"][-1].figure["layout"]["yaxis"]["ticktext"][0] == "=1+&lt;b&gt;2&lt;/b&gt; "
+    assert "<b>2" not in page.text
+
+
+def test_every_chart_has_a_csv(claim, operator):
+    claim(1000, 100)
+    for path in ("/quotas/", "/quotas/root/", "/clusters/test/"):
+        browser = browser_of(operator)
+        panels = browser.get(path).context["panels"]
+        assert panels and all(browser.get(path, {"csv": each.key}).status_code == 200 for each in panels)

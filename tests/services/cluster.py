@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import unavailable, wait_for
+from tests.helpers import samples, unavailable, wait_for
 
+CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 SCRIPT = Path(__file__).with_name("testcluster")
 
 
@@ -49,6 +50,19 @@ class Kube:
     def path(self, plural):
         return f"{'/apis/batch/v1' if plural.startswith('jobs') else '/api/v1'}/namespaces/{self.namespace}/{plural}"
 
+    def custom_path(self, api_version, kind, *, is_namespaced=True):
+        plural = kind.lower() + ("es" if kind.endswith("s") else "s")
+        return f"/apis/{api_version}{f'/namespaces/{self.namespace}' if is_namespaced else ''}/{plural}"
+
+    def send_yaml(self, path, text):
+        """As it is, so that the API server is the one to read it."""
+        pool = self.client.rest_client.pool_manager
+        headers = {
+            "Content-Type": "application/yaml",
+            **{each["key"]: each["value"] for each in self.client.configuration.auth_settings().values()},
+        }
+        return pool.request("POST", self.client.configuration.host + path, body=text.encode(), headers=headers)
+
     def create(self, plural, body):
         response = self.request("POST", self.path(plural), body)
         assert response.status == 201, response.data
@@ -73,6 +87,25 @@ def kube(kubeconfig):
     wait_for(lambda: kube.items("serviceaccounts"))
     yield kube
     kube.request("DELETE", f"/api/v1/namespaces/{kube.namespace}")
+
+
+@pytest.fixture
+def crds(kube):
+    """Installs other projects' real CRDs. JobSet's goes again, since its absence is tested too."""
+
+    def install(*patterns):
+        for path in (path for pattern in patterns for path in samples(pattern, "crds")):
+            response = kube.send_yaml(CRDS, path.read_text())
+            assert response.status in (201, 409), response.data
+        wait_for(lambda: all(map(_is_established, json.loads(kube.request("GET", CRDS).data)["items"])))
+
+    yield install
+    if kube.request("DELETE", f"{CRDS}/jobsets.jobset.x-k8s.io").status == 200:
+        wait_for(lambda: kube.request("GET", "/apis/jobset.x-k8s.io/v1alpha2").status == 404)
+
+
+def _is_established(crd):
+    return any((each["type"], each["status"]) == ("Established", "True") for each in crd["status"]["conditions"] or [])
 
 
 @pytest.fixture

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from pydantic import AliasChoices, Field
-
 from portal.text.names import is_namespace
 from portal.text.problems import InputError
 from portal.text.yaml import Document
@@ -72,13 +70,20 @@ class Preemption(Part):
 class NodeSpec(Part):
     """Of a Cohort or a ClusterQueue."""
 
-    parent: str = Field("", validation_alias=AliasChoices("parentName", "cohortName", "cohort"))
+    parentName: str = ""
+    cohortName: str = ""
+    cohort: str = ""  # v1beta1
     resourceGroups: list[ResourceGroup] = []
     fairSharing: FairSharing = FairSharing()
     queueingStrategy: Literal["BestEffortFIFO", "StrictFIFO"] = "BestEffortFIFO"
     stopPolicy: Literal["None", "Hold", "HoldAndDrain"] = "None"
     namespaceSelector: Selector = Selector()
     preemption: Preemption = Preemption()
+    flavorFungibility: dict[str, Any] = {}  # the server fills it in, and it matters only among flavors
+
+    @property
+    def parent(self) -> str:
+        return self.parentName or self.cohortName or self.cohort
 
 
 class QuotaNode(Part):

@@ -155,10 +155,10 @@ def _read_namespaces(objects: Objects, proposal: Proposal) -> None:
         elif local.metadata.namespace is None:
             proposal.warnings.append(f"LocalQueue {name} is left out: it names no namespace.")
         else:
-            wanted.setdefault(department.name, department.namespaces).append(local.metadata.namespace)
+            wanted.setdefault(department.name, list(department.namespaces)).append(local.metadata.namespace)
     holders = Counter(namespace for namespaces in wanted.values() for namespace in set(namespaces))
     for namespace in [namespace for namespace, count in holders.items() if count > 1]:
-        proposal.warnings.append(f"Several queues use namespace {namespace}, so it becomes the own of none.")
+        proposal.warnings.append(f"Several queues use namespace {namespace}, so none of them gets it as its own.")
     for name, namespaces in wanted.items():
         proposal.outline[name] = proposal.outline[name].with_namespaces([n for n in namespaces if holders[n] == 1])
 

@@ -45,6 +45,7 @@ class Workload:
     created_at: datetime
     conditions: Mapping[str, Condition]
     evictions: int
+    is_active: bool = True
     is_deleted: bool = False
 
     def holds(self, condition: str) -> bool:
@@ -110,6 +111,7 @@ def read_workload(data: Mapping[str, Any], *, is_deleted: bool = False) -> Workl
         created_at=datetime.fromisoformat(metadata["creationTimestamp"]),
         conditions={each["type"]: _condition(each) for each in status.get("conditions", [])},
         evictions=sum(each["count"] for each in status.get("schedulingStats", {}).get("evictions", [])),
+        is_active=spec.get("active", True),
         is_deleted=is_deleted,
     )
 

@@ -13,9 +13,20 @@ from jobs.sizing.site import INSTANCE_TYPE_LABEL, Policy, Site
 from jobs.spec.templates import gallery
 from portal.text.problems import InputError
 from quotas import actions as quota_actions
-from quotas.models import Cluster
+from quotas.models import Cluster, Inventory
 from quotas.profile import PodProfile
-from tests.helpers import ROOT, from_file, log_of, poll_until, poll_until_cleared, samples, submit
+from tests.helpers import (
+    BUSYBOX,
+    ROOT,
+    from_file,
+    job_file,
+    log_of,
+    poll_until,
+    poll_until_cleared,
+    samples,
+    submit,
+    wait_for,
+)
 
 CATALOGUE = "name,cpu,memory_gib,price\ncheap,0.1,1,0.10\nsimilar,0.2,2,0.14\ndear,0.4,4,0.90\n"
 EVERYTHING = """
@@ -116,3 +127,22 @@ def test_a_secret_reaches_the_pod_and_is_stored_nowhere(api_server, kube, develo
     poll_until(job, "succeeded")
     assert log_of(job) == ["SESAME$$"]
     assert "sesame" not in str([*Job.objects.values(), *Attempt.objects.values()])
+
+
+def test_others_pods_take_room_and_a_node_that_is_being_cleared_is_avoided(api_server, developer, kube):
+    cluster = Cluster.objects.get()
+    measure(cluster)
+    [machine] = Inventory.objects.get().machines
+    size = machine["allocatable"]["cpu"]
+    container = {"name": "c", "image": BUSYBOX, "command": ["sleep", "600"], "resources": {"requests": {"cpu": "300m"}}}
+    pod = {"containers": [container], "nodeName": machine["name"], "terminationGracePeriodSeconds": 0}
+    kube.create("pods", {"metadata": {"name": "stray"}, "spec": pod})
+    wait_for(lambda: measure(cluster) or Inventory.objects.get().outsiders)
+    assert "the nodes of cluster test have none" in submit(developer, cpu=f"{size - 200}m").reason
+
+    spec = from_file(job_file()).spec
+    [job] = manifests.render(
+        Run("here", "a" * 12, 1, kube.namespace, spec, PROFILE, "", avoided_nodes=[machine["name"]])
+    )
+    kube.create("jobs", job)
+    wait_for(lambda: any("node affinity" in each["message"] for each in kube.items("events")))

@@ -122,6 +122,12 @@ def test_a_lending_limit_holds_back_part_of_an_idle_guarantee_for_its_owner():
     assert admitted(nodes, request(1, "b", cpu=4), held=[holding(9, "a", cpu=6)], cpu=10) == [1]
 
 
+def test_a_job_that_a_lending_limit_holds_back_is_told_so():
+    nodes = tree(node("a"), node("b", min={"cpu": 4000}, lends={"cpu": 1000}))
+    [decision] = decisions(nodes, request(1, cpu=1000), held=[holding(9, "a", cpu=5000)], cpu=8000).values()
+    assert explain(decision).endswith("has 0 of its 8 CPU free. Lending limits keep back 3 CPU.")
+
+
 def test_nested_lending_limits_hold_back_the_larger_amount():
     nodes = tree(
         node("a"), node("d", min={"cpu": 8}, lends={"cpu": 0}), node("b", "d", min={"cpu": 4}, lends={"cpu": 0})

@@ -18,7 +18,8 @@ def test_nobody_is_evicted_for_a_pod_that_no_node_could_then_hold():
     [decision] = decisions(nodes, request(99, gpu=8), held=held, site=nodes_of(4, gpu=8)).values()
     assert decision.victims == ()
     assert explain(decision) == (
-        "It fits a guarantee, but evicting borrowers would leave no node of cluster c with room for its pods (1 × 8 GPUs)."
+        "It fits a guarantee, but evicting borrowers would leave no node of cluster c "
+        "with room for its pods (1 × 8 GPUs)."
     )
     assert len(victims(nodes, request(99, pods=[PodSet({"gpu": 2}, 4)]), held=held, site=nodes_of(4, gpu=8))) == 8
 
@@ -45,7 +46,8 @@ def test_a_job_waits_while_the_free_capacity_is_scattered():
 def test_a_job_that_has_waited_long_has_a_node_drained_for_it():
     held = [holding(7, "b", on="n0", gpu=1), holding(8, "b", on="n1", gpu=2), holding(9, "b", on="n2", gpu=2)]
     line = [request(1, waited=LONG, gpu=4), request(2, "b", gpu=3), request(3, "b", gpu=2)]
-    assert admitted(FLAT, *line, held=held, site=nodes_of(3, gpu=4)) == [3]
+    result = decisions(FLAT, *line, held=held, site=nodes_of(3, gpu=4))
+    assert [(id, each.avoids) for id, each in result.items() if not each.wait] == [(3, ("n0",))]
 
 
 def test_pods_that_kubernetes_has_yet_to_place_take_room():

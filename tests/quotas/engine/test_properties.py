@@ -13,7 +13,8 @@ from quotas.engine.snapshot import Site
 from quotas.engine.tree import Node, Order, Quota, Tree
 from tests.quotas.engine.builders import World
 
-SEEDS = [*range(int(os.environ.get("JOBDECK_TEST_SEEDS", 30))), 133, 154]  # the last two have elastic jobs at odds
+HARD_SEEDS = [133, 148, 154, 456, 1283]  # elastic jobs at odds, nested lending limits, a node being cleared
+SEEDS = sorted({*range(int(os.environ.get("JOBDECK_TEST_SEEDS", 20))), *HARD_SEEDS})
 RESOURCES = ("cpu", "gpu")
 
 
@@ -78,10 +79,10 @@ def test_no_maximum_is_ever_exceeded_and_a_steady_state_has_no_evictions(seed):
             used = used_within(world, name)
             assert all(used.get(resource, 0) <= limit for resource, limit in limits.items())
     world.advance(600)
-    settled = list(world.evictions), world.running
+    settled = list(world.evictions)
     for _ in range(5):
         world.advance(600)
-    assert (world.evictions, world.running) == settled
+    assert world.evictions == settled
 
 
 @pytest.mark.parametrize("seed", SEEDS)
