@@ -21,7 +21,7 @@ test-postgresql: .venv/installed-dev
 
 test-quick: .venv/installed-dev
 	$(BIN)/ruff check
-	$(BIN)/pytest -q -m "not slow"
+	$(BIN)/pytest -q -n 2 -m "not slow"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check
