@@ -142,7 +142,8 @@ def test_others_pods_take_room_and_a_node_that_is_being_cleared_is_avoided(api_s
 
     spec = from_file(job_file()).spec
     [job] = manifests.render(
-        Run("here", "a" * 12, 1, kube.namespace, spec, PROFILE, "", avoided_nodes=[machine["name"]])
+        Run("here", "a" * 12, 1, kube.namespace, spec, PodProfile(), "", avoided_nodes=[machine["name"]])
     )
     kube.create("jobs", job)
-    wait_for(lambda: any("node affinity" in each["message"] for each in kube.items("events")))
+    refusals = wait_for(lambda: [each for each in kube.items("events") if each["reason"] == "FailedScheduling"])
+    assert "affinity" in refusals[0]["message"].lower()
