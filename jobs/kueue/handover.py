@@ -24,15 +24,18 @@ class Destination:
     labels: dict[str, str]
 
 
-def destination(cluster: Cluster, queue: Tenant, username: str, priority: int) -> Destination | None:
+def setup_of(cluster: Cluster) -> KueueSetup:
+    return KueueSetup.objects.filter(cluster=cluster).select_related("cluster").first() or KueueSetup(cluster=cluster)
+
+
+def destination(setup: KueueSetup, queue: Tenant, username: str, priority: int) -> Destination | None:
     """None while the queue has no LocalQueue. Of several, the one in the pod profile's namespace is preferred."""
-    setup = KueueSetup.objects.filter(cluster=cluster).first()
-    local_queues = [each for each in setup.local_queues if each["department"] == queue.shared.name] if setup else []
-    if not (setup and local_queues):
+    local_queues = [each for each in setup.local_queues if each["department"] == queue.shared.name]
+    if not local_queues:
         return None
     profile = queue.profile
     owned_by_others = set(profile.member_namespaces.values())
-    wanted = profile.namespace_of(username) or cluster.default_namespace
+    wanted = profile.namespace_of(username) or setup.cluster.default_namespace
     chosen = min(local_queues, key=lambda each: (each["namespace"] != wanted, each["namespace"] in owned_by_others))
     cap = queue.priority_cap
     priority = priority if cap is None else min(priority, cap)
@@ -45,11 +48,12 @@ def destination(cluster: Cluster, queue: Tenant, username: str, priority: int) -
 
 def check(spec: JobSpec, queue: Tenant, cluster: Cluster, username: str, notes: Notes) -> None:
     """What Kueue cannot do for this job. Whether its quota suffices is left to Kueue."""
-    place = destination(cluster, queue, username, spec.priority)
+    setup = setup_of(cluster)
+    place = destination(setup, queue, username, spec.priority)
     if place is None:
         notes.errors.append((("queue",), _no_local_queue(queue, cluster)))
         return
-    setup, groups = KueueSetup.objects.get(cluster=cluster), len(spec.smallest.groups)
+    groups = len(spec.smallest.groups)
     if groups > 1 and not setup.has_jobset:
         notes.errors.append((("compute_config",), f"Kueue admits the jobs of cluster {cluster}. {NO_JOBSET}"))
     if groups > MOST_POD_SETS:
@@ -70,12 +74,12 @@ def check(spec: JobSpec, queue: Tenant, cluster: Cluster, username: str, notes: 
 def hand_over_waiting(cluster: Cluster) -> None:
     """Part of the admission pass."""
     waiting = Attempt.objects.filter(claim__state=Claim.State.WAITING, cluster=None)
-    handed_over = 0
+    setup, is_paused, handed_over = setup_of(cluster), Tenant.root().is_paused, 0
     for attempt_id in waiting.order_by("claim__waiting_since").values_list("pk", flat=True):
         with transitions.locked(pk=attempt_id) as attempt:
             job = attempt.job
-            place = destination(cluster, job.queue, job.owner.username, job.priority)
-            if place and not Tenant.root().is_paused:
+            place = destination(setup, job.queue, job.owner.username, job.priority)
+            if place and not is_paused:
                 transitions.hand_over(attempt, cluster, place.namespace, place.labels)
                 handed_over += 1
             else:

@@ -119,7 +119,7 @@ def _preview(request: HttpRequest, form: SubmitForm) -> dict[str, Any]:
     if first.cluster and not first.cluster.is_local:
         namespace, spec, labels = namespace_for(first.queue, first.cluster, user), first.spec, None
         if first.cluster.uses_kueue and (
-            place := handover.destination(first.cluster, first.queue, user.username, spec.priority)
+            place := handover.destination(handover.setup_of(first.cluster), first.queue, user.username, spec.priority)
         ):
             namespace, spec, labels = place.namespace, spec.smallest, place.labels
         run = Run("INSTALLATION", "JOB-ID", 1, namespace, spec, first.queue.profile, "", labels)

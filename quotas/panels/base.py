@@ -16,7 +16,8 @@ from quotas.engine.resources import CPU, MEMORY, PODS, label
 
 ROWS_SHOWN = 50
 BLUE, ORANGE, TEAL, YELLOW, RED, GREY = "#4263eb", "#f76707", "#0ca678", "#f59f00", "#d6336c", "#868e96"
-SERIES = [BLUE, TEAL, ORANGE, "#ae3ec9", "#17a2b8", RED, "#74b816", YELLOW]
+# For departments. Orange, green and yellow are left out: on these pages they mean borrowed, lent and waiting.
+SERIES = [BLUE, "#ae3ec9", "#15aabf", RED, "#8d6e63", "#74c0fc", "#5f3dc4", "#f783ac"]
 
 
 class Link(NamedTuple):

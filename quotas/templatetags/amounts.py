@@ -56,6 +56,8 @@ def gauge(standing: Standing, purpose: str = "", with_free: bool = False) -> dic
         for part in ("guaranteed", "borrowed", "lent", "waiting")
         if (size := getattr(standing, part))
     ]
+    if standing.maximum is not None and standing.guaranteed > standing.maximum:
+        parts[0] = f"{say(standing.guaranteed)} promised, more than there is"
     headroom = ["no limit" if standing.free is None else f"{say(standing.free)} free"]
     if unused := max(0, standing.guaranteed - standing.used):
         headroom.append(f"{say(unused)} still guaranteed")

@@ -87,9 +87,8 @@ def assert_pass_dry_run(kube, texts):
 
 
 def test_rendered_manifests_pass_the_strict_dry_run(kube):
-    assert_pass_dry_run(
-        kube, [EVERYTHING, *gallery().values(), *(path.read_text() for path in (ROOT / "examples").iterdir())]
-    )
+    examples = [path.read_text() for path in (ROOT / "examples").glob("*-job.yaml")]
+    assert_pass_dry_run(kube, [EVERYTHING, *gallery().values(), *examples])
 
 
 def test_those_of_the_public_samples_do_too(kube):
