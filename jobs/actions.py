@@ -1,19 +1,21 @@
-"""What users do to jobs. Forms and REST both come through here."""
+"""What users do to jobs and job sets. Forms and REST both come through here."""
 
 from collections.abc import Callable
 from dataclasses import replace
 
 from django.core.exceptions import PermissionDenied
 from django.db import IntegrityError, transaction
+from django.utils import timezone
 
-from jobs import orders
+from jobs import intake, sets
 from jobs.lifecycle import transitions
-from jobs.models import Attempt, Job
-from jobs.orders import Order, Prepared
-from jobs.spec.submission import Submission
+from jobs.models import Attempt, Job, JobSet
+from jobs.orders import Order, Prepared, Preparer
+from jobs.spec import sweeps
+from jobs.spec.schema import MAX_PRIORITY
 from portal.core import audit
 from portal.core.access import require_operator
-from portal.core.models import User
+from portal.core.models import User, random_id
 from portal.text.problems import InputError, Problem
 from quotas import ledger
 from quotas.models import Tenant
@@ -27,34 +29,70 @@ class KeyReused(InputError):
 
 def submit(order: Order, *, key: str = "", actor: User) -> tuple[list[Job], bool]:
     """The jobs, all or none, and whether they are new. The same `key` again gives the first ones back."""
-    return _store(order, lambda: [orders.prepare(job, order, actor) for job in orders.read(order, actor)], key, actor)
+
+    def prepare() -> list[Prepared]:
+        prepared = Preparer(actor).prepare(order)
+        if not order.inputs.sweep:
+            return prepared
+        name = f"{order.inputs.name[:150] or order.template or 'sweep'}-{timezone.now():%m%d}-{random_id()[:4]}"
+        return [replace(each, spec=each.spec.but(job_set=each.spec.job_set or name)) for each in prepared]
+
+    return _store(prepare, key, order.fingerprint, actor)
 
 
 def run_again(job: Job, *, key: str = "", actor: User) -> tuple[list[Job], bool]:
-    """The same description, sized for the cluster as it is now."""
     _require_access(job, actor)
-    order = Order.of(job)
-
-    def prepare() -> list[Prepared]:
-        return [
-            replace(
-                orders.prepare(Submission(job.spec), order, actor), filled_text=job.filled_text, warnings=job.warnings
-            )
-        ]
-
-    return _store(order, prepare, key, actor)
+    if job.is_build:
+        raise InputError(Problem("An image is built for the job that needs it. Run that job again."))
+    return _store(lambda: [Preparer(actor).prepare_again(job)], key, Order.of(job).fingerprint, actor)
 
 
 @transaction.atomic
 def cancel(job: Job, *, actor: User) -> None:
     """A job that has ended, or whose last attempt already has its outcome, keeps that outcome."""
     _require_access(job, actor)
-    open_job = Job.objects.filter(pk=job.pk, cancelled_by=None).exclude(state__in=Job.FINAL)
-    if open_job.update(cancelled_by=actor):  # this also locks the job, so its attempt count stands still
-        job.refresh_from_db(fields=["attempt_count"])
-        with transitions.locked(job=job, number=job.attempt_count) as attempt:
-            transitions.stop(attempt, Attempt.Outcome.CANCELLED)
+    if transitions.cancel(job.pk, actor.pk):
         audit.record(actor, "job.cancel", job)
+
+
+@transaction.atomic
+def cancel_set(job_set: JobSet, *, actor: User) -> int:
+    """How many had not ended."""
+    _require_access(job_set, actor)
+    ledger.lock()  # or the room that the first ones free would start the rest
+    jobs = Job.objects.filter(job_set=job_set)
+    count = transitions.cancel_unplaced(jobs, actor)
+    count += sum(transitions.cancel(job_id, actor.pk) for job_id in jobs.unfinished().values_list("pk", flat=True))
+    audit.record(actor, "job-set.cancel", job_set, jobs=count)
+    return count
+
+
+@transaction.atomic
+def reprioritise_set(job_set: JobSet, priority: int, *, actor: User) -> int:
+    """How many jobs it changed. One that Kueue has already keeps its class there."""
+    _require_access(job_set, actor)
+    if abs(priority) > MAX_PRIORITY:
+        raise InputError(Problem(f"A priority is from -{MAX_PRIORITY:,} to {MAX_PRIORITY:,}.", "priority"))
+    ledger.lock()
+    with_kueue = Attempt.objects.filter(job__job_set=job_set, cleared_at=None).exclude(kueue_labels=None)
+    jobs = Job.objects.filter(job_set=job_set).unfinished().exclude(pk__in=with_kueue.values("job"))
+    count = transitions.reprioritise(jobs, priority, job_set.queue_id)
+    audit.record(actor, "job-set.reprioritise", job_set, priority=priority, jobs=count)
+    return count
+
+
+def retry_failed(job_set: JobSet, *, actor: User) -> list[Job]:
+    """A new job in the set for each that has failed, and has none yet."""
+    _require_access(job_set, actor)
+    failed = sets.current_jobs(job_set).filter(state=Job.State.FAILED).select_related("queue", "source")
+    preparer = Preparer(actor)
+    prepared = [
+        replace(preparer.prepare_again(job), retry_of=job) for job in failed.order_by("created_at")[: sweeps.MAX_JOBS]
+    ]
+    try:
+        return intake.store(prepared, "", "", actor)[0]
+    except IntegrityError:
+        raise InputError(Problem("Someone else has just retried them.")) from None
 
 
 @transaction.atomic
@@ -67,61 +105,32 @@ def release(job: Job, *, actor: User) -> None:
         audit.record(actor, "job.release", job)
 
 
-def may_act_on(job: Job, user: User) -> bool:
-    return Tenant.objects.with_role(user, Role.MEMBER).filter(pk=job.queue_id).exists()
+def may_act_on(subject: Job | JobSet, user: User) -> bool:
+    return Tenant.objects.with_role(user, Role.MEMBER).filter(pk=subject.queue_id).exists()
 
 
-def _require_access(job: Job, actor: User) -> None:
-    Job.objects.visible_to(actor).only("pk").find(job.pk)
-    if not may_act_on(job, actor):
+def _require_access(subject: Job | JobSet, actor: User) -> None:
+    type(subject).objects.visible_to(actor).find(subject.pk)
+    if not may_act_on(subject, actor):
         raise PermissionDenied("You may watch this queue's jobs, but not act on them.")
 
 
-def _store(order: Order, prepare: Callable[[], list[Prepared]], key: str, actor: User) -> tuple[list[Job], bool]:
-    if earlier := _earlier(order, key, actor):
+def _store(prepare: Callable[[], list[Prepared]], key: str, fingerprint: str, actor: User) -> tuple[list[Job], bool]:
+    if earlier := _earlier(key, fingerprint, actor):
         return earlier, False
     prepared = prepare()
     try:
-        with transaction.atomic():
-            return [_create(each, order, key, position, actor) for position, each in enumerate(prepared)], True
+        return intake.store(prepared, key, fingerprint, actor)
     except IntegrityError:
-        if earlier := _earlier(order, key, actor):  # a twin request won the race
+        if earlier := _earlier(key, fingerprint, actor):  # a twin request won the race
             return earlier, False
         raise
 
 
-def _create(prepared: Prepared, order: Order, key: str, position: int, actor: User) -> Job:
-    spec = prepared.spec
-    job = Job.objects.create(
-        queue=prepared.queue,
-        owner=actor,
-        text=order.text,
-        filled_text=prepared.filled_text,
-        template=order.template,
-        template_version=order.template_version,
-        values=order.inputs.values,
-        workers=order.inputs.workers,
-        given_name=order.inputs.name,
-        upload_id=order.upload or None,
-        spec_data=spec.model_dump(),
-        warnings=prepared.warnings,
-        idempotency_key=key,
-        position=position,
-        fingerprint=order.fingerprint,
-        name=spec.name,
-        kind=spec.kind,
-        priority=spec.priority,
-        demand=spec.demand,
-    )
-    transitions.queue(job)
-    audit.record(actor, "job.submit", job, queue=prepared.queue.name)
-    return job
-
-
-def _earlier(order: Order, key: str, actor: User) -> list[Job]:
-    jobs = list(actor.jobs.filter(idempotency_key=key).order_by("position")) if key else []
+def _earlier(key: str, fingerprint: str, actor: User) -> list[Job]:
+    jobs = list(Job.objects.filter(owner=actor, idempotency_key=key).for_listing().order_by("position")) if key else []
     if jobs and (
-        jobs[0].fingerprint != order.fingerprint or not Job.objects.visible_to(actor).filter(pk=jobs[0].pk).exists()
+        jobs[0].fingerprint != fingerprint or not Job.objects.visible_to(actor).filter(pk=jobs[0].pk).exists()
     ):
         raise KeyReused
     return jobs

@@ -7,6 +7,7 @@ from pathlib import Path
 from django.conf import settings
 from django.db import transaction
 
+from jobs import registry
 from jobs.inventory import measure
 from jobs.orders import DEFAULT_QUEUE
 from portal.core import accounts, audit, tokens
@@ -48,30 +49,27 @@ def ensure_first_operator() -> None:
     write_private(TOKEN_FILE, tokens.create_token(actor=admin, name=TOKEN_FILE, lifetime=None))
 
 
-def use_cluster(kubeconfig: Path | None) -> Cluster:
-    """Send new jobs to the kubeconfig's current context or, with none, to the local runner."""
-    if kubeconfig is None:
-        name, place = "local", {"backend": Cluster.Backend.LOCAL.value}
-    else:
-        from jobs.backends.kubernetes.api import current_context  # slow to import
+def use_cluster(kubeconfig: Path | None, *, in_cluster: bool = False) -> Cluster:
+    """The kubeconfig's current context, the portal's own cluster, or else the local runner.
 
-        path = str(kubeconfig.resolve())
-        context, namespace = current_context(path)
+    It takes the place of the one that the last start named. Clusters that an operator added stay.
+    """
+    if kubeconfig is None and not in_cluster:
+        name, place = "local", dict[str, object](backend=Cluster.Backend.LOCAL)
+    else:
+        place = registry.locate(str(kubeconfig.resolve()) if kubeconfig else "", "", in_cluster)
         # EKS and GKE name a context by the cluster's whole address, of which the end is its name.
-        name = re.sub(r"[^-\w]+", "-", context.rpartition("/")[2], flags=re.ASCII)[-63:].strip("-")
+        name = re.sub(r"[^-\w]+", "-", str(place["context"]).rpartition("/")[2], flags=re.ASCII)[-63:].strip("-")
         name = "kubernetes" if name in ("", "local") else name
-        place = {
-            "backend": Cluster.Backend.KUBERNETES,
-            "kubeconfig": path,
-            "context": context,
-            "default_namespace": namespace,
-        }
     with transaction.atomic():
-        is_unchanged = Cluster.objects.filter(name=name, takes_jobs=True, **place).exists()
-        Cluster.objects.exclude(name=name).update(takes_jobs=False)
-        for left in Cluster.objects.exclude(name=name):
+        for left in Cluster.objects.registered().filter(is_from_startup=True).exclude(name=name):
+            Cluster.objects.filter(pk=left.pk).update(state=Cluster.State.REMOVED)
             claims.forget_outside(left)
-        cluster, _ = Cluster.objects.update_or_create(name=name, defaults={"takes_jobs": True, **place})
+        is_unchanged = Cluster.objects.registered().filter(name=name, **place).exists()
+        Cluster.objects.filter(name=name, state=Cluster.State.REMOVED).update(state=Cluster.State.OPEN)
+        cluster, _ = Cluster.objects.update_or_create(
+            name=name, defaults={"is_from_startup": True, "trouble": "", **place}
+        )
         if not is_unchanged:
             audit.record(None, "cluster.use", cluster)
     measure(cluster)

@@ -1,10 +1,11 @@
 """Why a job is held up or has failed, in words for someone who does not know Kubernetes."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from jobs.kinds.base import AWAITING_UPLOAD, GONE, UNPACK_FAILED, Phase, PodStatus, keyed_groups
+from jobs.kinds.pytorch import rank_of
 from jobs.kinds.ray import RAY_MISSING
 from jobs.spec.model import JobSpec
 from portal.text.durations import say_duration
@@ -22,9 +23,10 @@ class Finding:
     message: str
     fix: str = ""
     permanent: bool = False  # another attempt would end the same way
+    pod: str = ""  # the name of the one whose log tells more
 
     def public(self) -> dict[str, str]:
-        return {name: value for name, value in asdict(self).items() if name != "permanent"}
+        return {"code": self.code, "message": self.message, "fix": self.fix}
 
 
 def _sentence(text: str) -> str:
@@ -92,6 +94,41 @@ def unreachable(message: str) -> Finding:
     return Finding("cluster-unreachable", f"The cluster is not working: {_sentence(message)}", "Jobdeck keeps trying.")
 
 
+def denied(message: str) -> Finding:
+    fix = "This is not the job's doing. It goes on by itself once an operator has mended that."
+    return Finding("cluster-auth", f"The cluster turns the portal away: {_sentence(message)}", fix)
+
+
+def drained(clusters: Sequence[str]) -> Finding:
+    said = f"Cluster {' and cluster '.join(clusters)} {'takes' if len(clusters) == 1 else 'take'} no new jobs now."
+    return Finding("no-cluster", said, "It starts when an operator opens a cluster that its queue may use.")
+
+
+def nowhere(why: str) -> Finding:
+    fix = "It waits for that to change. Or cancel it, and submit it as it can run now."
+    return Finding("no-cluster", f"No cluster can take it now. {why}".strip(), fix)
+
+
+def overflowed(pool: str, seconds: int) -> Finding:
+    return Finding("moved", f"Pool {pool} had no node for it within {say_duration(seconds)}, so it moves on.")
+
+
+def left_cluster(cluster: str, why: str) -> Finding:
+    return Finding("moved", f"Cluster {cluster} {why}, so it queues again.")
+
+
+def build_failed(reason: str) -> Finding:
+    return Finding("build-failed", f"Its image was not built. {reason}", "The build's log says why.", permanent=True)
+
+
+def by_controller(kind: str, said: str, pod: Finding | None) -> Finding:
+    if pod is None:
+        return Finding(
+            "failed", f"The {kind} failed. {_sentence(said) if said else ''}".strip(), "Its log should say why."
+        )
+    return replace(pod, message=f"{pod.message} The {kind} says: {_sentence(said)}" if said else pod.message)
+
+
 def timed_out(seconds: int) -> Finding:
     return Finding("timeout", f"It ran past its time limit of {say_duration(seconds)}.", "Raise the limit (timeout_s).")
 
@@ -116,7 +153,8 @@ def hold_up(spec: JobSpec, pods: Sequence[PodStatus]) -> Finding | None:
     pod = max(stuck, key=lambda pod: pod.reason in _PULL_FAILURES)
     if pod.reason in _PULL_FAILURES:
         fix = "Check the image's name and tag. A private registry needs a pull secret in the queue's pod profile."
-        message = f"Pod {pod.label} cannot pull the image {spec.image}."
+        which = f"its image: {pod.message}" if spec.native else f"the image {spec.image}"
+        message = _sentence(f"Pod {pod.label} cannot pull {which}")
         return Finding("image-pull", message, fix, permanent=pod.reason in _HOPELESS)
     if pod.reason == "Unschedulable":
         fix = "It starts when a node has room. Smaller pods are easier to place."
@@ -125,6 +163,18 @@ def hold_up(spec: JobSpec, pods: Sequence[PodStatus]) -> Finding | None:
 
 
 def failure(spec: JobSpec, pod: PodStatus, *, local: bool) -> Finding:
+    found = replace(_failure(spec, pod, local), pod=pod.name)
+    if spec.kind == "pytorch" and spec.pod_count > 1:
+        return replace(found, message=f"Rank {rank_of(spec, pod)} failed first. {found.message}")
+    return found
+
+
+def _memory_of(spec: JobSpec, pod: PodStatus) -> str:
+    """A manifest's limit may be another than its request."""
+    return "memory" if spec.native else f"its {say_memory(keyed_groups(spec)[pod.group].pod.memory)} of memory"
+
+
+def _failure(spec: JobSpec, pod: PodStatus, local: bool) -> Finding:
     if pod.message == RAY_MISSING:
         if local:
             fix = "Install Jobdeck with its ray extra."
@@ -141,12 +191,14 @@ def failure(spec: JobSpec, pod: PodStatus, *, local: bool) -> Finding:
         return Finding("failed", message, "The image must have tar and gzip.", permanent="not found" in pod.message)
     if pod.reason == "StartError":
         message = f"Pod {pod.label} could not start: {pod.message}"
-        return Finding("failed", message, "The image must have /bin/sh.", permanent="/bin/sh" in pod.message)
+        fix = "Check its command." if spec.native else "The image must have /bin/sh."
+        return Finding("failed", message, fix, permanent="/bin/sh" in pod.message)
     if pod.reason == "OOMKilled" or (pod.exit_code == 137 and not local):
         probably = "" if pod.reason == "OOMKilled" else "probably "
-        limit = say_memory(keyed_groups(spec)[pod.group].pod.memory)
-        return Finding("out-of-memory", f"Pod {pod.label} {probably}ran out of its {limit} of memory.", "Ask for more.")
-    if pod.message.startswith("Ray stopped") and "memory" in pod.message:
+        return Finding(
+            "out-of-memory", f"Pod {pod.label} {probably}ran out of {_memory_of(spec, pod)}.", "Ask for more."
+        )
+    if spec.kind == "ray" and pod.message.startswith("Ray stopped") and "memory" in pod.message:
         limit = say_memory(keyed_groups(spec)[pod.group].pod.memory)
         return Finding(
             "out-of-memory", f"Ray could not start in the {limit} of pod {pod.label}.", "Ask for more memory."

@@ -5,7 +5,7 @@ from typing import Any
 import django_filters
 from django.db.models import Q, QuerySet
 
-from jobs.models import Job
+from jobs.models import Job, JobQuerySet
 
 ACTIVE = "active"
 
@@ -19,6 +19,7 @@ class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
         "queue__lineage__name", "iexact", help_text="A queue, or a department for all in it."
     )
     owner = django_filters.CharFilter("owner__username")
+    job_set = django_filters.CharFilter("job_set", help_text="A set's id.")
     sort = django_filters.OrderingFilter(
         fields={
             "created_at": "submitted",
@@ -32,8 +33,8 @@ class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
     def by_name_or_id(self, jobs: QuerySet[Job], _: str, text: str) -> QuerySet[Job]:
         return jobs.filter(Q(name__icontains=text) | Q(pk=text))
 
-    def by_state(self, jobs: QuerySet[Job], _: str, state: str) -> QuerySet[Job]:
-        return jobs.filter(state__in=set(Job.State) - set(Job.FINAL) if state == ACTIVE else [state])
+    def by_state(self, jobs: JobQuerySet, _: str, state: str) -> QuerySet[Job]:
+        return jobs.unfinished() if state == ACTIVE else jobs.filter(state=state)
 
     def filter_queryset(self, queryset: QuerySet[Job]) -> Any:
         jobs = super().filter_queryset(queryset)

@@ -1,4 +1,4 @@
-"""Taking stock of a cluster: its nodes, and the pods on them that are not Jobdeck's."""
+"""Taking stock of a cluster: the kinds it serves, its nodes, and the pods on them that are not Jobdeck's."""
 
 import contextlib
 from collections import defaultdict
@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from jobs import machines
 from jobs.backends.base import BackendError, OtherPod
-from jobs.clusters import backend_for, queue_namespaces
+from jobs.clusters import backend_for, controllers_of, queue_namespaces
 from jobs.sizing.site import Node
 from quotas.engine.machines import Machine
 from quotas.engine.resources import GPU, total, typed_gpus
@@ -20,6 +20,8 @@ from quotas.snapshots import MACHINES
 def measure(cluster: Cluster) -> None:
     """Without the right to list nodes the capacity stays unknown, and so is no limit."""
     changes = {}
+    with contextlib.suppress(BackendError):
+        discover(cluster)
     with contextlib.suppress(BackendError):
         backend, namespaces = backend_for(cluster), queue_namespaces(cluster)
         pods = backend.list_other_pods(namespaces)
@@ -33,6 +35,14 @@ def measure(cluster: Cluster) -> None:
     cluster.save(update_fields=["capacity", "measured_at"])
     if changes and not Inventory.objects.filter(cluster=cluster, **changes).exists():
         Inventory.objects.update_or_create(cluster=cluster, defaults=changes)
+        room_changed.send(Cluster)
+
+
+def discover(cluster: Cluster) -> None:
+    served = [] if cluster.is_local else controllers_of(cluster).served_types()
+    if served != cluster.serves:
+        cluster.serves = served
+        cluster.save(update_fields=["serves"])
         room_changed.send(Cluster)
 
 

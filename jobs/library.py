@@ -1,6 +1,7 @@
 """Templates and compute configs by name: finding them, and what their authors do to them."""
 
 from dataclasses import dataclass
+from functools import cache
 
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
@@ -8,6 +9,7 @@ from django.db.models import F
 
 from jobs.models import LibraryItem, LibraryVersion
 from jobs.spec import drafts, placeholders
+from jobs.spec.native.reader import is_manifest
 from jobs.spec.submission import Surroundings, is_compute_config
 from jobs.spec.templates import Template, gallery, read_template
 from portal.core import audit
@@ -29,6 +31,10 @@ class Entry:
     @property
     def template(self) -> Template:
         return read_template(self.text)
+
+    @property
+    def is_manifest(self) -> bool:
+        return is_manifest(placeholders.load_all(self.text)[0])
 
 
 def find(kind: Kind, reference: str, user: User) -> Entry | None:
@@ -52,12 +58,13 @@ def entries(kind: Kind, user: User) -> list[Entry]:
     return built_in + [Entry(*row) for row in latest.values_list("item__name", "number", "text")]
 
 
-def surroundings(user: User, cluster: Cluster | None) -> Surroundings:
+def surroundings(user: User, cluster: str) -> Surroundings:
+    @cache
     def stored_compute_config(reference: str) -> str | None:
         entry = find(Kind.COMPUTE_CONFIG, reference, user)
         return entry.text if entry else None
 
-    return Surroundings(cluster.name if cluster else "", stored_compute_config)
+    return Surroundings(cluster, stored_compute_config)
 
 
 def default_department(user: User) -> Tenant | None:
@@ -69,7 +76,7 @@ def default_department(user: User) -> Tenant | None:
 
 
 def check(text: str, user: User) -> list[Problem]:
-    return drafts.check(text, surroundings(user, ledger.open_clusters().first()))
+    return drafts.check(text, surroundings(user, Cluster.objects.open().values_list("name", flat=True).first() or ""))
 
 
 def save(

@@ -3,7 +3,8 @@
 from celery import shared_task
 
 from jobs.clusters import clusters_in_use
-from jobs.lifecycle import admission, delivery, polling, ray, steps
+from jobs.lifecycle import admission, delivery, lanes, polling, ray, steps
+from jobs.models import Attempt
 from quotas import ledger
 from quotas.models import Cluster
 
@@ -15,17 +16,17 @@ def admit() -> None:
 
 @shared_task
 def step(attempt_id: int) -> None:
-    steps.step(attempt_id)
+    lanes.run(Attempt.objects.filter(pk=attempt_id), steps.step, attempt_id)
 
 
 @shared_task
 def ask_ray(attempt_id: int) -> None:
-    ray.ask(attempt_id)
+    lanes.run(Attempt.objects.filter(pk=attempt_id), ray.ask, attempt_id)
 
 
 @shared_task
 def send_upload(pod_id: int) -> None:
-    delivery.send_upload(pod_id)
+    lanes.run(Attempt.objects.filter(pods=pod_id), delivery.send_upload, pod_id)
 
 
 @shared_task

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from jobs.views import clusters, department, job, library, listing, machines, submit, trial
+from jobs.views import cluster_settings, clusters, department, job, library, listing, machines, sets, submit, trial
 
 urlpatterns = [
     path("", listing.job_list, name="job-list"),
@@ -14,9 +14,19 @@ urlpatterns = [
     path("settings/departments/<department:name>/test/", trial.test_job, name="department-test"),
     path("quotas/<department:name>/", department.department, name="department"),
     path("clusters/", clusters.cluster_list, name="cluster-list"),
+    path("clusters/new/", cluster_settings.add, name="cluster-new"),
     path("clusters/<slug:name>/", clusters.cluster_page, name="cluster"),
+    path("clusters/<slug:name>/settings/", cluster_settings.edit, name="cluster-settings"),
+    path("clusters/<slug:name>/test/", cluster_settings.test, name="cluster-test"),
+    path("clusters/<slug:name>/state/", cluster_settings.set_state, name="cluster-state"),
+    path("clusters/<slug:name>/remove/", cluster_settings.remove, name="cluster-remove"),
     path("clusters/<slug:name>/machines/", machines.edit, name="cluster-machines"),
     path("clusters/<slug:name>/catalogue.csv", machines.download, name="cluster-catalogue"),
+    path("job-sets/", sets.set_list, name="job-set-list"),
+    path("job-sets/<slug:set_id>/", sets.set_page, name="job-set"),
+    path("job-sets/<slug:set_id>/cancel/", sets.cancel, name="job-set-cancel"),
+    path("job-sets/<slug:set_id>/reprioritise/", sets.reprioritise, name="job-set-reprioritise"),
+    path("job-sets/<slug:set_id>/retry-failed/", sets.retry_failed, name="job-set-retry"),
     path("jobs/<slug:job_id>/", job.job_page, name="job"),
     path("jobs/<slug:job_id>/attempts/<int:number>/config/", job.job_config, name="job-config"),
     path("jobs/<slug:job_id>/cancel/", job.cancel, name="job-cancel"),

@@ -11,7 +11,14 @@ from collections.abc import Callable
 from django.db import connection
 
 from jobs.backends.base import BackendError
-from jobs.clusters import backend_for, clusters_in_use, kueue_of, namespaces_to_watch
+from jobs.clusters import (
+    backend_for,
+    clusters_in_use,
+    controllers_of,
+    controllers_to_watch,
+    kueue_of,
+    namespaces_to_watch,
+)
 from jobs.kueue import workloads
 from jobs.lifecycle import observations, ray
 from jobs.logs import copier
@@ -44,7 +51,9 @@ class Watcher:
             thread.join(max(0, deadline - time.monotonic()))
 
     def _round(self) -> None:
-        for cluster in clusters_in_use().filter(**self._only):
+        for cluster in clusters_in_use().filter(**self._only, trouble=""):
+            for namespace, controller in controllers_to_watch(cluster):
+                self._ensure(self._watch_reports, cluster, namespace, controller)
             for namespace in namespaces_to_watch(cluster):
                 self._ensure(self._watch_pods, cluster, namespace)
                 self._ensure(self._watch_events, cluster, namespace)
@@ -67,6 +76,13 @@ class Watcher:
         connection.close()
         for sighting in backend.watch_events(namespace, self._stop):
             observations.record_events(cluster, namespace, sighting.items)
+            connection.close()
+
+    def _watch_reports(self, cluster: Cluster, namespace: str, controller: str) -> None:
+        controllers = controllers_of(cluster)
+        connection.close()
+        for sighting in controllers.watch_reports(namespace, controller, self._stop):
+            observations.record_reports(cluster, namespace, controller, sighting)
             connection.close()
 
     def _watch_workloads(self, cluster: Cluster) -> None:

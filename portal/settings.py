@@ -79,7 +79,7 @@ if _database["ENGINE"].endswith("sqlite3"):
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL",
     }
 else:
-    _database.setdefault("OPTIONS", {})["pool"] = {"min_size": 1, "max_size": 12}
+    _database.setdefault("OPTIONS", {})["pool"] = {"min_size": 1, "max_size": 24}
     _database["CONN_HEALTH_CHECKS"] = True
 DATABASES = {"default": _database}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
@@ -130,7 +130,11 @@ SPECTACULAR_SETTINGS = {
     "SWAGGER_UI_DIST": "SIDECAR",
     "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
     "SWAGGER_UI_SETTINGS": {"validatorUrl": None},
-    "ENUM_NAME_OVERRIDES": {"JobState": "jobs.models.Job.State", "AttemptState": "jobs.models.Attempt.State"},
+    "ENUM_NAME_OVERRIDES": {
+        "JobState": "jobs.models.Job.State",
+        "AttemptState": "jobs.models.Attempt.State",
+        "ClusterState": ["open", "drained"],
+    },
 }
 
 CHANNEL_LAYERS: dict[str, dict[str, Any]] = {
@@ -143,6 +147,8 @@ CELERY_BROKER_URL = REDIS_URL or "memory://localhost/"
 # The in-memory broker is polled, by default only once a second.
 CELERY_BROKER_TRANSPORT_OPTIONS = {} if REDIS_URL else {"polling_interval": 0.02}
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+# Tasks mostly wait for clusters. There are threads for a few lanes: see jobs/lifecycle/lanes.py.
+CELERY_WORKER_POOL, CELERY_WORKER_CONCURRENCY = "threads", 20
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_PUBLISH_RETRY = False  # a lost message is made up for by the next poll
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False

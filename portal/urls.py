@@ -6,6 +6,7 @@ from jobs.api.clusters import ClusterViewSet
 from jobs.api.jobs import JobViewSet
 from jobs.api.library import ComputeConfigViewSet, TemplateViewSet
 from jobs.api.logs import LogViewSet
+from jobs.api.sets import JobSetViewSet
 from jobs.api.uploads import UploadViewSet
 from portal.core.views.errors import no_such_route
 from quotas.api.queues import QueueViewSet
@@ -14,6 +15,7 @@ from quotas.api.tree import TreeViewSet
 api = SimpleRouter()
 api.register("jobs", JobViewSet, basename="api-job")
 api.register("jobs", LogViewSet, basename="api-log")
+api.register("job-sets", JobSetViewSet, basename="api-job-set")
 api.register("templates", TemplateViewSet, basename="api-template")
 api.register("compute-configs", ComputeConfigViewSet, basename="api-compute-config")
 api.register("uploads", UploadViewSet, basename="api-upload")

@@ -10,7 +10,7 @@ from portal.core.access import require_operator
 from portal.core.models import User
 from portal.text.problems import InputError, Problem
 from portal.text.validation import validated
-from quotas import ledger, revisions, store
+from quotas import revisions, store
 from quotas.access import require_owner, require_watcher
 from quotas.engine.tree import Tree
 from quotas.formats import files
@@ -121,7 +121,7 @@ def export_quotas(format_name: str, cluster: Cluster | None, *, actor: User) -> 
 
 
 def _target(cluster: Cluster | None) -> Target:
-    cluster = cluster or ledger.open_clusters().first()
+    cluster = cluster or Cluster.objects.open().first()
     return Target(cluster.ceiling, cluster.default_namespace) if cluster else Target()
 
 

@@ -16,13 +16,14 @@ from portal.core.models import Installation
 from quotas.engine import fair_share
 from quotas.engine.machines import PodSet
 from quotas.engine.resources import Resources
+from quotas.engine.snapshot import Option
 from quotas.models import Average, Claim, Cluster, FairShare, Tenant
 from quotas.topics import nudge_queue
 
 logger = logging.getLogger(__name__)
 
 State = Claim.State
-POD_SETS = TypeAdapter(list[PodSet])
+POD_SETS, OPTIONS = TypeAdapter(list[PodSet]), TypeAdapter(list[Option])
 RELEASE_PATIENCE = timedelta(seconds=300)  # or a minute past the job's grace period, if that is later
 
 
@@ -31,19 +32,18 @@ def lock() -> None:
     Installation.objects.select_for_update().get_or_create(pk=1)
 
 
-def open_clusters() -> QuerySet[Cluster]:
-    """Those that take jobs, in order of preference."""
-    return Cluster.objects.filter(takes_jobs=True).order_by("pk")
-
-
 def stored(pods: Sequence[PodSet]) -> Any:
     return POD_SETS.dump_python(list(pods), mode="json")
+
+
+def stored_options(options: Sequence[Option]) -> Any:
+    return OPTIONS.dump_python(list(options), mode="json")
 
 
 def line_of(queue: Tenant) -> QuerySet[Claim]:
     """Its waiting claims, in their order."""
     cap = queue.priority_cap
-    rank = F("priority") if cap is None else Least("priority", Value(cap))
+    rank = F("priority") if cap is None else Least("priority", Value(float(cap)))
     return queue.claims.filter(state=State.WAITING).annotate(rank=rank).order_by("-rank", "waiting_since", "pk")
 
 
@@ -59,6 +59,20 @@ def position(claim: Claim) -> int:
 def bind(claim: Claim, cluster: Cluster | None) -> bool:
     """It goes on waiting, but for that cluster."""
     return _move(claim, [State.WAITING], cluster=cluster)
+
+
+def offer(claim: Claim, options: Sequence[Option], route: str, demand: Resources) -> bool:
+    """Say anew where a waiting claim may run."""
+    return _move(claim, [State.WAITING], options=stored_options(options), route=route, resources=demand)
+
+
+def withdraw(claims: QuerySet[Claim]) -> None:
+    """Release those that wait. The caller nudges their queues."""
+    claims.filter(state=State.WAITING).update(state=State.RELEASED, released_at=timezone.now())
+
+
+def reprioritise(claims: QuerySet[Claim], priority: float) -> None:
+    claims.filter(state__in=Claim.OPEN).update(priority=priority)
 
 
 def reserve(

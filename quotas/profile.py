@@ -2,10 +2,12 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from portal.text import names
+from portal.text.durations import parse_duration
 from portal.text.quantities import memory_quantity, parse_memory
+from portal.text.validation import parsed_by
 
 # Labels and annotations under these prefixes decide who owns and who admits a pod.
 RESERVED_PREFIXES = ("jobdeck.io/", "batch.kubernetes.io/", "kueue.x-k8s.io/")
@@ -22,6 +24,12 @@ def _storable(text: str) -> str:
     if "\0" in text:
         raise ValueError("A value cannot hold a NUL character.")
     return text
+
+
+def _repository(text: str) -> str:
+    if "/" not in text or {":", "@"} & set(text.rpartition("/")[2]):
+        raise ValueError("Name a repository with its registry and no tag, such as registry.example.com/team/images.")
+    return names.check_image(text)
 
 
 Key = Annotated[str, AfterValidator(_unreserved)]
@@ -65,13 +73,22 @@ class Volume(_Strict):
         return self
 
     @property
+    def source(self) -> dict[str, object]:
+        """As a pod's volume says it."""
+        if self.csi:
+            return {"driver": self.csi.driver} | (
+                {"volumeAttributes": self.csi.attributes} if self.csi.attributes else {}
+            )
+        return self.nfs.model_dump() if self.nfs else {"claimName": self.claim}
+
+    @property
     def keeps_writes(self) -> bool:
         return not (self.read_only or self.scratch)
 
 
 class SecretKey(_Strict):
     secret: ObjectName
-    key: Text
+    key: Text = ""  # blank: all of it, which only a manifest can use
 
 
 class Toleration(_Strict):
@@ -84,9 +101,18 @@ class Toleration(_Strict):
 class NodePool(_Strict):
     selector: dict[LabelKey, LabelValue] = {}
     tolerations: list[Toleration] = []
+    max_pods: Annotated[int, Field(ge=0, le=10**9)] | None = None  # of the queue, on each cluster
+    wait_s: Annotated[int, parsed_by(parse_duration)] = 15 * 60  # for a node, before a job overflows to the next pool
+
+
+class Builds(_Strict):
+    repositories: dict[Text, Annotated[str, AfterValidator(_repository)]] = {}
+    credentials: dict[Text, ObjectName] = {}  # Secrets in the namespace for builds
+    cache_claim: ObjectName | None = None
 
 
 class PodProfile(_Strict):
+    clusters: list[Text] = []  # in order of preference; none: all
     namespace: str = ""  # blank: the cluster's default namespace
     member_namespaces: dict[Text, Namespace] = {}  # by username, for those who have their own
     other_namespaces: list[Namespace] = []  # the queue's too, but nobody's yet
@@ -104,6 +130,14 @@ class PodProfile(_Strict):
     secrets: dict[ShortName, SecretKey] = {}
     node_pools: dict[ShortName, NodePool] = {}
     default_node_pool: str = ""
+    overflow: list[str] = []  # node pools to try in turn, in place of the default one
+    builds: Builds = Builds()
+
+    # What manifests may name besides.
+    api_accounts: list[ObjectName] = []  # service accounts whose pods get their API token
+    tolerations: list[Toleration] = []
+    priority_classes: list[ObjectName] = []
+    runtime_classes: list[ObjectName] = []
 
     def namespace_of(self, username: str) -> str:
         return self.member_namespaces.get(username, self.namespace)
@@ -117,6 +151,21 @@ class PodProfile(_Strict):
 
     def pool(self, name: str) -> NodePool:
         return self.node_pools.get(name or self.default_node_pool, NodePool())
+
+    def in_pool(self, name: str) -> "PodProfile":
+        """For a job that has come to this pool of the overflow."""
+        return self.model_copy(update={"default_node_pool": name}) if name else self
+
+    @property
+    def all_tolerations(self) -> list[Toleration]:
+        return [*self.tolerations, *(each for pool in self.node_pools.values() for each in pool.tolerations)]
+
+    @field_validator("overflow")
+    @classmethod
+    def _overflow(cls, pools: list[str], earlier: ValidationInfo) -> list[str]:
+        if not set(pools) <= set(earlier.data.get("node_pools", pools)) or len(set(pools)) < len(pools):
+            raise ValueError("Name node pools of this queue, each once.")
+        return pools
 
     @field_validator("checkpoint_volume")
     @classmethod

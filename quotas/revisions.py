@@ -58,10 +58,11 @@ def preview(edit: Edit, *, actor: User) -> Revision:
     if faults := [
         *rules.new_faults(before, after),
         *_against_the_records(changed, after),
+        *_against_the_clusters(before, after, changed),
         *_against_kueue(before, after, changed),
     ]:
         raise Faulty(faults)
-    capacities = {cluster.name: cluster.ceiling for cluster in ledger.open_clusters()}
+    capacities = {cluster.name: cluster.ceiling for cluster in Cluster.objects.open()}
     known = rules.warnings(Tree(before.values()), capacities)
     warnings = [each for each in rules.warnings(Tree(after.values()), capacities) if each not in known]
     for name in dict.fromkeys(change.department for change in changed if change.field == "quota"):
@@ -142,10 +143,6 @@ def _names(department: str, username: str) -> Iterator[str]:
 
 
 def _against_the_records(changed: list[Change], after: Outline) -> Iterator[Fault]:
-    clusters = set(Cluster.objects.values_list("name", flat=True))
-    for name in {change.department for change in changed if change.field == "overrides"}:
-        for cluster in after[name].overrides.keys() - clusters:
-            yield Fault(name, "overrides", f"There is no cluster {cluster}.")
     for name in {change.department for change in changed if change.field == "members"}:
         for member in unknown_users(after[name]):
             yield Fault(name, "members", f"There is no user {member}. A group is written as {GROUP_PREFIX}NAME.")
@@ -161,6 +158,19 @@ def _against_the_records(changed: list[Change], after: Outline) -> Iterator[Faul
     root = root_of(after).name
     if Tenant.objects.filter(name__iexact=root).exclude(archived_at=None).exists():
         yield Fault(root, "name", f"The root cannot be named {root}: an archived department has that name.")
+
+
+def _against_the_clusters(before: Outline, after: Outline, changed: list[Change]) -> Iterator[Fault]:
+    known = set(Cluster.objects.values_list("name", flat=True))
+    for_builds = Cluster.objects.registered().values_list("build_namespace", flat=True)
+    for name in {change.department for change in changed} & after.keys():
+        old, new = before.get(name, Department(name)), after[name]
+        for cluster in new.overrides.keys() - old.overrides.keys() - known:
+            yield Fault(name, "overrides", f"There is no cluster {cluster}.")
+        for cluster in set(new.pod_profile.get("clusters", [])) - known:
+            yield Fault(name, "clusters", f"There is no cluster {cluster}.")
+        for namespace in set(new.namespaces) & set(for_builds):
+            yield Fault(name, "namespace", f"Namespace {namespace} is for builds: it has the push credentials.")
 
 
 def unknown_users(department: Department) -> list[str]:

@@ -2,9 +2,10 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from functools import lru_cache
+from functools import cache, lru_cache, partial
+from itertools import takewhile
 from typing import Any
 
 from django.db.models import Q, TextField
@@ -12,13 +13,13 @@ from django.db.models.functions import Cast
 from django.utils import timezone
 from pydantic import TypeAdapter
 
-from quotas import ledger, store
+from quotas import gangs, ledger, store
 from quotas.engine import fair_share
 from quotas.engine.admission import decide
 from quotas.engine.decision import Decision
 from quotas.engine.machines import Machine, PodSet
-from quotas.engine.resources import Resources, total
-from quotas.engine.snapshot import Holding, PastUse, Request, Site, Snapshot, Tenure
+from quotas.engine.resources import Resources, pool_of, total
+from quotas.engine.snapshot import Holding, Option, PastUse, Request, Site, Snapshot, Tenure
 from quotas.engine.tree import Node, Tree
 from quotas.models import Average, Claim, Cluster, FairShare, Inventory, Tenant
 
@@ -29,18 +30,23 @@ Whereabouts = Mapping[int, Sequence[tuple[int, Sequence[str]]]]
 
 
 def take(now: datetime, whereabouts: Whereabouts) -> Snapshot:
+    """Without the waiting claims that no cluster could take now."""
     tree = store.load_tree()
     names = dict(Tenant.objects.values_list("pk", "name"))
     caps = {name: cap for name in names.values() if name in tree and (cap := tree.priority_cap(name)) is not None}
-    clusters = dict(Cluster.objects.values_list("pk", "name"))
+    clusters = {cluster.pk: cluster for cluster in Cluster.objects.order_by("pk")}
     # Many claims have the same shape, so each shape is parsed once.
-    claims = Claim.objects.annotate(sizes=Cast("resources", TextField()), sets=Cast("pods", TextField()))
-    shared = ("pk", "tenant", "cluster", "sizes", "sets", "priority")
+    claims = Claim.objects.annotate(
+        **{f"{key}_text": Cast(key, TextField()) for key in ("resources", "pods", "options")}
+    )
+    shared = ("pk", "tenant", "cluster", "resources_text", "priority", "gang")
 
-    holdings = []
-    for key, tenant, cluster, sizes, sets, priority, admitted_at, state, is_overdue in claims.filter(
-        state__in=Claim.COUNTED
-    ).values_list(*shared, "admitted_at", "state", "is_overdue"):
+    holdings: defaultdict[object, list[Holding]] = defaultdict(list)
+    stopping = set()
+    counted = claims.filter(state__in=Claim.COUNTED).values_list(
+        *shared, "pods_text", "admitted_at", "state", "is_overdue"
+    )
+    for key, tenant, cluster, sizes, priority, gang, sets, admitted_at, state, is_overdue in counted:
         queue, pods = names[tenant], _pods(sets)
         if key in whereabouts:
             pods = [
@@ -48,39 +54,61 @@ def take(now: datetime, whereabouts: Whereabouts) -> Snapshot:
             ]
         tenure = Tenure.STUCK if is_overdue else Tenure.LEAVING if state == Claim.State.RELEASING else Tenure.RUNNING
         priority = min(priority, caps.get(queue, priority))
-        holdings.append(Holding(key, queue, clusters[cluster], amounts(sizes), priority, admitted_at, pods, tenure))
+        holding = Holding(key, queue, clusters[cluster].name, amounts(sizes), priority, admitted_at, pods, tenure)
+        holdings[(gang, cluster) if gang and tenure is Tenure.RUNNING else key].append(holding)
+        stopping |= {gang} if gang and tenure is Tenure.LEAVING else set()
 
-    requests = []
+    requests: defaultdict[object, list[Request]] = defaultdict(list)
+    usable = cache(partial(_usable_options, {each.name: each for each in clusters.values() if each.takes_jobs}))
     ours = Q(cluster=None) | Q(cluster__admission=Cluster.Admission.JOBDECK)
-    for key, tenant, cluster, sizes, sets, priority, since, queued_at, may_borrow in claims.filter(
-        ours, state=Claim.State.WAITING
-    ).values_list(*shared, "waiting_since", "queued_at", "may_borrow"):
-        queue = names[tenant]
+    waiting = claims.filter(ours, state=Claim.State.WAITING).exclude(gang__in=stopping)  # it waits to be whole again
+    for key, tenant, cluster, sizes, priority, gang, options, since, queued_at, may_borrow in waiting.values_list(
+        *shared, "options_text", "waiting_since", "queued_at", "may_borrow"
+    ):
+        queue, reclaims_on = names[tenant], cluster and clusters[cluster].name
         priority = min(priority, caps.get(queue, priority))
-        requests.append(
-            Request(
-                key, queue, amounts(sizes), priority, since, queued_at, _pods(sets), may_borrow, clusters.get(cluster)
-            )
+        request = Request(
+            key, queue, amounts(sizes), priority, since, queued_at, (), may_borrow, reclaims_on, usable(options)
         )
-    return Snapshot(tree, sites(), holdings, requests, past_use(tree, now))
+        requests[gang or key].append(request)
+
+    whole = (each[0] if len(each) == 1 else gangs.as_one_request(each) for each in requests.values())
+    return Snapshot(
+        tree,
+        sites(each for each in clusters.values() if each.takes_jobs and not each.uses_kueue),
+        [each[0] if len(each) == 1 else gangs.as_one_holding(each) for each in holdings.values()],
+        [_as_first_option(each) for each in whole if each.options],
+        past_use(tree, now),
+    )
 
 
-def decide_alone(
-    queue: Tenant, demand: Resources, pods: Sequence[PodSet] = (), may_borrow: bool = True, *, on: Site | None = None
-) -> Decision:
+def _usable_options(clusters: Mapping[str, Cluster], text: str) -> list[Option]:
+    """Up to the first cluster where Kueue admits, since that one takes whatever comes to it."""
+    options = (each for each in ledger.OPTIONS.validate_json(text) if each.cluster in clusters)
+    return list(takewhile(lambda each: not clusters[each.cluster].uses_kueue, options))
+
+
+def _as_first_option(request: Request) -> Request:
+    first = request.options[0]
+    demand = {name: amount for name, amount in first.demand.items() if not pool_of(name)}
+    return request._replace(demand=demand, pods=first.pods)
+
+
+def decide_alone(queue: Tenant, options: Sequence[Option], may_borrow: bool = True) -> Decision:
     """What admission would say if nothing else ran or waited, and nothing were paused: whether it can ever run."""
     now, tree = timezone.now(), store.load_tree()
     nodes = (Node(each.name, each.parent, each.quota, each.overrides) for each in tree)
-    request = Request(0, queue.name, demand, 0, now, now, pods, may_borrow)
-    [decision] = decide(Snapshot(Tree(nodes), [on] if on else sites(), requests=[request]), now)
+    request = _as_first_option(Request(0, queue.name, {}, 0, now, now, (), may_borrow, options=options))
+    clusters = Cluster.objects.filter(name__in={each.cluster for each in options})
+    [decision] = decide(Snapshot(Tree(nodes), sites(clusters), requests=[request]), now)
     return decision
 
 
-def sites() -> list[Site]:
-    clusters = list(ledger.open_clusters().filter(admission=Cluster.Admission.JOBDECK))
-    fixed = Inventory.objects.filter(cluster__in=[cluster for cluster in clusters if not cluster.autoscales])
+def sites(clusters: Iterable[Cluster]) -> list[Site]:
+    listed = list(clusters)
+    fixed = Inventory.objects.filter(cluster__in=[each for each in listed if not (each.autoscales or each.uses_kueue)])
     machines = {key: MACHINES.validate_python(data) for key, data in fixed.values_list("pk", "machines")}
-    return [Site(each.name, each.ceiling, machines.get(each.pk, ()), each.oversell) for each in clusters]
+    return [Site(each.name, each.ceiling, machines.get(each.pk, ()), each.oversell) for each in listed]
 
 
 def past_use(tree: Tree[Node], now: datetime) -> PastUse:
@@ -94,7 +122,7 @@ def past_use(tree: Tree[Node], now: datetime) -> PastUse:
     for queue in ended.keys() | ongoing.keys():
         average, at = ended.get(queue, ({}, now))
         averages[queue] = fair_share.decayed(average, (now - at).total_seconds(), ongoing[queue], half_life_s)
-    return PastUse(averages, total(_pool(tree, cluster) for cluster in ledger.open_clusters()))
+    return PastUse(averages, total(_pool(tree, cluster) for cluster in Cluster.objects.open()))
 
 
 def _pool(tree: Tree[Node], cluster: Cluster) -> Resources:

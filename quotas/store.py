@@ -1,12 +1,13 @@
 """Between the database and an outline. Callers that write hold `ledger.lock`."""
 
 from collections import defaultdict
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from django.contrib.auth.models import Group
 from django.utils import timezone
 
 from portal.core.models import User
+from quotas.engine.resources import pool_pods
 from quotas.engine.tree import Order, Quota, Tree
 from quotas.models import Cluster, Limit, Membership, Tenant
 from quotas.outline.departments import GROUP_PREFIX, Department, Outline, Role, root_of, with_root_named
@@ -54,7 +55,20 @@ def load(*, with_members: bool = True, with_archived: bool = False) -> Outline:
 
 def load_tree() -> Tree[Department]:
     """For admission and charts: without members, and with archived nodes, which a claim may yet refer to."""
-    return Tree(load(with_members=False, with_archived=True).values())
+    return Tree(map(_with_pool_caps, load(with_members=False, with_archived=True).values()))
+
+
+def _with_pool_caps(department: Department) -> Department:
+    pools = department.pod_profile.get("node_pools", {})
+    caps = {pool_pods(name): pool["max_pods"] for name, pool in pools.items() if pool.get("max_pods") is not None}
+    if not caps:
+        return department
+
+    def capped(quota: Quota) -> Quota:
+        return replace(quota, maximum={**quota.maximum, **caps})
+
+    overrides = {cluster: capped(quota) for cluster, quota in department.overrides.items()}
+    return replace(department, quota=capped(department.quota), overrides=overrides)
 
 
 def save(before: Outline, after: Outline) -> dict[str, Tenant]:

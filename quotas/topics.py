@@ -7,11 +7,15 @@ from quotas.models import Tenant
 EVERY_QUEUE = "queues"
 
 
+def queue_topic(tenant_id: int) -> str:
+    return f"queue.{tenant_id}"
+
+
 def nudge_queue(tenant_id: int) -> None:
-    nudge(f"queue.{tenant_id}", EVERY_QUEUE)
+    nudge(queue_topic(tenant_id), EVERY_QUEUE)
 
 
 def queue_topics(user: User) -> list[str]:
     if user.is_operator:
         return [EVERY_QUEUE]
-    return [f"queue.{pk}" for pk in Tenant.objects.visible_to(user).values_list("pk", flat=True)]
+    return [queue_topic(pk) for pk in Tenant.objects.visible_to(user).values_list("pk", flat=True)]

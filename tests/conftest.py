@@ -3,6 +3,7 @@ from django.conf import settings as django_settings
 from hypothesis import settings as hypothesis_settings
 
 from jobs import clusters
+from jobs.spec.native.kinds import NATIVE_KINDS
 from portal.celery import app
 from portal.core.models import User
 from quotas import actions
@@ -20,7 +21,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"db", "transactional_db"} & set(item.fixturenames):
             item.add_marker(pytest.mark.database)
-        if {"kubeconfig", "start_portal", "chromium"} & set(item.fixturenames):
+        if {"testcluster", "spare_cluster", "start_portal", "chromium"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
 
 
@@ -58,6 +59,12 @@ def outsider(operator):
     user = User.objects.create_user("outsider")
     actions.create_department("elsewhere", members={"outsider": Role.MEMBER}, actor=operator)
     return user
+
+
+@pytest.fixture
+def cluster(db):
+    """A record that serves every kind. Nothing is sent to it, since no task runs."""
+    return Cluster.objects.create(name="test", backend="kubernetes", serves=list(NATIVE_KINDS), autoscales=True)
 
 
 @pytest.fixture

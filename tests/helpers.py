@@ -24,6 +24,7 @@ from quotas.profile import PodProfile
 ROOT = Path(__file__).parent.parent
 BUSYBOX = "test.local/busybox:1"
 RAY_IMAGE = "test.local/ray:1"
+TORCH_IMAGE = "test.local/torch:1"
 
 
 def unavailable(reason):
@@ -66,6 +67,17 @@ def job_file(entrypoint="true", *, pods=1, cpu="10m", memory="64Mi", gpu=0, star
     return yaml.dump(defaults | {"entrypoint": entrypoint} | keys)
 
 
+def pod_spec(script="true", cpu="10m", **fields):
+    container = {"name": "c", "image": BUSYBOX, "command": ["sh", "-c", script]}
+    container["resources"] = {"requests": {"cpu": cpu}}
+    return {"restartPolicy": "Never", "terminationGracePeriodSeconds": 1, "containers": [container]} | fields
+
+
+def native_job(pod=None, name="native", **spec):
+    spec = {"backoffLimit": 0, "template": {"spec": pod or pod_spec()}} | spec
+    return {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": spec}
+
+
 def from_file(text, site=None, profile=None, **inputs):
     """Read and sized, as `jobdeck check` would; errors are raised, and blockers are not."""
     [job] = submission.read(text, submission.Inputs(**inputs))
@@ -90,6 +102,10 @@ def samples(pattern, folder="samples"):
 
 def submit(user, *args, **keys):
     return submit_order(user, Order(job_file(*args, **keys)))
+
+
+def submit_objects(user, *objects):
+    return submit_order(user, Order(yaml.dump_all(list(objects))))
 
 
 def submit_order(user, order):

@@ -3,16 +3,17 @@ from typing import Any
 from django.db import transaction
 from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import extend_schema
-from rest_framework import serializers, viewsets
+from rest_framework import serializers, status, viewsets
+from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from jobs import machines
+from jobs import machines, registry
 from jobs.kueue.setup import set_admission
 from jobs.models import Machines
 from jobs.sizing.csv_catalogue import write_csv
 from portal.core.access import require_operator, signed_in
-from portal.core.api import RefusalSerializer, StrictSerializer, read_body
+from portal.core.api import RefusalSerializer, StrictSerializer, read_body, read_query
 from quotas.access import require_watcher
 from quotas.actions import set_cluster_size
 from quotas.models import Cluster
@@ -20,6 +21,19 @@ from quotas.models import Cluster
 
 class ClusterSerializer(StrictSerializer):
     name = serializers.CharField(read_only=True)
+    state = serializers.ChoiceField(["open", "drained"], required=False, help_text="On a drained one nothing starts.")
+    trouble = serializers.CharField(read_only=True, help_text="Blank, `credentials` or `unreachable`.")
+    error = serializers.CharField(read_only=True)
+    serves = serializers.ListField(child=serializers.CharField(), read_only=True, help_text="Such as batch/v1/Job.")
+    default_namespace = serializers.CharField(required=False)
+    shape = serializers.ChoiceField(Cluster.Shape.choices, required=False, help_text="Of batch, Ray and PyTorch jobs.")
+    login_hint = serializers.CharField(required=False, allow_blank=True, help_text="Shown when credentials expire.")
+    impersonates = serializers.BooleanField(required=False)
+    impersonation_prefix = serializers.CharField(required=False, allow_blank=True)
+    builder_image = serializers.CharField(required=False, allow_blank=True)
+    build_namespace = serializers.CharField(required=False, allow_blank=True)
+    build_cpu = serializers.FloatField(required=False, min_value=0, max_value=10**6, help_text="In cores.")
+    build_memory = serializers.IntegerField(required=False, help_text="In bytes.")
     autoscales = serializers.BooleanField(required=False)
     oversell = serializers.FloatField(
         required=False, help_text="Admission takes its nodes to be this many times larger."
@@ -31,9 +45,36 @@ class ClusterSerializer(StrictSerializer):
     warnings = serializers.ListField(child=serializers.CharField(), read_only=True)
 
 
+class NewClusterSerializer(StrictSerializer):
+    name = serializers.CharField()
+    kubeconfig = serializers.CharField(default="", allow_blank=True, help_text="A path on the portal's machine.")
+    context = serializers.CharField(default="", allow_blank=True, help_text="Default: the file's current one.")  # type: ignore[assignment]
+    in_cluster = serializers.BooleanField(default=False, help_text="Use the service account of the portal's pod.")
+
+
+class PermissionSerializer(serializers.Serializer[Any]):
+    verb, resource, group, namespace, purpose = (serializers.CharField(allow_blank=True) for _ in range(5))
+    is_required = serializers.BooleanField()
+    summary = serializers.CharField(source="__str__")
+
+
+class CheckupSerializer(serializers.Serializer[Any]):
+    is_usable = serializers.BooleanField()
+    error = serializers.CharField(allow_blank=True)
+    missing = PermissionSerializer(many=True)
+
+
+class AddedClusterSerializer(ClusterSerializer):
+    test = CheckupSerializer(read_only=True)
+
+
+class RemovalQuery(serializers.Serializer[Any]):
+    force = serializers.BooleanField(default=False, help_text="Of one that does not answer: queue its jobs again.")
+
+
 @extend_schema(tags=["clusters"])
 class ClusterViewSet(viewsets.ViewSet):
-    """How jobs are sized and admitted on each cluster. Operators change this; viewers of the root may read it."""
+    """Operators add and change clusters; viewers of the root may read them."""
 
     lookup_field = "name"
     lookup_value_regex = r"[-\w]+"
@@ -45,32 +86,58 @@ class ClusterViewSet(viewsets.ViewSet):
 
     @extend_schema(responses=ClusterSerializer(many=True))
     def list(self, request: Request) -> Response:
-        return Response([_describe(cluster) for cluster in Cluster.objects.order_by("name")])
+        return Response([_describe(cluster) for cluster in Cluster.objects.registered()])
 
     @extend_schema(responses=ClusterSerializer)
     def retrieve(self, request: Request, name: str) -> Response:
-        return Response(_describe(get_object_or_404(Cluster, name=name)))
+        return Response(_describe(_find(name)))
+
+    @extend_schema(request=NewClusterSerializer, responses={201: AddedClusterSerializer, 400: RefusalSerializer})
+    def create(self, request: Request) -> Response:
+        """Register and test it. It stays drained unless the test passes."""
+        cluster, checkup = registry.add(**read_body(NewClusterSerializer, request), actor=signed_in(request))
+        return Response(_describe(cluster) | {"test": CheckupSerializer(checkup).data}, status.HTTP_201_CREATED)
+
+    @extend_schema(request=None, responses=CheckupSerializer)
+    @action(detail=True, methods=["post"])
+    def test(self, request: Request, name: str) -> Response:
+        """Connect, and name each permission that is missing."""
+        return Response(CheckupSerializer(registry.test(_find(name), actor=signed_in(request))).data)
+
+    @extend_schema(parameters=[RemovalQuery], responses={204: None, 400: RefusalSerializer})
+    def destroy(self, request: Request, name: str) -> Response:
+        registry.remove(_find(name), **read_query(RemovalQuery, request), actor=signed_in(request))
+        return Response(status=status.HTTP_204_NO_CONTENT)
 
     @extend_schema(request=ClusterSerializer, responses={200: ClusterSerializer, 400: RefusalSerializer})
     def partial_update(self, request: Request, name: str) -> Response:
-        cluster, actor = get_object_or_404(Cluster, name=name), signed_in(request)
+        cluster, actor = _find(name), signed_in(request)
         changes = read_body(ClusterSerializer, request)
         size = {key: changes.pop(key, getattr(cluster, key)) for key in ("autoscales", "oversell")}
         admission = changes.pop("admission", cluster.admission)
+        own = {key: changes.pop(key) for key in registry.Settings.model_fields if key in changes}
+        own |= {"build_cpu": round(own["build_cpu"] * 1000)} if "build_cpu" in own else {}
         with transaction.atomic():
+            registry.change(cluster, own, actor=actor)
             set_cluster_size(cluster, **size, actor=actor)
             warnings = machines.change(cluster, **changes, actor=actor) if changes else []
         warnings += set_admission(cluster, admission, actor=actor)  # it asks the cluster, so not in a transaction
         return Response(_describe(Cluster.objects.get(pk=cluster.pk)) | {"warnings": warnings})
 
 
+def _find(name: str) -> Cluster:
+    return get_object_or_404(Cluster.objects.registered(), name=name)
+
+
 def _describe(cluster: Cluster) -> dict[str, Any]:
     site = machines.site_of(cluster)
     return {
-        "name": cluster.name,
-        "autoscales": cluster.autoscales,
-        "oversell": cluster.oversell,
-        "admission": cluster.admission,
+        **{
+            key: getattr(cluster, key)
+            for key in ("name", "trouble", "error", "serves", "autoscales", "oversell", "admission")
+        },
+        **{key: getattr(cluster, key) for key in registry.Settings.model_fields},
+        "build_cpu": cluster.build_cpu / 1000,
         "policy": site.policy.model_dump(mode="json"),
         "source": machines.machines_of(cluster).source,
         "catalogue": write_csv(site.catalogue),

@@ -13,6 +13,8 @@ from jobs.api import serializers
 from jobs.filters import JobFilter
 from jobs.logs.selection import choose_attempt
 from jobs.models import Job, JobQuerySet
+from jobs.orders import Order
+from jobs.previews import Previewer
 from portal.core.access import signed_in
 from portal.core.api import RefusalSerializer, read_query, refusal
 from portal.text.problems import InputError, Problem
@@ -51,7 +53,9 @@ class JobViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.Gene
         jobs = Job.objects.visible_to(signed_in(self.request))
         if self.action == "list":
             return jobs.for_listing()
-        return jobs.select_related("queue", "owner").prefetch_related("attempts__pods", "attempts__cluster")
+        return jobs.select_related("queue", "owner", "job_set", "source").prefetch_related(
+            "attempts__pods", "attempts__cluster"
+        )
 
     def get_object(self) -> Job:
         return self.get_queryset().find(self.kwargs["pk"])
@@ -61,11 +65,22 @@ class JobViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.Gene
 
     @extend_schema(request=serializers.SubmitSerializer, responses=_CREATED, parameters=[_KEY])
     def create(self, request: Request) -> Response:
-        """Submit a job file or a template."""
-        given = serializers.SubmitSerializer(data=request.data)
-        given.is_valid(raise_exception=True)
-        order = given.order(signed_in(request))
+        """Submit a job file, manifests, an Armada file or a template."""
+        order = self._order()
         return self._submit(lambda key: actions.submit(order, key=key, actor=signed_in(request)))
+
+    @extend_schema(
+        request=serializers.SubmitSerializer, responses={200: serializers.PreviewSerializer, 400: RefusalSerializer}
+    )
+    @action(detail=False, methods=["post"])
+    def preview(self, request: Request) -> Response:
+        """How many jobs the same request would make, and their cost. It changes nothing."""
+        return Response(serializers.PreviewSerializer(Previewer(self._order(), signed_in(request)).preview()).data)
+
+    def _order(self) -> Order:
+        given = serializers.SubmitSerializer(data=self.request.data)
+        given.is_valid(raise_exception=True)
+        return given.order(signed_in(self.request))
 
     @extend_schema(request=None, responses=_CREATED, parameters=[_KEY])
     @action(detail=True, methods=["post"], url_path="run-again")

@@ -52,7 +52,9 @@ class LogViewSet(viewsets.ViewSet):
         """The whole log as text."""
         query = read_query(serializers.DownloadQuery, request)
         attempt, view = self._open(pk, query)
-        file_name = "-".join(filter(None, [attempt.run_name, query["pod"].removeprefix(f"{attempt.run_name}-")]))
+        file_name = "-".join(
+            filter(None, [attempt.run_name, query["pod"].removeprefix(f"{attempt.run_name}-").replace("/", "-")])
+        )
         headers = {"Content-Disposition": content_disposition_header(True, f"{file_name}.log") or ""}
         return StreamingHttpResponse(_text(view, query["raw"]), "text/plain; charset=utf-8", headers=headers)
 
@@ -62,7 +64,7 @@ class LogViewSet(viewsets.ViewSet):
     def _open(self, job_id: str, query: dict[str, Any]) -> tuple[Attempt, store.View]:
         job = Job.objects.visible_to(signed_in(self.request)).only("attempt_count").find(job_id)
         attempt = choose_attempt(job, query.get("attempt"))
-        return attempt, store.open_view(attempt.pk, choose_pod(attempt, query["pod"]))
+        return attempt, store.open_view(attempt.pk, *choose_pod(attempt, query["pod"]))
 
 
 async def _text(view: store.View, raw: bool) -> AsyncIterator[str]:

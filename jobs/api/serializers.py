@@ -1,10 +1,12 @@
+import dataclasses
 from typing import Any
 
+from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from jobs import orders
 from jobs.kinds.ray_status import RayStatus
-from jobs.models import Attempt, Event, Job, Pod
+from jobs.models import Attempt, Event, Job, JobSet, Pod
 from jobs.orders import Order
 from jobs.spec.submission import Inputs
 from portal.core.api import StrictSerializer
@@ -26,8 +28,27 @@ class ValueField(serializers.CharField):
         return str(data).lower() if isinstance(data, bool) else super().to_internal_value(data)
 
 
+@extend_schema_field({"oneOf": [{"type": "string"}, {"type": "array", "items": {}}]})
+class AxisField(serializers.ListField):
+    """A list, or text such as `a, b` or `1..10`."""
+
+    child = ValueField(allow_blank=True, trim_whitespace=False)
+
+    def to_internal_value(self, data: Any) -> Any:
+        return super().to_internal_value(data) if isinstance(data, list) else self.child.run_validation(data)
+
+
+@extend_schema_field(float)
+class PriorityField(serializers.ReadOnlyField):
+    """Whole, unless an Armada file gave a fraction."""
+
+
 class SubmitSerializer(StrictSerializer):
-    text = serializers.CharField(required=False, trim_whitespace=False, help_text="A job file, as YAML or JSON text.")
+    text = serializers.CharField(
+        required=False,
+        trim_whitespace=False,
+        help_text="A job file, manifests or an Armada file, as YAML or JSON text.",
+    )
     template = serializers.CharField(
         required=False, help_text="A template's `name` or `name:version`, in place of `text`."
     )
@@ -42,20 +63,48 @@ class SubmitSerializer(StrictSerializer):
         child=serializers.IntegerField(min_value=0), default=dict, help_text="How many workers, by group name."
     )
     upload = serializers.CharField(default="", allow_blank=True, help_text="The id of the working directory's upload.")
+    build_upload = serializers.CharField(
+        default="", allow_blank=True, help_text="The id of the image's build context. Default: `upload`."
+    )
+    job_set = serializers.CharField(default="", allow_blank=True, help_text="Replaces the job set in the file.")
+    cluster = serializers.CharField(default="", allow_blank=True, help_text="The only cluster that it may run on.")
+    priority = serializers.IntegerField(default=None, allow_null=True, help_text="Replaces the priority in the file.")
+    sweep = serializers.DictField(child=AxisField(), default=dict, help_text="Several values, by parameter.")
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
         if ("text" in attrs) == ("template" in attrs):
             raise serializers.ValidationError("Give either `text` or `template`.")
-        if not all(key.isprintable() for key in [*attrs["values"], *attrs["workers"]]):
-            raise serializers.ValidationError("A name in `values` or `workers` has a control character.")
+        if not all(key.isprintable() for key in [*attrs["values"], *attrs["workers"], *attrs["sweep"]]):
+            raise serializers.ValidationError("A name in `values`, `workers` or `sweep` has a control character.")
         return attrs
 
     def order(self, actor: User) -> Order:
         given = self.validated_data
-        inputs = Inputs(given["name"], given["values"], given["workers"])
-        if "text" in given:
-            return Order(given["text"], inputs, given["queue"], given["upload"])
-        return orders.from_template(given["template"], inputs, given["queue"], given["upload"], actor=actor)
+        inputs = Inputs(**{field.name: given[field.name] for field in dataclasses.fields(Inputs)})
+        order = Order(
+            given.get("text", ""), inputs, given["queue"], given["upload"], build_upload=given["build_upload"]
+        )
+        return order if "text" in given else orders.from_template(given["template"], order, actor=actor)
+
+
+class PreviewSerializer(serializers.Serializer[Any]):
+    count = serializers.IntegerField()
+    demand = ResourcesField(help_text="Of all the jobs together.")
+    price = serializers.FloatField(allow_null=True, help_text="Of an hour of each, together; null when unknown.")
+    is_estimate = serializers.BooleanField(help_text="Demand and price are from a sample of a large sweep.")
+    warnings = serializers.ListField(child=serializers.CharField())
+
+
+class SetNameSerializer(serializers.ModelSerializer[JobSet]):
+    url = serializers.SerializerMethodField(help_text="The set's page.")
+
+    class Meta:
+        model = JobSet
+        fields = ["id", "name", "url"]
+        read_only_fields = fields
+
+    def get_url(self, job_set: JobSet) -> str:
+        return str(self.context["request"].build_absolute_uri(job_set.get_absolute_url()))
 
 
 class FindingSerializer(serializers.Serializer[Any]):
@@ -70,13 +119,16 @@ class JobSerializer(serializers.ModelSerializer[Job]):
     findings = FindingSerializer(many=True)
     warnings = serializers.ListField(child=serializers.CharField())
     demand = ResourcesField()
+    priority = PriorityField(source="shown_priority")
+    job_set = SetNameSerializer(allow_null=True)
+    build = serializers.CharField(source="build_id", allow_null=True, help_text="The job that builds its image.")
     url = serializers.SerializerMethodField(help_text="The job's page.")
 
     class Meta:
         model = Job
         fields = [
             *("id", "name", "kind", "queue", "owner", "priority", "demand", "state", "reason", "findings", "warnings"),
-            *("attempt_count", "created_at", "started_at", "ended_at", "url"),
+            *("job_set", "client_id", "build", "attempt_count", "created_at", "started_at", "ended_at", "url"),
         ]
         read_only_fields = fields
 
@@ -90,11 +142,17 @@ class SubmittedSerializer(serializers.Serializer[Any]):
 
 class PodSerializer(serializers.ModelSerializer[Pod]):
     label = serializers.CharField()  # type: ignore[assignment]
+    containers = serializers.SerializerMethodField(
+        help_text="Those with a log, where there are several; the main one first."
+    )
 
     class Meta:
         model = Pod
         fields = ["label", *Pod.STATUS_FIELDS]
         read_only_fields = fields
+
+    def get_containers(self, pod: Pod) -> list[str]:
+        return [name for name, _ in pod.containers]
 
 
 class GroupSerializer(serializers.Serializer[Any]):
@@ -125,6 +183,7 @@ class AttemptSerializer(serializers.ModelSerializer[Attempt]):
     cause = FindingSerializer(allow_null=True)
     pods = PodSerializer(many=True)
     workload = WorkloadSerializer(allow_null=True, help_text="Where Kueue admits it.")
+    controller_state = serializers.CharField(source="reported.state", allow_blank=True)
     ray = serializers.SerializerMethodField()
     groups = GroupSerializer(source="spec.groups", many=True, help_text="Once admitted, at the size that was chosen.")
     price = serializers.FloatField(source="spec.price", allow_null=True, help_text="For an hour; null when unknown.")
@@ -133,7 +192,7 @@ class AttemptSerializer(serializers.ModelSerializer[Attempt]):
         model = Attempt
         fields = [
             *("number", "state", "outcome", "cause", "cluster", "namespace", "groups", "price", "pods", "ray"),
-            "workload",
+            *("workload", "pool", "controller", "controller_state"),
             *("queued_at", "admitted_at", "started_at", "running_at", "stopping_at", "ended_at", "cleared_at"),
         ]
         read_only_fields = fields
@@ -145,6 +204,8 @@ class AttemptSerializer(serializers.ModelSerializer[Attempt]):
 
 class JobDetailSerializer(JobSerializer):
     attempts = AttemptSerializer(many=True)
+    text = serializers.CharField()
+    image = serializers.CharField(source="spec.image", allow_blank=True)
     values = serializers.DictField(child=serializers.CharField())
     position = serializers.IntegerField(
         source="place_in_line", allow_null=True, help_text="In its queue, from 1, while it waits."
@@ -154,6 +215,7 @@ class JobDetailSerializer(JobSerializer):
         fields = [
             *JobSerializer.Meta.fields,
             "text",
+            "image",
             "template",
             "template_version",
             "values",
@@ -176,7 +238,9 @@ class AttemptQuery(serializers.Serializer[Any]):
 
 
 class PodQuery(AttemptQuery):
-    pod = serializers.CharField(default="", allow_blank=True, help_text="A pod's label or name. Default: all, merged.")
+    pod = serializers.CharField(
+        default="", allow_blank=True, help_text="A pod's label or name, then any /CONTAINER. Default: all, merged."
+    )
 
 
 class LogQuery(PodQuery):

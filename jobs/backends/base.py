@@ -8,6 +8,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from jobs.kinds.base import PodStatus, Run
 from jobs.sizing.site import Node
+from jobs.spec.native.base import Progress
 from quotas.engine.resources import Resources
 
 Item = TypeVar("Item")
@@ -20,8 +21,20 @@ class BackendError(Exception):
 class Unavailable(BackendError):
     """It may work later. This never fails a job."""
 
+    had_no_effect = False  # the cluster surely did nothing
 
-class Silent(Unavailable):
+
+class Unreachable(Unavailable):
+    """No answer came."""
+
+
+class Denied(Unavailable):
+    """The portal's credentials have expired, or lack a permission."""
+
+    had_no_effect = True
+
+
+class Silent(Unreachable):
     """Nothing arrived before the read deadline."""
 
 
@@ -48,6 +61,15 @@ class OtherPod:
     owner: str  # what made it, or itself
     node: str
     demand: Resources
+
+
+@dataclass(frozen=True)
+class Report:
+    """Of a run whose controller says how it ends."""
+
+    run: str
+    progress: Progress
+    is_deleted: bool
 
 
 @dataclass(frozen=True)
@@ -85,11 +107,11 @@ class Backend(Protocol):
     def watch_events(self, namespace: str, stop: threading.Event) -> Iterator[Sighting[ClusterEvent]]: ...
 
     def read_log(
-        self, run: Run, pod_name: str, since: datetime | None, *, follow: bool
+        self, run: Run, pod_name: str, container: str, since: datetime | None, *, follow: bool
     ) -> Generator[bytes, None, None]:
         """Lines as `TIMESTAMP text`, from `since` or earlier, cut anywhere. Raises Refused when there is no log.
 
-        While nothing arrives it yields empty pieces, so that the caller can give up.
+        A blank container is the main one. While nothing arrives it yields empty pieces, so that the caller can give up.
         """
 
     def ask_head(self, run: Run, pod_name: str, path: str) -> Any:

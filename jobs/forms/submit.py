@@ -9,6 +9,7 @@ from typing import Any
 from django import forms
 
 from jobs import orders
+from jobs.clusters import allowed
 from jobs.forms.text import TextField, UploadingForm
 from jobs.library import Entry
 from jobs.orders import Order
@@ -17,6 +18,7 @@ from jobs.spec.submission import Inputs
 from portal.core.forms import code_area, pairs_field
 from portal.core.models import User
 from portal.text.problems import InputError, Problem
+from quotas.models import Cluster
 
 PARAMETER_PREFIX = "p-"
 WORKERS_PREFIX = "workers-"
@@ -30,11 +32,22 @@ class SubmitForm(UploadingForm):
     form_key = forms.CharField(widget=forms.HiddenInput, max_length=100, initial=secrets.token_urlsafe)
     name = forms.CharField(required=False)
     upload = forms.CharField(required=False, widget=forms.HiddenInput, label="Working directory")
+    job_set = forms.CharField(
+        required=False, help_text="Jobs of one name in a queue are watched and cancelled together."
+    )
+    sweep = pairs_field(
+        "", help_text="One name=values a line, such as a, b, c or 1..50 or 0..1 by 0.25. Each combination is a job."
+    )
 
     def __init__(self, user: User, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         self.queues = orders.usable_queues(user)
         self.fields["queue"] = forms.ChoiceField(choices=[(queue.name, queue.name) for queue in self.queues])
+        clusters = list(Cluster.objects.registered())
+        names = dict.fromkeys(each.name for queue in self.queues for each in allowed(queue.profile, clusters))
+        if len(names) > 1:
+            choices = [("", "The first where it fits"), *((name, name) for name in names)]
+            self.fields["cluster"] = forms.ChoiceField(choices=choices, required=False)
 
     @property
     def workers(self) -> dict[str, str]:
@@ -48,7 +61,8 @@ class SubmitForm(UploadingForm):
         counts = {name: text for name, text in self.workers.items() if text and name.isprintable()}
         if not all(text.isdecimal() and len(text) < 9 for text in counts.values()):
             raise InputError(Problem("The number of workers must be a whole number."))
-        return Inputs(self.cleaned_data["name"], values, {name: int(text) for name, text in counts.items()})
+        given, workers = self.cleaned_data, {name: int(text) for name, text in counts.items()}
+        return Inputs(given["name"], values, workers, given["sweep"] or {}, given["job_set"], given.get("cluster", ""))
 
     def order(self) -> Order:
         raise NotImplementedError
@@ -90,6 +104,7 @@ class TemplateForm(SubmitForm):
     def __init__(self, entry: Entry, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         self.entry, self.template = entry, entry.template
+        self.fields["sweep"].help_text += f" The names are: {', '.join(self.template.parameters)}."
         for name, parameter in self.template.parameters.items():
             shared: dict[str, Any] = {
                 "label": self.template.label(name),
@@ -165,7 +180,9 @@ class FileForm(SubmitForm):
         super().__init__(*args, **options)
         choices = [("", "As in the file"), *((queue.name, queue.name) for queue in self.queues)]
         self.fields["queue"] = forms.ChoiceField(choices=choices, required=False)
-        self.fields["name"].widget.attrs["placeholder"] = "As in the file"
+        self.fields["sweep"].help_text += " The names are the file's placeholders."
+        for name in ("name", "job_set"):
+            self.fields[name].widget.attrs["placeholder"] = "As in the file"
 
     def order(self) -> Order:
         given = self.cleaned_data

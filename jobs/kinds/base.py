@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from jobs.spec.model import Group, JobSpec
+from jobs.spec.native.kinds import RAYJOB
 from quotas.profile import PodProfile
 
 # Runs its one argument in bash, or in sh where there is none.
@@ -23,6 +24,20 @@ class Phase(StrEnum):
     STOPPED = "stopped"  # ended by Jobdeck, after the attempt's outcome was fixed
 
 
+class ContainerState(StrEnum):
+    WAITING = "waiting"
+    STARTED = "started"
+    DONE = "done"  # it will print no more
+
+
+class Shape(StrEnum):
+    """Which objects our own kinds become."""
+
+    JOBS = "jobs"
+    JOBSET = "jobset"
+    RAYJOB = "rayjob"
+
+
 ENDED = (Phase.SUCCEEDED, Phase.FAILED, Phase.STOPPED)
 TOLD_TO_STOP = "Stopped"  # the reason of a pod that `Backend.stop` ended
 AWAITING_UPLOAD = "ReceivingFiles"  # the reason of a pod that cannot start before `Backend.send_upload`
@@ -35,7 +50,7 @@ class PodStatus:
     name: str
     run: str  # the name of the run it belongs to
     group: str  # the key of its group
-    index: int
+    index: int | None  # None: its controller does not number it
     phase: str
     ready: bool = False
     reason: str = ""
@@ -45,18 +60,28 @@ class PodStatus:
     started_at: datetime | None = None
     finished_at: datetime | None = None
     is_deleted: bool = False  # someone has asked for that, whether or not it is gone yet
+    # Where all count: the name and `ContainerState` of each whose output is kept, with the main one first.
+    containers: list[list[str]] = field(default_factory=list)
 
     @property
     def label(self) -> str:
-        return pod_label(self.group, self.index)
+        return pod_label(self.group, self.index or 0)
 
     @property
     def has_ended(self) -> bool:
         return self.phase in ENDED
 
 
-def pod_label(group: str, index: int) -> str:
-    return group if group == "head" else f"{group}-{index}"
+def pod_label(group: str, index: int, container: str = "") -> str:
+    pod = group if (group, index) in (("head", 0), ("build", 0)) else f"{group}-{index}"
+    return f"{pod}/{container}" if container else pod
+
+
+class Identity(NamedTuple):
+    """As Kubernetes' RBAC knows a person."""
+
+    user: str
+    groups: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -72,11 +97,16 @@ class Run:
     token: str = field(repr=False)  # what its pods authenticate each other with
     kueue_labels: Mapping[str, str] | None = None  # where Kueue admits it
     avoided_nodes: Sequence[str] = ()
+    shape: str = Shape.JOBS
+    acts_as: Identity | None = None  # who creates its objects, if not the portal
 
     @property
     def is_jobset(self) -> bool:
-        """Kueue admits one object at a time."""
-        return self.kueue_labels is not None and len(self.spec.groups) > 1
+        return self.shape == Shape.JOBSET
+
+    @property
+    def controller(self) -> str:
+        return controller_of(self.spec, self.shape)
 
     @property
     def name(self) -> str:
@@ -100,6 +130,11 @@ class Run:
         ]
         extend_path = f'export PYTHONPATH={":".join(folders)}"${{PYTHONPATH:+:$PYTHONPATH}}"; exec "$@"'
         return [*(["/bin/sh", "-c", extend_path, "sh"] if folders else []), *program.command]
+
+
+def controller_of(spec: JobSpec, shape: str) -> str:
+    """The type of the object whose status says how it ended. Blank where its pods do."""
+    return spec.native.type if spec.native else RAYJOB if shape == Shape.RAYJOB else ""
 
 
 def run_name(job_id: str, number: int) -> str:
@@ -138,6 +173,7 @@ class Site:
     api_port: int = 8265
     worker_port: int = 6380
     shared_host: bool = False  # all pods are processes of one machine
+    is_submitted_for_us: bool = False  # KubeRay submits the Ray job, and asks the head how it ended
 
 
 @dataclass(frozen=True)

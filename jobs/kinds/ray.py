@@ -23,12 +23,13 @@ _ENV = {
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",  # Ray sends one report even with its statistics off
 }
 
+_PYTHON = 'exec "$(command -v python3 || echo python)" "$@"'
 _CHECK_FOR_RAY = f"""command -v ray >/dev/null || {{
   echo '{RAY_MISSING}' >&2
   echo '{RAY_MISSING}' >"$JOBDECK_TERMINATION_LOG"
   exit 127
 }}
-exec "$(command -v python3 || echo python)" "$@"
+{_PYTHON}
 """
 
 
@@ -51,6 +52,7 @@ class Ray:
             options += [f"--dashboard-host={listen}", f"--dashboard-port={site.api_port}"]
             api = f"127.0.0.1:{site.api_port}"
             task = ["head", api, shlex.join([*SHELL, spec.entrypoint]), json.dumps(spec.runtime_env)]
+            task = ["attend", driver_command(spec, site)] if site.is_submitted_for_us else task
         else:
             options += [f"--address={head}", f"--node-manager-port={site.worker_port}"]
             task = ["worker", head]
@@ -85,6 +87,14 @@ class Ray:
             if now - (endings[-1].finished_at or now) > REPLACEMENT_WAIT:
                 return Verdict(succeeded=False, culprit=endings[0])
         return None
+
+
+def driver_command(spec: JobSpec, site: Site) -> str:
+    """The Ray job's entrypoint, for another program to submit."""
+    launcher = [f"{site.helper_dir}/{LAUNCHER.name}", "driver", f"{spec.env.get('TMPDIR', '/tmp')}/ray/driver.pid"]
+    return "exec " + shlex.join(
+        ["/bin/sh", "-c", _PYTHON, "sh", *launcher, "exec " + shlex.join([*SHELL, spec.entrypoint])]
+    )
 
 
 def _size_options(spec: JobSpec, group: Group) -> list[str]:

@@ -1,6 +1,7 @@
 """Runs inside each Ray pod, on the image's own Python, so it uses the standard library alone.
 
     ray_launcher.py head API_ADDRESS COMMAND RUNTIME_ENV RAY_OPTION...
+    ray_launcher.py attend ENTRYPOINT RAY_OPTION...    (a head whose job another program submits)
     ray_launcher.py worker HEAD_ADDRESS RAY_OPTION...
     ray_launcher.py driver PID_FILE COMMAND
 
@@ -22,6 +23,7 @@ import threading
 import time
 import urllib.error
 import urllib.request
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -144,14 +146,15 @@ def print_output(command: str, ended: threading.Event) -> None:
             sys.stdout.buffer.flush()
 
 
-def run_head(api_address: str, command: str, runtime_env: str, options: list[str]) -> None:
-    start_ray(options)
-    command = "exec " + shlex.join([sys.executable, __file__, "driver", str(DRIVER_PID_FILE), "exec " + command])
-    jobs_url = f"http://{api_address}/api/jobs/"
-    ask(jobs_url, {"entrypoint": command, "submission_id": SUBMISSION_ID, "runtime_env": json.loads(runtime_env)})
+def follow_driver(command: str) -> Callable[[], None]:
+    """Print its output, and pass SIGTERM on to it. Returns a function that waits for the last of the output."""
     ended = threading.Event()
     printer = threading.Thread(target=print_output, args=(command, ended), daemon=True)
     printer.start()
+
+    def finish() -> None:
+        ended.set()
+        printer.join()
 
     def stop(*_: object) -> None:
         """Tell the driver and print its last words, then leave: Ray's daemons would take much longer."""
@@ -161,15 +164,30 @@ def run_head(api_address: str, command: str, runtime_env: str, options: list[str
             while True:
                 os.kill(driver, 0)
                 time.sleep(0.1)
-        ended.set()
-        printer.join()
+        finish()
         sys.exit(1)
 
     signal.signal(signal.SIGTERM, stop)
+    return finish
+
+
+def attend(command: str, options: list[str]) -> None:
+    """KubeRay would replace a head that left, and run the job again."""
+    start_ray(options)
+    follow_driver(command)
+    while True:
+        signal.pause()
+
+
+def run_head(api_address: str, command: str, runtime_env: str, options: list[str]) -> None:
+    start_ray(options)
+    command = "exec " + shlex.join([sys.executable, __file__, "driver", str(DRIVER_PID_FILE), "exec " + command])
+    jobs_url = f"http://{api_address}/api/jobs/"
+    ask(jobs_url, {"entrypoint": command, "submission_id": SUBMISSION_ID, "runtime_env": json.loads(runtime_env)})
+    finish = follow_driver(command)
     while (job := ask(jobs_url + SUBMISSION_ID))["status"] in ("PENDING", "RUNNING"):
         time.sleep(0.5)
-    ended.set()
-    printer.join()
+    finish()
     if job["status"] == "SUCCEEDED":
         return
     exit_code = job.get("driver_exit_code")
@@ -182,6 +200,8 @@ if __name__ == "__main__":
     signal.signal(signal.SIGTERM, lambda *_: os._exit(1))  # so that nobody waits for Ray's daemons
     if sys.argv[1] == "head":
         run_head(sys.argv[2], sys.argv[3], sys.argv[4], sys.argv[5:])
+    elif sys.argv[1] == "attend":
+        attend(sys.argv[2], sys.argv[3:])
     elif sys.argv[1] == "driver":
         run_driver(sys.argv[2], sys.argv[3])
     else:

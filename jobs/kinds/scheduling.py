@@ -42,7 +42,7 @@ def _node_affinity(group: Group, avoided_nodes: Sequence[str]) -> dict[str, Any]
         preferences.append((90, _expression(INSTANCE_TYPE_LABEL, where.instance_types[:1])))
 
     affinity: dict[str, Any] = {}
-    elsewhere = [_expression("metadata.name", [name], "NotIn") for name in avoided_nodes]  # a field takes one value
+    elsewhere = avoiding(avoided_nodes)
     if any(terms) or elsewhere:
         parts = [{"matchExpressions": term, "matchFields": elsewhere} for term in terms]
         required = {"nodeSelectorTerms": [{key: each for key, each in part.items() if each} for part in parts]}
@@ -51,6 +51,11 @@ def _node_affinity(group: Group, avoided_nodes: Sequence[str]) -> dict[str, Any]
         preferred = [{"weight": weight, "preference": {"matchExpressions": [each]}} for weight, each in preferences]
         affinity["preferredDuringSchedulingIgnoredDuringExecution"] = preferred
     return affinity
+
+
+def avoiding(nodes: Sequence[str]) -> list[dict[str, Any]]:
+    """For a term's matchFields, where a field takes one value."""
+    return [_expression("metadata.name", [name], "NotIn") for name in nodes]
 
 
 def _own_node() -> dict[str, Any]:

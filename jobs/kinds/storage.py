@@ -75,10 +75,6 @@ def for_pod(run: Run, group: Group) -> tuple[list[dict[str, Any]], list[dict[str
 
 def _source(volume: Volume, *, read_only: bool) -> dict[str, Any]:
     access = {"readOnly": read_only}
-    if volume.claim:
-        return {"persistentVolumeClaim": {"claimName": volume.claim, **access}}
-    if volume.nfs:
-        return {"nfs": volume.nfs.model_dump() | access}
-    if volume.csi:
-        return {"csi": {"driver": volume.csi.driver, "volumeAttributes": volume.csi.attributes, **access}}
-    return {"emptyDir": {"sizeLimit": volume.scratch}}
+    if volume.scratch:
+        return {"emptyDir": {"sizeLimit": volume.scratch}}
+    return {"csi" if volume.csi else "nfs" if volume.nfs else "persistentVolumeClaim": volume.source | access}

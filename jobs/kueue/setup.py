@@ -2,10 +2,12 @@
 
 from django.db import transaction
 
+from jobs import inventory
 from jobs.backends.base import BackendError
 from jobs.clusters import kueue_of
 from jobs.kueue.handover import NO_JOBSET
 from jobs.models import Attempt
+from jobs.spec.native.kinds import JOBSET
 from portal.core import audit
 from portal.core.access import require_operator
 from portal.core.models import User
@@ -17,8 +19,7 @@ from quotas.signals import room_changed
 
 
 def follow(cluster: Cluster) -> None:
-    kueue = kueue_of(cluster)
-    adoption.adopt(cluster, kueue.list_setup(), has_jobset=kueue.has_jobset())
+    adoption.adopt(cluster, kueue_of(cluster).list_setup())
 
 
 def set_admission(cluster: Cluster, admission: str, *, actor: User | None) -> list[str]:
@@ -34,7 +35,8 @@ def set_admission(cluster: Cluster, admission: str, *, actor: User | None) -> li
         raise InputError(Problem("The local runner has no Kueue.", "admission"))
     try:
         kueue = kueue_of(cluster)
-        objects, has_jobset = kueue.list_setup(), kueue.has_jobset()
+        objects = kueue.list_setup()
+        inventory.discover(cluster)
         kueue.list_workloads()
     except BackendError as error:
         trouble = f"Kueue's objects (v1beta2) cannot be read. Is it installed, and may the portal list them? {error}"
@@ -45,9 +47,9 @@ def set_admission(cluster: Cluster, admission: str, *, actor: User | None) -> li
             trouble = "Kueue would not count the jobs that run there now. Pause the root until they have ended."
             raise InputError(Problem(trouble, "admission"))
         _switch(cluster, admission, actor)
-        setup = adoption.adopt(cluster, objects, has_jobset=has_jobset)
+        setup = adoption.adopt(cluster, objects)
     assert setup
-    warnings = [setup.problem, "" if has_jobset else NO_JOBSET]
+    warnings = [setup.problem, "" if JOBSET in cluster.serves else NO_JOBSET]
     return list(filter(None, [*warnings, "" if setup.local_queues else "Kueue has no LocalQueue yet."]))
 
 

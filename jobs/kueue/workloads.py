@@ -6,7 +6,7 @@ from typing import Any
 from jobs import diagnosis
 from jobs.backends.base import Sighting
 from jobs.kinds.base import GONE, Phase
-from jobs.kinds.manifests import INSTALLATION_LABEL, RUN_LABEL
+from jobs.kinds.objects import INSTALLATION_LABEL, RUN_LABEL
 from jobs.lifecycle import transitions
 from jobs.lifecycle.judgement import judge
 from jobs.models import Attempt
@@ -31,7 +31,7 @@ def record(cluster: Cluster, sighting: Sighting[Workload]) -> None:
             ours[workload.namespace, workload.pod_labels.get(RUN_LABEL)] = workload
         else:
             others.append(workload)
-    if cluster.takes_jobs and (others or sighting.whole):
+    if cluster.state != Cluster.State.REMOVED and (others or sighting.whole):
         claims.record_outside(cluster, others, sighting.at if sighting.whole else None)
 
     attempts = Attempt.objects.on_cluster(cluster).exclude(kueue_labels=None)

@@ -1,15 +1,19 @@
 """The admission pass: one transaction, under the one lock, that applies the engine's decisions."""
 
 from collections import defaultdict
+from collections.abc import Mapping
+from functools import cache
 from itertools import chain, islice
 
 from django.db import transaction
+from django.db.models import TextField
+from django.db.models.functions import Cast
 from django.utils import timezone
 
 from jobs import diagnosis
 from jobs.kinds.base import ENDED, Phase, keyed_groups
 from jobs.kueue import handover
-from jobs.lifecycle import transitions, wake
+from jobs.lifecycle import images, offers, transitions, wake
 from jobs.models import Attempt, Job, Pod
 from quotas import ledger, snapshots
 from quotas.engine.admission import decide
@@ -21,39 +25,62 @@ EXPLAINED = 20  # of each queue
 
 
 def admit_waiting() -> None:
-    if not Claim.objects.filter(state=Claim.State.WAITING).exists():
+    if not (Claim.objects.filter(state=Claim.State.WAITING).exists() or images.unwanted().exists()):
         return
     with transaction.atomic():
         ledger.lock()
-        target = ledger.open_clusters().first()
-        if target and target.uses_kueue:
-            handover.hand_over_waiting(target)
-            return
+        images.settle()
+        has_more_to_offer = offers.renew()
         now = timezone.now()
         decisions = decide(snapshots.take(now, _whereabouts()), now)
         clusters = Cluster.objects.in_bulk(field_name="name")
         for decision in decisions.moves:
-            _apply(decision, clusters[decision.cluster or ""])
+            _apply(decision, clusters)
         # What is held for a job that no longer reclaims goes back to everyone.
         bound = Claim.objects.filter(state=Claim.State.WAITING, cluster__admission=Cluster.Admission.JOBDECK)
         for claim in bound.exclude(pk__in=[decision.request.id for decision in decisions.moves]):
             ledger.bind(claim, None)
+        left_to_kueue = set() if decisions.is_unfinished else handover.hand_over_waiting(clusters)
         heads = (decision for line in decisions.lines for decision in islice(line, EXPLAINED))
-        _explain({each.request.id: each for each in chain(decisions.moves, heads) if each.wait})
-        if decisions.is_unfinished:
+        _explain(
+            {each.request.id: each for each in chain(decisions.moves, heads) if each.wait}, left_to_kueue, clusters
+        )
+        if decisions.is_unfinished or has_more_to_offer:
             wake.admission()
 
 
-def _apply(decision: Decision, cluster: Cluster) -> None:
-    if decision.wait and not decision.victims:
-        return
-    with transitions.locked(claim=decision.request.id) as attempt:
-        if not decision.wait:
-            transitions.admit(attempt, cluster, decision)
-        elif ledger.bind(attempt.claim, cluster):  # it may have been cancelled meanwhile, and then nobody is evicted
-            for victim_id in decision.victims:
-                with transitions.locked(claim=victim_id) as victim:
-                    transitions.evict(victim, attempt)
+def _apply(decision: Decision, clusters: Mapping[str, Cluster]) -> None:
+    cluster = clusters[decision.cluster or ""]
+    if not decision.wait:
+        for claim_id in _with_gang(decision.request.id, Claim.State.WAITING):
+            with transitions.locked(claim=claim_id) as attempt:
+                _start(attempt, decision, clusters)
+    elif decision.victims:
+        with transitions.locked(claim=decision.request.id) as attempt:
+            if ledger.bind(attempt.claim, cluster):  # it may have been cancelled meanwhile, and then nobody is evicted
+                running = (Claim.State.RESERVED, Claim.State.HELD)
+                for victim_id in (member for each in decision.victims for member in _with_gang(each, *running)):
+                    with transitions.locked(claim=victim_id) as victim:
+                        transitions.evict(victim, attempt)
+
+
+def _with_gang(claim_id: int, *states: Claim.State) -> list[int]:
+    gang = Claim.objects.values_list("gang", flat=True).get(pk=claim_id)
+    return list(Claim.objects.filter(gang=gang, state__in=states).values_list("pk", flat=True)) if gang else [claim_id]
+
+
+def _start(attempt: Attempt, decision: Decision, clusters: Mapping[str, Cluster]) -> None:
+    options = ledger.OPTIONS.validate_python(attempt.claim.options)
+    places = [(each.cluster, each.pool) for each in options]
+    if (place := (decision.cluster or "", decision.request.pool)) not in places:
+        return  # it joined its gang after the snapshot
+    chosen, *later = options[places.index(place) :]
+    if attempt.claim.gang:  # its own part of what the gang got
+        request = decision.request._replace(demand=chosen.demand, pods=chosen.pods)
+        decision = decision._replace(request=request, extra_pods=(0,) * len(chosen.pods))
+    transitions.admit(
+        attempt, clusters[chosen.cluster], decision, any(clusters[each.cluster].takes_jobs for each in later)
+    )
 
 
 def _whereabouts() -> snapshots.Whereabouts:
@@ -62,10 +89,12 @@ def _whereabouts() -> snapshots.Whereabouts:
     for attempt_id, *pod in Pod.objects.filter(attempt__in=attempts).values_list("attempt", "group", "phase", "node"):
         pods[attempt_id].append(pod)
     found = {}
-    for attempt in attempts.select_related("job").only("claim", "counts", "job__spec_data"):
+    for attempt in attempts.select_related("job").only("claim", "sizing", "controller", "job__spec_data"):
+        # A controller may start another pod in place of one that has succeeded.
+        done = [] if attempt.controller else [name for name, phase, _ in pods[attempt.pk] if phase == Phase.SUCCEEDED]
         found[attempt.claim_id] = [
             (
-                group.count - sum(pod[:2] == [key, Phase.SUCCEEDED] for pod in pods[attempt.pk]),
+                group.count - done.count(key),
                 [node for name, phase, node in pods[attempt.pk] if name == key and node and phase not in ENDED],
             )
             for key, group in keyed_groups(attempt.spec).items()
@@ -73,13 +102,30 @@ def _whereabouts() -> snapshots.Whereabouts:
     return found
 
 
-def _explain(heads: dict[int, Decision]) -> None:
+def _explain(heads: dict[int, Decision], explained: set[int], clusters: Mapping[str, Cluster]) -> None:
     """Only the head of each line gets the figures, or every change of them would rewrite every waiting job."""
-    attempts = Attempt.objects.filter(claim__state=Claim.State.WAITING, cluster=None)
-    for claim_id, job_id, said in attempts.values_list("claim", "job", "job__reason"):
-        decision = heads.get(claim_id)
-        reason = explain(decision) if decision else transitions.WAITING_ITS_TURN
+    closed = cache(lambda text: _all_closed([clusters[each.cluster] for each in ledger.OPTIONS.validate_json(text)]))
+    attempts = Attempt.objects.filter(claim__state=Claim.State.WAITING, cluster=None).order_by("claim")
+    waiting = attempts.values_list("claim", "claim__gang", Cast("claim__options", TextField()), "job", "job__reason")
+    leaders: dict[str, int] = {}
+    for claim_id, gang, options, job_id, said in waiting:
+        if options == "[]" or claim_id in explained:  # what left it without any has said why
+            continue
+        finding = closed(options)
+        if decision := heads.get(leaders.setdefault(gang, claim_id) if gang else claim_id):
+            reason = ("Its gang starts together. " if gang else "") + explain(decision)
+            finding = diagnosis.quota_wait(reason, can_never_run=decision.can_never_run)
+        reason = finding.message if finding else transitions.WAITING_ITS_TURN
         if reason != said:
-            finding = diagnosis.quota_wait(reason, can_never_run=decision.can_never_run) if decision else None
             job = Job.objects.only("state", "reason", "findings", "queue").get(pk=job_id)
             transitions.explain_wait(job, reason, finding)
+
+
+def _all_closed(clusters: list[Cluster]) -> diagnosis.Finding | None:
+    if any(each.takes_jobs for each in clusters):
+        return None
+    if troubled := next((each for each in clusters if each.state == Cluster.State.OPEN), None):
+        if troubled.trouble == Cluster.Trouble.CREDENTIALS:
+            return diagnosis.denied(troubled.error)
+        return diagnosis.unreachable(troubled.error)
+    return diagnosis.drained(sorted({each.name for each in clusters}))

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
+from django.db.models import Q
 from django.utils import timezone
 
 from jobs import diagnosis
-from jobs.clusters import run_of
-from jobs.kinds import KINDS, manifests
-from jobs.kinds.base import Phase, PodStatus
+from jobs.kinds import KINDS
+from jobs.kinds.base import GONE, Phase, PodStatus
 from jobs.lifecycle import transitions
 from jobs.lifecycle.delivery import UPLOAD_FAILED
 from jobs.models import Attempt
@@ -25,46 +25,76 @@ def judge(attempt: Attempt, pods: Sequence[PodStatus]) -> None:
     started = len({pod.label for pod in pods if pod.started_at})
     if started:
         transitions.mark_first_pod(attempt)
-    if started == spec.pod_count:
+    # A manifest's controller may make its pods one after another.
+    if started == spec.pod_count or (spec.native and started and all(pod.phase != Phase.PENDING for pod in pods)):
         transitions.mark_running(attempt)
-
-    if verdict := KINDS[spec.kind].verdict(spec, pods, now):
-        if verdict.succeeded:
-            transitions.stop(attempt, Attempt.Outcome.SUCCEEDED)
-        else:
-            assert verdict.culprit
-            transitions.stop(
-                attempt, Attempt.Outcome.FAILED, diagnosis.failure(spec, verdict.culprit, local=attempt.is_local)
-            )
+    if _has_ended(attempt, pods, now):
         return
 
     is_starting = attempt.state == Attempt.State.STARTING
     hold_up = diagnosis.hold_up(spec, pods) or (_blocking_event(attempt, pods) if is_starting else None)
+    is_unplaced = is_starting and any(pod.reason == "Unschedulable" for pod in pods)
     if hold_up and hold_up.permanent:
         transitions.stop(attempt, Attempt.Outcome.FAILED, hold_up)
     elif spec.timeout_s and _is_past(attempt.started_at, spec.timeout_s, now):
         transitions.stop(attempt, Attempt.Outcome.FAILED, diagnosis.timed_out(spec.timeout_s))
+    elif (
+        is_unplaced
+        and attempt.patience_s
+        and _is_past(attempt.launched_at, patience := min(attempt.patience_s, spec.start_timeout_s), now)
+    ):
+        transitions.stop(attempt, Attempt.Outcome.MOVED, diagnosis.overflowed(attempt.pool, patience))
     elif is_starting and _is_past(_starting_since(attempt), spec.start_timeout_s, now):
         transitions.stop(attempt, Attempt.Outcome.FAILED, diagnosis.start_timed_out(spec.start_timeout_s, hold_up))
     elif hold_up:
         transitions.explain(attempt.job, hold_up.message, hold_up)
     elif not is_starting:
-        running = sum(pod.phase == Phase.RUNNING for pod in pods)
-        some = "" if running == spec.pod_count else f"{running:,} of "
-        unready = running - sum(pod.ready for pod in pods)
-        warming = f" {KINDS[spec.kind].label} is still starting in {unready:,} of them." if unready else ""
-        transitions.explain(attempt.job, f"Running in {some}{say_count(spec.pod_count, 'pod')}.{warming}")
+        transitions.explain(attempt.job, _say_running(attempt, pods))
+    elif attempt.launched_at and attempt.controller and not pods:
+        transitions.explain(attempt.job, f"Waiting for the {attempt.controller_kind}'s controller to make its pods.")
     elif attempt.launched_at:  # until then the launch has the word
         transitions.explain(attempt.job, f"{started:,} of {say_count(spec.pod_count, 'pod')} started.")
 
 
+def _has_ended(attempt: Attempt, pods: Sequence[PodStatus], now: datetime) -> bool:
+    spec, progress, cause = attempt.spec, attempt.reported, None
+    if progress.succeeded is False:
+        # A controller deletes the pods that are left, and those are not the cause.
+        failed = [pod for pod in pods if pod.phase == Phase.FAILED and not (pod.reason == GONE and progress.message)]
+        first = min(failed, key=lambda pod: pod.finished_at or now, default=None)
+        by_pod = diagnosis.failure(spec, first, local=False) if first else None
+        cause = diagnosis.by_controller(attempt.controller_kind, progress.message, by_pod)
+    elif progress.succeeded is None:
+        verdict = None if spec.native else KINDS[spec.kind].verdict(spec, pods, now)
+        if verdict is None:
+            return False
+        if not verdict.succeeded:
+            assert verdict.culprit
+            cause = diagnosis.failure(spec, verdict.culprit, local=attempt.is_local)
+    transitions.stop(attempt, Attempt.Outcome.FAILED if cause else Attempt.Outcome.SUCCEEDED, cause)
+    return True
+
+
+def _say_running(attempt: Attempt, pods: Sequence[PodStatus]) -> str:
+    spec, running = attempt.spec, [pod for pod in pods if pod.phase == Phase.RUNNING]
+    if attempt.job.is_build:
+        return "Building the image."
+    if spec.native:
+        crashing = "".join(
+            [f" Pod {pod.label} keeps crashing." for pod in running if pod.reason == "CrashLoopBackOff"][:1]
+        )
+        return f"Running in {say_count(len(running), 'pod')}.{crashing}" if running else "Waiting for its controller."
+    some = "" if len(running) == spec.pod_count else f"{len(running):,} of "
+    unready = sum(not pod.ready for pod in running)
+    warming = f" {KINDS[spec.kind].label} is still starting in {unready:,} of them." if unready else ""
+    return f"Running in {some}{say_count(spec.pod_count, 'pod')}.{warming}"
+
+
 def _blocking_event(attempt: Attempt, pods: Sequence[PodStatus]) -> diagnosis.Finding | None:
-    subjects = [pod.name for pod in pods if pod.phase == Phase.PENDING]
-    if len(pods) < attempt.spec.pod_count:
-        run = run_of(attempt)
-        subjects += [manifests.job_name(run, key) for key in run.groups]
-    events = attempt.events.filter(subject__in=subjects)
-    latest = {event.subject: event for event in events}
+    subjects = Q(subject__in=[pod.name for pod in pods if pod.phase == Phase.PENDING])
+    if len(pods) < attempt.spec.pod_count:  # the objects that make pods
+        subjects |= ~Q(subject__in=["", *(pod.name for pod in pods)])
+    latest = {event.subject: event for event in attempt.events.filter(subjects)}
     blocked = [event for event in latest.values() if event.reason in _BLOCKING_EVENTS]
     return diagnosis.pods_not_created(blocked[0].message) if blocked else None
 

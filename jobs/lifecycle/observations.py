@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from datetime import datetime
 
-from jobs.backends.base import ClusterEvent, Sighting
-from jobs.kinds.base import AWAITING_UPLOAD, ENDED, GONE, TOLD_TO_STOP, Phase, PodStatus, parse_run_name
+from jobs.backends.base import ClusterEvent, Report, Sighting
+from jobs.kinds.base import AWAITING_UPLOAD, ENDED, GONE, TOLD_TO_STOP, ContainerState, Phase, PodStatus, parse_run_name
 from jobs.lifecycle import transitions, wake
 from jobs.lifecycle.judgement import judge
 from jobs.models import Attempt, Event, Pod, PodLog
+from jobs.spec.native.base import Progress
 from jobs.topics import job_topic
 from portal.core.live import nudge
 from quotas.models import Cluster
@@ -51,6 +52,9 @@ def record_pods(attempt_id: int, sighting: Sighting[PodStatus]) -> list[PodStatu
         changed = False
         for status in statuses:
             pod = pods.setdefault(status.name, Pod(attempt=attempt))
+            if status.index is None:  # in the order that they appear
+                taken = [each.index for each in pods.values() if each.pk and each.group == status.group]
+                status = replace(status, index=pod.index if pod.pk else max(taken, default=-1) + 1)
             changed |= _update(attempt, pod, status, sighting.at)
         if changed:
             nudge(job_topic(attempt.job_id))
@@ -79,16 +83,52 @@ def _update(attempt: Attempt, pod: Pod, status: PodStatus, at: datetime) -> bool
     if pod.pk and status == pod.status(status.run):
         return False
 
-    has_just_started = status.started_at and not pod.started_at
+    have_just_started = _started_containers(status) - (_started_containers(pod.status("")) if pod.pk else set())
     for name in Pod.STATUS_FIELDS:
         setattr(pod, name, getattr(status, name))
     pod.seen_at = at
     pod.save(update_fields=[*Pod.STATUS_FIELDS, "seen_at"] if pod.pk else None)
     if pod.reason == AWAITING_UPLOAD:
         wake.send_upload(pod.pk)
-    if has_just_started and attempt.state != Attempt.State.ENDED:
-        PodLog.objects.create(log_id=attempt.pk, pod=pod)
+    if have_just_started and attempt.state != Attempt.State.ENDED:
+        PodLog.objects.bulk_create(
+            [PodLog(log_id=attempt.pk, pod=pod, container=name) for name in have_just_started], ignore_conflicts=True
+        )
     return True
+
+
+def _started_containers(status: PodStatus) -> set[str]:
+    """The main one is blank."""
+    if not status.containers:
+        return {""} if status.started_at else set()
+    numbered = enumerate(status.containers)
+    return {name if position else "" for position, (name, state) in numbered if state != ContainerState.WAITING}
+
+
+def record_reports(cluster: Cluster, namespace: str, controller: str, sighting: Sighting[Report]) -> None:
+    reports = {each.run: each for each in sighting.items}
+    attempts = Attempt.objects.on_cluster(cluster).filter(namespace=namespace, controller=controller, stopping_at=None)
+    if not sighting.whole:
+        attempts = attempts.filter(job__in=[parsed[0] for parsed in map(parse_run_name, reports) if parsed])
+    for attempt in attempts.only("job", "number", "progress", "launched_at", "kueue_labels"):
+        report = reports.get(attempt.run_name)
+        if report and not report.is_deleted:
+            if list(report.progress) != attempt.progress:
+                _record_progress(attempt.pk, report.progress)
+            continue
+        is_gone = report or (sighting.whole and attempt.launched_at and attempt.launched_at < sighting.at)
+        if is_gone and not attempt.is_with_kueue:
+            _record_progress(attempt.pk, Progress("Deleted", "It was deleted from the cluster.", succeeded=False))
+
+
+def _record_progress(attempt_id: int, progress: Progress) -> None:
+    """An ending is acted on by a step, which looks at the pods first: their last news may still be on its way."""
+    with transitions.locked(pk=attempt_id) as attempt:
+        if attempt.reported.succeeded is None:  # an ending is never taken back
+            Attempt.objects.filter(pk=attempt_id).update(progress=progress)
+            nudge(job_topic(attempt.job_id))
+            if progress.succeeded is not None:
+                wake.step(attempt_id)
 
 
 def record_events(cluster: Cluster, namespace: str, events: Sequence[ClusterEvent]) -> None:
@@ -97,14 +137,15 @@ def record_events(cluster: Cluster, namespace: str, events: Sequence[ClusterEven
         if parsed := parse_run_name(event.subject):
             by_attempt[parsed][event.uid] = event
     attempts = Attempt.objects.on_cluster(cluster).filter(namespace=namespace, job__in=[job for job, _ in by_attempt])
-    for attempt in attempts.only("job", "number"):
+    for attempt in attempts.select_related("job").only("number", "job__job_set", "job__state"):
         counts = dict(attempt.events.values_list("uid", "count"))
         news = [
             each for each in by_attempt[attempt.job_id, attempt.number].values() if each.count > counts.get(each.uid, 0)
         ]
         if news:
+            of_set = {"job_set_id": attempt.job.job_set_id, "job_state": attempt.job.state}
             Event.objects.bulk_create(
-                [Event(attempt=attempt, **asdict(event)) for event in news],
+                [Event(attempt=attempt, **asdict(event), **(of_set if event.is_warning else {})) for event in news],
                 update_conflicts=True,
                 unique_fields=["attempt", "uid"],
                 update_fields=["message", "count", "at"],

@@ -3,12 +3,12 @@
 import contextlib
 from datetime import timedelta
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from jobs import inventory
-from jobs.backends.base import BackendError
-from jobs.clusters import backend_for, kueue_of
+from jobs.backends.base import BackendError, Unreachable
+from jobs.clusters import backend_for, controllers_of, controllers_to_watch, kueue_of, note_trouble
 from jobs.kueue import setup, workloads
 from jobs.lifecycle import delivery, observations, ray, wake
 from jobs.logs import copier
@@ -24,22 +24,30 @@ def poll_cluster(cluster: Cluster) -> None:
     if not cluster.take_lease(LEASE):  # so that polls of a slow cluster do not pile up and occupy every worker
         return
     try:
-        errors = []
-        for namespace in _namespaces(cluster):
+        errors, namespaces = list[BackendError](), _namespaces(cluster)
+        for namespace in namespaces:
             try:
                 _poll_namespace(cluster, namespace)
             except BackendError as error:
-                errors.append(str(error))
+                errors.append(error)
+                if isinstance(error, Unreachable):  # each of the others would take as long to fail
+                    break
+        if errors and (len(errors) == len(namespaces) or isinstance(errors[-1], Unreachable)):
+            note_trouble(cluster, errors[-1], stops_all=True)
+            _step_each(Attempt.objects.on_cluster(cluster).filter(launched_at=None))
+            return
         is_measure_due = cluster.measured_at is None or timezone.now() - cluster.measured_at > MEASURE_EVERY
         try:
             if cluster.uses_kueue:
                 if is_measure_due:
                     setup.follow(cluster)
                 workloads.record(cluster, kueue_of(cluster).list_workloads())
+            for namespace, controller in controllers_to_watch(cluster):
+                reports = controllers_of(cluster).list_reports(namespace, controller)
+                observations.record_reports(cluster, namespace, controller, reports)
         except BackendError as error:
-            errors.append(str(error))
-        health = {"error": errors[0]} if errors else {"error": "", "seen_at": timezone.now()}
-        Cluster.objects.filter(pk=cluster.pk).update(**health)
+            errors.append(error)
+        note_trouble(cluster, next(iter(errors), None))
         if not errors and is_measure_due:
             inventory.measure(cluster)
     finally:
@@ -47,12 +55,20 @@ def poll_cluster(cluster: Cluster) -> None:
 
 
 def _namespaces(cluster: Cluster) -> set[str]:
-    return set(Attempt.objects.on_cluster(cluster).values_list("namespace", flat=True)) or {cluster.default_namespace}
+    """With the default one, so that a queue's own missing permission is not taken for the whole cluster's."""
+    return {cluster.default_namespace, *Attempt.objects.on_cluster(cluster).values_list("namespace", flat=True)}
+
+
+def _step_each(attempts: QuerySet[Attempt]) -> None:
+    for attempt_id in attempts.values_list("pk", flat=True):
+        wake.step(attempt_id)
 
 
 def _poll_namespace(cluster: Cluster, namespace: str) -> None:
     backend = backend_for(cluster)
     pods = backend.list_pods(namespace)
+    if cluster.trouble:
+        note_trouble(cluster, None)
     attempts = Attempt.objects.on_cluster(cluster).filter(namespace=namespace)
     if attempts.filter(state=Attempt.State.STARTING).exists():
         with contextlib.suppress(BackendError):  # events only explain
@@ -62,8 +78,7 @@ def _poll_namespace(cluster: Cluster, namespace: str) -> None:
     a_while_ago = timezone.now() - WATCHER_HEAD_START
     unfollowed = copier.unread().filter(pod__started_at__lt=a_while_ago).values("log")
     due = Q(launched_at=None) | Q(stopping_at__isnull=False) | Q(pk__in=unfollowed)
-    for attempt_id in attempts.filter(due).values_list("pk", flat=True):
-        wake.step(attempt_id)
+    _step_each(attempts.filter(due))
     for pod_id in delivery.waiting_pods().filter(attempt__in=attempts).values_list("pk", flat=True):
         wake.send_upload(pod_id)
     for attempt_id in ray.askable(attempts).exclude(ray_seen_at__gt=a_while_ago).values_list("pk", flat=True):

@@ -2,21 +2,25 @@
 
 import logging
 import time
+from dataclasses import replace
 from datetime import timedelta
 
 from django.conf import settings
 from django.utils import timezone
 
 from jobs import diagnosis
-from jobs.backends.base import Backend, BackendError, Refused, Unavailable
-from jobs.clusters import connect
+from jobs.backends.base import Backend, BackendError, Denied, Refused, Unavailable, Unreachable
+from jobs.clusters import connect, identity_of, note_trouble
 from jobs.kinds import manifests
 from jobs.kinds.base import Phase, PodStatus, Run
+from jobs.kinds.pytorch import first_to_fail
 from jobs.lifecycle import transitions
 from jobs.lifecycle.observations import record_pods
-from jobs.logs import copier
+from jobs.logs import copier, store
 from jobs.models import Attempt, PodLog
 from jobs.spec import grants
+from quotas import ledger
+from quotas.models import Cluster
 
 logger = logging.getLogger(__name__)
 
@@ -26,6 +30,7 @@ COPY_SECONDS = 30  # of one step, so that it stays within its lease
 STOP_PATIENCE = timedelta(seconds=60)  # then pods that still seem to run are deleted: their node may be dead
 END_PATIENCE = timedelta(seconds=15)  # then the job ends although its log is not all stored
 LOG_PATIENCE = timedelta(minutes=10)  # then the objects go, and the log says what is missing
+LAST_LINES, MOST_RANKS_READ = 200, 1000  # in search of the rank that failed first
 
 
 def step(attempt_id: int) -> None:
@@ -53,24 +58,35 @@ def _take_step(attempt: Attempt) -> None:
     elif attempt.launched_at is None:
         _launch(attempt)
     else:
+        if attempt.reported.succeeded is not None:
+            _look(attempt, connect(attempt)[0])
         _copy_logs(attempt)
 
 
 def _launch(attempt: Attempt) -> None:
+    assert attempt.cluster
+    had_objects, record = attempt.may_have_objects, Attempt.objects.filter(pk=attempt.pk)
     try:
         if attempt.is_local and not settings.LOCAL_RUNNER:
             raise Refused("The local runner is turned off.")
         backend, run = connect(attempt)
         for _, message in grants.errors(run.spec, run.profile, local=attempt.is_local):
             raise Refused(f"Its queue's pod profile has changed. {message}")
+        if attempt.cluster.impersonates and not attempt.job.is_build:
+            run = replace(run, acts_as=identity_of(attempt.job.owner, attempt.cluster))
+        record.update(may_have_objects=True)
+        attempt.may_have_objects = True
         backend.launch(run)
     except Refused as error:
         with transitions.locked(pk=attempt.pk) as current:
             transitions.stop(current, Attempt.Outcome.FAILED, diagnosis.refused(str(error)))
         return
     except Unavailable as error:
-        finding = diagnosis.unreachable(str(error))
-        transitions.explain(attempt.job, finding.message, finding)
+        if error.had_no_effect and not had_objects:
+            record.update(may_have_objects=False)
+        if isinstance(error, Unreachable):
+            note_trouble(attempt.cluster, error, stops_all=True)
+        _wait_or_move(attempt.pk, error)
         return
     if attempt.is_local:
         # Processes leave no trace when the portal dies, so they are on record before the launch is.
@@ -79,16 +95,43 @@ def _launch(attempt: Attempt) -> None:
         transitions.mark_launched(current, [] if attempt.is_local else manifests.for_display(manifests.render(run)))
 
 
+def _wait_or_move(attempt_id: int, error: Unavailable) -> None:
+    """It could not be launched. It leaves only when it surely has nothing there, so that nothing runs twice."""
+    with transitions.locked(pk=attempt_id) as attempt:
+        assert attempt.cluster
+        others = {each.cluster for each in ledger.OPTIONS.validate_python(attempt.claim.options)} - {
+            attempt.cluster.name
+        }
+        has_another = Cluster.objects.open().filter(name__in=others, trouble="").exists()
+        if attempt.cluster.trouble and has_another and not attempt.may_have_objects and not attempt.stopping_at:
+            transitions.stop(
+                attempt, Attempt.Outcome.MOVED, diagnosis.left_cluster(attempt.cluster.name, "is not working")
+            )
+        elif not attempt.stopping_at:
+            finding = _finding(error)
+            transitions.explain(attempt.job, finding.message, finding)
+
+
+def _finding(error: Unavailable) -> diagnosis.Finding:
+    return diagnosis.denied(str(error)) if isinstance(error, Denied) else diagnosis.unreachable(str(error))
+
+
 def _wind_down(attempt: Attempt, backend: Backend, run: Run) -> None:
     assert attempt.stopping_at is not None
     waited = timezone.now() - attempt.stopping_at - timedelta(seconds=run.spec.grace_period_s)
     running = [pod.name for pod in _look(attempt, backend) if pod.phase == Phase.RUNNING]
+    unfinished = PodLog.objects.filter(log=attempt.pk, is_complete=False)
     if running and waited < STOP_PATIENCE and attempt.state == Attempt.State.STOPPING:
-        backend.stop(run, running)
+        if not run.controller:
+            backend.stop(run, running)
+            return
+        # A controller would replace a pod that was stopped, so its object goes, and takes the pods' logs along.
+        _copy_logs(attempt)
+        if waited >= timedelta() or not unfinished.exclude(pod__name__in=running).exists():
+            backend.remove(run)
         return
 
     _copy_logs(attempt)
-    unfinished = PodLog.objects.filter(log=attempt.pk, is_complete=False)
     if waited >= LOG_PATIENCE:
         for pod_log in unfinished:
             copier.abandon(pod_log)
@@ -96,6 +139,7 @@ def _wind_down(attempt: Attempt, backend: Backend, run: Run) -> None:
     logs_are_safe = not unfinished.exclude(pod__name__in=running).exists()
     if logs_are_safe or waited >= END_PATIENCE:
         with transitions.locked(pk=attempt.pk) as current:
+            _blame_first_rank(current)
             transitions.end(current)
     if not logs_are_safe:
         return
@@ -109,12 +153,24 @@ def _wind_down(attempt: Attempt, backend: Backend, run: Run) -> None:
             transitions.clear(current)
 
 
+def _blame_first_rank(attempt: Attempt) -> None:
+    cause = attempt.cause
+    if attempt.state == Attempt.State.STOPPING and attempt.job.kind == "pytorch" and cause and cause.pod:
+        pods = list(attempt.pods.all())
+        last_lines = {pod.name: store.last_lines(attempt.pk, pod.pk, LAST_LINES) for pod in pods[:MOST_RANKS_READ]}
+        statuses = [pod.status(attempt.run_name) for pod in pods[:MOST_RANKS_READ]]
+        if (first := first_to_fail(statuses, last_lines)) and first.name != cause.pod:
+            transitions.blame(attempt, diagnosis.failure(attempt.spec, first, local=attempt.is_local))
+
+
 def _wait_for_cluster(attempt: Attempt, error: Unavailable) -> None:
     with transitions.locked(pk=attempt.pk) as current:
         if current.launched_at is None and not current.pods.exists():
             transitions.give_up_on(current)
+            if not current.may_have_objects:
+                transitions.clear(current)
         elif current.state == Attempt.State.STOPPING:
-            finding = diagnosis.unreachable(str(error))
+            finding = _finding(error)
             transitions.explain(current.job, f"Its pods cannot be stopped yet. {finding.message}", finding)
 
 

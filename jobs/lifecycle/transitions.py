@@ -12,23 +12,27 @@ from django.db import transaction
 from django.utils import timezone
 
 from jobs import diagnosis
-from jobs.clusters import namespace_for
+from jobs.clusters import namespace_for, shape_on
 from jobs.diagnosis import Finding
+from jobs.kinds.base import controller_of
 from jobs.lifecycle import wake
-from jobs.models import Attempt, Job, Log
-from jobs.sizing.pod_sets import pod_sets
+from jobs.models import Attempt, Event, Job, JobQuerySet, Log
+from jobs.spec.model import JobSpec
 from jobs.topics import job_topic, log_topic
 from portal.core.live import nudge
+from portal.core.models import User
 from portal.text.durations import say_duration
 from portal.text.quantities import say_count
 from quotas import ledger
 from quotas.engine.decision import Decision
 from quotas.models import Claim, Cluster
+from quotas.profile import PodProfile
 from quotas.topics import nudge_queue
 
 State, Outcome = Attempt.State, Attempt.Outcome
 
 WAITING_ITS_TURN = "Waiting its turn."
+WAITING_FOR_IMAGE = "Waiting for its image to be built."
 
 
 @contextlib.contextmanager
@@ -37,45 +41,76 @@ def locked(**which_attempt: Any) -> Iterator[Attempt]:
     with transaction.atomic():
         attempts = Attempt.objects.filter(**which_attempt)
         list(Job.objects.select_for_update(no_key=True).filter(pk__in=attempts.values("job")).values("pk"))
-        yield (
-            attempts.select_related("job", "claim", "cluster").defer("job__text", "job__filled_text", "manifests").get()
-        )
+        yield (attempts.select_related("job", "claim", "cluster").defer("job__filled", "manifests").get())
 
 
-def queue(job: Job, eviction: Finding | None = None) -> None:
-    """Begin the job's next attempt. It keeps the job's place in line."""
-    claim = Claim.objects.create(
+def queue_new(jobs: Sequence[tuple[Job, Any, str]]) -> None:
+    """Begin the first attempts. Each comes with its claim's `options` and `route`."""
+    claims = [_claim(*each) for each in jobs]
+    Claim.objects.bulk_create(claims, batch_size=500)
+    attempts = [Attempt(job=job, number=1, claim=claim) for (job, *_), claim in zip(jobs, claims, strict=True)]
+    Attempt.objects.bulk_create(attempts, batch_size=500)
+    Log.objects.bulk_create((Log(attempt=each) for each in attempts), batch_size=500)
+    Event.objects.bulk_create((_event(each, "Queued", _joined(each)) for each in attempts), batch_size=500)
+    _nudge_all([job for job, *_ in jobs])
+    wake.admission()
+
+
+def _queue_again(job: Job, findings: list[Finding]) -> None:
+    """The next attempt keeps the job's place in line."""
+    claim = _claim(job, [], "")
+    claim.save()
+    attempt = job.attempts.create(number=job.attempt_count + 1, claim=claim)
+    Log.objects.create(attempt=attempt)
+    said = [each.public() for each in findings]
+    _update_job(job, state=Job.State.QUEUED, attempt_count=attempt.number, reason=WAITING_ITS_TURN, findings=said)
+    _note(attempt, "Queued", _joined(attempt))
+    wake.admission()
+
+
+def _claim(job: Job, options: Any, route: str) -> Claim:
+    return Claim(
         tenant_id=job.queue_id,
         user_id=job.owner_id,
         resources=job.spec.smallest.demand,
         subject=job.pk,
-        pods=ledger.stored(pod_sets(job.spec, job.queue.profile)),
+        options=options,
+        route=route,
+        gang=job.spec.gang.name if job.spec.gang else "",
         may_borrow=job.spec.may_borrow,
         priority=job.priority,
         waiting_since=job.created_at,
     )
-    attempt = job.attempts.create(number=job.attempt_count + 1, claim=claim)
-    Log.objects.create(attempt=attempt)
-    findings = [eviction.public()] if eviction else []
-    _update_job(job, state=Job.State.QUEUED, attempt_count=attempt.number, reason=WAITING_ITS_TURN, findings=findings)
-    _note(attempt, "Queued", f"Attempt {attempt.number} joined queue {job.queue}.")
-    wake.admission()
 
 
-def admit(attempt: Attempt, cluster: Cluster, decision: Decision) -> None:
-    job = attempt.job
-    place = _place(job, cluster, namespace_for(job.queue, cluster, job.owner))
-    place["avoided_nodes"] = list(decision.avoids)
-    groups = job.spec.groups
-    counts = [group.min_count + extra for group, extra in zip(groups, decision.extra_pods, strict=True)]
-    if _move(attempt, [State.QUEUED], State.STARTING, admitted_at=timezone.now(), counts=counts, **place):
+def _joined(attempt: Attempt) -> str:
+    return f"Attempt {attempt.number} joined queue {attempt.job.queue}."
+
+
+def use_image(attempt: Attempt, image: str, *, is_new: bool) -> None:
+    _update_job(attempt.job, spec_data=attempt.job.spec_data | {"image": image}, reason=WAITING_ITS_TURN)
+    _note(
+        attempt, "ImageReady", f"{'Built' if is_new else 'Its context has not changed since it was built as'} {image}."
+    )
+
+
+def admit(attempt: Attempt, cluster: Cluster, decision: Decision, has_more_options: bool) -> None:
+    job, pool = attempt.job, decision.request.pool
+    spec, profile = job.spec_on(cluster.name), job.queue.profile.in_pool(pool)
+    counts = [group.min_count + extra for group, extra in zip(spec.groups, decision.extra_pods, strict=True)]
+    place = _place(cluster, spec.namespace or namespace_for(job.queue, cluster, job.owner), spec, counts, profile)
+    place |= {"avoided_nodes": list(decision.avoids), "pool": pool}
+    place["patience_s"] = profile.pool(pool).wait_s if pool and has_more_options else None
+    if _move(attempt, [State.QUEUED], State.STARTING, admitted_at=timezone.now(), **place):
         ledger.reserve(attempt.claim, cluster, decision.granted, [pods for pods in decision.granted_pods if pods.size])
         reason = "Being sent to the cluster."
         _update_job(attempt.job, state=Job.State.STARTING, reason=reason, findings=[], demand=decision.granted)
-        elastic = [(group, count) for group, count in zip(groups, counts, strict=True) if group.min_count < group.count]
+        elastic = [pair for pair in zip(spec.groups, counts, strict=True) if pair[0].min_count < pair[0].count]
         sizes = "".join(f" Group {group.name} got {count} of up to {group.count} pods." for group, count in elastic)
         borrowing = " Its queue is borrowing, so it may be evicted." if decision.borrows else ""
-        _note(attempt, "Admitted", f"Admitted to cluster {cluster}.{sizes}{borrowing}")
+        _note(
+            attempt, "Admitted", f"Admitted to cluster {cluster}{f', pool {pool}' if pool else ''}.{sizes}{borrowing}"
+        )
         wake.step(attempt.pk)
 
 
@@ -89,10 +124,12 @@ def evict(victim: Attempt, for_whom: Attempt) -> None:
 
 def hand_over(attempt: Attempt, cluster: Cluster, namespace: str, labels: dict[str, str]) -> None:
     """It is created on the cluster, suspended, and stays queued."""
-    place, counts = _place(attempt.job, cluster, namespace), [group.min_count for group in attempt.job.spec.groups]
-    if _move(attempt, [State.QUEUED], State.QUEUED, kueue_labels=labels, counts=counts, **place):
+    spec, profile = attempt.job.spec_on(cluster.name), attempt.job.queue.profile
+    counts = [group.min_count for group in spec.groups]
+    place = _place(cluster, namespace, spec, counts, profile.in_pool(next(iter(profile.overflow), "")))
+    if _move(attempt, [State.QUEUED], State.QUEUED, kueue_labels=labels, **place):
         ledger.bind(attempt.claim, cluster)
-        _update_job(attempt.job, reason="Being handed to Kueue.", findings=[], demand=attempt.job.spec.smallest.demand)
+        _update_job(attempt.job, reason="Being handed to Kueue.", findings=[], demand=spec.smallest.demand)
         _note(attempt, "HandedOver", f"Handed to Kueue on cluster {cluster}.")
         wake.step(attempt.pk)
 
@@ -116,9 +153,16 @@ def launch_again(attempt: Attempt) -> None:
         wake.step(attempt.pk)
 
 
-def _place(job: Job, cluster: Cluster, namespace: str) -> dict[str, Any]:
-    profile = job.queue.profile.model_dump(exclude_defaults=True)
-    return {"cluster": cluster, "namespace": namespace, "pod_profile": profile}
+def _place(cluster: Cluster, namespace: str, spec: JobSpec, counts: list[int], profile: PodProfile) -> dict[str, Any]:
+    shape = shape_on(cluster, spec)
+    return {
+        "cluster": cluster,
+        "namespace": namespace,
+        "pod_profile": profile.model_dump(exclude_defaults=True),
+        "sizing": spec.with_counts(counts).model_dump(include={"groups", "start_timeout_s"}),
+        "shape": shape,
+        "controller": controller_of(spec, shape),
+    }
 
 
 def mark_launched(attempt: Attempt, manifests: list[dict[str, Any]]) -> None:
@@ -136,7 +180,7 @@ def mark_first_pod(attempt: Attempt) -> None:
 def mark_running(attempt: Attempt) -> None:
     if _move(attempt, [State.STARTING], State.RUNNING, running_at=timezone.now()):
         _update_job(attempt.job, state=Job.State.RUNNING)
-        _note(attempt, "Running", "All pods have started.")
+        _note(attempt, "Running", "Its pods have started." if attempt.controller else "All pods have started.")
 
 
 def explain(job: Job, reason: str, finding: Finding | None = None) -> None:
@@ -168,28 +212,75 @@ def stop(attempt: Attempt, outcome: Attempt.Outcome, cause: Finding | None = Non
         wake.step(attempt.pk)
 
 
+def cancel(job_id: str, user_id: int | None) -> bool:
+    """False when it had ended, or was cancelled already."""
+    job = Job.objects.filter(pk=job_id)
+    if not job.filter(cancelled_by=None).unfinished().update(cancelled_by=user_id):
+        return False
+    # That also locked the job, so its attempt count stands still.
+    with locked(job=job_id, number=job.values_list("attempt_count", flat=True).get()) as attempt:
+        stop(attempt, Outcome.CANCELLED)
+    return True
+
+
+def cancel_unplaced(jobs: JobQuerySet, user: User) -> int:
+    """Those that have nothing on a cluster, all at once. The caller holds the admission lock."""
+    now = timezone.now()
+    unplaced = Attempt.objects.filter(job__in=jobs, state=State.QUEUED, cluster=None)
+    list(Job.objects.select_for_update(no_key=True).filter(pk__in=unplaced.values("job")).values("pk"))
+    attempts = list(unplaced.select_related("job").only("number", "claim", "job__state", "job__queue", "job__job_set"))
+    for start in range(0, len(attempts), 500):
+        batch = attempts[start : start + 500]
+        ledger.withdraw(Claim.objects.filter(pk__in=[each.claim_id for each in batch]))
+        Log.objects.filter(attempt__in=batch).update(is_complete=True)
+        times = dict.fromkeys(["stopping_at", "ended_at", "cleared_at"], now)
+        Attempt.objects.filter(pk__in=[each.pk for each in batch]).update(
+            state=State.ENDED, outcome=Outcome.CANCELLED, **times
+        )
+        ending = {"state": Job.State.CANCELLED, "reason": f"Cancelled by {user}.", "findings": [], "ended_at": now}
+        Job.objects.filter(pk__in=[each.job_id for each in batch]).update(cancelled_by=user, **ending)
+        for each in batch:
+            each.job.state = Job.State.CANCELLED
+        Event.objects.bulk_create(_event(each, "Cancelled", f"Attempt {each.number}: cancelled.") for each in batch)
+    _nudge_all([each.job for each in attempts])
+    wake.admission()
+    return len(attempts)
+
+
+def reprioritise(jobs: JobQuerySet, priority: int, queue_id: int) -> int:
+    count = jobs.update(priority=priority)
+    ledger.reprioritise(Claim.objects.filter(attempt__job__in=jobs), priority)
+    nudge_queue(queue_id)
+    wake.admission()
+    return count
+
+
+def blame(attempt: Attempt, cause: Finding) -> None:
+    """Give a failure that has yet to end a better cause."""
+    _move(attempt, [State.STOPPING], State.STOPPING, cause_data=asdict(cause))
+
+
 def end(attempt: Attempt) -> None:
     """The attempt's pods have stopped: queue the job again, or give it its final state."""
     now = timezone.now()
     if not _move(attempt, [State.STOPPING], State.ENDED, ended_at=now):
         return
     job, cause, outcome = attempt.job, attempt.cause, Outcome(attempt.outcome)
-    _note(
-        attempt,
-        outcome.label,
-        cause.message if cause else f"Attempt {attempt.number}: {outcome}.",
-        is_warning=bool(cause),
+    ending = _event(
+        attempt, outcome.label, cause.message if cause else f"Attempt {attempt.number}: {outcome}.", bool(cause)
     )
     failures = [
         each.cause for each in job.attempts.filter(outcome=Outcome.FAILED).only("job", "cause_data") if each.cause
     ]
-    is_evicted = outcome == Outcome.EVICTED
-    if is_evicted or (cause and not cause.permanent and len(failures) <= job.spec.max_retries):
+    is_blameless = outcome in (Outcome.EVICTED, Outcome.MOVED)
+    if is_blameless or (cause and not cause.permanent and len(failures) <= job.spec.max_retries):
         if job.cancelled_by_id is None:
-            queue(job, cause if is_evicted else None)
+            ending.save()
+            _queue_again(job, [cause] if cause and outcome == Outcome.EVICTED else [])
             return
         outcome = Outcome.CANCELLED
-    job.ended_at = now
+    job.ended_at, ending.job_state = now, Job.State(outcome)
+    ending.save()
     # The first cause is often the real one.
     causes = list(dict.fromkeys([failures[0], failures[-1]])) if outcome == Outcome.FAILED else []
     reason = _last_words(job, outcome, causes, len(failures))
@@ -245,4 +336,15 @@ def _update_job(job: Job, **changes: Any) -> None:
 
 
 def _note(attempt: Attempt, reason: str, message: str, is_warning: bool = False) -> None:
-    attempt.events.create(reason=reason, message=message, is_warning=is_warning)
+    _event(attempt, reason, message, is_warning).save()
+
+
+def _event(attempt: Attempt, reason: str, message: str, is_warning: bool = False) -> Event:
+    of_set = {"job_set_id": attempt.job.job_set_id, "job_state": attempt.job.state}
+    return Event(attempt=attempt, reason=reason, message=message, is_warning=is_warning, **of_set)
+
+
+def _nudge_all(jobs: Sequence[Job]) -> None:
+    """Their own pages catch up with the next heartbeat."""
+    for queue_id in {job.queue_id for job in jobs}:
+        nudge_queue(queue_id)

@@ -13,6 +13,7 @@ from django.utils import timezone
 
 from jobs.backends.base import Refused, Unavailable
 from jobs.clusters import connect
+from jobs.kinds.base import ContainerState
 from jobs.lifecycle import wake
 from jobs.logs import store
 from jobs.logs.reader import Cursor, Line, LogReader
@@ -48,7 +49,8 @@ def follow(pod_log_id: int, stop: threading.Event) -> None:
     """Store lines as they are printed, to the last. A stream's end means nothing: a rotation looks the same."""
     with _copy_of(pod_log_id) as copy, contextlib.suppress(store.Overtaken):
         while copy and not copy.is_complete and not stop.is_set():
-            pause = REOPEN_SECONDS
+            # A container that keeps crashing lies stopped for minutes.
+            pause = RETRY_SECONDS if copy.pod_log.pod.reason == "CrashLoopBackOff" else REOPEN_SECONDS
             try:
                 copy.read_stream(follow_until=stop)
             except Unavailable as error:
@@ -98,11 +100,15 @@ class _Copy:
     def read_stream(self, follow_until: threading.Event | None = None) -> None:
         pod, reader = self.pod_log.pod, self._reader
         self._keep_lease()
-        pod.refresh_from_db(fields=["phase"])
-        # Only a read that began after the pod had ended is sure to reach the last line.
-        is_last, is_following = pod.has_ended, follow_until is not None and not pod.has_ended
+        pod.refresh_from_db(fields=["phase", "reason", "containers"])
+        if pod.attempt.cluster and pod.attempt.cluster.trouble:
+            pod.attempt.cluster.refresh_from_db()
+        container = self.pod_log.container or (pod.containers[0][0] if pod.containers else "")
+        # Only a read that began after the container had ended is sure to reach the last line.
+        is_last = pod.has_ended or [container, ContainerState.DONE] in pod.containers
+        is_following = follow_until is not None and not is_last
         backend, run = connect(pod.attempt)
-        stream = backend.read_log(run, pod.name, reader.open(timezone.now()), follow=is_following)
+        stream = backend.read_log(run, pod.name, container, reader.open(timezone.now()), follow=is_following)
         try:
             with contextlib.closing(stream):
                 if follow_until:

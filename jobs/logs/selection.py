@@ -13,11 +13,16 @@ def choose_attempt(job: Job, number: int | None) -> Attempt:
     return attempt
 
 
-def choose_pod(attempt: Attempt, wanted: str) -> int | None:
-    """A pod's id by its full name or its label, such as `worker-0`. Of a replaced pod's label, the latest."""
+def choose_pod(attempt: Attempt, wanted: str) -> tuple[int | None, str]:
+    """A pod's id and container, by its full name or a label such as `worker-0` or `worker-0/sidecar`.
+
+    Of a replaced pod's label, the latest. The main container is blank.
+    """
     if not wanted:
-        return None
-    pods = [pod for pod in attempt.pods.all() if wanted in (pod.name, pod.label)]
-    if not pods:
+        return None, ""
+    name, _, container = wanted.partition("/")
+    pods = [pod for pod in attempt.pods.all() if name in (pod.name, pod.label)]
+    containers = [each for each, _ in pods[-1].containers] if pods else []
+    if not pods or container not in ("", *containers):
         raise Http404(f"Attempt {attempt.number} has no pod {wanted}.")
-    return pods[-1].pk
+    return pods[-1].pk, container if container in containers[1:] else ""

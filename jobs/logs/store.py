@@ -102,18 +102,26 @@ class View:
         while self.owner and after < until:
             # The chunk that holds line `until` ends less than a whole chunk after it.
             chunks = self.owner.chunks.filter(**{f"{column}__range": (after + 1, until + CHUNK_LINES)}).order_by(column)
-            rows = chunks.values_list(column, "data", "is_note", "pod_log__pod__group", "pod_log__pod__index")
+            rows = chunks.values_list(
+                column, "data", "is_note", "pod_log__pod__group", "pod_log__pod__index", "pod_log__container"
+            )
             batch = list(rows[:_CHUNKS_PER_QUERY])
-            for after, data, is_note, group, index in batch:
+            for after, data, is_note, *speaker in batch:
                 raws = zlib.decompress(data).decode().split("\n")
-                yield after - len(raws) + 1, raws, pod_label(group, index), is_note
+                yield after - len(raws) + 1, raws, pod_label(*speaker), is_note
                 if after >= until:
                     return
             if not batch:
                 return
 
 
-def open_view(attempt_id: int, pod_id: int | None = None) -> View:
+def open_view(attempt_id: int, pod_id: int | None = None, container: str = "") -> View:
     log = Log.objects.get(pk=attempt_id)
-    owner = PodLog.objects.filter(pod=pod_id).first() if pod_id else log
+    owner = PodLog.objects.filter(pod=pod_id, container=container).first() if pod_id else log
     return View(owner, owner.line_count if owner else 0, log.is_complete or bool(owner and owner.is_complete))
+
+
+def last_lines(attempt_id: int, pod_id: int | None, count: int) -> list[tuple[str, str]]:
+    """Each with its time."""
+    view = open_view(attempt_id, pod_id)
+    return [(line["time"], without_colour(line["text"])) for line in view.read(max(0, view.total - count), count)]

@@ -48,6 +48,13 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Source",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("text", models.TextField()),
+            ],
+        ),
+        migrations.CreateModel(
             name="Log",
             fields=[
                 (
@@ -87,6 +94,13 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name="job",
+            name="build",
+            field=models.ForeignKey(
+                null=True, on_delete=django.db.models.deletion.PROTECT, related_name="dependents", to="jobs.job"
+            ),
+        ),
+        migrations.AddField(
+            model_name="job",
             name="cancelled_by",
             field=models.ForeignKey(
                 null=True, on_delete=django.db.models.deletion.PROTECT, related_name="+", to=settings.AUTH_USER_MODEL
@@ -107,10 +121,42 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.AddField(
+            model_name="job",
+            name="retry_of",
+            field=models.OneToOneField(
+                null=True, on_delete=django.db.models.deletion.PROTECT, related_name="retry", to="jobs.job"
+            ),
+        ),
+        migrations.AddField(
             model_name="attempt",
             name="job",
             field=models.ForeignKey(
                 on_delete=django.db.models.deletion.CASCADE, related_name="attempts", to="jobs.job"
+            ),
+        ),
+        migrations.AddField(
+            model_name="jobset",
+            name="queue",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.PROTECT, related_name="job_sets", to="quotas.tenant"
+            ),
+        ),
+        migrations.AddField(
+            model_name="job",
+            name="job_set",
+            field=models.ForeignKey(
+                null=True, on_delete=django.db.models.deletion.PROTECT, related_name="jobs", to="jobs.jobset"
+            ),
+        ),
+        migrations.AddField(
+            model_name="event",
+            name="job_set",
+            field=models.ForeignKey(
+                db_index=False,
+                null=True,
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="events",
+                to="jobs.jobset",
             ),
         ),
         migrations.AddField(
@@ -151,6 +197,7 @@ class Migration(migrations.Migration):
                 ("started_at", models.DateTimeField(null=True)),
                 ("finished_at", models.DateTimeField(null=True)),
                 ("is_deleted", models.BooleanField(default=False)),
+                ("containers", models.JSONField(default=list)),
                 ("seen_at", models.DateTimeField()),
                 (
                     "attempt",
@@ -168,14 +215,13 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("leased_until", models.DateTimeField(null=True)),
+                ("container", models.CharField(blank=True, max_length=63)),
                 ("line_count", models.BigIntegerField(default=0)),
                 ("cursor", models.JSONField(default=dict)),
                 ("is_complete", models.BooleanField(default=False)),
                 (
                     "pod",
-                    models.OneToOneField(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="log", to="jobs.pod"
-                    ),
+                    models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name="logs", to="jobs.pod"),
                 ),
                 (
                     "log",
@@ -191,6 +237,11 @@ class Migration(migrations.Migration):
             field=models.ForeignKey(
                 db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name="chunks", to="jobs.podlog"
             ),
+        ),
+        migrations.AddField(
+            model_name="job",
+            name="source",
+            field=models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name="+", to="jobs.source"),
         ),
         migrations.CreateModel(
             name="Upload",
@@ -243,10 +294,6 @@ class Migration(migrations.Migration):
                 db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name="chunks", to="jobs.log"
             ),
         ),
-        migrations.AddConstraint(
-            model_name="event",
-            constraint=models.UniqueConstraint(fields=("attempt", "uid"), name="event_once"),
-        ),
         migrations.AddIndex(
             model_name="attempt",
             index=models.Index(
@@ -256,6 +303,22 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="attempt",
             constraint=models.UniqueConstraint(fields=("job", "number"), name="attempt_numbers_differ"),
+        ),
+        migrations.AddConstraint(
+            model_name="jobset",
+            constraint=models.UniqueConstraint(fields=("queue", "name"), name="set_names_differ"),
+        ),
+        migrations.AddIndex(
+            model_name="event",
+            index=models.Index(
+                condition=models.Q(("job_set", None), _negated=True),
+                fields=["job_set", "number"],
+                name="events_of_sets",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="event",
+            constraint=models.UniqueConstraint(fields=("attempt", "uid"), name="event_once"),
         ),
         migrations.AddConstraint(
             model_name="libraryversion",
@@ -277,6 +340,16 @@ class Migration(migrations.Migration):
             model_name="job",
             index=models.Index(fields=["state", "created_at"], name="jobs_job_state_d065b7_idx"),
         ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(
+                condition=models.Q(("build_key", ""), _negated=True), fields=["build_key"], name="builds_by_key"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(condition=models.Q(("kind", "build")), fields=["state"], name="builds_by_state"),
+        ),
         migrations.AddConstraint(
             model_name="job",
             constraint=models.UniqueConstraint(
@@ -285,9 +358,21 @@ class Migration(migrations.Migration):
                 name="one_job_per_key",
             ),
         ),
+        migrations.AddConstraint(
+            model_name="job",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("client_id", ""), _negated=True),
+                fields=("queue", "client_id"),
+                name="one_job_per_client_id",
+            ),
+        ),
         migrations.AddIndex(
             model_name="podlog",
             index=models.Index(condition=models.Q(("is_complete", False)), fields=["log"], name="unfinished_pod_logs"),
+        ),
+        migrations.AddConstraint(
+            model_name="podlog",
+            constraint=models.UniqueConstraint(fields=("pod", "container"), name="one_log_per_container"),
         ),
         migrations.AddConstraint(
             model_name="logchunk",

@@ -1,4 +1,6 @@
-from jobs.models.job import Attempt, Event, Job, JobQuerySet, Pod
+from jobs.models.attempt import Attempt, Event, Pod
+from jobs.models.job import Job, JobQuerySet, Source
+from jobs.models.job_set import JobSet
 from jobs.models.library import LibraryItem, LibraryVersion
 from jobs.models.log import Log, LogChunk, PodLog
 from jobs.models.machines import Machines
@@ -9,6 +11,7 @@ __all__ = [
     "Event",
     "Job",
     "JobQuerySet",
+    "JobSet",
     "LibraryItem",
     "LibraryVersion",
     "Log",
@@ -16,6 +19,7 @@ __all__ = [
     "Machines",
     "Pod",
     "PodLog",
+    "Source",
     "Upload",
     "UploadPart",
 ]

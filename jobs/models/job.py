@@ -1,4 +1,4 @@
-from dataclasses import fields
+import json
 from functools import cached_property
 
 from django.db import models
@@ -7,13 +7,20 @@ from django.http import Http404
 from django.urls import reverse
 from django.utils import timezone
 
-from jobs.diagnosis import Finding
-from jobs.kinds.base import ENDED, PodStatus, pod_label, run_name
+from jobs.kinds import build
+from jobs.models.job_set import JobSet
 from jobs.models.upload import Upload
 from jobs.spec.model import JobSpec
-from portal.core.models import Leased, User, random_id
+from portal.core.models import User, random_id
+from portal.text import yaml
 from quotas import ledger
-from quotas.models import Claim, Cluster, Tenant
+from quotas.models import Claim, Tenant
+
+
+class Source(models.Model):
+    """A job file or a template, as submitted. The jobs of one request share it."""
+
+    text = models.TextField()
 
 
 class JobQuerySet(models.QuerySet["Job"]):
@@ -27,8 +34,11 @@ class JobQuerySet(models.QuerySet["Job"]):
             raise Http404(f"There is no job {job_id} in your queues.")
         return job
 
+    def unfinished(self) -> "JobQuerySet":
+        return self.filter(state__in=set(Job.State) - set(Job.FINAL))
+
     def for_listing(self) -> "JobQuerySet":
-        return self.select_related("queue", "owner").defer("text", "filled_text", "spec_data", "values")
+        return self.select_related("queue", "owner", "job_set").defer("filled", "spec_data", "sizings", "values")
 
 
 class Job(models.Model):
@@ -47,8 +57,12 @@ class Job(models.Model):
     queue = models.ForeignKey(Tenant, models.PROTECT, related_name="jobs")
     owner = models.ForeignKey(User, models.PROTECT, related_name="jobs")
 
-    text = models.TextField()  # the job file or the template, as submitted
-    filled_text = models.TextField()  # the job file that it and the values made
+    job_set = models.ForeignKey(JobSet, models.PROTECT, null=True, related_name="jobs")
+    retry_of = models.OneToOneField("self", models.PROTECT, null=True, related_name="retry")  # in its set
+    client_id = models.CharField(max_length=100, blank=True)
+
+    source = models.ForeignKey(Source, models.PROTECT, related_name="+")
+    filled = models.TextField()  # the job file that the source and the values made; JSON, as text to keep its order
     template = models.CharField(max_length=63, blank=True)
     template_version = models.PositiveIntegerField(null=True)  # none for a built-in one
     workers = models.JSONField(default=dict)  # the sizes chosen for its groups, by name
@@ -56,15 +70,20 @@ class Job(models.Model):
     values = models.JSONField(default=dict)  # what filled the placeholders
     given_name = models.CharField(max_length=200, blank=True)  # given beside the file, in place of its own
     spec_data = models.JSONField()
+    sizings = models.JSONField(default=dict)  # by cluster, what replaces parts of the spec there
+    is_sized_by_cluster = models.BooleanField(default=False)  # its file has a compute config for each
     warnings = models.JSONField(default=list)
     idempotency_key = models.CharField(max_length=300, blank=True)
     position = models.PositiveIntegerField(default=0)  # among the jobs of one request
     fingerprint = models.CharField(max_length=64)
 
+    build = models.ForeignKey("self", models.PROTECT, null=True, related_name="dependents")  # it makes the image
+    build_key = models.CharField(max_length=64, blank=True)  # of a build: equal for two that would make the same image
+
     # Copied from the spec, for lists.
     name = models.CharField(max_length=200)
     kind = models.CharField(max_length=20)
-    priority = models.IntegerField(default=0)
+    priority = models.FloatField(default=0)  # this one can be changed later
     demand = models.JSONField()  # of the largest size, until an attempt is admitted at its own
 
     state = models.CharField(max_length=12, choices=State, default=State.QUEUED)
@@ -79,13 +98,19 @@ class Job(models.Model):
     objects = JobQuerySet.as_manager()
 
     class Meta:
-        indexes = [models.Index(fields=[column, "created_at"]) for column in ("queue", "owner", "state")]
+        indexes = [models.Index(fields=[column, "created_at"]) for column in ("queue", "owner", "state")] + [
+            models.Index(fields=["build_key"], condition=~Q(build_key=""), name="builds_by_key"),
+            models.Index(fields=["state"], condition=Q(kind="build"), name="builds_by_state"),
+        ]
         constraints = [
             models.UniqueConstraint(
                 fields=["owner", "idempotency_key", "position"],
                 condition=~Q(idempotency_key=""),
                 name="one_job_per_key",
-            )
+            ),
+            models.UniqueConstraint(
+                fields=["queue", "client_id"], condition=~Q(client_id=""), name="one_job_per_client_id"
+            ),
         ]
 
     def __str__(self) -> str:
@@ -97,6 +122,25 @@ class Job(models.Model):
     @cached_property
     def spec(self) -> JobSpec:
         return JobSpec.model_validate(self.spec_data)
+
+    def spec_on(self, cluster: str) -> JobSpec:
+        return JobSpec.model_validate(self.spec_data | self.sizings[cluster]) if cluster in self.sizings else self.spec
+
+    @property
+    def text(self) -> str:
+        return self.source.text
+
+    @property
+    def filled_text(self) -> str:
+        return yaml.dump(json.loads(self.filled))
+
+    @property
+    def shown_priority(self) -> int | float:
+        return int(self.priority) if self.priority == int(self.priority) else self.priority
+
+    @property
+    def is_build(self) -> bool:
+        return self.kind == build.KIND
 
     @property
     def is_final(self) -> bool:
@@ -114,134 +158,3 @@ class Job(models.Model):
         if self.started_at is None:
             return None
         return max(1, ((self.ended_at or timezone.now()) - self.started_at).total_seconds())
-
-
-class AttemptQuerySet(models.QuerySet["Attempt"]):
-    def on_cluster(self, cluster: Cluster) -> "AttemptQuerySet":
-        """Those that have, or are about to have, objects there."""
-        return self.filter(cluster=cluster, cleared_at=None)
-
-
-class Attempt(Leased):
-    class State(models.TextChoices):
-        QUEUED = "queued"
-        STARTING = "starting"
-        RUNNING = "running"
-        STOPPING = "stopping"
-        ENDED = "ended"
-
-    class Outcome(models.TextChoices):
-        SUCCEEDED = "succeeded"
-        FAILED = "failed"
-        CANCELLED = "cancelled"
-        EVICTED = "evicted"
-
-    ACTIVE = (State.STARTING, State.RUNNING)
-
-    job = models.ForeignKey(Job, models.CASCADE, related_name="attempts")
-    number = models.PositiveIntegerField()
-    claim = models.OneToOneField(Claim, models.PROTECT, related_name="attempt")
-    state = models.CharField(max_length=12, choices=State, default=State.QUEUED)
-    outcome = models.CharField(max_length=12, blank=True)  # an `Outcome`, fixed when stopping begins
-    cause_data = models.JSONField(null=True)
-    step_wanted = models.BooleanField(default=False)
-
-    cluster = models.ForeignKey(Cluster, models.PROTECT, null=True, related_name="+")
-    namespace = models.CharField(max_length=63, blank=True)
-    pod_profile = models.JSONField(default=dict)  # as it was at admission
-    counts = models.JSONField(null=True)  # the size that each of the job's groups was admitted at
-    avoided_nodes = models.JSONField(default=list)  # they were being cleared for another job
-    manifests = models.JSONField(default=list)
-    kueue_labels = models.JSONField(null=True)  # set when it is handed to Kueue, where it may wait more than once
-    workload = models.JSONField(null=True)  # what Kueue last said of it
-    ray_status = models.JSONField(null=True)
-    ray_seen_at = models.DateTimeField(null=True)
-
-    queued_at = models.DateTimeField(default=timezone.now)
-    admitted_at = models.DateTimeField(null=True)
-    launched_at = models.DateTimeField(null=True)  # the cluster has all its objects
-    started_at = models.DateTimeField(null=True)  # its first pod runs
-    running_at = models.DateTimeField(null=True)  # all its pods have started
-    stopping_at = models.DateTimeField(null=True)
-    ended_at = models.DateTimeField(null=True)
-    cleared_at = models.DateTimeField(null=True)  # its objects are removed and its claim is released
-
-    objects = AttemptQuerySet.as_manager()
-
-    class Meta:
-        ordering = ["number"]
-        indexes = [models.Index(fields=["cluster"], condition=Q(cleared_at=None), name="attempts_on_cluster")]
-        constraints = [models.UniqueConstraint(fields=["job", "number"], name="attempt_numbers_differ")]
-
-    @cached_property
-    def spec(self) -> JobSpec:
-        return self.job.spec.with_counts(self.counts) if self.counts else self.job.spec
-
-    @property
-    def run_name(self) -> str:
-        return run_name(self.job_id, self.number)
-
-    @property
-    def cause(self) -> Finding | None:
-        return Finding(**self.cause_data) if self.cause_data else None
-
-    @property
-    def is_with_kueue(self) -> bool:
-        return self.kueue_labels is not None
-
-    @property
-    def is_local(self) -> bool:
-        return self.cluster is not None and self.cluster.is_local
-
-
-class Pod(Leased):
-    """The last known status of a pod. It stays when the pod is gone. Whoever sends it the upload holds the lease."""
-
-    STATUS_FIELDS = [field.name for field in fields(PodStatus) if field.name != "run"]
-
-    attempt = models.ForeignKey(Attempt, models.CASCADE, related_name="pods")
-    name = models.CharField(max_length=253)
-    group = models.CharField(max_length=63)
-    index = models.PositiveIntegerField()
-    phase = models.CharField(max_length=12)
-    ready = models.BooleanField(default=False)
-    reason = models.CharField(max_length=100, blank=True)
-    message = models.TextField(blank=True)
-    exit_code = models.IntegerField(null=True)
-    node = models.CharField(max_length=253, blank=True)
-    started_at = models.DateTimeField(null=True)
-    finished_at = models.DateTimeField(null=True)
-    is_deleted = models.BooleanField(default=False)
-    seen_at = models.DateTimeField()  # when this status was observed
-
-    class Meta:
-        ordering = ["group", "index", "pk"]
-        constraints = [models.UniqueConstraint(fields=["attempt", "name"], name="pod_names_differ")]
-
-    @property
-    def label(self) -> str:
-        return pod_label(self.group, self.index)
-
-    @property
-    def has_ended(self) -> bool:
-        return self.phase in ENDED
-
-    def status(self, run: str) -> PodStatus:
-        return PodStatus(run=run, **{name: getattr(self, name) for name in self.STATUS_FIELDS})
-
-
-class Event(models.Model):
-    """Something that happened to an attempt, as the cluster or Jobdeck tells it."""
-
-    attempt = models.ForeignKey(Attempt, models.CASCADE, related_name="events")
-    uid = models.CharField(max_length=64, default=random_id)
-    subject = models.CharField(max_length=253, blank=True)  # a cluster object; blank for Jobdeck's own
-    reason = models.CharField(max_length=100)
-    message = models.TextField()
-    is_warning = models.BooleanField(default=False)
-    count = models.PositiveIntegerField(default=1)
-    at = models.DateTimeField(default=timezone.now)
-
-    class Meta:
-        ordering = ["at", "pk"]
-        constraints = [models.UniqueConstraint(fields=["attempt", "uid"], name="event_once")]

@@ -1,7 +1,7 @@
 from django.db import models
 from django.db.models import Q
 
-from jobs.models.job import Attempt, Pod
+from jobs.models.attempt import Attempt, Pod
 from portal.core.models import Leased
 
 
@@ -14,16 +14,18 @@ class Log(models.Model):
 
 
 class PodLog(Leased):
-    """How far one pod's output has been stored. Whoever reads it holds the lease."""
+    """How far one container's output has been stored. Whoever reads it holds the lease."""
 
     log = models.ForeignKey(Log, models.CASCADE, related_name="pod_logs")
-    pod = models.OneToOneField(Pod, models.CASCADE, related_name="log")
+    pod = models.ForeignKey(Pod, models.CASCADE, related_name="logs")
+    container = models.CharField(max_length=63, blank=True)  # blank: the pod's main one
     line_count = models.BigIntegerField(default=0)
     cursor = models.JSONField(default=dict)
     is_complete = models.BooleanField(default=False)
 
     class Meta:
         indexes = [models.Index(fields=["log"], condition=Q(is_complete=False), name="unfinished_pod_logs")]
+        constraints = [models.UniqueConstraint(fields=["pod", "container"], name="one_log_per_container")]
 
 
 class LogChunk(models.Model):

@@ -25,10 +25,10 @@ def size_job(spec: JobSpec, site: Site, profile: PodProfile, notes: Notes) -> Jo
     groups = []
     for group in spec.groups:
         try:
-            groups.append(_size_group(group, spec, site, notes))
+            groups.append(_priced(group, site) if spec.native else _size_group(group, spec, site, notes))
             _check_hardware(groups[-1], site, profile)
         except _Refusal as refusal:
-            notes.errors.append(((*group.path, refusal.key), refusal.message))
+            notes.errors.append((group.path if spec.native else (*group.path, refusal.key), refusal.message))
     if notes.errors or spec.kind != "ray":
         return spec.but(groups=groups)
     spec = ray_nodes.with_somewhere_to_run(spec.but(groups=groups))
@@ -42,6 +42,13 @@ def size_job(spec: JobSpec, site: Site, profile: PodProfile, notes: Notes) -> Jo
             (groups[0].path, "No node advertises a CPU or a GPU, so tasks would have nowhere to run.")
         )
     return spec
+
+
+def _priced(group: Group, site: Site) -> Group:
+    """A manifest's pods have their size already."""
+    basis, share = _price_basis(group.pod, [], group.asked, site)
+    price = basis.price_as("") if basis else None
+    return group.but(price=None if price is None else float(price * share), priced_as=basis.name if basis else "")
 
 
 def _size_group(group: Group, spec: JobSpec, site: Site, notes: Notes) -> Group:

@@ -13,6 +13,7 @@ IN_IMAGE = "local://"
 # Where the command line puts local files that are outside the working directory.
 MODULES_DIR = ".jobdeck/modules"
 REQUIREMENTS_FILE = ".jobdeck/requirements.txt"
+DOCKERFILE = ".jobdeck/Dockerfile"
 
 _REQUIREMENTS_PATH = re.compile(r"[^\s=<>@]*(\.(txt|lock|in)|/[^\s=<>@]*(?<!\.whl)(?<!\.gz))")
 _TYPED_KEYS = ("setup_timeout_seconds", "eager_install", "pip_check", "uv_check")
@@ -45,7 +46,7 @@ def read_code(file: schema.JobFile, notes: Notes) -> tuple[Code, dict[str, Any]]
 
     if file.kind != "ray" and (runtime_env or requirements_file):
         key = "requirements" if file.requirements else "runtime_env" if file.runtime_env else "working_dir"
-        notes.errors.append(((key,), "Only Ray installs or fetches this. For a batch job, put it in the image."))
+        notes.errors.append(((key,), f"Only Ray installs or fetches this. For a {file.kind} job, put it in the image."))
     code = Code(
         working_dir=working_dir,
         excludes=file.excludes,

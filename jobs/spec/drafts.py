@@ -28,7 +28,7 @@ def check(text: str, surroundings: Surroundings) -> list[Problem]:
     warnings: list[Problem] = []
     for cluster in [*(by_cluster if isinstance(by_cluster, dict) else []), surroundings.cluster]:
         try:
-            [job] = submission.read(text, Inputs("example", values), replace(surroundings, cluster=cluster))
+            job, *_ = submission.read(text, Inputs("example", values), replace(surroundings, cluster=cluster))
         except InputError as error:
             # A required quantity has no telling example, and the person who fills it in is told if theirs is wrong.
             if real := [each for each in error.problems if each.field not in values]:
@@ -54,8 +54,7 @@ def check(text: str, surroundings: Surroundings) -> list[Problem]:
 
 def with_examples(text: str, given: Mapping[str, str]) -> dict[str, str]:
     """With a value for each required parameter that has none, so that a template can be tried as it is."""
-    document = placeholders.load_all(text)[0]
-    template = take_template(document)
+    template = take_template(placeholders.load_all(text)[0])
     examples = {name: each.example for name, each in template.parameters.items() if each.example != each.default}
     hidden = template.hidden(examples | dict(given))
     return {name: value for name, value in examples.items() if name not in hidden} | dict(given)

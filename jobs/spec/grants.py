@@ -3,10 +3,13 @@
 from collections.abc import Collection, Iterator
 
 from jobs.spec.model import Finding, JobSpec, Mount
+from jobs.spec.native import grants as native_grants
 from quotas.profile import PodProfile
 
 
 def errors(spec: JobSpec, profile: PodProfile, *, local: bool) -> Iterator[Finding]:
+    if spec.native:
+        yield from native_grants.errors(spec.native, profile)
     paths = []
     for position, mount in enumerate(spec.mounts):
         if mount.name not in profile.volumes:
@@ -22,6 +25,8 @@ def errors(spec: JobSpec, profile: PodProfile, *, local: bool) -> Iterator[Findi
         if name not in profile.secrets:
             # Not repeated: someone may have pasted the secret's value here.
             yield ("secrets", variable), f"The queue has no secret of that name. {_has(profile.secrets)}"
+        elif not profile.secrets[name].key:
+            yield ("secrets", variable), "That is a whole Secret, and a variable needs one key of it."
         elif local:
             yield ("secrets", variable), "Secrets live in a Kubernetes cluster, and this portal runs jobs locally."
     for group in spec.groups:

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from portal.text.quantities import GIB
+from portal.text.quantities import GIB, cpu_quantity, say_memory
 from portal.text.yaml import KeyPath
 from quotas.engine import resources
 
@@ -34,6 +34,15 @@ class Shape(Frozen):
     extended: dict[str, int] = {}
     architecture: str = ""
 
+    @property
+    def in_words(self) -> list[str]:
+        amounts = {
+            f"{cpu_quantity(self.cpu)} CPU": self.cpu,
+            say_memory(self.memory): self.memory,
+            f"{self.gpu} {self.accelerator or 'GPU'}": self.gpu,
+        } | {f"{count} {name}": count for name, count in self.extended.items()}
+        return [words for words, amount in amounts.items() if amount] or ["nothing requested"]
+
 
 class Asked(Shape):
     """What the file says of a group's machines: a shape, or the names of instance types."""
@@ -52,6 +61,7 @@ class Placement(Frozen):
     any_of: list[dict[str, list[str]]] = []  # a node must have one of these sets of labels
     market: Market = ""
     whole_node: bool = False
+    tolerations: list[dict[str, Any]] = []  # a manifest's own
 
 
 class Group(Frozen):
@@ -60,6 +70,7 @@ class Group(Frozen):
     name: str
     role: Literal["head", "worker"]
     position: int = 0  # among the file's worker_nodes
+    written_at: KeyPath = ()  # in a manifest
     count: int
     min_count: int  # below `count` when the group is elastic
     asked: Asked
@@ -73,7 +84,7 @@ class Group(Frozen):
 
     @property
     def path(self) -> KeyPath:
-        return (
+        return self.written_at or (
             ("compute_config", "head_node")
             if self.role == "head"
             else ("compute_config", "worker_nodes", self.position)
@@ -122,12 +133,57 @@ class Code(Frozen):
         return bool(self.working_dir or self.modules or self.requirements_file)
 
 
+ReferenceKind = Literal[
+    "service account", "secret", "pull secret", "volume", "config map", "toleration", "priority class", "runtime class"
+]
+
+
+class Reference(Frozen):
+    """A place in a manifest that names something outside it."""
+
+    kind: ReferenceKind
+    path: KeyPath
+
+
+class Native(Frozen):
+    """A Kubernetes manifest, with its allowed fields."""
+
+    type: str  # its apiVersion and kind, as in batch/v1/Job
+    manifest: dict[str, Any]
+    references: list[Reference] = []
+    config_maps: dict[str, dict[str, Any]] = {}  # from the same file, by the author's names
+    has_job_id_macro: bool = False  # Armada's `{JobId}`, in labels and annotations
+
+
+class Gang(Frozen):
+    """Its jobs are admitted and evicted together."""
+
+    name: str  # once stored, unique to them
+    uniform_label: str = ""  # their nodes all have one value of it
+
+
+class Build(Frozen):
+    """An image to build. A job that waits for it has the file's names; the job that builds it, what they mean."""
+
+    repository: str = ""
+    credentials: str = ""
+    context: str
+    dockerfile: str
+    upload: str = ""
+    cache_claim: str = ""
+    private_bases: list[str] = []  # the Dockerfile's base images that need the credentials
+
+
 class JobSpec(Frozen):
     name: str
-    kind: str
+    kind: str  # ours are in lower case, and a manifest's is its own
     queue: str = ""
+    cluster: str = ""  # blank: any of the queue's
+    namespace: str = ""  # blank: the submitter's usual one
     job_set: str = ""
-    priority: int = 0
+    client_id: str = ""  # the queue takes only one job with it
+    gang: Gang | None = None
+    priority: int | float = 0
     may_borrow: bool = True
     entrypoint: str
     image: str = ""
@@ -143,6 +199,8 @@ class JobSpec(Frozen):
     start_timeout_s: int = DEFAULT_START_TIMEOUT_S
     grace_period_s: int = DEFAULT_GRACE_PERIOD_S  # between SIGTERM and SIGKILL
     groups: list[Group]
+    native: Native | None = None
+    build: Build | None = None
 
     @property
     def pod_count(self) -> int:

@@ -10,3 +10,8 @@ class Notes:
     errors: list[Finding] = field(default_factory=list)
     blockers: list[Finding] = field(default_factory=list)  # the file is well-formed, but cannot run as it stands
     warnings: list[Finding] = field(default_factory=list)
+
+    def add(self, other: "Notes") -> None:
+        self.errors += other.errors
+        self.blockers += other.blockers
+        self.warnings += other.warnings

@@ -13,7 +13,9 @@ from portal.text.yaml import Document, KeyPath
 
 PLACEHOLDER = re.compile(r"""\$\{([A-Za-z_]\w*)\}|\{\{ *env\[["']([A-Za-z_]\w*)["']\] *\}\}""", re.ASCII)
 _ENTRYPOINT: KeyPath = ("entrypoint",)
-_SHELL_KEYS = ("entrypoint", "env_vars", "files", "runtime_env", "requirements")  # where `${HOME}` is not ours
+_MANIFEST_KEYS = ("spec", "jobs", "podSpec", "podSpecs")
+# Where `${HOME}` is not ours.
+_SHELL_KEYS = ("entrypoint", "env_vars", "files", "runtime_env", "requirements", "data", *_MANIFEST_KEYS)
 _SHELL_TOKEN = re.compile(rf"{PLACEHOLDER.pattern}|\$\(|.", re.ASCII | re.DOTALL)
 _HERE_DOCUMENT = re.compile(
     r"""(?<!<)<<-? *(?P<quote>["'\\]?)(?P<end>[A-Za-z_]\w*)[^\n]*\n(?P<body>.*?)^\t*(?P=end)$""",
@@ -76,6 +78,13 @@ def fill(data: Any, values: Mapping[str, Any], commands: Collection[str] = (), p
         return data
     if path == _ENTRYPOINT:
         return _fill_command(data, values, commands)
+    if "$" not in data and "{" not in data:
+        return data
+    if path[:1] and path[0] in _MANIFEST_KEYS and {"command", "args", "env"} & set(path):
+        # There Kubernetes expands `$(NAME)` and halves `$$`.
+        return PLACEHOLDER.sub(
+            lambda m: _text(values[_name(m)]).replace("$", "$$") if _name(m) in values else m[0], data
+        )
     whole = PLACEHOLDER.fullmatch(data)
     if whole and _name(whole) in values:
         return copy.copy(values[_name(whole)])  # it keeps its type, so a mapping or a null can be filled in

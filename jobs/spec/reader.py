@@ -1,18 +1,20 @@
 """From a parsed job file to the job description."""
 
+import posixpath
+
 from pydantic import ValidationError
 
 from jobs.spec import dialects, schema, unknown_keys
 from jobs.spec.code import read_code
 from jobs.spec.groups import read_groups
-from jobs.spec.model import JobSpec, Mount
+from jobs.spec.model import Build, JobSpec, Mount
 from jobs.spec.notes import Notes
 from portal.text.names import check_image
 from portal.text.terminal import clean_message
 from portal.text.validation import findings
 from portal.text.yaml import Document
 
-_NO_BUILDS = "Images are not built here. Build and push it, then name it in image_uri."
+BUILD_MACRO = "${arnold_docker_build:"
 
 
 def read_job(document: Document, notes: Notes) -> JobSpec | None:
@@ -28,17 +30,19 @@ def read_job(document: Document, notes: Notes) -> JobSpec | None:
         return None
     for path, message, is_misspelt in unknown_keys.in_section(file):
         (notes.errors if is_misspelt else notes.warnings).append((path, message))
-    _check_image(file, notes)
+    image, build = _read_image(file, notes)
     code, runtime_env = read_code(file, notes)
     return JobSpec(
         name=file.name or clean_message(file.entrypoint, limit=60),
         kind=file.kind,
         queue=file.queue,
+        cluster=file.cluster,
         job_set=file.job_set,
         priority=file.priority,
         may_borrow=file.borrow,
         entrypoint=file.entrypoint,
-        image=file.image_uri.strip(),
+        image=image,
+        build=build,
         env={name: value for name, value in file.env_vars.items() if name not in file.secrets},
         secrets=file.secrets,
         files=file.files,
@@ -54,13 +58,24 @@ def read_job(document: Document, notes: Notes) -> JobSpec | None:
     )
 
 
-def _check_image(file: schema.JobFile, notes: Notes) -> None:
+def _read_image(file: schema.JobFile, notes: Notes) -> tuple[str, Build | None]:
+    image = file.image_uri.strip()
     if file.containerfile:
-        notes.blockers.append((("containerfile",), _NO_BUILDS))
-    if file.image_uri.startswith("${arnold_docker_build"):
-        notes.blockers.append((("image_uri",), _NO_BUILDS))
-    elif file.image_uri:
-        try:
-            check_image(file.image_uri.strip())
-        except ValueError as error:
-            notes.blockers.append((("image_uri",), str(error)))
+        if image:
+            notes.errors.append((("containerfile",), "Give either image_uri or containerfile, not both."))
+        folder, name = posixpath.split(file.containerfile)
+        return "", Build(context=folder or ".", dockerfile=name)
+    if image.startswith(BUILD_MACRO):
+        arguments = [word.strip() for word in image.removeprefix(BUILD_MACRO).removesuffix("}").split(",")]
+        if not image.endswith("}") or len(arguments) > 4:
+            notes.errors.append(
+                (("image_uri",), f"Write it as {BUILD_MACRO}repository,context,dockerfile,credentials}}.")
+            )
+        repository, context, dockerfile, credentials, *_ = [*arguments, "", "", ""]
+        paths = {"context": context or ".", "dockerfile": dockerfile or "Dockerfile"}
+        return "", Build(repository=repository, credentials=credentials, **paths)
+    try:
+        return image and check_image(image), None
+    except ValueError as error:
+        notes.blockers.append((("image_uri",), str(error)))
+        return image, None

@@ -14,7 +14,9 @@ from portal.text.validation import parsed_by
 from quotas.profile import LabelKey
 
 MAX_PODS = 10_000
+MAX_PRIORITY = 10**9  # as of a PriorityClass
 MAX_GRACE_PERIOD_S = 15 * 60  # a job that reclaims its guarantee waits this long
+GRACE_PERIOD_LIMIT = f"A grace period is at most {MAX_GRACE_PERIOD_S // 60} minutes."
 MAX_ARGUMENT_BYTES = 100_000  # Linux passes at most 128 KiB in one argument or variable
 MAX_FILES_BYTES = 900_000  # they travel in a ConfigMap, which holds 1 MiB
 
@@ -63,7 +65,7 @@ def _enough_memory(size: int) -> int:
 
 def _short_enough(seconds: int) -> int:
     if seconds > MAX_GRACE_PERIOD_S:
-        raise ValueError(f"A grace period is at most {MAX_GRACE_PERIOD_S // 60} minutes.")
+        raise ValueError(GRACE_PERIOD_LIMIT)
     return seconds
 
 
@@ -161,13 +163,21 @@ class Mount(Section):
     read_only: bool = False
 
 
-class JobFile(Section):
+class Options(Section):
+    """The keys that a manifest may have too."""
+
     name: Name = ""
-    kind: Annotated[Literal["ray", "batch"], BeforeValidator(_lower)] = "ray"
     queue: Name = ""
+    cluster: Name = ""
     job_set: Name = ""
-    priority: Annotated[int, Field(ge=-1_000_000, le=1_000_000)] = 0
+    priority: Annotated[int, Field(ge=-MAX_PRIORITY, le=MAX_PRIORITY)] = 0
     borrow: bool = True
+    max_retries: Annotated[int, Field(ge=0, le=100)] = 1
+    timeout_s: Duration | None = None
+
+
+class JobFile(Options):
+    kind: Annotated[Literal["ray", "batch", "pytorch"], BeforeValidator(_lower)] = "ray"
     entrypoint: Annotated[str, AfterValidator(_command)]
     image_uri: str = ""
     containerfile: str = ""
@@ -183,7 +193,5 @@ class JobFile(Section):
         Annotated[Mount, BeforeValidator(lambda each: {"name": each} if isinstance(each, str) else each)]
     ] = []
     checkpoint_volume: Name = ""
-    max_retries: Annotated[int, Field(ge=0, le=100)] = 1
-    timeout_s: Duration | None = None
     grace_period_s: Annotated[Duration, AfterValidator(_short_enough)] = DEFAULT_GRACE_PERIOD_S
     compute_config: ComputeConfig = ComputeConfig()

@@ -1,22 +1,31 @@
 """What someone hands in, a job file or a template with its values, read into jobs."""
 
+import contextlib
 import copy
-from collections.abc import Callable, Mapping
+import itertools
+import json
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from jobs.spec import groups, placeholders
+from jobs.spec import groups, placeholders, sweeps
 from jobs.spec.dialects import COMPUTE_KEYS
 from jobs.spec.model import Finding, Group, JobSpec
+from jobs.spec.native import armada
+from jobs.spec.native.fields import at
+from jobs.spec.native.kinds import NATIVE_KINDS
+from jobs.spec.native.reader import Companions, is_manifest, read_manifest, type_of
 from jobs.spec.notes import Notes
 from jobs.spec.reader import read_job
 from jobs.spec.templates import Template, take_template
 from portal.text import yaml
 from portal.text.problems import InputError, Problem
+from portal.text.terminal import clean_message
 from portal.text.yaml import Document, KeyPath
 
 NAME_PLACEHOLDER = "arnold_job_name"
-MAX_JOBS = 100
+MAX_DOCUMENTS = 100
+BARE_CONFIG = "This is a compute config. A job file has it under compute_config, beside an entrypoint."
 _CONFIG: KeyPath = ("compute_config",)
 
 
@@ -27,6 +36,16 @@ class Inputs:
     name: str = ""
     values: Mapping[str, str] = field(default_factory=dict)
     workers: Mapping[str, int] = field(default_factory=dict)  # by group
+    sweep: sweeps.Sweep = field(default_factory=dict)
+    job_set: str = ""
+    cluster: str = ""
+    priority: int | None = None
+
+    @property
+    def overrides(self) -> dict[str, str]:
+        """The keys that replace the file's own."""
+        given = {"name": self.name, "job_set": self.job_set, "cluster": self.cluster, "priority": self.priority}
+        return {key: str(value) for key, value in given.items() if value not in (None, "")}
 
 
 @dataclass(frozen=True)
@@ -42,56 +61,110 @@ class Submission:
     spec: JobSpec
     notes: Notes = field(default_factory=Notes)
     document: Document = field(default_factory=lambda: Document({}))
-    filled_text: str = ""  # the job file with its placeholders filled
+    filled: str = "{}"  # the job file with its placeholders filled, as JSON
     template: Template = field(default_factory=Template)
     parameter_places: list[placeholders.Use] = field(default_factory=list)
     menu: list[Group] = field(default_factory=list)
+    values: dict[str, str] = field(default_factory=dict)
+    combination: Mapping[str, str] = field(default_factory=dict)  # those of them that a sweep chose
+
+    def swept(self, combination: Mapping[str, str]) -> "Submission":
+        if not combination:
+            return self
+        gang = self.spec.gang and self.spec.gang.but(name=f"{self.spec.gang.name} {combination}")
+        spec = self.spec.but(name=f"{self.spec.name[:79]} {_say(combination)}"[:200], gang=gang)
+        return replace(self, spec=spec, combination=combination)
 
     def problems(self, findings: list[Finding]) -> list[Problem]:
         return _located(findings, self.document, self.parameter_places)
 
     def require_runnable(self) -> None:
         if found := self.notes.errors or self.notes.blockers:
-            raise InputError(*self.problems(found))
+            raise InputError(*(_about(self.combination, each) for each in self.problems(found)))
 
 
 def read(text: str, inputs: Inputs | None = None, surroundings: Surroundings | None = None) -> list[Submission]:
-    """One job for each document. A compute config among them serves the jobs that have none."""
-    inputs, surroundings = inputs or Inputs(), surroundings or Surroundings()
-    documents = placeholders.load_all(text)
-    for document in documents:
-        if not isinstance(document.data, dict):
-            raise InputError(Problem("A job file is a set of keys and values, such as “entrypoint: python main.py”."))
-        if "apiVersion" in document.data:
-            message = "This is a Kubernetes manifest. Jobdeck reads job files, which have an entrypoint."
-            raise InputError(document.problem(("apiVersion",), message))
-    _refuse_unused_values(documents, inputs.values)
+    """One job for each document, or for each of an Armada file's; in a sweep, that many for each combination."""
+    inputs = inputs or Inputs()
+    return File(text).read(inputs, surroundings or Surroundings(), sweeps.combinations(inputs.sweep))
 
-    configs = [document for document in documents if is_compute_config(document)]
-    jobs = [document for document in documents if not is_compute_config(document)]
-    if len(jobs) > MAX_JOBS:
-        raise InputError(Problem(f"A file holds at most {MAX_JOBS} jobs."))
-    if not jobs:
-        blocker = "This is a compute config. A job file has it under compute_config, beside an entrypoint."
-        bare = [
-            _read_one(_with_config(Document({"entrypoint": "true"}), each), inputs, surroundings) for each in configs
-        ]
-        for submission in bare:
-            submission.notes.blockers.append(((), blocker))
-        return bare
-    if configs:
-        lacking = [job for job in jobs if job.data.get("compute_config") is None]
-        if not lacking:
-            raise InputError(Problem("No job in the file uses this compute config.", line=configs[0].lines[()]))
-        for job in lacking:
-            _with_config(job, yaml.only(configs))
-    return [_read_one(job, inputs, surroundings) for job in jobs]
+
+class File:
+    """Parsed once, however many jobs it makes."""
+
+    def __init__(self, text: str) -> None:
+        self._documents = [each for each in placeholders.load_all(text) if not armada.is_test_suites(each)]
+        if not (self._documents and all(isinstance(each.data, dict) for each in self._documents)):
+            raise InputError(Problem("A job file is a set of keys and values, such as “entrypoint: python main.py”."))
+        self._names = _Names(self._documents)
+        others = [each for each in self._documents if is_manifest(each) and type_of(each) not in NATIVE_KINDS]
+        configs = [each for each in self._documents if is_compute_config(each)]
+        jobs = [each for each in self._documents if not any(each is other for other in (*others, *configs))]
+        self._companions = Companions(others)
+        if len(jobs) > MAX_DOCUMENTS:
+            raise InputError(Problem(f"A file holds at most {MAX_DOCUMENTS} jobs."))
+        if not (jobs or configs):
+            raise InputError(
+                *self._companions.refusals or [others[0].problem(("kind",), "There is no job in the file.")]
+            )
+        self._is_bare_config = not jobs
+        if not jobs:
+            jobs = [_with_config(Document({"entrypoint": "true"}), each) for each in configs]
+        elif configs:  # it serves the jobs that have none
+            lacking = [job for job in jobs if job.data.get("compute_config") is None and "entrypoint" in job.data]
+            if not lacking:
+                raise InputError(Problem("No job in the file uses this compute config.", line=configs[0].lines[()]))
+            for job in lacking:
+                _with_config(job, yaml.only(configs))
+        self._jobs = [(job, take_template(job)) for job in jobs]
+
+    @property
+    def differs_by_cluster(self) -> bool:
+        return any("compute_configs" in job.data for job, _ in self._jobs)
+
+    def read(self, inputs: Inputs, surroundings: Surroundings, combinations: list[dict[str, str]]) -> list[Submission]:
+        self._names.refuse_unknown([*inputs.values, *inputs.sweep])
+        found: list[Submission] = []
+        for combination, (document, template) in itertools.product(combinations, self._jobs):
+            own = Document(dict(document.data), dict(document.lines), dict(document.spellings))
+            given = replace(inputs, values={**inputs.values, **combination})
+            with _naming(combination):
+                jobs = _read_one(own, template, given, surroundings, self._companions)
+            found += [job.swept(combination) for job in jobs]
+            if len(found) > sweeps.MAX_JOBS:
+                raise InputError(Problem(f"One request makes at most {sweeps.MAX_JOBS:,} jobs."))
+        found[0].notes.blockers += map(_elsewhere, self._companions.refusals)
+        found[0].notes.warnings += map(_elsewhere, self._companions.unused())
+        for job in found if self._is_bare_config else ():
+            job.notes.blockers.append(((), BARE_CONFIG))
+        return found
+
+
+def _elsewhere(problem: Problem) -> Finding:
+    """It is about another document than the job's own."""
+    return (), f"line {problem.line}: {problem.message}"
+
+
+@contextlib.contextmanager
+def _naming(combination: Mapping[str, str]) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(*(_about(combination, each) for each in error.problems)) from None
+
+
+def _about(combination: Mapping[str, str], problem: Problem) -> Problem:
+    return replace(problem, message=f"{problem.message} (With {_say(combination)}.)") if combination else problem
+
+
+def _say(combination: Mapping[str, str]) -> str:
+    return clean_message(" ".join(f"{name}={value}" for name, value in combination.items()), limit=120)
 
 
 def is_compute_config(document: Document) -> bool:
     return (
         isinstance(document.data, dict)
-        and "entrypoint" not in document.data
+        and not {"entrypoint", "apiVersion"} & document.data.keys()
         and bool(COMPUTE_KEYS & document.data.keys())
     )
 
@@ -103,51 +176,60 @@ def _with_config(job: Document, config: Document) -> Document:
     return job
 
 
-def _refuse_unused_values(documents: list[Document], values: Mapping[str, str]) -> None:
-    if any(isinstance(document.data.get("compute_config"), str) for document in documents):
-        return  # a stored compute config may have placeholders of its own
-    known = {
-        use.name for document in documents for use in placeholders.uses(document.data) if use.path[0] != "parameters"
-    }
-    declared = [
-        name for document in documents if isinstance(names := document.data.get("parameters"), dict) for name in names
-    ]
-    hint = (
-        f"There is no such parameter. There are: {', '.join(declared)}."
-        if declared
-        else "The file has no such placeholder."
-    )
-    if unused := sorted(values.keys() - known - set(declared)):
-        raise InputError(*(Problem(hint, name) for name in unused))
+class _Names:
+    """What a file's values may be called."""
+
+    def __init__(self, documents: list[Document]) -> None:
+        # A stored compute config may have placeholders of its own.
+        self._is_open = any(isinstance(document.data.get("compute_config"), str) for document in documents)
+        uses = (use for document in documents for use in placeholders.uses(document.data))
+        self._used = {use.name for use in uses if use.path[0] != "parameters"}
+        self._declared = [
+            name for each in documents if isinstance(names := each.data.get("parameters"), dict) for name in names
+        ]
+
+    def refuse_unknown(self, names: list[str]) -> None:
+        hint = "The file has no such placeholder."
+        if self._declared:
+            hint = f"There is no such parameter. There are: {', '.join(self._declared)}."
+        if not self._is_open and (unknown := sorted(set(names) - self._used - set(self._declared))):
+            raise InputError(*(Problem(hint, name) for name in unknown))
 
 
-def _read_one(document: Document, inputs: Inputs, surroundings: Surroundings) -> Submission:
+def _read_one(
+    document: Document, template: Template, inputs: Inputs, surroundings: Surroundings, companions: Companions
+) -> list[Submission]:
     notes = Notes()
-    template = take_template(document)
     parsed, value_problems = template.parse(inputs.values)
     values = ({NAME_PLACEHOLDER: inputs.name} if inputs.name else {}) | dict(inputs.values) | parsed
 
     _choose_compute_config(document, values, surroundings, notes)
-    uses = list(placeholders.uses(document.data))
-    if inputs.name:
-        uses = [use for use in uses if use.path != ("name",)]
+    uses = [use for use in placeholders.uses(document.data) if not (inputs.name and use.path == ("name",))]
     places = [use for use in uses if use.name in template.parameters]
     document.data = placeholders.fill(document.data, values, template.commands)
-    if inputs.name:
-        document.data["name"] = inputs.name
     if template.parameters:
         document.data = _without_nulls(document.data) or {}
-    filled_text = yaml.dump(document.data)
     unfilled = [use for use in uses if use.name not in values and not use.may_be_the_shells]
-    _drop_unfilled(document, unfilled)
 
-    spec = read_job(document, notes)
-    _note_unfilled(unfilled, notes)
-    if spec is None or notes.errors or value_problems:
-        raise InputError(*value_problems, *_located(notes.errors, document, places))
-    menu = groups.menu(spec.groups)
-    spec = spec.but(groups=groups.with_choices(spec.groups, inputs.workers, notes))
-    return Submission(spec, notes, document, filled_text, template, places, menu)
+    def read_document(each: Document, notes: Notes) -> Submission:
+        each.data |= inputs.overrides
+        filled = json.dumps(each.data)
+        _drop_unfilled(each, unfilled)
+        spec = read_manifest(each, companions, notes) if is_manifest(each) else read_job(each, notes)
+        _note_unfilled(unfilled, notes)
+        if spec is None or notes.errors or value_problems:
+            raise InputError(*value_problems, *_located(notes.errors, each, places))
+        menu = groups.menu(spec.groups)
+        spec = spec.but(groups=groups.with_choices(spec.groups, inputs.workers, notes))
+        return Submission(spec, notes, each, filled, template, places, menu, dict(inputs.values))
+
+    if not armada.is_submit_file(document):
+        return [read_document(document, notes)]
+    jobs = []
+    for entry in armada.entries(document, sweeps.MAX_JOBS):
+        jobs.append(read_document(entry.document, entry.notes))
+        jobs[-1].spec = entry.finish(jobs[-1].spec, keeps_priority=inputs.priority is not None)
+    return jobs
 
 
 def _choose_compute_config(
@@ -178,9 +260,9 @@ def _choose_compute_config(
 def _drop_unfilled(document: Document, unfilled: list[placeholders.Use]) -> None:
     """So that the rest of the file can still be read. Text is harmless, and an unknown key should still be named."""
     for use in unfilled:
-        parent = document.data
-        for key in use.path[:-1]:
-            parent = parent[key]
+        parent = None
+        with contextlib.suppress(LookupError, TypeError):  # an empty parameter took it along
+            parent = at(document.data, use.path[:-1])
         if isinstance(parent, dict) and use.path[-1] in _NOT_TEXT:
             parent[use.path[-1]] = None
 
@@ -204,7 +286,7 @@ def _note_unfilled(unfilled: list[placeholders.Use], notes: Notes) -> None:
 
 def _without_nulls(data: Any) -> Any:
     """A parameter without a value takes its key with it."""
-    if isinstance(data, dict):
+    if isinstance(data, dict) and data:
         kept = {key: _without_nulls(value) for key, value in data.items()}
         return {key: value for key, value in kept.items() if value is not None} or None
     return [_without_nulls(value) for value in data if value is not None] if isinstance(data, list) else data

@@ -23,7 +23,18 @@ class Template(BaseModel):
 
     title: Name = ""
     description: Annotated[str, Field(max_length=1000)] = ""
-    icon: Literal["template", "terminal-2", "brand-python", "topology-star-3", "cpu", "brain"] = "template"
+    icon: Literal[
+        "template",
+        "terminal-2",
+        "brand-python",
+        "topology-star-3",
+        "cpu",
+        "brain",
+        "flame",
+        "vector-triangle",
+        "affiliate",
+        "sparkles",
+    ] = "template"
     default_image: str = ""  # used when neither the job nor its queue names one
     parameters: dict[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], Parameter] = {}
 

@@ -3,19 +3,15 @@
 from collections import Counter, defaultdict
 from typing import Any
 
-from django import forms
-from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import get_object_or_404, render
 
 from jobs.kinds.base import ENDED, keyed_groups
-from jobs.kueue import setup
 from jobs.kueue.handover import NO_JOBSET
 from jobs.models import Attempt, Pod
-from portal.core.access import require_operator, signed_in
-from portal.core.forms import show_problems
-from portal.text.problems import InputError
-from quotas import actions, ledger
+from jobs.spec.native.kinds import JOBSET
+from portal.core.access import signed_in
+from quotas import ledger
 from quotas.access import require_watcher
 from quotas.engine import resources
 from quotas.engine.standing import Standing
@@ -26,47 +22,15 @@ from quotas.panels.cluster import Occupant, by_job
 from quotas.usage import Overview
 
 
-class ClusterForm(forms.Form):
-    admission = forms.ChoiceField(
-        label="Who admits jobs",
-        choices=Cluster.Admission.choices,
-        help_text="With Kueue, its cohorts and queues become departments, and every job is handed to it at once.",
-    )
-    oversell = forms.FloatField(
-        label="Oversell ratio", help_text="Above 1, more is admitted than the nodes hold, and pods wait in Kubernetes."
-    )
-    autoscales = forms.BooleanField(
-        label="It autoscales", required=False, help_text="Today's nodes are then no limit: only quotas hold jobs back."
-    )
-
-
 def cluster_list(request: HttpRequest) -> HttpResponse:
     require_watcher(signed_in(request))
-    rows = [(cluster, _standings(cluster)) for cluster in Cluster.objects.order_by("-takes_jobs", "name")]
+    rows = [(cluster, _standings(cluster)) for cluster in Cluster.objects.registered()]
     return render(request, "quotas/clusters.html", {"rows": rows})
 
 
 def cluster_page(request: HttpRequest, name: str) -> HttpResponse:
-    user = signed_in(request)
-    require_watcher(user)
-    cluster = get_object_or_404(Cluster, name=name)
-    saved = {field: getattr(cluster, field) for field in ClusterForm.base_fields}
-    form = ClusterForm(request.POST if request.method == "POST" else None, initial=saved)
-    if form.is_bound:
-        require_operator(user)
-    if form.is_valid():
-        given = form.cleaned_data
-        try:
-            actions.set_cluster_size(cluster, autoscales=given["autoscales"], oversell=given["oversell"], actor=user)
-            warnings = setup.set_admission(cluster, given["admission"], actor=user)
-        except InputError as error:
-            show_problems(form, error)
-        else:
-            messages.success(request, f"{cluster} was saved.")
-            for warning in () if cluster.uses_kueue else warnings:  # with Kueue the page itself has them
-                messages.warning(request, warning)
-            return redirect(cluster)
-
+    require_watcher(signed_in(request))
+    cluster = get_object_or_404(Cluster.objects.registered(), name=name)
     overview, occupants = Overview(cluster), _occupants(cluster)
     caps = overview.usage(overview.tree.root.name, [resources.PODS, resources.CPU]).standings
     panels = [by_job(occupants, cap.resource, cap.maximum) for cap in caps]
@@ -77,17 +41,17 @@ def cluster_page(request: HttpRequest, name: str) -> HttpResponse:
         "cluster": cluster,
         "standings": _standings(cluster),
         "panels": panels,
-        "form": form,
+        "kinds": sorted({each.rpartition("/")[2] for each in cluster.serves}),
         "kueue": kueue,
         "overdue": ledger.overdue().filter(cluster=cluster).select_related("tenant", "cluster"),
-        "warnings": _kueue_warnings(kueue) if kueue else [],
+        "warnings": _kueue_warnings(kueue, cluster) if kueue else [],
     }
     return render(request, "quotas/cluster.html", context)
 
 
-def _kueue_warnings(kueue: KueueSetup) -> list[str]:
+def _kueue_warnings(kueue: KueueSetup, cluster: Cluster) -> list[str]:
     stale = [f"Kueue's latest objects could not be adopted. {kueue.problem}"] if kueue.problem else []
-    return stale + ([] if kueue.has_jobset else [NO_JOBSET])
+    return stale + ([] if JOBSET in cluster.serves else [NO_JOBSET])
 
 
 def _standings(cluster: Cluster) -> list[Standing]:
@@ -106,12 +70,14 @@ def _occupants(cluster: Cluster) -> list[Occupant]:
         counts[attempt_id][group] += 1
     found = []
     for attempt in attempts.select_related("job__queue").only(
-        "counts", "job__name", "job__spec_data", "job__queue__name"
+        "sizing", "job__name", "job__spec_data", "job__queue__name"
     ):
         if attempt.pk in counts:
             job, groups = attempt.job, keyed_groups(attempt.spec)
             demand = resources.total(
-                resources.times(groups[key].pod_demand, count) for key, count in counts[attempt.pk].items()
+                resources.times(groups[key].pod_demand, count)
+                for key, count in counts[attempt.pk].items()
+                if key in groups
             )
             found.append(Occupant(Link(job.name, job.get_absolute_url()), job.queue.name, demand))
     outsiders: Any = Inventory.objects.filter(cluster=cluster).values_list("outsiders", flat=True).first() or []

@@ -14,6 +14,7 @@ from django.views.decorators.http import require_POST
 from jobs import actions
 from jobs.diagnosis import PREEMPTED
 from jobs.kinds.base import Phase
+from jobs.logs import store
 from jobs.logs.selection import choose_attempt
 from jobs.models import Attempt, Job, Pod
 from portal.core.access import signed_in
@@ -22,6 +23,8 @@ from portal.text.problems import InputError
 
 MOST_EVENTS = 200
 MOST_PODS = 200
+MOST_DEPENDENTS = 5
+BUILD_LINES = 12
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,10 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
         "pod_count": len(pods),
         "pods_ready": sum(pod.ready for pod in pods),
         "logged_pods": [pod for pod in pods if pod.started_at],
+        "has_one_log": attempt.spec.pod_count == 1 and len(pods) <= 1 and not any(pod.containers[1:] for pod in pods),
+        "culprit": next((pod for pod in pods if attempt.cause and pod.name == attempt.cause.pod), None),
+        "build": _build_panel(job.build) if job.build else None,
+        "dependents": job.dependents.only("name").order_by("created_at")[:MOST_DEPENDENTS] if job.is_build else None,
         "ray": _ray_panel(job, attempt, pods) if job.kind == "ray" else None,
         "events": attempt.events.reverse()[:MOST_EVENTS],
         "may_act": actions.may_act_on(job, signed_in(request)),
@@ -86,6 +93,12 @@ def release(request: HttpRequest, job_id: str) -> HttpResponse:
     return redirect("quotas")
 
 
+def _build_panel(build: Job) -> dict[str, Any]:
+    attempt = choose_attempt(build, None)
+    lines = [] if build.state == Job.State.SUCCEEDED else store.last_lines(attempt.pk, None, BUILD_LINES)
+    return {"job": build, "lines": "\n".join(text for _, text in lines)}
+
+
 def _displacer(request: HttpRequest, job: Job) -> Job | None:
     """The job for which this one is waiting again, if the viewer may see it."""
     if not any(finding["code"] == PREEMPTED for finding in job.findings):
@@ -96,7 +109,7 @@ def _displacer(request: HttpRequest, job: Job) -> Job | None:
 
 
 def _visible_job(request: HttpRequest, job_id: str) -> Job:
-    return Job.objects.visible_to(signed_in(request)).select_related("queue", "owner").find(job_id)
+    return Job.objects.visible_to(signed_in(request)).select_related("queue", "owner", "job_set").find(job_id)
 
 
 def _is_untroubled(pod: Pod) -> bool:
@@ -125,7 +138,9 @@ def _ray_panel(job: Job, attempt: Attempt, pods: list[Pod]) -> dict[str, Any]:
     job_state = status.get("job_state", "")
     if is_over and (job_state or attempt.outcome == Job.State.SUCCEEDED):
         # The head ends with the Ray job, before it can be asked again; its exit status is Ray's verdict.
-        head_failed = any(pod.group == "head" and pod.phase == Phase.FAILED for pod in pods)
+        head_failed = attempt.reported.succeeded is False or any(
+            pod.group == "head" and pod.phase == Phase.FAILED for pod in pods
+        )
         job_state = "SUCCEEDED" if attempt.outcome == Job.State.SUCCEEDED else "FAILED" if head_failed else "STOPPED"
     return {
         **status,

@@ -1,6 +1,7 @@
 """Submitting in the browser: the gallery, the forms, and the preview beside them."""
 
 import contextlib
+import json
 from typing import Any
 
 from django.contrib import messages
@@ -8,16 +9,19 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
 from jobs import actions, library, machines, orders
-from jobs.clusters import namespace_for
+from jobs.clusters import namespace_for, shape_on
 from jobs.forms.submit import PARAMETER_PREFIX, WORKERS_PREFIX, FileForm, SubmitForm, TemplateForm
 from jobs.kinds import manifests
 from jobs.kinds.base import Run
 from jobs.kueue import handover
 from jobs.models import Job
+from jobs.previews import Previewer
 from jobs.uploads import store
 from portal.core.access import signed_in
+from portal.core.models import User
 from portal.text import yaml
 from portal.text.problems import InputError
+from quotas.models import Cluster
 from quotas.usage import Overview
 
 EXAMPLE_FILE = """\
@@ -75,7 +79,9 @@ def _original(request: HttpRequest) -> Job | None:
 
 def _as_submitted(job: Job) -> dict[str, Any]:
     workers = {WORKERS_PREFIX + name: count for name, count in job.workers.items()}
-    return {"queue": job.queue.name, "name": job.given_name, "upload": job.upload_id, **workers}
+    upload = job.upload_id or (job.spec.build and job.spec.build.upload)
+    chosen = {"name": job.given_name, "upload": upload, "job_set": job.spec.job_set, "cluster": job.spec.cluster}
+    return {"queue": job.queue.name, **chosen, **workers}
 
 
 def _handle(request: HttpRequest, form: SubmitForm, page: str) -> HttpResponse:
@@ -91,9 +97,12 @@ def _handle(request: HttpRequest, form: SubmitForm, page: str) -> HttpResponse:
             form.refuse(error)
         else:
             if not is_new:
-                messages.info(request, "That form had already been submitted, and was not submitted again.")
-            return redirect(jobs[0] if len(jobs) == 1 else "job-list")
-    context: dict[str, Any] = {"form": form, "catalogue": lambda: machines.site_of(orders.target_cluster()).catalogue}
+                messages.info(request, "That had already been submitted, and was not submitted again.")
+            return redirect(jobs[0] if len(jobs) == 1 else jobs[0].job_set or "job-list")
+    context: dict[str, Any] = {
+        "form": form,
+        "catalogue": lambda: machines.site_of(Cluster.objects.open().first()).catalogue,
+    }
     with contextlib.suppress(InputError):
         if (upload_id := form["upload"].value() or "").isalnum():
             context["upload"] = store.find(upload_id, user)
@@ -107,26 +116,36 @@ def _preview(request: HttpRequest, form: SubmitForm) -> dict[str, Any]:
         return context | {"problems": [f"{field.label}: {error}" for field in form for error in field.errors]}
     user = signed_in(request)
     try:
-        order = form.order()
-        jobs = orders.read(order, user)
-        context["menu"] = [(group, form.workers.get(group.name, "")) for group in jobs[0].menu]
-        first, *others = (orders.prepare(job, order, user) for job in jobs)
+        previewer = Previewer(form.order(), user)
+        context["menu"] = [(group, form.workers.get(group.name, "")) for group in previewer.first.menu]
+        preview = previewer.preview()
     except InputError as error:
         problems = [each for each in error.problems if each.field != "workers" or any(form.workers.values())]
         return context | {
             "problems": [form.describe(each) for each in problems] or ["Say how many of each worker you want."]
         }
-    if first.cluster and not first.cluster.is_local:
-        namespace, spec, labels = namespace_for(first.queue, first.cluster, user), first.spec, None
-        if first.cluster.uses_kueue and (
-            place := handover.destination(handover.setup_of(first.cluster), first.queue, user.username, spec.priority)
-        ):
-            namespace, spec, labels = place.namespace, spec.smallest, place.labels
-        run = Run("INSTALLATION", "JOB-ID", 1, namespace, spec, first.queue.profile, "", labels)
-        context["manifests"] = yaml.dump_all(manifests.for_display(manifests.render(run)))
+    first, cluster = preview.jobs[0], preview.jobs[0].route.cluster
+    if cluster and not cluster.is_local:
+        context["manifests"] = yaml.dump_all(manifests.for_display(manifests.render(_as_run(first, cluster, user))))
     return context | {
-        "job": first,
+        "preview": preview,
         "spec": first.spec,
-        "others": others,
-        "usage": Overview(first.cluster).usage(first.queue.name),
+        "cluster": cluster,
+        "places": list(
+            dict.fromkeys(f"{each.cluster}{each.pool and f', pool {each.pool}'}" for each in first.route.options)
+        ),
+        "filled_text": yaml.dump(json.loads(first.filled)),
+        "usage": Overview(cluster).usage(first.queue.name),
     }
+
+
+def _as_run(job: orders.Prepared, cluster: Cluster, user: User) -> Run:
+    spec, labels = job.spec.but(image=job.spec.image or "BUILT-IMAGE"), None
+    namespace = spec.namespace or namespace_for(job.queue, cluster, user)
+    if cluster.uses_kueue:
+        place = handover.destination(
+            handover.setup_of(cluster), job.queue, user.username, spec.priority, spec.namespace
+        )
+        namespace, spec, labels = (place.namespace, spec.smallest, place.labels) if place else (namespace, spec, None)
+    profile = job.queue.profile.in_pool(job.route.options[0].pool)
+    return Run("INSTALLATION", "JOB-ID", 1, namespace, spec, profile, "", labels, shape=shape_on(cluster, spec))

@@ -6,6 +6,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 
 from jobs import actions, orders
 from jobs.clusters import namespace_for
+from jobs.routing import Router
 from portal.core.access import require_operator, signed_in
 from portal.text import yaml
 from portal.text.problems import InputError
@@ -29,7 +30,8 @@ class TrialForm(forms.Form):
 def test_job(request: HttpRequest, name: str) -> HttpResponse:
     user = signed_in(request)
     require_operator(user)
-    tenant, cluster = get_object_or_404(Tenant.objects.live(), name=name), orders.target_cluster()
+    tenant = get_object_or_404(Tenant.objects.live(), name=name)
+    cluster = next(iter(Router().clusters_of(tenant)), None)
     form = TrialForm(request.POST or None, initial={"image": tenant.profile.default_image or IMAGE})
     if form.is_valid():
         group = {"name": "main", "required_resources": {"CPU": "10m", "memory": "32Mi"}}

@@ -41,26 +41,26 @@ class Client:
 
     def get(self, path: str, **query: Any) -> Any:
         given = {name: value for name, value in query.items() if value is not None}
-        return self._call("GET", f"{path}?{urlencode(given)}")
+        return self.call("GET", f"{path}?{urlencode(given)}")
 
     def post(self, path: str, body: Any = None) -> Any:
-        return self._call("POST", path, body)
+        return self.call("POST", path, body)
 
     def upload(self, archive: bytes, name: str, *, unwrap: bool) -> Any:
         query = urlencode({"name": name[-200:], "unwrap": unwrap})
-        return self._call("POST", f"uploads/?{query}", archive, {"Content-Type": "application/octet-stream"})
+        return self.call("POST", f"uploads/?{query}", archive, {"Content-Type": "application/octet-stream"})
 
     def submit(self, body: Mapping[str, Any], key: str | None) -> Any:
         """Tries again when the answer is lost; the key keeps that from making a second job."""
         headers = {"Idempotency-Key": quote(key or secrets.token_hex(), safe=string.punctuation + " ")}
         for _ in range(SUBMIT_TRIES - 1):
             try:
-                return self._call("POST", "jobs/", body, headers)
+                return self.call("POST", "jobs/", body, headers)
             except Unreachable:
                 time.sleep(0.5)
-        return self._call("POST", "jobs/", body, headers)
+        return self.call("POST", "jobs/", body, headers)
 
-    def _call(self, method: str, path: str, body: Any = None, headers: Mapping[str, str] | None = None) -> Any:
+    def call(self, method: str, path: str, body: Any = None, headers: Mapping[str, str] | None = None) -> Any:
         # urllib, because importing an HTTP library would double the time that a command takes.
         url = f"{self.url}/api/v1/{path}"
         content = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
@@ -71,6 +71,8 @@ class Client:
                 status, content_type, answer = response.status, response.headers["Content-Type"], response.read()
         except (OSError, HTTPException, ValueError) as error:
             raise Unreachable(f"Cannot reach Jobdeck at {self.url}: {getattr(error, 'reason', error)}") from None
+        if status == 204:
+            return None
         if content_type != "application/json":
             kind = Unreachable if status >= 500 else CommandError
             raise kind(f"{url} answered with status {status}, and not as Jobdeck does. Check JOBDECK_URL.")
@@ -83,6 +85,6 @@ class Client:
 
 def _open(request: Request) -> Any:
     try:
-        return urlopen(request, timeout=60)
+        return urlopen(request, timeout=120)
     except HTTPError as refusal:  # it is also a response
         return refusal

@@ -1,6 +1,7 @@
 """Options and error handling that the commands share."""
 
 import contextlib
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from portal.cli.client import REFUSED, CommandError
-from portal.cli.logs import say
+from portal.cli.stream import say
 from portal.text.problems import InputError
 
 
@@ -51,6 +52,19 @@ def counts(given: list[str] | None) -> dict[str, int]:
     if not all(name and count.isdecimal() for name, count in typed.items()):
         raise CommandError("--workers takes a group's name and a number, as in gpu-worker=2.", REFUSED)
     return {name: int(count) for name, count in typed.items()}
+
+
+def print_table(columns: list[str], rows: list[list[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(columns, *rows, strict=True)]
+    for row in [columns, *rows]:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def is_confirmed(question: str) -> bool:
+    print(question, end="", flush=True, file=sys.stderr)
+    answer = sys.stdin.readline()
+    print(end="" if sys.stdin.isatty() else "\n", file=sys.stderr)
+    return answer.strip().lower() in ("y", "yes")
 
 
 def folder_of(file: object) -> Path:

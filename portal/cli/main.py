@@ -9,11 +9,11 @@ from typing import Annotated, Literal
 
 import typer
 
+from portal.cli import clusters, offline, quotas, sets, templates
 from portal.cli import logs as log_output
-from portal.cli import offline, quotas, templates
 from portal.cli.client import REFUSED, Client
-from portal.cli.common import AsJson, JobId, Raw, explanation, reporting
-from portal.cli.logs import say
+from portal.cli.common import AsJson, JobId, Raw, explanation, print_table, reporting
+from portal.cli.stream import say
 from portal.cli.submit import submit
 
 DEFAULT_DATA_DIR = Path(typer.get_app_dir("jobdeck"))
@@ -72,6 +72,9 @@ app.command()(submit)
 app.command()(offline.check)
 app.command()(offline.render)
 app.command()(quotas.simulate)
+app.command()(sets.watch)
+app.add_typer(sets.app, name="set")
+app.add_typer(clusters.app, name="cluster")
 app.add_typer(quotas.app, name="quota")
 app.add_typer(templates.app, name="template")
 
@@ -90,13 +93,11 @@ def list_jobs(
     if as_json:
         print(json.dumps({"jobs": page["results"]}))
         return
-    rows = [["ID", "STATE", "QUEUE", "OWNER", "SUBMITTED", "NAME"]]
+    rows = []
     for job in page["results"]:
         submitted = f"{datetime.fromisoformat(job['created_at']).astimezone():%Y-%m-%d %H:%M}"
         rows.append([job["id"], job["state"], job["queue"], job["owner"], submitted, job["name"]])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    print_table(["ID", "STATE", "QUEUE", "OWNER", "SUBMITTED", "NAME"], rows)
     if page["count"] > limit:
         say(f"These are {limit} of {page['count']:,}. See more with --limit.")
 
@@ -121,7 +122,7 @@ def logs(
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Wait for the start, and print to the end.")] = False,
     raw: Raw = False,
     attempt: Annotated[int | None, typer.Option(min=1, help="Default: the latest.")] = None,
-    pod: Annotated[str | None, typer.Option(help="Only this pod, such as head or main-0.")] = None,
+    pod: Annotated[str | None, typer.Option(help="Only this pod, such as head, main-0 or main-0/CONTAINER.")] = None,
 ) -> None:
     """Print a job's output."""
     with reporting():

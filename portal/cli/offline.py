@@ -1,16 +1,16 @@
 """The commands that need no portal. They import the readers only when run, so that the others start quickly."""
 
 import json
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 import typer
 
 from portal.cli import common
-from portal.cli.logs import say
+from portal.cli.stream import say
 from portal.text import files
-from portal.text.problems import InputError
-from portal.text.quantities import cpu_quantity, say_memory
+from portal.text.problems import InputError, Problem
 
 if TYPE_CHECKING:
     from jobs.spec.model import Group
@@ -25,6 +25,7 @@ Catalogue = Annotated[
 class _Report(NamedTuple):
     jobs: list[tuple[str, list["Group"]]]  # each with its kind
     warnings: list[str]
+    blockers: Collection[str] = ()  # those of the warnings for which a portal would refuse it
     changes: list[str] | None = None  # of a quota file
 
 
@@ -36,49 +37,50 @@ def check(
     catalogue: Catalogue = None,
     as_json: common.AsJson = False,
 ) -> None:
-    """Read a job file, template, compute config, manifest or quota file, and say what it means. It needs no portal."""
+    """Say what a job file, template, compute config, manifest, Armada or quota file means. It needs no portal."""
+    from jobs.kinds import KINDS
+
     with common.reporting():
         text = files.read_text(file)
-        report = _check_objects(text)
+        report = _check_quotas(text)
         if report is None:
             jobs = _sized(text, name, values, workers, catalogue, "pods", with_examples=True)
-            report = _Report(
-                [(job.spec.kind, job.spec.groups) for job in jobs], _warnings(jobs, common.folder_of(file))
-            )
+            shapes = [(job.spec.kind, job.spec.groups) for job in jobs]
+            blockers = {str(each) for job in jobs for each in job.problems(job.notes.blockers)}
+            report = _Report(shapes, _warnings(jobs, common.folder_of(file)), blockers)
     if as_json:
         described = [{"kind": kind, "groups": [_describe(group) for group in groups]} for kind, groups in report.jobs]
         changes = {"changes": report.changes} if report.changes is not None else {}
         print(json.dumps({"jobs": described, **changes, "warnings": report.warnings}))
         return
     for kind, groups in report.jobs:
-        print(f"{kind.capitalize()} job:" if kind.islower() else f"{kind}:")
+        print(f"{KINDS[kind].label} job:" if kind in KINDS else f"{kind}:")
         for group in groups:
             count = f"{group.min_count} to {group.count}" if group.min_count < group.count else str(group.count)
-            devices = f", {group.pod.gpu} {group.pod.accelerator or 'GPU'}" if group.pod.gpu else ""
-            devices += "".join(f", {amount} {resource}" for resource, amount in group.pod.extended.items())
-            print(
-                f"  {count} × {group.name}: {cpu_quantity(group.pod.cpu)} CPU, {say_memory(group.pod.memory)}{devices}"
-            )
+            print(f"  {count} × {group.name}: {', '.join(group.pod.in_words)}")
     if report.changes is not None:
         print("A quota file. In an empty tree it would change:" if report.changes else "A quota file with no queues.")
         print("".join(f"  {change}\n" for change in report.changes), end="")
     for warning in report.warnings:
-        print(f"Warning: {warning}")
+        print(f"{'Refused at submit' if warning in report.blockers else 'Warning'}: {warning}")
 
 
 def _warnings(jobs: list["Submission"], folder: Path) -> list[str]:
-    from portal.cli.packing import missing
+    from jobs.spec.submission import BARE_CONFIG
+    from portal.cli.packing import missing, missing_context
 
     warnings = []
     for job in jobs:
-        findings = job.notes.warnings + [each for each in job.notes.blockers if each[0]]
-        warnings += [str(each) for each in job.problems(findings) + missing(job.spec.code, folder)]
-    return warnings
+        findings = job.notes.warnings + [each for each in job.notes.blockers if each[1] != BARE_CONFIG]
+        absent = missing(job.spec.code, folder) + (missing_context(job.spec.build, folder) if job.spec.build else [])
+        warnings += [str(each) for each in job.problems(findings) + absent]
+    return list(dict.fromkeys(warnings))
 
 
-def _check_objects(text: str) -> _Report | None:
-    """None unless the text is Kubernetes objects."""
-    from jobs.spec import manifests
+def _check_quotas(text: str) -> _Report | None:
+    """None unless the text is a quota file."""
+    from jobs.spec.native.kinds import NATIVE_KINDS
+    from jobs.spec.native.reader import is_manifest, type_of
     from quotas.formats import files as quota_files
     from quotas.formats.proposal import Target
     from quotas.outline import changes
@@ -88,25 +90,20 @@ def _check_objects(text: str) -> _Report | None:
         documents = quota_files.load(text)
     except InputError:  # a job file may need its placeholders filled first, and its reader reports any real error
         return None
-    if any(map(quota_files.format_of, documents)):
-        empty = {"root": Department("root")}
-        proposal = quota_files.read(documents, empty, Target())
-        return _Report([], proposal.warnings, [str(each) for each in changes.between(empty, proposal.outline)])
-    if not all(map(manifests.is_manifest, documents)):
+    has_a_job = any(is_manifest(each) and type_of(each) in NATIVE_KINDS for each in documents)
+    if has_a_job or not any(map(quota_files.format_of, documents)):
         return None
-    counted = [each for each in documents if str(each.data.get("kind")) in manifests.READERS] or documents
-    jobs = [(each.data.get("kind"), manifests.read_groups(each)) for each in counted]
-    skipped = [
-        f"The {each.data.get('kind')} on line {each.lines[()]} is not read."
-        for each in documents
-        if each not in counted
-    ]
-    return _Report(jobs, [*skipped, "A manifest cannot be submitted. Write it as a job file."])
+    empty = {"root": Department("root")}
+    proposal = quota_files.read(documents, empty, Target())
+    return _Report([], proposal.warnings, changes=[str(each) for each in changes.between(empty, proposal.outline)])
 
 
 def render(
     file: common.JobFile,
-    shape: Annotated[Literal["jobs"], typer.Option("--as", help="The kind of objects.")] = "jobs",
+    shape: Annotated[
+        Literal["jobs", "jobset", "rayjob"],
+        typer.Option("--as", help="What a job file becomes. A manifest stays its own kind."),
+    ] = "jobs",
     name: common.Name = "",
     values: common.Values = None,
     workers: common.Workers = None,
@@ -124,13 +121,17 @@ def render(
     objects = []
     with common.reporting():
         for number, job in enumerate(_sized(files.read_text(file), name, values, workers, catalogue, mode), start=1):
-            if needs_queue := list(grants.errors(job.spec, PodProfile(), local=False)):
+            if shape == "rayjob" and job.spec.kind != "ray" and not job.spec.native:
+                raise InputError(Problem(f"Only a Ray job can be a RayJob, and this is a {job.spec.kind} job."))
+            if needs_queue := [] if job.spec.native else list(grants.errors(job.spec, PodProfile(), local=False)):
                 message = "Only a portal knows a queue's volumes, secrets and node pools. Its form shows the objects."
                 raise InputError(*job.problems([(path, message) for path, _ in needs_queue]))
             for problem in job.problems(job.notes.blockers + job.notes.warnings):
                 say(f"Warning: {problem}")
             spec = job.spec.but(image=job.spec.image or job.template.default_image or "IMAGE")
-            run = Run("example", f"example{number:05}", 1, namespace, spec, PodProfile(), token="replace-me")
+            run = Run(
+                "example", f"example{number:05}", 1, namespace, spec, PodProfile(), token="replace-me", shape=shape
+            )
             objects += manifests.render(run)
     print(yaml.dump_all(objects), end="")
 

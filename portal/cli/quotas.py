@@ -1,14 +1,13 @@
 """`jobdeck quota` and `jobdeck simulate`."""
 
 import json
-import sys
 from typing import Annotated, Any, Literal
 
 import typer
 
 from portal.cli import common
 from portal.cli.client import FAILED, Client, CommandError
-from portal.cli.logs import say
+from portal.cli.stream import say
 from portal.text import files
 from portal.text.quantities import say_count
 
@@ -29,7 +28,7 @@ def import_quotas(
             print("Nothing changes.")
             return
         changes = say_count(len(preview["changes"]), "change")
-        if not (yes or _is_confirmed(f"Apply {changes}? [y/N] ")):
+        if not (yes or common.is_confirmed(f"Apply {changes}? [y/N] ")):
             raise CommandError("Nothing was changed. Answer y, or give --yes.", FAILED)
         client.post("quotas/import/", body | {"apply": True, "fingerprint": preview["fingerprint"]})
     print(f"Applied {changes}.")
@@ -40,13 +39,6 @@ def _show(preview: dict[str, Any]) -> None:
         print(change["summary"])
     for warning in preview["warnings"]:
         print(f"Warning: {warning}")
-
-
-def _is_confirmed(question: str) -> bool:
-    print(question, end="", flush=True)
-    answer = sys.stdin.readline()
-    print(end="" if sys.stdin.isatty() else "\n")
-    return answer.strip().lower() in ("y", "yes")
 
 
 @app.command("export")

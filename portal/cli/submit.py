@@ -8,24 +8,35 @@ from urllib.parse import quote
 
 import typer
 
-from portal.cli import common
+from portal.cli import common, sets
 from portal.cli import logs as log_output
 from portal.cli.client import FAILED, REFUSED, Client, CommandError
-from portal.cli.logs import say
+from portal.cli.stream import say
 from portal.text import files
 from portal.text.problems import InputError
+from portal.text.quantities import say_count, say_memory
 
 if TYPE_CHECKING:
     from jobs.spec.submission import Submission
 
 
 def submit(
-    file: Annotated[typer.FileBinaryRead | None, typer.Argument(help="A job file, or - for standard input.")] = None,
+    file: Annotated[
+        typer.FileBinaryRead | None,
+        typer.Argument(help="A job file, manifests or an Armada file, or - for standard input."),
+    ] = None,
     template: Annotated[str | None, typer.Option(help="Submit a template instead, by NAME or NAME:VERSION.")] = None,
     queue: Annotated[str, typer.Option(help="In place of the file's queue.")] = "",
     name: common.Name = "",
     values: common.Values = None,
     workers: common.Workers = None,
+    job_set: Annotated[str, typer.Option(help="In place of the file's job set.")] = "",
+    cluster: Annotated[str, typer.Option(help="Run only on this cluster.")] = "",
+    priority: Annotated[int | None, typer.Option(help="In place of the file's. Higher runs first.")] = None,
+    sweep: Annotated[
+        list[str] | None, typer.Option(metavar="K=VALUES", help="A job for each of a,b,c or of 1..50. Repeatable.")
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Submit a sweep without asking.")] = False,
     working_dir: Annotated[
         Path | None, typer.Option(exists=True, help="A folder or an archive, in place of the file's working_dir.")
     ] = None,
@@ -43,6 +54,10 @@ def submit(
             "name": name,
             "values": common.pairs(values, "--set"),
             "workers": common.counts(workers),
+            "job_set": job_set,
+            "cluster": cluster,
+            "priority": priority,
+            "sweep": common.pairs(sweep, "--sweep"),
         }
         body |= {"text": files.read_text(file)} if file else {"template": template}
         client = Client()
@@ -52,14 +67,16 @@ def submit(
         if template and jobs:
             _refuse_paths_outside(jobs[0], working_dir)
         body["upload"] = _upload(client, jobs, working_dir, common.folder_of(file))
+        body["build_upload"] = _upload_context(client, jobs, common.folder_of(file))
+        if sweep:
+            _confirm(client.post("jobs/preview/", body), yes)
 
         answer = client.submit(body, idempotency_key)
-        for job in answer["jobs"]:
-            for warning in job["warnings"]:
-                say(f"Warning: {warning}")
-            say(f"Submitted {job['name']} to queue {job['queue']}: {job['url']}")
+        _announce(answer["jobs"])
         if as_json or not follow:
             print(json.dumps(answer) if as_json else "\n".join(job["id"] for job in answer["jobs"]), flush=True)
+        if follow and sweep:
+            sets.follow(client, answer["jobs"][0]["job_set"]["id"])
         has_failed = False
         for job in answer["jobs"] if follow else []:
             ended = log_output.follow(client, job["id"], attempt=1, pod=None, raw=raw)
@@ -69,9 +86,36 @@ def submit(
             raise typer.Exit(FAILED)
 
 
+def _confirm(preview: dict[str, Any], yes: bool) -> None:
+    demand, price, about = preview["demand"], preview["price"], "about " * preview["is_estimate"]
+    size = (
+        f"{demand.get('cpu', 0):,.6g} CPU, {say_memory(demand.get('memory', 0))}"
+        + f", {demand.get('gpu', 0):,} GPU" * bool(demand.get("gpu"))
+    )
+    cost = (
+        "Their cost is unknown."
+        if price is None
+        else f"About {price:,.{3 if price < 1 else 2}f} USD if each runs for an hour."
+    )
+    say(f"This makes {say_count(preview['count'], 'job')}, with {about}{size} in all. {cost}")
+    if not (yes or common.is_confirmed("Submit them? [y/N] ")):
+        raise CommandError("Nothing was submitted. Answer y, or give --yes.", FAILED)
+
+
+def _announce(jobs: list[dict[str, Any]]) -> None:
+    for warning in dict.fromkeys(warning for job in jobs for warning in job["warnings"]):
+        say(f"Warning: {warning}")
+    job_set = jobs[0]["job_set"]
+    if len(jobs) > 1 and job_set and all(job["job_set"] == job_set for job in jobs):
+        say(f"Submitted {len(jobs):,} jobs to set {job_set['name']} in queue {jobs[0]['queue']}: {job_set['url']}")
+        return
+    for job in jobs:
+        say(f"Submitted {job['name']} to queue {job['queue']}: {job['url']}")
+
+
 def _read_here(client: Client, body: dict[str, Any]) -> list["Submission"]:
     """Only to learn what to upload and to ask. What is wrong with the file is for the portal to say."""
-    from jobs.spec import submission  # slow to import, and the other commands do without
+    from jobs.spec import submission, sweeps  # slow to import, and the other commands do without
 
     def stored(kind: str, reference: str) -> str | None:
         try:
@@ -82,7 +126,8 @@ def _read_here(client: Client, body: dict[str, Any]) -> list["Submission"]:
     text = body.get("text") or stored("templates", body.get("template") or "") or ""
     surroundings = submission.Surroundings(stored_compute_config=lambda reference: stored("compute-configs", reference))
     try:
-        return submission.read(text, submission.Inputs(body["name"], body["values"]), surroundings)
+        values = body["values"] | sweeps.combinations(body["sweep"])[0]
+        return submission.read(text, submission.Inputs(body["name"], values), surroundings)
     except InputError:
         return []
 
@@ -98,7 +143,10 @@ def _ask_how_many(job: "Submission") -> dict[str, int]:
 def _refuse_paths_outside(job: "Submission", working_dir: Path | None) -> None:
     """Someone else wrote the template, so it must not choose what leaves this machine."""
     code = job.spec.code
-    for path in filter(None, ["" if working_dir else code.working_dir, code.requirements_file, *code.modules]):
+    paths = ["" if working_dir else code.working_dir, code.requirements_file, *code.modules]
+    if build := job.spec.build:
+        paths += [build.context, build.dockerfile, str(Path(build.context, build.dockerfile))]
+    for path in filter(None, paths):
         if not Path(path).expanduser().resolve().is_relative_to(Path.cwd()):
             raise CommandError(f"The template would upload {path}, which is outside the current folder.", REFUSED)
 
@@ -119,4 +167,19 @@ def _upload(client: Client, jobs: list["Submission"], working_dir: Path | None, 
     archive, folder_name = pack(code, beside_file)
     upload = client.upload(archive, folder_name, unwrap=False)
     say(f"Uploaded {upload['summary']}")
+    return str(upload["id"])
+
+
+def _upload_context(client: Client, jobs: list["Submission"], beside_file: Path) -> str:
+    from portal.cli.packing import pack_context
+
+    builds = [job.spec.build for job in jobs if job.spec.build]
+    if not builds:
+        return ""
+    if any((each.context, each.dockerfile) != (builds[0].context, builds[0].dockerfile) for each in builds):
+        raise CommandError(
+            "The jobs of one file share one build context, and these differ. Submit them apart.", REFUSED
+        )
+    upload = client.upload(*pack_context(builds[0], beside_file), unwrap=False)
+    say(f"Uploaded the build context {upload['summary']}")
     return str(upload["id"])

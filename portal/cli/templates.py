@@ -7,7 +7,7 @@ import typer
 
 from portal.cli import common
 from portal.cli.client import Client
-from portal.cli.logs import say
+from portal.cli.stream import say
 from portal.text import files
 
 app = typer.Typer(help="List and import templates and compute configs.", no_args_is_help=True)

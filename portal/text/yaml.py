@@ -30,9 +30,12 @@ class Document:
     data: Any
     lines: dict[KeyPath, int] = field(default_factory=dict)
     spellings: dict[KeyPath, str] = field(default_factory=dict)  # of keys that were renamed after reading
+    origins: dict[KeyPath, KeyPath] = field(default_factory=dict)  # of parts rebuilt from elsewhere; longest first
 
     def problem(self, path: KeyPath, message: str) -> Problem:
         """A problem at `path`, on the line of the nearest key that the text has."""
+        if rebuilt := next((each for each in self.origins if path[: len(each)] == each), None):
+            path = (*self.origins[rebuilt], *path[len(rebuilt) :])
         prefixes = [path[:end] for end in range(1, len(path) + 1)]
         line = next((self.lines[prefix] for prefix in reversed(prefixes) if prefix in self.lines), None)
         return Problem(message, dotted(tuple(self.spellings.get(prefix, prefix[-1]) for prefix in prefixes)), line)

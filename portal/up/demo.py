@@ -55,7 +55,7 @@ def add() -> None:
         actions.create_department(name, description=description, quota=quota, members=roles, actor=operator)
     for queue, template, name, values in JOBS:
         try:
-            order = orders.from_template(template, Inputs(name, values), queue, actor=members[queue])
+            order = orders.from_template(template, orders.Order("", Inputs(name, values), queue), actor=members[queue])
             job_actions.submit(order, actor=members[queue])
         except InputError as error:  # a small machine
             print(f"The demo leaves out {name}. {error}")

@@ -27,7 +27,6 @@ from portal.up import demo
 from portal.up.options import CannotStart, Options
 from quotas.models import Cluster
 
-WORKER_THREADS = 6
 SHUTDOWN_SECONDS = 5
 
 
@@ -62,7 +61,7 @@ def _background_work() -> Iterator[None]:
     app.loader.import_default_modules()
     worker = app.WorkController(
         pool_cls="threads",
-        concurrency=WORKER_THREADS,
+        concurrency=settings.CELERY_WORKER_CONCURRENCY,
         prefetch_multiplier=0,  # at its limit the in-memory consumer would sleep for seconds
         without_heartbeat=True,
         without_mingle=True,

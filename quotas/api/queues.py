@@ -14,7 +14,7 @@ from rest_framework.response import Response
 from portal.core.access import require_operator, signed_in
 from portal.core.api import RefusalSerializer, StrictSerializer, read_body
 from portal.text.durations import MAX_SECONDS
-from quotas import actions, ledger, revisions, store
+from quotas import actions, revisions, store
 from quotas.access import require_owner
 from quotas.api.fields import ResourcesField
 from quotas.engine.tree import Order, Quota, Tree
@@ -127,7 +127,7 @@ class QueueViewSet(viewsets.ViewSet):
 
     def _describe(self, names: set[str]) -> Any:
         asked = self.request.query_params.get("cluster", "").replace("\0", "")
-        overview = Overview(get_object_or_404(Cluster, name=asked) if asked else ledger.open_clusters().first())
+        overview = Overview(get_object_or_404(Cluster, name=asked) if asked else Cluster.objects.open().first())
         tree, is_operator = Tree(store.load().values()), signed_in(self.request).is_operator
         resources = overview.resources_of(list(names))
         described = []

@@ -9,7 +9,7 @@ from operator import attrgetter
 
 from quotas.engine.decision import Decision, Wait, Why
 from quotas.engine.fair_share import Rank, Turns
-from quotas.engine.line import Line
+from quotas.engine.line import Line, Way
 from quotas.engine.outlook import Outlook
 from quotas.engine.reclaim import choose_victims
 from quotas.engine.resources import Resources
@@ -83,27 +83,28 @@ class _Pass:
         """Those for whom others were evicted go before anyone, their own queue included."""
         for request in sorted(self.reclaimers, key=attrgetter("since", "id")):
             line = self.lines[request.queue]
-            outlooks = [each for each in line.outlooks() if each.room.name == request.reclaims_on]
-            if line.ahead and (self._start(request, outlooks) or self._reclaim(line, request, outlooks)):
+            ways = [way for way in line.ways(request) if way[0].room.name == request.reclaims_on]
+            if line.ahead and (self._start(ways) or self._reclaim(line, ways)):
                 line.ahead.remove(request)
 
     def _rank(self, line: Line) -> Rank | None:
         request = line.next_mover()
         if request is None:
             return None
-        covers = (each.cover(request.demand) or self.tree.root.name for each in line.outlooks())
+        covers = (outlook.cover(there.demand) or self.tree.root.name for outlook, there in line.ways(request))
         return min(self.tree.heights[cover] for cover in covers), request.since, request.id
 
     def _move(self, line: Line) -> Resources:
         """The head of the line has its turn. Returns what it got."""
-        request, outlooks = line.ahead.pop(), line.outlooks()
-        if self._start(request, outlooks) or self._reclaim(line, request, outlooks):
+        request = line.ahead.pop()
+        ways = line.ways(request)
+        if self._start(ways) or self._reclaim(line, ways):
             decision = self.moves[request.id]
             return request.demand if decision.wait else decision.granted
-        line.hold_back(request, self._hindrance(line, request, outlooks[0]))
+        line.hold_back(request, self._hindrance(line, *ways[0]))
         return {}
 
-    def _hindrance(self, line: Line, request: Request, outlook: Outlook) -> Wait:
+    def _hindrance(self, line: Line, outlook: Outlook, request: Request) -> Wait:
         room, cover, wait = outlook.room, outlook.cover(request.demand), outlook.obstacle(request)
         is_about_machines = (
             wait is outlook.in_use and room.has_machines and room.borrowers and len(line.failed_plans) == 1
@@ -112,8 +113,8 @@ class _Pass:
             return Wait(Why.NO_MACHINE_TO_RECLAIM, room.name)
         return wait or outlook.no_machine
 
-    def _start(self, request: Request, outlooks: Sequence[Outlook]) -> bool:
-        for outlook in outlooks:
+    def _start(self, ways: Sequence[Way]) -> bool:
+        for outlook, request in ways:
             room, cover, borrows = outlook.room, outlook.cover(request.demand), outlook.borrows(request.demand)
             if (borrows and not request.may_borrow) or (cover is None and outlook.obstacle(request)):
                 continue
@@ -146,8 +147,8 @@ class _Pass:
         room.start(stake)
         return stake
 
-    def _reclaim(self, line: Line, request: Request, outlooks: Sequence[Outlook]) -> bool:
-        for outlook in outlooks:
+    def _reclaim(self, line: Line, ways: Sequence[Way]) -> bool:
+        for outlook, request in ways:
             room, cover = outlook.room, outlook.cover(request.demand)
             shape = (room.name, request.demand, request.pods)
             if cover is None or shape in line.failed_plans or not (request.may_borrow or cover == request.queue):
@@ -160,7 +161,7 @@ class _Pass:
             for victim in victims:
                 self._evict(victim, room)
             evicted = tuple(victim.id for victim in victims if victim.admitted_at)
-            if evicted or not self._start(request, [Outlook(room, request.queue)]):
+            if evicted or not self._start([(Outlook(room, request.queue), request)]):
                 spots = room.place_soon(request.pods, room.drained(cover)) or []
                 room.promise(Stake(request.id, request.queue, request.demand, spots))
                 wait = Wait(Why.RECLAIMING, room.name)

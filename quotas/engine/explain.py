@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from quotas.engine.decision import Decision, Wait, Why
-from quotas.engine.resources import MEMORY, PODS, Resources, gpu_type, label, say, say_amount
+from quotas.engine.resources import MEMORY, PODS, Resources, is_subtotal, label, say, say_amount
 from quotas.engine.tally import CLUSTER, Bound, exceeds
 
 _FIXED = {
@@ -59,7 +59,7 @@ def _machines(decision: Decision, wait: Wait) -> str:
     shapes = []
     for pods in decision.request.pods:
         amounts = [(name, each) for name, each in pods.resources.items() if each and name != PODS]
-        size = ", ".join(say(name, amount) for name, amount in amounts if not gpu_type(name))
+        size = ", ".join(say(name, amount) for name, amount in amounts if not is_subtotal(name))
         shapes += [f"{pods.size:,} × {size}{', each on its own node' * pods.needs.is_alone}"] if pods.size else []
     cluster, its_pods = f"cluster {wait.cluster}", f"its pods ({'; '.join(shapes)})"
     if wait.why is Why.NO_SUCH_MACHINES:

@@ -14,6 +14,8 @@ from quotas.engine.tree import Node, Order
 MOST_FAILED_PLANS = 5  # in one pass, each for another shape of job
 _UNEXAMINED = Wait(Why.IN_USE)  # it cannot start, and what exactly is short is worked out when someone asks
 
+Way = tuple[Outlook, Request]
+
 
 class Line:
     def __init__(self, queue: Node, requests: list[Request], rooms: Sequence[Room], now: datetime) -> None:
@@ -33,7 +35,7 @@ class Line:
 
     def __iter__(self) -> Iterator[Decision]:
         """Whether a wait is for ever changes nothing in a pass, so that is only worked out for those who ask."""
-        return map(Decision, self._waiting, map(self._reason, self._waiting, self._waits), count(1))
+        return map(self._decision, self._waiting, self._waits, count(1))
 
     def wait(self, request: Request, wait: Wait) -> None:
         self._waiting.append(request)
@@ -53,21 +55,29 @@ class Line:
             self._outlooks = [Outlook(room, self.queue) for room in self._rooms]
         return self._outlooks
 
+    def ways(self, request: Request) -> list[Way]:
+        """Where it may run, in order, each with the request as it is there."""
+        if not request.options:
+            return [(outlook, request) for outlook in self.outlooks()]
+        outlooks = {each.room.name: each for each in self.outlooks()}
+        return [
+            (outlooks[each.cluster], request._replace(demand=each.demand, pods=each.pods, pool=each.pool))
+            for each in request.options
+        ]
+
     def next_mover(self) -> Request | None:
         """Leave waiting those at the head that can only wait, up to one that might start, reclaim or reserve."""
-        outlooks = self.outlooks()[::-1] if self.ahead else []
-        helpable = [each for each in outlooks if each.covers and len(self.failed_plans) < MOST_FAILED_PLANS]
+        outlooks = self.outlooks() if self.ahead else []
+        may_plan = len(self.failed_plans) < MOST_FAILED_PLANS
         while self.ahead:
             if self._reserved and len(outlooks) == 1:
                 self._leave(outlooks[0].count_walled_in(reversed(self.ahead), self._reserved, self._walls), _UNEXAMINED)
                 if not self.ahead:
                     break
             request, wait = self.ahead[-1], None
-            for outlook in outlooks:  # the first cluster's reason comes last, and is kept
-                if (wait := outlook.obstacle(request)) is None:
-                    return request
-            for outlook in helpable:
-                if outlook.may_be_helped(request):
+            for outlook, there in reversed(self.ways(request)):  # the first way's reason comes last, and is kept
+                wait = outlook.obstacle(there)
+                if wait is None or (may_plan and outlook.covers and outlook.may_be_helped(there)):
                     return request
             assert wait
             if self._is_strict or (request.queued_at <= self._old_before and self._would_reserve(request, wait)):
@@ -81,13 +91,15 @@ class Line:
         reserves = request.queued_at <= self._old_before and self._would_reserve(request, wait)
         if not (reserves or self._is_strict):
             return
-        if outlook := next((each for each in self.outlooks() if not each.never(request)), None):
-            if reserves:
-                self._reserved |= outlook.room.reserve(request)
-                self._walls = wait.why
-                self._outlooks = []
-            if self._is_strict:
-                self.close(Wait(Why.BEHIND))
+        for outlook, there in self.ways(request):
+            if not outlook.never(there):
+                if reserves:
+                    self._reserved |= outlook.room.reserve(there)
+                    self._walls = wait.why
+                    self._outlooks = []
+                if self._is_strict:
+                    self.close(Wait(Why.BEHIND))
+                return
 
     def _would_reserve(self, request: Request, wait: Wait) -> bool:
         """Of each resource only the first job reserves. One that waits for its own guarantee keeps nothing."""
@@ -97,15 +109,17 @@ class Line:
                 return False
         return wait.why is not Why.WOULD_BORROW
 
-    def _reason(self, request: Request, wait: Wait) -> Wait:
-        """That of the first cluster where waiting can help."""
-        if wait is _UNEXAMINED:
-            wait = self.outlooks()[0].obstacle(request) or Wait(Why.NEXT_PASS)
-        outlooks = [] if wait.why in (Why.PAUSED, Why.NEXT_PASS) else self.outlooks()
-        nevers = [outlook.never(request) for outlook in outlooks]
-        if not nevers or nevers[0] is None:
-            return wait
+    def _decision(self, request: Request, wait: Wait, position: int) -> Decision:
+        """With the reason of the first way where waiting can help."""
+        ways = [] if wait.why in (Why.PAUSED, Why.NEXT_PASS) else self.ways(request)
+        if not ways:
+            return Decision(request, wait, position)
+        nevers = [outlook.never(there) for outlook, there in ways]
+        outlook, there = ways[nevers.index(None) if None in nevers else 0]
         if None not in nevers:
-            return nevers[0]
-        outlook = outlooks[nevers.index(None)]
-        return wait if wait.why is Why.BEHIND else outlook.obstacle(request) or outlook.no_machine
+            return Decision(there, nevers[0], position)
+        if wait is _UNEXAMINED:
+            wait = outlook.obstacle(there) or Wait(Why.NEXT_PASS)
+        elif nevers[0] and wait.why is not Why.BEHIND:
+            wait = outlook.obstacle(there) or outlook.no_machine
+        return Decision(there, wait, position)

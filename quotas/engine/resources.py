@@ -1,7 +1,8 @@
 """Amounts of resources by name: `cpu` in millicores, `memory` in bytes, and counts of the rest.
 
 The rest are `gpu`, `pods`, and Kubernetes' extended resources under their own names, such as `google.com/tpu`. A GPU
-of a known type counts under `gpu` and also under a name such as `gpu:A100`.
+of a known type counts under `gpu` and also under a name such as `gpu:A100`. Pods in a node pool that has a cap
+count under `pods` and also under a name such as `pool:spot`.
 """
 
 import re
@@ -30,11 +31,26 @@ def times(amounts: Resources, count: int) -> dict[str, int]:
 
 
 def label(resource: str) -> str:
+    if pool_of(resource):
+        return f"Pods in {pool_of(resource)}"
     return f"{gpu_type(resource)} GPU" if gpu_type(resource) else LABELS.get(resource, resource)
 
 
 def gpu_type(resource: str) -> str:
     return resource.removeprefix(f"{GPU}:") if resource.startswith(f"{GPU}:") else ""
+
+
+def pool_pods(pool: str) -> str:
+    return f"pool:{pool}"
+
+
+def pool_of(resource: str) -> str:
+    return resource.removeprefix("pool:") if resource.startswith("pool:") else ""
+
+
+def is_subtotal(resource: str) -> bool:
+    """It counts some of what another resource counts."""
+    return bool(gpu_type(resource) or pool_of(resource))
 
 
 def typed_gpus(accelerator: str, count: int) -> dict[str, int]:
@@ -92,6 +108,8 @@ def say(resource: str, amount: int) -> str:
         return f"{say_amount(CPU, amount)} CPU"
     if resource == MEMORY:
         return f"{say_amount(MEMORY, amount)} of memory" if amount else "no memory"
+    if pool_of(resource):
+        return f"{quantities.say_count(amount, 'pod')} in pool {pool_of(resource)}"
     if resource in (GPU, PODS) or gpu_type(resource):
         return quantities.say_count(amount, "pod" if resource == PODS else label(resource))
     return f"{amount:,} {resource}"

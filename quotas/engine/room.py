@@ -23,7 +23,7 @@ class Stake:
     queue: str
     resources: Resources
     spots: Spots = field(default_factory=list)
-    priority: int = 0
+    priority: float = 0
     admitted_at: datetime | None = None  # None: in this very pass
 
 

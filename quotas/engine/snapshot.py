@@ -11,16 +11,29 @@ from quotas.engine.resources import Resources
 from quotas.engine.tree import Node, Tree
 
 
+class Option(NamedTuple):
+    """One place where a job may run, and what it needs there."""
+
+    cluster: str
+    demand: Resources
+    pods: Sequence[PodSet] = ()
+    pool: str = ""
+
+
 class Request(NamedTuple):
     id: int
     queue: str
     demand: Resources  # the least it can start with
-    priority: int
+    priority: float
     since: datetime  # its place in line, which an eviction or a retry does not change
     queued_at: datetime  # when this wait began
     pods: Sequence[PodSet] = ()
     may_borrow: bool = True
     reclaims_on: str | None = None  # the cluster where others are being evicted for it
+    # In order of preference. Without them it may go to any cluster; with them, `demand` is what the first needs
+    # apart from its pool.
+    options: Sequence[Option] = ()
+    pool: str = ""  # of the option that a decision is about
 
 
 class Tenure(Enum):
@@ -34,7 +47,7 @@ class Holding(NamedTuple):
     queue: str
     cluster: str
     resources: Resources
-    priority: int
+    priority: float
     admitted_at: datetime
     pods: Sequence[PodSet] = ()
     tenure: Tenure = Tenure.RUNNING

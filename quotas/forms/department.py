@@ -28,7 +28,12 @@ fast: {scratch: 100Gi}"""
 _POOLS_EXAMPLE = """\
 gpus:
   selector: {karpenter.sh/nodepool: gpus}
-  tolerations: [{key: nvidia.com/gpu, operator: Exists}]"""
+  tolerations: [{key: nvidia.com/gpu, operator: Exists}]
+spot: {selector: {karpenter.sh/capacity-type: spot}, max_pods: 200, wait_s: 5m}"""
+_BUILDS_EXAMPLE = """\
+repositories: {thumbnailer: registry.example.com/search/thumbnailer}
+credentials: {search-push: search-registry}
+cache_claim: build-cache"""
 _SETTINGS = (
     "parent",
     "description",
@@ -41,8 +46,8 @@ _SETTINGS = (
 )
 
 
-def _names_field(help_text: str) -> ParsedField:
-    return ParsedField(lambda text: text.replace(",", " ").split(), ", ".join, help_text=help_text)
+def _names_field(help_text: str, **options: Any) -> ParsedField:
+    return ParsedField(lambda text: text.replace(",", " ").split(), ", ".join, help_text=help_text, **options)
 
 
 class DepartmentForm(forms.Form):
@@ -99,6 +104,21 @@ class DepartmentForm(forms.Form):
     )
     node_pools = yaml_field(_POOLS_EXAMPLE, help_text="Groups of nodes that jobs may name.")
     default_node_pool = forms.CharField(required=False, help_text="For groups that name none.")
+    overflow = _names_field("Pools to try in turn, in place of the default one.")
+    clusters = _names_field("In order of preference, separated by commas. Blank means all.")
+    builds = yaml_field(
+        _BUILDS_EXAMPLE,
+        label="Image builds",
+        help_text="The Secrets and the claim are in the cluster's namespace for builds.",
+    )
+    api_accounts = _names_field(
+        "Service accounts whose pods get their API token. Spark and Argo need one.", label="API accounts"
+    )
+    priority_classes = _names_field("")
+    runtime_classes = _names_field("")
+    tolerations = yaml_field(
+        "- {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}", help_text="Besides those of its node pools."
+    )
     limit_cpu = forms.BooleanField(
         label="Limit each pod to the CPU it asked for",
         required=False,

@@ -19,13 +19,13 @@ _ADOPTED = ("parent", "order", "is_paused", "priority_factor")  # beside its lim
 
 
 @transaction.atomic
-def adopt(cluster: Cluster, listed: list[dict[str, Any]], *, has_jobset: bool) -> KueueSetup | None:
+def adopt(cluster: Cluster, listed: list[dict[str, Any]]) -> KueueSetup | None:
     """What cannot be adopted leaves the last good state in place, and the reason on the record."""
     ledger.lock()
     if not Cluster.objects.filter(pk=cluster.pk, admission=Cluster.Admission.KUEUE).exists():
         return None
     setup, _ = KueueSetup.objects.get_or_create(cluster=cluster)
-    setup.has_jobset, before = has_jobset, store.load()
+    before = store.load()
     try:
         objects = sort_out([Document(each) for each in listed])
         theirs = _their_tree(objects, root_of(before).name)

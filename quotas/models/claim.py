@@ -29,8 +29,11 @@ class Claim(models.Model):
     cluster = models.ForeignKey(Cluster, models.PROTECT, null=True, related_name="+")
     state = models.CharField(max_length=12, choices=State, default=State.WAITING, db_index=True)
     resources = models.JSONField()  # while it waits, the least it can start with
-    pods = models.JSONField(default=list)  # of `engine.machines.PodSet`
-    priority = models.IntegerField(default=0)
+    pods = models.JSONField(default=list)  # of `engine.machines.PodSet`, once admitted
+    options = models.JSONField(default=list)  # of `engine.snapshot.Option`: where it may run
+    route = models.CharField(max_length=16, blank=True)  # stands for the settings that the options were worked out for
+    gang = models.CharField(max_length=12, blank=True)
+    priority = models.FloatField(default=0)
     may_borrow = models.BooleanField(default=True)
 
     waiting_since = models.DateTimeField()  # its place in line

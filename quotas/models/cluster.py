@@ -5,12 +5,39 @@ from django.urls import reverse
 from django.utils import timezone
 
 from portal.core.models import Leased
+from portal.text.quantities import GIB
 from quotas.engine.resources import Resources
 
 STALE_AFTER = timedelta(seconds=30)
 
 
+class ClusterQuerySet(models.QuerySet["Cluster"]):
+    def registered(self) -> "ClusterQuerySet":
+        """In the order of preference of a queue that names none."""
+        return self.exclude(state=Cluster.State.REMOVED).order_by("pk")
+
+    def open(self) -> "ClusterQuerySet":
+        return self.filter(state=Cluster.State.OPEN).order_by("pk")
+
+    def open_first(self) -> "ClusterQuerySet":
+        return self.order_by(models.Case(models.When(state=Cluster.State.OPEN, then=0), default=1), "pk")
+
+
 class Cluster(Leased):
+    class State(models.TextChoices):
+        OPEN = "open"
+        DRAINED = "drained"  # what runs goes on, and nothing starts
+        REMOVED = "removed"  # kept for its history
+
+    class Trouble(models.TextChoices):
+        CREDENTIALS = "credentials"
+        UNREACHABLE = "unreachable"
+
+    class Shape(models.TextChoices):
+        JOBS = "jobs", "Plain Jobs"
+        JOBSET = "jobset", "JobSet"
+        RAYJOB = "rayjob", "RayJob for Ray, else plain Jobs"
+
     class Backend(models.TextChoices):
         KUBERNETES = "kubernetes", "Kubernetes"
         LOCAL = "local", "Local runner"
@@ -24,20 +51,40 @@ class Cluster(Leased):
     kubeconfig = models.TextField(blank=True)  # a path: credentials stay in the file
     context = models.TextField(blank=True)
     default_namespace = models.CharField(max_length=63, default="default")
-    takes_jobs = models.BooleanField(default=True)
+    is_in_cluster = models.BooleanField(default=False)  # the portal's own service account, in place of a kubeconfig
+    is_from_startup = models.BooleanField(default=False)  # the next start may name another in its place
+    login_hint = models.CharField(max_length=500, blank=True)
+    impersonates = models.BooleanField(default=False)
+    impersonation_prefix = models.CharField(max_length=100, blank=True)
+
+    state = models.CharField(max_length=12, choices=State, default=State.OPEN)
+    shape = models.CharField(max_length=12, choices=Shape, default=Shape.JOBS)  # of batch, Ray and PyTorch jobs
+    builder_image = models.CharField(max_length=500, blank=True)
+    build_namespace = models.CharField(max_length=63, blank=True)
+    build_cpu = models.BigIntegerField(default=1000)
+    build_memory = models.BigIntegerField(default=2 * GIB)
     autoscales = models.BooleanField(default=False)
     oversell = models.FloatField(default=1)  # admission takes its nodes to be this many times their size
     admission = models.CharField(max_length=12, choices=Admission, default=Admission.JOBDECK)
+
+    serves = models.JSONField(default=list)  # the types of manifest, such as batch/v1/Job
     capacity = models.JSONField(default=dict)  # empty while unknown
     measured_at = models.DateTimeField(null=True)
     seen_at = models.DateTimeField(null=True)  # when it last answered
     error = models.TextField(blank=True)
+    trouble = models.CharField(max_length=12, blank=True)  # a `Trouble`, when the error keeps every job from starting
+
+    objects = ClusterQuerySet.as_manager()
 
     def __str__(self) -> str:
         return self.name
 
     def get_absolute_url(self) -> str:
         return reverse("cluster", args=[self.name])
+
+    @property
+    def takes_jobs(self) -> bool:
+        return self.state == self.State.OPEN and not self.trouble
 
     @property
     def is_local(self) -> bool:
@@ -77,5 +124,4 @@ class KueueSetup(models.Model):
     priority_classes = models.JSONField(default=dict)
     created = models.JSONField(default=list)  # the departments that came from Kueue
     displaced = models.JSONField(default=dict)  # by department, its own settings, which it gets back without Kueue
-    has_jobset = models.BooleanField(default=False)
     problem = models.TextField(blank=True)  # why the latest state could not be adopted

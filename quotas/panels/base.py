@@ -12,7 +12,7 @@ from plotly import graph_objects as go
 
 from portal.text.quantities import GIB
 from portal.text.spreadsheets import write_csv
-from quotas.engine.resources import CPU, MEMORY, PODS, label
+from quotas.engine.resources import CPU, MEMORY, PODS, label, pool_of
 
 ROWS_SHOWN = 50
 BLUE, ORANGE, TEAL, YELLOW, RED, GREY = "#4263eb", "#f76707", "#0ca678", "#f59f00", "#d6336c", "#868e96"
@@ -73,7 +73,9 @@ def unit_of(resource: str) -> Unit:
         MEMORY: Unit(GIB, "GiB", "GiB-hours"),
         PODS: Unit(1, "pods", "Pod-hours"),
     }
-    return known.get(resource) or Unit(1, label(resource) + "s" * ("/" not in resource), f"{label(resource)}-hours")
+    return known.get(PODS if pool_of(resource) else resource) or Unit(
+        1, label(resource) + "s" * ("/" not in resource), f"{label(resource)}-hours"
+    )
 
 
 def figure(traces: list[Any], **layout: Any) -> dict[str, Any]:

@@ -24,9 +24,14 @@ def size(demand: resources.Resources) -> str:
     parts = (
         say.get(name, resources.say)(name, demand[name])
         for name in resources.names_in(demand)
-        if demand.get(name) and not resources.gpu_type(name)
+        if demand.get(name) and not resources.is_subtotal(name)
     )
     return " · ".join(parts)
+
+
+@register.filter
+def price(value: float) -> str:
+    return f"{value:.3f}" if value < 1 else f"{value:,.2f}"
 
 
 @register.filter

@@ -30,7 +30,7 @@ class Lens:
 
     def __init__(self, request: HttpRequest, within: Tenant | None = None) -> None:
         asked = request.GET
-        self.clusters = list(Cluster.objects.order_by("-takes_jobs", "pk"))
+        self.clusters = list(Cluster.objects.open_first())
         named = [cluster for cluster in self.clusters if cluster.name == asked.get("cluster")]
         self.cluster = next(iter([*named, *self.clusters]), None)
         self.overview = Overview(self.cluster)

@@ -27,7 +27,7 @@ MOST_SUGGESTIONS = 2000
 def tree_editor(request: HttpRequest) -> HttpResponse:
     user = signed_in(request)
     require_owner(user)
-    clusters = list(Cluster.objects.order_by("-takes_jobs", "pk"))
+    clusters = list(Cluster.objects.open_first())
     governed = [each.name for each in clusters if each.uses_kueue]
     asked = request.GET.get("cluster", clusters[0].name if clusters and clusters[0].uses_kueue else "")
     cluster = next((each for each in clusters if each.name == asked), None)

@@ -13,9 +13,8 @@ let search = null; // { text, numbers, hasMore, position, total }
 
 function open(pod) {
   log?.close();
-  const { attempt, pods } = byId("log-pods").dataset;
+  const { attempt } = byId("log-pods").dataset;
   log = new LogWindow(element, panel.dataset.job, pod ? { attempt, pod } : { attempt }, show);
-  element.classList.toggle("is-one-pod", Boolean(pod) || pods === "1");
   byId("log-download").href = `${api}download/?${log.query()}`;
   search = null;
   listPods();
@@ -26,6 +25,7 @@ function listPods() {
   const options = [new Option("All pods", ""), ...[...byId("log-pods").options].map((each) => each.cloneNode(true))];
   if (options.map((each) => each.outerHTML).join("") !== podChoice.innerHTML) podChoice.replaceChildren(...options);
   podChoice.value = log.source.pod ?? "";
+  element.classList.toggle("is-one-pod", Boolean(log.source.pod) || byId("log-pods").dataset.pods === "one");
 }
 
 function choosePod(pod) {

@@ -11,6 +11,8 @@ PAGES = [
     ("GET", "/jobs/{job}/attempts/1/config/", 200, 404),
     ("POST", "/jobs/{job}/cancel/", 302, 404),
     ("POST", "/jobs/{job}/run-again/", 302, 404),
+    ("GET", "/job-sets/{set}/", 200, 404),
+    *(("POST", f"/job-sets/{{set}}/{action}/", 302, 404) for action in ("cancel", "reprioritise", "retry-failed")),
     ("GET", "/new/file/?clone={job}", 200, 404),
     ("GET", "/settings/templates/new/?job={job}", 403, 403),
     ("GET", "/quotas/research/", 200, 404),
@@ -29,6 +31,11 @@ REST = [
     ("GET", "jobs/{job}/log/download/", 200, 404),
     ("POST", "jobs/{job}/cancel/", 200, 404),
     ("POST", "jobs/{job}/run-again/", 201, 404),
+    ("GET", "job-sets/{set}/", 200, 404),
+    ("GET", "job-sets/{set}/events/", 200, 404),
+    ("POST", "job-sets/{set}/cancel/", 200, 404),
+    ("POST", "job-sets/{set}/reprioritise/", 400, 404),
+    ("POST", "job-sets/{set}/retry-failed/", 200, 404),
     ("GET", "queues/research/", 200, 404),
     ("PATCH", "queues/research/", 403, 404),
     ("DELETE", "queues/research/", 403, 404),
@@ -37,10 +44,15 @@ REST = [
     ("GET", "quotas/export/?as=kueue", 403, 403),
     ("PUT", "quotas/fair-share/", 403, 403),
     ("GET", "clusters/", 403, 403),
+    ("POST", "clusters/", 403, 403),
+    ("POST", "clusters/test/test/", 403, 403),
+    ("DELETE", "clusters/test/", 403, 403),
 ]
 OPERATORS_PAGES = [
     ("GET", "/clusters/"),
-    ("POST", "/clusters/test/"),
+    ("GET", "/clusters/test/"),
+    ("POST", "/clusters/new/"),
+    *(("POST", f"/clusters/test/{page}/") for page in ("settings", "test", "state", "remove")),
     ("POST", "/clusters/test/machines/"),
     ("GET", "/clusters/test/catalogue.csv"),
     ("GET", "/settings/templates/"),
@@ -59,7 +71,8 @@ OPERATORS_PAGES = [
 
 @pytest.mark.parametrize(("method", "path", "for_member", "for_outsider"), PAGES)
 def test_pages_are_for_members(developer, outsider, method, path, for_member, for_outsider):
-    path = path.format(job=submit(developer).pk)
+    job = submit(developer, job_set="nightly")
+    path = path.format(job=job.pk, set=job.job_set_id)
     assert Client().generic(method, path).url.startswith("/sign-in/")
     assert browser_of(outsider).generic(method, path).status_code == for_outsider
     assert list(Job.objects.values_list("state", flat=True)) == ["queued"]
@@ -68,7 +81,8 @@ def test_pages_are_for_members(developer, outsider, method, path, for_member, fo
 
 @pytest.mark.parametrize(("method", "path", "for_member", "for_outsider"), REST)
 def test_rest_is_for_members(developer, outsider, method, path, for_member, for_outsider):
-    path = "/api/v1/" + path.format(job=submit(developer).pk)
+    job = submit(developer, job_set="nightly")
+    path = "/api/v1/" + path.format(job=job.pk, set=job.job_set_id)
     assert Client().generic(method, path).status_code == 401
     assert api_of(outsider).generic(method, path).status_code == for_outsider
     assert list(Job.objects.values_list("state", flat=True)) == ["queued"]
@@ -83,10 +97,10 @@ def test_settings_are_for_operators(developer, operator, method, path):
     assert browser_of(operator).generic(method, path).status_code in (200, 302)
 
 
-@pytest.mark.parametrize("path", ["/", "/?queue=research", "/api/v1/jobs/"])
+@pytest.mark.parametrize("path", ["/", "/?queue=research", "/api/v1/jobs/", "/job-sets/", "/api/v1/job-sets/"])
 def test_lists_hold_only_the_viewers_queues(developer, outsider, operator, path):
-    job = submit(developer)
-    sees = {user.username: job.pk in browser_of(user).get(path).text for user in (developer, outsider, operator)}
+    submit(developer, name="private", job_set="private")
+    sees = {user.username: "private" in browser_of(user).get(path).text for user in (developer, outsider, operator)}
     assert sees == {"developer": True, "outsider": False, "operator": True}
 
 
@@ -102,7 +116,7 @@ def test_a_session_needs_the_csrf_token_for_rest(developer):
     assert browser.post(f"/api/v1/jobs/{submit(developer).pk}/cancel/").status_code == 403
 
 
-@pytest.mark.parametrize("route", ["jobs", "queues", "clusters", "templates", "nothing"])
+@pytest.mark.parametrize("route", ["jobs", "job-sets", "queues", "clusters", "templates", "nothing"])
 def test_an_impossible_name_is_not_found_in_json(operator, route):
     response = api_of(operator).get(f"/api/v1/{route}/a%00b/")
     assert (response.status_code, "detail" in response.json()) == (404, True)

@@ -54,7 +54,12 @@ def test_a_viewer_of_the_root_watches_everything_and_changes_nothing(developer, 
         "/api/v1/quotas/export/?as=kueue",
     ):
         assert browser.get(path).status_code == 200
-    for path in (f"/jobs/{job.pk}/cancel/", f"/jobs/{job.pk}/run-again/", "/clusters/test/", "/settings/departments/"):
+    for path in (
+        f"/jobs/{job.pk}/cancel/",
+        f"/jobs/{job.pk}/run-again/",
+        "/clusters/test/settings/",
+        "/settings/departments/",
+    ):
         assert browser.post(path).status_code == 403
     with pytest.raises(InputError, match="in no queue"):
         submit(watcher, queue="research")

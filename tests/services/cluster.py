@@ -1,5 +1,7 @@
 """A real Kubernetes cluster, and a namespace of its own for each test. The default kubeconfig is never used."""
 
+import contextlib
+import functools
 import json
 import os
 import secrets
@@ -14,21 +16,58 @@ CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 SCRIPT = Path(__file__).with_name("testcluster")
 
 
-@pytest.fixture(scope="session")
-def kubeconfig():
-    if given := os.environ.get("JOBDECK_TEST_KUBECONFIG"):
-        yield Path(given)
-        return
+class Script:
+    """`testcluster`, for one cluster of its own."""
+
+    def __init__(self, number):
+        folder = Path(f"/var/tmp/jobdeck-testcluster-{number}")
+        self.env = os.environ | {"TESTCLUSTER_DIR": str(folder), "TESTCLUSTER_PORT": str(16550 + number)}
+        self.kubeconfig = folder / "kubeconfig"
+
+    def __call__(self, command):
+        subprocess.run([SCRIPT, command], check=True, env=self.env, stdout=subprocess.DEVNULL)
+
+
+@contextlib.contextmanager
+def started(number):
     check = subprocess.run([SCRIPT, "check"], capture_output=True, text=True)
     if check.returncode:
         unavailable(f"{check.stderr.strip()} JOBDECK_TEST_KUBECONFIG can name a throw-away cluster instead.")
-    subprocess.run([SCRIPT, "down"], check=True)  # what an interrupted run left
+    script = Script(number)
+    script("down")  # what an interrupted run left
     try:
-        started = subprocess.run([SCRIPT, "up"], check=True, stdout=subprocess.PIPE, text=True)
-        subprocess.run([SCRIPT, "ray-image"], check=True)
-        yield Path(started.stdout.strip().rpartition("=")[2])
+        script("up")
+        yield script
     finally:
-        subprocess.run([SCRIPT, "down"], check=True)
+        script("down")
+
+
+@pytest.fixture(scope="session")
+def testcluster(worker_id):
+    """None where the cluster is given, with all that the tests would add to their own."""
+    if os.environ.get("JOBDECK_TEST_KUBECONFIG"):
+        yield None
+        return
+    with started(1 + int(worker_id.removeprefix("gw").replace("master", "0"))) as script:
+        yield script
+
+
+@pytest.fixture(scope="session")
+def kubeconfig(testcluster):
+    return testcluster.kubeconfig if testcluster else Path(os.environ["JOBDECK_TEST_KUBECONFIG"])
+
+
+@pytest.fixture(scope="session")
+def provide(testcluster):
+    """Adds an image or the registry to the cluster, once."""
+    return functools.cache(testcluster or (lambda command: None))
+
+
+@pytest.fixture
+def spare_cluster():
+    """A second one, which a test may stop."""
+    with started(0) as script:
+        yield script
 
 
 class Kube:
@@ -70,8 +109,20 @@ class Kube:
     def delete(self, plural, name):
         assert self.request("DELETE", self.path(f"{plural}/{name}"), {"gracePeriodSeconds": 0}).status == 200
 
+    def get(self, path):
+        return json.loads(self.request("GET", path).data)
+
     def items(self, plural):
-        return json.loads(self.request("GET", self.path(plural)).data)["items"]
+        return self.get(self.path(plural))["items"]
+
+    def path_of(self, manifest):
+        if manifest["apiVersion"] == "v1":
+            return self.path(f"{manifest['kind'].lower()}s")
+        return self.custom_path(manifest["apiVersion"], manifest["kind"])
+
+    def assert_valid(self, manifest):
+        response = self.request("POST", f"{self.path_of(manifest)}?dryRun=All&fieldValidation=Strict", manifest)
+        assert response.status == 201, json.loads(response.data)["message"]
 
     def leftovers(self):
         everything = [
@@ -91,21 +142,31 @@ def kube(kubeconfig):
 
 @pytest.fixture
 def crds(kube):
-    """Installs other projects' real CRDs. JobSet's goes again, since its absence is tested too."""
+    """Installs other projects' real CRDs. JobSet's goes again, since its absence is tested, and so does MPIJob's,
+    of which there are two."""
 
     def install(*patterns):
         for path in (path for pattern in patterns for path in samples(pattern, "crds")):
             response = kube.send_yaml(CRDS, path.read_text())
             assert response.status in (201, 409), response.data
-        wait_for(lambda: all(map(_is_established, json.loads(kube.request("GET", CRDS).data)["items"])))
+            answer = json.loads(response.data)
+            name = (answer.get("details") or answer["metadata"])["name"]
+            wait_for(lambda name=name: _is_listed(kube, name))
 
     yield install
-    if kube.request("DELETE", f"{CRDS}/jobsets.jobset.x-k8s.io").status == 200:
-        wait_for(lambda: kube.request("GET", "/apis/jobset.x-k8s.io/v1alpha2").status == 404)
+    for name in ("jobsets.jobset.x-k8s.io", "mpijobs.kubeflow.org"):
+        if kube.request("DELETE", f"{CRDS}/{name}").status == 200:
+            wait_for(
+                lambda name=name: kube.request("GET", f"{CRDS}/{name}").status == 404 and not _is_listed(kube, name)
+            )
 
 
-def _is_established(crd):
-    return any((each["type"], each["status"]) == ("Established", "True") for each in crd["status"]["conditions"] or [])
+def _is_listed(kube, crd_name):
+    """By discovery, which follows a moment after the CRD itself."""
+    plural, _, group = crd_name.partition(".")
+    versions = [each["versions"] for each in kube.get("/apis")["groups"] if each["name"] == group]
+    lists = [kube.get(f"/apis/{version['groupVersion']}") for each in versions for version in each]
+    return any(resource["name"] == plural for each in lists for resource in each.get("resources", []))
 
 
 @pytest.fixture

@@ -97,5 +97,6 @@ def local_portal(start_portal):
 
 
 @pytest.fixture(scope="module")
-def cluster_portal(start_portal, kubeconfig):
+def cluster_portal(start_portal, kubeconfig, provide):
+    provide("ray-image")
     return start_portal().up("--kubeconfig", kubeconfig)

@@ -12,7 +12,9 @@ from kubernetes import client, config
 from kubernetes.stream import ws_client
 from websocket import WebSocketException
 
-from jobs.backends.base import BackendError, Refused, Silent, Unavailable
+from jobs.backends.base import BackendError, Denied, Refused, Silent, Unavailable, Unreachable
+from jobs.backends.kubernetes import credentials
+from jobs.kinds.base import Identity
 from portal.text.terminal import clean_message
 
 CONNECT_SECONDS = 5
@@ -29,31 +31,34 @@ class Rejection(Refused):
         self.status = status
 
 
-class Forbidden(Unavailable):
+class Forbidden(Denied):
     pass
 
 
-def current_context(kubeconfig: str) -> tuple[str, str]:
-    """The name and the namespace of the file's current context."""
-    try:
-        _, context = config.list_kube_config_contexts(config_file=kubeconfig)
-        return context["name"], context["context"].get("namespace", "default")
-    except Exception as error:  # the loader raises many kinds for a malformed file
-        raise Unavailable(f"{kubeconfig} is not a usable kubeconfig: {clean_message(str(error))}") from None
+_connected: dict[credentials.Source, "Api"] = {}
+
+
+def connected(source: credentials.Source) -> "Api":
+    api = _connected.get(source)
+    if api is None or api.is_outdated:
+        api = _connected[source] = Api(source)
+    return api
 
 
 class Api:
-    def __init__(self, kubeconfig: str, context: str) -> None:
-        if not kubeconfig:  # the client would fall back on ~/.kube/config
-            raise Unavailable("The cluster has no kubeconfig.")
-        settings = client.Configuration()
-        try:
-            config.load_kube_config(kubeconfig, context or None, settings, persist_config=False)
-        except Exception as error:
-            raise Unavailable(f"Its kubeconfig cannot be used: {clean_message(str(error))}") from None
+    def __init__(self, source: credentials.Source) -> None:
+        self._files = credentials.files_of(source)
+        self._versions = credentials.versions(self._files)
+        settings = credentials.load(source)
         settings.retries = False
         settings.connection_pool_maxsize = 200
         self._client = client.ApiClient(settings)
+        self._is_turned_away = False
+
+    @property
+    def is_outdated(self) -> bool:
+        """After a 401 an exec plugin may have a new token, though no file of ours has changed."""
+        return self._is_turned_away or credentials.versions(self._files) != self._versions
 
     def call(
         self,
@@ -63,9 +68,10 @@ class Api:
         body: Any = None,
         headers: Mapping[str, str] | None = None,
         read_seconds: float = READ_SECONDS,
+        acts_as: Identity | None = None,
     ) -> Any:
         with _translated_errors():
-            return json.loads(self._open(method, path, query, body, headers, read_seconds).data)
+            return json.loads(self._open(method, path, query, body, headers, read_seconds, acts_as).data)
 
     def stream(self, path: str, query: Mapping[str, Any], read_seconds: float) -> Generator[bytes, None, None]:
         """All that arrived since the last piece was taken, so a slow caller gets larger ones; empty while quiet."""
@@ -126,9 +132,10 @@ class Api:
         body: Any,
         headers: Mapping[str, str] | None,
         read_seconds: float,
+        acts_as: Identity | None = None,
     ) -> Any:
         parameters = [(name, value) for name, value in (query or {}).items() if value is not None]
-        request = self._client.param_serialize(
+        _, url, sent, *rest = self._client.param_serialize(
             method,
             path,
             query_params=parameters,
@@ -136,7 +143,13 @@ class Api:
             body=body,
             auth_settings=["BearerToken"],
         )
-        response = self._client.call_api(*request, _request_timeout=(CONNECT_SECONDS, read_seconds)).response
+        if acts_as:
+            sent = urllib3.HTTPHeaderDict(sent)  # it can repeat a header
+            for name, value in [("User", acts_as.user), *(("Group", group) for group in acts_as.groups)]:
+                sent.add(f"Impersonate-{name}", value.encode().decode("latin-1"))
+        timeouts = (CONNECT_SECONDS, read_seconds)
+        response = self._client.call_api(method, url, sent, *rest, _request_timeout=timeouts).response
+        self._is_turned_away |= response.status == 401
         if response.status >= 300:
             raise error_for(response.status, response.data)
         return response
@@ -147,8 +160,8 @@ def error_for(status: int, body: bytes) -> BackendError:
     with contextlib.suppress(ValueError, KeyError, TypeError):
         message = json.loads(message)["message"]
     message = clean_message(message) or f"HTTP {status}"
-    if status == 403:
-        return Forbidden(message)
+    if status in (401, 403):
+        return Forbidden(message) if status == 403 else Denied("It does not accept the portal's credentials (401).")
     return Rejection(status, message) if status in _REFUSALS else Unavailable(message)
 
 
@@ -176,4 +189,6 @@ def _translated_errors() -> Iterator[None]:
         raise Silent("The API server did not answer in time.") from None
     except (urllib3.exceptions.HTTPError, client.ApiException, config.ConfigException, OSError, ValueError) as error:
         cause = error.__cause__ if isinstance(error.__cause__, OSError) else error
-        raise Unavailable(f"The API server cannot be reached: {clean_message(str(cause))}") from None
+        failure = Unreachable(f"The API server cannot be reached: {clean_message(str(cause))}")
+        failure.had_no_effect = isinstance(error, urllib3.exceptions.ConnectTimeoutError)  # a refused one too
+        raise failure from None

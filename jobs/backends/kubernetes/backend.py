@@ -4,12 +4,12 @@ from collections.abc import Callable, Collection, Generator, Iterable, Iterator,
 from datetime import UTC, datetime
 from typing import Any
 
-from jobs.backends.base import ClusterEvent, Item, OtherPod, Refused, Sighting
-from jobs.backends.kubernetes import objects, watch
+from jobs.backends.base import ClusterEvent, Item, OtherPod, Refused, Sighting, Unavailable
+from jobs.backends.kubernetes import objects, pod_status, watch
 from jobs.backends.kubernetes.api import READ_SECONDS, Api, Forbidden, Rejection
-from jobs.kinds import manifests, storage
+from jobs.kinds import manifests, pods, storage
 from jobs.kinds.base import PodStatus, Run
-from jobs.kinds.manifests import INSTALLATION_LABEL, RUN_LABEL, Manifest
+from jobs.kinds.objects import CONTAINER, INSTALLATION_LABEL, RECEIVER, RUN_LABEL, Manifest
 from jobs.sizing.site import Node
 
 HEAD_READ_SECONDS = 5
@@ -30,35 +30,47 @@ class KubernetesBackend:
             "resourceVersion": "0",  # from the API server's cache
         }
         try:
-            pods = self._api.call("GET", "/api/v1/pods", query)["items"]
+            found = self._api.call("GET", "/api/v1/pods", query)["items"]
         except Forbidden:
-            pods = []
+            found = []
             for namespace in namespaces:
                 with contextlib.suppress(Forbidden):
-                    pods += self._api.call("GET", _pods(namespace), query)["items"]
-        return [objects.read_other_pod(pod) for pod in pods]
+                    found += self._api.call("GET", _pods(namespace), query)["items"]
+        return [objects.read_other_pod(pod) for pod in found]
 
     def launch(self, run: Run) -> None:
-        for manifest in manifests.render(run):
+        for position, manifest in enumerate(manifests.render(run)):
             try:
-                self._api.call("POST", _collection(manifest), {"fieldValidation": "Strict"}, manifest)
-            except Rejection as error:
-                if error.status != 409:
-                    raise
-                # An earlier try got through, unless the name is someone else's.
-                if not _belongs_to(run, self._api.call("GET", _address(manifest))):
-                    raise Refused(f"{error}, and is not this job's.") from None
+                self._create(run, manifest)
+            except Unavailable as error:
+                error.had_no_effect &= position == 0
+                raise
+
+    def _create(self, run: Run, manifest: Manifest) -> None:
+        try:
+            self._api.call("POST", _collection(manifest), {"fieldValidation": "Strict"}, manifest, acts_as=run.acts_as)
+        except Forbidden as error:
+            # The portal's own rights get mended, but what the owner may not do, or no one may, is the job's end.
+            if (run.acts_as and "cannot create" in str(error)) or "denied the request" in str(error):
+                raise Refused(str(error)) from None
+            raise
+        except Rejection as error:
+            if error.status != 409:
+                raise
+            # An earlier try got through, unless the name is someone else's.
+            if not _belongs_to(run, self._api.call("GET", _address(manifest))):
+                raise Refused(f"{error}, and is not this job's.") from None
 
     def send_upload(self, run: Run, pod_name: str, parts: Iterable[bytes], size: int) -> None:
         command = ["/bin/sh", "-c", storage.RECEIVE_UPLOAD, "sh", str(size)]
-        self._api.execute(f"{_pods(run.namespace)}/{pod_name}/exec", manifests.RECEIVER, command, parts)
+        self._api.execute(f"{_pods(run.namespace)}/{pod_name}/exec", RECEIVER, command, parts)
 
     def stop(self, run: Run, pod_names: Sequence[str]) -> None:
         # A deadline in the past makes the kubelet end the pod gracefully. Unlike deleting it, that keeps its log.
         headers = {"Content-Type": "application/merge-patch+json"}
         for name in pod_names:
             with _unless_missing():
-                patch = {"spec": {"activeDeadlineSeconds": objects.STOP_DEADLINE}}
+                patch = {"spec": {"activeDeadlineSeconds": pod_status.STOP_DEADLINE}}
                 self._api.call("PATCH", f"{_pods(run.namespace)}/{name}", body=patch, headers=headers)
 
     def remove(self, run: Run) -> None:
@@ -71,24 +83,24 @@ class KubernetesBackend:
 
     def list_pods(self, namespace: str, run_name: str | None = None) -> Sighting[PodStatus]:
         selector = f"{self._ours},{RUN_LABEL}={run_name}" if run_name else self._ours
-        return _read(watch.list_objects(self._api, _pods(namespace), selector)[0], objects.read_pod)
+        return _read(watch.list_objects(self._api, _pods(namespace), selector)[0], pod_status.read_pod)
 
     def list_events(self, namespace: str) -> Sighting[ClusterEvent]:
         return _read(watch.list_objects(self._api, _events(namespace), None)[0], objects.read_event)
 
     def watch_pods(self, namespace: str, stop: threading.Event) -> Iterator[Sighting[PodStatus]]:
         for sighting in watch.watch_objects(self._api, _pods(namespace), self._ours, stop):
-            yield _read(sighting, objects.read_pod)
+            yield _read(sighting, pod_status.read_pod)
 
     def watch_events(self, namespace: str, stop: threading.Event) -> Iterator[Sighting[ClusterEvent]]:
         for sighting in watch.watch_objects(self._api, _events(namespace), None, stop):
             yield _read(sighting, objects.read_event)
 
     def read_log(
-        self, run: Run, pod_name: str, since: datetime | None, *, follow: bool
+        self, run: Run, pod_name: str, container: str, since: datetime | None, *, follow: bool
     ) -> Generator[bytes, None, None]:
         query = {
-            "container": manifests.CONTAINER,
+            "container": container or CONTAINER,
             "timestamps": True,
             "follow": follow,
             "sinceTime": since.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ") if since else None,
@@ -99,7 +111,7 @@ class KubernetesBackend:
     def ask_head(self, run: Run, pod_name: str, path: str) -> Any:
         # The API server consumes Authorization, and passes this header on.
         headers = {"X-Ray-Authorization": f"Bearer {run.token}"}
-        proxy = f"{_pods(run.namespace)}/{pod_name}:{manifests.site_of(run).api_port}/proxy"
+        proxy = f"{_pods(run.namespace)}/{pod_name}:{pods.site_of(run).api_port}/proxy"
         return self._api.call("GET", proxy + path, headers=headers, read_seconds=HEAD_READ_SECONDS)
 
 
@@ -116,9 +128,7 @@ def _events(namespace: str) -> str:
 
 
 def _collection(manifest: Manifest) -> str:
-    version = manifest["apiVersion"]
-    root = "/api/v1" if version == "v1" else f"/apis/{version}"
-    return f"{root}/namespaces/{manifest['metadata']['namespace']}/{manifest['kind'].lower()}s"
+    return watch.collection(f"{manifest['apiVersion']}/{manifest['kind']}", manifest["metadata"]["namespace"])
 
 
 def _address(manifest: Manifest) -> str:

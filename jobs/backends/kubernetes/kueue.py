@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 from jobs.backends.base import Sighting
 from jobs.backends.kubernetes import watch
-from jobs.backends.kubernetes.api import Api, Rejection
-from jobs.kinds.manifests import JOBSET_VERSION
+from jobs.backends.kubernetes.api import Api
 from quotas.formats.kueue.objects import API_VERSION
 from quotas.formats.kueue.workload import Workload, read_workload
 
@@ -20,13 +19,6 @@ class Kueue:
 
     def list_setup(self) -> list[watch.Object]:
         return [each for plural in _SETUP for each in self._api.call("GET", f"/apis/{API_VERSION}/{plural}")["items"]]
-
-    def has_jobset(self) -> bool:
-        try:
-            self._api.call("GET", f"/apis/{JOBSET_VERSION}")
-        except Rejection:
-            return False
-        return True
 
     def list_workloads(self) -> Sighting[Workload]:
         return _read(watch.list_objects(self._api, _WORKLOADS, None)[0])

@@ -1,73 +1,23 @@
-"""Kubernetes' pods, events and nodes, read into Jobdeck's terms."""
+"""Kubernetes' events, nodes and others' pods, read into Jobdeck's terms."""
 
 from datetime import UTC, datetime
 
 from kubernetes.utils import parse_quantity
 
 from jobs.backends.base import ClusterEvent, OtherPod
-from jobs.backends.kubernetes.watch import DELETED, Object
-from jobs.kinds.base import AWAITING_UPLOAD, GONE, TOLD_TO_STOP, UNPACK_FAILED, Phase, PodStatus
-from jobs.kinds.manifests import CONTAINER, GROUP_LABEL, INDEX_ANNOTATION, RECEIVER, RUN_LABEL
+from jobs.backends.kubernetes.watch import Object
 from jobs.sizing.site import Node
 from portal.text.terminal import clean_message
 from quotas.engine import resources
 from quotas.engine.machines import Taint
 from quotas.formats.pods import pod_demand
 
-STOP_DEADLINE = 1  # second; how `stop` ends a pod, and how such a pod is recognised
 _PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
 # Kubernetes reports as warnings how Jobdeck waits for a pod, and how it stops one.
 _OUR_OWN_DOING = {
     "Unhealthy": {"reason": "NotReady", "message": "The pod is not accepting connections."},
     "DeadlineExceeded": {"reason": "Stopping", "message": "Jobdeck asked the pod to stop."},
 }
-
-
-def read_pod(pod: Object) -> PodStatus:
-    metadata, status = pod["metadata"], pod.get("status", {})
-    conditions = {condition["type"]: condition for condition in status.get("conditions", [])}
-    # Our container decides, not the pod's phase: that lags, and an injected sidecar may never end.
-    container: Object = next((each for each in status.get("containerStatuses", []) if each["name"] == CONTAINER), {})
-    state = container.get("state", {})
-    detail = state.get("terminated") or state.get("running") or state.get("waiting") or {}
-    reason, message, exit_code = detail.get("reason", ""), detail.get("message", ""), detail.get("exitCode")
-
-    if exit_code is not None:
-        phase = Phase.FAILED if exit_code else Phase.SUCCEEDED
-    elif not pod.get(DELETED) and (early := _before_start(status)):
-        phase, reason, message = early
-    elif pod.get(DELETED) or status.get("phase") in ("Failed", "Succeeded"):
-        phase, reason, message = Phase.FAILED, GONE, ""
-    else:
-        phase = Phase.RUNNING if "running" in state else Phase.PENDING
-        if (scheduled := conditions.get("PodScheduled", {})).get("status") == "False":
-            reason, message = scheduled.get("reason", ""), scheduled.get("message", "")
-
-    if phase == Phase.FAILED and reason != "OOMKilled":
-        if pod["spec"].get("activeDeadlineSeconds") == STOP_DEADLINE:
-            reason, message = TOLD_TO_STOP, ""
-        elif status.get("reason"):
-            reason, message = status["reason"], status.get("message", "")
-        elif (disruption := conditions.get("DisruptionTarget", {})).get("status") == "True":
-            reason, message = "Disrupted", disruption.get("message", "")
-        elif metadata.get("deletionTimestamp"):
-            reason, message = GONE, ""
-
-    return PodStatus(
-        name=metadata["name"],
-        run=metadata["labels"].get(RUN_LABEL, ""),
-        group=metadata["labels"].get(GROUP_LABEL, ""),
-        index=int(metadata.get("annotations", {}).get(INDEX_ANNOTATION, 0)),
-        phase=phase,
-        ready=phase == Phase.RUNNING and container.get("ready", False),
-        reason=clean_message(reason, limit=100),
-        message=clean_message(message),
-        exit_code=exit_code,
-        node=pod["spec"].get("nodeName", ""),
-        started_at=_moment(detail.get("startedAt")),
-        finished_at=_moment(detail.get("finishedAt")),
-        is_deleted=bool(pod.get(DELETED) or metadata.get("deletionTimestamp")),
-    )
 
 
 def read_other_pod(pod: Object) -> OtherPod:
@@ -89,7 +39,7 @@ def read_event(event: Object) -> ClusterEvent:
         message=clean_message(event.get("message", "")),
         is_warning=event.get("type") == "Warning",
         count=series.get("count") or event.get("count") or 1,
-        at=_moment(at) or datetime.now(UTC),
+        at=read_time(at) or datetime.now(UTC),
     )
 
 
@@ -115,19 +65,6 @@ def read_node(node: Object) -> Node:
     return Node(metadata.get("labels", {}), allocatable | extended, scratch, metadata["name"], lasting, is_open)
 
 
-def _before_start(status: Object) -> tuple[Phase, str, str] | None:
-    """What the container that receives the upload says, while the pod has not got past it."""
-    receiver: Object = next((each for each in status.get("initContainerStatuses", []) if each["name"] == RECEIVER), {})
-    state = receiver.get("state", {})
-    if state.get("terminated", {}).get("exitCode"):
-        return Phase.FAILED, UNPACK_FAILED, state["terminated"].get("message", "")
-    if status.get("phase") != "Pending":
-        return None
-    if "waiting" in state:
-        return Phase.PENDING, state["waiting"].get("reason", ""), state["waiting"].get("message", "")
-    return (Phase.PENDING, AWAITING_UPLOAD, "") if "running" in state else None
-
-
-def _moment(text: str | None) -> datetime | None:
+def read_time(text: str | None) -> datetime | None:
     # A container that never started is dated to the epoch.
     return datetime.fromisoformat(text) if text and not text.startswith("1970") else None

@@ -18,6 +18,12 @@ DELETED = "jobdeck/deleted"  # set on the last state of an object that is gone
 Object = dict[str, Any]
 
 
+def collection(object_type: str, namespace: str) -> str:
+    """The path of a type such as batch/v1/Job."""
+    version, _, kind = object_type.rpartition("/")
+    return f"{'/api' if version == 'v1' else '/apis'}/{version}/namespaces/{namespace}/{kind.lower()}s"
+
+
 def list_objects(api: Api, path: str, selector: str | None) -> tuple[Sighting[Object], str]:
     """The objects, and the version from which to watch them."""
     at = datetime.now(UTC)

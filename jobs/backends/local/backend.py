@@ -131,7 +131,7 @@ class LocalBackend:
         stop.wait()
 
     def read_log(
-        self, run: Run, pod_name: str, since: datetime | None, *, follow: bool
+        self, run: Run, pod_name: str, container: str, since: datetime | None, *, follow: bool
     ) -> Generator[bytes, None, None]:
         pod = next((pod for pod in self._pods(run.name) if pod.status.name == pod_name), None)
         try:

@@ -15,13 +15,15 @@ class Command(BaseCommand):
     help = "Create the first operator and the default queue, and send jobs to a cluster. It can be run again."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("--kubeconfig", type=Path, required=True, help="Every process must have it at this path.")
+        source = parser.add_mutually_exclusive_group(required=True)
+        source.add_argument("--kubeconfig", type=Path, help="Every process must have it at this path.")
+        source.add_argument("--in-cluster", action="store_true", help="Use the service account of the portal's pod.")
         parser.add_argument("--admission", choices=Cluster.Admission.values, help="Who admits the cluster's jobs.")
 
     def handle(self, *args: Any, **options: Any) -> None:
         bootstrap.ensure_first_operator()
         try:
-            cluster = bootstrap.use_cluster(options["kubeconfig"])
+            cluster = bootstrap.use_cluster(options["kubeconfig"], in_cluster=options["in_cluster"])
             for warning in set_admission(cluster, options["admission"] or cluster.admission, actor=None):
                 self.stderr.write(f"Warning: {warning}")
         except (BackendError, InputError) as error:

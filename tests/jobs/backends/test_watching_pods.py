@@ -3,6 +3,7 @@ import threading
 
 from jobs.backends.kubernetes import watch
 from jobs.backends.kubernetes.api import Api
+from jobs.backends.kubernetes.credentials import Source
 from tests.helpers import submit, wait_for
 from tests.services.proxy import watching
 
@@ -56,7 +57,7 @@ def test_a_silent_watch_is_resumed_where_it_stopped(stand_in, monkeypatch):
         return exchange.answer([event[:9], event[9:] + b"\n"], then="hang")
 
     stand_in.fault = serve
-    sightings = watch.watch_objects(Api(str(stand_in.kubeconfig), ""), "/pods", "ours", threading.Event())
+    sightings = watch.watch_objects(Api(Source(str(stand_in.kubeconfig))), "/pods", "ours", threading.Event())
     objects = (each for sighting in sightings for each in sighting.items)
     assert [next(objects)["metadata"]["resourceVersion"] for _ in range(2)] == ["2", "3"]
     assert "resourceVersion=2" in stand_in.requests[2]

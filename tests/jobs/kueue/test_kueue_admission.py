@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from jobs import actions, tasks
+from jobs import actions, inventory, tasks
 from jobs.kinds import manifests
 from jobs.kinds.base import Run
 from jobs.kueue import setup
@@ -152,9 +152,9 @@ def test_several_groups_need_jobset_and_become_one(kueue, kube, crds, developer)
         submit(developer, queue="department-a", compute_config=groups)
 
     crds("jobset-*")
-    setup.follow(Cluster.objects.get())
+    inventory.discover(Cluster.objects.get())
     job = submit(developer, queue="department-a", compute_config=groups)
-    path = kube.custom_path(manifests.JOBSET_VERSION, "JobSet")
+    path = kube.custom_path("jobset.x-k8s.io/v1alpha2", "JobSet")
     [jobset] = json.loads(kube.request("GET", path).data)["items"]
     assert (jobset["spec"]["suspend"], [each["name"] for each in jobset["spec"]["replicatedJobs"]]) == (
         True,
@@ -165,6 +165,8 @@ def test_several_groups_need_jobset_and_become_one(kueue, kube, crds, developer)
     assert json.loads(kube.request("GET", path).data)["items"] == []
 
     ray = from_template("ray", {}).spec.but(image="ray")
-    jobset = manifests.render(Run("here", "a" * 12, 1, kube.namespace, ray, PodProfile(), "token", {}))[-1]
+    jobset = manifests.render(Run("here", "a" * 12, 1, kube.namespace, ray, PodProfile(), "token", {}, shape="jobset"))[
+        -1
+    ]
     assert jobset["spec"]["successPolicy"]["targetReplicatedJobs"] == ["head"]
     assert kube.request("POST", f"{path}?dryRun=All&fieldValidation=Strict", jobset).status == 201

@@ -6,7 +6,6 @@ import pytest
 
 from jobs import actions, orders
 from jobs.orders import Order
-from jobs.spec.submission import Inputs
 from jobs.uploads import store
 from jobs.uploads.archive import Member, write_archive
 from portal.text.problems import InputError
@@ -35,7 +34,7 @@ def test_an_upload_is_each_pods_working_directory_also_when_run_again(developer)
 
 
 def test_a_typed_script_does_not_silently_hide_an_uploaded_one(developer):
-    order = orders.from_template("python", Inputs(), upload=upload(developer, {"main.py": ""}), actor=developer)
+    order = orders.from_template("python", Order("", upload=upload(developer, {"main.py": ""})), actor=developer)
     with pytest.raises(InputError, match=r"script: The upload has a main\.py too"):
         submit_order(developer, order)
 

@@ -81,14 +81,13 @@ def assert_pass_dry_run(kube, texts):
             spec = from_file(text, Site(shipped(), Policy(mode=mode)), PROFILE, name="n").spec
             spec = spec.but(image="image:1", code=spec.code.but(upload="upload"))
             for manifest in manifests.render(Run("here", "a" * 12, 1, kube.namespace, spec, PROFILE, "token")):
-                path = kube.path(f"{manifest['kind'].lower()}s?dryRun=All&fieldValidation=Strict")
-                response = kube.request("POST", path, manifest)
-                assert (response.status, json.loads(response.data).get("message")) == (201, None), text
+                kube.assert_valid(manifest)
 
 
 def test_rendered_manifests_pass_the_strict_dry_run(kube):
+    own_kinds = [text for text in gallery().values() if "apiVersion" not in text]
     examples = [path.read_text() for path in (ROOT / "examples").glob("*-job.yaml")]
-    assert_pass_dry_run(kube, [EVERYTHING, *gallery().values(), *examples])
+    assert_pass_dry_run(kube, [EVERYTHING, *own_kinds, *examples])
 
 
 def test_those_of_the_public_samples_do_too(kube):

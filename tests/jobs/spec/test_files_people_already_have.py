@@ -131,7 +131,7 @@ def test_named_machines_give_the_shapes_of_their_declarative_twins(name):
     assert all(twin == named for twin in shapes(f"declarative*--{name}-k8s.yaml"))
 
 
-def test_files_of_other_kinds_are_refused_without_a_crash():
-    for path in [*samples("k8s-jobs/*.yaml"), *samples("armada/*.yaml"), *samples("quotas/*.yaml")]:
+def test_quota_files_are_refused_without_a_crash():
+    for path in samples("quotas/*.yaml"):
         with contextlib.suppress(InputError):
             pytest.fail(f"{path} was read as {submission.read(path.read_text())}")

@@ -39,7 +39,7 @@ def test_environment_values_arrive_as_typed():
         ("name: a", None, "entrypoint: This is required"),
         ("name: a\nentrypont: x", 2, "Did you mean entrypoint?"),
         ("entrypoint: x\nimage: busybox", 2, "Did you mean image_uri?"),
-        ("entrypoint: x\nkind: spark", 2, "'ray' or 'batch'"),
+        ("entrypoint: x\nkind: spark", 2, "'batch' or 'pytorch'"),
         ("entrypoint: [a, b]", 1, "Expected text"),
         ("entrypoint: x\nmax_retries: -1", 2, "greater than or equal to 0"),
         ("entrypoint: x\ntimeout_s: soon", 2, "not a length of time"),
@@ -58,7 +58,7 @@ def test_environment_values_arrive_as_typed():
         (WORKERS + "  - max_workers: 1\n    max_nodes: 2", 4, "conflicts with max_nodes on line 5"),
         ("entrypoint: x\nkind: batch\nrequirements: [emoji]", 3, "Only Ray installs"),
         (WORKERS + "  - max_nodes: 10000", 3, "this one has 10,001"),
-        ("apiVersion: batch/v1\nkind: Job", 1, "Kubernetes manifest"),
+        ("apiVersion: batch/v1\nkind: Job\nspec: {}", 3, "lacks template"),
         ("just words", None, "keys and values"),
     ],
 )

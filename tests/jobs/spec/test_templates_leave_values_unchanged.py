@@ -1,9 +1,11 @@
+import json
 import subprocess
 
 import pytest
 
 from jobs.spec.placeholders import fill
-from jobs.spec.templates import gallery
+from jobs.spec.templates import gallery, read_template
+from portal.text import yaml
 from portal.text.problems import InputError
 from tests.helpers import from_file, from_template
 
@@ -37,9 +39,10 @@ def test_a_value_in_the_entrypoint_is_one_shell_word(command):
 
 @pytest.mark.parametrize("name", gallery())
 def test_a_templates_job_file_gives_the_same_job(name):
-    made = from_template(name, {"env": "ZIP=007\nLIST=a,b=c"})
-    assert from_file(made.filled_text).spec == made.spec
-    assert made.spec.env.items() >= {"ZIP": "007", "LIST": "a,b=c"}.items()
+    has_env = "env" in read_template(gallery()[name]).parameters
+    made = from_template(name, {"env": "ZIP=007\nLIST=a,b=c"} if has_env else {})
+    assert from_file(yaml.dump(json.loads(made.filled))).spec == made.spec
+    assert not has_env or made.spec.env.items() >= {"ZIP": "007", "LIST": "a,b=c"}.items()
     assert made.warnings == []
 
 

@@ -11,6 +11,7 @@ PYTHON = "/new/template/python/"
 
 def python_form(**values):
     own = {"queue": "research", "form_key": "key", "name": values.pop("name", ""), "upload": ""}
+    own |= {name: values.pop(name, "") for name in ("job_set", "sweep")}
     values = read_template(gallery()["python"]).defaults | {"volumes": []} | values
     return own | {f"p-{name}": value for name, value in values.items()}
 

@@ -17,7 +17,7 @@ def cluster(db):
 
 def adopt(cluster, *objects):
     listed = [yaml.load(each).data for each in objects]
-    return adoption.adopt(cluster, listed, has_jobset=True)
+    return adoption.adopt(cluster, listed)
 
 
 def queue(name, **spec):

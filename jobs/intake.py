@@ -1,0 +1,111 @@
+"""Storing prepared jobs. A sweep has thousands, so each table gets one statement."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from functools import cache
+
+from django.db import transaction
+from django.utils import timezone
+
+from jobs import builds
+from jobs.lifecycle import offers, transitions
+from jobs.models import Job, JobSet, Source
+from jobs.orders import Prepared
+from portal.core import audit
+from portal.core.models import User, random_id
+from quotas import ledger
+
+
+@transaction.atomic
+def store(prepared: Sequence[Prepared], key: str, fingerprint: str, actor: User) -> tuple[list[Job], bool]:
+    """A job for each, and whether any is new: a clientId that its queue has seen gives that job."""
+    if any(each.build or each.spec.client_id for each in prepared):
+        ledger.lock()  # so that two requests cannot both find none
+    known = _by_client_id(prepared)
+    maker, jobs, new = _Maker(actor), list[Job](), []
+    for each in prepared:
+        job = known.get((each.queue.pk, each.spec.client_id))
+        if job is None:
+            job = maker.job(each)
+            job.idempotency_key, job.fingerprint, job.position = key, fingerprint, len(jobs)
+            new.append((job, each))
+        if each.spec.client_id:
+            known[each.queue.pk, each.spec.client_id] = job
+        jobs.append(job)
+    for batch in filter(None, (maker.builds, new)):
+        Job.objects.bulk_create((job for job, _ in batch), batch_size=500)
+        # One that waits for its image gets its options when that is built.
+        transitions.queue_new(
+            [
+                (job, [], offers.NOT_YET) if each.build else (job, each.route.stored, each.signature)
+                for job, each in batch
+            ]
+        )
+        audit.record_each(actor, "job.submit", [(job, {"queue": job.queue.name}) for job, _ in batch])
+    return jobs, bool(new)
+
+
+def _by_client_id(prepared: Sequence[Prepared]) -> dict[tuple[int, str], Job]:
+    ids = {each.spec.client_id for each in prepared} - {""}
+    earlier = Job.objects.filter(queue__in={each.queue for each in prepared}, client_id__in=ids).exclude(client_id="")
+    return {(job.queue_id, job.client_id): job for job in (earlier.for_listing() if ids else ())}
+
+
+class _Maker:
+    def __init__(self, actor: User) -> None:
+        self._actor, self._moment = actor, timezone.now()
+        self._source = cache(lambda text: Source.objects.create(text=text))
+        self._set = cache(lambda queue, name: JobSet.objects.get_or_create(queue=queue, name=name)[0])
+        self._gang = cache(lambda name: random_id())
+        self._builds: dict[tuple[int, str], Job] = {}
+        self.builds: list[tuple[Job, Prepared]] = []
+
+    def job(self, prepared: Prepared) -> Job:
+        spec, order = prepared.spec, prepared.order
+        spec = spec.but(gang=spec.gang.but(name=self._gang(spec.gang.name))) if spec.gang else spec
+        data = spec.model_dump()
+        differing = {
+            cluster: sizing
+            for cluster, sizing in prepared.route.sizings.items()
+            if prepared.is_sized_by_cluster or any(data[key] != value for key, value in sizing.items())
+        }
+        build = self._build(prepared.build) if prepared.build else None
+        self._moment += timedelta(microseconds=1)  # a line and a list keep the file's order
+        job = Job(
+            queue=prepared.queue,
+            owner=self._actor,
+            job_set=self._set(prepared.queue, spec.job_set) if spec.job_set else None,
+            retry_of=prepared.retry_of,
+            client_id=spec.client_id,
+            source_id=prepared.retry_of.source_id if prepared.retry_of else self._source(order.text).pk,
+            filled=prepared.filled,
+            template=order.template,
+            template_version=order.template_version,
+            values=prepared.values,
+            workers=order.inputs.workers,
+            given_name=order.inputs.name,
+            upload_id=order.upload or None,
+            spec_data=data,
+            sizings=differing,
+            is_sized_by_cluster=prepared.is_sized_by_cluster,
+            warnings=prepared.warnings,
+            build=build,
+            build_key=builds.key_of(spec),
+            name=spec.name,
+            kind=spec.kind,
+            priority=spec.priority,
+            demand=spec.demand,
+            reason=transitions.WAITING_FOR_IMAGE if build else transitions.WAITING_ITS_TURN,
+            attempt_count=1,
+            created_at=self._moment,
+        )
+        job.spec = spec
+        return job
+
+    def _build(self, prepared: Prepared) -> Job:
+        key = (prepared.queue.pk, builds.key_of(prepared.spec))
+        if key not in self._builds:
+            self._builds[key] = builds.find_same(prepared.spec, prepared.queue) or self.job(prepared)
+            if self._builds[key]._state.adding:
+                self.builds.append((self._builds[key], prepared))
+        return self._builds[key]

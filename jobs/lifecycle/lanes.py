@@ -1,0 +1,46 @@
+"""Each cluster gets only a few of a worker's threads, so that one which hangs leaves the rest to the others."""
+
+import logging
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Callable
+
+from django.db.models import QuerySet
+
+from jobs.models import Attempt
+
+logger = logging.getLogger(__name__)
+
+WIDTH = 5
+
+Work = tuple[Callable[[int], None], int]
+_lock = threading.Lock()
+_busy = Counter[int | None]()
+_backlogs: defaultdict[int | None, dict[Work, None]] = defaultdict(dict)  # in order, and each once
+
+
+def run(attempt: QuerySet[Attempt], work: Callable[[int], None], argument: int) -> None:
+    """Now or, if the attempt's cluster has all its threads, on the first of those to be free."""
+    cluster_id = attempt.values_list("cluster", flat=True).first()
+    with _lock:
+        if _busy[cluster_id] >= WIDTH:
+            _backlogs[cluster_id][work, argument] = None
+            return
+        _busy[cluster_id] += 1
+    try:
+        work(argument)
+    finally:
+        while queued := _next_or_leave(cluster_id):
+            try:
+                queued[0](queued[1])
+            except Exception:
+                logger.exception("%s(%s) failed", queued[0].__name__, queued[1])
+
+
+def _next_or_leave(cluster_id: int | None) -> Work | None:
+    with _lock:
+        if queued := next(iter(_backlogs[cluster_id]), None):
+            del _backlogs[cluster_id][queued]
+        else:
+            _busy[cluster_id] -= 1
+        return queued

@@ -1,0 +1,58 @@
+"""What an order would make, for someone who has yet to submit it."""
+
+from dataclasses import dataclass
+
+from jobs.orders import Order, Prepared, Preparer
+from jobs.spec import sweeps
+from jobs.spec.submission import Submission
+from portal.core.models import User
+from quotas.engine import resources
+
+MOST_READ = 200  # of a sweep's combinations, so that a form's preview keeps up with typing
+
+
+@dataclass(frozen=True)
+class Preview:
+    jobs: list[Prepared]  # all or, of a large sweep, an even sample
+    scale: float  # how many jobs each of those stands for
+
+    @property
+    def count(self) -> int:
+        return round(len(self.jobs) * self.scale)
+
+    @property
+    def is_estimate(self) -> bool:
+        return self.scale > 1 and len({str((job.spec.demand, job.spec.price)) for job in self.jobs}) > 1
+
+    @property
+    def demand(self) -> dict[str, int]:
+        """Were they all to run at once."""
+        summed = resources.total(job.spec.demand for job in self.jobs)
+        return {name: round(amount * self.scale) for name, amount in summed.items()}
+
+    @property
+    def price(self) -> float | None:
+        """Of an hour of each. Unknown when any part is."""
+        prices = [job.spec.price for job in self.jobs]
+        return None if None in prices else sum(filter(None, prices)) * self.scale
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(dict.fromkeys(warning for job in self.jobs for warning in job.warnings))
+
+
+class Previewer:
+    def __init__(self, order: Order, actor: User) -> None:
+        every = sweeps.combinations(order.inputs.sweep)
+        size = min(len(every), MOST_READ)
+        # The stride is seldom whole, so the sample does not fall into step with one of the parameters.
+        sample = [every[index * (len(every) - 1) // max(1, size - 1)] for index in range(size)]
+        self._order, self._preparer, self._scale = order, Preparer(actor), len(every) / size
+        self._jobs = self._preparer.read(order, sample)
+
+    @property
+    def first(self) -> Submission:
+        return next(iter(self._jobs[0].values()))
+
+    def preview(self) -> Preview:
+        return Preview(self._preparer.prepare(self._order, self._jobs), self._scale)

@@ -1,0 +1,176 @@
+import copy
+from collections import Counter
+from collections.abc import Iterable
+from graphlib import CycleError, TopologicalSorter
+from re import findall
+
+from jobs.spec.native import pods
+from jobs.spec.native.base import UNLOGGED_ANNOTATION, Holder, NativeKind, Pods, Progress
+from jobs.spec.native.fields import (
+    Object,
+    alike,
+    anything,
+    cleanup,
+    count,
+    flag,
+    jobdecks_to_set,
+    number_or_name,
+    refused,
+    text,
+)
+from jobs.spec.notes import Notes
+from quotas.engine.resources import PODS
+from quotas.formats.amounts import write_amounts
+from quotas.formats.pods import pod_demand
+
+GROUP = "step"
+
+_PARAMETER = {
+    **alike(text, "name value default description globalName"),
+    "enum": [text],
+    "valueFrom": {
+        **alike(text, "path jsonPath jqFilter parameter expression default"),
+        "configMapKeyRef": {"name": pods.CONFIG_MAP, "key": text, "optional": flag},
+    },
+}
+_ARTIFACT = {
+    **alike(text, "name path from fromExpression subPath globalName"),
+    "optional": flag,
+    "archive": {"none": {}, "tar": {"compressionLevel": count}, "zip": {}},
+    "raw": {"data": text},
+}
+_VALUES = {"parameters": [_PARAMETER], "artifacts": [_ARTIFACT]}
+_ELSEWHERE = refused("A template from outside the file cannot be checked. Copy it into the Workflow.")
+_CALL = {
+    **alike(text, "name template when withParam onExit"),
+    "arguments": _VALUES,
+    "withItems": [anything],
+    "withSequence": {**alike(number_or_name, "count start end"), "format": text},
+    "continueOn": alike(flag, "error failed"),
+    "templateRef": _ELSEWHERE,
+}
+_SHARED = {
+    **pods.PLACEMENT,
+    "serviceAccountName": pods.SERVICE_ACCOUNT,
+    "securityContext": pods.POD_SECURITY,
+    "volumes": pods.VOLUMES,
+    "parallelism": count,
+    "activeDeadlineSeconds": number_or_name,
+    "retryStrategy": {
+        **alike(text, "retryPolicy expression"),
+        "limit": number_or_name,
+        "backoff": {**alike(text, "duration maxDuration cap"), "factor": number_or_name},
+    },
+    "podSpecPatch": refused("A patch could change the pods past Jobdeck's checks. Write the fields themselves."),
+}
+_TEMPLATE = {
+    **_SHARED,
+    **alike(text, "name timeout"),
+    **alike(flag, "daemon failFast"),
+    **alike(_VALUES, "inputs outputs"),
+    **alike([{**pods.CONTAINER, "mirrorVolumeMounts": flag}], "sidecars initContainers"),
+    "metadata": pods.METADATA,
+    "priorityClassName": pods.PRIORITY_CLASS,
+    "container": pods.CONTAINER,
+    "script": {**pods.CONTAINER, "source": text},
+    "steps": [[_CALL]],
+    "dag": {"tasks": [{**_CALL, "depends": text, "dependencies": [text]}], "target": text, "failFast": flag},
+    "suspend": {"duration": text},
+    "resource": refused("A step may not create Kubernetes objects."),
+}
+_INHERITED = ("nodeSelector", "tolerations", "affinity", "serviceAccountName")
+
+
+class Workflow(NativeKind):
+    api_version, name = "argoproj.io/v1alpha1", "Workflow"
+    suspend, needs_own_account = None, True
+    spec_fields = {
+        **_SHARED,
+        **pods.DNS,
+        **alike(text, "entrypoint onExit dnsPolicy"),
+        "activeDeadlineSeconds": count,
+        "arguments": _VALUES,
+        "templates": [_TEMPLATE],
+        "podMetadata": pods.METADATA,
+        "podPriorityClassName": pods.PRIORITY_CLASS,
+        "imagePullSecrets": pods.PULL_SECRETS,
+        "hostNetwork": pods.NO_HOST["hostNetwork"],
+        "workflowTemplateRef": _ELSEWHERE,
+        "suspend": jobdecks_to_set,
+        **alike(cleanup, "ttlStrategy podGC"),
+    }
+
+    def pods(self, manifest: Object, notes: Notes) -> Iterable[Pods]:
+        spec = manifest["spec"]
+        templates = {each["name"]: each for each in spec["templates"]}
+        steps = [each for each in templates.values() if _main(each)]
+        demands = [
+            pod_demand(step | {"containers": [_main(step), *step.get("sidecars", [])]}) | {PODS: 0} for step in steps
+        ]
+        largest = {name: max(each.get(name, 0) for each in demands) for demand in demands for name in demand}
+        daemons = sum(step.get("daemon", False) for step in steps)
+        size = spec.get("parallelism") or max(1, _Widths(templates).of(spec["entrypoint"])) + daemons
+        assumed = f"Argo starts its steps as it goes. Quota is held for {size} of the largest at once"
+        notes.warnings.append((("spec",), f"{assumed}, and that becomes its parallelism."))
+        requests = write_amounts({name: amount for name, amount in largest.items() if amount})
+        container = {"image": _main(steps[0]).get("image", "") if steps else "", "resources": {"requests": requests}}
+        yield Pods(GROUP, ("spec",), spec | {"containers": [container]}, size)
+
+    def holders(self, manifest: Object) -> Iterable[Holder]:
+        spec = manifest["spec"]
+        for step in filter(_main, spec["templates"]):
+            # A step's own replace the Workflow's, so those come down before Jobdeck adds to them.
+            step |= {key: copy.deepcopy(spec[key]) for key in _INHERITED if key in spec and key not in step}
+            metadata = step.setdefault("metadata", {})
+            metadata.setdefault("annotations", {})[UNLOGGED_ANNOTATION] = "init,wait"
+            yield Holder(GROUP, metadata, step, [_main(step)], calls_api=True)
+
+    def adapt(self, manifest: Object, name: str, counts: dict[str, int], pull_secrets: list[str]) -> None:
+        manifest["spec"]["parallelism"] = counts[GROUP]
+        if pull_secrets:
+            manifest["spec"].setdefault("imagePullSecrets", [{"name": name} for name in pull_secrets])
+
+    def progress(self, status: Object) -> Progress:
+        phase = status.get("phase", "")
+        outcomes = {"Succeeded": True, "Failed": False, "Error": False}
+        return Progress(phase, status.get("message", ""), outcomes.get(phase))
+
+
+def _main(template: Object) -> Object:
+    return template.get("container") or template.get("script") or {}
+
+
+class _Widths:
+    """How many pods a template runs at once, as far as the file shows. A list made at run time counts as one."""
+
+    def __init__(self, templates: dict[str, Object]) -> None:
+        self._templates = templates
+        self._known: dict[str, int] = {}
+
+    def of(self, name: str) -> int:
+        if name not in self._known:
+            template, self._known[name] = self._templates.get(name, {}), 1  # in case it calls itself
+            stages = [sum(map(self._of_call, stage)) for stage in template.get("steps", [])]
+            width = max([bool(_main(template)), *stages, *self._levels(template.get("dag", {}).get("tasks", []))])
+            self._known[name] = min(width, template.get("parallelism") or width)
+        return self._known[name]
+
+    def _of_call(self, call: Object) -> int:
+        times = len(call.get("withItems", [])) or call.get("withSequence", {}).get("count")
+        return self.of(call.get("template", "")) * (times if isinstance(times, int) else 1)
+
+    def _levels(self, tasks: list[Object]) -> Iterable[int]:
+        by_name = {task["name"]: task for task in tasks}
+        before = {
+            name: {*task.get("dependencies", []), *findall(r"[-\w]+", task.get("depends", ""))} & by_name.keys()
+            for name, task in by_name.items()
+        }
+        depths: dict[str, int] = {}
+        widths = Counter[int]()
+        try:
+            for name in TopologicalSorter(before).static_order():
+                depths[name] = max((depths[other] + 1 for other in before[name]), default=0)
+                widths[depths[name]] += self._of_call(by_name[name])
+        except CycleError:
+            raise ValueError("Its tasks depend on each other in a circle.") from None
+        return widths.values()

@@ -1,0 +1,97 @@
+"""`jobdeck watch` and `jobdeck set`."""
+
+import json
+from datetime import datetime
+from typing import Annotated, Any
+
+import typer
+
+from portal.cli import common
+from portal.cli.client import FAILED, REFUSED, Client, CommandError
+from portal.cli.stream import messages, say
+from portal.text.quantities import say_count
+
+app = typer.Typer(help="List job sets, and act on all of one's jobs.", no_args_is_help=True)
+
+SetName = Annotated[str, typer.Argument(metavar="SET", help="Its name or id.")]
+Queue = Annotated[str | None, typer.Option(help="Its queue, if several of yours have a set of that name.")]
+
+
+def watch(
+    name: SetName,
+    queue: Queue = None,
+    after: Annotated[int, typer.Option(min=0, max=10**15, help="Leave out the events up to this number.")] = 0,
+    as_json: Annotated[bool, typer.Option("--json", help="Print each event as a line of JSON.")] = False,
+) -> None:
+    """Print a job set's events until all its jobs have ended. Exit 1 unless they all succeeded."""
+    with common.reporting():
+        client = Client()
+        follow(client, _find(client, name, queue), after, as_json)
+
+
+def follow(client: Client, set_id: str, after: int = 0, as_json: bool = False) -> None:
+    for message in messages(client, f"job-sets/{set_id}/events/", "events", after):
+        for event in message["events"]:
+            when = f"{datetime.fromisoformat(event['at']).astimezone():%H:%M:%S}"
+            line = f"{when}  {event['job']}  {event['reason']:<10}  {event['job_name']}: {event['message']}"
+            print(json.dumps(event) if as_json else line, flush=True)
+        if (progress := message["progress"])["is_finished"] and not message["more"]:
+            say(f"{say_count(progress['total'], 'job')}: {_counts(progress)}.")
+            raise typer.Exit(0 if progress["counts"]["succeeded"] == progress["total"] else FAILED)
+
+
+@app.command("list")
+def list_sets(
+    queue: Annotated[str | None, typer.Option(help="Only this queue.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=500)] = 50,
+    as_json: common.AsJson = False,
+) -> None:
+    """List the job sets in your queues, newest first."""
+    with common.reporting():
+        found = Client().get("job-sets/", queue=queue, limit=limit)["results"]
+    if as_json:
+        print(json.dumps({"job_sets": found}))
+    else:
+        rows = [[each["id"], each["queue"], each["name"], _counts(each["progress"])] for each in found]
+        common.print_table(["ID", "QUEUE", "NAME", "JOBS"], rows)
+
+
+@app.command()
+def cancel(name: SetName, queue: Queue = None) -> None:
+    """Stop every job that has not ended."""
+    print(f"Cancelled {say_count(_act(name, queue, 'cancel')['count'], 'job')}.")
+
+
+@app.command(context_settings={"ignore_unknown_options": True})  # so that -5 is a number
+def reprioritise(
+    name: SetName, priority: Annotated[int, typer.Argument(help="Higher runs first.")], queue: Queue = None
+) -> None:
+    """Give every job that has not ended this priority."""
+    count = _act(name, queue, "reprioritise", {"priority": priority})["count"]
+    print(f"Gave {say_count(count, 'job')} priority {priority}.")
+
+
+@app.command()
+def retry(name: SetName, queue: Queue = None) -> None:
+    """Submit each failed job anew, into the same set."""
+    print(f"Submitted {say_count(len(_act(name, queue, 'retry-failed')['jobs']), 'job')} again.")
+
+
+def _act(name: str, queue: str | None, action: str, body: Any = None) -> Any:
+    with common.reporting():
+        client = Client()
+        return client.post(f"job-sets/{_find(client, name, queue)}/{action}/", body)
+
+
+def _find(client: Client, name: str, queue: str | None) -> str:
+    found = client.get("job-sets/", name=name, queue=queue)["results"] if name.strip() else []
+    if not found:
+        raise CommandError(f"There is no job set “{name}” in your queues. `jobdeck set list` shows them.")
+    if len(found) > 1:
+        queues = ", ".join(each["queue"] for each in found)
+        raise CommandError(f"Several queues have a set of that name: {queues}. Choose one with --queue.", REFUSED)
+    return str(found[0]["id"])
+
+
+def _counts(progress: dict[str, Any]) -> str:
+    return ", ".join(f"{count:,} {state}" for state, count in progress["counts"].items() if count)

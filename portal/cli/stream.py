@@ -1,0 +1,43 @@
+"""Reading one of the portal's WebSockets, across lost connections."""
+
+import contextlib
+import json
+import sys
+import time
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import urlencode
+
+from portal.cli.client import Client, CommandError, Unreachable
+
+SILENCE_SECONDS = 30  # the portal speaks every five seconds
+RECONNECT_SECONDS = 300
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def messages(client: Client, path: str, items: str, after: int = 0, **query: Any) -> Iterator[dict[str, Any]]:
+    """Without end. `items` names each message's numbered list; a new connection goes on after the last of those."""
+    from websockets.exceptions import WebSocketException  # slow to import, and only following needs it
+    from websockets.sync.client import connect
+
+    lost_at = None
+    while True:
+        url = f"ws{client.url.removeprefix('http')}/ws/{path}?{urlencode(query | {'after': after})}"
+        try:
+            with connect(url, additional_headers=client.headers, max_size=None, close_timeout=1) as socket:
+                while True:
+                    message = json.loads(socket.recv(SILENCE_SECONDS))
+                    after, lost_at = after + len(message[items]), None
+                    yield message
+        except (WebSocketException, OSError) as error:
+            if lost_at is None:
+                lost_at = time.monotonic()
+                say("The connection was lost. Reconnecting…")
+            if time.monotonic() - lost_at > RECONNECT_SECONDS:
+                raise CommandError(f"Cannot go on following at {client.url}: {error}") from None
+            with contextlib.suppress(Unreachable):
+                client.get(path, limit=1)  # ends the command when access is gone
+            time.sleep(1)
