@@ -19,7 +19,7 @@ def render(run: Run) -> list[Manifest]:
     native = run.spec.native
     assert native
     kind, manifest = NATIVE_KINDS[native.type], copy.deepcopy(native.manifest)
-    names = {name: f"{run.name}-{hashlib.sha256(name.encode()).hexdigest()[:8]}" for name in native.config_maps}
+    names = {name: f"{run.name}-{_digest(name)[:8]}" for name in native.config_maps}
     for path in (each.path for each in native.references if each.kind == "config map"):
         at(manifest, path[:-1])[path[-1]] = names.get(at(manifest, path), at(manifest, path))
 
@@ -41,10 +41,15 @@ def render(run: Run) -> list[Manifest]:
     return [*(new_object(run, CONFIG_MAP, names[name], **data) for name, data in native.config_maps.items()), ours]
 
 
+def _digest(text: str) -> str:
+    """It stands for any text in a name or a label."""
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
+
+
 def _label(holder: Holder, run: Run) -> None:
     key = next((key for key, group in run.groups.items() if group.name == holder.group), "other")
     labels = run.profile.labels | labels_of(run) | {GROUP_LABEL: key, WHOLE_POD_LABEL: "true"}
-    labels |= {GANG_LABEL: run.spec.gang.name} if run.spec.gang else {}
+    labels |= {GANG_LABEL: _digest(run.spec.gang.name)} if run.spec.gang else {}
     for part, ours in (("labels", labels), ("annotations", run.profile.annotations)):
         theirs = holder.metadata.get(part, {})
         if run.spec.native and run.spec.native.has_job_id_macro:
@@ -70,7 +75,7 @@ def _place(holder: Holder, run: Run) -> None:
         for term in required.setdefault("nodeSelectorTerms", [{}]):
             term["matchFields"] = term.get("matchFields", []) + scheduling.avoiding(run.avoided_nodes)
     if (gang := run.spec.gang) and gang.uniform_label:
-        beside = {"labelSelector": {"matchLabels": {GANG_LABEL: gang.name}}, "topologyKey": gang.uniform_label}
+        beside = {"labelSelector": {"matchLabels": {GANG_LABEL: _digest(gang.name)}}, "topologyKey": gang.uniform_label}
         spec.setdefault("affinity", {}).setdefault("podAffinity", {}).setdefault(REQUIRED, []).append(beside)
 
 
@@ -81,9 +86,8 @@ def _identify(holder: Holder, run: Run, kind: NativeKind) -> None:
     account = spec.get(kind.account_key) or older_key
     if holder.calls_api and account not in profile.api_accounts:
         spec.pop(kind.account_key, None)
-        account = (
-            next(iter(profile.api_accounts), "") if kind.needs_own_account else ""
-        )  # else its controller makes one
+        # Other kinds' controllers make an account.
+        account = next(iter(profile.api_accounts), "") if kind.needs_own_account else ""
     elif not account and not kind.needs_own_account:
         account = profile.service_account
     if account:

@@ -11,8 +11,9 @@ from tests.services.portal import BIN, clean_environment
 
 
 @pytest.fixture(scope="module")
-def portal(start_portal, postgres_port, redis_url, kubeconfig):
+def portal(start_portal, postgres_port, redis_url, kubeconfig, provide):
     """The commands of docs/operating.md."""
+    provide("ray-image")
     with psycopg.connect(host="127.0.0.1", port=postgres_port, user="postgres", autocommit=True) as database:
         database.execute("CREATE DATABASE separate")
     portal = start_portal()

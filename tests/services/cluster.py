@@ -109,6 +109,12 @@ class Kube:
     def delete(self, plural, name):
         assert self.request("DELETE", self.path(f"{plural}/{name}"), {"gracePeriodSeconds": 0}).status == 200
 
+    def execute(self, pod_name, *command):
+        from kubernetes import client, stream
+
+        connect = client.CoreV1Api(client.ApiClient(self.client.configuration)).connect_get_namespaced_pod_exec
+        stream.stream(connect, pod_name, self.namespace, command=list(command), stdout=True)
+
     def get(self, path):
         return json.loads(self.request("GET", path).data)
 
@@ -165,8 +171,8 @@ def _is_listed(kube, crd_name):
     """By discovery, which follows a moment after the CRD itself."""
     plural, _, group = crd_name.partition(".")
     versions = [each["versions"] for each in kube.get("/apis")["groups"] if each["name"] == group]
-    lists = [kube.get(f"/apis/{version['groupVersion']}") for each in versions for version in each]
-    return any(resource["name"] == plural for each in lists for resource in each.get("resources", []))
+    answers = [kube.request("GET", f"/apis/{version['groupVersion']}") for each in versions for version in each]
+    return any(f'"name":"{plural}"' in answer.data.decode() for answer in answers)
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Jobs run for real. For the other kinds the tests play the controller, on its real CRD and by its documented status."""
+"""Jobs run for real. For other kinds the tests play the controller, on its real CRD and by its documented status."""
 
 import contextlib
 
@@ -66,8 +66,8 @@ def test_a_job_gets_its_config_map_and_each_container_a_log(api_server, kube, de
     ]
     pod["initContainers"] = [first | {"name": "setup", "command": ["echo", "before"]}]
     job = submit_objects(developer, settings, native_job(pod, suspend=True))
-    assert [name.startswith(f"jd-{job.pk}-1") for name in kube.leftovers()].count(False) == 0
-    assert "settings" not in [each["metadata"]["name"] for each in kube.items("configmaps")]
+    made = {each["metadata"]["name"] for each in kube.items("configmaps")} - {"kube-root-ca.crt"}
+    assert [name.startswith(f"jd-{job.pk}-1-") for name in made] == [True]
     poll_until_cleared(job)
     assert (job.state, sorted(log_of(job))) == ("succeeded", ["007", "007", "before", "beside"])
     attempt = job.attempts.get()
