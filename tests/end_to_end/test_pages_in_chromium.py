@@ -157,7 +157,7 @@ def test_an_open_page_says_it_is_stale_and_recovers_without_repeats(start_portal
 
 
 def test_no_page_is_wider_than_a_phone(local_portal, sign_in):
-    job_id = local_portal.submit(job_file("seq -s, 200", name="a-long-name-" * 8))
+    job_id = local_portal.submit(job_file("seq -s, 200", name="a-long-name-" * 8, job_set="a-long-set-" * 8))
     page = sign_in(local_portal, viewport={"width": 375, "height": 700}, color_scheme="dark")
     settings = [
         f"/settings/{name}/"
@@ -179,7 +179,9 @@ def test_no_page_is_wider_than_a_phone(local_portal, sign_in):
         "/quotas/",
         "/quotas/default/",
         "/clusters/",
-        "/clusters/local/",
+        *(f"/clusters/{rest}" for rest in ("new/", "local/", "local/settings/")),
+        "/job-sets/",
+        f"/job-sets/{local_portal.job(job_id)['job_set']['id']}/",
         *settings,
         "/settings/templates/",
         "/settings/templates/new/",

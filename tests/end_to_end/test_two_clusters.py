@@ -27,6 +27,10 @@ def test_jobs_spill_to_the_second_cluster_and_go_on_when_the_first_stops(
     assert ran_on(first, "running") == "test"
     assert ran_on(portal.submit(job_file(pods=7))) == "second"
 
+    assert portal.cli("cluster", "drain", "test").stdout == "test is drained.\n"
+    assert ran_on(portal.submit(job_file())) == "second"
+    assert portal.cli("cluster", "open", "test").stdout == "test is open.\n"
+
     # First it takes connections and never answers, which is worse than being down.
     forwarder = int(spare_cluster.kubeconfig.with_name("forward.pid").read_text())
     os.killpg(forwarder, signal.SIGSTOP)

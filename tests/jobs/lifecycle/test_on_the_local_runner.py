@@ -29,6 +29,13 @@ def test_each_pod_runs_the_entrypoint_beside_its_files(developer, settings):
     assert list((settings.DATA_DIR / "runs").iterdir()) == []
 
 
+def test_pytorch_pods_get_their_rank_and_one_address(developer):
+    job = submit(developer, "echo $RANK $PET_NODE_RANK $WORLD_SIZE $MASTER_ADDR:$MASTER_PORT", kind="pytorch", pods=2)
+    poll_until_cleared(job)
+    address = log_of(job)[0].split()[-1]
+    assert sorted(log_of(job)) == [f"0 0 2 {address}", f"1 1 2 {address}"] and address.startswith("127.")
+
+
 def test_a_job_does_not_inherit_the_portals_environment(developer, research, operator, monkeypatch):
     for name in ("JOBDECK_SECRET_KEY", "JOBDECK_DATABASE_URL", "AWS_SECRET_ACCESS_KEY", "KUBECONFIG"):
         monkeypatch.setenv(name, "portal-secret")

@@ -6,7 +6,7 @@ from channels.testing import WebsocketCommunicator
 
 from portal.asgi import application
 from portal.core import sockets, tokens
-from tests.helpers import browser_of
+from tests.helpers import browser_of, submit
 
 pytestmark = pytest.mark.usefixtures("transactional_db")
 
@@ -55,6 +55,18 @@ async def test_outsiders_and_strangers_are_turned_away(developer, outsider, job)
         assert await connect(path, await bearer(outsider)) is None
     assert await connect("/ws/queues/", []) is None
     assert await connect("/ws/nothing/", await bearer(developer)) is None
+
+
+@in_event_loop
+async def test_a_sets_events_are_for_its_queue_and_go_on_from_the_cursor(developer, outsider):
+    first, second = [await sync_to_async(submit)(developer, job_set="nightly") for _ in range(2)]
+    path = f"/ws/job-sets/{first.job_set_id}/events/?after=1"
+    assert await connect(path, await bearer(outsider)) is None
+    socket = await connect(path, await bearer(developer))
+    assert [(each["number"], each["job"]) for each in (await socket.receive_json_from(10))["events"]] == [
+        (2, second.pk)
+    ]
+    await socket.disconnect()
 
 
 @in_event_loop

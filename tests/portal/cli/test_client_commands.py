@@ -92,3 +92,18 @@ def test_a_wrong_token_or_address_is_explained(local_portal):
     ]:
         result = local_portal.cli("list", env=local_portal.client_environment() | change)
         assert result.returncode and words in result.stderr, result.stderr
+
+
+def test_a_sweep_asks_first_and_its_set_is_acted_on_by_name(local_portal):
+    sweep = ("submit", "--template=shell", "--set=cpu=10m", "--job-set=mixed", "--sweep=command=true, false")
+    declined = local_portal.cli(*sweep, input="n\n")
+    assert (declined.returncode, "This makes 2 jobs" in declined.stderr) == (1, True)
+    assert "mixed" not in local_portal.cli("set", "list").stdout
+    assert local_portal.cli(*sweep, "--yes", "--follow").returncode == 1
+    assert "1 succeeded, 1 failed" in local_portal.cli("set", "list").stdout
+
+    local_portal.set_queue(is_paused=True)
+    said = [local_portal.cli("set", *words).stdout for words in (["retry", "mixed"], ["reprioritise", "mixed", "-5"])]
+    assert said == ["Submitted 1 job again.\n", "Gave 1 job priority -5.\n"]
+    assert local_portal.cli("set", "cancel", "mixed").stdout == "Cancelled 1 job.\n"
+    local_portal.set_queue(is_paused=False)
