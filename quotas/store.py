@@ -34,7 +34,7 @@ def load(*, with_members: bool = True, with_archived: bool = False) -> Outline:
         members[key][user or f"{GROUP_PREFIX}{group}"] = Role(role)
 
     tenants = Tenant.objects.all() if with_archived else Tenant.objects.live()
-    columns = tenants.values("pk", "name", "parent__name", "order", "person__username", *_PLAIN)
+    columns = tenants.order_by("pk").values("pk", "name", "parent__name", "order", "person__username", *_PLAIN)
     if not columns:
         Tenant.root()
         columns = columns.all()

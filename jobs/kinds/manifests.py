@@ -9,6 +9,8 @@ from jobs.kinds.ray_launcher import SUBMISSION_ID
 from jobs.spec.native.kinds import JOB, JOBSET, RAYJOB
 
 _FIRST_RAY_WITH_TOKENS = "2.52.0"  # KubeRay wants a version with them, and the image's is not known here
+# In place of KubeRay's probe, which needs bash and wget in the image, and kills a pod without them after ten minutes.
+_ALWAYS_ALIVE = {"exec": {"command": ["/bin/sh", "-c", ":"]}, "periodSeconds": 3600, "failureThreshold": 1000}
 
 
 def render(run: Run) -> list[Manifest]:
@@ -18,6 +20,8 @@ def render(run: Run) -> list[Manifest]:
     workloads = _workload_objects(run)
     if run.shape == Shape.RAYJOB:
         specs = [_rayjob_spec(run)]
+        # Otherwise KubeRay replaces a head that died, and submits the job to the new one.
+        workloads[0]["metadata"]["annotations"] |= {"ray.io/disable-provisioned-head-restart": "true"}
     else:
         jobs = {key: _job_spec(run, key) for key in run.groups}
         specs = [_jobset_spec(jobs)] if run.is_jobset else list(jobs.values())
@@ -89,6 +93,7 @@ def _rayjob_spec(run: Run) -> Manifest:
     templates = {key: pods.template(run, key) for key in run.groups}
     for template in templates.values():
         template["metadata"]["annotations"] = run.profile.annotations | {"ray.io/overwrite-container-cmd": "true"}
+        template["spec"]["containers"][0]["livenessProbe"] = _ALWAYS_ALIVE
     head = templates.pop("head")
     head["spec"]["hostname"] = pods.first_host(run)
     workers = [

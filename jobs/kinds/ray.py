@@ -21,6 +21,7 @@ _ENV = {
     "RAY_AUTH_MODE": "token",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",  # Ray sends one report even with its statistics off
+    "RAY_enable_autoscaler_v2": "0",  # Ray turns it on under KubeRay, and then reports neither CPU use nor demand
 }
 
 _PYTHON = 'exec "$(command -v python3 || echo python)" "$@"'

@@ -1,6 +1,6 @@
 """One of our pods, read into Jobdeck's terms."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from jobs.backends.kubernetes.objects import read_time
@@ -37,7 +37,7 @@ def read_pod(pod: Object) -> PodStatus:
             reason, message = status["reason"], status.get("message", "")
         elif (disruption := conditions.get("DisruptionTarget", {})).get("status") == "True":
             reason, message = "Disrupted", disruption.get("message", "")
-        elif metadata.get("deletionTimestamp"):
+        elif _ended_by_deletion(metadata, found.detail):
             reason, message = GONE, ""
 
     return PodStatus(
@@ -56,6 +56,14 @@ def read_pod(pod: Object) -> PodStatus:
         is_deleted=bool(pod.get(DELETED) or metadata.get("deletionTimestamp")),
         containers=found.containers,
     )
+
+
+def _ended_by_deletion(metadata: Object, detail: Object) -> bool:
+    """KubeRay deletes a pod as soon as it has failed, and then the deletion is not the cause."""
+    deadline, finished_at = read_time(metadata.get("deletionTimestamp")), read_time(detail.get("finishedAt"))
+    if not (deadline and finished_at):
+        return bool(deadline)
+    return deadline - timedelta(seconds=metadata.get("deletionGracePeriodSeconds", 0)) <= finished_at
 
 
 def _by_main_container(pod: Object) -> _Finding:

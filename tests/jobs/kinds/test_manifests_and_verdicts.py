@@ -6,6 +6,7 @@ import pytest
 from jobs import diagnosis
 from jobs.kinds import KINDS, manifests
 from jobs.kinds.base import PodStatus, Run
+from jobs.spec.native.kinds.rayjob import RayJob
 from portal.core.models import random_id
 from quotas.profile import PodProfile
 from tests.helpers import from_file, job_file
@@ -55,6 +56,21 @@ def test_the_ray_token_is_only_in_its_secret():
     objects = render(TWO_WORKERS)
     assert [each["kind"] for each in objects if "sesame" in str(each)] == ["Secret"]
     assert "sesame" not in str(manifests.for_display(objects))
+
+
+def test_kuberay_neither_restarts_nor_probes_what_jobdeck_looks_after():
+    run = Run("here", random_id(), 1, "ns", from_file(TWO_WORKERS).spec, PodProfile(), "sesame", shape="rayjob")
+    rayjob = manifests.render(run)[-1]
+    assert rayjob["metadata"]["annotations"]["ray.io/disable-provisioned-head-restart"] == "true"
+    cluster = rayjob["spec"]["rayClusterSpec"]
+    for group in [cluster["headGroupSpec"], *cluster["workerGroupSpecs"]]:
+        assert group["template"]["spec"]["containers"][0]["livenessProbe"]["exec"]["command"][0] == "/bin/sh"
+
+
+def test_a_rayjob_s_failure_does_not_repeat_its_log():
+    message = "Job entrypoint command failed with exit code 3, last available logs (truncated to 20,000 chars):\nhello"
+    progress = RayJob().progress({"jobDeploymentStatus": "Failed", "message": message})
+    assert progress.message == "Job entrypoint command failed with exit code 3"
 
 
 def test_long_names_give_short_distinct_object_names():

@@ -99,7 +99,8 @@ class RayJob(NativeKind):
         state = status.get("jobDeploymentStatus", "")
         has_ended = state in ("Complete", "Failed", "ValidationFailed")
         succeeded = state == "Complete" and status.get("jobStatus") == "SUCCEEDED"
-        return Progress(state, status.get("message", ""), succeeded if has_ended else None)
+        message = status.get("message", "").partition(", last available logs")[0]  # the job's log has those
+        return Progress(state, message, succeeded if has_ended else None)
 
 
 def _mode(spec: Object) -> str:
