@@ -1,7 +1,7 @@
 """Templates and compute configs by name: finding them, and what their authors do to them."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
@@ -9,7 +9,8 @@ from django.db.models import F
 
 from jobs.models import LibraryItem, LibraryVersion
 from jobs.spec import drafts, placeholders
-from jobs.spec.native.reader import is_manifest
+from jobs.spec.native.kinds import JOB, NATIVE_KINDS
+from jobs.spec.native.reader import is_manifest, type_of
 from jobs.spec.submission import Surroundings, is_compute_config
 from jobs.spec.templates import Template, gallery, read_template
 from portal.core import audit
@@ -34,7 +35,15 @@ class Entry:
 
     @property
     def is_manifest(self) -> bool:
-        return is_manifest(placeholders.load_all(self.text)[0])
+        return bool(_manifest_types(self.text))
+
+    def is_served_by(self, served: set[str]) -> bool:
+        return (_manifest_types(self.text) & NATIVE_KINDS.keys()) <= served | {JOB}
+
+
+@lru_cache(maxsize=256)
+def _manifest_types(text: str) -> frozenset[str]:
+    return frozenset(type_of(document) for document in placeholders.load_all(text) if is_manifest(document))
 
 
 def find(kind: Kind, reference: str, user: User) -> Entry | None:

@@ -39,8 +39,11 @@ compute_config:
 
 def template_gallery(request: HttpRequest) -> HttpResponse:
     user = signed_in(request)
+    served = {kind for kinds in Cluster.objects.registered().values_list("serves", flat=True) for kind in kinds}
+    entries = library.entries(library.Kind.TEMPLATE, user)
     context = {
-        "entries": library.entries(library.Kind.TEMPLATE, user),
+        "entries": [entry for entry in entries if entry.is_served_by(served)],
+        "unserved": [entry for entry in entries if not entry.is_served_by(served)],
         "has_queue": bool(orders.usable_queues(user)),
     }
     return render(request, "jobs/gallery.html", context)

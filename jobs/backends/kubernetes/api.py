@@ -3,6 +3,7 @@
 import contextlib
 import json
 import queue
+import re
 import threading
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from typing import Any
@@ -188,7 +189,8 @@ def _translated_errors() -> Iterator[None]:
     except urllib3.exceptions.ReadTimeoutError:
         raise Silent("The API server did not answer in time.") from None
     except (urllib3.exceptions.HTTPError, client.ApiException, config.ConfigException, OSError, ValueError) as error:
-        cause = error.__cause__ if isinstance(error.__cause__, OSError) else error
-        failure = Unreachable(f"The API server cannot be reached: {clean_message(str(cause))}")
+        cause = next((each for each in [error.__cause__, *error.args] if isinstance(each, OSError)), error)
+        words = re.sub(r"^\[Errno -?\d+\] |\.$", "", clean_message(str(cause)))
+        failure = Unreachable(f"The API server cannot be reached: {words}.")
         failure.had_no_effect = isinstance(error, urllib3.exceptions.ConnectTimeoutError)  # a refused one too
         raise failure from None

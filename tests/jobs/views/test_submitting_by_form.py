@@ -103,3 +103,11 @@ def test_more_jobs_cost_the_list_no_more_queries(developer):
             browser.get("/")
         counts.append(len(queries))
     assert len(set(counts)) == 1
+
+
+def test_the_gallery_sets_apart_what_no_cluster_serves(developer, cluster):
+    cluster.serves = ["batch/v1/Job", "kubeflow.org/v1/TFJob"]
+    cluster.save()
+    page = browser_of(developer).get("/new/").context
+    assert [entry.name for entry in page["unserved"]] == ["mpi", "spark"]
+    assert {"pytorch", "tensorflow"} <= {entry.name for entry in page["entries"]}
