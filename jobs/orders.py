@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache, cached_property, partial
 
-from jobs import builds, library, routing
+from jobs import builds, library
 from jobs.clusters import own_namespaces
 from jobs.models import Job
 from jobs.routing import Route, Router
@@ -112,7 +112,7 @@ class Preparer:
         for first, *others in (each for gang, each in members.items() if gang):
             options = gangs.together([each.route.options for each in (first, *others)])
             for _, message in (
-                routing.never(first.queue, options, True) if options else [((), "They share no cluster.")]
+                self.router.never(first.queue, options, True) if options else [((), "They share no cluster.")]
             ):
                 raise InputError(Problem(f"The {len(others) + 1} jobs of a gang start together. {message}"))
         return prepared

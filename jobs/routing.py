@@ -27,6 +27,13 @@ from quotas.engine.snapshot import Option
 from quotas.models import Cluster, Tenant
 
 _SIZED = {"groups", "start_timeout_s"}
+_BLANK = {
+    **dict.fromkeys(["name", "entrypoint", "client_id", "job_set"], ""),
+    "files": {},
+    "runtime_env": {},
+    "timeout_s": None,
+    "max_retries": 0,
+}
 
 
 @dataclass
@@ -48,6 +55,7 @@ class Router:
     def __init__(self) -> None:
         self.clusters = list(Cluster.objects.registered())
         self._site, self._tree = cache(machines.site_of), cache(store.load_tree)
+        self._vacancy = cache(snapshots.Vacancy)
         self._routes: dict[tuple[object, ...], Route] = {}
         self.profile = cache(lambda queue: queue.profile)
         self.signature = cache(self._signature)
@@ -73,7 +81,7 @@ class Router:
     def route(self, specs: Callable[[str], JobSpec | None], queue: Tenant, username: str, *, is_new: bool) -> Route:
         """`specs` gives the job by cluster name. A new job is also held to what would otherwise only make it wait."""
         clusters = list[Cluster | None](self.clusters_of(queue)) or [None]
-        shapes = [_shape_only(specs(each.name if each else "")) for each in clusters]
+        shapes = [_shape_only(specs(each.name if each else ""), each) for each in clusters]
         key = (queue.pk, username, is_new, *(each and each.model_dump_json() for each in shapes))
         if key not in self._routes:  # the jobs of a sweep are mostly alike
             self._routes[key] = self._route(list(zip(clusters, shapes, strict=True)), queue, username, is_new)
@@ -108,8 +116,12 @@ class Router:
             route.notes = _refusal(refusals, pinned, [cluster for cluster, _ in specs])
         elif is_new and not any(each.uses_kueue for each in self.clusters if each.name in route.sizings):
             may_borrow = all(spec.may_borrow for _, spec in specs if spec)
-            route.notes.errors += never(queue, route.options, may_borrow)
+            route.notes.errors += self.never(queue, route.options, may_borrow)
         return route
+
+    def never(self, queue: Tenant, options: list[Option], may_borrow: bool) -> list[Finding]:
+        decision = self._vacancy().decide(queue, options, may_borrow) if options else None
+        return [((), f"{explain(decision)} It could never start.")] if decision and decision.can_never_run else []
 
     def _pools(self, spec: JobSpec, queue: Tenant, cluster: Cluster | None) -> list[str]:
         """Kueue's flavors do the same job where it admits."""
@@ -159,19 +171,14 @@ class Router:
         return found
 
 
-def never(queue: Tenant, options: list[Option], may_borrow: bool) -> list[Finding]:
-    decision = snapshots.decide_alone(queue, options, may_borrow) if options else None
-    return [((), f"{explain(decision)} It could never start.")] if decision and decision.can_never_run else []
-
-
-def _shape_only(spec: JobSpec | None) -> JobSpec | None:
-    """Without what has no bearing on where it runs."""
+def _shape_only(spec: JobSpec | None, cluster: Cluster | None) -> JobSpec | None:
+    """Without what has no bearing on how it would run there."""
     if spec is None:
         return None
     env = {name: value for name, value in spec.env.items() if name == ray_nodes.OBJECT_STORE_VARIABLE}
     native = spec.native and spec.native.but(manifest={}, references=[], config_maps={})
-    blank = {"name": "", "entrypoint": "", "client_id": "", "files": {}, "runtime_env": {}}
-    return spec.but(**blank, env=env, native=native, gang=spec.gang and spec.gang.but(name=""))
+    priority = spec.priority if cluster and cluster.uses_kueue else 0
+    return spec.but(**_BLANK, env=env, native=native, priority=priority, gang=spec.gang and spec.gang.but(name=""))
 
 
 def _unserved(spec: JobSpec, cluster: Cluster | None) -> list[Finding]:

@@ -94,14 +94,19 @@ def _as_first_option(request: Request) -> Request:
     return request._replace(demand=demand, pods=first.pods)
 
 
-def decide_alone(queue: Tenant, options: Sequence[Option], may_borrow: bool = True) -> Decision:
-    """What admission would say if nothing else ran or waited, and nothing were paused: whether it can ever run."""
-    now, tree = timezone.now(), store.load_tree()
-    nodes = (Node(each.name, each.parent, each.quota, each.overrides) for each in tree)
-    request = _as_first_option(Request(0, queue.name, {}, 0, now, now, (), may_borrow, options=options))
-    clusters = Cluster.objects.filter(name__in={each.cluster for each in options})
-    [decision] = decide(Snapshot(Tree(nodes), sites(clusters), requests=[request]), now)
-    return decision
+class Vacancy:
+    """The clusters as if nothing ran or waited, and nothing were paused. What cannot start there never will."""
+
+    def __init__(self) -> None:
+        self._tree = Tree(Node(each.name, each.parent, each.quota, each.overrides) for each in store.load_tree())
+        self._sites = sites(Cluster.objects.registered())
+
+    def decide(self, queue: Tenant, options: Sequence[Option], may_borrow: bool = True) -> Decision:
+        now, names = timezone.now(), {each.cluster for each in options}
+        request = _as_first_option(Request(0, queue.name, {}, 0, now, now, (), may_borrow, options=options))
+        theirs = [site for site in self._sites if site.name in names]
+        [decision] = decide(Snapshot(self._tree, theirs, requests=[request]), now)
+        return decision
 
 
 def sites(clusters: Iterable[Cluster]) -> list[Site]:

@@ -77,7 +77,7 @@ def check_queue(spec: JobSpec, queue: Tenant, cluster: Cluster, username: str, n
     if place is None:
         notes.errors.append((("queue",), _no_local_queue(queue, cluster, spec.namespace)))
         return
-    alone = snapshots.decide_alone(queue, [Option(cluster.name, spec.smallest.demand)])
+    alone = snapshots.Vacancy().decide(queue, [Option(cluster.name, spec.smallest.demand)])
     if alone.can_never_run:
         notes.warnings.append(((), f"{explain(alone)} It will wait until Kueue's quotas are raised."))
     name = place.labels.get(PRIORITY_LABEL)

@@ -64,10 +64,11 @@ def test_a_sweep_is_all_or_none(developer, research, operator):
     assert (Job.objects.count(), JobSet.objects.count()) == (0, 0)
 
 
-def test_a_sweep_and_its_cancelling_take_no_query_per_job(developer):
+@pytest.mark.parametrize("keys", [{}, {"cpu": "${n}m"}, {"priority": "${n}"}, {"timeout_s": "${n}"}])
+def test_a_sweep_and_its_cancelling_take_no_query_per_job(developer, keys):
     def queries(values):
         with CaptureQueriesContext(connection) as asked:
-            set_id = sweep(developer, values).json()["jobs"][0]["job_set"]["id"]
+            set_id = sweep(developer, values, **keys).json()["jobs"][0]["job_set"]["id"]
             post_json(api_of(developer), f"job-sets/{set_id}/cancel/")
         return len(asked)
 
