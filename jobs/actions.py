@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from jobs import intake, sets
 from jobs.lifecycle import transitions
-from jobs.models import Attempt, Job, JobSet
+from jobs.models import Attempt, Job, JobQuerySet, JobSet
 from jobs.orders import Order, Prepared, Preparer
 from jobs.spec import sweeps
 from jobs.spec.schema import MAX_PRIORITY
@@ -51,8 +51,20 @@ def run_again(job: Job, *, key: str = "", actor: User) -> tuple[list[Job], bool]
 def cancel(job: Job, *, actor: User) -> None:
     """A job that has ended, or whose last attempt already has its outcome, keeps that outcome."""
     _require_access(job, actor)
-    if transitions.cancel(job.pk, actor.pk):
-        audit.record(actor, "job.cancel", job)
+    jobs = [job]
+    if job.spec.gang:  # what is left of a gang that waits must not start
+        ledger.lock()
+        waiting = _gang_of(job).filter(state=Job.State.QUEUED)
+        jobs = list(waiting) if waiting.filter(pk=job.pk).exists() else jobs
+    for each in jobs:
+        if transitions.cancel(each.pk, actor.pk):
+            audit.record(actor, "job.cancel", each)
+
+
+def _gang_of(job: Job) -> JobQuerySet:
+    assert job.spec.gang
+    of_its_set = Job.objects.filter(job_set=job.job_set_id, queue=job.queue_id)
+    return of_its_set.filter(attempts__number=1, attempts__claim__gang=job.spec.gang.name)
 
 
 @transaction.atomic
@@ -82,17 +94,25 @@ def reprioritise_set(job_set: JobSet, priority: int, *, actor: User) -> int:
 
 
 def retry_failed(job_set: JobSet, *, actor: User) -> list[Job]:
-    """A new job in the set for each that has failed, and has none yet."""
+    """A new job in the set for each that has failed, and has none yet. A gang is retried whole."""
     _require_access(job_set, actor)
     failed = sets.current_jobs(job_set).filter(state=Job.State.FAILED).select_related("queue", "source")
-    preparer = Preparer(actor)
-    prepared = [
-        replace(preparer.prepare_again(job), retry_of=job) for job in failed.order_by("created_at")[: sweeps.MAX_JOBS]
-    ]
+    preparer, jobs = Preparer(actor), _with_ended_gangs(list(failed.order_by("created_at")[: sweeps.MAX_JOBS]))
+    prepared = [replace(preparer.prepare_again(job, with_gang=True), retry_of=job) for job in jobs]
     try:
         return intake.store(prepared, "", "", actor)[0]
     except IntegrityError:
         raise InputError(Problem("Someone else has just retried them.")) from None
+
+
+def _with_ended_gangs(failed: list[Job]) -> list[Job]:
+    jobs = [job for job in failed if not job.spec.gang]
+    for one in {job.spec.gang: job for job in failed if job.spec.gang}.values():
+        members = list(_gang_of(one).order_by("created_at"))
+        jobs += members if all(each.is_final for each in members) else []
+    if failed and not jobs:
+        raise InputError(Problem("A gang is retried whole, once all its jobs have ended. Wait, or cancel the rest."))
+    return jobs
 
 
 @transaction.atomic

@@ -12,6 +12,7 @@ from django.utils.crypto import salted_hmac
 
 from jobs.backends.base import Backend, BackendError, Denied, Unavailable
 from jobs.backends.local.backend import LocalBackend
+from jobs.diagnosis import Finding, cluster_trouble
 from jobs.kinds import build
 from jobs.kinds.base import Identity, Run, Shape
 from jobs.models import Attempt
@@ -140,6 +141,10 @@ def note_trouble(cluster: Cluster, error: BackendError | None, *, stops_all: boo
             room_changed.send(Cluster)
             nudge(EVERY_QUEUE)
     cluster.error, cluster.trouble = str(error or ""), trouble
+
+
+def trouble_of(cluster: Cluster) -> Finding:
+    return cluster_trouble(cluster.name, cluster.error, is_denied=cluster.trouble == Cluster.Trouble.CREDENTIALS)
 
 
 def connect(attempt: Attempt) -> tuple[Backend, Run]:

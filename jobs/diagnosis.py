@@ -90,13 +90,20 @@ def refused(message: str) -> Finding:
     return Finding("refused", f"The cluster refused the job: {_sentence(message)}", fix, permanent=True)
 
 
-def unreachable(message: str) -> Finding:
-    return Finding("cluster-unreachable", f"The cluster is not working: {_sentence(message)}", "Jobdeck keeps trying.")
+def cluster_trouble(cluster: str, error: str, *, is_denied: bool) -> Finding:
+    if is_denied:
+        fix = "This is not the job's doing. It goes on by itself once an operator has mended that."
+        return Finding("cluster-auth", f"Cluster {cluster} turns the portal away: {_sentence(error)}", fix)
+    said = f"Cluster {cluster} is not working: {_sentence(error)}"
+    return Finding("cluster-unreachable", said, "Jobdeck keeps trying.")
 
 
-def denied(message: str) -> Finding:
-    fix = "This is not the job's doing. It goes on by itself once an operator has mended that."
-    return Finding("cluster-auth", f"The cluster turns the portal away: {_sentence(message)}", fix)
+NO_NAMESPACE = "no-namespace"
+
+
+def no_namespace(cluster: str, namespace: str) -> Finding:
+    fix = "Ask an operator to create it, or to correct the queue's pod profile."
+    return Finding(NO_NAMESPACE, f"Cluster {cluster} has no namespace {namespace}.", fix, permanent=True)
 
 
 def drained(clusters: Sequence[str]) -> Finding:

@@ -1,6 +1,7 @@
 """Storing prepared jobs. A sweep has thousands, so each table gets one statement."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from datetime import timedelta
 from functools import cache
 
@@ -13,6 +14,7 @@ from jobs.models import Job, JobSet, Source
 from jobs.orders import Prepared
 from portal.core import audit
 from portal.core.models import User, random_id
+from portal.text.problems import InputError, Problem
 from quotas import ledger
 
 
@@ -22,6 +24,7 @@ def store(prepared: Sequence[Prepared], key: str, fingerprint: str, actor: User)
     if any(each.build or each.spec.client_id for each in prepared):
         ledger.lock()  # so that two requests cannot both find none
     known = _by_client_id(prepared)
+    _refuse_split_gangs(prepared, known)
     maker, jobs, new = _Maker(actor), list[Job](), []
     for each in prepared:
         job = known.get((each.queue.pk, each.spec.client_id))
@@ -48,7 +51,20 @@ def store(prepared: Sequence[Prepared], key: str, fingerprint: str, actor: User)
 def _by_client_id(prepared: Sequence[Prepared]) -> dict[tuple[int, str], Job]:
     ids = {each.spec.client_id for each in prepared} - {""}
     earlier = Job.objects.filter(queue__in={each.queue for each in prepared}, client_id__in=ids).exclude(client_id="")
-    return {(job.queue_id, job.client_id): job for job in (earlier.for_listing() if ids else ())}
+    known = {(job.queue_id, job.client_id): job for job in (earlier.for_listing() if ids else ())}
+    for job in known.values():
+        job.was_known = True
+    return known
+
+
+def _refuse_split_gangs(prepared: Sequence[Prepared], known: Collection[tuple[int, str]]) -> None:
+    seen, repeated = set(known), defaultdict(set)
+    for each in prepared:
+        key = (each.queue.pk, each.spec.client_id)
+        repeated[each.spec.gang].add(key in seen)
+        seen |= {key} if each.spec.client_id else set()
+    if any(gang and len(answers) > 1 for gang, answers in repeated.items()):
+        raise InputError(Problem("Only some jobs of a gang have a new clientId. Give each of them a new one."))
 
 
 class _Maker:

@@ -117,11 +117,10 @@ class Preparer:
                 raise InputError(Problem(f"The {len(others) + 1} jobs of a gang start together. {message}"))
         return prepared
 
-    def prepare_again(self, job: Job) -> Prepared:
+    def prepare_again(self, job: Job, *, with_gang: bool = False) -> Prepared:
         """The same description, sized for the clusters as they are now."""
-        changes = {"client_id": "", "gang": None, "priority": job.shown_priority} | (
-            {"image": ""} if job.build_id else {}
-        )
+        changes = {"client_id": "", "gang": job.spec.gang if with_gang else None, "priority": job.shown_priority}
+        changes |= {"image": ""} if job.build_id else {}
         names = job.sizings if job.is_sized_by_cluster else [""]
         jobs = {
             name: Submission(job.spec_on(name).but(**changes), filled=job.filled, values=job.values) for name in names

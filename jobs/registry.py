@@ -62,10 +62,11 @@ class Settings(BaseModel):
 class Checkup:
     error: str = ""
     missing: list["Permission"] = field(default_factory=list)
+    missing_namespaces: list[str] = field(default_factory=list)
 
     @property
     def is_usable(self) -> bool:
-        return not (self.error or any(each.is_required for each in self.missing))
+        return not (self.error or self.missing_namespaces or any(each.is_required for each in self.missing))
 
 
 def locate(kubeconfig: str, context: str, in_cluster: bool) -> dict[str, object]:
@@ -132,10 +133,11 @@ def test(cluster: Cluster, *, actor: User) -> Checkup:
             namespaces, cluster.serves, kueue=cluster.uses_kueue, impersonates=cluster.impersonates
         )
         missing = permissions.missing(api_of(cluster), needed)
+        absent = [each for each in namespaces if permissions.lacks_namespace(api_of(cluster), each)]
     except BackendError as error:
         return Checkup(str(error))
     inventory.measure(cluster)
-    return Checkup(missing=missing)
+    return Checkup(missing=missing, missing_namespaces=absent)
 
 
 @transaction.atomic

@@ -27,7 +27,7 @@ from quotas.engine.snapshot import Option
 from quotas.models import Cluster, Tenant
 
 _SIZED = {"groups", "start_timeout_s"}
-_BLANK = {
+_BLANK: dict[str, Any] = {
     **dict.fromkeys(["name", "entrypoint", "client_id", "job_set"], ""),
     "files": {},
     "runtime_env": {},

@@ -1,7 +1,7 @@
 from typing import Any
 
 from django.db import transaction
-from django.shortcuts import get_object_or_404
+from django.http import Http404
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers, status, viewsets
 from rest_framework.decorators import action
@@ -62,6 +62,7 @@ class CheckupSerializer(serializers.Serializer[Any]):
     is_usable = serializers.BooleanField()
     error = serializers.CharField(allow_blank=True)
     missing = PermissionSerializer(many=True)
+    missing_namespaces = serializers.ListField(child=serializers.CharField())
 
 
 class AddedClusterSerializer(ClusterSerializer):
@@ -126,7 +127,10 @@ class ClusterViewSet(viewsets.ViewSet):
 
 
 def _find(name: str) -> Cluster:
-    return get_object_or_404(Cluster.objects.registered(), name=name)
+    cluster = Cluster.objects.registered().filter(name=name).first()
+    if cluster is None:
+        raise Http404(f"There is no cluster {name}.")
+    return cluster
 
 
 def _describe(cluster: Cluster) -> dict[str, Any]:

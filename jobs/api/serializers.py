@@ -136,8 +136,15 @@ class JobSerializer(serializers.ModelSerializer[Job]):
         return str(self.context["request"].build_absolute_uri(job.get_absolute_url()))
 
 
+class SubmittedJobSerializer(JobSerializer):
+    was_known = serializers.BooleanField(help_text="Its clientId had been submitted before, so it is not new.")
+
+    class Meta(JobSerializer.Meta):
+        fields = [*JobSerializer.Meta.fields, "was_known"]
+
+
 class SubmittedSerializer(serializers.Serializer[Any]):
-    jobs = JobSerializer(many=True)
+    jobs = SubmittedJobSerializer(many=True)
 
 
 class PodSerializer(serializers.ModelSerializer[Pod]):

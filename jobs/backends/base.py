@@ -42,6 +42,10 @@ class Refused(BackendError):
     """The request itself is wrong; repeating it will not help."""
 
 
+class NoNamespace(Refused):
+    pass
+
+
 @dataclass(frozen=True)
 class ClusterEvent:
     uid: str

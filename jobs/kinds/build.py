@@ -14,6 +14,7 @@ from jobs.kinds.objects import (
     present,
     variables,
 )
+from jobs.spec.code import DOCKERFILE
 from jobs.spec.native.base import UNLOGGED_ANNOTATION
 from portal.text.quantities import cpu_quantity, memory_quantity
 
@@ -24,7 +25,9 @@ _BUILDAH = f"buildah --root {_STORAGE} --storage-driver vfs"
 _PULL = f'for base; do {_BUILDAH} pull --authfile {_AUTH} -- "$base" || exit; done'
 # By id, not by tag: builds that share a cache would take each other's tags.
 _BUILD = f"""cd {storage.WORK_DIR}
-{_BUILDAH} build --isolation chroot --layers --iidfile /tmp/id --file "./$1" "./$2"
+file=./$1
+if [ "$1" = {DOCKERFILE} ]; then file=/tmp/Dockerfile; cp "$1" $file; rm -r "${{1%/*}}"; fi # no part of the context
+{_BUILDAH} build --isolation chroot --layers --iidfile /tmp/id --file "$file" "./$2"
 {_BUILDAH} push --quiet "$(cat /tmp/id)" oci:{_IMAGE}
 """
 _PUSH = f"""id=$({_BUILDAH} pull --quiet oci:{_IMAGE})

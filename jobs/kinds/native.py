@@ -6,6 +6,7 @@ import hashlib
 from jobs.kinds import scheduling
 from jobs.kinds.base import Run
 from jobs.kinds.objects import GROUP_LABEL, WHOLE_POD_LABEL, Manifest, labels_of, new_object, variables
+from jobs.spec.native import armada
 from jobs.spec.native.base import Holder, NativeKind
 from jobs.spec.native.fields import at
 from jobs.spec.native.kinds import NATIVE_KINDS
@@ -52,11 +53,13 @@ def _label(holder: Holder, run: Run) -> None:
     labels |= {GANG_LABEL: _digest(run.spec.gang.name)} if run.spec.gang else {}
     for part, ours in (("labels", labels), ("annotations", run.profile.annotations)):
         theirs = holder.metadata.get(part, {})
-        if run.spec.native and run.spec.native.has_job_id_macro:
+        if run.spec.native and run.spec.native.is_from_armada:
             theirs = {name: value.replace("{JobId}", run.job_id) for name, value in theirs.items()}
         if theirs or ours:
             holder.metadata[part] = theirs | ours
     defaults = run.profile.env | {"JOBDECK_JOB_ID": run.job_id, "JOBDECK_ATTEMPT": str(run.number)}
+    if run.spec.native and run.spec.native.is_from_armada:
+        defaults |= armada.variables(run.job_id, run.spec, holder.metadata.get("annotations", {}))
     for container in holder.containers:
         own = container.get("env", [])
         taken = {variable.get("name") for variable in own}

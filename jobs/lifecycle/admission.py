@@ -11,6 +11,7 @@ from django.db.models.functions import Cast
 from django.utils import timezone
 
 from jobs import diagnosis
+from jobs.clusters import trouble_of
 from jobs.kinds.base import ENDED, Phase, keyed_groups
 from jobs.kueue import handover
 from jobs.lifecycle import images, offers, transitions, wake
@@ -125,7 +126,5 @@ def _all_closed(clusters: list[Cluster]) -> diagnosis.Finding | None:
     if any(each.takes_jobs for each in clusters):
         return None
     if troubled := next((each for each in clusters if each.state == Cluster.State.OPEN), None):
-        if troubled.trouble == Cluster.Trouble.CREDENTIALS:
-            return diagnosis.denied(troubled.error)
-        return diagnosis.unreachable(troubled.error)
+        return trouble_of(troubled)
     return diagnosis.drained(sorted({each.name for each in clusters}))

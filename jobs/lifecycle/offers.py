@@ -54,8 +54,20 @@ def _offer(attempt: Attempt, queue: Tenant, router: Router) -> None:
         transitions.explain_wait(job, finding.message, finding)
 
 
+def other_clusters(attempt: Attempt) -> set[str]:
+    """Where it could go, if not to the one that it was admitted to."""
+    offered = {each.cluster for each in ledger.OPTIONS.validate_python(attempt.claim.options)}
+    return offered - {str(attempt.cluster), *_without_its_namespace(attempt.job)}
+
+
+def _without_its_namespace(job: Job) -> set[str]:
+    return set(job.attempts.filter(cause_data__code=diagnosis.NO_NAMESPACE).values_list("cluster__name", flat=True))
+
+
 def _untried(options: list[Option], job: Job) -> list[Option]:
-    """Without the pools where it has just waited in vain."""
+    """Without the clusters that lack its namespace, and the pools where it has just waited in vain."""
+    lacking = _without_its_namespace(job)
+    options = [each for each in options if each.cluster not in lacking] or options
     earlier = job.attempts.exclude(outcome="").order_by("-number").values_list("outcome", "cluster__name", "pool")
     tried = {
         (cluster, pool) for _, cluster, pool in takewhile(lambda row: row[0] == Attempt.Outcome.MOVED, earlier) if pool

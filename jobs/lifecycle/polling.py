@@ -8,11 +8,11 @@ from django.utils import timezone
 
 from jobs import inventory
 from jobs.backends.base import BackendError, Unreachable
-from jobs.clusters import backend_for, controllers_of, controllers_to_watch, kueue_of, note_trouble
+from jobs.clusters import backend_for, controllers_of, controllers_to_watch, kueue_of, note_trouble, trouble_of
 from jobs.kueue import setup, workloads
-from jobs.lifecycle import delivery, observations, ray, wake
+from jobs.lifecycle import delivery, observations, ray, transitions, wake
 from jobs.logs import copier
-from jobs.models import Attempt
+from jobs.models import Attempt, Job
 from quotas.models import Cluster
 
 LEASE = timedelta(seconds=60)
@@ -35,6 +35,7 @@ def poll_cluster(cluster: Cluster) -> None:
         if errors and (len(errors) == len(namespaces) or isinstance(errors[-1], Unreachable)):
             note_trouble(cluster, errors[-1], stops_all=True)
             _step_each(Attempt.objects.on_cluster(cluster).filter(launched_at=None))
+            _tell_of_trouble(cluster)
             return
         is_measure_due = cluster.measured_at is None or timezone.now() - cluster.measured_at > MEASURE_EVERY
         try:
@@ -57,6 +58,16 @@ def poll_cluster(cluster: Cluster) -> None:
 def _namespaces(cluster: Cluster) -> set[str]:
     """With the default one, so that a queue's own missing permission is not taken for the whole cluster's."""
     return {cluster.default_namespace, *Attempt.objects.on_cluster(cluster).values_list("namespace", flat=True)}
+
+
+def _tell_of_trouble(cluster: Cluster) -> None:
+    """The next sighting of a job's pods takes it back."""
+    finding = trouble_of(cluster)
+    reason = f"What its pods are doing is unknown. {finding.message}"
+    launched = Attempt.objects.on_cluster(cluster).filter(state__in=Attempt.ACTIVE).exclude(launched_at=None)
+    untold = Job.objects.filter(pk__in=launched.values("job")).exclude(reason=reason)
+    for job in untold.only("state", "reason", "findings", "queue"):
+        transitions.explain(job, reason, finding)
 
 
 def _step_each(attempts: QuerySet[Attempt]) -> None:

@@ -9,17 +9,16 @@ from django.conf import settings
 from django.utils import timezone
 
 from jobs import diagnosis
-from jobs.backends.base import Backend, BackendError, Denied, Refused, Unavailable, Unreachable
+from jobs.backends.base import Backend, BackendError, Denied, NoNamespace, Refused, Unavailable, Unreachable
 from jobs.clusters import connect, identity_of, note_trouble
 from jobs.kinds import manifests
 from jobs.kinds.base import Phase, PodStatus, Run
 from jobs.kinds.pytorch import first_to_fail
-from jobs.lifecycle import transitions
+from jobs.lifecycle import offers, transitions
 from jobs.lifecycle.observations import record_pods
 from jobs.logs import copier, store
 from jobs.models import Attempt, PodLog
 from jobs.spec import grants
-from quotas import ledger
 from quotas.models import Cluster
 
 logger = logging.getLogger(__name__)
@@ -77,6 +76,9 @@ def _launch(attempt: Attempt) -> None:
         record.update(may_have_objects=True)
         attempt.may_have_objects = True
         backend.launch(run)
+    except NoNamespace:
+        _move_or_fail(attempt.pk, diagnosis.no_namespace(attempt.cluster.name, attempt.namespace))
+        return
     except Refused as error:
         with transitions.locked(pk=attempt.pk) as current:
             transitions.stop(current, Attempt.Outcome.FAILED, diagnosis.refused(str(error)))
@@ -95,25 +97,28 @@ def _launch(attempt: Attempt) -> None:
         transitions.mark_launched(current, [] if attempt.is_local else manifests.for_display(manifests.render(run)))
 
 
+def _move_or_fail(attempt_id: int, cause: diagnosis.Finding) -> None:
+    with transitions.locked(pk=attempt_id) as attempt:
+        outcome = Attempt.Outcome.MOVED if offers.other_clusters(attempt) else Attempt.Outcome.FAILED
+        transitions.stop(attempt, outcome, cause)
+
+
 def _wait_or_move(attempt_id: int, error: Unavailable) -> None:
     """It could not be launched. It leaves only when it surely has nothing there, so that nothing runs twice."""
     with transitions.locked(pk=attempt_id) as attempt:
         assert attempt.cluster
-        others = {each.cluster for each in ledger.OPTIONS.validate_python(attempt.claim.options)} - {
-            attempt.cluster.name
-        }
-        has_another = Cluster.objects.open().filter(name__in=others, trouble="").exists()
+        has_another = Cluster.objects.open().filter(name__in=offers.other_clusters(attempt), trouble="").exists()
         if attempt.cluster.trouble and has_another and not attempt.may_have_objects and not attempt.stopping_at:
             transitions.stop(
                 attempt, Attempt.Outcome.MOVED, diagnosis.left_cluster(attempt.cluster.name, "is not working")
             )
         elif not attempt.stopping_at:
-            finding = _finding(error)
+            finding = _finding(attempt, error)
             transitions.explain(attempt.job, finding.message, finding)
 
 
-def _finding(error: Unavailable) -> diagnosis.Finding:
-    return diagnosis.denied(str(error)) if isinstance(error, Denied) else diagnosis.unreachable(str(error))
+def _finding(attempt: Attempt, error: Unavailable) -> diagnosis.Finding:
+    return diagnosis.cluster_trouble(str(attempt.cluster), str(error), is_denied=isinstance(error, Denied))
 
 
 def _wind_down(attempt: Attempt, backend: Backend, run: Run) -> None:
@@ -170,7 +175,7 @@ def _wait_for_cluster(attempt: Attempt, error: Unavailable) -> None:
             if not current.may_have_objects:
                 transitions.clear(current)
         elif current.state == Attempt.State.STOPPING:
-            finding = _finding(error)
+            finding = _finding(current, error)
             transitions.explain(current.job, f"Its pods cannot be stopped yet. {finding.message}", finding)
 
 

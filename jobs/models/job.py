@@ -95,6 +95,8 @@ class Job(models.Model):
     started_at = models.DateTimeField(null=True)
     ended_at = models.DateTimeField(null=True)
 
+    was_known = False  # a submit found it by its clientId, and made no new one
+
     objects = JobQuerySet.as_manager()
 
     class Meta:

@@ -55,9 +55,14 @@ def required_terms(group: Group) -> list[Term]:
 
 def why_no_node(group: Group, selector: dict[str, str], site: Site) -> tuple[str, str] | None:
     """The group's key that is to blame, and the reason. None when some node could take its pods, size aside."""
-    terms = [term | {key: [value] for key, value in selector.items()} for term in required_terms(group)]
-    if not terms:
+    own = required_terms(group)
+    if not own:
         return "instance_type", f"None of its instance types has {group.pod.accelerator}."
+    agreeing = [term for term in own if all(value in term.get(key, [value]) for key, value in selector.items())]
+    if not agreeing:
+        theirs = ", ".join(f"{key} = {value}" for key, value in selector.items() if key in own[0])
+        return "node_pool", f"It asks for other nodes than those of its node pool, which have {theirs}."
+    terms = [term | {key: [value] for key, value in selector.items()} for term in agreeing]
     if not site.is_fixed or any(_takes(node, group, term) for node in site.nodes for term in terms):
         return None
     size_key = "instance_type" if group.asked.instance_types else "required_resources"

@@ -152,7 +152,7 @@ class Native(Frozen):
     manifest: dict[str, Any]
     references: list[Reference] = []
     config_maps: dict[str, dict[str, Any]] = {}  # from the same file, by the author's names
-    has_job_id_macro: bool = False  # Armada's `{JobId}`, in labels and annotations
+    is_from_armada: bool = False
 
 
 class Gang(Frozen):

@@ -79,7 +79,7 @@ class Submission:
         return _located(findings, self.document, self.parameter_places)
 
     def require_runnable(self) -> None:
-        if found := self.notes.errors or self.notes.blockers:
+        if found := list(dict.fromkeys(self.notes.errors + self.notes.blockers)):
             raise InputError(*(_about(self.combination, each) for each in self.problems(found)))
 
 

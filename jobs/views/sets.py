@@ -51,7 +51,7 @@ def reprioritise(request: HttpRequest, set_id: str) -> HttpResponse:
     try:
         priority = int(request.POST.get("priority", ""))
         count = actions.reprioritise_set(job_set, priority, actor=signed_in(request))
-        messages.success(request, f"Gave {say_count(count, 'job')} priority {priority}.")
+        messages.success(request, f"Gave {say_count(count, 'job')} priority {priority}. Higher runs first.")
     except ValueError:
         messages.error(request, "A priority is a whole number. Higher runs first.")
     except InputError as error:

@@ -21,6 +21,7 @@ from portal.core.access import signed_in
 from portal.core.models import User
 from portal.text import yaml
 from portal.text.problems import InputError
+from portal.text.quantities import say_count
 from quotas.models import Cluster
 from quotas.usage import Overview
 
@@ -101,6 +102,8 @@ def _handle(request: HttpRequest, form: SubmitForm, page: str) -> HttpResponse:
         else:
             if not is_new:
                 messages.info(request, "That had already been submitted, and was not submitted again.")
+            elif known := sum(job.was_known for job in jobs):
+                messages.info(request, f"Left out, since the clientId is known: {say_count(known, 'job')}.")
             return redirect(jobs[0] if len(jobs) == 1 else jobs[0].job_set or "job-list")
     context: dict[str, Any] = {
         "form": form,

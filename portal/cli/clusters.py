@@ -1,6 +1,7 @@
 """`jobdeck cluster`, for operators."""
 
 import json
+from itertools import groupby
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import quote
@@ -89,11 +90,17 @@ def _path(name: str) -> str:
     return f"clusters/{quote(name, safe='')}/"
 
 
+def _apart_from_verb(permission: dict[str, Any]) -> tuple[str, bool, str]:
+    return permission["summary"].partition(" ")[2], permission["is_required"], permission["purpose"]
+
+
 def _report(checkup: dict[str, Any]) -> None:
-    for each in checkup["missing"]:
-        print(
-            f"{'Missing' if each['is_required'] else 'Optional, and missing'}: {each['summary']}, to {each['purpose']}"
-        )
-    print(checkup["error"] or ("Jobs can run there." if checkup["is_usable"] else "Jobs need those permissions."))
+    for (_, is_required, purpose), alike in groupby(checkup["missing"], _apart_from_verb):
+        *others, last = alike
+        verbs = "".join(f"{each['verb']}, " for each in others)
+        print(f"{'Missing' if is_required else 'Optional, and missing'}: {verbs}{last['summary']}, to {purpose}")
+    for name in checkup["missing_namespaces"]:
+        print(f"Missing: the namespace {name}. Create it, or keep its queue off this cluster.")
+    print(checkup["error"] or ("Jobs can run there." if checkup["is_usable"] else "Jobs need what is missing."))
     if not checkup["is_usable"]:
         raise typer.Exit(FAILED)

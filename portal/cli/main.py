@@ -84,12 +84,15 @@ def list_jobs(
     queue: Annotated[str | None, typer.Option(help="Only this queue.")] = None,
     state: Annotated[str | None, typer.Option(help="Only this state; “active” is any that has not ended.")] = None,
     owner: Annotated[str | None, typer.Option(help="Only this user's.")] = None,
+    job_set: Annotated[str | None, typer.Option(help="Only those of this set, by name or id.")] = None,
     limit: Annotated[int, typer.Option(min=1, max=500)] = 50,
     as_json: AsJson = False,
 ) -> None:
     """List the jobs in your queues, newest first."""
     with reporting():
-        page = Client().get("jobs/", queue=queue, state=state, owner=owner, limit=limit)
+        client = Client()
+        set_id = sets.find(client, job_set, queue) if job_set else None
+        page = client.get("jobs/", queue=queue, state=state, owner=owner, job_set=set_id, limit=limit)
     if as_json:
         print(json.dumps({"jobs": page["results"]}))
         return

@@ -26,7 +26,7 @@ def watch(
     """Print a job set's events until all its jobs have ended. Exit 1 unless they all succeeded."""
     with common.reporting():
         client = Client()
-        follow(client, _find(client, name, queue), after, as_json)
+        follow(client, find(client, name, queue), after, as_json)
 
 
 def follow(client: Client, set_id: str, after: int = 0, as_json: bool = False) -> None:
@@ -68,7 +68,7 @@ def reprioritise(
 ) -> None:
     """Give every job that has not ended this priority."""
     count = _act(name, queue, "reprioritise", {"priority": priority})["count"]
-    print(f"Gave {say_count(count, 'job')} priority {priority}.")
+    print(f"Gave {say_count(count, 'job')} priority {priority}. Higher runs first.")
 
 
 @app.command()
@@ -80,10 +80,10 @@ def retry(name: SetName, queue: Queue = None) -> None:
 def _act(name: str, queue: str | None, action: str, body: Any = None) -> Any:
     with common.reporting():
         client = Client()
-        return client.post(f"job-sets/{_find(client, name, queue)}/{action}/", body)
+        return client.post(f"job-sets/{find(client, name, queue)}/{action}/", body)
 
 
-def _find(client: Client, name: str, queue: str | None) -> str:
+def find(client: Client, name: str, queue: str | None) -> str:
     found = client.get("job-sets/", name=name, queue=queue)["results"] if name.strip() else []
     if not found:
         raise CommandError(f"There is no job set “{name}” in your queues. `jobdeck set list` shows them.")

@@ -14,7 +14,7 @@ from portal.cli.client import FAILED, REFUSED, Client, CommandError
 from portal.cli.stream import say
 from portal.text import files
 from portal.text.problems import InputError
-from portal.text.quantities import say_count, say_memory
+from portal.text.quantities import say_count, say_memory, say_price
 
 if TYPE_CHECKING:
     from jobs.spec.submission import Submission
@@ -79,6 +79,8 @@ def submit(
             sets.follow(client, answer["jobs"][0]["job_set"]["id"])
         has_failed = False
         for job in answer["jobs"] if follow else []:
+            if len(answer["jobs"]) > 1:
+                say(f"Following {job['name']} ({job['id']}).")
             ended = log_output.follow(client, job["id"], attempt=1, pod=None, raw=raw)
             say(common.explanation(ended))
             has_failed |= ended["state"] != "succeeded"
@@ -92,11 +94,7 @@ def _confirm(preview: dict[str, Any], yes: bool) -> None:
         f"{demand.get('cpu', 0):,.6g} CPU, {say_memory(demand.get('memory', 0))}"
         + f", {demand.get('gpu', 0):,} GPU" * bool(demand.get("gpu"))
     )
-    cost = (
-        "Their cost is unknown."
-        if price is None
-        else f"About {price:,.{3 if price < 1 else 2}f} USD if each runs for an hour."
-    )
+    cost = "Their cost is unknown." if price is None else f"About {say_price(price)} USD if each runs for an hour."
     say(f"This makes {say_count(preview['count'], 'job')}, with {about}{size} in all. {cost}")
     if not (yes or common.is_confirmed("Submit them? [y/N] ")):
         raise CommandError("Nothing was submitted. Answer y, or give --yes.", FAILED)
@@ -105,7 +103,10 @@ def _confirm(preview: dict[str, Any], yes: bool) -> None:
 def _announce(jobs: list[dict[str, Any]]) -> None:
     for warning in dict.fromkeys(warning for job in jobs for warning in job["warnings"]):
         say(f"Warning: {warning}")
-    job_set = jobs[0]["job_set"]
+    for job in (job for job in jobs if job["was_known"]):
+        say(f"Not submitted again, since its clientId is known: {job['name']} ({job['state']}) {job['url']}")
+    jobs = [job for job in jobs if not job["was_known"]]
+    job_set = jobs and jobs[0]["job_set"]
     if len(jobs) > 1 and job_set and all(job["job_set"] == job_set for job in jobs):
         say(f"Submitted {len(jobs):,} jobs to set {job_set['name']} in queue {jobs[0]['queue']}: {job_set['url']}")
         return

@@ -21,6 +21,10 @@ def check_namespace(text: str) -> str:
     return _check(_LABEL, text, "a namespace: use up to 63 lower-case letters, digits and inner hyphens")
 
 
+def check_container_name(text: str) -> str:
+    return _check(_LABEL, text, "a container's name: use up to 63 lower-case letters, digits and inner hyphens")
+
+
 def check_object_name(text: str) -> str:
     return _check(_SUBDOMAIN, text, "a Kubernetes name: use lower-case letters, digits, inner hyphens and dots")
 

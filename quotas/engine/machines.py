@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from quotas.engine.resources import Resources
+from quotas.engine.resources import Resources, pool_of
 
 ALONE = "whole node"  # counted like a resource, of which each machine has one
 
@@ -64,5 +64,6 @@ class PodSet(NamedTuple):
 
     @property
     def footprint(self) -> dict[str, int]:
-        wanted = {name: amount for name, amount in self.resources.items() if amount}
+        """What one pod takes of a machine. A pool's cap is a quota only."""
+        wanted = {name: amount for name, amount in self.resources.items() if amount and not pool_of(name)}
         return wanted | {ALONE: 1} if self.needs.is_alone else wanted

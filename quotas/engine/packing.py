@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from quotas.engine.machines import ALONE, Machine, Needs, PodSet
-from quotas.engine.resources import CPU, MEMORY, PODS, Resources, times, total
+from quotas.engine.resources import CPU, MEMORY, PODS, Resources, pool_of, times, total
 
 Spots = list[tuple[int, Resources]]  # what is taken on which machine, by its number
 Taken = Mapping[int, Resources]
@@ -121,7 +121,7 @@ class Floor:
         machines = self.admitting(pods.needs)
         for view in views:
             for name, amount in pods.resources.items():
-                if amount and machines:
+                if amount and machines and not pool_of(name):
                     machines &= view.having(name, amount)
         return machines
 
@@ -168,5 +168,5 @@ def _numbers(machines: int) -> Iterator[int]:
 
 
 def _bulk(pods: PodSet) -> tuple[int, ...]:
-    devices = sum(amount for name, amount in pods.resources.items() if name not in (CPU, MEMORY, PODS))
+    devices = sum(amount for name, amount in pods.footprint.items() if name not in (CPU, MEMORY, PODS, ALONE))
     return devices, bool(pods.needs.any_of), pods.resources.get(CPU, 0), pods.resources.get(MEMORY, 0)

@@ -5,6 +5,7 @@ from django import template
 from django.utils import timezone
 from django.utils.html import format_html
 
+from portal.text.quantities import say_price
 from quotas.engine import resources
 from quotas.engine.standing import Standing
 from quotas.panels.base import Cell, Link
@@ -31,7 +32,7 @@ def size(demand: resources.Resources) -> str:
 
 @register.filter
 def price(value: float) -> str:
-    return f"{value:.3f}" if value < 1 else f"{value:,.2f}"
+    return say_price(value)
 
 
 @register.filter

@@ -16,6 +16,8 @@ FROM scratch
 COPY busybox /bin/busybox
 RUN ["/bin/busybox", "--install", "/bin"]
 COPY word /word
+COPY . /context
+RUN echo copied: $(ls -A /context)
 RUN echo "a step sees $(grep -rls {LOGIN[:-1]}[{LOGIN[-1]}] /jobdeck /run /var /root /proc/1/environ | wc -l) secrets"
 """
 
@@ -61,6 +63,7 @@ def test_an_image_is_built_once_pushed_pulled_and_run_by_digest(portal, kube, co
     assert (portal.log(first["id"]), again["build"]) == (["first"], first["build"])
     assert first["image"].startswith(f"{REGISTRY}/team/words@sha256:") and again["image"] == first["image"]
     assert "a step sees 0 secrets" in portal.log(first["build"])
+    assert "copied: Dockerfile busybox job.yaml word" in portal.log(first["build"])
     assert portal.job(first["build"])["attempts"][0]["namespace"] == kube.namespace
 
     # The changed file builds on the private image, and its step is seen while it runs.

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from jobs import registry, tasks
+from jobs import inventory, registry, tasks
 from jobs.models import Job
 from portal.core import groups
 from portal.text.problems import InputError
@@ -96,6 +96,7 @@ def test_a_revoked_token_is_replaced_and_no_job_is_lost_or_doubled(account, clus
     wait_for(lambda: tasks.poll() or Cluster.objects.get().trouble == "credentials")
     waiting = submit(developer, "echo once")
     poll_until(waiting, lambda: [finding["code"] for finding in waiting.findings] == ["cluster-auth"])
+    poll_until(running, lambda: "Cluster test turns the portal away" in running.reason)
     assert "Run renew-token." in browser_of(operator).get("/clusters/test/").text
     [pod] = kube.items("pods")
     kube.execute(pod["metadata"]["name"], "touch", "/tmp/go")
@@ -141,3 +142,26 @@ def test_a_job_that_gets_no_node_in_a_pool_moves_on_and_loses_no_retry(cluster, 
     job = submit(developer, "echo ran")
     poll_until(job, "succeeded")
     assert list(job.attempts.values_list("pool", "outcome")) == [("owned", "moved"), ("anywhere", "succeeded")]
+
+
+def test_a_capped_pool_takes_jobs_on_a_cluster_of_fixed_size(api_server, developer, research, operator):
+    inventory.measure(Cluster.objects.get())
+    pools = {"owned": {"max_pods": 1}, "rest": {}}
+    actions.change_department(research, pod_profile={"node_pools": pools, "overflow": list(pools)}, actor=operator)
+    jobs = [submit(developer, "sleep 600") for _ in pools]
+    poll_until(jobs[0], "running")
+    assert [job.attempts.get().pool for job in jobs] == list(pools)
+
+
+def test_a_missing_namespace_is_named_and_the_job_goes_to_the_next_cluster(
+    tasks_run_inline, kube, kubeconfig, developer, operator
+):
+    for name, namespace in (("lacking", "absent"), ("next", kube.namespace)):
+        Cluster.objects.create(name=name, backend="kubernetes", kubeconfig=kubeconfig, default_namespace=namespace)
+    checkup = registry.test(Cluster.objects.get(name="lacking"), actor=operator)
+    assert (checkup.is_usable, checkup.missing_namespaces) == (False, ["absent"])
+    free, pinned = submit(developer), submit(developer, cluster="lacking", max_retries=1)
+    poll_until(free, "succeeded")
+    poll_until(pinned, "failed")
+    assert list(free.attempts.values_list("cluster__name", "outcome")) == [("lacking", "moved"), ("next", "succeeded")]
+    assert (pinned.attempt_count, pinned.reason) == (1, "Cluster lacking has no namespace absent.")

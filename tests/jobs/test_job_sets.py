@@ -159,3 +159,34 @@ def test_a_gang_is_evicted_together(developer, outsider, research, operator):
     admit_waiting()
     submit(outsider, cpu="1")
     assert states(members) == ["stopping"] * 2
+
+
+def test_a_waiting_gang_is_cancelled_whole_and_a_running_one_is_not(developer):
+    running = armada(developer, *gang(2))
+    admit_waiting()
+    waiting = armada(developer, *gang(3))
+    for job in (running[0], waiting[1]):
+        actions.cancel(job, actor=developer)
+    assert states(running + waiting) == ["stopping", "starting", *["cancelled"] * 3]
+
+
+def test_a_gang_is_not_split_by_its_client_ids(developer):
+    def hand_in(*ids):
+        return armada(developer, *(job | {"clientId": each} for job, each in zip(gang(2), ids, strict=True)))
+
+    assert [job.was_known for job in hand_in("a", "b") + hand_in("a", "b")] == [False, False, True, True]
+    for ids in ("ac", "dd"):
+        with pytest.raises(InputError, match="Only some jobs of a gang"):
+            hand_in(*ids)
+
+
+def test_a_gang_is_retried_whole_once_it_has_ended(developer, research, operator):
+    first, second = armada(developer, *gang(2))
+    admit_waiting()
+    finish(first, Attempt.Outcome.FAILED)
+    with pytest.raises(InputError, match="retried whole"):
+        actions.retry_failed(first.job_set, actor=developer)
+    finish(second)
+    again = actions.retry_failed(first.job_set, actor=developer)
+    limit(research, operator, 1000)
+    assert ([job.retry_of for job in again], states(again)) == ([first, second], ["queued"] * 2)

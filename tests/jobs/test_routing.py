@@ -9,7 +9,7 @@ from jobs.models import Attempt, Job
 from portal.text.problems import InputError
 from quotas import actions
 from quotas.models import Cluster
-from tests.helpers import browser_of, submit, submit_objects
+from tests.helpers import browser_of, native_job, pod_spec, submit, submit_objects
 from tests.jobs.spec.native.places import rayjob
 
 
@@ -91,3 +91,11 @@ def test_a_job_moves_on_to_the_next_pool_when_one_is_full(two_clusters, develope
     assert "pool" in reason(jobs[3])
     with pytest.raises(InputError, match="could never start"):
         submit(developer, pods=4)
+
+
+def test_a_pool_that_contradicts_a_manifests_own_selector_is_passed_over(developer, research, operator):
+    pools = {name: {"selector": {"pool": name}} for name in "ab"}
+    actions.change_department(research, pod_profile={"node_pools": pools, "overflow": list(pools)}, actor=operator)
+    assert places(submit_objects(developer, native_job(pod_spec(nodeSelector={"pool": "b"}))), field="pool") == ["b"]
+    with pytest.raises(InputError, match="other nodes than those of its node pool"):
+        submit_objects(developer, native_job(pod_spec(nodeSelector={"pool": "c"})))

@@ -31,6 +31,9 @@ class Rejection(Refused):
         super().__init__(message)
         self.status = status
 
+    def is_for_lack_of(self, namespace: str) -> bool:
+        return self.status == 404 and str(self) == f'namespaces "{namespace}" not found'
+
 
 class Forbidden(Denied):
     pass

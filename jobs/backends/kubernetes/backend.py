@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Generator, Iterable, Iterator,
 from datetime import UTC, datetime
 from typing import Any
 
-from jobs.backends.base import ClusterEvent, Item, OtherPod, Refused, Sighting, Unavailable
+from jobs.backends.base import ClusterEvent, Item, NoNamespace, OtherPod, Refused, Sighting, Unavailable
 from jobs.backends.kubernetes import objects, pod_status, watch
 from jobs.backends.kubernetes.api import READ_SECONDS, Api, Forbidden, Rejection
 from jobs.kinds import manifests, pods, storage
@@ -55,6 +55,8 @@ class KubernetesBackend:
                 raise Refused(str(error)) from None
             raise
         except Rejection as error:
+            if error.is_for_lack_of(run.namespace):
+                raise NoNamespace(str(error)) from None
             if error.status != 409:
                 raise
             # An earlier try got through, unless the name is someone else's.

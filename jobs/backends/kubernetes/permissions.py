@@ -1,10 +1,10 @@
-"""Asking a cluster which of the permissions that Jobdeck needs it lacks."""
+"""Asking a cluster which of the permissions and namespaces that Jobdeck needs it lacks."""
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from jobs.backends.kubernetes.api import Api
+from jobs.backends.kubernetes.api import Api, Forbidden, Rejection
 from jobs.spec.native.kinds import JOB
 
 
@@ -62,3 +62,13 @@ def missing(api: Api, wanted: Iterable[Permission]) -> list[Permission]:
     permissions = list(wanted)
     with ThreadPoolExecutor(8) as pool:
         return [each for each, has in zip(permissions, pool.map(is_allowed, permissions), strict=True) if not has]
+
+
+def lacks_namespace(api: Api, namespace: str) -> bool:
+    """By a dry run, since reading a namespace would take one more permission."""
+    probe = {"metadata": {"generateName": "jd-"}}
+    try:
+        api.call("POST", f"/api/v1/namespaces/{namespace}/configmaps", {"dryRun": "All"}, probe)
+    except (Rejection, Forbidden) as error:
+        return isinstance(error, Rejection) and error.is_for_lack_of(namespace)
+    return False

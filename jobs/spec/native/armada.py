@@ -74,8 +74,16 @@ class Entry:
             priority=int(priority) if priority.is_integer() else priority,
             client_id=self.client_id,
             gang=gang,
-            native=spec.native.but(has_job_id_macro=True),
+            native=spec.native.but(is_from_armada=True),
         )
+
+
+def variables(job_id: str, spec: JobSpec, annotations: Object) -> dict[str, str]:
+    """Those that Armada gives a job's containers."""
+    known = {"JOB_ID": job_id, "QUEUE": spec.queue, "JOB_SET_ID": spec.job_set}
+    of_gang = {"ID": "Id", "CARDINALITY": "Cardinality", "NODE_UNIFORMITY_LABEL_NAME": "NodeUniformityLabel"}
+    known |= {f"GANG_{name}": annotations.get(_GANG + key, "") for name, key in of_gang.items()}
+    return {f"ARMADA_{name}": value for name, value in known.items() if value}
 
 
 def entries(file: Document, most: int) -> list[Entry]:

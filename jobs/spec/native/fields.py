@@ -168,6 +168,19 @@ def uses(kind: ReferenceKind, rule: Rule) -> Rule:
     return Custom(read)
 
 
+def checked(rule: Rule, check: Callable[[Any, KeyPath, Notes], None]) -> Rule:
+    """For what concerns several fields together, once each has been read without fault."""
+
+    def read(reading: Reading, value: Any, path: KeyPath) -> Any:
+        faults = len(reading.notes.errors)
+        found = reading.read(rule, value, path)
+        if found is not None and len(reading.notes.errors) == faults:
+            check(found, path, reading.notes)
+        return found
+
+    return Custom(read)
+
+
 def alike(rule: Rule, names: str) -> Object:
     return dict.fromkeys(names.split(), rule)
 

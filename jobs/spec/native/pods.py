@@ -1,8 +1,10 @@
 """The fields that a manifest's pods may have. Jobdeck creates them with its own rights, so the list is a closed one."""
 
+from jobs.spec.native import sanity
 from jobs.spec.native.fields import (
     NotAllowed,
     alike,
+    checked,
     count,
     file_mode,
     flag,
@@ -99,10 +101,8 @@ _PROBE = {
     "grpc": {"port": count, "service": text},
 }
 LIFECYCLE = alike({**_HANDLER, "sleep": {"seconds": count}}, "postStart preStop")
-RESOURCES = {
-    **alike(mapping_of(quantity), "requests limits"),
-    "claims": refused("Devices from resource claims cannot be counted against a quota."),
-}
+_CLAIMS = refused("Devices from resource claims cannot be counted against a quota.")
+RESOURCES = checked({**alike(mapping_of(quantity), "requests limits"), "claims": _CLAIMS}, sanity.of_resources)
 MOUNTS = [
     {
         **alike(text, "name mountPath subPath subPathExpr"),
@@ -179,10 +179,10 @@ POD = {
     **PLACEMENT,
     **DNS,
     **NO_HOST,
-    **alike([CONTAINER], "containers initContainers"),
+    **alike([checked(CONTAINER, sanity.of_container)], "containers initContainers"),
     **alike(text, "restartPolicy dnsPolicy hostname subdomain"),
     **alike(count, "terminationGracePeriodSeconds activeDeadlineSeconds"),
-    **alike(flag, "automountServiceAccountToken enableServiceLinks shareProcessNamespace setHostnameAsFQDN"),
+    **alike(flag, "automountServiceAccountToken enableServiceLinks shareProcessNamespace setHostnameAsFQDN hostUsers"),
     **alike(SERVICE_ACCOUNT, "serviceAccountName serviceAccount"),
     "volumes": VOLUMES,
     "resources": RESOURCES,
@@ -200,6 +200,6 @@ POD = {
         }
     ],
     "nodeName": refused("Naming a node would bypass the scheduler. Use nodeSelector."),
-    "resourceClaims": RESOURCES["claims"],
+    "resourceClaims": _CLAIMS,
 }
-TEMPLATE = {"metadata": METADATA, "spec": POD}
+TEMPLATE = {"metadata": METADATA, "spec": checked(POD, sanity.of_pod)}

@@ -8,8 +8,9 @@ from jobs.kinds import KINDS, manifests
 from jobs.kinds.base import PodStatus, Run
 from jobs.spec.native.kinds.rayjob import RayJob
 from portal.core.models import random_id
+from portal.text import yaml
 from quotas.profile import PodProfile
-from tests.helpers import from_file, job_file
+from tests.helpers import from_file, job_file, pod_spec
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
 RAY = "entrypoint: x\nimage_uri: ray\ncompute_config:\n"
@@ -71,6 +72,12 @@ def test_a_rayjob_s_failure_does_not_repeat_its_log():
     message = "Job entrypoint command failed with exit code 3, last available logs (truncated to 20,000 chars):\nhello"
     progress = RayJob().progress({"jobDeploymentStatus": "Failed", "message": message})
     assert progress.message == "Job entrypoint command failed with exit code 3"
+
+
+def test_an_armada_job_gets_armadas_variables():
+    [container] = containers(yaml.dump({"queue": "q", "jobSetId": "s", "podSpec": pod_spec()}))
+    env = {each["name"]: each["value"] for each in container["env"]}
+    assert (env["ARMADA_JOB_ID"], env["ARMADA_QUEUE"], env["ARMADA_JOB_SET_ID"]) == (env["JOBDECK_JOB_ID"], "q", "s")
 
 
 def test_long_names_give_short_distinct_object_names():

@@ -92,3 +92,9 @@ def test_an_oversold_cluster_admits_more_but_no_pod_larger_than_a_node():
 
 def test_an_elastic_job_grows_only_as_far_as_nodes_have_room():
     assert decisions(FLAT, request(1, pods=[PodSet({"cpu": 3}, 1, 9)]), site=nodes_of(3, cpu=4))[1].extra_pods == (2,)
+
+
+def test_a_pools_cap_takes_nothing_of_a_machine():
+    capped = tree(node("a", max={"pool:owned": 3}))
+    pair = [PodSet({"gpu": 1, "pool:owned": 1}, 2)]
+    assert admitted(capped, request(1, pods=pair), request(2, pods=pair), site=nodes_of(2, gpu=4)) == [1]

@@ -48,6 +48,7 @@ _CALL = {
     "withSequence": {**alike(number_or_name, "count start end"), "format": text},
     "continueOn": alike(flag, "error failed"),
     "templateRef": _ELSEWHERE,
+    "inline": refused("Jobdeck reads only named templates. Move this one under templates."),
 }
 _SHARED = {
     **pods.PLACEMENT,
@@ -76,6 +77,7 @@ _TEMPLATE = {
     "steps": [[_CALL]],
     "dag": {"tasks": [{**_CALL, "depends": text, "dependencies": [text]}], "target": text, "failFast": flag},
     "suspend": {"duration": text},
+    "containerSet": refused("Jobdeck does not run container sets. Use a container with sidecars, or steps."),
     "resource": refused("A step may not create Kubernetes objects."),
 }
 _INHERITED = ("nodeSelector", "tolerations", "affinity", "serviceAccountName")
@@ -95,6 +97,7 @@ class Workflow(NativeKind):
         "podPriorityClassName": pods.PRIORITY_CLASS,
         "imagePullSecrets": pods.PULL_SECRETS,
         "hostNetwork": pods.NO_HOST["hostNetwork"],
+        "templateDefaults": refused("Jobdeck does not read defaults. Write them in each template."),
         "workflowTemplateRef": _ELSEWHERE,
         "suspend": jobdecks_to_set,
         **alike(cleanup, "ttlStrategy podGC"),
@@ -109,7 +112,10 @@ class Workflow(NativeKind):
         ]
         largest = {name: max(each.get(name, 0) for each in demands) for demand in demands for name in demand}
         daemons = sum(step.get("daemon", False) for step in steps)
-        size = spec.get("parallelism") or max(1, _Widths(templates).of(spec["entrypoint"])) + daemons
+        widths, limit = _Widths(templates), spec.get("parallelism")
+        size = max(1, widths.of(spec["entrypoint"])) + daemons
+        if limit:
+            size = min(limit, size) if widths.are_exact else limit
         assumed = f"Argo starts its steps as it goes. Quota is held for {size} of the largest at once"
         notes.warnings.append((("spec",), f"{assumed}, and that becomes its parallelism."))
         requests = write_amounts({name: amount for name, amount in largest.items() if amount})
@@ -140,15 +146,28 @@ def _main(template: Object) -> Object:
     return template.get("container") or template.get("script") or {}
 
 
+def _repeats(call: Object) -> int | None:
+    """None when that is known only at run time."""
+    sequence = call.get("withSequence", {})
+    if "withParam" in call or not all(isinstance(sequence.get(key, 0), int) for key in ("count", "start", "end")):
+        return None
+    if "end" in sequence:
+        return int(abs(sequence["end"] - sequence.get("start", 0))) + 1
+    return len(call.get("withItems", [])) or sequence.get("count", 1)
+
+
 class _Widths:
     """How many pods a template runs at once, as far as the file shows. A list made at run time counts as one."""
 
     def __init__(self, templates: dict[str, Object]) -> None:
         self._templates = templates
         self._known: dict[str, int] = {}
+        self.are_exact = True
 
     def of(self, name: str) -> int:
         if name not in self._known:
+            if name and name not in self._templates and "{{" not in name:
+                raise ValueError(f"It has no template named {name}.")
             template, self._known[name] = self._templates.get(name, {}), 1  # in case it calls itself
             stages = [sum(map(self._of_call, stage)) for stage in template.get("steps", [])]
             width = max([bool(_main(template)), *stages, *self._levels(template.get("dag", {}).get("tasks", []))])
@@ -156,8 +175,9 @@ class _Widths:
         return self._known[name]
 
     def _of_call(self, call: Object) -> int:
-        times = len(call.get("withItems", [])) or call.get("withSequence", {}).get("count")
-        return self.of(call.get("template", "")) * (times if isinstance(times, int) else 1)
+        times = _repeats(call)
+        self.are_exact &= times is not None
+        return self.of(call.get("template", "")) * (times or 1)
 
     def _levels(self, tasks: list[Object]) -> Iterable[int]:
         by_name = {task["name"]: task for task in tasks}

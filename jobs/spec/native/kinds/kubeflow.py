@@ -13,6 +13,7 @@ from jobs.spec.native.fields import (
     count,
     flag,
     jobdecks_to_set,
+    left_out,
     mapping_of,
     quantity,
     text,
@@ -24,6 +25,7 @@ _RUN_POLICY = {
     "runPolicy": {
         **alike(count, "activeDeadlineSeconds backoffLimit"),
         "cleanPodPolicy": text,
+        "schedulingPolicy": left_out("Not used: Jobdeck queues the job, and admits all its pods together."),
         "suspend": jobdecks_to_set,
         "ttlSecondsAfterFinished": cleanup,
     }
@@ -35,10 +37,13 @@ class _TrainingJob(NativeKind):
     api_version = "kubeflow.org/v1"
     suspend = ("spec", "runPolicy", "suspend")
     replicas_key: ClassVar[str]
+    roles: ClassVar[tuple[str, ...]] = ("Launcher", "Worker")
 
     def pods(self, manifest: Object, notes: Notes) -> Iterable[Pods]:
         for role, group in manifest["spec"][self.replicas_key].items():
             path = ("spec", self.replicas_key, role, "template")
+            if role.lower() not in map(str.lower, self.roles):
+                notes.blockers.append((path[:-1], f"The roles in a {self.name} are {', '.join(self.roles)}."))
             yield Pods(role, path, group["template"]["spec"], group.get("replicas", 1))
 
     def progress(self, status: Object) -> Progress:
@@ -47,11 +52,13 @@ class _TrainingJob(NativeKind):
 
 class TFJob(_TrainingJob):
     name, replicas_key = "TFJob", "tfReplicaSpecs"
+    roles = ("Chief", "Master", "Worker", "PS", "Evaluator")
     spec_fields = {replicas_key: _REPLICAS, **_RUN_POLICY, "enableDynamicWorker": flag, "successPolicy": text}
 
 
 class PyTorchJob(_TrainingJob):
     name, replicas_key = "PyTorchJob", "pytorchReplicaSpecs"
+    roles = ("Master", "Worker")
     spec_fields = {
         replicas_key: _REPLICAS,
         **_RUN_POLICY,

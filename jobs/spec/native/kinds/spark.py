@@ -128,7 +128,10 @@ class SparkApplication(NativeKind):
         least = max(1, instances, *(count(str(dynamic.get(key, 0))) for key in ("minExecutors", "initialExecutors")))
         most = max(least, count(str(dynamic.get("maxExecutors", 0))))
         assumed = f"Spark chooses its executors as it runs. Quota is held for {least} to {most}"
-        notes.warnings.append((path, f"{assumed}, as many as fit at the start, and that becomes maxExecutors."))
+        said = f"{assumed}, as many as fit at the start, and that becomes maxExecutors."
+        if "maxExecutors" not in dynamic:
+            said = f"It has no maxExecutors, so {most} is assumed and set. Give one to let Spark add more."
+        notes.warnings.append((path, said))
         yield Pods("executor", path, _pod(spec, "executor"), most, least)
 
     def holders(self, manifest: Object) -> Iterable[Holder]:

@@ -5,7 +5,7 @@ from portal.text import yaml
 from portal.text.problems import InputError
 from portal.text.quantities import GIB, MIB
 from tests.helpers import from_file, native_job, pod_spec, samples
-from tests.jobs.spec.native.places import jobset, rayjob, spark, workflow
+from tests.jobs.spec.native.places import jobset, manifest, rayjob, spark, template, workflow
 from tests.quotas.engine.builders import admitted, node, request, tree
 
 SUBMITTER = 200 * MIB
@@ -105,6 +105,29 @@ def test_what_is_assumed_of_a_workflow_is_said():
 
 
 @pytest.mark.parametrize(
+    ("loop", "parallelism", "pods"),
+    [
+        ({"withSequence": {"start": "3", "end": "7"}}, None, 5),
+        ({"withSequence": {"count": "5"}}, 2, 2),
+        ({"withSequence": {"count": "5"}}, 100, 5),
+        ({"withParam": "{{workflow.parameters.list}}"}, 100, 100),
+    ],
+)
+def test_a_workflow_is_as_wide_as_its_loop_or_its_parallelism(loop, parallelism, pods):
+    given = workflow({"steps": [[{"name": "s", "template": "b", **loop}]]}, parallelism=parallelism)
+    given["spec"]["templates"].append({"name": "b", "container": pod_spec()["containers"][0]})
+    assert read(given).spec.demand["pods"] == pods
+
+
+def with_container(**fields):
+    return native_job(pod_spec(containers=[pod_spec()["containers"][0] | fields]))
+
+
+def test_memory_in_thousandths_of_a_byte_is_pointed_out():
+    assert "Did you mean 512Mi?" in read(with_container(resources={"limits": {"memory": "512m"}})).warnings[0]
+
+
+@pytest.mark.parametrize(
     ("manifest", "words"),
     [
         (rayjob() | {"spec": {}}, "lacks rayClusterSpec"),
@@ -114,6 +137,12 @@ def test_what_is_assumed_of_a_workflow_is_said():
         (native_job() | {"apiVersion": "batch/v2"}, "apiVersion: batch/v1"),
         (spark(driver={"memory": "1Gi"}), "like 512m or 4g"),
         (jobset(pod_spec(), name="n" * 31), "at most 30 characters"),
+        (with_container(name="p0.5"), "not a container's name"),
+        (with_container(image=None), "needs its image"),
+        (with_container(image="${arnold_docker_build:a,.,Dockerfile,b}"), "Only a job file's image"),
+        (with_container(resources={"requests": {"cpu": "2"}, "limits": {"cpu": "900m"}}), "above its limit of 900m"),
+        (workflow(entrypoint="nope"), "no template named nope"),
+        (manifest("kubeflow.org/v1", "PyTorchJob", {"pytorchReplicaSpecs": {"Chef": template(pod_spec())}}), "roles"),
     ],
 )
 def test_what_cannot_be_counted_or_named_is_refused(manifest, words):
