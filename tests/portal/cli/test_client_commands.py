@@ -104,6 +104,6 @@ def test_a_sweep_asks_first_and_its_set_is_acted_on_by_name(local_portal):
 
     local_portal.set_queue(is_paused=True)
     said = [local_portal.cli("set", *words).stdout for words in (["retry", "mixed"], ["reprioritise", "mixed", "-5"])]
-    assert said == ["Submitted 1 job again.\n", "Gave 1 job priority -5.\n"]
+    assert said == ["Submitted 1 job again.\n", "Gave 1 job priority -5. Higher runs first.\n"]
     assert local_portal.cli("set", "cancel", "mixed").stdout == "Cancelled 1 job.\n"
     local_portal.set_queue(is_paused=False)
