@@ -87,7 +87,8 @@ def test_one_failed_pod_stops_the_others(developer):
 
 
 def test_cancel_ends_daemons_and_processes_that_ignore_it(developer):
-    daemon = "python3 -c 'import os, time; os.fork() and os._exit(0); os.setsid(); print(os.getpid()); time.sleep(600)'"
+    # The shell writes a line at once, where `print` would let another process in before its newline.
+    daemon = "python3 -c 'import os; os.fork() and os._exit(0); os.setsid(); os.system(\"echo $PPID; sleep 600\")'"
     job = submit(
         developer, f"{daemon}; sh -c 'trap \"\" TERM; echo $$; sleep 600' & sleep 600 & echo $!; wait", grace_period_s=1
     )
