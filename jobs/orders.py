@@ -11,7 +11,7 @@ from functools import cache, cached_property, partial
 from jobs import builds, library
 from jobs.clusters import own_namespaces
 from jobs.models import Job
-from jobs.routing import Route, Router
+from jobs.routing import HOPELESS, Route, Router
 from jobs.spec import code, placeholders, submission, sweeps
 from jobs.spec.model import JobSpec
 from jobs.spec.native import grants
@@ -36,6 +36,7 @@ class Order:
     template: str = ""
     template_version: int | None = None
     build_upload: str = ""  # the context of its image, unless that is in `upload`
+    will_upload: bool = False  # it is only asked about, and what it needs from the user's machine is yet to come
 
     @classmethod
     def of(cls, job: Job) -> "Order":
@@ -89,8 +90,8 @@ def usable_queues(user: User) -> list[Tenant]:
 class Preparer:
     """What submitting would store, or the reasons to refuse. It changes nothing, and serves one request."""
 
-    def __init__(self, actor: User) -> None:
-        self.actor, self.router = actor, Router()
+    def __init__(self, actor: User, *, refuses_hopeless: bool = True) -> None:
+        self.actor, self.router = actor, Router(refuses_hopeless=refuses_hopeless)
         self._queues = {each.name.lower(): each for each in Tenant.objects.open_to(actor).order_by("name")}
         self._upload, self._read_member = cache(partial(store.find, user=actor)), cache(store.read_member)
         self._priority_cap = cache(lambda queue: queue.priority_cap)
@@ -109,13 +110,19 @@ class Preparer:
         members = defaultdict(list)
         for each in prepared:
             members[each.spec.gang].append(each)
-        for first, *others in (each for gang, each in members.items() if gang):
-            options = gangs.together([each.route.options for each in (first, *others)])
-            for _, message in (
-                self.router.never(first.queue, options, True) if options else [((), "They share no cluster.")]
-            ):
-                raise InputError(Problem(f"The {len(others) + 1} jobs of a gang start together. {message}"))
+        for together in (each for gang, each in members.items() if gang and self.router.refuses_hopeless):
+            if why := self.why_never(together):
+                raise InputError(Problem(f"{why} {HOPELESS}"))
         return prepared
+
+    def why_never(self, together: Sequence[Prepared]) -> str:
+        """Of one job, or of a gang's. Blank if they could start some day."""
+        first, options = together[0], gangs.together([each.route.options for each in together])
+        why = self.router.why_never(first.queue, options, first.spec.may_borrow)
+        if not first.spec.gang:
+            return why
+        why = why if options else "They share no cluster."
+        return why and f"The {len(together)} jobs of a gang start together. {why}"
 
     def prepare_again(self, job: Job, *, with_gang: bool = False) -> Prepared:
         """The same description, sized for the clusters as they are now."""
@@ -150,7 +157,7 @@ class Preparer:
         notes.add(route.notes)
         job.require_runnable()
         spec, build = spec.but(**route.sized), None
-        if spec.build:
+        if spec.build and not order.will_upload:
             spec, build = self._with_build(spec, job, order, queue)
         warnings = [str(warning) for warning in job.problems(notes.warnings)]
         signature, is_by_cluster = self.router.signature(queue), "" not in by_cluster
@@ -165,7 +172,7 @@ class Preparer:
             return code.with_upload(
                 spec, upload.pk, upload.file_names, partial(self._read_member, upload.pk), job.notes
             )
-        elif spec.code.needs_upload and not spec.code.upload:
+        elif spec.code.needs_upload and not (spec.code.upload or order.will_upload):
             key = "working_dir" if spec.code.working_dir else "py_modules" if spec.code.modules else "requirements"
             how = "Upload the folder with the job, or submit with the command line, which does."
             job.notes.blockers.append(((key,), f"This is on your machine. {how}"))

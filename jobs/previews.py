@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from jobs.forecasts.suggestion import Suggestion, suggest
+from jobs.forecasts.verdict import Forecaster, Kind, Verdict
 from jobs.orders import Order, Prepared, Preparer
 from jobs.spec import sweeps
 from jobs.spec.submission import Submission
@@ -15,6 +17,8 @@ MOST_READ = 200  # of a sweep's combinations, so that a form's preview keeps up 
 class Preview:
     jobs: list[Prepared]  # all or, of a large sweep, an even sample
     scale: float  # how many jobs each of those stands for
+    verdict: Verdict
+    suggestion: Suggestion | None
 
     @property
     def count(self) -> int:
@@ -37,6 +41,14 @@ class Preview:
         return None if None in prices else sum(filter(None, prices)) * self.scale
 
     @property
+    def how_many_start(self) -> str:
+        starting = self.verdict.starting
+        if starting == self.count:
+            return "All of them start now."
+        about, or_more = "About " * self.is_estimate, " or more" * (starting == len(self.jobs))
+        return f"{about}{starting:,}{or_more} of them can start now."
+
+    @property
     def warnings(self) -> list[str]:
         return list(dict.fromkeys(warning for job in self.jobs for warning in job.warnings))
 
@@ -47,7 +59,8 @@ class Previewer:
         size = min(len(every), MOST_READ)
         # The stride is seldom whole, so the sample does not fall into step with one of the parameters.
         sample = [every[index * (len(every) - 1) // max(1, size - 1)] for index in range(size)]
-        self._order, self._preparer, self._scale = order, Preparer(actor), len(every) / size
+        self._order, self._scale = order, len(every) / size
+        self._preparer = Preparer(actor, refuses_hopeless=False)  # the verdict says that, and what would help
         self._jobs = self._preparer.read(order, sample)
 
     @property
@@ -55,4 +68,7 @@ class Previewer:
         return next(iter(self._jobs[0].values()))
 
     def preview(self) -> Preview:
-        return Preview(self._preparer.prepare(self._order, self._jobs), self._scale)
+        jobs, forecaster = self._preparer.prepare(self._order, self._jobs), Forecaster(self._preparer)
+        verdict = forecaster.verdict(jobs)
+        is_stuck = verdict.kind in (Kind.WAITS, Kind.NEVER) and len(jobs) == 1 and not self._order.inputs.sweep
+        return Preview(jobs, self._scale, verdict, suggest(jobs[0], self.first, forecaster) if is_stuck else None)

@@ -26,6 +26,7 @@ from quotas.engine.resources import GPU, gpu_type, times, total
 from quotas.engine.snapshot import Option
 from quotas.models import Cluster, Tenant
 
+HOPELESS = "It could never start."
 _SIZED = {"groups", "start_timeout_s"}
 _BLANK: dict[str, Any] = {
     **dict.fromkeys(["name", "entrypoint", "client_id", "job_set"], ""),
@@ -52,7 +53,8 @@ class Route:
 class Router:
     """It reads the settings once, so it serves one request or one admission pass."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, refuses_hopeless: bool = True) -> None:
+        self.refuses_hopeless = refuses_hopeless
         self.clusters = list(Cluster.objects.registered())
         self._site, self._tree = cache(machines.site_of), cache(store.load_tree)
         self._vacancy = cache(snapshots.Vacancy)
@@ -114,14 +116,19 @@ class Router:
                     route.sizings[cluster.name] = sized.model_dump(include=_SIZED)
         if not route.sized:
             route.notes = _refusal(refusals, pinned, [cluster for cluster, _ in specs])
-        elif is_new and not any(each.uses_kueue for each in self.clusters if each.name in route.sizings):
+        elif is_new and self.refuses_hopeless:
             may_borrow = all(spec.may_borrow for _, spec in specs if spec)
-            route.notes.errors += self.never(queue, route.options, may_borrow)
+            if why := self.why_never(queue, route.options, may_borrow):
+                route.notes.errors.append(((), f"{why} {HOPELESS}"))
         return route
 
-    def never(self, queue: Tenant, options: list[Option], may_borrow: bool) -> list[Finding]:
-        decision = self._vacancy().decide(queue, options, may_borrow) if options else None
-        return [((), f"{explain(decision)} It could never start.")] if decision and decision.can_never_run else []
+    def why_never(self, queue: Tenant, options: list[Option], may_borrow: bool) -> str:
+        """Blank if it could start some day, or if that is for Kueue to say."""
+        names = {each.cluster for each in options}
+        if not options or any(each.uses_kueue for each in self.clusters if each.name in names):
+            return ""
+        decision = self._vacancy().decide(queue, options, may_borrow)
+        return explain(decision) if decision.can_never_run else ""
 
     def _pools(self, spec: JobSpec, queue: Tenant, cluster: Cluster | None) -> list[str]:
         """Kueue's flavors do the same job where it admits."""

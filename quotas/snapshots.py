@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from itertools import takewhile
 from typing import Any
 
@@ -29,8 +29,8 @@ MACHINES = TypeAdapter(list[Machine])
 Whereabouts = Mapping[int, Sequence[tuple[int, Sequence[str]]]]
 
 
-def take(now: datetime, whereabouts: Whereabouts) -> Snapshot:
-    """Without the waiting claims that no cluster could take now."""
+def take(now: datetime, whereabouts: Whereabouts, *, with_kueue: bool = False) -> Snapshot:
+    """Without the waiting claims that no cluster could take now. A forecast treats Kueue's clusters as Jobdeck's."""
     tree = store.load_tree()
     names = dict(Tenant.objects.values_list("pk", "name"))
     caps = {name: cap for name in names.values() if name in tree and (cap := tree.priority_cap(name)) is not None}
@@ -59,36 +59,40 @@ def take(now: datetime, whereabouts: Whereabouts) -> Snapshot:
         stopping |= {gang} if gang and tenure is Tenure.LEAVING else set()
 
     requests: defaultdict[object, list[Request]] = defaultdict(list)
-    usable = cache(partial(_usable_options, {each.name: each for each in clusters.values() if each.takes_jobs}))
-    ours = Q(cluster=None) | Q(cluster__admission=Cluster.Admission.JOBDECK)
+    by_name = {each.name: each for each in clusters.values()}
+    usable_of = cache(lambda text: usable(ledger.OPTIONS.validate_json(text), by_name, with_kueue=with_kueue))
+    ours = Q() if with_kueue else Q(cluster=None) | Q(cluster__admission=Cluster.Admission.JOBDECK)
     waiting = claims.filter(ours, state=Claim.State.WAITING).exclude(gang__in=stopping)  # it waits to be whole again
     for key, tenant, cluster, sizes, priority, gang, options, since, queued_at, may_borrow in waiting.values_list(
         *shared, "options_text", "waiting_since", "queued_at", "may_borrow"
     ):
         queue, reclaims_on = names[tenant], cluster and clusters[cluster].name
         priority = min(priority, caps.get(queue, priority))
-        request = Request(
-            key, queue, amounts(sizes), priority, since, queued_at, (), may_borrow, reclaims_on, usable(options)
-        )
+        places = usable_of(options)
+        if cluster and clusters[cluster].uses_kueue:  # it has been handed over, or came from outside
+            places = usable([Option(clusters[cluster].name, amounts(sizes))], by_name, with_kueue=True)
+            reclaims_on = None
+        request = Request(key, queue, amounts(sizes), priority, since, queued_at, (), may_borrow, reclaims_on, places)
         requests[gang or key].append(request)
 
     whole = (each[0] if len(each) == 1 else gangs.as_one_request(each) for each in requests.values())
     return Snapshot(
         tree,
-        sites(each for each in clusters.values() if each.takes_jobs and not each.uses_kueue),
+        sites(each for each in clusters.values() if each.takes_jobs and (with_kueue or not each.uses_kueue)),
         [each[0] if len(each) == 1 else gangs.as_one_holding(each) for each in holdings.values()],
-        [_as_first_option(each) for each in whole if each.options],
+        [as_first_option(each) for each in whole if each.options],
         past_use(tree, now),
     )
 
 
-def _usable_options(clusters: Mapping[str, Cluster], text: str) -> list[Option]:
+def usable(options: Sequence[Option], clusters: Mapping[str, Cluster], *, with_kueue: bool) -> list[Option]:
     """Up to the first cluster where Kueue admits, since that one takes whatever comes to it."""
-    options = (each for each in ledger.OPTIONS.validate_json(text) if each.cluster in clusters)
-    return list(takewhile(lambda each: not clusters[each.cluster].uses_kueue, options))
+    open_ones = [each for each in options if each.cluster in clusters and clusters[each.cluster].takes_jobs]
+    ours = list(takewhile(lambda each: not clusters[each.cluster].uses_kueue, open_ones))
+    return open_ones[: len(ours) + with_kueue]
 
 
-def _as_first_option(request: Request) -> Request:
+def as_first_option(request: Request) -> Request:
     first = request.options[0]
     demand = {name: amount for name, amount in first.demand.items() if not pool_of(name)}
     return request._replace(demand=demand, pods=first.pods)
@@ -103,7 +107,7 @@ class Vacancy:
 
     def decide(self, queue: Tenant, options: Sequence[Option], may_borrow: bool = True) -> Decision:
         now, names = timezone.now(), {each.cluster for each in options}
-        request = _as_first_option(Request(0, queue.name, {}, 0, now, now, (), may_borrow, options=options))
+        request = as_first_option(Request(0, queue.name, {}, 0, now, now, (), may_borrow, options=options))
         theirs = [site for site in self._sites if site.name in names]
         [decision] = decide(Snapshot(self._tree, theirs, requests=[request]), now)
         return decision

@@ -11,6 +11,7 @@ from rest_framework.response import Response
 from jobs import actions
 from jobs.api import serializers
 from jobs.filters import JobFilter
+from jobs.forecasts.start_time import StartTime, estimate
 from jobs.logs.selection import choose_attempt
 from jobs.models import Job, JobQuerySet
 from jobs.orders import Order
@@ -66,19 +67,21 @@ class JobViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.Gene
     @extend_schema(request=serializers.SubmitSerializer, responses=_CREATED, parameters=[_KEY])
     def create(self, request: Request) -> Response:
         """Submit a job file, manifests, an Armada file or a template."""
-        order = self._order()
+        order = self._order(serializers.SubmitSerializer)
         return self._submit(lambda key: actions.submit(order, key=key, actor=signed_in(request)))
 
     @extend_schema(
-        request=serializers.SubmitSerializer, responses={200: serializers.PreviewSerializer, 400: RefusalSerializer}
+        request=serializers.PreviewRequestSerializer,
+        responses={200: serializers.PreviewSerializer, 400: RefusalSerializer},
     )
     @action(detail=False, methods=["post"])
     def preview(self, request: Request) -> Response:
-        """How many jobs the same request would make, and their cost. It changes nothing."""
-        return Response(serializers.PreviewSerializer(Previewer(self._order(), signed_in(request)).preview()).data)
+        """How many jobs the same request would make, their cost, and whether they would start. It changes nothing."""
+        order = self._order(serializers.PreviewRequestSerializer)
+        return Response(serializers.PreviewSerializer(Previewer(order, signed_in(request)).preview()).data)
 
-    def _order(self) -> Order:
-        given = serializers.SubmitSerializer(data=self.request.data)
+    def _order(self, reader: type[serializers.SubmitSerializer]) -> Order:
+        given = reader(data=self.request.data)
         given.is_valid(raise_exception=True)
         return given.order(signed_in(self.request))
 
@@ -102,6 +105,14 @@ class JobViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.Gene
         """What Jobdeck and the cluster reported about one attempt."""
         attempt = choose_attempt(self.get_object(), read_query(serializers.AttemptQuery, request).get("attempt"))
         return Response(serializers.EventSerializer(attempt.events.all(), many=True).data)
+
+    @extend_schema(responses=serializers.StartTimeSerializer)
+    @action(detail=True, url_path="start-time", filter_backends=[])
+    def start_time(self, request: Request, pk: str) -> Response:
+        """When a waiting job may start, if nothing new arrives."""
+        job = self.get_object()
+        found = estimate(job) or StartTime(no_basis="it is not waiting for room")
+        return Response(serializers.StartTimeSerializer(found).data)
 
     def _submit(self, submit: Callable[[str], tuple[list[Job], bool]]) -> Response:
         key = self.request.headers.get("Idempotency-Key", "")

@@ -5,6 +5,7 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from jobs import orders
+from jobs.forecasts.verdict import Kind
 from jobs.kinds.ray_status import RayStatus
 from jobs.models import Attempt, Event, Job, JobSet, Pod
 from jobs.orders import Order
@@ -87,7 +88,47 @@ class SubmitSerializer(StrictSerializer):
         return order if "text" in given else orders.from_template(given["template"], order, actor=actor)
 
 
+class PreviewRequestSerializer(SubmitSerializer):
+    will_upload = serializers.BooleanField(default=False, help_text="Take the uploads that it needs as given.")
+
+    def order(self, actor: User) -> Order:
+        return dataclasses.replace(super().order(actor), will_upload=self.validated_data["will_upload"])
+
+
+class JobNameSerializer(serializers.Serializer[Any]):
+    id, name = serializers.CharField(), serializers.CharField()
+
+
+class VerdictSerializer(serializers.Serializer[Any]):
+    code = serializers.ChoiceField([kind.value for kind in Kind], source="kind")
+    message = serializers.CharField(source="headline")
+    reason = serializers.CharField(allow_blank=True)
+    cluster = serializers.CharField(allow_blank=True, help_text="Where it starts, unless it waits.")
+    count = serializers.IntegerField(help_text="Of the jobs that it evicts, or waits behind.")
+    jobs = JobNameSerializer(many=True, help_text="The first few of those that you may see.")
+    starting = serializers.IntegerField(help_text="How many of the request's jobs start now; of a sweep's, up to 200.")
+    is_estimate = serializers.BooleanField(help_text="Kueue decides.")
+
+
+class SuggestionSerializer(serializers.Serializer[Any]):
+    """What to change in the request. When all three are empty, the file has to be changed by hand."""
+
+    message = serializers.CharField()
+    values = serializers.DictField(child=serializers.CharField())
+    workers = serializers.DictField(child=serializers.IntegerField())
+    text = serializers.CharField(allow_blank=True)
+
+
+class StartTimeSerializer(serializers.Serializer[Any]):
+    earliest = serializers.DateTimeField(allow_null=True)
+    latest = serializers.DateTimeField(allow_null=True)
+    message = serializers.CharField()
+    is_estimate = serializers.BooleanField(help_text="Kueue decides.")
+
+
 class PreviewSerializer(serializers.Serializer[Any]):
+    verdict = VerdictSerializer(help_text="Of the first job, or of one that could never run.")
+    suggestion = SuggestionSerializer(allow_null=True, help_text="The smallest change that would start it now.")
     count = serializers.IntegerField()
     demand = ResourcesField(help_text="Of all the jobs together.")
     price = serializers.FloatField(allow_null=True, help_text="Of an hour of each, together; null when unknown.")

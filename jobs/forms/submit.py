@@ -10,6 +10,7 @@ from django import forms
 
 from jobs import orders
 from jobs.clusters import allowed
+from jobs.forecasts.suggestion import Suggestion
 from jobs.forms.text import TextField, UploadingForm
 from jobs.library import Entry
 from jobs.orders import Order
@@ -17,6 +18,7 @@ from jobs.spec.parameters import Parameter
 from jobs.spec.submission import Inputs
 from portal.core.forms import code_area, pairs_field
 from portal.core.models import User
+from portal.text.pairs import write_pairs
 from portal.text.problems import InputError, Problem
 from quotas.models import Cluster
 
@@ -65,6 +67,16 @@ class SubmitForm(UploadingForm):
         return Inputs(given["name"], values, workers, given["sweep"] or {}, given["job_set"], given.get("cluster", ""))
 
     def order(self) -> Order:
+        raise NotImplementedError
+
+    def fields_for(self, suggestion: Suggestion | None) -> dict[str, str]:
+        """What to put into the form to follow it."""
+        if not (suggestion and suggestion.can_be_applied):
+            return {}
+        workers = {WORKERS_PREFIX + name: str(count) for name, count in suggestion.workers.items()}
+        return workers | self._fields_with(suggestion.values, suggestion.text)
+
+    def _fields_with(self, values: dict[str, str], text: str) -> dict[str, str]:
         raise NotImplementedError
 
     def describe(self, problem: Problem) -> str:
@@ -128,6 +140,9 @@ class TemplateForm(SubmitForm):
         given, entry = self.cleaned_data, self.entry
         return Order(entry.text, inputs, given["queue"], given["upload"], entry.name, entry.version)
 
+    def _fields_with(self, values: dict[str, str], text: str) -> dict[str, str]:
+        return {PARAMETER_PREFIX + name: value for name, value in values.items()}
+
     def sections(self) -> list[tuple[str, list[ParameterField]]]:
         parameters = self.template.parameters
         fields = []
@@ -187,3 +202,7 @@ class FileForm(SubmitForm):
     def order(self) -> Order:
         given = self.cleaned_data
         return Order(given["text"], self.inputs(given["values"] or {}), given["queue"], given["upload"])
+
+    def _fields_with(self, values: dict[str, str], text: str) -> dict[str, str]:
+        given = self.cleaned_data
+        return {"text": text or given["text"], "values": write_pairs((given["values"] or {}) | values)}

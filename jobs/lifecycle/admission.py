@@ -33,7 +33,7 @@ def admit_waiting() -> None:
         images.settle()
         has_more_to_offer = offers.renew()
         now = timezone.now()
-        decisions = decide(snapshots.take(now, _whereabouts()), now)
+        decisions = decide(snapshots.take(now, whereabouts()), now)
         clusters = Cluster.objects.in_bulk(field_name="name")
         for decision in decisions.moves:
             _apply(decision, clusters)
@@ -84,7 +84,7 @@ def _start(attempt: Attempt, decision: Decision, clusters: Mapping[str, Cluster]
     )
 
 
-def _whereabouts() -> snapshots.Whereabouts:
+def whereabouts() -> snapshots.Whereabouts:
     attempts = Attempt.objects.filter(claim__state__in=Claim.COUNTED, cluster__autoscales=False, kueue_labels=None)
     pods = defaultdict(list)
     for attempt_id, *pod in Pod.objects.filter(attempt__in=attempts).values_list("attempt", "group", "phase", "node"):
@@ -105,7 +105,7 @@ def _whereabouts() -> snapshots.Whereabouts:
 
 def _explain(heads: dict[int, Decision], explained: set[int], clusters: Mapping[str, Cluster]) -> None:
     """Only the head of each line gets the figures, or every change of them would rewrite every waiting job."""
-    closed = cache(lambda text: _all_closed([clusters[each.cluster] for each in ledger.OPTIONS.validate_json(text)]))
+    closed = cache(lambda text: why_all_closed([clusters[each.cluster] for each in ledger.OPTIONS.validate_json(text)]))
     attempts = Attempt.objects.filter(claim__state=Claim.State.WAITING, cluster=None).order_by("claim")
     waiting = attempts.values_list("claim", "claim__gang", Cast("claim__options", TextField()), "job", "job__reason")
     leaders: dict[str, int] = {}
@@ -122,7 +122,7 @@ def _explain(heads: dict[int, Decision], explained: set[int], clusters: Mapping[
             transitions.explain_wait(job, reason, finding)
 
 
-def _all_closed(clusters: list[Cluster]) -> diagnosis.Finding | None:
+def why_all_closed(clusters: list[Cluster]) -> diagnosis.Finding | None:
     if any(each.takes_jobs for each in clusters):
         return None
     if troubled := next((each for each in clusters if each.state == Cluster.State.OPEN), None):

@@ -13,6 +13,7 @@ from django.views.decorators.http import require_POST
 
 from jobs import actions
 from jobs.diagnosis import PREEMPTED
+from jobs.forecasts import start_time
 from jobs.kinds.base import Phase
 from jobs.logs import store
 from jobs.logs.selection import choose_attempt
@@ -44,6 +45,7 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
         "job": job,
         "attempt": attempt,
         "attempts": job.attempts.select_related("cluster").defer("manifests"),
+        "start_time": start_time.estimate(job) if job.state == Job.State.QUEUED else None,
         "timeline": _timeline(attempt),
         "pods": pods if len(pods) <= MOST_PODS else sorted(pods, key=_is_untroubled)[:MOST_PODS],
         "pod_count": len(pods),

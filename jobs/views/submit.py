@@ -135,6 +135,9 @@ def _preview(request: HttpRequest, form: SubmitForm) -> dict[str, Any]:
         context["manifests"] = yaml.dump_all(manifests.for_display(manifests.render(_as_run(first, cluster, user))))
     return context | {
         "preview": preview,
+        "verdict": preview.verdict,
+        "suggestion": preview.suggestion,
+        "suggested_fields": json.dumps(fields) if (fields := form.fields_for(preview.suggestion)) else "",
         "spec": first.spec,
         "cluster": cluster,
         "places": list(

@@ -114,6 +114,9 @@ def status(job_id: JobId, as_json: AsJson = False) -> None:
         print(json.dumps(job))
         return
     print(f"{job['name']} ({job['id']}): {job['state']}\n{explanation(job)}")
+    if job["position"]:
+        with reporting():
+            print(Client().get(f"jobs/{job_id}/start-time/")["message"])
     for pod in job["attempts"][-1]["pods"]:
         print(f"  {pod['label']:<24} {pod['phase']:<10} {'ready' if pod['ready'] else pod['reason']}".rstrip())
     print(job["url"])

@@ -8,13 +8,12 @@ from urllib.parse import quote
 
 import typer
 
-from portal.cli import common, sets
+from portal.cli import common, forecast, sets
 from portal.cli import logs as log_output
 from portal.cli.client import FAILED, REFUSED, Client, CommandError
 from portal.cli.stream import say
 from portal.text import files
 from portal.text.problems import InputError
-from portal.text.quantities import say_count, say_memory, say_price
 
 if TYPE_CHECKING:
     from jobs.spec.submission import Submission
@@ -37,6 +36,7 @@ def submit(
         list[str] | None, typer.Option(metavar="K=VALUES", help="A job for each of a,b,c or of 1..50. Repeatable.")
     ] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Submit a sweep without asking.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say whether it would start, and its cost.")] = False,
     working_dir: Annotated[
         Path | None, typer.Option(exists=True, help="A folder or an archive, in place of the file's working_dir.")
     ] = None,
@@ -66,10 +66,13 @@ def submit(
             body["workers"] = _ask_how_many(jobs[0])
         if template and jobs:
             _refuse_paths_outside(jobs[0], working_dir)
+        if dry_run:
+            forecast.report(client.post("jobs/preview/", body | {"will_upload": True}), as_json)
+            return
+        if sweep:
+            forecast.confirm(client.post("jobs/preview/", body | {"will_upload": True}), yes)
         body["upload"] = _upload(client, jobs, working_dir, common.folder_of(file))
         body["build_upload"] = _upload_context(client, jobs, common.folder_of(file))
-        if sweep:
-            _confirm(client.post("jobs/preview/", body), yes)
 
         answer = client.submit(body, idempotency_key)
         _announce(answer["jobs"])
@@ -86,18 +89,6 @@ def submit(
             has_failed |= ended["state"] != "succeeded"
         if has_failed:
             raise typer.Exit(FAILED)
-
-
-def _confirm(preview: dict[str, Any], yes: bool) -> None:
-    demand, price, about = preview["demand"], preview["price"], "about " * preview["is_estimate"]
-    size = (
-        f"{demand.get('cpu', 0):,.6g} CPU, {say_memory(demand.get('memory', 0))}"
-        + f", {demand.get('gpu', 0):,} GPU" * bool(demand.get("gpu"))
-    )
-    cost = "Their cost is unknown." if price is None else f"About {say_price(price)} USD if each runs for an hour."
-    say(f"This makes {say_count(preview['count'], 'job')}, with {about}{size} in all. {cost}")
-    if not (yes or common.is_confirmed("Submit them? [y/N] ")):
-        raise CommandError("Nothing was submitted. Answer y, or give --yes.", FAILED)
 
 
 def _announce(jobs: list[dict[str, Any]]) -> None:

@@ -1,4 +1,5 @@
-// Shows a parameter only while its condition holds, and keeps unfolded what the user unfolded in the preview.
+// Shows a parameter only while its condition holds, keeps unfolded what the user unfolded in the preview, and follows
+// its suggestion.
 
 function holds([name, wanted]) {
   const [field] = document.getElementsByName(name);
@@ -20,6 +21,13 @@ document.addEventListener("htmx:beforeSwap", () => {
 document.addEventListener("htmx:afterSwap", () => {
   for (const id of unfolded) document.getElementById(id)?.setAttribute("open", "");
   applyConditions();
+});
+document.addEventListener("click", (event) => {
+  for (const [name, value] of Object.entries(JSON.parse(event.target.dataset.fill ?? "{}"))) {
+    const [field] = document.getElementsByName(name);
+    field.value = value;
+    field.dispatchEvent(new Event("input", { bubbles: true }));
+  }
 });
 document.addEventListener("input", applyConditions);
 applyConditions();

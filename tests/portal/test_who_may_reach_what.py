@@ -26,6 +26,7 @@ PAGES = [
 REST = [
     ("GET", "jobs/{job}/", 200, 404),
     ("GET", "jobs/{job}/events/", 200, 404),
+    ("GET", "jobs/{job}/start-time/", 200, 404),
     ("GET", "jobs/{job}/log/", 200, 404),
     ("GET", "jobs/{job}/log/search/?text=x", 200, 404),
     ("GET", "jobs/{job}/log/download/", 200, 404),
