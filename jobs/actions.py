@@ -11,6 +11,7 @@ from jobs import intake, sets
 from jobs.lifecycle import transitions
 from jobs.models import Attempt, Job, JobQuerySet, JobSet
 from jobs.orders import Order, Prepared, Preparer
+from jobs.sizing.resolve import widened
 from jobs.spec import sweeps
 from jobs.spec.schema import MAX_PRIORITY
 from portal.core import audit
@@ -45,6 +46,17 @@ def run_again(job: Job, *, key: str = "", actor: User) -> tuple[list[Job], bool]
     if job.is_build:
         raise InputError(Problem("An image is built for the job that needs it. Run that job again."))
     return _store(lambda: [Preparer(actor).prepare_again(job)], key, Order.of(job).fingerprint, actor)
+
+
+@transaction.atomic
+def widen(job: Job, *, actor: User) -> tuple[list[Job], bool]:
+    """Replace a job for which no machine is on offer by one that is less particular."""
+    _require_access(job, actor)
+    if widened(job.spec) == job.spec:
+        raise InputError(Problem("It names no instance type or market that could be widened."))
+    ledger.lock()  # before the job's, as admission takes them
+    cancel(job, actor=actor)
+    return _store(lambda: [Preparer(actor).prepare_again(job, wider=True)], f"wider:{job.pk}", "wider", actor)
 
 
 @transaction.atomic

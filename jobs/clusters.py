@@ -12,7 +12,8 @@ from django.utils.crypto import salted_hmac
 
 from jobs.backends.base import Backend, BackendError, Denied, Unavailable
 from jobs.backends.local.backend import LocalBackend
-from jobs.diagnosis import Finding, cluster_trouble
+from jobs.diagnosis.finding import Finding
+from jobs.diagnosis.queueing import cluster_trouble
 from jobs.kinds import build
 from jobs.kinds.base import Identity, Run, Shape
 from jobs.models import Attempt

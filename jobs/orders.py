@@ -12,6 +12,7 @@ from jobs import builds, library
 from jobs.clusters import own_namespaces
 from jobs.models import Job
 from jobs.routing import HOPELESS, Route, Router
+from jobs.sizing.resolve import widened
 from jobs.spec import code, placeholders, submission, sweeps
 from jobs.spec.model import JobSpec
 from jobs.spec.native import grants
@@ -23,6 +24,7 @@ from quotas import gangs
 from quotas.models import Cluster, KueueSetup, Tenant
 
 DEFAULT_QUEUE = "default"
+_WIDENED = "Unlike its file says, it may use any machine that is at least as large, and one on demand for a spot one."
 MOST_NAMED = 20
 MAX_STORED_CHARACTERS = 200 * 2**20  # of one request's job files together
 
@@ -124,15 +126,16 @@ class Preparer:
         why = why if options else "They share no cluster."
         return why and f"The {len(together)} jobs of a gang start together. {why}"
 
-    def prepare_again(self, job: Job, *, with_gang: bool = False) -> Prepared:
+    def prepare_again(self, job: Job, *, with_gang: bool = False, wider: bool = False) -> Prepared:
         """The same description, sized for the clusters as they are now."""
         changes = {"client_id": "", "gang": job.spec.gang if with_gang else None, "priority": job.shown_priority}
         changes |= {"image": ""} if job.build_id else {}
         names = job.sizings if job.is_sized_by_cluster else [""]
+        specs = {name: widened(job.spec_on(name)) if wider else job.spec_on(name) for name in names}
         jobs = {
-            name: Submission(job.spec_on(name).but(**changes), filled=job.filled, values=job.values) for name in names
+            name: Submission(spec.but(**changes), filled=job.filled, values=job.values) for name, spec in specs.items()
         }
-        return replace(self._prepare(jobs, Order.of(job)), warnings=job.warnings)
+        return replace(self._prepare(jobs, Order.of(job)), warnings=job.warnings + [_WIDENED] * wider)
 
     def _prepare(self, by_cluster: Mapping[str, Submission], order: Order) -> Prepared:
         usable = {name: each for name, each in by_cluster.items() if not (each.notes.errors or each.notes.blockers)}

@@ -9,9 +9,10 @@ from django.conf import settings
 from django.db import transaction
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from jobs import diagnosis, inventory
+from jobs import inventory
 from jobs.backends.base import BackendError
 from jobs.clusters import api_of, queue_namespaces
+from jobs.diagnosis import queueing
 from jobs.kinds.base import ENDED, Phase
 from jobs.lifecycle import transitions
 from jobs.logs import copier
@@ -186,7 +187,7 @@ def remove(cluster: Cluster, *, force: bool = False, actor: User) -> None:
         raise InputError(Problem(f"It still has {say_count(len(left), 'job')}. {trouble}"))
     for attempt_id in left:
         with transitions.locked(pk=attempt_id) as attempt:
-            transitions.stop(attempt, Attempt.Outcome.MOVED, diagnosis.left_cluster(cluster.name, "was removed"))
+            transitions.stop(attempt, Attempt.Outcome.MOVED, queueing.left_cluster(cluster.name, "was removed"))
             for pod_log in PodLog.objects.filter(log=attempt_id, is_complete=False):
                 copier.abandon(pod_log)
             attempt.pods.exclude(phase__in=ENDED).update(phase=Phase.STOPPED, ready=False)

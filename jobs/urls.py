@@ -31,5 +31,6 @@ urlpatterns = [
     path("jobs/<slug:job_id>/attempts/<int:number>/config/", job.job_config, name="job-config"),
     path("jobs/<slug:job_id>/cancel/", job.cancel, name="job-cancel"),
     path("jobs/<slug:job_id>/release/", job.release, name="job-release"),
+    path("jobs/<slug:job_id>/widen/", job.widen, name="job-widen"),
     path("jobs/<slug:job_id>/run-again/", job.run_again, name="job-run-again"),
 ]

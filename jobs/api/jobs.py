@@ -92,6 +92,13 @@ class JobViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.Gene
         job = self.get_object()
         return self._submit(lambda key: actions.run_again(job, key=key, actor=signed_in(request)))
 
+    @extend_schema(request=None, responses=_CREATED)
+    @action(detail=True, methods=["post"])
+    def widen(self, request: Request, pk: str) -> Response:
+        """Cancel it, and submit it anew for any machine that is at least as large, on demand too."""
+        job = self.get_object()
+        return self._submit(lambda _: actions.widen(job, actor=signed_in(request)))
+
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
     def cancel(self, request: Request, pk: str) -> Response:

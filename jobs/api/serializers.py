@@ -152,6 +152,7 @@ class FindingSerializer(serializers.Serializer[Any]):
     code = serializers.CharField()
     message = serializers.CharField()
     fix = serializers.CharField(allow_blank=True)
+    evidence = serializers.CharField(allow_blank=True, help_text="In the words of the cluster, or of the job's log.")
 
 
 class JobSerializer(serializers.ModelSerializer[Job]):

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from jobs import diagnosis
 from jobs.clusters import shape_on
+from jobs.diagnosis import queueing
 from jobs.kinds.base import Shape
 from jobs.lifecycle import transitions, wake
 from jobs.models import Attempt
@@ -110,7 +110,7 @@ def hand_over_waiting(clusters: Mapping[str, Cluster]) -> set[int]:
                 reason = (
                     "The organisation is paused." if place else _no_local_queue(job.queue, cluster, job.spec.namespace)
                 )
-                transitions.explain_wait(job, reason, diagnosis.quota_wait(reason, can_never_run=False))
+                transitions.explain_wait(job, reason, queueing.quota_wait(reason, can_never_run=False))
                 explained.add(attempt.claim_id)
         if handed_over == MOST_STARTS:
             wake.admission()

@@ -3,8 +3,8 @@
 from datetime import datetime, timedelta
 from typing import Any
 
-from jobs import diagnosis
 from jobs.backends.base import Sighting
+from jobs.diagnosis import endings, queueing
 from jobs.kinds.base import GONE, Phase
 from jobs.kinds.objects import INSTALLATION_LABEL, RUN_LABEL
 from jobs.lifecycle import transitions
@@ -64,23 +64,23 @@ def _follow(attempt_id: int, workload: Workload, cluster: Cluster) -> None:
         nudge(job_topic(attempt.job_id))
 
         if workload.ending == "OwnerNotFound":
-            transitions.stop(attempt, Attempt.Outcome.FAILED, diagnosis.deleted_from_cluster())
+            transitions.stop(attempt, Attempt.Outcome.FAILED, endings.deleted_from_cluster())
         if attempt.claim != claim or workload.stage is Stage.EVICTING:
             eviction = workload.conditions.get("Evicted")
             transitions.return_to_kueue(
-                attempt, diagnosis.evicted_by_kueue(eviction.reason if eviction else "", _displacer(claim))
+                attempt, queueing.evicted_by_kueue(eviction.reason if eviction else "", _displacer(claim))
             )
         if workload.holds("Admitted") and workload.stage is not Stage.EVICTING and attempt.state == State.QUEUED:
             transitions.start_admitted(attempt, f"Kueue admitted it to {workload.cluster_queue}.")
             judge(attempt, [pod.status(attempt.run_name) for pod in attempt.pods.all()])
         elif attempt.state == State.QUEUED:
-            finding = diagnosis.kueue_wait(workload.reason) if workload.is_active else diagnosis.deactivated()
+            finding = queueing.kueue_wait(workload.reason) if workload.is_active else queueing.deactivated()
             transitions.explain_wait(attempt.job, finding.message, finding)
 
 
-def _displacer(claim: Claim) -> diagnosis.Displacer | None:
+def _displacer(claim: Claim) -> queueing.Displacer | None:
     other = claim.evicted_for
-    return diagnosis.Displacer(other.tenant.name, str(other.user or "")) if other else None
+    return queueing.Displacer(other.tenant.name, str(other.user or "")) if other else None
 
 
 def _lose_workload(attempt: Attempt) -> None:
@@ -92,9 +92,9 @@ def _lose_workload(attempt: Attempt) -> None:
         ledger.release(attempt.claim, claims.whole_second())
         attempt.claim, attempt.workload = claims.successor(attempt.claim), None
         attempt.save(update_fields=["claim", "workload"])
-    transitions.return_to_kueue(attempt, diagnosis.workload_deleted())
+    transitions.return_to_kueue(attempt, queueing.workload_deleted())
     transitions.launch_again(attempt)
-    finding = diagnosis.no_workload()
+    finding = queueing.no_workload()
     transitions.explain_wait(attempt.job, finding.message, finding)
 
 

@@ -10,8 +10,9 @@ from django.db.models import TextField
 from django.db.models.functions import Cast
 from django.utils import timezone
 
-from jobs import diagnosis
 from jobs.clusters import trouble_of
+from jobs.diagnosis import queueing
+from jobs.diagnosis.finding import Finding
 from jobs.kinds.base import ENDED, Phase, keyed_groups
 from jobs.kueue import handover
 from jobs.lifecycle import images, offers, transitions, wake
@@ -115,16 +116,16 @@ def _explain(heads: dict[int, Decision], explained: set[int], clusters: Mapping[
         finding = closed(options)
         if decision := heads.get(leaders.setdefault(gang, claim_id) if gang else claim_id):
             reason = ("Its gang starts together. " if gang else "") + explain(decision)
-            finding = diagnosis.quota_wait(reason, can_never_run=decision.can_never_run)
+            finding = queueing.quota_wait(reason, can_never_run=decision.can_never_run)
         reason = finding.message if finding else transitions.WAITING_ITS_TURN
         if reason != said:
             job = Job.objects.only("state", "reason", "findings", "queue").get(pk=job_id)
             transitions.explain_wait(job, reason, finding)
 
 
-def why_all_closed(clusters: list[Cluster]) -> diagnosis.Finding | None:
+def why_all_closed(clusters: list[Cluster]) -> Finding | None:
     if any(each.takes_jobs for each in clusters):
         return None
     if troubled := next((each for each in clusters if each.state == Cluster.State.OPEN), None):
         return trouble_of(troubled)
-    return diagnosis.drained(sorted({each.name for each in clusters}))
+    return queueing.drained(sorted({each.name for each in clusters}))

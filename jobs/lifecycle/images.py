@@ -2,7 +2,8 @@
 
 from django.db.models import Exists, OuterRef
 
-from jobs import builds, diagnosis
+from jobs import builds
+from jobs.diagnosis import startup
 from jobs.kinds.build import KIND
 from jobs.lifecycle import transitions
 from jobs.lifecycle.offers import NOT_YET
@@ -26,7 +27,7 @@ def settle() -> None:
         for attempt_id in waiting.filter(job__build=build).values_list("pk", flat=True):
             with transitions.locked(pk=attempt_id) as attempt:
                 if not image:
-                    transitions.stop(attempt, Attempt.Outcome.FAILED, diagnosis.build_failed(build.reason))
+                    transitions.stop(attempt, Attempt.Outcome.FAILED, startup.build_failed(build.reason))
                 elif ledger.offer(attempt.claim, [], "", attempt.claim.resources):
                     transitions.use_image(
                         attempt, image, is_new=build.ended_at is None or build.ended_at > attempt.queued_at

@@ -6,7 +6,8 @@ from datetime import datetime, timedelta
 from django.db.models import Q
 from django.utils import timezone
 
-from jobs import diagnosis
+from jobs.diagnosis import endings, queueing, ray_progress, startup
+from jobs.diagnosis.finding import Finding
 from jobs.kinds import KINDS
 from jobs.kinds.base import GONE, Phase, PodStatus
 from jobs.lifecycle import transitions
@@ -32,22 +33,26 @@ def judge(attempt: Attempt, pods: Sequence[PodStatus]) -> None:
         return
 
     is_starting = attempt.state == Attempt.State.STARTING
-    hold_up = diagnosis.hold_up(spec, pods) or (_blocking_event(attempt, pods) if is_starting else None)
-    is_unplaced = is_starting and any(pod.reason == "Unschedulable" for pod in pods)
+    unplaced = [pod.name for pod in pods if pod.reason == "Unschedulable"]
+    said = attempt.events.filter(subject__in=unplaced).values_list("subject", "reason", "message")
+    is_unplaced, events = is_starting and unplaced, [startup.ClusterEvent(*each) for each in said]
+    hold_up = startup.hold_up(spec, pods, events) or (_blocking_event(attempt, pods) if is_starting else None)
     if hold_up and hold_up.permanent:
         transitions.stop(attempt, Attempt.Outcome.FAILED, hold_up)
     elif spec.timeout_s and _is_past(attempt.started_at, spec.timeout_s, now):
-        transitions.stop(attempt, Attempt.Outcome.FAILED, diagnosis.timed_out(spec.timeout_s))
+        transitions.stop(attempt, Attempt.Outcome.FAILED, endings.timed_out(spec.timeout_s))
     elif (
         is_unplaced
         and attempt.patience_s
         and _is_past(attempt.launched_at, patience := min(attempt.patience_s, spec.start_timeout_s), now)
     ):
-        transitions.stop(attempt, Attempt.Outcome.MOVED, diagnosis.overflowed(attempt.pool, patience))
+        transitions.stop(attempt, Attempt.Outcome.MOVED, queueing.overflowed(attempt.pool, patience))
     elif is_starting and _is_past(_starting_since(attempt), spec.start_timeout_s, now):
-        transitions.stop(attempt, Attempt.Outcome.FAILED, diagnosis.start_timed_out(spec.start_timeout_s, hold_up))
+        transitions.stop(attempt, Attempt.Outcome.FAILED, startup.start_timed_out(spec.start_timeout_s, hold_up))
     elif hold_up:
         transitions.explain(attempt.job, hold_up.message, hold_up)
+    elif worry := _ray_worry(attempt, pods):
+        transitions.explain(attempt.job, worry.message, worry)
     elif not is_starting:
         transitions.explain(attempt.job, _say_running(attempt, pods))
     elif attempt.launched_at and attempt.controller and not pods:
@@ -62,15 +67,15 @@ def _has_ended(attempt: Attempt, pods: Sequence[PodStatus], now: datetime) -> bo
         # A controller deletes the pods that are left, and those are not the cause.
         failed = [pod for pod in pods if pod.phase == Phase.FAILED and not (pod.reason == GONE and progress.message)]
         first = min(failed, key=lambda pod: pod.finished_at or now, default=None)
-        by_pod = diagnosis.failure(spec, first, local=False) if first else None
-        cause = diagnosis.by_controller(attempt.controller_kind, progress.message, by_pod)
+        by_pod = endings.failure(spec, first, local=False) if first else None
+        cause = endings.by_controller(attempt.controller_kind, progress.message, by_pod)
     elif progress.succeeded is None:
         verdict = None if spec.native else KINDS[spec.kind].verdict(spec, pods, now)
         if verdict is None:
             return False
         if not verdict.succeeded:
             assert verdict.culprit
-            cause = diagnosis.failure(spec, verdict.culprit, local=attempt.is_local)
+            cause = endings.failure(spec, verdict.culprit, local=attempt.is_local)
     transitions.stop(attempt, Attempt.Outcome.FAILED if cause else Attempt.Outcome.SUCCEEDED, cause)
     return True
 
@@ -87,16 +92,26 @@ def _say_running(attempt: Attempt, pods: Sequence[PodStatus]) -> str:
     some = "" if len(running) == spec.pod_count else f"{len(running):,} of "
     unready = sum(not pod.ready for pod in running)
     warming = f" {KINDS[spec.kind].label} is still starting in {unready:,} of them." if unready else ""
+    if attempt.ray_status and not unready:
+        warming = f" {ray_progress.stage(attempt.ray_status, spec.pod_count - 1)}"
     return f"Running in {some}{say_count(spec.pod_count, 'pod')}.{warming}"
 
 
-def _blocking_event(attempt: Attempt, pods: Sequence[PodStatus]) -> diagnosis.Finding | None:
+def _ray_worry(attempt: Attempt, pods: Sequence[PodStatus]) -> Finding | None:
+    """Counted up to Ray's last answer, so that a head that is silent is accused of nothing."""
+    if not (attempt.ray_status and attempt.ray_symptom_at and attempt.ray_seen_at):
+        return None
+    lasted = {attempt.ray_symptom: (attempt.ray_seen_at - attempt.ray_symptom_at).total_seconds()}
+    return ray_progress.finding(attempt.ray_status, sum(pod.ready for pod in pods if pod.group != "head"), lasted)
+
+
+def _blocking_event(attempt: Attempt, pods: Sequence[PodStatus]) -> Finding | None:
     subjects = Q(subject__in=[pod.name for pod in pods if pod.phase == Phase.PENDING])
     if len(pods) < attempt.spec.pod_count:  # the objects that make pods
         subjects |= ~Q(subject__in=["", *(pod.name for pod in pods)])
     latest = {event.subject: event for event in attempt.events.filter(subjects)}
     blocked = [event for event in latest.values() if event.reason in _BLOCKING_EVENTS]
-    return diagnosis.pods_not_created(blocked[0].message) if blocked else None
+    return startup.pods_not_created(blocked[0].message) if blocked else None
 
 
 def _starting_since(attempt: Attempt) -> datetime | None:

@@ -4,7 +4,7 @@ from itertools import takewhile
 
 from django.db.models import QuerySet
 
-from jobs import diagnosis
+from jobs.diagnosis import queueing, startup
 from jobs.lifecycle import transitions
 from jobs.models import Attempt, Job
 from jobs.routing import Router
@@ -50,7 +50,7 @@ def _offer(attempt: Attempt, queue: Tenant, router: Router) -> None:
     Job.objects.filter(pk=job.pk).update(sizings=job.sizings | route.sizings)
     if not options:
         why = " ".join(message for _, message in route.notes.errors or route.notes.blockers)
-        finding = diagnosis.nowhere(why)
+        finding = queueing.nowhere(why)
         transitions.explain_wait(job, finding.message, finding)
 
 
@@ -61,7 +61,7 @@ def other_clusters(attempt: Attempt) -> set[str]:
 
 
 def _without_its_namespace(job: Job) -> set[str]:
-    return set(job.attempts.filter(cause_data__code=diagnosis.NO_NAMESPACE).values_list("cluster__name", flat=True))
+    return set(job.attempts.filter(cause_data__code=startup.NO_NAMESPACE).values_list("cluster__name", flat=True))
 
 
 def _untried(options: list[Option], job: Job) -> list[Option]:

@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from jobs.backends.base import BackendError
 from jobs.clusters import connect
+from jobs.diagnosis import ray_progress
 from jobs.kinds.ray_status import read_status
 from jobs.models import Attempt
 from jobs.topics import job_topic
@@ -32,5 +33,11 @@ def ask(attempt_id: int) -> None:
         logger.info("Ray of %s gave no status: %r", attempt.run_name, error)
         return
     active = Attempt.objects.filter(pk=attempt_id, state__in=Attempt.ACTIVE)
-    if active.update(ray_status=status, ray_seen_at=timezone.now()) and status != attempt.ray_status:
+    now, symptom = (
+        timezone.now(),
+        ray_progress.symptom(status, attempt.pods.filter(ready=True).exclude(group="head").count()),
+    )
+    since = attempt.ray_symptom_at if symptom == attempt.ray_symptom else now
+    news = {"ray_status": status, "ray_seen_at": now, "ray_symptom": symptom, "ray_symptom_at": since}
+    if active.update(**news) and status != attempt.ray_status:
         nudge(job_topic(attempt.job_id))

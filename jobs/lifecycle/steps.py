@@ -8,9 +8,10 @@ from datetime import timedelta
 from django.conf import settings
 from django.utils import timezone
 
-from jobs import diagnosis
 from jobs.backends.base import Backend, BackendError, Denied, NoNamespace, Refused, Unavailable, Unreachable
 from jobs.clusters import connect, identity_of, note_trouble
+from jobs.diagnosis import endings, queueing, startup
+from jobs.diagnosis.finding import Finding
 from jobs.kinds import manifests
 from jobs.kinds.base import Phase, PodStatus, Run
 from jobs.kinds.pytorch import first_to_fail
@@ -29,7 +30,7 @@ COPY_SECONDS = 30  # of one step, so that it stays within its lease
 STOP_PATIENCE = timedelta(seconds=60)  # then pods that still seem to run are deleted: their node may be dead
 END_PATIENCE = timedelta(seconds=15)  # then the job ends although its log is not all stored
 LOG_PATIENCE = timedelta(minutes=10)  # then the objects go, and the log says what is missing
-LAST_LINES, MOST_RANKS_READ = 200, 1000  # in search of the rank that failed first
+LAST_LINES, MOST_RANKS_READ = 200, 1000  # in search of the cause, and of the rank that failed first
 
 
 def step(attempt_id: int) -> None:
@@ -77,11 +78,11 @@ def _launch(attempt: Attempt) -> None:
         attempt.may_have_objects = True
         backend.launch(run)
     except NoNamespace:
-        _move_or_fail(attempt.pk, diagnosis.no_namespace(attempt.cluster.name, attempt.namespace))
+        _move_or_fail(attempt.pk, startup.no_namespace(attempt.cluster.name, attempt.namespace))
         return
     except Refused as error:
         with transitions.locked(pk=attempt.pk) as current:
-            transitions.stop(current, Attempt.Outcome.FAILED, diagnosis.refused(str(error)))
+            transitions.stop(current, Attempt.Outcome.FAILED, startup.refused(str(error)))
         return
     except Unavailable as error:
         if error.had_no_effect and not had_objects:
@@ -97,7 +98,7 @@ def _launch(attempt: Attempt) -> None:
         transitions.mark_launched(current, [] if attempt.is_local else manifests.for_display(manifests.render(run)))
 
 
-def _move_or_fail(attempt_id: int, cause: diagnosis.Finding) -> None:
+def _move_or_fail(attempt_id: int, cause: Finding) -> None:
     with transitions.locked(pk=attempt_id) as attempt:
         outcome = Attempt.Outcome.MOVED if offers.other_clusters(attempt) else Attempt.Outcome.FAILED
         transitions.stop(attempt, outcome, cause)
@@ -110,15 +111,15 @@ def _wait_or_move(attempt_id: int, error: Unavailable) -> None:
         has_another = Cluster.objects.open().filter(name__in=offers.other_clusters(attempt), trouble="").exists()
         if attempt.cluster.trouble and has_another and not attempt.may_have_objects and not attempt.stopping_at:
             transitions.stop(
-                attempt, Attempt.Outcome.MOVED, diagnosis.left_cluster(attempt.cluster.name, "is not working")
+                attempt, Attempt.Outcome.MOVED, queueing.left_cluster(attempt.cluster.name, "is not working")
             )
         elif not attempt.stopping_at:
             finding = _finding(attempt, error)
             transitions.explain(attempt.job, finding.message, finding)
 
 
-def _finding(attempt: Attempt, error: Unavailable) -> diagnosis.Finding:
-    return diagnosis.cluster_trouble(str(attempt.cluster), str(error), is_denied=isinstance(error, Denied))
+def _finding(attempt: Attempt, error: Unavailable) -> Finding:
+    return queueing.cluster_trouble(str(attempt.cluster), str(error), is_denied=isinstance(error, Denied))
 
 
 def _wind_down(attempt: Attempt, backend: Backend, run: Run) -> None:
@@ -145,6 +146,7 @@ def _wind_down(attempt: Attempt, backend: Backend, run: Run) -> None:
     if logs_are_safe or waited >= END_PATIENCE:
         with transitions.locked(pk=attempt.pk) as current:
             _blame_first_rank(current)
+            _consult_log(current)
             transitions.end(current)
     if not logs_are_safe:
         return
@@ -165,7 +167,14 @@ def _blame_first_rank(attempt: Attempt) -> None:
         last_lines = {pod.name: store.last_lines(attempt.pk, pod.pk, LAST_LINES) for pod in pods[:MOST_RANKS_READ]}
         statuses = [pod.status(attempt.run_name) for pod in pods[:MOST_RANKS_READ]]
         if (first := first_to_fail(statuses, last_lines)) and first.name != cause.pod:
-            transitions.blame(attempt, diagnosis.failure(attempt.spec, first, local=attempt.is_local))
+            transitions.blame(attempt, endings.failure(attempt.spec, first, local=attempt.is_local))
+
+
+def _consult_log(attempt: Attempt) -> None:
+    if attempt.state == Attempt.State.STOPPING and attempt.outcome == Attempt.Outcome.FAILED and attempt.cause:
+        pod_id = attempt.pods.filter(name=attempt.cause.pod).values_list("pk", flat=True).first()
+        lines = [text for _, text in store.last_lines(attempt.pk, pod_id, LAST_LINES)]
+        transitions.blame(attempt, endings.with_log(attempt.cause, lines))
 
 
 def _wait_for_cluster(attempt: Attempt, error: Unavailable) -> None:

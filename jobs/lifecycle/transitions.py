@@ -11,9 +11,9 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from jobs import diagnosis
 from jobs.clusters import namespace_for, shape_on
-from jobs.diagnosis import Finding
+from jobs.diagnosis import endings, queueing
+from jobs.diagnosis.finding import Finding
 from jobs.kinds.base import controller_of
 from jobs.lifecycle import wake
 from jobs.models import Attempt, Event, Job, JobQuerySet, Log
@@ -31,6 +31,7 @@ from quotas.topics import nudge_queue
 
 State, Outcome = Attempt.State, Attempt.Outcome
 
+FREE_LOSSES = 5  # of a node or a pod, before they cost a retry
 WAITING_ITS_TURN = "Waiting its turn."
 WAITING_FOR_IMAGE = "Waiting for its image to be built."
 
@@ -118,7 +119,7 @@ def evict(victim: Attempt, for_whom: Attempt) -> None:
     if victim.state in Attempt.ACTIVE:
         other = for_whom.job
         ledger.note_eviction(victim.claim, for_whom.claim)
-        stop(victim, Outcome.EVICTED, diagnosis.preempted(diagnosis.Displacer(other.queue.name, other.owner.username)))
+        stop(victim, Outcome.EVICTED, queueing.preempted(queueing.Displacer(other.queue.name, other.owner.username)))
         _note(for_whom, "Reclaiming", f"A job that queue {victim.job.queue} ran on borrowed capacity is making way.")
 
 
@@ -143,7 +144,7 @@ def start_admitted(attempt: Attempt, how: str) -> None:
 def return_to_kueue(attempt: Attempt, eviction: Finding) -> None:
     """Kueue suspends an evicted object and resumes it later. A new attempt would lose the job its place there."""
     undone = dict.fromkeys(["admitted_at", "started_at", "running_at", "ray_status", "ray_seen_at"])
-    if _move(attempt, Attempt.ACTIVE, State.QUEUED, queued_at=timezone.now(), **undone):
+    if _move(attempt, Attempt.ACTIVE, State.QUEUED, queued_at=timezone.now(), ray_symptom="", **undone):
         _update_job(attempt.job, state=Job.State.QUEUED, reason=eviction.message, findings=[eviction.public()])
         _note(attempt, "Evicted", eviction.message, is_warning=True)
 
@@ -192,7 +193,7 @@ def explain(job: Job, reason: str, finding: Finding | None = None) -> None:
 
 def explain_wait(job: Job, reason: str, finding: Finding | None) -> None:
     """A job that waits because it was evicted goes on saying so."""
-    findings = [each for each in job.findings if each["code"] == diagnosis.PREEMPTED]
+    findings = [each for each in job.findings if each["code"] == queueing.PREEMPTED]
     findings += [finding.public()] if finding else []
     if job.state == Job.State.QUEUED and (job.reason, job.findings) != (reason, findings):
         _update_job(job, reason=reason, findings=findings)
@@ -272,8 +273,10 @@ def end(attempt: Attempt) -> None:
     failures = [
         each.cause for each in job.attempts.filter(outcome=Outcome.FAILED).only("job", "cause_data") if each.cause
     ]
-    is_blameless = outcome in (Outcome.EVICTED, Outcome.MOVED)
-    if is_blameless or (cause and not cause.permanent and len(failures) <= job.spec.max_retries):
+    losses = [] if attempt.is_local else [each for each in failures if each.code == endings.NODE_LOST]
+    is_blameless = outcome in (Outcome.EVICTED, Outcome.MOVED) or (cause in losses and len(losses) <= FREE_LOSSES)
+    counted = len(failures) - min(len(losses), FREE_LOSSES)
+    if is_blameless or (cause and not cause.permanent and counted <= job.spec.max_retries):
         if job.cancelled_by_id is None:
             ending.save()
             _queue_again(job, [cause] if cause and outcome == Outcome.EVICTED else [])

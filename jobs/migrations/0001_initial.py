@@ -48,6 +48,8 @@ class Migration(migrations.Migration):
                 ("workload", models.JSONField(null=True)),
                 ("ray_status", models.JSONField(null=True)),
                 ("ray_seen_at", models.DateTimeField(null=True)),
+                ("ray_symptom", models.CharField(blank=True, max_length=12)),
+                ("ray_symptom_at", models.DateTimeField(null=True)),
                 ("queued_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("admitted_at", models.DateTimeField(null=True)),
                 ("launched_at", models.DateTimeField(null=True)),

@@ -5,7 +5,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from jobs.diagnosis import Finding
+from jobs.diagnosis.finding import Finding
 from jobs.kinds.base import ENDED, PodStatus, Shape, pod_label, run_name
 from jobs.models.job import Job
 from jobs.models.job_set import JobSet
@@ -62,6 +62,8 @@ class Attempt(Leased):
     workload = models.JSONField(null=True)  # what Kueue last said of it
     ray_status = models.JSONField(null=True)
     ray_seen_at = models.DateTimeField(null=True)
+    ray_symptom = models.CharField(max_length=12, blank=True)  # see `diagnosis.ray_progress.symptom`
+    ray_symptom_at = models.DateTimeField(null=True)  # since when
 
     queued_at = models.DateTimeField(default=timezone.now)
     admitted_at = models.DateTimeField(null=True)

@@ -44,6 +44,17 @@ def size_job(spec: JobSpec, site: Site, profile: PodProfile, notes: Notes) -> Jo
     return spec
 
 
+def widened(spec: JobSpec) -> JobSpec:
+    """Where it is held to named machines or to spot, with any that is at least as large, and on demand too."""
+
+    def wider(group: Group) -> Group:
+        asked = group.asked
+        asked = asked.but(allow_fallback=True) if asked.instance_types and group.placement.instance_types else asked
+        return group.but(asked=asked.but(market="prefer_spot") if asked.market == "spot" else asked)
+
+    return spec.but(groups=list(map(wider, spec.groups)))
+
+
 def _priced(group: Group, site: Site) -> Group:
     """A manifest's pods have their size already."""
     basis, share = _price_basis(group.pod, [], group.asked, site)

@@ -12,12 +12,15 @@ from django.utils import timezone
 from django.views.decorators.http import require_POST
 
 from jobs import actions
-from jobs.diagnosis import PREEMPTED
+from jobs.diagnosis.queueing import PREEMPTED
+from jobs.diagnosis.startup import NO_CAPACITY
 from jobs.forecasts import start_time
 from jobs.kinds.base import Phase
+from jobs.kinds.objects import RUN_LABEL
 from jobs.logs import store
 from jobs.logs.selection import choose_attempt
 from jobs.models import Attempt, Job, Pod
+from jobs.sizing.resolve import widened
 from portal.core.access import signed_in
 from portal.text import yaml
 from portal.text.problems import InputError
@@ -58,6 +61,7 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
         "ray": _ray_panel(job, attempt, pods) if job.kind == "ray" else None,
         "events": attempt.events.reverse()[:MOST_EVENTS],
         "may_act": actions.may_act_on(job, signed_in(request)),
+        "can_widen": any(each["code"] == NO_CAPACITY for each in job.findings) and widened(job.spec) != job.spec,
         "displacer": _displacer(request, job),
         "form_key": secrets.token_urlsafe(),
     }
@@ -67,8 +71,22 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
 def job_config(request: HttpRequest, job_id: str, number: int) -> HttpResponse:
     """The Config tab, loaded when it is opened: it can be large, and the page itself is fetched at every change."""
     job = _visible_job(request, job_id)
-    manifests = yaml.dump_all(choose_attempt(job, number).manifests)
-    return render(request, "jobs/_config.html", {"job": job, "manifests": manifests})
+    attempt = choose_attempt(job, number)
+    context = {"job": job, "manifests": yaml.dump_all(attempt.manifests), "commands": _kubectl_commands(attempt)}
+    return render(request, "jobs/_config.html", context)
+
+
+def _kubectl_commands(attempt: Attempt) -> list[str]:
+    if attempt.is_local or attempt.cleared_at or not attempt.launched_at:
+        return []
+    kubectl, its_pods = f"kubectl -n {attempt.namespace}", f"-l {RUN_LABEL}={attempt.run_name}"
+    running = attempt.pods.filter(phase=Phase.RUNNING).values_list("name", flat=True)[:1]
+    return [
+        f"{kubectl} get pods {its_pods} -o wide",
+        f"{kubectl} describe pods {its_pods}",
+        f"{kubectl} logs {its_pods} --all-containers --prefix --tail=100",
+        *(f"{kubectl} exec -it {name} -- sh" for name in running),
+    ]
 
 
 @require_POST
@@ -84,6 +102,16 @@ def run_again(request: HttpRequest, job_id: str) -> HttpResponse:
     form_key = request.POST.get("form_key", "").replace("\0", "")[:100]
     try:
         [job], _ = actions.run_again(job, key=form_key and f"{form_key}:{job.pk}", actor=signed_in(request))
+    except InputError as error:
+        messages.error(request, str(error))
+    return redirect(job)
+
+
+@require_POST
+def widen(request: HttpRequest, job_id: str) -> HttpResponse:
+    job = _visible_job(request, job_id)
+    try:
+        [job], _ = actions.widen(job, actor=signed_in(request))
     except InputError as error:
         messages.error(request, str(error))
     return redirect(job)

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import textwrap
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Literal
@@ -114,6 +115,8 @@ def status(job_id: JobId, as_json: AsJson = False) -> None:
         print(json.dumps(job))
         return
     print(f"{job['name']} ({job['id']}): {job['state']}\n{explanation(job)}")
+    for evidence in filter(None, (finding["evidence"] for finding in job["findings"])):
+        print(textwrap.indent(evidence, "  > "))
     if job["position"]:
         with reporting():
             print(Client().get(f"jobs/{job_id}/start-time/")["message"])

@@ -38,7 +38,9 @@ def test_the_page_points_at_the_rank_that_failed_first(portal, provide, sign_in)
     page.get_by_label("Image").fill(TORCH_IMAGE)
     page.get_by_role("button", name="Submit job").click()
     expect(page.locator("#status .state")).to_have_text("Failed")
-    expect(page.locator("#status")).to_contain_text("Rank 1 failed first. Pod rank-1 exited with code 1.")
+    expect(page.locator("#status")).to_contain_text(
+        "Rank 1 failed first. Pod rank-1 exited with code 1. ValueError: a bad batch"
+    )
     page.locator("#culprit").click()
     expect(page.locator("#log")).to_contain_text("ValueError: a bad batch")
     expect(page.locator("#log")).not_to_contain_text("Connection")

@@ -2,7 +2,8 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from jobs import actions, diagnosis
+from jobs import actions
+from jobs.diagnosis import startup
 from jobs.lifecycle import transitions
 from jobs.lifecycle.admission import admit_waiting
 from jobs.models import Attempt, Job, JobSet
@@ -37,7 +38,7 @@ def states(jobs):
 
 def finish(job, outcome=Attempt.Outcome.SUCCEEDED):
     with transitions.locked(job=job, cleared_at=None) as attempt:
-        transitions.stop(attempt, outcome, diagnosis.refused("no") if outcome == "failed" else None)
+        transitions.stop(attempt, outcome, startup.refused("no") if outcome == "failed" else None)
         transitions.give_up_on(attempt)
         transitions.clear(attempt)
 

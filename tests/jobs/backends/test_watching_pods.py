@@ -40,9 +40,9 @@ def test_an_expired_watch_lists_again_and_finds_every_change(api_server, kube, d
         kube.delete("pods", victim.name)
         wait_for(lambda: len(phases()) == 9)
         gap_ended.set()
-        wait_for(lambda: finishing.attempts.get().outcome == "succeeded" and job.attempts.get().outcome == "failed")
-        wait_for(lambda: job.attempts.get().cleared_at)
-    assert job.attempts.get().cause.message == f"Pod {victim.label} was deleted or evicted."
+        wait_for(lambda: finishing.attempts.get().outcome == "succeeded" and job.attempts.first().outcome == "failed")
+        wait_for(lambda: job.attempts.first().cleared_at)
+    assert job.attempts.first().cause.message == f"Pod {victim.label} was deleted or evicted."
 
 
 def test_a_silent_watch_is_resumed_where_it_stopped(stand_in, monkeypatch):

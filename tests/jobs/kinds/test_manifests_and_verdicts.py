@@ -3,7 +3,6 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from jobs import diagnosis
 from jobs.kinds import KINDS, manifests
 from jobs.kinds.base import PodStatus, Run
 from jobs.spec.native.kinds.rayjob import RayJob
@@ -111,18 +110,3 @@ def test_a_ray_job_follows_its_head_unless_every_worker_is_gone_for_good():
     assert verdict(pod("head", "running"), pod("w", "failed", ended_ago=999), pod("w", "running", 1)) is None
     assert verdict(pod("head", "running"), pod("w", "failed", ended_ago=5)) is None
     assert not verdict(pod("head", "running"), pod("w", "failed", ended_ago=999)).succeeded
-
-
-@pytest.mark.parametrize(
-    ("ending", "code", "words"),
-    [
-        ({"exit_code": 137, "reason": "OOMKilled"}, "out-of-memory", "main-0 ran out of its 64 MiB"),
-        ({"exit_code": 137, "reason": "Error"}, "out-of-memory", "probably"),
-        ({"exit_code": 137, "reason": "Evicted", "message": "Disk pressure."}, "node-lost", "Disk pressure."),
-        ({"exit_code": 127, "reason": "Error"}, "command-not-found", "127"),
-        ({"exit_code": 3, "reason": "Error"}, "failed", "exited with code 3"),
-    ],
-)
-def test_a_failure_is_put_in_plain_words(ending, code, words):
-    finding = diagnosis.failure(from_file(job_file()).spec, pod("main", "failed", **ending), local=False)
-    assert (finding.code, words in finding.message) == (code, True)

@@ -81,8 +81,8 @@ def test_a_pod_that_someone_else_deleted_is_lost_and_not_evicted(kueue, kube, de
     admit(kueue, name)
     poll_until(job, "running")
     kube.delete("pods", kube.items("pods")[0]["metadata"]["name"])
-    poll_until_cleared(job)
-    assert (job.state, job.findings[0]["code"]) == ("failed", "node-lost")
+    poll_until(job, lambda: job.attempt_count == 2)
+    assert (job.attempts.first().outcome, job.attempts.first().cause.code) == ("failed", "node-lost")
 
 
 def test_a_waiting_job_is_removed_when_cancelled_and_keeps_the_cluster_with_kueue_until_then(

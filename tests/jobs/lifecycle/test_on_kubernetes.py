@@ -130,7 +130,8 @@ def test_a_pod_without_a_node_says_why_and_times_out(developer):
     job = submit(developer, gpu=1, start_timeout="3s")
     poll_until_cleared(job)
     assert job.findings[0]["code"] == "unschedulable"
-    assert "within 3 s" in job.reason and "Insufficient nvidia.com/gpu" in job.reason
+    assert "within 3 s" in job.reason and "too few free GPUs (1 node)" in job.reason
+    assert "Insufficient nvidia.com/gpu" in job.findings[0]["evidence"]
 
 
 def test_a_missing_service_account_is_named_and_the_job_can_be_cancelled(developer, research, operator, kube):
@@ -219,8 +220,8 @@ def test_a_cancel_during_an_outage_ends_a_job_that_never_arrived_and_explains_on
     poll_until_cleared(unsent)
 
 
-def test_a_deleted_pod_ends_the_attempt(developer, kube):
-    job = submit(developer, '[ "$JOBDECK_ATTEMPT" = 2 ] || sleep 600', max_retries=1)
+def test_a_deleted_pod_ends_the_attempt_and_costs_no_retry(developer, kube):
+    job = submit(developer, '[ "$JOBDECK_ATTEMPT" = 2 ] || sleep 600', max_retries=0)
     poll_until(job, "running")
     kube.delete("pods", kube.items("pods")[0]["metadata"]["name"])
     poll_until(job, "succeeded")
@@ -231,3 +232,9 @@ def test_running_out_of_memory_is_named(developer):
     job = submit(developer, "tail /dev/zero", memory="32Mi")
     poll_until(job, "failed")
     assert job.findings[0]["code"] == "out-of-memory"
+
+
+def test_a_command_that_is_not_found_is_named(developer):
+    job = submit(developer, "echo first; pyhton main.py")
+    poll_until(job, "failed")
+    assert job.reason == "Pod main-0 exited with code 127: the command pyhton was not found."

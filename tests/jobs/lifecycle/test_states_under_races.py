@@ -102,3 +102,12 @@ def test_racing_passes_admit_each_job_once_and_within_quota(transactional_db, de
     at_once(8, lambda: admitted(developer))
     assert Job.objects.filter(state="starting").count() == Event.objects.filter(reason="Admitted").count() == 3
     assert Claim.objects.filter(state="reserved").count() == 3
+
+
+def test_lost_pods_cost_no_retry_up_to_a_bound(developer):
+    job = admitted(developer, max_retries=1)
+    for attempt in range(1, transitions.FREE_LOSSES + 3):
+        admit_waiting()
+        show(job, "failed", attempt, reason="Evicted")
+        finish_stopping(job, attempt)
+    assert (job.state, job.attempt_count) == ("failed", transitions.FREE_LOSSES + 2)

@@ -1,0 +1,120 @@
+"""What keeps an admitted job's pods from starting."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from jobs.diagnosis.finding import Finding, sentence
+from jobs.kinds.base import AWAITING_UPLOAD, Phase, PodStatus
+from jobs.spec.model import JobSpec
+from portal.text.durations import say_duration
+
+NO_CAPACITY = "no-capacity"
+
+_PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
+_HOPELESS = ("InvalidImageName", "ErrImageNeverPull")
+_ORDINARY_WAITS = ("", "ContainerCreating", "PodInitializing", AWAITING_UPLOAD)
+_NO_ACCESS = re.compile(r"unauthorized|denied|authorization failed|no basic auth|\b40[13] ", re.IGNORECASE)
+_NO_SUCH_IMAGE = re.compile(r"not found|manifest unknown|invalid reference", re.IGNORECASE)
+# The scheduler's reasons, each as what is true of a node.
+_OF_NODES = {
+    r"Insufficient cpu": "too little free CPU",
+    r"Insufficient memory": "too little free memory",
+    r"Insufficient nvidia.com/gpu": "too few free GPUs",
+    r"Insufficient ephemeral-storage": "too little free disk",
+    r"Insufficient (\S+)": r"too little free \1",
+    r"Too many pods": "no room for another pod",
+    r".*(untolerated|had) taint.*": "kept for other work, or not ready",
+    r".*were unschedulable": "closed for maintenance",
+    r".*node affinity/selector": "of another type than it asks for",
+    r".*volume.*": "out of reach of its volume",
+    r".*pod (anti-)?affinity.*|.*topology spread.*": "ruled out by where other pods run",
+}
+
+
+class ClusterEvent(NamedTuple):
+    subject: str
+    reason: str
+    message: str
+
+
+def refused(message: str) -> Finding:
+    fix = "Correct the job, or ask an operator to check the queue's pod profile."
+    return Finding("refused", f"The cluster refused the job: {sentence(message)}", fix, permanent=True)
+
+
+NO_NAMESPACE = "no-namespace"
+
+
+def no_namespace(cluster: str, namespace: str) -> Finding:
+    fix = "Ask an operator to create it, or to correct the queue's pod profile."
+    return Finding(NO_NAMESPACE, f"Cluster {cluster} has no namespace {namespace}.", fix, permanent=True)
+
+
+def build_failed(reason: str) -> Finding:
+    return Finding("build-failed", f"Its image was not built. {reason}", "The build's log says why.", permanent=True)
+
+
+def start_timed_out(seconds: int, hold_up: Finding | None) -> Finding:
+    late = f"Its pods did not all start within {say_duration(seconds)}."
+    if hold_up is None:
+        return Finding("start-timeout", late, "If the image is large, allow more time (workload_starting_timeout).")
+    return replace(hold_up, message=f"{late} {hold_up.message}", permanent=hold_up.code == "image-pull")
+
+
+def pods_not_created(message: str) -> Finding:
+    fix = "Ask an operator to check the queue's pod profile and namespace."
+    return Finding("pod-blocked", f"Kubernetes cannot set up the job's pods: {sentence(message)}", fix)
+
+
+def hold_up(spec: JobSpec, pods: Sequence[PodStatus], events: Sequence[ClusterEvent] = ()) -> Finding | None:
+    """What keeps a pod from starting, when that is more than the usual wait. The events are oldest first."""
+    stuck = [pod for pod in pods if pod.phase == Phase.PENDING and pod.reason not in _ORDINARY_WAITS]
+    if not stuck:
+        return None
+    pod = max(stuck, key=lambda pod: pod.reason in _PULL_FAILURES)
+    if pod.reason in _PULL_FAILURES:
+        return _image_pull(spec, pod)
+    if pod.reason == "Unschedulable":
+        return _by_autoscaler(pod, events) or _unschedulable(pod)
+    return pods_not_created(pod.message or pod.reason)
+
+
+def _image_pull(spec: JobSpec, pod: PodStatus) -> Finding:
+    check_name = "Check the image's name and tag."
+    get_access = "A private registry needs a pull secret in the queue's pod profile."
+    fix = f"{check_name} {get_access}"
+    if _NO_ACCESS.search(pod.message):  # some registries say this of a repository that does not exist
+        fix = f"The registry denies access. {get_access} {check_name}"
+    elif _NO_SUCH_IMAGE.search(pod.message):
+        fix = f"There is no such image. {check_name}"
+    message = f"Pod {pod.label} cannot pull {'its image' if spec.native else f'the image {spec.image}'}."
+    return Finding("image-pull", message, fix, permanent=pod.reason in _HOPELESS, evidence=pod.message)
+
+
+def _unschedulable(pod: PodStatus) -> Finding:
+    reasons = []
+    for count, reason in re.findall(
+        r"[:,] (\d+) ((?:[^,{]|\{[^}]*\})+?)(?=, |\. |\.?$)", pod.message.split("preemption:")[0]
+    ):
+        matches = ((re.fullmatch(pattern, reason), words) for pattern, words in _OF_NODES.items())
+        said = next((match.expand(words) for match, words in matches if match), reason)
+        reasons.append(f"{said} ({count} {'node' if count == '1' else 'nodes'})")
+    message = f"No node can take pod {pod.label}{': ' * bool(reasons)}{'; '.join(reasons)}."
+    fix = "It starts when a node has room. Smaller pods are easier to place."
+    return Finding("unschedulable", message, fix, evidence=pod.message)
+
+
+def _by_autoscaler(pod: PodStatus, events: Sequence[ClusterEvent]) -> Finding | None:
+    """Its last word counts, since it keeps trying."""
+    for event in (each for each in reversed(events) if each.subject == pod.name):
+        if event.reason in ("TriggeredScaleUp", "Nominated"):
+            return Finding("unschedulable", f"A new node is being started for pod {pod.label}.", "That takes minutes.")
+        # Karpenter shares its reason with the scheduler.
+        if event.reason == "NotTriggerScaleUp" or event.message.startswith("Failed to schedule pod"):
+            fix = "Allow more instance types or markets, ask for smaller pods, or wait for one to be on offer again."
+            return Finding(
+                NO_CAPACITY, f"The cluster can get no machine for pod {pod.label}.", fix, evidence=event.message
+            )
+    return None
