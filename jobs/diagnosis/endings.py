@@ -14,7 +14,7 @@ from portal.text.quantities import memory_quantity, say_memory
 from portal.text.terminal import clean_message
 
 NODE_LOST = "node-lost"
-SHOWN_LINES, SHOWN_WIDTH = 12, 200
+SHOWN_LINES, SHOWN_WIDTH, READ_WIDTH = 12, 200, 1000
 
 _LOSSES = (GONE, "Evicted", "Disrupted", "NodeLost", "Shutdown", "Terminated")
 _NOT_FOUND = re.compile(r"(?:^|: )'?([^\s:']+)'?: (?:command not found|not found|No such file or directory)$")
@@ -96,7 +96,7 @@ def _failure(spec: JobSpec, pod: PodStatus, local: bool) -> Finding:
 
 def with_log(cause: Finding, last_lines: Sequence[str]) -> Finding:
     """The cause, as far as the end of the failed pod's log makes it clearer."""
-    lines = [_RANK_PREFIX.sub("", line).rstrip() for line in last_lines if line.strip()]
+    lines = [_RANK_PREFIX.sub("", line[:READ_WIDTH]).rstrip() for line in last_lines if line.strip()]
     if cause.code not in ("failed", "command-not-found") or not lines:
         return cause
     if flood := next(filter(_TOO_LARGE_FOR_RAY.search, lines), None):

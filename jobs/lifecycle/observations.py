@@ -137,11 +137,10 @@ def record_events(cluster: Cluster, namespace: str, events: Sequence[ClusterEven
         if parsed := parse_run_name(event.subject):
             by_attempt[parsed][event.uid] = event
     attempts = Attempt.objects.on_cluster(cluster).filter(namespace=namespace, job__in=[job for job, _ in by_attempt])
-    for attempt in attempts.select_related("job").only("number", "job__job_set", "job__state"):
+    for attempt in attempts.select_related("job").only("number", "stopping_at", "job__job_set", "job__state"):
         counts = dict(attempt.events.values_list("uid", "count"))
-        news = [
-            each for each in by_attempt[attempt.job_id, attempt.number].values() if each.count > counts.get(each.uid, 0)
-        ]
+        seen = by_attempt[attempt.job_id, attempt.number].values()
+        news = [_in_context(each, attempt) for each in seen if each.count > counts.get(each.uid, 0)]
         if news:
             of_set = {"job_set_id": attempt.job.job_set_id, "job_state": attempt.job.state}
             Event.objects.bulk_create(
@@ -151,3 +150,9 @@ def record_events(cluster: Cluster, namespace: str, events: Sequence[ClusterEven
                 update_fields=["message", "count", "at"],
             )
             nudge(job_topic(attempt.job_id))
+
+
+def _in_context(event: ClusterEvent, attempt: Attempt) -> ClusterEvent:
+    """What goes wrong while its objects are taken down is no fault of the job. An event's time has whole seconds."""
+    is_late = attempt.stopping_at and event.at >= attempt.stopping_at.replace(microsecond=0)
+    return replace(event, is_warning=False) if is_late else event

@@ -77,6 +77,16 @@ def test_a_menus_labels_sit_beside_their_own_boxes(page):
     assert box["y"] < label["y"] + label["height"] / 2 < box["y"] + box["height"]
 
 
+def test_the_suggested_change_is_applied_with_one_click(page, local_portal):
+    local_portal.api.post("queues/", json={"name": "tight", "maximum": {"cpu": "0.14"}, "members": ["admin"]})
+    page.goto("/new/file/")
+    page.get_by_label("YAML or JSON").fill(text := job_file(pods=20, queue="tight"))
+    expect(page.locator("#verdict")).to_contain_text(re.compile(r"never start.*14 pods instead of 20", re.DOTALL))
+    page.get_by_role("button", name="Use that").click()
+    expect(page.locator("#verdict")).to_contain_text("It starts now")
+    expect(page.get_by_label("YAML or JSON")).to_have_value(text.replace("max_nodes: 20", "max_nodes: 14"))
+
+
 def test_a_job_files_error_leads_to_its_line(page):
     page.goto("/new/file/")
     page.get_by_label("YAML or JSON").fill("entrypoint: x\nmax_retries: many\n")

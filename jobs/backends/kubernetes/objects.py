@@ -1,5 +1,6 @@
 """Kubernetes' events, nodes and others' pods, read into Jobdeck's terms."""
 
+import re
 from datetime import UTC, datetime
 
 from kubernetes.utils import parse_quantity
@@ -18,6 +19,8 @@ _OUR_OWN_DOING = {
     "Unhealthy": {"reason": "NotReady", "message": "The pod is not accepting connections."},
     "DeadlineExceeded": {"reason": "Stopping", "message": "Jobdeck asked the pod to stop."},
 }
+# It also warns when one of its controllers loses a race, though that tries again at once.
+_HICCUP = re.compile(r"Operation cannot be fulfilled on|failed to sync \w+ cache|^(Failed to|Error) \w+ [Ee]ndpoint")
 
 
 def read_other_pod(pod: Object) -> OtherPod:
@@ -31,6 +34,8 @@ def read_event(event: Object) -> ClusterEvent:
     series = event.get("series") or {}
     if event.get("reason") in _OUR_OWN_DOING:
         event = event | {"type": "Normal", **_OUR_OWN_DOING[event["reason"]]}
+    elif _HICCUP.search(event.get("message", "")):
+        event = event | {"type": "Normal", "reason": "Retrying"}
     at = series.get("lastObservedTime") or event.get("lastTimestamp") or event.get("eventTime")
     return ClusterEvent(
         uid=event["metadata"]["uid"],

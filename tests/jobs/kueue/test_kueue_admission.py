@@ -14,7 +14,18 @@ from quotas import store
 from quotas.engine.tree import Quota
 from quotas.models import Claim, Cluster, Tenant
 from quotas.profile import PodProfile
-from tests.helpers import api_of, browser_of, from_template, log_of, poll_until, poll_until_cleared, submit, wait_for
+from tests.helpers import (
+    api_of,
+    browser_of,
+    from_template,
+    job_file,
+    log_of,
+    poll_until,
+    poll_until_cleared,
+    post_json,
+    submit,
+    wait_for,
+)
 from tests.jobs.kueue.conftest import MERGE
 from tests.services.proxy import watching
 
@@ -170,3 +181,15 @@ def test_several_groups_need_jobset_and_become_one(kueue, kube, crds, developer)
     ]
     assert jobset["spec"]["successPolicy"]["targetReplicatedJobs"] == ["head"]
     assert kube.request("POST", f"{path}?dryRun=All&fieldValidation=Strict", jobset).status == 201
+
+
+def test_the_verdict_and_the_start_time_are_labelled_as_estimates(kueue, developer):
+    job, name = hand_over(kueue, developer, "sleep 600", cpu="900m", timeout_s="1h")
+    admit(kueue, name)
+    poll_until(job, "running")
+    body = {"text": job_file(cpu="900m", queue="department-a")}
+    verdict = post_json(api_of(developer), "jobs/preview/", body).json()["verdict"]
+    assert (verdict["code"], verdict["is_estimate"]) == ("waits", True)
+    waiting = submit(developer, cpu="900m", queue="department-a")
+    said = api_of(developer).get(f"/api/v1/jobs/{waiting.pk}/start-time/").json()["message"]
+    assert said == "It should start within 1 h. Kueue decides, so this is an estimate."

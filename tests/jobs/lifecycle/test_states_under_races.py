@@ -8,10 +8,11 @@ from django.utils import timezone
 
 from jobs import actions
 from jobs.backends.base import Sighting
+from jobs.backends.kubernetes.objects import read_event
 from jobs.kinds.base import PodStatus
 from jobs.lifecycle import transitions
 from jobs.lifecycle.admission import admit_waiting
-from jobs.lifecycle.observations import record_pods
+from jobs.lifecycle.observations import record_events, record_pods
 from jobs.models import Event, Job
 from quotas import actions as quota_actions
 from quotas.engine.tree import Quota
@@ -111,3 +112,20 @@ def test_lost_pods_cost_no_retry_up_to_a_bound(developer):
         show(job, "failed", attempt, reason="Evicted")
         finish_stopping(job, attempt)
     assert (job.state, job.attempt_count) == ("failed", transitions.FREE_LOSSES + 2)
+
+
+def test_kubernetes_own_races_and_its_tearing_down_are_no_warnings(cluster, developer):
+    job = admitted(developer)
+    attempt = job.attempts.get()
+
+    def is_warning(reason, message):
+        about = {"metadata": {"uid": message[:60]}, "involvedObject": {"name": attempt.run_name}}
+        event = read_event(about | {"type": "Warning", "reason": reason, "message": message})
+        record_events(cluster, attempt.namespace, [event])
+        return attempt.events.get(message=message).is_warning
+
+    assert is_warning("FailedMount", 'secret "absent" not found')
+    assert not is_warning("FailedMount", "failed to sync configmap cache: timed out waiting for the condition")
+    assert not is_warning("FailedToUpdateEndpointSlices", "Error updating Endpoint Slices for Service a/b")
+    actions.cancel(job, actor=developer)
+    assert not is_warning("FailedKillPod", "error killing pod")

@@ -107,3 +107,12 @@ def test_a_sweep_asks_first_and_its_set_is_acted_on_by_name(local_portal):
     assert said == ["Submitted 1 job again.\n", "Gave 1 job priority -5. Higher runs first.\n"]
     assert local_portal.cli("set", "cancel", "mixed").stdout == "Cancelled 1 job.\n"
     local_portal.set_queue(is_paused=False)
+
+
+def test_a_dry_run_gives_the_verdict_and_neither_uploads_nor_submits(local_portal, tmp_path):
+    before = local_portal.cli("list").stdout.count("\n")
+    fits = local_portal.cli("submit", "-", "--dry-run", input=job_file(working_dir="."), cwd=tmp_path)
+    assert (fits.returncode, fits.stdout.splitlines()[0], fits.stderr) == (0, "It starts now.", "")
+    too_many = local_portal.cli("submit", "--template=shell", "--set=pods=5000", "--set=cpu=1", "--dry-run")
+    assert too_many.returncode == 2 and "instead of 5,000: --set=pods=" in too_many.stdout
+    assert local_portal.cli("list").stdout.count("\n") == before
