@@ -65,6 +65,7 @@ def cluster_trouble(cluster: str, error: str, *, is_denied: bool) -> Finding:
 
 def drained(clusters: Sequence[str]) -> Finding:
     said = f"Cluster {' and cluster '.join(clusters)} {'takes' if len(clusters) == 1 else 'take'} no new jobs now."
+    said = said if clusters else "There is no cluster yet."
     return Finding("no-cluster", said, "It starts when an operator opens a cluster that its queue may use.")
 
 

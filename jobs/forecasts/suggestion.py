@@ -137,5 +137,5 @@ def _say(group: Group, changed: Group, written: Submission) -> str:
         return f"{size} for each {noun}{which} instead of {old_size}"
     fewer = say_count(changed.min_count, noun)
     if differing:
-        return f"{fewer}{which} with {size}{' each' * (changed.count > 1)} instead of {group.count:,} smaller ones"
+        return f"{fewer}{which} of {size}{' each' * (changed.count > 1)} instead of {group.count:,} smaller ones"
     return f"{'a minimum of ' * (changed.min_count < changed.count)}{fewer}{which} instead of {group.min_count:,}"

@@ -99,7 +99,7 @@ class Forecaster:
         # The jobs of a sweep mostly share their route, and it is enough to ask once.
         for together in {tuple(id(job.route) for job in each): each for each in members.values()}.values():
             if reason := self.preparer.why_never(together):
-                return Verdict(Kind.NEVER, reason)
+                return Verdict(Kind.NEVER, f"{together[0].spec.name}: {reason}" if len(members) > 1 else reason)
         return None
 
     def _request(self, key: int, together: list[Prepared]) -> Request | None:

@@ -109,7 +109,7 @@ def test_fewer_and_larger_pods_are_suggested_when_the_pod_cap_binds(developer, r
     limit(research, pods=14)
     body = {"template": "shell", "values": {"pods": 20, "cpu": "0.5"}}
     suggestion = post_json(api_of(developer), "jobs/preview/", body).json()["suggestion"]
-    assert suggestion["message"] == "10 pods with 1 CPU and 512 MiB of memory each instead of 20 smaller ones"
+    assert suggestion["message"] == "10 pods of 1 CPU and 512 MiB of memory each instead of 20 smaller ones"
     assert suggestion["values"] == {"pods": "10", "cpu": "1", "memory": "512Mi"}
 
 
@@ -133,3 +133,5 @@ def test_a_sweep_is_told_how_many_start(developer, research, limit):
     limit(research, pods=3)
     told = preview(developer, job_file("echo ${n}"), sweep={"n": "1..5"})
     assert (told.verdict.kind, told.how_many_start) == ("starts", "3 of them can start now.")
+    hopeless = preview(developer, job_file(pods="${n}"), sweep={"n": "1..5"}).verdict
+    assert (hopeless.kind, hopeless.reason[:9]) == ("never", "test n=4:")
