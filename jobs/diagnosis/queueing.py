@@ -22,8 +22,6 @@ class Displacer(NamedTuple):
 
 
 PREEMPTED = "preempted"
-
-
 _NO_HARM = "It keeps its place in line and loses no retry. With a checkpoint it also loses little work."
 
 

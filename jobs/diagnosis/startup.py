@@ -10,13 +10,15 @@ from jobs.kinds.base import AWAITING_UPLOAD, Phase, PodStatus
 from jobs.spec.model import JobSpec
 from portal.text.durations import say_duration
 
-NO_CAPACITY = "no-capacity"
+NO_CAPACITY, NO_NAMESPACE = "no-capacity", "no-namespace"
 
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 _HOPELESS = ("InvalidImageName", "ErrImageNeverPull")
 _ORDINARY_WAITS = ("", "ContainerCreating", "PodInitializing", AWAITING_UPLOAD)
 _NO_ACCESS = re.compile(r"unauthorized|denied|authorization failed|no basic auth|\b40[13] ", re.IGNORECASE)
 _NO_SUCH_IMAGE = re.compile(r"not found|manifest unknown|invalid reference", re.IGNORECASE)
+# As in “0/3 nodes are available: 1 Insufficient cpu, 2 node(s) had untolerated taint {a: b}.”
+_COUNTED_REASON = re.compile(r"[:,] (\d+) ((?:[^,{]|\{[^}]*\})+?)(?=, |\. |\.?$)")
 # The scheduler's reasons, each as what is true of a node.
 _OF_NODES = {
     r"Insufficient cpu": "too little free CPU",
@@ -42,9 +44,6 @@ class ClusterEvent(NamedTuple):
 def refused(message: str) -> Finding:
     fix = "Correct the job, or ask an operator to check the queue's pod profile."
     return Finding("refused", f"The cluster refused the job: {sentence(message)}", fix, permanent=True)
-
-
-NO_NAMESPACE = "no-namespace"
 
 
 def no_namespace(cluster: str, namespace: str) -> Finding:
@@ -95,9 +94,7 @@ def _image_pull(spec: JobSpec, pod: PodStatus) -> Finding:
 
 def _unschedulable(pod: PodStatus) -> Finding:
     reasons = []
-    for count, reason in re.findall(
-        r"[:,] (\d+) ((?:[^,{]|\{[^}]*\})+?)(?=, |\. |\.?$)", pod.message.split("preemption:")[0]
-    ):
+    for count, reason in _COUNTED_REASON.findall(pod.message.partition("preemption:")[0]):
         matches = ((re.fullmatch(pattern, reason), words) for pattern, words in _OF_NODES.items())
         said = next((match.expand(words) for match, words in matches if match), reason)
         reasons.append(f"{said} ({count} {'node' if count == '1' else 'nodes'})")

@@ -33,10 +33,8 @@ def ask(attempt_id: int) -> None:
         logger.info("Ray of %s gave no status: %r", attempt.run_name, error)
         return
     active = Attempt.objects.filter(pk=attempt_id, state__in=Attempt.ACTIVE)
-    now, symptom = (
-        timezone.now(),
-        ray_progress.symptom(status, attempt.pods.filter(ready=True).exclude(group="head").count()),
-    )
+    now, ready_workers = timezone.now(), attempt.pods.filter(ready=True).exclude(group="head").count()
+    symptom = ray_progress.symptom(status, ready_workers)
     since = attempt.ray_symptom_at if symptom == attempt.ray_symptom else now
     news = {"ray_status": status, "ray_seen_at": now, "ray_symptom": symptom, "ray_symptom_at": since}
     if active.update(**news) and status != attempt.ray_status:
