@@ -127,12 +127,15 @@ def test_400_000_lines_survive_a_log_rotation(cluster_portal, kube):
     # A first burst past the kubelet's 10 MiB, then a steady flow for longer than it takes to look at the size.
     lines = f"awk -v a=$1 -v b=$2 'BEGIN {{ for (n = a; n < b; n++) printf \"%06d {padding}\\n\", n }}'"
     flow = "for n in $(seq 100000 10000 390000); do say $n $((n + 10000)); sleep 0.5; done"
-    job_id = cluster_portal.submit(job_file(f"say() {{ {lines}; }}; say 0 100000; {flow}; sleep 600"))
-    cluster_portal.wait_for_state(job_id, "running")
+    # What is rotated away before the first read is lost to any reader, so the burst waits for that.
+    first = "say 0 1; until [ -e /tmp/go ]; do sleep 0.1; done"
+    job_id = cluster_portal.submit(job_file(f"say() {{ {lines}; }}; {first}; say 1 100000; {flow}; sleep 600"))
+    wait_for(lambda: cluster_portal.log(job_id))
     cluster_portal.set_queue(pod_profile={"namespace": None})
+    pod = kube.items("pods")[0]["metadata"]["name"]
+    kube.execute(pod, "touch", "/tmp/go")
     wait_for(lambda: cluster_portal.api.get(f"jobs/{job_id}/log/?limit=1").json()["total"] >= 400_000, 120)
 
-    pod = kube.items("pods")[0]["metadata"]["name"]
     assert kube.request("GET", kube.path(f"pods/{pod}/log?limitBytes=7")).data != b"000000 ", "It was not rotated."
     cluster_portal.cli("cancel", job_id)
     cluster_portal.wait_for_state(job_id, "cancelled")
