@@ -94,24 +94,25 @@ class _Search:
 
 
 def _as_suggestion(search: _Search, changed: Group) -> Suggestion:
-    order, group, preparer = search.job.order, search.group, search.forecaster.preparer
-    advice = Suggestion(_say(group, changed, search.written))
-    if group.name in order.inputs.workers:  # chosen from a menu
-        is_count_only = changed.asked == group.asked
-        edit = edits.Edit(order.text, {}) if is_count_only else None
-        advice = replace(advice, workers={group.name: changed.count} if is_count_only else {})
-    else:
-        edit = edits.resize(order.text, search.written.document, group, changed)
+    advice = Suggestion(_say(search.group, changed, search.written))
+    # An edit is offered only if reading it gives that very group, and the whole job then starts.
+    if suggestion := _with_edit(advice, search, changed):
+        with contextlib.suppress(InputError):
+            [job] = search.forecaster.preparer.prepare(applied(suggestion, search.job.order))
+            is_as_meant = any(_size(each) == _size(changed) for each in job.spec.groups)
+            if is_as_meant and search.forecaster.verdict([job]).starts_now:
+                return suggestion
+    return advice
+
+
+def _with_edit(advice: Suggestion, search: _Search, changed: Group) -> Suggestion | None:
+    order, group = search.job.order, search.group
+    if group.name in order.inputs.workers:  # chosen from a menu, which sets only the count
+        return replace(advice, workers={group.name: changed.count}) if changed.asked == group.asked else None
+    edit = edits.resize(order.text, search.written.document, group, changed)
     if edit is None or (order.template and edit.text != order.text):
-        return advice
-    suggestion = replace(advice, values=edit.values, text=edit.text if edit.text != order.text else "")
-    # The edit is offered only if reading it gives that very group, and the whole job then starts.
-    with contextlib.suppress(InputError):
-        [job] = preparer.prepare(applied(suggestion, order))
-        is_as_meant = any(_size(each) == _size(changed) for each in job.spec.groups)
-        if is_as_meant and search.forecaster.verdict([job]).starts_now:
-            return suggestion
-    return Suggestion(advice.message)
+        return None
+    return replace(advice, values=edit.values, text=edit.text if edit.text != order.text else "")
 
 
 def applied(suggestion: Suggestion, order: Order) -> Order:

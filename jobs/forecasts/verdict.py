@@ -11,6 +11,7 @@ from django.utils import timezone
 from jobs.lifecycle.admission import whereabouts, why_all_closed
 from jobs.models import Job
 from jobs.orders import Prepared, Preparer
+from jobs.routing import HOPELESS
 from portal.text.quantities import say_count
 from quotas import gangs, ledger, snapshots
 from quotas.engine.decision import Decision
@@ -55,7 +56,7 @@ class Verdict:
             Kind.BORROWS: "It starts now by borrowing, and so may be evicted.",
             Kind.EVICTS: f"It starts by evicting {others}.",
             Kind.WAITS: f"It waits behind {others}." if self.count else "It waits, first in line.",
-            Kind.NEVER: "It could never start.",
+            Kind.NEVER: HOPELESS,
         }[self.kind]
 
 
