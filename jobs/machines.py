@@ -5,17 +5,20 @@ from typing import Any
 
 from django.db import transaction
 
-from jobs.models import Machines
+from jobs.models import Attempt, Machines
 from jobs.sizing import csv_catalogue
 from jobs.sizing.catalogue import Catalogue
 from jobs.sizing.formats import read_catalogue
+from jobs.sizing.resolve import machine_price
 from jobs.sizing.site import HOSTNAME_LABEL, Node, Policy, Site
 from portal.core import audit
 from portal.core.access import require_operator
 from portal.core.models import User
 from portal.text.problems import InputError, Problem
 from portal.text.validation import validated
-from quotas.models import Cluster
+from quotas import ledger
+from quotas.billing import charges
+from quotas.models import Claim, Cluster
 
 
 def machines_of(cluster: Cluster) -> Machines:
@@ -58,6 +61,7 @@ def change(
 ) -> list[str]:
     """Change the parts that are given, and return warnings. A catalogue is CSV or Arvados' YAML."""
     require_operator(actor)
+    ledger.lock()
     machines, _ = Machines.objects.select_for_update().get_or_create(cluster=cluster)
     warnings: list[str] = []
     if catalogue:
@@ -72,6 +76,14 @@ def change(
         raise InputError(Problem("To pick named machines, choose the one cloud that this cluster is in.", "source"))
     machines.policy = checked.model_dump(mode="json", exclude_defaults=True)
     machines.save(update_fields=["policy", "source", "own_catalogue"])
+    _reprice(cluster, catalogue_of(machines))
     details = {"policy": machines.policy, "source": machines.source, "imported": bool(catalogue)}
     audit.record(actor, "cluster.set-machines", cluster, **details)
     return warnings
+
+
+def _reprice(cluster: Cluster, catalogue: Catalogue) -> None:
+    attempts = Attempt.objects.on_cluster(cluster).filter(claim__state__in=Claim.OPEN).order_by("claim")
+    for attempt in () if cluster.is_local else attempts.select_related("job", "claim").defer("manifests"):
+        ledger.set_machine_price(attempt.claim, machine_price(attempt.spec, catalogue))
+    charges.reprice()

@@ -1,11 +1,14 @@
 """What an order would make, for someone who has yet to submit it."""
 
 from dataclasses import dataclass
+from decimal import Decimal
 
 from jobs.forecasts.suggestion import Suggestion, suggest
 from jobs.forecasts.verdict import Forecaster, Kind, Verdict
 from jobs.orders import Order, Prepared, Preparer
+from jobs.prices import Pricer, Quote
 from jobs.spec import sweeps
+from jobs.spec.model import JobSpec
 from jobs.spec.submission import Submission
 from portal.core.models import User
 from quotas.engine import resources
@@ -19,6 +22,8 @@ class Preview:
     scale: float  # how many jobs each of those stands for
     verdict: Verdict
     suggestion: Suggestion | None
+    prices: list[Decimal | None]  # of an hour of each of `jobs`
+    quote: Quote  # for the first
 
     @property
     def count(self) -> int:
@@ -26,7 +31,7 @@ class Preview:
 
     @property
     def is_estimate(self) -> bool:
-        return self.scale > 1 and len({str((job.spec.demand, job.spec.price)) for job in self.jobs}) > 1
+        return self.scale > 1 and (len({str(job.spec.demand) for job in self.jobs}) > 1 or len(set(self.prices)) > 1)
 
     @property
     def demand(self) -> dict[str, int]:
@@ -37,8 +42,7 @@ class Preview:
     @property
     def price(self) -> float | None:
         """Of an hour of each. Unknown when any part is."""
-        prices = [job.spec.price for job in self.jobs]
-        return None if None in prices else sum(filter(None, prices)) * self.scale
+        return None if None in self.prices else float(sum(filter(None, self.prices))) * self.scale
 
     @property
     def how_many_start(self) -> str:
@@ -71,4 +75,11 @@ class Previewer:
         jobs, forecaster = self._preparer.prepare(self._order, self._jobs), Forecaster(self._preparer)
         verdict = forecaster.verdict(jobs)
         is_stuck = verdict.kind in (Kind.WAITS, Kind.NEVER) and len(jobs) == 1 and not self._order.inputs.sweep
-        return Preview(jobs, self._scale, verdict, suggest(jobs[0], self.first, forecaster) if is_stuck else None)
+        suggestion = suggest(jobs[0], self.first, forecaster) if is_stuck else None
+        pricer, clusters = Pricer(), {each.name: each for each in self._preparer.router.clusters}
+        # A job that starts now is priced where it starts, and any other on its first cluster.
+        places = [(job.spec, job.route.cluster) for job in jobs]
+        if sizing := jobs[0].route.sizings.get(verdict.cluster):
+            places[0] = JobSpec.model_validate(jobs[0].spec.model_dump() | sizing), clusters[verdict.cluster]
+        prices = [pricer.price(*place) for place in places]
+        return Preview(jobs, self._scale, verdict, suggestion, prices, pricer.quote(*places[0]))

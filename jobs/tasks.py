@@ -6,6 +6,7 @@ from jobs.clusters import clusters_in_use
 from jobs.lifecycle import admission, delivery, lanes, polling, ray, steps
 from jobs.models import Attempt
 from quotas import ledger
+from quotas.billing import budgets, statement
 from quotas.models import Cluster
 
 
@@ -40,3 +41,9 @@ def poll() -> None:
         poll_cluster.delay(cluster_id)
     ledger.raise_alerts()
     admission.admit_waiting()
+
+
+@shared_task
+def bill() -> None:
+    statement.close_due_months()
+    budgets.check()

@@ -1,6 +1,18 @@
 from django.urls import path
 
-from jobs.views import cluster_settings, clusters, department, job, library, listing, machines, sets, submit, trial
+from jobs.views import (
+    cluster_settings,
+    clusters,
+    costs,
+    department,
+    job,
+    library,
+    listing,
+    machines,
+    sets,
+    submit,
+    trial,
+)
 
 urlpatterns = [
     path("", listing.job_list, name="job-list"),
@@ -13,6 +25,7 @@ urlpatterns = [
     path("settings/templates/<slug:name>/archive/", library.archive, name="library-archive"),
     path("settings/departments/<department:name>/test/", trial.test_job, name="department-test"),
     path("quotas/<department:name>/", department.department, name="department"),
+    path("costs/", costs.cost_report, name="costs"),
     path("clusters/", clusters.cluster_list, name="cluster-list"),
     path("clusters/new/", cluster_settings.add, name="cluster-new"),
     path("clusters/<slug:name>/", clusters.cluster_page, name="cluster"),

@@ -154,7 +154,8 @@ CELERY_TASK_PUBLISH_RETRY = False  # a lost message is made up for by the next p
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"  # nothing worth keeping in a file
 CELERY_BEAT_SCHEDULE = {
-    "poll": {"task": "jobs.tasks.poll", "schedule": POLL_SECONDS, "options": {"expires": 10 * POLL_SECONDS}}
+    name: {"task": f"jobs.tasks.{name}", "schedule": seconds, "options": {"expires": 10 * seconds}}
+    for name, seconds in {"poll": POLL_SECONDS, "bill": 10}.items()
 }
 
 LOGGING = {

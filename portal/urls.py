@@ -9,6 +9,7 @@ from jobs.api.logs import LogViewSet
 from jobs.api.sets import JobSetViewSet
 from jobs.api.uploads import UploadViewSet
 from portal.core.views.errors import no_such_route
+from quotas.api.costs import CostViewSet
 from quotas.api.queues import QueueViewSet
 from quotas.api.tree import TreeViewSet
 
@@ -21,6 +22,7 @@ api.register("compute-configs", ComputeConfigViewSet, basename="api-compute-conf
 api.register("uploads", UploadViewSet, basename="api-upload")
 api.register("clusters", ClusterViewSet, basename="api-cluster")
 api.register("queues", QueueViewSet, basename="api-queue")
+api.register("costs", CostViewSet, basename="api-cost")
 api.register("quotas", TreeViewSet, basename="api-tree")
 
 urlpatterns = [

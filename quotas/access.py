@@ -12,8 +12,8 @@ from quotas.outline.changes import Change
 from quotas.outline.departments import Department, Outline
 
 # An owner runs their own node, and shares out what it was given among those below it.
-_ON_OWN_NODE = frozenset({"members", "description", "order"})
-_BELOW = _ON_OWN_NODE | {"quota", "overrides", "priority_factor", "is_paused"}
+_ON_OWN_NODE = frozenset({"members", "description", "order", "budget_warning_percent"})
+_BELOW = _ON_OWN_NODE | {"quota", "overrides", "priority_factor", "is_paused", "budget", "budget_holds_jobs"}
 
 
 def watches_everything(user: User) -> bool:

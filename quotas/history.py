@@ -63,7 +63,7 @@ class History:
         )
         changes = {moment for limit in limits for moment in (limit.since, limit.until) if moment}
         moments = sorted({self.start, self.end, *(each for each in changes if self.start < each < self.end)})
-        return [(since, until, _quota_at(list(limits), since)) for since, until in pairwise(moments)]
+        return [(since, until, quota_at(list(limits), since)) for since, until in pairwise(moments)]
 
     def hours_by(self, field: str) -> dict[str | None, float]:
         """Resource-hours within the span, by a field of `Use`, the largest first."""
@@ -92,7 +92,7 @@ class History:
         return [each for each in found if each.is_taken or each.is_given]
 
 
-def _quota_at(limits: list[Limit], moment: datetime) -> Quota:
+def quota_at(limits: list[Limit], moment: datetime) -> Quota:
     valid = [each for each in limits if each.since <= moment and (each.until is None or moment < each.until)]
     limit = max(valid, key=lambda each: each.cluster_id is not None, default=None)
     return Quota(limit.minimum, limit.maximum) if limit else Quota()

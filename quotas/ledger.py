@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from decimal import Decimal
 from typing import Any
 
 from django.db import transaction
@@ -13,6 +14,7 @@ from pydantic import TypeAdapter
 
 from portal.core import audit
 from portal.core.models import Installation
+from quotas.billing import charges
 from quotas.engine import fair_share
 from quotas.engine.machines import PodSet
 from quotas.engine.resources import Resources
@@ -78,9 +80,25 @@ def reprioritise(claims: QuerySet[Claim], priority: float) -> None:
 def reserve(
     claim: Claim, cluster: Cluster, granted: Resources, pods: Sequence[PodSet] = (), at: datetime | None = None
 ) -> bool:
-    lineage = "/".join(map(str, Tenant.objects.filter(subtree=claim.tenant_id).values_list("pk", flat=True)))
     admission = {"resources": granted, "pods": stored(pods), "admitted_at": at or timezone.now()}
-    return _move(claim, [State.WAITING], state=State.RESERVED, cluster=cluster, lineage=f"/{lineage}/", **admission)
+    if not _move(claim, [State.WAITING], state=State.RESERVED, cluster=cluster, lineage=_lineage(claim), **admission):
+        return False
+    charges.begin(claim)
+    return True
+
+
+def _lineage(claim: Claim) -> str:
+    parents = dict(Tenant.objects.filter(subtree=claim.tenant_id).values_list("pk", "parent"))
+    lineage, key = "/", claim.tenant_id
+    while key:
+        lineage, key = f"/{key}{lineage}", parents[key] or 0
+    return lineage
+
+
+def set_machine_price(claim: Claim, price: Decimal | None) -> None:
+    """It takes effect at the claim's admission or, after that, at `charges.reprice`."""
+    if price != claim.machine_price:
+        _move(claim, Claim.OPEN, machine_price=price)
 
 
 def hold(claim: Claim) -> bool:
@@ -107,6 +125,7 @@ def release(claim: Claim, at: datetime | None = None) -> bool:
     ended = max(began, at or now)
     if not _move(claim, Claim.COUNTED, state=State.RELEASED, released_at=ended):
         return False
+    charges.end(claim, ended)
     average, _ = Average.objects.select_for_update().get_or_create(tenant_id=claim.tenant_id)
     use = (claim.resources, (ended - began).total_seconds())
     age_s = (now - average.at).total_seconds()

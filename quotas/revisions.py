@@ -14,6 +14,7 @@ from portal.core.models import User
 from portal.text.problems import InputError, Problem
 from quotas import ledger, store
 from quotas.access import Powers
+from quotas.billing import budgets
 from quotas.engine.tree import Tree
 from quotas.models import Claim, Cluster, KueueSetup, Tenant
 from quotas.outline import changes, rules
@@ -93,6 +94,8 @@ def record(before: Outline, after: Outline, actor: User | None) -> None:
         action = {"added": "department.create", "archived": "department.archive"}.get(own[0].field, "department.change")
         audit.record(actor, action, tenants[name], changes=[[each.what, each.before, each.after] for each in own])
         nudge_queue(tenants[name].pk)
+    if any(each.field.startswith("budget") for own in by_department.values() for each in own):
+        budgets.check()
     room_changed.send(Tenant)
 
 

@@ -2,3 +2,5 @@ from django.dispatch import Signal
 
 # Sent inside the transaction that changed a limit or a cluster: waiting claims may fit now.
 room_changed = Signal()
+# Sent inside the transaction that raised a `BudgetAlarm`, with the `alarm`.
+budget_crossed = Signal()

@@ -82,6 +82,7 @@ def take(now: datetime, whereabouts: Whereabouts, *, with_kueue: bool = False) -
         [each[0] if len(each) == 1 else gangs.as_one_holding(each) for each in holdings.values()],
         [as_first_option(each) for each in whole if each.options],
         past_use(tree, now),
+        set(Tenant.objects.out_of_budget().values_list("name", flat=True)),
     )
 
 

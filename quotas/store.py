@@ -20,6 +20,10 @@ _PLAIN = (
     "is_paused",
     "max_priority",
     "gives_personal_queues",
+    "cost_centre",
+    "budget",
+    "budget_warning_percent",
+    "budget_holds_jobs",
 )
 
 

@@ -1,9 +1,10 @@
 from django.urls import path
 
-from quotas.views import exchange, overview, settings
+from quotas.views import billing, exchange, overview, settings
 
 urlpatterns = [
     path("quotas/", overview.overview, name="quotas"),
+    path("settings/billing/", billing.billing_page, name="billing"),
     path("settings/departments/", settings.tree_editor, name="department-list"),
     path("settings/departments/new/", settings.department_edit, name="department-new"),
     path("settings/departments/import/", exchange.import_page, name="quota-import"),

@@ -1,5 +1,8 @@
+from datetime import UTC, datetime, timedelta
+
 import pytest
 from django.conf import settings as django_settings
+from django.utils import timezone
 from hypothesis import settings as hypothesis_settings
 
 from jobs import clusters
@@ -81,3 +84,18 @@ def local_cluster(tasks_run_inline, settings):
     settings.LOCAL_RUNNER = True
     yield Cluster.objects.create(name="local", backend="local")
     clusters.local_backend().shut_down()
+
+
+class Clock:
+    now = datetime(2031, 1, 30, 12, tzinfo=UTC)
+
+    def advance(self, **length):
+        self.now += timedelta(**length)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Time stands still until a test moves it."""
+    clock = Clock()
+    monkeypatch.setattr(timezone, "datetime", type("datetime", (datetime,), {"now": lambda tz: clock.now}))
+    return clock

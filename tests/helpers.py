@@ -1,3 +1,4 @@
+import csv
 import os
 import socket
 import threading
@@ -10,7 +11,9 @@ from django.db import connection
 from django.test import Client
 
 from jobs import actions, tasks
+from jobs.lifecycle import transitions
 from jobs.logs import store
+from jobs.models import Attempt
 from jobs.orders import Order
 from jobs.sizing.csv_catalogue import shipped
 from jobs.sizing.resolve import size_job
@@ -156,3 +159,23 @@ def api_of(user):
 
 def post_json(client, path, body=None, **headers):
     return client.post(f"/api/v1/{path}", body or {}, content_type="application/json", headers=headers)
+
+
+def admit(job):
+    """Run a pass, where no task runs by itself."""
+    tasks.admit()
+    job.refresh_from_db()
+    return job
+
+
+def finish(job, outcome=Attempt.Outcome.SUCCEEDED, cause=None):
+    """End its last attempt as its pods would, where no task runs by itself."""
+    with transitions.locked(pk=job.attempts.last().pk) as attempt:
+        transitions.stop(attempt, outcome, cause)
+        transitions.end(attempt)
+        transitions.clear(attempt)
+    job.refresh_from_db()
+
+
+def csv_of(user, path, **query):
+    return list(csv.DictReader(browser_of(user).get(path, query).content.decode("utf-8-sig").splitlines()))

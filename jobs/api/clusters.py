@@ -16,6 +16,8 @@ from portal.core.access import require_operator, signed_in
 from portal.core.api import RefusalSerializer, StrictSerializer, read_body, read_query
 from quotas.access import require_watcher
 from quotas.actions import set_cluster_size
+from quotas.api.fields import MoneyField
+from quotas.billing.actions import set_rates
 from quotas.models import Cluster
 
 
@@ -39,6 +41,9 @@ class ClusterSerializer(StrictSerializer):
         required=False, help_text="Admission takes its nodes to be this many times larger."
     )
     admission = serializers.ChoiceField(Cluster.Admission.choices, required=False)
+    rates = serializers.DictField(
+        child=MoneyField(), required=False, help_text="For an hour of a core, a GiB or a device. Empty: by machine."
+    )
     policy = serializers.DictField(required=False, help_text="The keys that are given are changed.")
     source = serializers.ChoiceField(Machines.Source.choices, required=False)  # type: ignore[assignment]
     catalogue = serializers.CharField(required=False, help_text="CSV. Arvados' InstanceTypes can be written too.")
@@ -121,6 +126,7 @@ class ClusterViewSet(viewsets.ViewSet):
         with transaction.atomic():
             registry.change(cluster, own, actor=actor)
             set_cluster_size(cluster, **size, actor=actor)
+            set_rates(cluster, changes.pop("rates", cluster.rates), actor=actor)
             warnings = machines.change(cluster, **changes, actor=actor) if changes else []
         warnings += set_admission(cluster, admission, actor=actor)  # it asks the cluster, so not in a transaction
         return Response(_describe(Cluster.objects.get(pk=cluster.pk)) | {"warnings": warnings})
@@ -138,7 +144,7 @@ def _describe(cluster: Cluster) -> dict[str, Any]:
     return {
         **{
             key: getattr(cluster, key)
-            for key in ("name", "trouble", "error", "serves", "autoscales", "oversell", "admission")
+            for key in ("name", "trouble", "error", "serves", "autoscales", "oversell", "admission", "rates")
         },
         **{key: getattr(cluster, key) for key in registry.Settings.model_fields},
         "build_cpu": cluster.build_cpu / 1000,

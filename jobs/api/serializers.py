@@ -13,7 +13,7 @@ from jobs.spec.submission import Inputs
 from portal.core.api import StrictSerializer
 from portal.core.models import User
 from portal.text.pairs import write_pairs
-from quotas.api.fields import ResourcesField
+from quotas.api.fields import MoneyField, ResourcesField
 
 
 class ValueField(serializers.CharField):
@@ -132,6 +132,7 @@ class PreviewSerializer(serializers.Serializer[Any]):
     count = serializers.IntegerField()
     demand = ResourcesField(help_text="Of all the jobs together.")
     price = serializers.FloatField(allow_null=True, help_text="Of an hour of each, together; null when unknown.")
+    currency = serializers.CharField(source="quote.currency")
     is_estimate = serializers.BooleanField(help_text="Demand and price are from a sample of a large sweep.")
     warnings = serializers.ListField(child=serializers.CharField())
 
@@ -235,12 +236,11 @@ class AttemptSerializer(serializers.ModelSerializer[Attempt]):
     controller_state = serializers.CharField(source="reported.state", allow_blank=True)
     ray = serializers.SerializerMethodField()
     groups = GroupSerializer(source="spec.groups", many=True, help_text="Once admitted, at the size that was chosen.")
-    price = serializers.FloatField(source="spec.price", allow_null=True, help_text="For an hour; null when unknown.")
 
     class Meta:
         model = Attempt
         fields = [
-            *("number", "state", "outcome", "cause", "cluster", "namespace", "groups", "price", "pods", "ray"),
+            *("number", "state", "outcome", "cause", "cluster", "namespace", "groups", "pods", "ray"),
             *("workload", "pool", "controller", "controller_state"),
             *("queued_at", "admitted_at", "started_at", "running_at", "stopping_at", "ended_at", "cleared_at"),
         ]
@@ -251,7 +251,16 @@ class AttemptSerializer(serializers.ModelSerializer[Attempt]):
         return status
 
 
+class JobCostSerializer(serializers.Serializer[Any]):
+    amount = MoneyField()
+    lost = MoneyField(help_text="The part that went to attempts which were evicted.")
+    currency = serializers.CharField()
+    unpriced_s = serializers.FloatField(help_text="For how long it ran at no known price.")
+    is_priced = serializers.BooleanField(help_text="For some of the time, at least.")
+
+
 class JobDetailSerializer(JobSerializer):
+    cost = JobCostSerializer(allow_null=True, help_text="So far; null until it is admitted.")
     attempts = AttemptSerializer(many=True)
     text = serializers.CharField()
     image = serializers.CharField(source="spec.image", allow_blank=True)
@@ -271,6 +280,7 @@ class JobDetailSerializer(JobSerializer):
             "upload",
             "attempts",
             "position",
+            "cost",
         ]
         read_only_fields = fields
 

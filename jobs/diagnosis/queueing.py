@@ -61,6 +61,10 @@ def cluster_trouble(cluster: str, error: str, *, is_denied: bool) -> Finding:
     return Finding("cluster-unreachable", said, "Jobdeck keeps trying.")
 
 
+def budget_spent(reason: str) -> Finding:
+    return Finding("budget-spent", reason, "It starts next month, or when an operator or an owner raises the budget.")
+
+
 def drained(clusters: Sequence[str]) -> Finding:
     said = f"Cluster {' and cluster '.join(clusters)} {'takes' if len(clusters) == 1 else 'take'} no new jobs now."
     said = said if clusters else "There is no cluster yet."

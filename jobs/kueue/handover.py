@@ -8,6 +8,7 @@ from jobs.diagnosis import queueing
 from jobs.kinds.base import Shape
 from jobs.lifecycle import transitions, wake
 from jobs.models import Attempt
+from jobs.prices import Pricer
 from jobs.spec.model import JobSpec
 from jobs.spec.native.kinds import JOBSET, NATIVE_KINDS
 from jobs.spec.notes import Notes
@@ -86,7 +87,7 @@ def check_queue(spec: JobSpec, queue: Tenant, cluster: Cluster, username: str, n
         notes.warnings.append((("priority",), f"Kueue has no priority class of this value. The job gets {given}."))
 
 
-def hand_over_waiting(clusters: Mapping[str, Cluster]) -> set[int]:
+def hand_over_waiting(clusters: Mapping[str, Cluster], pricer: Pricer) -> set[int]:
     """The end of the admission pass, for the jobs that could not start earlier in their route.
 
     Returns the claims whose wait it has explained.
@@ -103,8 +104,12 @@ def hand_over_waiting(clusters: Mapping[str, Cluster]) -> set[int]:
         with transitions.locked(pk=attempt_id) as attempt:
             job, cluster = attempt.job, clusters[name]
             place = destination(setups[name], job.queue, job.owner.username, job.priority, job.spec.namespace)
-            if place and not is_paused:
-                transitions.hand_over(attempt, cluster, place.namespace, place.labels)
+            if spent := job.queue.lineage.filter(pk__in=Tenant.objects.out_of_budget()).first():
+                finding = queueing.budget_spent(f"This month's budget of {spent} is spent.")
+                transitions.explain_wait(job, finding.message, finding)
+                explained.add(attempt.claim_id)
+            elif place and not is_paused:
+                transitions.hand_over(attempt, cluster, place.namespace, place.labels, pricer)
                 handed_over += 1
             else:
                 reason = (

@@ -17,9 +17,10 @@ from jobs.kinds.base import ENDED, Phase, keyed_groups
 from jobs.kueue import handover
 from jobs.lifecycle import images, offers, transitions, wake
 from jobs.models import Attempt, Job, Pod
+from jobs.prices import Pricer
 from quotas import ledger, snapshots
 from quotas.engine.admission import decide
-from quotas.engine.decision import Decision
+from quotas.engine.decision import Decision, Why
 from quotas.engine.explain import explain
 from quotas.models import Claim, Cluster
 
@@ -36,13 +37,14 @@ def admit_waiting() -> None:
         now = timezone.now()
         decisions = decide(snapshots.take(now, whereabouts()), now)
         clusters = Cluster.objects.in_bulk(field_name="name")
+        pricer = Pricer()
         for decision in decisions.moves:
-            _apply(decision, clusters)
+            _apply(decision, clusters, pricer)
         # What is held for a job that no longer reclaims goes back to everyone.
         bound = Claim.objects.filter(state=Claim.State.WAITING, cluster__admission=Cluster.Admission.JOBDECK)
         for claim in bound.exclude(pk__in=[decision.request.id for decision in decisions.moves]):
             ledger.bind(claim, None)
-        left_to_kueue = set() if decisions.is_unfinished else handover.hand_over_waiting(clusters)
+        left_to_kueue = set() if decisions.is_unfinished else handover.hand_over_waiting(clusters, pricer)
         heads = (decision for line in decisions.lines for decision in islice(line, EXPLAINED))
         _explain(
             {each.request.id: each for each in chain(decisions.moves, heads) if each.wait}, left_to_kueue, clusters
@@ -51,12 +53,12 @@ def admit_waiting() -> None:
             wake.admission()
 
 
-def _apply(decision: Decision, clusters: Mapping[str, Cluster]) -> None:
+def _apply(decision: Decision, clusters: Mapping[str, Cluster], pricer: Pricer) -> None:
     cluster = clusters[decision.cluster or ""]
     if not decision.wait:
         for claim_id in _with_gang(decision.request.id, Claim.State.WAITING):
             with transitions.locked(claim=claim_id) as attempt:
-                _start(attempt, decision, clusters)
+                _start(attempt, decision, clusters, pricer)
     elif decision.victims:
         with transitions.locked(claim=decision.request.id) as attempt:
             if ledger.bind(attempt.claim, cluster):  # it may have been cancelled meanwhile, and then nobody is evicted
@@ -71,7 +73,7 @@ def _with_gang(claim_id: int, *states: Claim.State) -> list[int]:
     return list(Claim.objects.filter(gang=gang, state__in=states).values_list("pk", flat=True)) if gang else [claim_id]
 
 
-def _start(attempt: Attempt, decision: Decision, clusters: Mapping[str, Cluster]) -> None:
+def _start(attempt: Attempt, decision: Decision, clusters: Mapping[str, Cluster], pricer: Pricer) -> None:
     options = ledger.OPTIONS.validate_python(attempt.claim.options)
     places = [(each.cluster, each.pool) for each in options]
     if (place := (decision.cluster or "", decision.request.pool)) not in places:
@@ -80,9 +82,8 @@ def _start(attempt: Attempt, decision: Decision, clusters: Mapping[str, Cluster]
     if attempt.claim.gang:  # its own part of what the gang got
         request = decision.request._replace(demand=chosen.demand, pods=chosen.pods)
         decision = decision._replace(request=request, extra_pods=(0,) * len(chosen.pods))
-    transitions.admit(
-        attempt, clusters[chosen.cluster], decision, any(clusters[each.cluster].takes_jobs for each in later)
-    )
+    has_more_options = any(clusters[each.cluster].takes_jobs for each in later)
+    transitions.admit(attempt, clusters[chosen.cluster], decision, has_more_options, pricer)
 
 
 def whereabouts() -> snapshots.Whereabouts:
@@ -116,7 +117,10 @@ def _explain(heads: dict[int, Decision], explained: set[int], clusters: Mapping[
         finding = closed(options)
         if decision := heads.get(leaders.setdefault(gang, claim_id) if gang else claim_id):
             reason = ("Its gang starts together. " if gang else "") + explain(decision)
-            finding = queueing.quota_wait(reason, can_never_run=decision.can_never_run)
+            if decision.wait and decision.wait.why is Why.BUDGET_SPENT:
+                finding = queueing.budget_spent(reason)
+            else:
+                finding = queueing.quota_wait(reason, can_never_run=decision.can_never_run)
         reason = finding.message if finding else transitions.WAITING_ITS_TURN
         if reason != said:
             job = Job.objects.only("state", "reason", "findings", "queue").get(pk=job_id)

@@ -17,6 +17,7 @@ from jobs.diagnosis.finding import Finding
 from jobs.kinds.base import controller_of
 from jobs.lifecycle import wake
 from jobs.models import Attempt, Event, Job, JobQuerySet, Log
+from jobs.prices import Pricer
 from jobs.spec.model import JobSpec
 from jobs.topics import job_topic, log_topic
 from portal.core.live import nudge
@@ -95,7 +96,7 @@ def use_image(attempt: Attempt, image: str, *, is_new: bool) -> None:
     )
 
 
-def admit(attempt: Attempt, cluster: Cluster, decision: Decision, has_more_options: bool) -> None:
+def admit(attempt: Attempt, cluster: Cluster, decision: Decision, has_more_options: bool, pricer: Pricer) -> None:
     job, pool = attempt.job, decision.request.pool
     spec, profile = job.spec_on(cluster.name), job.queue.profile.in_pool(pool)
     counts = [group.min_count + extra for group, extra in zip(spec.groups, decision.extra_pods, strict=True)]
@@ -103,6 +104,7 @@ def admit(attempt: Attempt, cluster: Cluster, decision: Decision, has_more_optio
     place |= {"avoided_nodes": list(decision.avoids), "pool": pool}
     place["patience_s"] = profile.pool(pool).wait_s if pool and has_more_options else None
     if _move(attempt, [State.QUEUED], State.STARTING, admitted_at=timezone.now(), **place):
+        ledger.set_machine_price(attempt.claim, pricer.machine_price(spec.with_counts(counts), cluster))
         ledger.reserve(attempt.claim, cluster, decision.granted, [pods for pods in decision.granted_pods if pods.size])
         reason = "Being sent to the cluster."
         _update_job(attempt.job, state=Job.State.STARTING, reason=reason, findings=[], demand=decision.granted)
@@ -123,13 +125,14 @@ def evict(victim: Attempt, for_whom: Attempt) -> None:
         _note(for_whom, "Reclaiming", f"A job that queue {victim.job.queue} ran on borrowed capacity is making way.")
 
 
-def hand_over(attempt: Attempt, cluster: Cluster, namespace: str, labels: dict[str, str]) -> None:
+def hand_over(attempt: Attempt, cluster: Cluster, namespace: str, labels: dict[str, str], pricer: Pricer) -> None:
     """It is created on the cluster, suspended, and stays queued."""
     spec, profile = attempt.job.spec_on(cluster.name), attempt.job.queue.profile
     counts = [group.min_count for group in spec.groups]
     place = _place(cluster, namespace, spec, counts, profile.in_pool(next(iter(profile.overflow), "")))
     if _move(attempt, [State.QUEUED], State.QUEUED, kueue_labels=labels, **place):
         ledger.bind(attempt.claim, cluster)
+        ledger.set_machine_price(attempt.claim, pricer.machine_price(spec.smallest, cluster))
         _update_job(attempt.job, reason="Being handed to Kueue.", findings=[], demand=spec.smallest.demand)
         _note(attempt, "HandedOver", f"Handed to Kueue on cluster {cluster}.")
         wake.step(attempt.pk)

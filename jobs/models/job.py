@@ -14,6 +14,7 @@ from jobs.spec.model import JobSpec
 from portal.core.models import User, random_id
 from portal.text import yaml
 from quotas import ledger
+from quotas.billing.reading import Cost, cost_of
 from quotas.models import Claim, Tenant
 
 
@@ -154,6 +155,11 @@ class Job(models.Model):
         waiting = Claim.objects.filter(attempt__job=self, state=Claim.State.WAITING)
         claim = waiting.first() if self.state == self.State.QUEUED else None
         return ledger.position(claim) if claim else None
+
+    @property
+    def cost(self) -> Cost | None:
+        """Of all its attempts so far."""
+        return cost_of(Claim.objects.filter(subject=self.pk))
 
     @property
     def run_seconds(self) -> float | None:

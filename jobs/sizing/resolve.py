@@ -1,4 +1,4 @@
-"""Sizing a job for one cluster: each group's pod, the nodes it may use, and its price.
+"""Sizing a job for one cluster: each group's pod, the nodes it may use, and what its price is based on.
 
 With free pod shapes, a named machine becomes resources. With named machines, resources become a list of machines.
 """
@@ -6,7 +6,7 @@ With free pod shapes, a named machine becomes resources. With named machines, re
 from decimal import Decimal
 
 from jobs.sizing import choice, placement
-from jobs.sizing.catalogue import InstanceType
+from jobs.sizing.catalogue import Catalogue, InstanceType
 from jobs.sizing.site import INSTANCE_TYPE_LABEL, Site
 from jobs.spec import ray_nodes
 from jobs.spec.model import COORDINATOR_CPU, COORDINATOR_MEMORY, Asked, Group, JobSpec, Placement, Shape
@@ -55,11 +55,23 @@ def widened(spec: JobSpec) -> JobSpec:
     return spec.but(groups=list(map(wider, spec.groups)))
 
 
+def machine_price(spec: JobSpec, catalogue: Catalogue) -> Decimal | None:
+    """For an hour, in US dollars. Unknown when any part is."""
+    known = [price * group.count for group in spec.groups if (price := pod_price(group, catalogue)) is not None]
+    return round(sum(known, Decimal(0)), 8) if len(known) == len(spec.groups) else None
+
+
+def pod_price(group: Group, catalogue: Catalogue) -> Decimal | None:
+    machine = catalogue.find(group.priced_as) if group.priced_as else None
+    has_it_all = machine and machine.gpu >= group.pod.gpu  # GPUs that are attached to a machine cost extra
+    price = machine.price_as(group.asked.market) if machine and has_it_all else None
+    return None if price is None else price * Decimal(str(group.share))
+
+
 def _priced(group: Group, site: Site) -> Group:
     """A manifest's pods have their size already."""
     basis, share = _price_basis(group.pod, [], group.asked, site)
-    price = basis.price_as("") if basis else None
-    return group.but(price=None if price is None else float(price * share), priced_as=basis.name if basis else "")
+    return group.but(priced_as=basis.name if basis else "", share=float(share))
 
 
 def _size_group(group: Group, spec: JobSpec, site: Site, notes: Notes) -> Group:
@@ -97,13 +109,12 @@ def _size_group(group: Group, spec: JobSpec, site: Site, notes: Notes) -> Group:
     )
     if pod.accelerator and not is_implied:
         where = where.but(any_of=placement.accelerator_terms(pod.accelerator, site))
-    price = basis.price_as(asked.market) if basis else None
     return group.but(
         name=group.name or ("gpu_worker" if pod.gpu else "cpu_worker"),
         pod=pod,
         placement=where,
-        price=None if price is None else float(price * share),
         priced_as=basis.name if basis else "",
+        share=float(share),
     )
 
 

@@ -79,8 +79,8 @@ class Group(Frozen):
 
     pod: Shape = Shape()
     placement: Placement = Placement()
-    price: float | None = None  # of one pod for an hour; None when unknown
-    priced_as: str = ""  # the instance type that the price is based on
+    priced_as: str = ""  # the instance type that its price is based on; blank when none fits
+    share: float = 1  # of that machine, for one pod
 
     @property
     def path(self) -> KeyPath:
@@ -210,12 +210,6 @@ class JobSpec(Frozen):
     def demand(self) -> dict[str, int]:
         """What the job holds while it runs. The preview, admission and the charts all use this."""
         return resources.total(resources.times(group.pod_demand, group.count) for group in self.groups)
-
-    @property
-    def price(self) -> float | None:
-        """For an hour. Unknown when any part is."""
-        prices = [None if group.price is None else group.price * group.count for group in self.groups]
-        return None if None in prices else sum(filter(None, prices))
 
     @property
     def is_elastic(self) -> bool:

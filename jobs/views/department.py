@@ -11,6 +11,7 @@ from jobs.models import Job
 from portal.core.access import signed_in
 from quotas import ledger, store
 from quotas.access import Powers
+from quotas.billing import budgets, reading
 from quotas.engine.tree import Tree
 from quotas.models import Claim, Tenant
 from quotas.outline.departments import Role
@@ -67,6 +68,8 @@ def department(request: HttpRequest, name: str) -> HttpResponse:
             for role in reversed(Role)
         },
         "panels": panels,
+        "month": (month := reading.current_month()),
+        "spent": budgets.spending(month)[tenant.pk],
         "line": line,
         "more_waiting": max(0, lens.usages[0].waiting_jobs - len(line)),
         "may_edit": is_live and powers.allow(name, "members"),

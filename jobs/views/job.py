@@ -20,10 +20,13 @@ from jobs.kinds.objects import RUN_LABEL
 from jobs.logs import store
 from jobs.logs.selection import choose_attempt
 from jobs.models import Attempt, Job, Pod
+from jobs.prices import Pricer
 from jobs.sizing.resolve import widened
 from portal.core.access import signed_in
 from portal.text import yaml
 from portal.text.problems import InputError
+from quotas import ledger
+from quotas.models import Cluster
 
 MOST_EVENTS = 200
 MOST_PODS = 200
@@ -49,6 +52,8 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
         "attempt": attempt,
         "attempts": job.attempts.select_related("cluster").defer("manifests"),
         "start_time": start_time.estimate(job) if job.state == Job.State.QUEUED else None,
+        "quote": None if attempt.ended_at else Pricer().quote(attempt.spec, attempt.cluster or _first_cluster(attempt)),
+        "cost": job.cost,
         "timeline": _timeline(attempt),
         "pods": pods if len(pods) <= MOST_PODS else sorted(pods, key=_is_untroubled)[:MOST_PODS],
         "pod_count": len(pods),
@@ -74,6 +79,11 @@ def job_config(request: HttpRequest, job_id: str, number: int) -> HttpResponse:
     attempt = choose_attempt(job, number)
     context = {"job": job, "manifests": yaml.dump_all(attempt.manifests), "commands": _kubectl_commands(attempt)}
     return render(request, "jobs/_config.html", context)
+
+
+def _first_cluster(attempt: Attempt) -> Cluster | None:
+    names = [each.cluster for each in ledger.OPTIONS.validate_python(attempt.claim.options)] or attempt.job.sizings
+    return Cluster.objects.filter(name=next(iter(names), "")).first()
 
 
 def _kubectl_commands(attempt: Attempt) -> list[str]:

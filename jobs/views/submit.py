@@ -139,6 +139,7 @@ def _preview(request: HttpRequest, form: SubmitForm) -> dict[str, Any]:
         "suggestion": preview.suggestion,
         "suggested_fields": json.dumps(fields) if (fields := form.fields_for(preview.suggestion)) else "",
         "spec": first.spec,
+        "quote": preview.quote,
         "cluster": cluster,
         "places": list(
             dict.fromkeys(f"{each.cluster}{each.pool and f', pool {each.pool}'}" for each in first.route.options)

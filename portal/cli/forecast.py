@@ -9,7 +9,8 @@ import typer
 from portal.cli import common
 from portal.cli.client import FAILED, REFUSED, CommandError
 from portal.cli.stream import say
-from portal.text.quantities import say_count, say_memory, say_price
+from portal.text.money import say_money
+from portal.text.quantities import say_count, say_memory
 
 
 def confirm(preview: dict[str, Any], yes: bool) -> None:
@@ -45,5 +46,5 @@ def _size_and_cost(preview: dict[str, Any]) -> str:
     size = f"{'about ' * preview['is_estimate']}{demand.get('cpu', 0):,.6g} CPU, {say_memory(demand.get('memory', 0))}"
     size += f", {demand['gpu']:,} GPU" if demand.get("gpu") else ""
     per = "an hour" if count == 1 else "if each runs for an hour"
-    cost = "The cost is unknown." if price is None else f"About {say_price(price)} USD {per}."
+    cost = "The cost is unknown." if price is None else f"About {say_money(price)} {preview['currency']} {per}."
     return f"This makes {say_count(count, 'job')}, with {size} in all. {cost}"

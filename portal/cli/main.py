@@ -16,6 +16,7 @@ from portal.cli.client import REFUSED, Client
 from portal.cli.common import AsJson, JobId, Raw, explanation, print_table, reporting
 from portal.cli.stream import say
 from portal.cli.submit import submit
+from portal.text.money import say_money
 
 DEFAULT_DATA_DIR = Path(typer.get_app_dir("jobdeck"))
 
@@ -122,6 +123,9 @@ def status(job_id: JobId, as_json: AsJson = False) -> None:
             print(Client().get(f"jobs/{job_id}/start-time/")["message"])
     for pod in job["attempts"][-1]["pods"]:
         print(f"  {pod['label']:<24} {pod['phase']:<10} {'ready' if pod['ready'] else pod['reason']}".rstrip())
+    if (cost := job["cost"]) and cost["is_priced"]:
+        unpriced = ", and some unpriced time" if cost["unpriced_s"] else ""
+        print(f"Cost: {say_money(float(cost['amount']))} {cost['currency']}{unpriced}")
     print(job["url"])
 
 

@@ -82,8 +82,3 @@ def say_memory(size: float) -> str:
 
 def say_count(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def say_price(amount: float) -> str:
-    """With enough places that a small one is not shown as nothing."""
-    return f"{amount:,.{5 if 0 < amount < 0.001 else 3 if amount < 1 else 2}f}"

@@ -3,6 +3,7 @@ from typing import Any
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
+from portal.text.money import from_millionths
 from quotas.engine import resources
 
 
@@ -21,3 +22,15 @@ class ResourcesField(serializers.Field[Any, Any, Any, Any]):
             return dict.fromkeys(map(resources.parse_name, data)) | given
         except ValueError as error:
             raise serializers.ValidationError(str(error)) from None
+
+
+class MoneyField(serializers.DecimalField):
+    """Given as text, so that it stays exact."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(max_digits=None, decimal_places=6, **options)
+
+
+class MillionthsField(MoneyField):
+    def to_representation(self, value: Any) -> Any:
+        return super().to_representation(from_millionths(value))

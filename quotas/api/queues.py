@@ -53,6 +53,10 @@ class QueueChangeSerializer(QuotaSerializer):
     max_priority = serializers.IntegerField(min_value=-(10**6), max_value=10**6, allow_null=True, required=False)
     is_paused = serializers.BooleanField(required=False)
     gives_personal_queues = serializers.BooleanField(required=False)
+    cost_centre = serializers.CharField(max_length=100, allow_blank=True, required=False)
+    budget = serializers.DecimalField(14, 2, min_value=0, allow_null=True, required=False, help_text="For a month.")
+    budget_warning_percent = serializers.IntegerField(min_value=1, max_value=100, required=False)
+    budget_holds_jobs = serializers.BooleanField(required=False, help_text="Once it is spent.")
     owners, members, viewers = _people(), _people(), _people()
     pod_profile = serializers.DictField(
         required=False, allow_null=True, help_text="Only the keys given change. Only operators see it."

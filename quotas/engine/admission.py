@@ -57,7 +57,9 @@ class _Pass:
         self.lines = {queue: Line(tree[queue], by_queue[queue], self.rooms, now) for queue in sorted(by_queue)}
         for line in self.lines.values():
             if paused := [node.name for node in tree.path(line.queue) if node.is_paused]:
-                line.close(Wait(Why.PAUSED, root=tree.root.name, paused=paused[-1]))
+                line.close(Wait(Why.PAUSED, root=tree.root.name, node=paused[-1]))
+            elif spent := [node.name for node in tree.path(line.queue) if node.name in snapshot.out_of_budget]:
+                line.close(Wait(Why.BUDGET_SPENT, root=tree.root.name, node=spent[-1]))
             elif not self.rooms:
                 line.close(Wait(Why.NO_CLUSTER))
 

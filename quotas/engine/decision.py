@@ -18,6 +18,7 @@ class Why(Enum):
     RECLAIMING = auto()  # it starts when the jobs that are stopping have stopped
     BEHIND = auto()  # in a strict queue
     PAUSED = auto()
+    BUDGET_SPENT = auto()
     NEXT_PASS = auto()
     NO_CLUSTER = auto()
     # Waiting does not help with these.
@@ -35,7 +36,7 @@ class Wait(NamedTuple):
     why: Why
     cluster: str = ""
     root: str = ""
-    paused: str = ""  # the node
+    node: str = ""  # that is paused, or out of budget
     bounds: Mapping[str, Bound] = {}
     idle: Mapping[str, Bound] = {}  # the same, were nothing kept for others
 

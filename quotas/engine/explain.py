@@ -20,8 +20,10 @@ def explain(decision: Decision) -> str:
     if wait.why in _FIXED:
         return _FIXED[wait.why]
     if wait.why is Why.PAUSED:
-        place = _place(decision, wait.paused)
+        place = _place(decision, wait.node)
         return f"{place[0].upper()}{place[1:]} is paused."
+    if wait.why is Why.BUDGET_SPENT:
+        return f"This month's budget of {_place(decision, wait.node)} is spent."
     if wait.why in (Why.NO_MACHINE, Why.NO_MACHINE_TO_RECLAIM, Why.NO_SUCH_MACHINES):
         return _machines(decision, wait)
 

@@ -111,7 +111,7 @@ class Line:
 
     def _decision(self, request: Request, wait: Wait, position: int) -> Decision:
         """With the reason of the first way where waiting can help."""
-        ways = [] if wait.why in (Why.PAUSED, Why.NEXT_PASS) else self.ways(request)
+        ways = [] if wait.why in (Why.PAUSED, Why.BUDGET_SPENT, Why.NEXT_PASS) else self.ways(request)
         if not ways:
             return Decision(request, wait, position)
         nevers = [outlook.never(there) for outlook, there in ways]

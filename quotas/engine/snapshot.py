@@ -1,6 +1,6 @@
 """What admission is given: the tree, the clusters, what runs and what waits."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import Enum, auto
@@ -78,3 +78,4 @@ class Snapshot:
     holdings: Sequence[Holding] = ()
     requests: Sequence[Request] = ()
     past_use: PastUse | None = None  # without it, the queue whose next job is oldest goes first
+    out_of_budget: Collection[str] = ()  # the nodes in which nothing starts for that reason

@@ -9,6 +9,7 @@ from django.http import QueryDict
 from portal.core.forms import ParsedField, code_area, pairs_field, show_problems, yaml_field
 from portal.core.models import User
 from portal.text.durations import parse_duration, say_duration
+from portal.text.money import parse_amount, write_amount
 from portal.text.pairs import parse_pairs, write_pairs
 from portal.text.problems import InputError, Problem
 from quotas import actions, revisions, store
@@ -16,8 +17,8 @@ from quotas.access import Powers
 from quotas.engine import resources
 from quotas.engine.tree import RESERVE_AFTER_S, Order, Tree
 from quotas.forms import limits
-from quotas.models import KueueSetup
-from quotas.outline.departments import Department, Role, root_of
+from quotas.models import Billing, KueueSetup
+from quotas.outline.departments import BUDGET_WARNING_PERCENT, Department, Role, root_of
 from quotas.profile import PodProfile
 from quotas.revisions import Revision
 
@@ -43,6 +44,10 @@ _SETTINGS = (
     "max_priority",
     "is_paused",
     "gives_personal_queues",
+    "cost_centre",
+    "budget",
+    "budget_warning_percent",
+    "budget_holds_jobs",
 )
 
 
@@ -80,6 +85,20 @@ class DepartmentForm(forms.Form):
         label="Give each member a personal queue",
         required=False,
         help_text="They share this quota and pod profile, with a fair share each.",
+    )
+
+    cost_centre = forms.CharField(max_length=100, required=False, help_text="Blank means that of the department above.")
+    budget = ParsedField(
+        lambda text: parse_amount(text, places=2),
+        write_amount,
+        label="Monthly budget",
+        widget=forms.TextInput({"placeholder": "None", "inputmode": "decimal"}),
+    )
+    budget_warning_percent = forms.IntegerField(
+        label="Warn at, %", required=False, min_value=1, max_value=100, widget=forms.TextInput
+    )
+    budget_holds_jobs = forms.BooleanField(
+        label="Hold new jobs once it is spent", required=False, help_text="What runs goes on."
     )
 
     namespace = forms.CharField(required=False, help_text="It must exist. Blank means the cluster's default.")
@@ -142,6 +161,7 @@ class DepartmentForm(forms.Form):
         places = [each for each in self.tree if not (each.person or (name and self.tree.is_within(each.name, name)))]
         choices = [(each.name, "– " * (len(self.tree.path(each.name)) - 1) + each.name) for each in places]
         self.fields["parent"].choices = choices if actor.is_operator else []  # type: ignore[attr-defined]
+        self.fields["budget"].help_text = f"In {Billing.current().currency}, with everything in it."
         self.fields["name"].disabled = not self.is_new
         for key in _SETTINGS:
             is_kueues = self.follows_kueue and self.saved.parent is not None and key in revisions.KUEUES_OWN
@@ -205,6 +225,7 @@ class DepartmentForm(forms.Form):
     def _settings(self) -> dict[str, Any]:
         given = self.cleaned_data
         defaults = {"order": Order.BEST_EFFORT, "reserve_after_s": RESERVE_AFTER_S, "priority_factor": 1}
+        defaults["budget_warning_percent"] = BUDGET_WARNING_PERCENT
         settings = {key: given[key] for key in _SETTINGS if key in given}
         settings |= {key: value for key, value in defaults.items() if settings.get(key, value) in (None, "")}
         settings["order"] = Order(settings.get("order", self.saved.order))

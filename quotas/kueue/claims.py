@@ -44,7 +44,7 @@ def follow(claim: Claim, workload: Workload, cluster: Cluster) -> Claim:
 
 def successor(claim: Claim) -> Claim:
     same = ("tenant_id", "user_id", "subject", "cluster_id", "resources", "priority", "waiting_since")
-    return Claim.objects.create(**{name: getattr(claim, name) for name in same})
+    return Claim.objects.create(machine_price=claim.machine_price, **{name: getattr(claim, name) for name in same})
 
 
 def whole_second() -> datetime:

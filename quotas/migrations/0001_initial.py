@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import django.db.models.deletion
 import django.utils.timezone
 from django.conf import settings
@@ -26,6 +28,10 @@ class Migration(migrations.Migration):
                 ("is_paused", models.BooleanField(default=False)),
                 ("max_priority", models.IntegerField(null=True)),
                 ("gives_personal_queues", models.BooleanField(default=False)),
+                ("cost_centre", models.CharField(blank=True, max_length=100)),
+                ("budget", models.DecimalField(decimal_places=2, max_digits=14, null=True)),
+                ("budget_warning_percent", models.PositiveSmallIntegerField(default=80)),
+                ("budget_holds_jobs", models.BooleanField(default=False)),
                 ("archived_at", models.DateTimeField(null=True)),
                 ("lineage", models.ManyToManyField(related_name="subtree", to="quotas.tenant")),
                 (
@@ -47,6 +53,30 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="Billing",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("currency", models.CharField(default="USD", max_length=3)),
+                ("exchange_rate", models.DecimalField(decimal_places=6, default=Decimal("1"), max_digits=18)),
+                ("time_zone", models.CharField(default="UTC", max_length=64)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Month",
+            fields=[
+                ("name", models.CharField(max_length=7, primary_key=True, serialize=False)),
+                ("since", models.DateTimeField()),
+                ("until", models.DateTimeField()),
+                ("currency", models.CharField(max_length=3)),
+                ("exchange_rate", models.DecimalField(decimal_places=6, max_digits=18)),
+                ("time_zone", models.CharField(max_length=64)),
+                ("closed_at", models.DateTimeField(null=True)),
+            ],
+            options={
+                "ordering": ["name"],
+            },
         ),
         migrations.CreateModel(
             name="Cluster",
@@ -98,6 +128,7 @@ class Migration(migrations.Migration):
                         choices=[("jobdeck", "Jobdeck"), ("kueue", "Kueue")], default="jobdeck", max_length=12
                     ),
                 ),
+                ("rates", models.JSONField(default=dict)),
                 ("serves", models.JSONField(default=list)),
                 ("capacity", models.JSONField(default=dict)),
                 ("measured_at", models.DateTimeField(null=True)),
@@ -131,6 +162,92 @@ class Migration(migrations.Migration):
                 ),
                 ("amounts", models.JSONField(default=dict)),
                 ("at", models.DateTimeField(default=django.utils.timezone.now)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Claim",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("lineage", models.TextField(blank=True)),
+                ("subject", models.CharField(max_length=320)),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[
+                            ("waiting", "Waiting"),
+                            ("reserved", "Reserved"),
+                            ("held", "Held"),
+                            ("releasing", "Releasing"),
+                            ("released", "Released"),
+                        ],
+                        db_index=True,
+                        default="waiting",
+                        max_length=12,
+                    ),
+                ),
+                ("resources", models.JSONField()),
+                ("pods", models.JSONField(default=list)),
+                ("options", models.JSONField(default=list)),
+                ("route", models.CharField(blank=True, max_length=16)),
+                ("gang", models.CharField(blank=True, max_length=12)),
+                ("priority", models.FloatField(default=0)),
+                ("may_borrow", models.BooleanField(default=True)),
+                ("machine_price", models.DecimalField(decimal_places=8, max_digits=24, null=True)),
+                ("waiting_since", models.DateTimeField()),
+                ("queued_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("admitted_at", models.DateTimeField(null=True)),
+                ("evicted_at", models.DateTimeField(db_index=True, null=True)),
+                ("release_due", models.DateTimeField(null=True)),
+                ("is_overdue", models.BooleanField(default=False)),
+                ("released_at", models.DateTimeField(db_index=True, null=True)),
+                ("workload", models.CharField(blank=True, max_length=64)),
+                ("workload_progress", models.PositiveIntegerField(default=0)),
+                (
+                    "evicted_for",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="victims",
+                        to="quotas.claim",
+                    ),
+                ),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="claims", to="quotas.tenant"
+                    ),
+                ),
+                (
+                    "user",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        null=True, on_delete=django.db.models.deletion.PROTECT, related_name="+", to="quotas.cluster"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="ClosedStatement",
+            fields=[
+                (
+                    "month",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        primary_key=True,
+                        related_name="+",
+                        serialize=False,
+                        to="quotas.month",
+                    ),
+                ),
+                ("data", models.JSONField()),
             ],
         ),
         migrations.CreateModel(
@@ -173,89 +290,6 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
-            name="Claim",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("lineage", models.TextField(blank=True)),
-                ("subject", models.CharField(max_length=320)),
-                (
-                    "state",
-                    models.CharField(
-                        choices=[
-                            ("waiting", "Waiting"),
-                            ("reserved", "Reserved"),
-                            ("held", "Held"),
-                            ("releasing", "Releasing"),
-                            ("released", "Released"),
-                        ],
-                        db_index=True,
-                        default="waiting",
-                        max_length=12,
-                    ),
-                ),
-                ("resources", models.JSONField()),
-                ("pods", models.JSONField(default=list)),
-                ("options", models.JSONField(default=list)),
-                ("route", models.CharField(blank=True, max_length=16)),
-                ("gang", models.CharField(blank=True, max_length=12)),
-                ("priority", models.FloatField(default=0)),
-                ("may_borrow", models.BooleanField(default=True)),
-                ("waiting_since", models.DateTimeField()),
-                ("queued_at", models.DateTimeField(default=django.utils.timezone.now)),
-                ("admitted_at", models.DateTimeField(null=True)),
-                ("evicted_at", models.DateTimeField(db_index=True, null=True)),
-                ("release_due", models.DateTimeField(null=True)),
-                ("is_overdue", models.BooleanField(default=False)),
-                ("released_at", models.DateTimeField(db_index=True, null=True)),
-                ("workload", models.CharField(blank=True, max_length=64)),
-                ("workload_progress", models.PositiveIntegerField(default=0)),
-                (
-                    "evicted_for",
-                    models.ForeignKey(
-                        null=True,
-                        on_delete=django.db.models.deletion.SET_NULL,
-                        related_name="victims",
-                        to="quotas.claim",
-                    ),
-                ),
-                (
-                    "tenant",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.PROTECT, related_name="claims", to="quotas.tenant"
-                    ),
-                ),
-                (
-                    "user",
-                    models.ForeignKey(
-                        null=True,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="+",
-                        to=settings.AUTH_USER_MODEL,
-                    ),
-                ),
-                (
-                    "cluster",
-                    models.ForeignKey(
-                        null=True, on_delete=django.db.models.deletion.PROTECT, related_name="+", to="quotas.cluster"
-                    ),
-                ),
-            ],
-            options={
-                "indexes": [
-                    models.Index(
-                        condition=models.Q(("state", "waiting")),
-                        fields=["tenant", "waiting_since"],
-                        name="waiting_claims",
-                    ),
-                    models.Index(
-                        condition=models.Q(("workload", ""), _negated=True),
-                        fields=["workload"],
-                        name="claims_by_workload",
-                    ),
-                ],
-            },
-        ),
-        migrations.CreateModel(
             name="Limit",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -277,18 +311,6 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "constraints": [
-                    models.UniqueConstraint(
-                        condition=models.Q(("cluster", None), ("until", None)),
-                        fields=("tenant",),
-                        name="one_usual_limit",
-                    ),
-                    models.UniqueConstraint(
-                        condition=models.Q(("until", None)), fields=("tenant", "cluster"), name="one_cluster_limit"
-                    ),
-                ],
-            },
         ),
         migrations.CreateModel(
             name="Membership",
@@ -317,14 +339,96 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="BudgetAlarm",
+            fields=[
+                (
+                    "tenant",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="budget_alarm",
+                        serialize=False,
+                        to="quotas.tenant",
+                    ),
+                ),
+                ("is_spent", models.BooleanField()),
+                (
+                    "month",
+                    models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name="+", to="quotas.month"),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Charge",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("since", models.DateTimeField()),
+                ("until", models.DateTimeField(null=True)),
+                ("price", models.BigIntegerField(null=True)),
+                ("amount", models.BigIntegerField(default=0)),
+                (
+                    "claim",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="charges", to="quotas.claim"
+                    ),
+                ),
+                (
+                    "month",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="charges", to="quotas.month"
+                    ),
+                ),
+            ],
             options={
                 "constraints": [
-                    models.UniqueConstraint(fields=("user", "tenant"), name="member_once"),
-                    models.UniqueConstraint(fields=("group", "tenant"), name="group_once"),
-                    models.CheckConstraint(
-                        condition=models.Q(("user", None), ("group", None), _connector="XOR"), name="user_or_group"
-                    ),
+                    models.UniqueConstraint(
+                        condition=models.Q(("until", None)), fields=("claim",), name="one_running_charge"
+                    )
                 ],
             },
+        ),
+        migrations.AddIndex(
+            model_name="claim",
+            index=models.Index(
+                condition=models.Q(("state", "waiting")), fields=["tenant", "waiting_since"], name="waiting_claims"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="claim",
+            index=models.Index(
+                condition=models.Q(("workload", ""), _negated=True), fields=["workload"], name="claims_by_workload"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="claim",
+            index=models.Index(fields=["subject"], name="claims_by_subject"),
+        ),
+        migrations.AddConstraint(
+            model_name="limit",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("cluster", None), ("until", None)), fields=("tenant",), name="one_usual_limit"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="limit",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("until", None)), fields=("tenant", "cluster"), name="one_cluster_limit"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="membership",
+            constraint=models.UniqueConstraint(fields=("user", "tenant"), name="member_once"),
+        ),
+        migrations.AddConstraint(
+            model_name="membership",
+            constraint=models.UniqueConstraint(fields=("group", "tenant"), name="group_once"),
+        ),
+        migrations.AddConstraint(
+            model_name="membership",
+            constraint=models.CheckConstraint(
+                condition=models.Q(("user", None), ("group", None), _connector="XOR"), name="user_or_group"
+            ),
         ),
     ]

@@ -1,16 +1,22 @@
+from quotas.models.billing import Billing, BudgetAlarm, Charge, ClosedStatement, Month
 from quotas.models.claim import Average, Claim, FairShare
 from quotas.models.cluster import Cluster, Inventory, KueueSetup
 from quotas.models.tenant import Limit, Membership, Tenant, TenantQuerySet
 
 __all__ = [
     "Average",
+    "Billing",
+    "BudgetAlarm",
+    "Charge",
     "Claim",
+    "ClosedStatement",
     "Cluster",
     "FairShare",
     "Inventory",
     "KueueSetup",
     "Limit",
     "Membership",
+    "Month",
     "Tenant",
     "TenantQuerySet",
 ]

@@ -21,10 +21,10 @@ class Claim(models.Model):
     OPEN = (State.WAITING, *COUNTED)
 
     tenant = models.ForeignKey(Tenant, models.PROTECT, related_name="claims")
-    # The ids of the tenant and its ancestors at admission, as `/1/4/9/`, so that moving it never rewrites the past.
+    # The ids from the root to the tenant at admission, as `/1/4/9/`, so that moving it never rewrites the past.
     lineage = models.TextField(blank=True)
     user = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")  # none: not submitted here
-    subject = models.CharField(max_length=320)  # a job's id, or the namespace and name of another's workload
+    subject = models.CharField(max_length=320)  # a job's id, or namespace/name of another's workload
     # While it waits: where others are being evicted for it, or where it was handed to Kueue.
     cluster = models.ForeignKey(Cluster, models.PROTECT, null=True, related_name="+")
     state = models.CharField(max_length=12, choices=State, default=State.WAITING, db_index=True)
@@ -35,6 +35,7 @@ class Claim(models.Model):
     gang = models.CharField(max_length=12, blank=True)
     priority = models.FloatField(default=0)
     may_borrow = models.BooleanField(default=True)
+    machine_price = models.DecimalField(max_digits=24, decimal_places=8, null=True)  # see `billing.tariff.Tariff`
 
     waiting_since = models.DateTimeField()  # its place in line
     queued_at = models.DateTimeField(default=timezone.now)
@@ -52,6 +53,7 @@ class Claim(models.Model):
         indexes = [
             models.Index(fields=["tenant", "waiting_since"], condition=Q(state="waiting"), name="waiting_claims"),
             models.Index(fields=["workload"], condition=~Q(workload=""), name="claims_by_workload"),
+            models.Index(fields=["subject"], name="claims_by_subject"),
         ]
 
 

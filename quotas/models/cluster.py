@@ -66,6 +66,7 @@ class Cluster(Leased):
     autoscales = models.BooleanField(default=False)
     oversell = models.FloatField(default=1)  # admission takes its nodes to be this many times their size
     admission = models.CharField(max_length=12, choices=Admission, default=Admission.JOBDECK)
+    rates = models.JSONField(default=dict)  # see `billing.tariff.Tariff`
 
     serves = models.JSONField(default=list)  # the types of manifest, such as batch/v1/Job
     capacity = models.JSONField(default=dict)  # empty while unknown

@@ -6,7 +6,7 @@ from django.urls import reverse
 from portal.core.models import User
 from quotas.engine.tree import RESERVE_AFTER_S, Order
 from quotas.models.cluster import Cluster
-from quotas.outline.departments import Role
+from quotas.outline.departments import BUDGET_WARNING_PERCENT, Role
 from quotas.profile import PodProfile
 
 ROOT_NAME = "root"
@@ -29,6 +29,10 @@ class TenantQuerySet(models.QuerySet["Tenant"]):
 
     def live(self) -> "TenantQuerySet":
         return self.filter(archived_at=None)
+
+    def out_of_budget(self) -> "TenantQuerySet":
+        """Those in which nothing may start for that reason."""
+        return self.filter(budget_holds_jobs=True, budget_alarm__is_spent=True)
 
     def queues(self) -> "TenantQuerySet":
         """The leaves."""
@@ -54,6 +58,10 @@ class Tenant(models.Model):
     is_paused = models.BooleanField(default=False)
     max_priority = models.IntegerField(null=True)
     gives_personal_queues = models.BooleanField(default=False)
+    cost_centre = models.CharField(max_length=100, blank=True)
+    budget = models.DecimalField(max_digits=14, decimal_places=2, null=True)
+    budget_warning_percent = models.PositiveSmallIntegerField(default=BUDGET_WARNING_PERCENT)
+    budget_holds_jobs = models.BooleanField(default=False)
     person = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     archived_at = models.DateTimeField(null=True)
 

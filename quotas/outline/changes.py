@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import fields
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from portal.text.durations import say_duration
+from portal.text.money import write_amount
 from quotas.engine.resources import Resources, label, names_in, write
 from quotas.engine.tree import Quota
 from quotas.outline.departments import Department, Outline, root_of, with_root_named
@@ -77,6 +79,8 @@ def _differing(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
 def _say(setting: str, value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
+    if isinstance(value, Decimal):
+        return write_amount(value)
     if setting == "reserve_after_s":
         return say_duration(value)
     return "" if value is None else f"{value:g}" if isinstance(value, float) else str(value)

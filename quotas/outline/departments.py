@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from enum import StrEnum
 from functools import cached_property
 from typing import Any
@@ -10,6 +11,7 @@ from quotas.engine.tree import Node
 from quotas.profile import PodProfile
 
 GROUP_PREFIX = "group:"  # marks a group among `members`; no username has a colon
+BUDGET_WARNING_PERCENT = 80
 
 
 class Role(StrEnum):
@@ -31,6 +33,10 @@ class Department(Node):
     pod_profile: Mapping[str, Any] = field(default_factory=dict)  # see `quotas.profile`, without its defaults
     gives_personal_queues: bool = False
     person: str | None = None  # whose personal queue it is
+    cost_centre: str = ""  # blank: that of the department above
+    budget: Decimal | None = None  # for a month, with everything in it
+    budget_warning_percent: int = BUDGET_WARNING_PERCENT
+    budget_holds_jobs: bool = False  # once it is spent
 
     @cached_property
     def namespaces(self) -> list[str]:

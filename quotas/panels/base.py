@@ -4,6 +4,7 @@ import html
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from django.http import Http404, HttpResponse
@@ -25,7 +26,7 @@ class Link(NamedTuple):
     url: str
 
 
-Cell = str | Link | float | datetime | None
+Cell = str | Link | float | Decimal | datetime | None
 
 
 @dataclass(frozen=True)
@@ -43,12 +44,12 @@ class Panel:
         return self.rows[:ROWS_SHOWN]
 
 
-def download(panels: Sequence[Panel], key: str) -> HttpResponse:
+def download(panels: Sequence[Panel], key: str, filename: str = "") -> HttpResponse:
     panel = next((each for each in panels if each.key == key), None)
     if panel is None:
         raise Http404
     text = write_csv([panel.columns, *([_for_csv(cell) for cell in row] for row in panel.rows)])
-    headers = {"Content-Disposition": f'attachment; filename="{panel.key}.csv"'}
+    headers = {"Content-Disposition": f'attachment; filename="{filename or panel.key}.csv"'}
     return HttpResponse(text.encode("utf-8-sig"), content_type="text/csv; charset=utf-8", headers=headers)
 
 

@@ -1,11 +1,12 @@
 from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 from django import template
 from django.utils import timezone
 from django.utils.html import format_html
 
-from portal.text.quantities import say_price
+from portal.text.money import from_millionths, say_money
 from quotas.engine import resources
 from quotas.engine.standing import Standing
 from quotas.panels.base import Cell, Link
@@ -31,8 +32,25 @@ def size(demand: resources.Resources) -> str:
 
 
 @register.filter
-def price(value: float) -> str:
-    return say_price(value)
+def money(value: Decimal | float) -> str:
+    return say_money(value)
+
+
+@register.filter
+def millionths(value: int) -> str:
+    return say_money(from_millionths(value))
+
+
+@register.filter
+def quantity(value: float) -> str:
+    """To about three digits, and never as a power of ten."""
+    return (
+        "0"
+        if not value
+        else "< 0.001"
+        if value < 0.001
+        else f"{value:,.{3 if value < 1 else 1 if value < 100 else 0}f}"
+    )
 
 
 @register.filter
@@ -41,6 +59,8 @@ def cell(value: Cell) -> str:
         return format_html('<a href="{}">{}</a>', value.url, value.text)
     if isinstance(value, datetime):
         return f"{timezone.localtime(value):%Y-%m-%d %H:%M:%S}"
+    if isinstance(value, Decimal):
+        return say_money(value)
     if isinstance(value, float):
         return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
     return "" if value is None else str(value)

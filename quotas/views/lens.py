@@ -9,6 +9,7 @@ from django.utils import timezone
 from portal.core.access import signed_in
 from portal.core.models import Installation
 from quotas import ledger
+from quotas.billing import budgets
 from quotas.engine import resources
 from quotas.history import History
 from quotas.models import Cluster, Tenant
@@ -71,5 +72,6 @@ class Lens:
             "rows": [(each, range(depths[each.name])) for each in self.usages if each.name in kept],
             "hidden": len(depths) - len(kept),
             "overdue": overdue,
+            "alarms": budgets.alarms([self.visible[name] for name in names]),
             "shows_free": tree.root.name not in names,  # what is free cannot be read off the rows above
         }

@@ -3,6 +3,7 @@ import pytest
 from jobs.kinds import manifests
 from jobs.kinds.base import Run
 from jobs.sizing.csv_catalogue import shipped
+from jobs.sizing.resolve import machine_price, pod_price
 from jobs.sizing.site import INSTANCE_TYPE_LABEL, Node, Policy, Site
 from portal.text.problems import InputError
 from portal.text.quantities import GIB
@@ -43,7 +44,7 @@ def test_with_free_shapes_a_machine_becomes_resources_and_a_coordinating_head_sh
         "{instance_type: g4dn.xlarge, max_nodes: 2}, {required_resources: {CPU: 3, memory: 5Gi}}"
     ).spec.groups
     assert (head.pod.cpu, head.pod.memory) == (4000, 8 * GIB)
-    assert (gpu.pod.cpu, gpu.pod.memory, gpu.pod.gpu, gpu.pod.accelerator, gpu.price) == (
+    assert (gpu.pod.cpu, gpu.pod.memory, gpu.pod.gpu, gpu.pod.accelerator, float(pod_price(gpu, shipped()))) == (
         4000,
         16 * GIB,
         1,
@@ -103,7 +104,7 @@ def test_spot_is_required_or_preferred_by_karpenters_label():
     )
     assert required(spot)[0]["karpenter.sh/capacity-type"] == ("In", ["spot"])
     assert ("karpenter.sh/capacity-type" in required(prefer)[0], preferred(prefer)) == (False, [["spot"]])
-    assert ray_job("{instance_type: m5.large, market_type: SPOT}", MACHINES).spec.price is None
+    assert machine_price(ray_job("{instance_type: m5.large, market_type: SPOT}", MACHINES).spec, shipped()) is None
 
 
 @pytest.mark.parametrize(
@@ -156,7 +157,7 @@ def test_what_no_node_has_is_refused_at_its_own_key(group, words):
 
 
 def test_unlabelled_nodes_are_priced_from_the_catalogue_but_cannot_be_named_machines():
-    assert ray_job("{name: w}", fixed({})).spec.price > 0
+    assert machine_price(ray_job("{name: w}", fixed({})).spec, shipped()) > 0
     with pytest.raises(InputError, match=r"instance-type = .* None has that label"):
         ray_job("{name: w}", fixed({}, policy=Policy(mode="machines")), head="{}")
 

@@ -1,0 +1,60 @@
+"""The monthly cost report. It is here because it names jobs, of which `quotas` knows nothing."""
+
+from collections.abc import Collection
+from functools import partial
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from jobs.models import Job
+from portal.core.access import signed_in
+from portal.core.models import User
+from quotas.billing import budgets
+from quotas.billing.hours import Split
+from quotas.billing.report import Report
+from quotas.billing.statement import CLOSES_AFTER
+from quotas.engine import resources
+from quotas.models import Month, Tenant
+from quotas.panels import base, costs
+
+MOST_ROWS = 10
+MOST_DEPARTMENTS = 100
+
+
+def cost_report(request: HttpRequest) -> HttpResponse:
+    user, asked = signed_in(request), {key: value.replace("\0", "") for key, value in request.GET.dict().items()}
+    report = Report(asked.get("month", ""), user, asked.get("department", ""))
+    chart = costs.by_day(report)
+    if key := asked.get("csv"):
+        tables = [chart, *costs.table(report, key, partial(job_names, user))]
+        return base.download(tables, key, f"costs-{report.month.name}-{key}")
+    names = costs.resources_in(report)
+    resource = asked["resource"] if asked.get("resource") in names else resources.CPU
+    unit, jobs = base.unit_of(resource), report.jobs[:MOST_ROWS]
+    named = job_names(user, [each.subject for each in jobs])
+    kept = sorted(report.departments, key=lambda each: (len(each.path), -each.total.cost))[:MOST_DEPARTMENTS]
+    context = {
+        "report": report,
+        "month": report.month,
+        "closes_at": report.month.until + CLOSES_AFTER,
+        "months": Month.objects.reverse(),
+        "department": asked.get("department"),
+        "panel": chart,
+        "resources": {name: resources.label(name) for name in names},
+        "resource": resource,
+        "unit": unit,
+        "departments": [
+            (each, [unit.of(part) for part in each.hours.get(resource, Split())])
+            for each in report.departments
+            if each in kept
+        ],
+        "jobs": [(each, named.get(each.subject)) for each in jobs],
+        "most_rows": MOST_ROWS,
+        "alarms": budgets.alarms(Tenant.objects.visible_to(user)) if report.is_current else [],
+    }
+    return render(request, "quotas/costs.html", context)
+
+
+def job_names(user: User, ids: Collection[str]) -> dict[str, str]:
+    jobs = Job.objects.visible_to(user).only("name").in_bulk(ids)
+    return {key: job.name for key, job in jobs.items()}

@@ -1,0 +1,106 @@
+"""REST for the monthly cost report and the billing settings."""
+
+from typing import Any
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers, viewsets
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from portal.core.access import require_operator, signed_in
+from portal.core.api import RefusalSerializer, StrictSerializer, read_body, read_query
+from quotas.api.fields import MillionthsField, MoneyField
+from quotas.billing import actions, reading
+from quotas.billing.report import DepartmentCost, Report
+from quotas.models import Billing, Month
+from quotas.panels.base import unit_of
+
+
+class BillingSerializer(StrictSerializer):
+    currency = serializers.CharField(required=False)
+    exchange_rate = MoneyField(required=False, help_text="What one US dollar is in that currency.")
+    time_zone = serializers.CharField(required=False)
+
+
+class MonthSerializer(serializers.ModelSerializer[Month]):
+    class Meta:
+        model = Month
+        fields = ["name", "since", "until", "currency", "time_zone", "closed_at"]
+        read_only_fields = fields
+
+
+class TotalSerializer(serializers.Serializer[Any]):
+    cost = MillionthsField()
+    lost = MillionthsField(help_text="The part that went to attempts which were evicted.")
+    unpriced_s = serializers.FloatField(help_text="For how long jobs ran at no known price.")
+    jobs = serializers.IntegerField()
+
+
+class DepartmentCostSerializer(serializers.Serializer[Any]):
+    name, cost_centre = serializers.CharField(), serializers.CharField(allow_blank=True)
+    path = serializers.ListField(child=serializers.CharField())
+    total = TotalSerializer(help_text="With everything in it.")
+    budget = MillionthsField(allow_null=True)
+    hours = serializers.SerializerMethodField(help_text="Of cores, GiB and devices: guaranteed, borrowed and lost.")
+
+    def get_hours(self, cost: DepartmentCost) -> dict[str, dict[str, float]]:
+        return {
+            name: {part: hours / unit_of(name).size for part, hours in split._asdict().items()}
+            for name, split in cost.hours.items()
+        }
+
+
+class ReportSerializer(serializers.Serializer[Any]):
+    month = MonthSerializer()
+    total = TotalSerializer()
+    departments = DepartmentCostSerializer(many=True)
+    users = serializers.DictField(child=TotalSerializer())
+    cost_centres = serializers.DictField(child=TotalSerializer())
+
+
+class JobChargeSerializer(serializers.Serializer[Any]):
+    id = serializers.CharField(source="subject", help_text="Of a job, or namespace/name of another's workload.")
+    queue, cost_centre, user = (serializers.CharField(allow_blank=True) for _ in range(3))
+    seconds = serializers.FloatField()
+    total = TotalSerializer()
+
+
+class ReportQuery(serializers.Serializer[Any]):
+    department = serializers.CharField(default="", help_text="Only this one, with everything in it.")
+
+
+@extend_schema(tags=["costs"])
+class CostViewSet(viewsets.ViewSet):
+    lookup_field = "name"
+    lookup_value_regex = r"[0-9]{4}-[0-9]{2}"
+    queryset = Month.objects.none()  # tells the schema what `name` is
+
+    @extend_schema(responses=MonthSerializer(many=True))
+    def list(self, request: Request) -> Response:
+        """The months, newest first."""
+        reading.current_month()
+        return Response(MonthSerializer(Month.objects.reverse(), many=True).data)
+
+    @extend_schema(parameters=[ReportQuery], responses=ReportSerializer)
+    def retrieve(self, request: Request, name: str) -> Response:
+        """What the departments that you have a role in cost in one month."""
+        return Response(ReportSerializer(self._report(name)).data)
+
+    @extend_schema(parameters=[ReportQuery], responses=JobChargeSerializer(many=True))
+    @action(detail=True)
+    def jobs(self, request: Request, name: str) -> Response:
+        """The same by job, the dearest first."""
+        return Response(JobChargeSerializer(self._report(name).jobs, many=True).data)
+
+    @extend_schema(request=BillingSerializer, responses={200: BillingSerializer, 400: RefusalSerializer})
+    @action(detail=False, methods=["get", "patch"], url_path="settings")
+    def billing(self, request: Request) -> Response:
+        """Only operators change them."""
+        if request.method == "PATCH":
+            require_operator(signed_in(request))
+            actions.change_billing(**read_body(BillingSerializer, request), actor=signed_in(request))
+        return Response(BillingSerializer(Billing.current()).data)
+
+    def _report(self, name: str) -> Report:
+        return Report(name, signed_in(self.request), read_query(ReportQuery, self.request)["department"])

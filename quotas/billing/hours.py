@@ -1,0 +1,99 @@
+"""A month's resource-hours, split into guaranteed, borrowed and lost to eviction."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from functools import cache
+from itertools import pairwise
+from operator import itemgetter
+from typing import NamedTuple
+
+from django.db.models import Q
+
+from quotas.billing.reading import Entry, ids_in
+from quotas.engine import series
+from quotas.engine.resources import PODS, is_subtotal
+from quotas.history import quota_at
+from quotas.models import Limit, Month
+
+
+class Split(NamedTuple):
+    """Each is an amount of the resource, times hours."""
+
+    guaranteed: float = 0
+    borrowed: float = 0
+    lost: float = 0
+
+    def plus(self, other: "Split") -> "Split":
+        return Split(*map(sum, zip(self, other, strict=True)))
+
+
+@cache
+def lineages_in(lineage: str) -> list[str]:
+    """Those of the root, of each department on the way, and its own."""
+    return [lineage[: place + 1] for place in range(1, len(lineage)) if lineage[place] == "/"]
+
+
+def split_hours(entries: Sequence[Entry], month: Month) -> dict[str, dict[str, Split]]:
+    """By lineage and resource. A department is held to its own guarantee, and the root is the sum of those in it."""
+    kept: defaultdict[tuple[str, int, str], list[series.Span]] = defaultdict(list)
+    splits: defaultdict[str, defaultdict[str, Split]] = defaultdict(lambda: defaultdict(Split))
+    for entry in entries:
+        for resource, amount in entry.resources.items():
+            is_counted = amount and resource != PODS and not is_subtotal(resource)
+            for lineage in lineages_in(entry.lineage)[1:] if is_counted else ():
+                if entry.is_lost:
+                    lost = Split(lost=amount * entry.seconds / 3600)
+                    splits[lineage][resource] = splits[lineage][resource].plus(lost)
+                else:
+                    kept[lineage, entry.cluster, resource].append((entry.since, entry.until, amount))
+    guarantees = _Guarantees(month)
+    for (lineage, cluster, resource), spans in kept.items():
+        allowed = list(guarantees.steps(ids_in(lineage)[-1], cluster, resource))
+        split = _split(series.steps(spans, month.since, month.until), allowed)
+        splits[lineage][resource] = splits[lineage][resource].plus(split)
+    for lineage in [each for each in splits if len(lineages_in(each)) == 2]:
+        of_root = splits[lineages_in(lineage)[0]]
+        for resource, split in splits[lineage].items():
+            of_root[resource] = of_root[resource].plus(split)
+    return {lineage: dict(each) for lineage, each in splits.items()}
+
+
+def _split(used: list[series.Step], allowed: list[tuple[datetime, float]]) -> Split:
+    guaranteed = borrowed = 0.0
+    for since, until in pairwise(sorted({moment for moment, _ in [*used, *allowed]})):
+        amount, hours = _at(used, since), (until - since).total_seconds() / 3600
+        within = min(amount, _at(allowed, since))
+        guaranteed, borrowed = guaranteed + within * hours, borrowed + (amount - within) * hours
+    return Split(guaranteed, borrowed)
+
+
+def _at(steps: Sequence[tuple[datetime, float]], moment: datetime) -> float:
+    return steps[bisect_right(steps, moment, key=itemgetter(0)) - 1][1]
+
+
+class _Guarantees:
+    """As they were during the month."""
+
+    def __init__(self, month: Month) -> None:
+        self._month = month
+        during = Limit.objects.filter(Q(until=None) | Q(until__gt=month.since), since__lt=month.until)
+        self._limits: defaultdict[int, list[Limit]] = defaultdict(list)
+        for limit in during.exclude(tenant__parent=None):
+            self._limits[limit.tenant_id].append(limit)
+        self._promised = cache(self._promised_to_anyone)
+
+    def steps(self, tenant: int, cluster: int, resource: str) -> Iterator[tuple[datetime, float]]:
+        """What is guaranteed to nobody cannot be borrowed, so all its use counts as guaranteed."""
+        own = [each for each in self._limits[tenant] if each.cluster_id in (None, cluster)]
+        promised = self._promised(cluster, resource)
+        changes = (moment for each in own for moment in (each.since, each.until) if moment)
+        during = (moment for moment in changes if self._month.since < moment < self._month.until)
+        for moment in sorted({*during, *(moment for moment, _ in promised)}):
+            yield moment, quota_at(own, moment).minimum.get(resource, 0) if _at(promised, moment) else float("inf")
+
+    def _promised_to_anyone(self, cluster: int, resource: str) -> list[series.Step]:
+        limits = (each for own in self._limits.values() for each in own if each.cluster_id in (None, cluster))
+        spans = ((each.since, each.until, each.minimum.get(resource, 0)) for each in limits)
+        return series.steps(spans, self._month.since, self._month.until)

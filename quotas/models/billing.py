@@ -1,0 +1,88 @@
+from datetime import datetime
+from decimal import Decimal
+from zoneinfo import ZoneInfo
+
+from django.db import models
+from django.db.models import Q
+
+from portal.text.money import say_money
+from quotas.models.claim import Claim
+from quotas.models.tenant import Tenant
+
+
+class Billing(models.Model):
+    """The one row of settings for it."""
+
+    currency = models.CharField(max_length=3, default="USD")
+    exchange_rate = models.DecimalField(max_digits=18, decimal_places=6, default=Decimal(1))  # a US dollar in it
+    time_zone = models.CharField(max_length=64, default="UTC")
+
+    def __str__(self) -> str:
+        return "billing"
+
+    @staticmethod
+    def current() -> "Billing":
+        return Billing.objects.filter(pk=1).first() or Billing(pk=1)
+
+
+class Month(models.Model):
+    """Each begins where the last one ended, so a change of time zone neither skips nor repeats an hour."""
+
+    name = models.CharField(max_length=7, primary_key=True)  # 2026-12
+    since = models.DateTimeField()
+    until = models.DateTimeField()
+    # As `Billing` has them, until the month is closed.
+    currency = models.CharField(max_length=3)
+    exchange_rate = models.DecimalField(max_digits=18, decimal_places=6)
+    time_zone = models.CharField(max_length=64)
+    closed_at = models.DateTimeField(null=True)
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return f"{self.first_moment:%B %Y}"
+
+    @property
+    def first_moment(self) -> datetime:
+        """By the calendar."""
+        return datetime.strptime(self.name, "%Y-%m").replace(tzinfo=ZoneInfo(self.time_zone))
+
+
+class ClosedStatement(models.Model):
+    month = models.OneToOneField(Month, models.PROTECT, primary_key=True, related_name="+")
+    data = models.JSONField()  # a `billing.statement.Statement`
+
+
+class Charge(models.Model):
+    """A stretch of a claim's use at one price, within one month. Only `billing.charges` writes these."""
+
+    claim = models.ForeignKey(Claim, models.PROTECT, related_name="charges")
+    month = models.ForeignKey(Month, models.PROTECT, related_name="charges")
+    since = models.DateTimeField()
+    until = models.DateTimeField(null=True)  # none: it goes on, perhaps past the end of its month
+    # In millionths of the month's currency.
+    price = models.BigIntegerField(null=True)  # of an hour; none when unknown
+    amount = models.BigIntegerField(default=0)  # once it has ended
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["claim"], condition=Q(until=None), name="one_running_charge")]
+
+
+class BudgetAlarm(models.Model):
+    """A department that has reached its budget's threshold this month."""
+
+    tenant = models.OneToOneField(Tenant, models.CASCADE, primary_key=True, related_name="budget_alarm")
+    month = models.ForeignKey(Month, models.PROTECT, related_name="+")
+    is_spent = models.BooleanField()
+
+    @property
+    def message(self) -> str:
+        tenant = self.tenant
+        part = "" if self.is_spent else f"over {tenant.budget_warning_percent}% of "
+        budget = f"{say_money(tenant.budget or 0)} {self.month.currency}"
+        return f"{tenant} has spent {part}its budget of {budget} for {self.month}."
+
+    @property
+    def holds_jobs(self) -> bool:
+        return self.is_spent and self.tenant.budget_holds_jobs

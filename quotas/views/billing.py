@@ -1,0 +1,71 @@
+"""The operators' page for the currency, the billing time zone and each cluster's rates."""
+
+from typing import Any
+from zoneinfo import available_timezones
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+
+from portal.core.access import require_operator, signed_in
+from portal.core.forms import ParsedField, pairs_field, show_problems
+from portal.text.money import parse_amount, write_amount
+from portal.text.problems import InputError
+from quotas.billing import actions
+from quotas.engine.resources import CPU, GPU, MEMORY
+from quotas.models import Billing, Cluster
+
+_USUAL = (CPU, MEMORY, GPU)
+
+
+class BillingForm(forms.Form):
+    currency = forms.CharField(help_text="A code such as EUR. Closed months keep theirs.")
+    exchange_rate = ParsedField(
+        parse_amount, write_amount, required=True, label="One US dollar is", help_text="Catalogues are in US dollars."
+    )
+    time_zone = forms.CharField(
+        widget=forms.TextInput({"list": "time-zones"}), help_text="Months and days end at midnight there."
+    )
+
+
+def _rate_field(label: str, placeholder: str) -> ParsedField:
+    widget = forms.TextInput({"placeholder": placeholder, "inputmode": "decimal"})
+    return ParsedField(parse_amount, write_amount, label=label, widget=widget)
+
+
+class RatesForm(forms.Form):
+    cpu = _rate_field("A core", "By machine")
+    memory = _rate_field("A GiB of memory", "By machine")
+    gpu = _rate_field("A GPU", "")
+    rates = pairs_field("gpu:A100=2.50", label="Types of GPU, and other resources")
+
+    def __init__(self, cluster: Cluster, data: Any) -> None:
+        others = {name: rate for name, rate in cluster.rates.items() if name not in _USUAL}
+        super().__init__(data, prefix=f"cluster-{cluster.pk}", initial=cluster.rates | {"rates": others})
+        self.cluster = cluster
+
+    def all_rates(self) -> dict[str, object]:
+        usual = {name: write_amount(rate) for name in _USUAL if (rate := self.cleaned_data[name]) is not None}
+        return {**(self.cleaned_data["rates"] or {}), **usual}
+
+
+def billing_page(request: HttpRequest) -> HttpResponse:
+    user, billing, sent = signed_in(request), Billing.current(), request.POST.get("cluster")
+    require_operator(user)
+    saved = {name: getattr(billing, name) for name in BillingForm.base_fields}
+    form = BillingForm(request.POST if request.POST and not sent else None, initial=saved)
+    rates = [RatesForm(each, request.POST if each.name == sent else None) for each in Cluster.objects.registered()]
+    for each in (each for each in [form, *rates] if each.is_valid()):
+        try:
+            if isinstance(each, RatesForm):
+                actions.set_rates(each.cluster, each.all_rates(), actor=user)
+            elif actions.change_billing(**each.cleaned_data, actor=user).currency != billing.currency:
+                messages.warning(request, "Rates and budgets keep their numbers in the new currency. Check them.")
+        except InputError as error:
+            show_problems(each, error)
+        else:
+            messages.success(request, "Saved. Running jobs pay these prices from now on.")
+            return redirect("billing")
+    context = {"form": form, "rates": rates, "billing": billing, "time_zones": sorted(available_timezones())}
+    return render(request, "quotas/billing.html", context)

@@ -1,0 +1,61 @@
+from decimal import Decimal
+
+import pytest
+from django.core.exceptions import PermissionDenied
+
+from jobs import tasks
+from portal.core.models import AuditEntry
+from quotas import actions
+from quotas.billing.actions import set_rates
+from quotas.outline.departments import Role
+from tests.helpers import admit, api_of, browser_of, job_file, post_json, submit
+
+
+@pytest.fixture
+def science(clock, cluster, research, operator):
+    set_rates(cluster, {"cpu": "1", "memory": "0"}, actor=operator)
+    science = actions.create_department("science", budget=Decimal(10), budget_holds_jobs=True, actor=operator)
+    actions.change_department(research, parent="science", actor=operator)
+    return science
+
+
+def pass_time(clock, hours):
+    clock.advance(hours=hours)
+    tasks.bill()
+    return list(AuditEntry.objects.filter(action__startswith="budget").order_by("pk").values_list("action", flat=True))
+
+
+def test_a_budget_warns_once_then_holds_new_jobs_until_next_month(clock, science, developer, outsider, operator):
+    running = admit(submit(developer, cpu="1"))
+    assert pass_time(clock, 7.9) == []
+    assert pass_time(clock, 0.2) == pass_time(clock, 1) == ["budget.warn"]
+    assert "science has spent over 80% of its budget of 10.00 USD" in browser_of(operator).get("/quotas/").text
+    assert admit(submit(developer, cpu="1m")).state == "starting"
+
+    assert pass_time(clock, 1) == ["budget.warn", "budget.spent"]
+    verdict = post_json(api_of(developer), "jobs/preview/", {"text": job_file()}).json()["verdict"]
+    held = admit(submit(developer))
+    assert verdict["reason"] == held.reason == "This month's budget of department science is spent."
+    assert [each["code"] for each in held.findings] == ["budget-spent"]
+    assert (admit(submit(outsider)).state, admit(running).state) == ("starting", "starting")
+
+    pass_time(clock, 26)
+    assert admit(held).state == "starting"
+
+
+@pytest.mark.parametrize("change", [{"budget": Decimal(100)}, {"budget": None}, {"budget_holds_jobs": False}])
+def test_changing_a_spent_budget_lets_jobs_start_at_once(clock, science, developer, operator, change):
+    admit(submit(developer, cpu="1"))
+    pass_time(clock, 11)
+    held = admit(submit(developer))
+    assert held.state == "queued"
+    actions.change_department(science, **change, actor=operator)
+    assert admit(held).state == "starting"
+
+
+def test_an_owner_sets_the_budgets_below_but_not_their_own(science, research, outsider, operator):
+    actions.change_department(science, members={"outsider": Role.OWNER}, actor=operator)
+    response = api_of(outsider).patch("/api/v1/queues/research/", {"budget": "5.5"}, content_type="application/json")
+    assert response.json()["budget"] == "5.50"
+    with pytest.raises(PermissionDenied):
+        actions.change_department(science, budget=Decimal(1000), actor=outsider)
