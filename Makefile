@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test services test-postgresql test-quick lint bench-admission lock vendor
+.PHONY: run test services test-postgresql test-quick lint bench-admission bench-replay lock vendor
 
 # Pass options as in: make run ARGS="--port 8080"
 run: .venv/installed
@@ -31,6 +31,9 @@ lint: .venv/installed-dev
 
 bench-admission: .venv/installed
 	$(BIN)/python -m benchmarks.admission
+
+bench-replay: .venv/installed
+	$(BIN)/python -m benchmarks.replay
 
 .venv/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Jobdeck needs Python 3.11 or later: make PYTHON=python3.12")'

@@ -32,6 +32,11 @@ class Decisions:
     def __iter__(self) -> Iterator[Decision]:
         return chain(self.moves, *self.lines)
 
+    @property
+    def has_changed(self) -> bool:
+        """Whether another pass might do more."""
+        return self.is_unfinished or any(each.victims or not each.wait for each in self.moves)
+
 
 def decide(snapshot: Snapshot, now: datetime) -> Decisions:
     return _Pass(snapshot, now).run()
@@ -125,7 +130,8 @@ class _Pass:
                 continue
             stake = Stake(request.id, request.queue, request.demand, spots, request.priority)
             decision = Decision(request, None, cluster=room.name, extra_pods=(0,) * len(request.pods))
-            self.moves[request.id] = decision._replace(borrows=borrows, avoids=room.to_avoid(spots, cover))
+            avoids, places = room.to_avoid(spots, cover), room.floor.named(spots)
+            self.moves[request.id] = decision._replace(borrows=borrows, avoids=avoids, places=places)
             self.starts += 1
             room.start(stake)
             if any(pods.extra for pods in request.pods):
@@ -142,7 +148,8 @@ class _Pass:
         spots = Outlook(room, stake.queue).extra_pods(decision.request, extra_pods, within)
         used = {room.floor.names[number] for number, _ in spots}
         avoids = tuple(name for name in decision.avoids if name not in used)
-        decision = decision._replace(extra_pods=tuple(extra_pods), avoids=avoids)
+        places = room.floor.named(stake.spots + spots)
+        decision = decision._replace(extra_pods=tuple(extra_pods), avoids=avoids, places=places)
         room.evict(stake)
         self.moves[stake.id] = decision._replace(borrows=Outlook(room, stake.queue).borrows(decision.granted))
         stake = replace(stake, resources=decision.granted, spots=stake.spots + spots)

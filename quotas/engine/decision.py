@@ -1,6 +1,6 @@
 """What admission answers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -50,6 +50,7 @@ class Decision(NamedTuple):
     victims: tuple[int, ...] = ()  # the holdings to evict for it
     borrows: bool = False
     avoids: tuple[str, ...] = ()  # Kubernetes would put its pods on the very machines that are being cleared
+    places: Sequence[tuple[str, Resources]] = ()  # what it is expected to take of which machine
 
     @property
     def granted(self) -> Resources:

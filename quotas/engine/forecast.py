@@ -1,12 +1,11 @@
 """What admission will do, found by letting it run on a copy of the present."""
 
 from collections.abc import Callable, Collection
-from dataclasses import replace
 from datetime import datetime, timedelta
 
-from quotas.engine.admission import Decisions, decide
 from quotas.engine.decision import Decision
-from quotas.engine.snapshot import Holding, Snapshot, Tenure
+from quotas.engine.future import Future
+from quotas.engine.snapshot import Snapshot, Tenure
 
 MOST_PASSES = 10  # for a verdict; each starts up to 200 jobs
 MOST_WORK = 200_000  # for a start time, in jobs looked at; about a second
@@ -21,11 +20,11 @@ class TooFarAhead(Exception):
 
 def next_decisions(snapshot: Snapshot, now: datetime, ids: Collection[int]) -> dict[int, Decision]:
     """For these requests, if no job ends or arrives: the decision that moves each, or else why it waits."""
-    future, found = _Future(snapshot, now), dict[int, Decision]()
+    future, found = Future(snapshot, now), dict[int, Decision]()
     for _ in range(MOST_PASSES):
-        decisions, has_changed = future.run_pass()
+        decisions = future.run_pass()
         found = {each.request.id: each for each in decisions.moves if each.request.id in ids} | found
-        if not has_changed or len(found) == len(ids):
+        if not decisions.has_changed or len(found) == len(ids):
             break
     queues = {future.requests[key].queue for key in ids if key not in found}
     waits = (each for line in decisions.lines if line.queue in queues for each in line)
@@ -34,9 +33,9 @@ def next_decisions(snapshot: Snapshot, now: datetime, ids: Collection[int]) -> d
 
 def seconds_until_start(snapshot: Snapshot, now: datetime, request_id: int, time_left: TimeLeft) -> float | None:
     """If nothing new arrives. None when it would wait for ever. Evicted jobs are taken not to return."""
-    future, work, ends = _Future(snapshot, now), 0, dict[int, datetime | None]()
-    while (work := work + future.size) <= MOST_WORK:
-        _, has_changed = future.run_pass()
+    future, work, ends = Future(snapshot, now), 0, dict[int, datetime | None]()
+    while (work := work + _size(future)) <= MOST_WORK:
+        has_changed = future.run_pass().has_changed
         if request_id not in future.requests:
             return (future.now - now).total_seconds()
         if has_changed:
@@ -55,30 +54,6 @@ def seconds_until_start(snapshot: Snapshot, now: datetime, request_id: int, time
     raise TooFarAhead
 
 
-class _Future:
-    def __init__(self, snapshot: Snapshot, now: datetime) -> None:
-        self._snapshot, self.now = snapshot, now
-        self.holdings = {each.id: each for each in snapshot.holdings}
-        self.requests = {each.id: each for each in snapshot.requests}
-
-    @property
-    def size(self) -> int:
-        """What a pass costs. A queue takes it about as long as fifty waiting jobs, and a running job as ten."""
-        return 50 * len(list(self._snapshot.tree)) + 10 * len(self.holdings) + len(self.requests)
-
-    def run_pass(self) -> tuple[Decisions, bool]:
-        """And whether another pass might do more."""
-        present = replace(self._snapshot, holdings=[*self.holdings.values()], requests=[*self.requests.values()])
-        decisions = decide(present, self.now)
-        for decision in decisions.moves:
-            request = self.requests.pop(decision.request.id)
-            if decision.wait:
-                self.requests[request.id] = request._replace(reclaims_on=decision.cluster)
-            else:
-                place, size = (request.queue, decision.cluster or ""), decision.granted
-                self.holdings[request.id] = Holding(
-                    request.id, *place, size, request.priority, self.now, decision.granted_pods
-                )
-            for key in decision.victims:
-                self.holdings[key] = self.holdings[key]._replace(tenure=Tenure.LEAVING)
-        return decisions, decisions.is_unfinished or any(each.victims or not each.wait for each in decisions.moves)
+def _size(future: Future) -> int:
+    """What a pass costs. A queue takes it about as long as fifty waiting jobs, and a running job as ten."""
+    return 50 * len(list(future.tree)) + 10 * len(future.holdings) + len(future.requests)

@@ -112,6 +112,9 @@ class Floor:
             if self.admitting(each.needs) & ~view.having(name, amount * each.size)
         }
 
+    def named(self, spots: Spots) -> list[tuple[str, Resources]]:
+        return [(self.names[number], amounts) for number, amounts in spots]
+
     def admitting(self, needs: Needs) -> int:
         if needs not in self._admitting:
             self._admitting[needs] = sum(1 << n for n, machine in enumerate(self._machines) if machine.admits(needs))

@@ -10,10 +10,11 @@ from portal.text import yaml
 from portal.text.problems import InputError, Problem
 from portal.text.yaml import Document, KeyPath
 from quotas.engine import resources
+from quotas.engine.admission import decide
 from quotas.engine.explain import explain
 from quotas.engine.machines import PodSet
 from quotas.engine.simulation import Simulation
-from quotas.engine.snapshot import Site
+from quotas.engine.snapshot import Site, Snapshot
 from quotas.engine.tree import Order, Quota, Tree
 from quotas.formats.proposal import parse
 from quotas.outline import rules
@@ -88,7 +89,7 @@ def play(text: str) -> list[Outcome]:
     tree = _read_tree(file.tree, document)
     root = tree.root.quota
     capacity = tree.promised_below(tree.root.name) | dict(root.minimum) | dict(root.maximum)
-    simulation = Simulation(tree, [Site("simulated", capacity)])
+    simulation = Simulation(Snapshot(tree, [Site("simulated", capacity)]))
     submitted: set[str] = set()
     outcomes = []
     for index, step in enumerate(file.steps):
@@ -105,8 +106,8 @@ def play(text: str) -> list[Outcome]:
             raise InputError(document.problem(path, "A step has either submit or finish."))
         simulation.settle()
         notes += [f"{victim} is evicted for {job}." for victim, job in simulation.evictions[evictions:]]
-        waiting = [job for job in simulation.jobs.values() if not job.holding]
-        notes += [f"{job.name} waits. {explain(job.decision)}" for job in waiting if job.decision]
+        waiting = sorted(decide(simulation.snapshot(), simulation.now), key=lambda each: each.request.id)
+        notes += [f"{simulation.jobs[each.request.id].name} waits. {explain(each)}" for each in waiting]
         outcomes.append(Outcome(action, simulation.running, step.running, notes))
     return outcomes
 

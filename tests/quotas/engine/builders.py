@@ -1,8 +1,10 @@
+from collections import Counter, defaultdict
 from datetime import timedelta
 
 from quotas.engine.admission import decide
 from quotas.engine.machines import Machine, PodSet
 from quotas.engine.resources import times, total
+from quotas.engine.room import Room
 from quotas.engine.simulation import EPOCH, Simulation
 from quotas.engine.snapshot import Holding, Request, Site, Snapshot
 from quotas.engine.tree import RESERVE_AFTER_S, Node, Quota, Tree
@@ -52,11 +54,31 @@ def victims(*arguments, **options):
 
 class World(Simulation):
     def __init__(self, tree, site=None, half_life_s=None, **capacity):
-        super().__init__(tree, [site or Site("c", capacity)], half_life_s)
+        super().__init__(Snapshot(tree, [site or Site("c", capacity)]), half_life_s=half_life_s)
+        self.seconds_used, self._counted_at = defaultdict(Counter), self.now
+
+    def _account(self):
+        super()._account()
+        for queue, held in self._held.items():
+            self.seconds_used[queue].update(times(held, (self.now - self._counted_at).total_seconds()))
+        self._counted_at = self.now
+
+    def _placed(self, decision):
+        """Kubernetes knows nothing of reservations: a pod goes to the first machine with room that it may go to."""
+        [site], placed = self.sites, []
+        room = Room(site, self.tree, [*self.holdings.values()])
+        for pods in decision.granted_pods if site.machines else ():
+            names = []
+            for _ in range(pods.size):
+                spots = room.floor.place([pods._replace(size=1)], [room.now.machines], {}) or []
+                room.now.machines.shift(spots, -1)
+                names += [room.floor.names[number] for number, _ in spots]
+            placed.append(pods._replace(machines=names))
+        return placed
 
     def add(self, name, queue, pod, **options):
         assert self.submit(name, queue, [PodSet(pod, 1)], **options) is None
         self.settle()
 
     def held(self, resource):
-        return sum(job.holding.resources.get(resource, 0) for job in self.jobs.values() if job.holding)
+        return sum(each.resources.get(resource, 0) for each in self.holdings.values())

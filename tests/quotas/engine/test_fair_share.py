@@ -16,7 +16,7 @@ def run_with_backlog(world, queues, hours, pod_of=lambda queue: {"cpu": 1}):
     dice, names = random.Random(hours), itertools.count()
     before = {queue: world.seconds_used[queue]["cpu"] for queue in queues}
     for _ in range(hours * 6):
-        waiting = Counter(job.request.queue for job in world.jobs.values() if not job.holding)
+        waiting = Counter(each.queue for each in world.requests.values())
         for queue in queues:
             for _ in range(10 - waiting[queue]):
                 world.submit(f"{next(names)}", queue, [PodSet(pod_of(queue), 1)], run_s=600 * dice.randint(1, 4))

@@ -68,7 +68,7 @@ def history(seed, *, is_plain=False):
 
 
 def used_within(world, name):
-    held = (job.holding for job in world.jobs.values() if job.holding)
+    held = world.holdings.values()
     return total(each.resources for each in held if world.tree.is_within(each.queue, name))
 
 

@@ -1,0 +1,59 @@
+"""Times the replay of a week of 10,000 jobs. Run it with `make bench-replay`."""
+
+import random
+import statistics
+import time
+from datetime import timedelta
+
+from quotas.engine.machines import Machine, PodSet
+from quotas.engine.replay import History, Submission, replay
+from quotas.engine.resources import times, total
+from quotas.engine.simulation import EPOCH
+from quotas.engine.snapshot import Request, Site, Snapshot
+from quotas.engine.tree import Node, Quota, Tree
+
+JOBS, DEPARTMENTS, TEAMS, MACHINES = 10_000, 6, 5, 20
+WEEK = timedelta(days=7)
+MACHINE = {"cpu": 64_000, "memory": 256 * 2**30, "pods": 110}
+LOADS = (0.5, 0.8, 1.1)  # the CPU-hours asked for, as a share of the cluster's
+
+
+def week(load: float) -> tuple[Snapshot, History]:
+    dice = random.Random(0)
+    machines = [Machine(f"m{number}", MACHINE) for number in range(MACHINES)]
+    capacity = total(each.allocatable for each in machines)
+    queues = [f"d{department}-t{team}" for department in range(DEPARTMENTS) for team in range(TEAMS)]
+    share = {"cpu": capacity["cpu"] // len(queues)}
+    nodes = [
+        Node("root"),
+        *(Node(f"d{number}", "root", Quota(times(share, TEAMS))) for number in range(DEPARTMENTS)),
+        *(Node(name, name.partition("-")[0], Quota(share, times(share, 10))) for name in queues),
+    ]
+    drawn = []
+    for number in range(JOBS):
+        cores, size = dice.choice([1, 2, 4, 8, 16]), dice.choice([1, 1, 1, 2, 4, 8])
+        pod = {"cpu": 1000 * cores, "memory": cores * dice.choice([1, 2, 4]) * 2**30, "pods": 1}
+        at = EPOCH + timedelta(days=dice.randrange(7), hours=dice.triangular(0, 24))  # most come around noon
+        [queue] = dice.choices(queues, [1 + place % 7 for place in range(len(queues))])
+        request = Request(number, queue, times(pod, size), dice.randint(0, 2), at, at, [PodSet(pod, size)])
+        drawn.append((request, dice.lognormvariate(0, 1)))
+    stretch = load * capacity["cpu"] * WEEK.total_seconds() / sum(each.demand["cpu"] * run for each, run in drawn)
+    submissions = [Submission(request, [run * stretch], stop_s=30) for request, run in drawn]
+    return Snapshot(Tree(nodes), [Site("c", capacity, machines)]), History(EPOCH, EPOCH + WEEK, submissions, 86_400)
+
+
+def main() -> None:
+    print(f"A week of {JOBS:,} jobs, {DEPARTMENTS * TEAMS} queues, {MACHINES} nodes.\n")
+    print("| Load | Mean wait | Evictions | Replay |\n|---|---|---|---|")
+    for load in LOADS:
+        origin, history = week(load)
+        began = time.perf_counter()
+        stints = replay(origin, history)
+        seconds = time.perf_counter() - began
+        wait = statistics.mean(((each.admitted_at or history.end) - each.queued_at).total_seconds() for each in stints)
+        evictions = sum(each.is_evicted for each in stints)
+        print(f"| {load:.0%} | {wait / 60:.0f} min | {evictions:,} | {seconds:.1f} s |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

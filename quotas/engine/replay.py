@@ -1,0 +1,108 @@
+"""What admission would have made of some real submissions under a given tree."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from quotas.engine.decision import Decision
+from quotas.engine.resources import Resources
+from quotas.engine.simulation import Job, Simulation
+from quotas.engine.snapshot import Holding, Request, Snapshot, Tenure
+
+
+class Submission(NamedTuple):
+    request: Request  # it joins its queue at `queued_at`
+    runs: Sequence[float | None]  # the seconds of each attempt that was not evicted. None: it outlasts the history.
+    stop_s: float = 0  # when evicted
+    withdrawn_at: datetime | None = None  # it is cancelled if it waits then
+    holding: Holding | None = None  # it was running already when the history began
+
+
+class History(NamedTuple):
+    start: datetime
+    end: datetime
+    submissions: Sequence[Submission]
+    half_life_s: float
+
+
+@dataclass
+class Stint:
+    """One wait of a submission, and the run that followed."""
+
+    id: int
+    queue: str
+    queued_at: datetime
+    admitted_at: datetime | None = None
+    ended_at: datetime | None = None  # None: it outlasted the history
+    cluster: str = ""
+    resources: Resources = field(default_factory=dict)
+    extra_pods: Sequence[int] = ()
+    is_evicted: bool = False
+
+
+def replay(origin: Snapshot, history: History, report: Callable[[float], None] = lambda done: None) -> list[Stint]:
+    """`origin` has the tree, the clusters, and fair share's past. `report` hears how much is done, from 0 to 1."""
+    return _Replay(origin, history).run(report)
+
+
+class _Replay(Simulation):
+    def __init__(self, origin: Snapshot, history: History) -> None:
+        super().__init__(origin, history.start, history.half_life_s)
+        self._history = history
+        self._stints: list[Stint] = []
+        self._current: dict[int, Stint] = {}
+        self._later_runs: dict[int, list[float | None]] = {}
+
+    def run(self, report: Callable[[float], None]) -> list[Stint]:
+        start, end, submissions, _ = self._history
+        events = [(max(start, each.request.queued_at), False, each) for each in submissions]
+        events += [(each.withdrawn_at, True, each) for each in submissions if each.withdrawn_at]
+        events.sort(key=lambda event: event[:2])
+        for done, (moment, is_withdrawal, submission) in enumerate(events):
+            if moment > self.now:
+                self.settle()
+                self._run_until(moment)
+                report(done / len(events))
+            if not is_withdrawal:
+                self._arrive(submission)
+            elif self.requests.pop(key := submission.request.id, None):
+                self._current[key].ended_at = self.now
+        self.settle()
+        self._run_until(end)
+        return self._stints
+
+    def _arrive(self, submission: Submission) -> None:
+        key, (run_s, *later) = submission.request.id, submission.runs
+        self._later_runs[key] = later
+        self._enqueue(Job(str(key), submission.request, run_s, submission.stop_s))
+        if holding := submission.holding:
+            self.holdings[key] = holding._replace(priority=self.requests.pop(key).priority)
+            self._occupy(key)
+            if key in self._due:
+                self._due[key] -= self.now - holding.admitted_at
+
+    def _enqueue(self, job: Job) -> None:
+        super()._enqueue(job)
+        self._current[job.request.id] = Stint(job.request.id, job.request.queue, self.now)
+        self._stints.append(self._current[job.request.id])
+
+    def _start(self, decision: Decision) -> None:
+        super()._start(decision)
+        self._current[decision.request.id].extra_pods = decision.extra_pods
+
+    def _occupy(self, key: int) -> None:
+        super()._occupy(key)
+        stint, holding = self._current[key], self.holdings[key]
+        stint.admitted_at, stint.cluster, stint.resources = self.now, holding.cluster, holding.resources
+
+    def _vacate(self, key: int) -> None:
+        stint = self._current[key]
+        stint.ended_at, stint.is_evicted = self.now, self.holdings[key].tenure is not Tenure.RUNNING
+        super()._vacate(key)
+
+    def _runs_again(self, job: Job) -> bool:
+        if later := self._later_runs[job.request.id]:
+            job.run_s = later.pop(0)
+            return True
+        return False
