@@ -4,9 +4,10 @@ import random
 import statistics
 import time
 from datetime import timedelta
+from itertools import product
 
 from quotas.engine.machines import Machine, PodSet
-from quotas.engine.replay import History, Submission, replay
+from quotas.engine.replay import History, Submission, Try, replay
 from quotas.engine.resources import times, total
 from quotas.engine.simulation import EPOCH
 from quotas.engine.snapshot import Request, Site, Snapshot
@@ -38,21 +39,22 @@ def week(load: float) -> tuple[Snapshot, History]:
         request = Request(number, queue, times(pod, size), dice.randint(0, 2), at, at, [PodSet(pod, size)])
         drawn.append((request, dice.lognormvariate(0, 1)))
     stretch = load * capacity["cpu"] * WEEK.total_seconds() / sum(each.demand["cpu"] * run for each, run in drawn)
-    submissions = [Submission(request, [run * stretch], stop_s=30) for request, run in drawn]
+    submissions = [Submission(request, [[Try(run * stretch, stop_s=30)]]) for request, run in drawn]
     return Snapshot(Tree(nodes), [Site("c", capacity, machines)]), History(EPOCH, EPOCH + WEEK, submissions, 86_400)
 
 
 def main() -> None:
     print(f"A week of {JOBS:,} jobs, {DEPARTMENTS * TEAMS} queues, {MACHINES} nodes.\n")
-    print("| Load | Mean wait | Evictions | Replay |\n|---|---|---|---|")
-    for load in LOADS:
+    print("| Load | Passes | Mean wait | Evictions | Replay |\n|---|---|---|---|---|")
+    for is_exact, load in product((False, True), LOADS):
         origin, history = week(load)
         began = time.perf_counter()
-        stints = replay(origin, history)
+        stints = replay(origin, history._replace(is_exact=is_exact))
         seconds = time.perf_counter() - began
         wait = statistics.mean(((each.admitted_at or history.end) - each.queued_at).total_seconds() for each in stints)
         evictions = sum(each.is_evicted for each in stints)
-        print(f"| {load:.0%} | {wait / 60:.0f} min | {evictions:,} | {seconds:.1f} s |", flush=True)
+        passes = "exact" if is_exact else "spaced"
+        print(f"| {load:.0%} | {passes} | {wait / 60:.0f} min | {evictions:,} | {seconds:.1f} s |", flush=True)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from jobs.api.sets import EventQuery, event_page
 from jobs.logs import store
 from jobs.logs.selection import choose_attempt, choose_pod
 from jobs.models import Attempt, Job, JobSet
-from jobs.topics import job_topic, log_topic
+from jobs.topics import job_topic, log_topic, replay_topic
 from portal.core.models import User
 from portal.core.sockets import NudgedConsumer
 from quotas.topics import queue_topic, queue_topics
@@ -97,6 +97,19 @@ class SetEventsSocket(NudgedConsumer):
         return page
 
 
+class ReplaySocket(NudgedConsumer):
+    """Tells a replay's page to look again."""
+
+    def topics(self, user: User) -> list[str]:
+        self.next_message(user)
+        return [replay_topic(self.scope["url_route"]["kwargs"]["replay_id"])]
+
+    def next_message(self, user: User) -> dict[str, Any]:
+        if not user.is_operator:
+            raise Http404
+        return {}
+
+
 class UnknownSocket(NudgedConsumer):
     def topics(self, user: User) -> list[str]:
         raise Http404
@@ -107,6 +120,7 @@ _CONSUMERS: dict[str, Any] = {
     "ws/jobs/<slug:job_id>/": JobSocket,
     "ws/jobs/<slug:job_id>/log/": LogSocket,
     "ws/job-sets/<slug:set_id>/events/": SetEventsSocket,
+    "ws/replays/<slug:replay_id>/": ReplaySocket,
     "<path:anything>": UnknownSocket,
 }
 socket_routes: list[Any] = [path(route, consumer.as_asgi()) for route, consumer in _CONSUMERS.items()]

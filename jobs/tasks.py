@@ -5,6 +5,7 @@ from celery import shared_task
 from jobs.clusters import clusters_in_use
 from jobs.lifecycle import admission, delivery, lanes, polling, ray, steps
 from jobs.models import Attempt
+from jobs.replays import actions as replays
 from quotas import ledger
 from quotas.billing import budgets, statement
 from quotas.models import Cluster
@@ -40,7 +41,13 @@ def poll() -> None:
     for cluster_id in clusters_in_use().values_list("pk", flat=True):
         poll_cluster.delay(cluster_id)
     ledger.raise_alerts()
+    replays.resume_abandoned()
     admission.admit_waiting()
+
+
+@shared_task
+def replay(replay_id: str) -> None:
+    replays.play(replay_id)
 
 
 @shared_task

@@ -7,3 +7,7 @@ def job_topic(job_id: str) -> str:
 
 def log_topic(attempt_id: int) -> str:
     return f"log.{attempt_id}"
+
+
+def replay_topic(replay_id: str) -> str:
+    return f"replay.{replay_id}"

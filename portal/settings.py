@@ -133,6 +133,7 @@ SPECTACULAR_SETTINGS = {
     "ENUM_NAME_OVERRIDES": {
         "JobState": "jobs.models.Job.State",
         "AttemptState": "jobs.models.Attempt.State",
+        "ReplayState": "jobs.models.Replay.State",
         "ClusterState": ["open", "drained"],
     },
 }

@@ -6,6 +6,7 @@ from jobs.api.clusters import ClusterViewSet
 from jobs.api.jobs import JobViewSet
 from jobs.api.library import ComputeConfigViewSet, TemplateViewSet
 from jobs.api.logs import LogViewSet
+from jobs.api.replays import ReplayViewSet
 from jobs.api.sets import JobSetViewSet
 from jobs.api.uploads import UploadViewSet
 from portal.core.views.errors import no_such_route
@@ -22,6 +23,7 @@ api.register("compute-configs", ComputeConfigViewSet, basename="api-compute-conf
 api.register("uploads", UploadViewSet, basename="api-upload")
 api.register("clusters", ClusterViewSet, basename="api-cluster")
 api.register("queues", QueueViewSet, basename="api-queue")
+api.register("replays", ReplayViewSet, basename="api-replay")
 api.register("costs", CostViewSet, basename="api-cost")
 api.register("quotas", TreeViewSet, basename="api-tree")
 

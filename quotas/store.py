@@ -62,6 +62,12 @@ def load_tree() -> Tree[Department]:
     return Tree(map(_with_pool_caps, load(with_members=False, with_archived=True).values()))
 
 
+def tree_of(outline: Outline) -> Tree[Department]:
+    """As `load_tree` would give it, had the outline been saved."""
+    stored = with_root_named(load(with_members=False, with_archived=True), root_of(outline).name)
+    return Tree(map(_with_pool_caps, (stored | outline).values()))
+
+
 def _with_pool_caps(department: Department) -> Department:
     pools = department.pod_profile.get("node_pools", {})
     caps = {pool_pods(name): pool["max_pods"] for name, pool in pools.items() if pool.get("max_pods") is not None}

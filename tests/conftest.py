@@ -89,6 +89,12 @@ def local_cluster(tasks_run_inline, settings):
 class Clock:
     now = datetime(2031, 1, 30, 12, tzinfo=UTC)
 
+    tick = timedelta()  # at each look
+
+    def read(self):
+        self.now += self.tick
+        return self.now
+
     def advance(self, **length):
         self.now += timedelta(**length)
 
@@ -97,5 +103,5 @@ class Clock:
 def clock(monkeypatch):
     """Time stands still until a test moves it."""
     clock = Clock()
-    monkeypatch.setattr(timezone, "datetime", type("datetime", (datetime,), {"now": lambda tz: clock.now}))
+    monkeypatch.setattr(timezone, "datetime", type("datetime", (datetime,), {"now": lambda tz: clock.read()}))
     return clock

@@ -20,6 +20,10 @@ def send_upload(pod_id: int) -> None:
     _send("jobs.tasks.send_upload", pod_id)
 
 
-def _send(task: str, *arguments: int) -> None:
+def replay(replay_id: str) -> None:
+    _send("jobs.tasks.replay", replay_id)
+
+
+def _send(task: str, *arguments: int | str) -> None:
     # By name, because the tasks import the code that calls this.
     transaction.on_commit(lambda: signature(task, arguments).delay(), robust=True)

@@ -238,6 +238,45 @@ class Migration(migrations.Migration):
                 db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name="chunks", to="jobs.podlog"
             ),
         ),
+        migrations.CreateModel(
+            name="Replay",
+            fields=[
+                ("leased_until", models.DateTimeField(null=True)),
+                (
+                    "id",
+                    models.CharField(
+                        default=portal.core.models.random_id, max_length=12, primary_key=True, serialize=False
+                    ),
+                ),
+                ("since", models.DateTimeField()),
+                ("until", models.DateTimeField(default=django.utils.timezone.now)),
+                ("is_exact", models.BooleanField(default=False)),
+                ("draft", models.JSONField()),
+                ("fingerprint", models.CharField(max_length=16)),
+                ("changes", models.JSONField()),
+                ("trees", models.JSONField()),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[("running", "Running"), ("succeeded", "Succeeded"), ("failed", "Failed")],
+                        default="running",
+                        max_length=12,
+                    ),
+                ),
+                ("progress", models.FloatField(default=0)),
+                ("comparison", models.JSONField(null=True)),
+                ("applied_at", models.DateTimeField(null=True)),
+                (
+                    "owner",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to=settings.AUTH_USER_MODEL
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
         migrations.AddField(
             model_name="job",
             name="source",

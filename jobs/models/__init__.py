@@ -4,6 +4,7 @@ from jobs.models.job_set import JobSet
 from jobs.models.library import LibraryItem, LibraryVersion
 from jobs.models.log import Log, LogChunk, PodLog
 from jobs.models.machines import Machines
+from jobs.models.replay import Replay
 from jobs.models.upload import Upload, UploadPart
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "Machines",
     "Pod",
     "PodLog",
+    "Replay",
     "Source",
     "Upload",
     "UploadPart",

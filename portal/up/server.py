@@ -17,7 +17,7 @@ from jobs import bootstrap
 from jobs.backends.base import BackendError
 from jobs.clusters import backend_for, local_backend
 from jobs.kueue.setup import set_admission
-from jobs.models import Attempt, PodLog
+from jobs.models import Attempt, PodLog, Replay
 from jobs.watcher import Watcher
 from portal.asgi import application
 from portal.celery import app
@@ -33,7 +33,7 @@ SHUTDOWN_SECONDS = 5
 def serve(listener: socket.socket, options: Options) -> None:
     settings.LOCAL_RUNNER = options.kubeconfig is None
     call_command("migrate", verbosity=0, skip_checks=True)
-    for model in (Cluster, Attempt, PodLog):  # whoever held a lease was this folder's previous portal
+    for model in (Cluster, Attempt, PodLog, Replay):  # whoever held a lease was this folder's previous portal
         model._default_manager.exclude(leased_until=None).update(leased_until=None)
     bootstrap.ensure_first_operator()
     try:

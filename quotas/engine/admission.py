@@ -13,7 +13,7 @@ from quotas.engine.line import Line, Way
 from quotas.engine.outlook import Outlook
 from quotas.engine.reclaim import choose_victims
 from quotas.engine.resources import Resources
-from quotas.engine.room import Room, Stake
+from quotas.engine.room import Ground, Room, Stake
 from quotas.engine.snapshot import Request, Snapshot
 
 # These bound a pass's time. The next pass goes on where this one stopped.
@@ -38,16 +38,20 @@ class Decisions:
         return self.is_unfinished or any(each.victims or not each.wait for each in self.moves)
 
 
-def decide(snapshot: Snapshot, now: datetime) -> Decisions:
-    return _Pass(snapshot, now).run()
+def decide(snapshot: Snapshot, now: datetime, grounds: Sequence[Ground] = ()) -> Decisions:
+    """A caller that runs many passes on one tree may keep the snapshot's `grounds_of`, which only saves time."""
+    return _Pass(snapshot, now, grounds or grounds_of(snapshot)).run()
+
+
+def grounds_of(snapshot: Snapshot) -> list[Ground]:
+    return [Ground(site, snapshot.tree) for site in snapshot.sites]
 
 
 class _Pass:
-    def __init__(self, snapshot: Snapshot, now: datetime) -> None:
+    def __init__(self, snapshot: Snapshot, now: datetime, grounds: Sequence[Ground]) -> None:
         self.tree = tree = snapshot.tree
         self.rooms = [
-            Room(site, tree, [each for each in snapshot.holdings if each.cluster == site.name])
-            for site in snapshot.sites
+            Room(ground, [each for each in snapshot.holdings if each.cluster == ground.site.name]) for ground in grounds
         ]
         self.turns = Turns(tree, snapshot.past_use, snapshot.holdings)
         self.moves: dict[int, Decision] = {}

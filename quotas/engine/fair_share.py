@@ -41,7 +41,7 @@ def dominant_share(amounts: Mapping[str, float], pool: Mapping[str, float]) -> f
 
 def summed_upward(tree: Tree[Node], by_queue: Mapping[str, Mapping[str, float]]) -> dict[str, dict[str, float]]:
     sums = {node.name: defaultdict(float, by_queue.get(node.name, {})) for node in tree}
-    for node in reversed(list(tree)):
+    for node in tree.upward:
         for name, amount in sums[node.name].items() if node.parent else ():
             sums[node.parent or ""][name] += amount
     return dict(sums)
@@ -68,8 +68,9 @@ class Turns:
         self._pool = {**self._use[tree.root.name], **past.pool} if past else {}
 
     def begin(self, ranks: Mapping[str, Rank]) -> None:
-        for node in reversed(list(self._tree)):
-            self._offer(node, ranks.get(node.name))
+        for node in self._tree.upward:
+            if node.name in ranks or node.name in self._heaps:
+                self._offer(node, ranks.get(node.name))
 
     def take(self) -> tuple[str, Rank] | None:
         """The queue must be given back before the next is taken."""

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from quotas.engine.admission import Decisions, decide
+from quotas.engine.admission import Decisions, decide, grounds_of
 from quotas.engine.decision import Decision
 from quotas.engine.machines import PodSet
 from quotas.engine.snapshot import Holding, Snapshot, Tenure
@@ -17,13 +17,13 @@ class Future:
         self.holdings = {each.id: each for each in snapshot.holdings}
         self.requests = {each.id: each for each in snapshot.requests}
         self._reclaimers = {each.id for each in snapshot.requests if each.reclaims_on}
-        self._last_admission = now
+        self._last_admission, self._grounds = now, grounds_of(snapshot)
 
     def snapshot(self) -> Snapshot:
         return replace(self._origin, holdings=[*self.holdings.values()], requests=[*self.requests.values()])
 
     def run_pass(self) -> Decisions:
-        decisions = decide(self.snapshot(), self.now)
+        decisions = decide(self.snapshot(), self.now, self._grounds)
         reclaims_on = {each.request.id: each.cluster for each in decisions.moves if each.wait}
         for key in (self._reclaimers | reclaims_on.keys()) & self.requests.keys():
             self.requests[key] = self.requests[key]._replace(reclaims_on=reclaims_on.get(key))

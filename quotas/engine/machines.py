@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from quotas.engine.resources import Resources, pool_of
+from quotas.engine.resources import POOL_PREFIX, Resources
 
 ALONE = "whole node"  # counted like a resource, of which each machine has one
 
@@ -65,5 +65,7 @@ class PodSet(NamedTuple):
     @property
     def footprint(self) -> dict[str, int]:
         """What one pod takes of a machine. A pool's cap is a quota only."""
-        wanted = {name: amount for name, amount in self.resources.items() if amount and not pool_of(name)}
+        wanted = {
+            name: amount for name, amount in self.resources.items() if amount and not name.startswith(POOL_PREFIX)
+        }
         return wanted | {ALONE: 1} if self.needs.is_alone else wanted

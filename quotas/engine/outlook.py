@@ -89,7 +89,7 @@ class Outlook:
             return self._too_large
         if not request.may_borrow and exceeds(demand, self._above_guarantee.bounds):
             return self._above_guarantee
-        if room.has_machines and not room.floor.could_ever_hold(request.pods):
+        if not room.could_ever_hold(request):
             return Wait(Why.NO_SUCH_MACHINES, room.name)
         return None
 

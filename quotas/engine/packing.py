@@ -17,8 +17,8 @@ Taken = Mapping[int, Resources]
 class Vacancies:
     """What is free on each machine."""
 
-    def __init__(self, free: Mapping[int, Resources]) -> None:
-        self.free = {number: dict(amounts) for number, amounts in free.items()}
+    def __init__(self, free: dict[int, dict[str, int]]) -> None:
+        self.free = free
         self._by_amount: defaultdict[str, defaultdict[int, int]] = defaultdict(lambda: defaultdict(int))
         self._most: list[tuple[str, int]] = []
         for number, amounts in self.free.items():
@@ -65,10 +65,15 @@ class Floor:
         self._machines, self._oversell = machines, oversell
         self._admitting: dict[Needs, int] = {}
 
-    def unclaimed(self) -> Vacancies:
-        """What jobs could have now if none ran."""
-        sizes = {number: self._size(each, self._oversell) for number, each in enumerate(self._machines) if each.is_open}
-        return Vacancies({n: total([size, times(self._machines[n].taken, -1)]) for n, size in sizes.items()})
+    def unclaimed(self, claimed: Spots) -> Vacancies:
+        """What jobs could have now beside these."""
+        left = {number: dict(amounts) for number, amounts in self._for_jobs.items()}
+        for number, amounts in claimed:
+            free = left.get(number, {})
+            for name, amount in amounts.items():
+                if name in free:
+                    free[name] -= amount
+        return Vacancies(left)
 
     def place(self, pods: Sequence[PodSet], views: Sequence[Vacancies], kept: Taken) -> Spots | None:
         """Spots that are free in every view, and not among what is `kept` for others."""
@@ -142,7 +147,12 @@ class Floor:
 
     @cached_property
     def _unclaimed(self) -> Vacancies:
-        return self.unclaimed()
+        return self.unclaimed([])
+
+    @cached_property
+    def _for_jobs(self) -> dict[int, Resources]:
+        sizes = {number: self._size(each, self._oversell) for number, each in enumerate(self._machines) if each.is_open}
+        return {n: total([size, times(self._machines[n].taken, -1)]) for n, size in sizes.items()}
 
     @cached_property
     def _empty(self) -> list[Vacancies]:

@@ -1,8 +1,8 @@
 """What admission would have made of some real submissions under a given tree."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from quotas.engine.decision import Decision
@@ -10,11 +10,20 @@ from quotas.engine.resources import Resources
 from quotas.engine.simulation import Job, Simulation
 from quotas.engine.snapshot import Holding, Request, Snapshot, Tenure
 
+# A pass over a backlog takes some milliseconds, and every arrival and every end calls for one. So past this many
+# submissions, and while a backlog lasts, the passes are spaced out: at most so many in the whole history.
+MOST_EXACT, BACKLOG, MOST_BACKLOG_PASSES = 2000, 5, 3000
+
+
+class Try(NamedTuple):
+    run_s: float | None  # None: it outlasts the history
+    stop_s: float = 0  # if it is evicted
+
 
 class Submission(NamedTuple):
     request: Request  # it joins its queue at `queued_at`
-    runs: Sequence[float | None]  # the seconds of each attempt that was not evicted. None: it outlasts the history.
-    stop_s: float = 0  # when evicted
+    # A failure and its retry are two runs. An eviction moves a run on to its next try, or repeats the last.
+    runs: Sequence[Sequence[Try]]
     withdrawn_at: datetime | None = None  # it is cancelled if it waits then
     holding: Holding | None = None  # it was running already when the history began
 
@@ -24,6 +33,13 @@ class History(NamedTuple):
     end: datetime
     submissions: Sequence[Submission]
     half_life_s: float
+    is_exact: bool = False  # however long it takes
+
+    @property
+    def pace(self) -> timedelta:
+        """The time between two passes over a backlog. With none, the replay is exact."""
+        is_exact = self.is_exact or len(self.submissions) <= MOST_EXACT
+        return timedelta() if is_exact else (self.end - self.start) / MOST_BACKLOG_PASSES
 
 
 @dataclass
@@ -52,10 +68,11 @@ class _Replay(Simulation):
         self._history = history
         self._stints: list[Stint] = []
         self._current: dict[int, Stint] = {}
-        self._later_runs: dict[int, list[float | None]] = {}
+        self._runs: dict[int, list[Sequence[Try]]] = {}  # what is left of them
+        self._pace, self._next_pass, self._is_pass_due = history.pace, history.start, False
 
     def run(self, report: Callable[[float], None]) -> list[Stint]:
-        start, end, submissions, _ = self._history
+        start, end, submissions, *_ = self._history
         events = [(max(start, each.request.queued_at), False, each) for each in submissions]
         events += [(each.withdrawn_at, True, each) for each in submissions if each.withdrawn_at]
         events.sort(key=lambda event: event[:2])
@@ -72,15 +89,27 @@ class _Replay(Simulation):
         self._run_until(end)
         return self._stints
 
+    def settle(self) -> None:
+        self._clear_due()
+        self._is_pass_due = True
+        while self._is_pass_due and self.now >= self._next_pass:
+            has_changed = bool(self.requests) and self.run_pass().has_changed
+            self._is_pass_due = self._clear_due() or has_changed
+            if len(self.requests) > BACKLOG:
+                self._next_pass = self.now + self._pace
+
+    def _moments(self) -> Iterable[datetime]:
+        return [*super()._moments(), self._next_pass] if self._is_pass_due else super()._moments()
+
     def _arrive(self, submission: Submission) -> None:
-        key, (run_s, *later) = submission.request.id, submission.runs
-        self._later_runs[key] = later
-        self._enqueue(Job(str(key), submission.request, run_s, submission.stop_s))
+        key = submission.request.id
+        self._runs[key] = list(submission.runs)
+        self._enqueue(Job(str(key), submission.request, *submission.runs[0][0]))
         if holding := submission.holding:
             self.holdings[key] = holding._replace(priority=self.requests.pop(key).priority)
             self._occupy(key)
             if key in self._due:
-                self._due[key] -= self.now - holding.admitted_at
+                self._due[key] = max(self.now, self._due[key] - (self.now - holding.admitted_at))
 
     def _enqueue(self, job: Job) -> None:
         super()._enqueue(job)
@@ -101,8 +130,9 @@ class _Replay(Simulation):
         stint.ended_at, stint.is_evicted = self.now, self.holdings[key].tenure is not Tenure.RUNNING
         super()._vacate(key)
 
-    def _runs_again(self, job: Job) -> bool:
-        if later := self._later_runs[job.request.id]:
-            job.run_s = later.pop(0)
-            return True
-        return False
+    def _runs_again(self, job: Job, was_evicted: bool) -> bool:
+        runs = self._runs[job.request.id]
+        runs[:1] = [runs[0][1:] or runs[0]] if was_evicted else []
+        if runs:
+            job.run_s, job.stop_s = runs[0][0]
+        return bool(runs)

@@ -14,6 +14,7 @@ from portal.text.names import check_resource_name
 Resources = Mapping[str, int]
 
 CPU, MEMORY, GPU, PODS = "cpu", "memory", "gpu", "pods"
+POOL_PREFIX = "pool:"
 KUBERNETES_GPU = "nvidia.com/gpu"
 LABELS = {CPU: "CPU", MEMORY: "Memory", GPU: "GPU", PODS: "Pods"}
 
@@ -41,11 +42,11 @@ def gpu_type(resource: str) -> str:
 
 
 def pool_pods(pool: str) -> str:
-    return f"pool:{pool}"
+    return POOL_PREFIX + pool
 
 
 def pool_of(resource: str) -> str:
-    return resource.removeprefix("pool:") if resource.startswith("pool:") else ""
+    return resource.removeprefix(POOL_PREFIX) if resource.startswith(POOL_PREFIX) else ""
 
 
 def is_subtotal(resource: str) -> bool:

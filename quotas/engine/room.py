@@ -35,14 +35,14 @@ class View:
     """The tree's and the machines' use, as of one moment."""
 
     def __init__(self, tree: Tree[Node], capacity: Resources, floor: Floor, stakes: Iterable[Stake]) -> None:
-        self.tally, self.machines = Tally(tree, capacity), floor.unclaimed()
+        self.tally = Tally(tree, capacity)
         by_queue, spots = defaultdict(list), []
         for stake in stakes:
             by_queue[stake.queue].append(stake.resources)
             spots += stake.spots
         for queue, amounts in by_queue.items():
             self.tally.add(queue, total(amounts))
-        self.machines.shift(list(with_spots({}, spots).items()), -1)
+        self.machines = floor.unclaimed(spots)
 
     def add(self, stake: Stake) -> None:
         self.tally.add(stake.queue, stake.resources)
@@ -53,6 +53,15 @@ class View:
         self.machines.shift(stake.spots, 1)
 
 
+class Ground:
+    """What no job changes of a cluster, so that the passes of a simulation can share it."""
+
+    def __init__(self, site: Site, tree: Tree[Node]) -> None:
+        self.site, self.tree = site, tree.on(site.name)
+        self.floor, self.empty = Floor(site.machines, site.oversell), Tally(self.tree, site.capacity)
+        self.could_hold: dict[tuple[int, str], bool] = {}  # by request and pool, once asked
+
+
 class Room:
     """A job starts only on what is free both `now` and `soon`.
 
@@ -60,10 +69,10 @@ class Room:
     held for the job that caused it, and is never handed out before the pods are gone.
     """
 
-    def __init__(self, site: Site, tree: Tree[Node], holdings: Sequence[Holding]) -> None:
-        self.name, self.tree = site.name, tree.on(site.name)
-        self.floor, self.has_machines = Floor(site.machines, site.oversell), bool(site.machines)
-        self.empty = Tally(self.tree, site.capacity)
+    def __init__(self, ground: Ground, holdings: Sequence[Holding]) -> None:
+        site, self._could_hold = ground.site, ground.could_hold
+        self.name, self.has_machines = site.name, bool(site.machines)
+        self.tree, self.floor, self.empty = ground.tree, ground.floor, ground.empty
         stakes = {
             Stake(each.id, each.queue, each.resources, spots, each.priority, each.admitted_at): each.tenure
             for each, spots in zip(holdings, self._locate(holdings), strict=True)
@@ -101,8 +110,7 @@ class Room:
             if self.has_machines and holding.tenure is Tenure.RUNNING and pods.size > len(pods.machines)
         ]
         if unplaced:
-            free = self.floor.unclaimed()
-            free.shift([spot for spots in located for spot in spots], -1)
+            free = self.floor.unclaimed([spot for spots in located for spot in spots])
             for _, spots, pods in sorted(unplaced, key=lambda each: each[0]):
                 guessed, _ = self.floor.place_most([pods], [free], {})
                 free.shift(guessed, -1)
@@ -164,6 +172,11 @@ class Room:
     @property
     def has_leavers(self) -> bool:
         return self.now is not self.soon
+
+    def could_ever_hold(self, request: Request) -> bool:
+        if (key := (request.id, request.pool)) not in self._could_hold:
+            self._could_hold[key] = not self.has_machines or self.floor.could_ever_hold(request.pods)
+        return self._could_hold[key]
 
     def free_soon(self, queue: str, cover: str | None) -> dict[str, Bound]:
         return self.soon.tally.free(queue, self.reserved(queue, cover))

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
@@ -34,8 +34,9 @@ class Simulation(Future):
         self._due: dict[int, datetime] = {}  # when each holding ends, or has stopped
         self._held: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._half_life_s, self._ids = half_life_s, itertools.count(1)
-        self._past = start.past_use or PastUse({}, total(site.capacity for site in start.sites))
-        self._past_at = now
+        past = start.past_use or PastUse({}, total(site.capacity for site in start.sites))
+        self._averages, self._pool = dict(past.averages), past.pool
+        self._averaged_at = dict.fromkeys(past.averages, now)
 
     def submit(
         self,
@@ -68,8 +69,12 @@ class Simulation(Future):
         return sorted(self.jobs[key].name for key, each in self.holdings.items() if each.tenure is Tenure.RUNNING)
 
     def snapshot(self) -> Snapshot:
-        self._account()
-        return replace(super().snapshot(), past_use=self._past if self._half_life_s else None)
+        # Fair share decides among queues, and a single one has nobody to share with.
+        if not self._half_life_s or len({each.queue for each in self.requests.values()}) < 2:
+            return replace(super().snapshot(), past_use=None)
+        for queue in self._averaged_at:
+            self._account(queue)
+        return replace(super().snapshot(), past_use=PastUse(dict(self._averages), self._pool))
 
     def settle(self) -> None:
         """Passes, until another would do nothing."""
@@ -86,10 +91,14 @@ class Simulation(Future):
         self.settle()
 
     def _run_until(self, end: datetime) -> None:
-        while (due := min(self._due.values(), default=end)) < end:
-            self.now = due
+        while (moment := min(self._moments(), default=end)) < end:
+            self.now = moment
             self.settle()
         self.now = end
+
+    def _moments(self) -> Iterable[datetime]:
+        """When something will happen by itself."""
+        return self._due.values()
 
     def _enqueue(self, job: Job) -> None:
         request, cap = job.request, self.tree.priority_cap(job.request.queue)
@@ -101,7 +110,7 @@ class Simulation(Future):
         self._occupy(decision.request.id)
 
     def _occupy(self, key: int) -> None:
-        self._account()
+        self._account(self.holdings[key].queue)
         self._held[self.holdings[key].queue].update(self.holdings[key].resources)
         if (run_s := self.jobs[key].run_s) is not None:
             self._due[key] = self.now + timedelta(seconds=run_s)
@@ -116,29 +125,26 @@ class Simulation(Future):
         for key in due:
             job, was_evicted = self.jobs[key], self.holdings[key].tenure is not Tenure.RUNNING
             self._vacate(key)
-            if was_evicted or self._runs_again(job):
+            if self._runs_again(job, was_evicted):
                 job.request = job.request._replace(queued_at=self.now)
                 self._enqueue(job)
             else:
                 del self.jobs[key]
         return bool(due)
 
-    def _runs_again(self, job: Job) -> bool:
-        return False
+    def _runs_again(self, job: Job, was_evicted: bool) -> bool:
+        return was_evicted
 
     def _vacate(self, key: int) -> None:
-        self._account()
-        self._due.pop(key, None)
         holding = self.holdings.pop(key)
+        self._account(holding.queue)
+        self._due.pop(key, None)
         self._held[holding.queue].subtract(holding.resources)
 
-    def _account(self) -> None:
-        """Bring fair share's averages up to now."""
-        if self._half_life_s and (seconds := (self.now - self._past_at).total_seconds()):
-            averages = {
-                queue: fair_share.decayed(
-                    self._past.averages.get(queue, {}), seconds, [(self._held[queue], seconds)], self._half_life_s
-                )
-                for queue in {*self._past.averages, *self._held}
-            }
-            self._past, self._past_at = PastUse(averages, self._past.pool), self.now
+    def _account(self, queue: str) -> None:
+        """Bring its fair-share average up to now."""
+        seconds = (self.now - self._averaged_at.get(queue, self.now)).total_seconds()
+        self._averaged_at[queue] = self.now
+        if self._half_life_s and seconds:
+            uses = [(self._held[queue], seconds)]
+            self._averages[queue] = fair_share.decayed(self._averages.get(queue, {}), seconds, uses, self._half_life_s)

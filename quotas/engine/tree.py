@@ -107,9 +107,14 @@ class Tree(Generic[AnyNode]):
         return frozenset(name for minimum in minima for name, amount in minimum.items() if amount)
 
     @cached_property
+    def upward(self) -> list[AnyNode]:
+        """Each node after its children."""
+        return list(self)[::-1]
+
+    @cached_property
     def heights(self) -> dict[str, int]:
         """How far each node is from its farthest queue."""
         heights: dict[str, int] = {}
-        for node in reversed(list(self)):
+        for node in self.upward:
             heights[node.name] = max((heights[child.name] + 1 for child in self.children(node.name)), default=0)
         return heights

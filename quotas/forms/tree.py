@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from django.core.exceptions import PermissionDenied
 
 from portal.core.models import User
-from portal.text.problems import InputError
+from portal.text.problems import InputError, Problem
 from quotas import revisions, store
 from quotas.access import Powers
 from quotas.engine import resources
@@ -41,10 +41,10 @@ class TreeEditor:
         self._follows_kueue = KueueSetup.objects.filter(cluster=cluster).exists()
 
     def check(self) -> Revision | None:
-        return self._attempt(lambda: revisions.preview(self._edit, actor=self.actor))
+        return self._attempt(lambda: revisions.preview(self.edit, actor=self.actor))
 
     def save(self) -> Revision | None:
-        return self._attempt(lambda: revisions.apply(self._edit, actor=self.actor))
+        return self._attempt(lambda: revisions.apply(self.edit, actor=self.actor))
 
     def _attempt(self, revise: Callable[[], Revision]) -> Revision | None:
         try:
@@ -57,7 +57,7 @@ class TreeEditor:
             self.problems = self.problems or [str(error)]
         return None
 
-    def _edit(self, outline: Outline) -> Outline:
+    def edit(self, outline: Outline) -> Outline:
         for name, texts in limits.typed_by_department(self.typed).items():
             if name not in outline or name not in self._owned:
                 self.problems.append(f"{name} is no longer a department of yours.")
@@ -75,7 +75,7 @@ class TreeEditor:
                 self.errors[limits.input_name(name, *key)] = message
                 self.problems.append(f"{name}: {message}")
         if self.problems:
-            raise InputError
+            raise InputError(*map(Problem, self.problems))
         return outline
 
     def resources(self, added: list[str]) -> list[str]:

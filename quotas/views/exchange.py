@@ -47,6 +47,11 @@ def import_page(request: HttpRequest) -> HttpResponse:
     return render(request, "quotas/import.html", context)
 
 
+def show_import(request: HttpRequest, text: str) -> HttpResponse:
+    """With a draft in it."""
+    return render(request, "quotas/import.html", {"form": ImportForm(initial={"text": text})})
+
+
 def export(request: HttpRequest, format_name: str) -> HttpResponse:
     if format_name not in WRITERS:
         raise Http404

@@ -1,5 +1,7 @@
 """The pages where operators and owners change the tree."""
 
+from collections.abc import Mapping
+
 from django.contrib import messages
 from django.contrib.auth.models import Group
 from django.core.exceptions import PermissionDenied
@@ -16,7 +18,7 @@ from quotas import actions
 from quotas.access import require_owner
 from quotas.engine import resources
 from quotas.forms.department import DepartmentForm
-from quotas.forms.limits import PARTS
+from quotas.forms.limits import PARTS, typed_by_department
 from quotas.forms.tree import TreeEditor
 from quotas.models import Cluster, FairShare, Tenant
 from quotas.outline.departments import GROUP_PREFIX, Role
@@ -27,11 +29,9 @@ MOST_SUGGESTIONS = 2000
 def tree_editor(request: HttpRequest) -> HttpResponse:
     user = signed_in(request)
     require_owner(user)
-    clusters = list(Cluster.objects.open_first())
-    governed = [each.name for each in clusters if each.uses_kueue]
-    asked = request.GET.get("cluster", clusters[0].name if clusters and clusters[0].uses_kueue else "")
-    cluster = next((each for each in clusters if each.name == asked), None)
-    editor, revision = TreeEditor(request.POST.dict(), cluster, user), None
+    first = Cluster.objects.open_first().first()
+    asked = request.GET.get("cluster", first.name if first and first.uses_kueue else "").replace("\0", "")
+    editor = TreeEditor(request.POST.dict(), Cluster.objects.filter(name=asked).first(), user)
     if "check" in request.POST:
         return render(request, "quotas/_verdict.html", {"editor": editor, "revision": editor.check()})
     if request.method == "POST" and (revision := editor.save()):
@@ -39,15 +39,26 @@ def tree_editor(request: HttpRequest) -> HttpResponse:
         for warning in revision.warnings:
             messages.warning(request, warning)
         return redirect(request.get_full_path())
+    return _show(request, editor)
 
+
+def show_tree_editor(request: HttpRequest, typed: Mapping[str, str], cluster: str) -> HttpResponse:
+    """With a draft in it."""
+    return _show(request, TreeEditor(typed, Cluster.objects.filter(name=cluster).first(), signed_in(request)))
+
+
+def _show(request: HttpRequest, editor: TreeEditor) -> HttpResponse:
+    clusters = list(Cluster.objects.open_first())
+    typed = [key for texts in typed_by_department(editor.typed).values() for key in texts]
     added = [name for name in request.GET.getlist("resource") if name.strip()]
-    names = editor.resources(added)
+    names = editor.resources([*added, *(resource for _, resource in typed)])
     if added and request.method == "GET":
         try:
             resources.parse_name(added[-1].strip())
         except ValueError as error:
             messages.error(request, str(error))
     has_lending = "lending" in request.GET or any(each.quota.lending_limit for each in editor.outline.values())
+    has_lending = has_lending or any(part == "lending_limit" for part, _ in typed)
     parts = list(PARTS)[: 3 if has_lending else 2]
     context = {
         "editor": editor,
@@ -56,8 +67,8 @@ def tree_editor(request: HttpRequest) -> HttpResponse:
         "added": added,
         "parts": [PARTS[part] for part in parts],
         "clusters": clusters,
-        "cluster": cluster,
-        "governed": governed,
+        "cluster": next((each for each in clusters if each.name == editor.cluster), None),
+        "governed": [each.name for each in clusters if each.uses_kueue],
         "half_life": say_duration(FairShare.current().half_life_s, parts=4),
     }
     return render(request, "quotas/tree_editor.html", context)

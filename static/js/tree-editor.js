@@ -17,7 +17,7 @@ async function check() {
   pending = new AbortController();
   const body = new FormData(form);
   body.set("check", "");
-  const response = await fetch(location.href, { method: "POST", body, signal: pending.signal });
+  const response = await fetch(form.action, { method: "POST", body, signal: pending.signal });
   if (!response.ok || response.redirected) return;
   document.getElementById("verdict").innerHTML = await response.text();
   const errors = JSON.parse(document.getElementById("wrong-inputs").textContent);

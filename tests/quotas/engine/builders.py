@@ -4,7 +4,7 @@ from datetime import timedelta
 from quotas.engine.admission import decide
 from quotas.engine.machines import Machine, PodSet
 from quotas.engine.resources import times, total
-from quotas.engine.room import Room
+from quotas.engine.room import Ground, Room
 from quotas.engine.simulation import EPOCH, Simulation
 from quotas.engine.snapshot import Holding, Request, Site, Snapshot
 from quotas.engine.tree import RESERVE_AFTER_S, Node, Quota, Tree
@@ -57,16 +57,16 @@ class World(Simulation):
         super().__init__(Snapshot(tree, [site or Site("c", capacity)]), half_life_s=half_life_s)
         self.seconds_used, self._counted_at = defaultdict(Counter), self.now
 
-    def _account(self):
-        super()._account()
-        for queue, held in self._held.items():
-            self.seconds_used[queue].update(times(held, (self.now - self._counted_at).total_seconds()))
+    def settle(self):
+        for each in self.holdings.values():
+            self.seconds_used[each.queue].update(times(each.resources, (self.now - self._counted_at).total_seconds()))
         self._counted_at = self.now
+        super().settle()
 
     def _placed(self, decision):
         """Kubernetes knows nothing of reservations: a pod goes to the first machine with room that it may go to."""
         [site], placed = self.sites, []
-        room = Room(site, self.tree, [*self.holdings.values()])
+        room = Room(Ground(site, self.tree), [*self.holdings.values()])
         for pods in decision.granted_pods if site.machines else ():
             names = []
             for _ in range(pods.size):

@@ -1,0 +1,133 @@
+import random
+from datetime import timedelta
+
+import pytest
+
+from jobs import actions as job_actions
+from jobs import tasks
+from jobs.diagnosis.finding import Finding
+from jobs.models import Attempt, Job, Replay
+from jobs.replays import actions as replays
+from portal.core.models import User
+from quotas import actions, store
+from quotas.billing.actions import set_rates
+from quotas.drafts import Draft
+from quotas.engine import replay as engine
+from quotas.engine.tree import Quota
+from quotas.models import Claim, Tenant
+from quotas.recollection import Recollection
+from tests.helpers import admit, api_of, browser_of, csv_of, finish, post_json, submit
+
+STATES = ("stopping", "starting", "queued")
+
+
+@pytest.fixture
+def halves(clock, cluster, operator):
+    actions.change_department(Tenant.root(), quota=Quota(maximum={"cpu": 8000}), actor=operator)
+    for name in "ab":
+        actions.create_department(name, quota=Quota({"cpu": 4000}), actor=operator)
+    set_rates(cluster, {"cpu": "1", "memory": "0"}, actor=operator)
+
+
+def live_through(seed, clock, user):
+    """Real submissions and admissions, with successes, retries, evictions and cancellations. Returns the moments."""
+    dice, moments = random.Random(seed), []
+    for _ in range(70):
+        clock.advance(seconds=dice.uniform(10, 400))
+        moments.append(clock.now)
+        stopping, running, waiting = (list(Job.objects.filter(state=it).order_by("created_at")) for it in STATES)
+        roll = dice.random()
+        if stopping:
+            finish(stopping[0])
+        elif running and roll < 0.35:
+            finish(dice.choice(running))
+        elif running and roll < 0.4:
+            finish(dice.choice(running), Attempt.Outcome.FAILED, Finding("failed", "It failed.", ""))
+        elif waiting and roll < 0.45:
+            job_actions.cancel(dice.choice(waiting), actor=user)
+        else:
+            queue = dice.choice(["a", "a", "b1", "b2"])
+            submit(user, queue=queue, cpu=str(dice.randint(1, 3)), priority=dice.randint(0, 1), max_retries=1)
+        for _ in range(2):
+            tasks.admit()
+    clock.advance(seconds=1)
+    return moments
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_history_under_its_own_tree_repeats_its_admissions(halves, clock, operator, seed):
+    for name in ("b1", "b2"):
+        actions.create_department(name, parent="b", quota=Quota({"cpu": 2000}), actor=operator)
+    clock.tick = timedelta(microseconds=1)
+    moments = live_through(seed, clock, operator)
+    quiet = next(at for at in moments[15:] if not Claim.objects.filter(evicted_at__lt=at, released_at__gt=at).exists())
+    assert Claim.objects.exclude(evicted_at=None).exists()
+
+    for start in (moments[0] - timedelta(seconds=1), quiet - timedelta(seconds=1)):
+        past = Recollection(start, clock.now, {})
+        stints = engine.replay(past.origin(store.load_tree()), past.history)
+        subjects = dict(Claim.objects.values_list("pk", "subject"))
+        replayed = sorted((subjects[it.id], it.admitted_at) for it in stints if (it.admitted_at or start) > start)
+        real = sorted(Claim.objects.filter(admitted_at__gt=start).values_list("subject", "admitted_at"))
+        assert [subject for subject, _ in replayed] == [subject for subject, _ in real]
+        assert max(abs(one - other) for (_, one), (_, other) in zip(replayed, real, strict=True)) < timedelta(seconds=1)
+
+
+@pytest.fixture
+def crowded(halves, clock, operator):
+    """Queue a may use only its half, so its second job waited two hours beside an idle b."""
+    actions.change_department(Tenant.objects.get(name="a"), quota=Quota({"cpu": 4000}, {"cpu": 4000}), actor=operator)
+    jobs = [admit(submit(operator, queue="a", cpu="4")) for _ in range(2)]
+    for job in jobs:
+        clock.advance(hours=2)
+        finish(admit(job))
+        tasks.admit()
+    clock.advance(hours=1)
+
+
+def test_a_draft_is_compared_and_changes_nothing_until_it_is_applied(crowded, operator):
+    browser = browser_of(operator)
+    page = browser.post("/settings/what-if/", {"a|maximum|cpu": "8", "days": "1"}).url
+    assert "Replaying" in browser.get(page).text
+    tasks.replay(Replay.objects.get().pk)
+    _, row = csv_of(operator, page, csv="comparison")
+    assert [row[f"Mean wait (minutes), {side}"] for side in ("now", "proposed")] == ["60", "0"]
+    assert [row[f"Cost (USD), {side}"] for side in ("now", "proposed")] == ["16", "16"]
+    assert "repeats 100% of the real admissions" in browser.get(page).text
+    assert 'value="8"' in browser.get(f"{page}edit/").text
+    assert store.load()["a"].quota.maximum == {"cpu": 4000}
+    browser.post(f"{page}apply/")
+    assert store.load()["a"].quota.maximum == {"cpu": 8000}
+
+
+def test_a_draft_is_not_applied_over_a_later_change(crowded, operator):
+    replay = replays.start(Draft({"a|maximum|cpu": "8"}), 1, actor=operator)
+    actions.change_department(Tenant.objects.get(name="a"), quota=Quota({"cpu": 4000}, {"cpu": 6000}), actor=operator)
+    response = post_json(api_of(operator), f"replays/{replay.pk}/apply/")
+    assert (response.status_code, Replay.objects.get().applied_at) == (400, None)
+    assert store.load()["a"].quota.maximum == {"cpu": 6000}
+
+
+def test_a_quota_file_is_replayed_by_rest_and_a_job_too_large_for_it_is_left_waiting(crowded, operator):
+    text = api_of(operator).get("/api/v1/quotas/export/?as=elasticquotatree").json()["text"].replace("'4'", "'2'")
+    replay = post_json(api_of(operator), "replays/", {"text": text, "days": 7}).json()
+    tasks.replay(replay["id"])
+    root, _ = api_of(operator).get(f"/api/v1/replays/{replay['id']}/").json()["comparison"]["rows"]
+    assert [(root[side]["still_waiting"], root[side]["cost"]) for side in ("now", "proposed")] == [(0, 16), (2, 0)]
+
+
+@pytest.mark.parametrize(("typed", "message"), [("4", "Change a limit first"), ("lots", "is not an amount")])
+def test_a_refused_draft_comes_back_as_it_was_typed(crowded, operator, typed, message):
+    page = browser_of(operator).post("/settings/what-if/", {"a|maximum|cpu": typed}).text
+    assert message in page and f'value="{typed}"' in page and not Replay.objects.exists()
+
+
+def test_a_replay_whose_worker_died_is_taken_up_again(crowded, clock, tasks_run_inline, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(replays, "play", lambda key: Replay(pk=key).take_lease(replays.LEASE))
+        replays.start(Draft({"a|maximum|cpu": "8"}), 1, actor=User.objects.get(username="operator"))
+    replays.resume_abandoned()
+    assert Replay.objects.get().state == "running"
+    clock.advance(minutes=2)
+    replays.resume_abandoned()
+    assert Replay.objects.get().state == "succeeded"
