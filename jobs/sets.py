@@ -27,6 +27,10 @@ def with_progress(job_sets: Iterable[JobSet]) -> list[JobSet]:
     return list(found.values())
 
 
+def count_by_state(jobs: JobQuerySet) -> dict[str, int]:
+    return dict(jobs.values_list("state").annotate(Count("pk")).order_by())
+
+
 def events_after(job_set: JobSet, after: int, limit: int) -> tuple[list[Event], bool]:
     """And whether more are there already."""
     has_more = _number_new_events(job_set)

@@ -10,7 +10,8 @@ from jobs.api.sets import EventQuery, event_page
 from jobs.logs import store
 from jobs.logs.selection import choose_attempt, choose_pod
 from jobs.models import Attempt, Job, JobSet
-from jobs.topics import job_topic, log_topic, replay_topic
+from jobs.notices.actions import unread
+from jobs.topics import job_topic, log_topic, notices_topic, replay_topic
 from portal.core.models import User
 from portal.core.sockets import NudgedConsumer
 from quotas.topics import queue_topic, queue_topics
@@ -110,6 +111,19 @@ class ReplaySocket(NudgedConsumer):
         return {}
 
 
+class NoticesSocket(NudgedConsumer):
+    """Sends the user's newest unread notices, and how many there are."""
+
+    pause_seconds = 0.25
+
+    def topics(self, user: User) -> list[str]:
+        return [notices_topic(user.pk)]
+
+    def next_message(self, user: User) -> dict[str, Any]:
+        newest = list(unread(user).values("id", "key", "title", "text", "path")[:3])
+        return {"notices": newest, "count": unread(user).count() if newest else 0}
+
+
 class UnknownSocket(NudgedConsumer):
     def topics(self, user: User) -> list[str]:
         raise Http404
@@ -121,6 +135,7 @@ _CONSUMERS: dict[str, Any] = {
     "ws/jobs/<slug:job_id>/log/": LogSocket,
     "ws/job-sets/<slug:set_id>/events/": SetEventsSocket,
     "ws/replays/<slug:replay_id>/": ReplaySocket,
+    "ws/notices/": NoticesSocket,
     "<path:anything>": UnknownSocket,
 }
 socket_routes: list[Any] = [path(route, consumer.as_asgi()) for route, consumer in _CONSUMERS.items()]

@@ -5,6 +5,8 @@ from celery import shared_task
 from jobs.clusters import clusters_in_use
 from jobs.lifecycle import admission, delivery, lanes, polling, ray, steps
 from jobs.models import Attempt
+from jobs.notices import news
+from jobs.notices.delivery import send_due
 from jobs.replays import actions as replays
 from quotas import ledger
 from quotas.billing import budgets, statement
@@ -48,6 +50,12 @@ def poll() -> None:
 @shared_task
 def replay(replay_id: str) -> None:
     replays.play(replay_id)
+
+
+@shared_task
+def notify() -> None:
+    news.hand_out()
+    send_due()
 
 
 @shared_task

@@ -11,3 +11,7 @@ def log_topic(attempt_id: int) -> str:
 
 def replay_topic(replay_id: str) -> str:
     return f"replay.{replay_id}"
+
+
+def notices_topic(user_id: int) -> str:
+    return f"notices.{user_id}"

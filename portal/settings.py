@@ -16,6 +16,7 @@ _key_file = DATA_DIR / "secret-key"
 SECRET_KEY = env.str("JOBDECK_SECRET_KEY", "") or (_key_file.read_text().strip() if _key_file.exists() else "")
 ALLOWED_HOSTS = env.list("JOBDECK_ALLOWED_HOSTS", default=["127.0.0.1", "localhost", "[::1]"])
 CSRF_TRUSTED_ORIGINS = env.list("JOBDECK_TRUSTED_ORIGINS", default=[])
+PUBLIC_URL = env.str("JOBDECK_PUBLIC_URL", "").rstrip("/")  # for the links in notices
 REDIS_URL = env.str("JOBDECK_REDIS_URL", "")
 POLL_SECONDS = env.float("JOBDECK_POLL_SECONDS", 3)
 LOCAL_RUNNER = False  # only `jobdeck up` turns it on: its processes belong to one portal process
@@ -62,6 +63,7 @@ TEMPLATES = [
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
                 "quotas.context.standing",
+                "jobs.context.notices",
             ],
         },
     }
@@ -97,6 +99,11 @@ CSRF_COOKIE_NAME = "jobdeck_csrf"
 # A form's percent-encoding can triple a job file of 1 MiB.
 DATA_UPLOAD_MAX_MEMORY_SIZE = 4 * 2**20
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 10_000  # each member of a department is two
+
+if SENDS_EMAIL := bool(env.str("JOBDECK_EMAIL_URL", "")):
+    globals().update(env.email_url("JOBDECK_EMAIL_URL"))
+DEFAULT_FROM_EMAIL = env.str("JOBDECK_EMAIL_FROM", "jobdeck@localhost")
+EMAIL_TIMEOUT = 10
 
 TIME_ZONE = "UTC"
 USE_I18N = False
@@ -156,7 +163,7 @@ CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"  # nothing worth keeping in a file
 CELERY_BEAT_SCHEDULE = {
     name: {"task": f"jobs.tasks.{name}", "schedule": seconds, "options": {"expires": 10 * seconds}}
-    for name, seconds in {"poll": POLL_SECONDS, "bill": 10}.items()
+    for name, seconds in {"poll": POLL_SECONDS, "bill": 10, "notify": 5}.items()
 }
 
 LOGGING = {

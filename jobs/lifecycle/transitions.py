@@ -17,6 +17,7 @@ from jobs.diagnosis.finding import Finding
 from jobs.kinds.base import controller_of
 from jobs.lifecycle import wake
 from jobs.models import Attempt, Event, Job, JobQuerySet, Log
+from jobs.notices import news
 from jobs.prices import Pricer
 from jobs.spec.model import JobSpec
 from jobs.topics import job_topic, log_topic
@@ -121,7 +122,9 @@ def evict(victim: Attempt, for_whom: Attempt) -> None:
     if victim.state in Attempt.ACTIVE:
         other = for_whom.job
         ledger.note_eviction(victim.claim, for_whom.claim)
-        stop(victim, Outcome.EVICTED, queueing.preempted(queueing.Displacer(other.queue.name, other.owner.username)))
+        cause = queueing.preempted(queueing.Displacer(other.queue.name, other.owner.username))
+        stop(victim, Outcome.EVICTED, cause)
+        news.job_evicted(victim.job, cause.message)
         _note(for_whom, "Reclaiming", f"A job that queue {victim.job.queue} ran on borrowed capacity is making way.")
 
 
@@ -150,6 +153,7 @@ def return_to_kueue(attempt: Attempt, eviction: Finding) -> None:
     if _move(attempt, Attempt.ACTIVE, State.QUEUED, queued_at=timezone.now(), ray_symptom="", **undone):
         _update_job(attempt.job, state=Job.State.QUEUED, reason=eviction.message, findings=[eviction.public()])
         _note(attempt, "Evicted", eviction.message, is_warning=True)
+        news.job_evicted(attempt.job, eviction.message)
 
 
 def launch_again(attempt: Attempt) -> None:
@@ -232,7 +236,9 @@ def cancel_unplaced(jobs: JobQuerySet, user: User) -> int:
     now = timezone.now()
     unplaced = Attempt.objects.filter(job__in=jobs, state=State.QUEUED, cluster=None)
     list(Job.objects.select_for_update(no_key=True).filter(pk__in=unplaced.values("job")).values("pk"))
-    attempts = list(unplaced.select_related("job").only("number", "claim", "job__state", "job__queue", "job__job_set"))
+    attempts = list(
+        unplaced.select_related("job").only("number", "claim", "job__state", "job__queue", "job__job_set", "job__owner")
+    )
     for start in range(0, len(attempts), 500):
         batch = attempts[start : start + 500]
         ledger.withdraw(Claim.objects.filter(pk__in=[each.claim_id for each in batch]))
@@ -246,6 +252,8 @@ def cancel_unplaced(jobs: JobQuerySet, user: User) -> int:
         for each in batch:
             each.job.state = Job.State.CANCELLED
         Event.objects.bulk_create(_event(each, "Cancelled", f"Attempt {each.number}: cancelled.") for each in batch)
+    for job in Job.objects.filter(pk__in={each.job.owner_id: each.job_id for each in attempts}.values()):
+        news.job_ended(job)  # they are of one set, so one of each owner's tells of all
     _nudge_all([each.job for each in attempts])
     wake.admission()
     return len(attempts)
@@ -291,6 +299,7 @@ def end(attempt: Attempt) -> None:
     causes = list(dict.fromkeys([failures[0], failures[-1]])) if outcome == Outcome.FAILED else []
     reason = _last_words(job, outcome, causes, len(failures))
     _update_job(job, state=Job.State(outcome), ended_at=now, reason=reason, findings=[each.public() for each in causes])
+    news.job_ended(job)
 
 
 def give_up_on(attempt: Attempt) -> None:

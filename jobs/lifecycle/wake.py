@@ -20,6 +20,10 @@ def send_upload(pod_id: int) -> None:
     _send("jobs.tasks.send_upload", pod_id)
 
 
+def notices() -> None:
+    _send("jobs.tasks.notify")
+
+
 def replay(replay_id: str) -> None:
     _send("jobs.tasks.replay", replay_id)
 

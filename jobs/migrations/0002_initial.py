@@ -181,6 +181,38 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.CreateModel(
+            name="News",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "occasion",
+                    models.CharField(
+                        choices=[
+                            ("succeeded", "A job succeeds"),
+                            ("failed", "A job fails, or someone else cancels it"),
+                            ("evicted", "A job is evicted"),
+                            ("budget", "A budget reaches its threshold, or is spent"),
+                        ],
+                        max_length=12,
+                    ),
+                ),
+                ("text", models.TextField()),
+                ("at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "job",
+                    models.ForeignKey(
+                        null=True, on_delete=django.db.models.deletion.CASCADE, related_name="+", to="jobs.job"
+                    ),
+                ),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to="quotas.tenant"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Pod",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -283,6 +315,36 @@ class Migration(migrations.Migration):
             field=models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name="+", to="jobs.source"),
         ),
         migrations.CreateModel(
+            name="Subscription",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "occasion",
+                    models.CharField(
+                        choices=[
+                            ("succeeded", "A job succeeds"),
+                            ("failed", "A job fails, or someone else cancels it"),
+                            ("evicted", "A job is evicted"),
+                            ("budget", "A budget reaches its threshold, or is spent"),
+                        ],
+                        max_length=12,
+                    ),
+                ),
+                (
+                    "channel",
+                    models.CharField(
+                        choices=[("browser", "Browser"), ("email", "Email"), ("webhook", "Webhook")], max_length=12
+                    ),
+                ),
+                (
+                    "user",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to=settings.AUTH_USER_MODEL
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Upload",
             fields=[
                 (
@@ -322,6 +384,71 @@ class Migration(migrations.Migration):
                     "upload",
                     models.ForeignKey(
                         on_delete=django.db.models.deletion.CASCADE, related_name="parts", to="jobs.upload"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Webhook",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("url", models.URLField(max_length=2000)),
+                (
+                    "format",
+                    models.CharField(choices=[("chat", "Chat message"), ("json", "Signed JSON")], max_length=12),
+                ),
+                ("occasions", models.JSONField()),
+                ("secret", models.CharField(max_length=64)),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to="quotas.tenant"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Notice",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "channel",
+                    models.CharField(
+                        choices=[("browser", "Browser"), ("email", "Email"), ("webhook", "Webhook")], max_length=12
+                    ),
+                ),
+                ("key", models.CharField(max_length=120, unique=True)),
+                ("occasion", models.CharField(max_length=12)),
+                ("title", models.TextField()),
+                ("text", models.TextField()),
+                ("path", models.TextField()),
+                ("at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("due_at", models.DateTimeField(null=True)),
+                ("tries", models.PositiveIntegerField(default=0)),
+                ("error", models.TextField(blank=True)),
+                ("delivered_at", models.DateTimeField(null=True)),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        null=True, on_delete=django.db.models.deletion.CASCADE, related_name="+", to="quotas.tenant"
+                    ),
+                ),
+                (
+                    "user",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "webhook",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="notices",
+                        to="jobs.webhook",
                     ),
                 ),
             ],
@@ -367,6 +494,10 @@ class Migration(migrations.Migration):
             model_name="pod",
             constraint=models.UniqueConstraint(fields=("attempt", "name"), name="pod_names_differ"),
         ),
+        migrations.AddConstraint(
+            model_name="subscription",
+            constraint=models.UniqueConstraint(fields=("user", "occasion", "channel"), name="subscribed_once"),
+        ),
         migrations.AddIndex(
             model_name="job",
             index=models.Index(fields=["queue", "created_at"], name="jobs_job_queue_i_f695f8_idx"),
@@ -403,6 +534,12 @@ class Migration(migrations.Migration):
                 condition=models.Q(("client_id", ""), _negated=True),
                 fields=("queue", "client_id"),
                 name="one_job_per_client_id",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="notice",
+            index=models.Index(
+                condition=models.Q(("due_at", None), _negated=True), fields=["due_at"], name="notices_to_send"
             ),
         ),
         migrations.AddIndex(

@@ -4,11 +4,13 @@ from jobs.models.job_set import JobSet
 from jobs.models.library import LibraryItem, LibraryVersion
 from jobs.models.log import Log, LogChunk, PodLog
 from jobs.models.machines import Machines
+from jobs.models.notice import Channel, News, Notice, Occasion, Subscription, Webhook
 from jobs.models.replay import Replay
 from jobs.models.upload import Upload, UploadPart
 
 __all__ = [
     "Attempt",
+    "Channel",
     "Event",
     "Job",
     "JobQuerySet",
@@ -18,10 +20,15 @@ __all__ = [
     "Log",
     "LogChunk",
     "Machines",
+    "News",
+    "Notice",
+    "Occasion",
     "Pod",
     "PodLog",
     "Replay",
     "Source",
+    "Subscription",
     "Upload",
     "UploadPart",
+    "Webhook",
 ]

@@ -47,6 +47,7 @@ def serve(listener: socket.socket, options: Options) -> None:
 
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(options.host, options.host)
     url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+    settings.PUBLIC_URL = settings.PUBLIC_URL or url
     config = uvicorn.Config(application, lifespan="off", log_config=None, timeout_graceful_shutdown=SHUTDOWN_SECONDS)
     # uvicorn raises the signal again once it has stopped; as an exception it lets the jobs be stopped in good order.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -35,6 +35,7 @@ const clicks = {
   "[data-copy]": copy,
   "[role=tab]": selectTab,
   "[data-add-row]": addRow,
+  "[data-asks-to-notify]": (box) => box.checked && globalThis.Notification?.requestPermission(),
   "[data-remove-row]": (button) => button.parentElement.remove(),
 };
 

@@ -1,16 +1,20 @@
-"""Real PostgreSQL and Redis servers, on loopback, for the length of the test run."""
+"""Real servers, on loopback."""
 
 import contextlib
+import email.policy
 import os
 import shutil
 import signal
 import socket
 import subprocess
 import tempfile
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import psycopg
 import pytest
+from aiosmtpd.controller import Controller
 
 from tests.helpers import free_port, unavailable, wait_for
 
@@ -70,3 +74,46 @@ def redis_url(tmp_path_factory):
     ):
         wait_for(lambda: accepts_connections(port))
         yield f"redis://127.0.0.1:{port}/0"
+
+
+@pytest.fixture
+def mailbox(settings):
+    """The messages that a real SMTP server has taken."""
+    received, port = [], free_port()
+
+    class Handler:
+        async def handle_DATA(self, server, session, envelope):
+            received.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
+            return "250 OK"
+
+    server = Controller(Handler(), hostname="127.0.0.1", port=port, server_hostname="localhost")
+    server.start()
+    settings.SENDS_EMAIL, settings.EMAIL_HOST, settings.EMAIL_PORT = True, "127.0.0.1", port
+    settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
+    yield received
+    server.stop()
+
+
+@pytest.fixture
+def web_server():
+    """It keeps its `requests`, and answers each with the next of its `statuses`, or else 200, and its `text`."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            server.requests.append((self.headers, self.rfile.read(int(self.headers.get("Content-Length", 0)))))
+            self.send_response(server.statuses.pop(0) if server.statuses else 200)
+            self.send_header("Location", server.url)
+            self.send_header("Content-Type", "text/plain; version=0.0.4")
+            self.end_headers()
+            self.wfile.write(server.text.encode())
+
+        do_GET = do_POST
+
+        def log_message(self, *arguments):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.url, server.requests, server.statuses, server.text = f"http://127.0.0.1:{server.server_port}", [], [], ""
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield server
+        server.shutdown()
