@@ -44,6 +44,12 @@ def _prefix(text: str) -> str:
     return text
 
 
+def _address(text: str) -> str:
+    if text and not re.fullmatch(r"https?://[-\w.]+(:\d{1,5})?(/[-\w./:~%]*)?", text, re.ASCII):
+        raise ValueError("Give an address such as http://prometheus.monitoring:9090, without a password.")
+    return text
+
+
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
@@ -53,6 +59,7 @@ class Settings(BaseModel):
     login_hint: Annotated[str, Field(max_length=500)]
     impersonates: bool
     impersonation_prefix: Annotated[str, AfterValidator(_prefix)]
+    prometheus_url: Annotated[str, Field(max_length=500), AfterValidator(_address)]
     builder_image: Annotated[str, AfterValidator(lambda text: text and names.check_image(text))]
     build_namespace: Annotated[str, AfterValidator(lambda text: text and names.check_namespace(text))]
     build_cpu: Annotated[int, Field(ge=1, le=MAX_MILLICORES)]

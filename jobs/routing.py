@@ -148,6 +148,8 @@ class Router:
     ) -> JobSpec:
         profile, is_local = self.profile(queue).in_pool(pool), cluster is None or cluster.is_local
         notes.errors += _unserved(spec, cluster)
+        if spec.keep_failed_s and cluster and shape_on(cluster, spec) == Shape.RAYJOB:
+            notes.warnings.append((("keep_failed_s",), f"Cluster {cluster} runs it as a RayJob, which keeps no pods."))
         if spec.namespace and cluster and spec.kind != build.KIND and not notes.errors:
             notes.errors += _not_theirs(spec.namespace, own_namespaces(queue, cluster, username), queue)
         if is_new:

@@ -2,6 +2,7 @@
 
 from celery import shared_task
 
+from jobs import sampling
 from jobs.clusters import clusters_in_use
 from jobs.lifecycle import admission, delivery, lanes, polling, ray, steps
 from jobs.models import Attempt
@@ -36,6 +37,17 @@ def send_upload(pod_id: int) -> None:
 @shared_task
 def poll_cluster(cluster_id: int) -> None:
     polling.poll_cluster(Cluster.objects.get(pk=cluster_id))
+
+
+@shared_task
+def sample_cluster(cluster_id: int) -> None:
+    sampling.sample(Cluster.objects.get(pk=cluster_id))
+
+
+@shared_task
+def sample() -> None:
+    for cluster_id in sampling.take_due():
+        sample_cluster.delay(cluster_id)
 
 
 @shared_task

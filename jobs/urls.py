@@ -53,6 +53,7 @@ urlpatterns = [
     path("job-sets/<slug:set_id>/retry-failed/", sets.retry_failed, name="job-set-retry"),
     path("jobs/<slug:job_id>/", job.job_page, name="job"),
     path("jobs/<slug:job_id>/attempts/<int:number>/config/", job.job_config, name="job-config"),
+    path("jobs/<slug:job_id>/attempts/<int:number>/ray-logs/", job.saved_files, name="job-saved-files"),
     path("jobs/<slug:job_id>/cancel/", job.cancel, name="job-cancel"),
     path("jobs/<slug:job_id>/release/", job.release, name="job-release"),
     path("jobs/<slug:job_id>/widen/", job.widen, name="job-widen"),

@@ -163,7 +163,7 @@ CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"  # nothing worth keeping in a file
 CELERY_BEAT_SCHEDULE = {
     name: {"task": f"jobs.tasks.{name}", "schedule": seconds, "options": {"expires": 10 * seconds}}
-    for name, seconds in {"poll": POLL_SECONDS, "bill": 10, "notify": 5}.items()
+    for name, seconds in {"poll": POLL_SECONDS, "bill": 10, "notify": 5, "sample": 4}.items()
 }
 
 LOGGING = {

@@ -24,7 +24,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"db", "transactional_db"} & set(item.fixturenames):
             item.add_marker(pytest.mark.database)
-        if {"testcluster", "spare_cluster", "start_portal", "chromium"} & set(item.fixturenames):
+        if {"testcluster", "spare_cluster", "start_portal", "start_prometheus", "chromium"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
 
 

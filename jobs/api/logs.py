@@ -2,7 +2,7 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from asgiref.sync import sync_to_async
-from django.http import StreamingHttpResponse
+from django.http import HttpResponse, StreamingHttpResponse
 from django.utils.http import content_disposition_header
 from drf_spectacular.utils import extend_schema
 from rest_framework import viewsets
@@ -57,6 +57,17 @@ class LogViewSet(viewsets.ViewSet):
         )
         headers = {"Content-Disposition": content_disposition_header(True, f"{file_name}.log") or ""}
         return StreamingHttpResponse(_text(view, query["raw"]), "text/plain; charset=utf-8", headers=headers)
+
+    @extend_schema(parameters=[serializers.AttemptQuery], responses={(200, "text/plain"): str})
+    @action(detail=True, url_path="log/ray")
+    def saved(self, request: Request, pk: str) -> HttpResponse:
+        """The ends of Ray's own log files, saved when the attempt failed."""
+        attempt, _ = self._open(pk, read_query(serializers.AttemptQuery, request) | {"pod": ""})
+        text = "".join(
+            f"==> {each.pod.label}: {each.name} <==\n{each.text}\n" for each in store.saved_files(attempt.pk)
+        )
+        headers = {"Content-Disposition": f'attachment; filename="{attempt.run_name}-ray.log"'}
+        return HttpResponse(text, "text/plain; charset=utf-8", headers=headers)
 
     def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
         return super().perform_content_negotiation(request, force=True)  # a download asks for text, errors are JSON

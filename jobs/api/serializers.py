@@ -5,6 +5,7 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from jobs import orders
+from jobs.diagnosis.consumption import Use
 from jobs.forecasts.verdict import Kind
 from jobs.kinds.ray_status import RayStatus
 from jobs.models import Attempt, Event, Job, JobSet, Pod
@@ -14,6 +15,7 @@ from portal.core.api import StrictSerializer
 from portal.core.models import User
 from portal.text.pairs import write_pairs
 from quotas.api.fields import MoneyField, ResourcesField
+from quotas.engine.resources import CPU
 
 
 class ValueField(serializers.CharField):
@@ -235,16 +237,24 @@ class AttemptSerializer(serializers.ModelSerializer[Attempt]):
     workload = WorkloadSerializer(allow_null=True, help_text="Where Kueue admits it.")
     controller_state = serializers.CharField(source="reported.state", allow_blank=True)
     ray = serializers.SerializerMethodField()
+    use = serializers.SerializerMethodField(help_text="Of one pod, by group and resource: latest, mean and peak.")
+    smaller_sizes = serializers.ListField(child=serializers.CharField(), help_text="Once it has succeeded.")
     groups = GroupSerializer(source="spec.groups", many=True, help_text="Once admitted, at the size that was chosen.")
 
     class Meta:
         model = Attempt
         fields = [
             *("number", "state", "outcome", "cause", "cluster", "namespace", "groups", "pods", "ray"),
-            *("workload", "pool", "controller", "controller_state"),
+            *("workload", "pool", "controller", "controller_state", "use", "smaller_sizes"),
             *("queued_at", "admitted_at", "started_at", "running_at", "stopping_at", "ended_at", "cleared_at"),
         ]
         read_only_fields = fields
+
+    def get_use(self, attempt: Attempt) -> dict[str, dict[str, dict[str, float]]]:
+        def in_units(resource: str, use: Use) -> dict[str, float]:
+            return {part: getattr(use, part) / (1000 if resource == CPU else 1) for part in ("latest", "mean", "peak")}
+
+        return {key: {name: in_units(name, use) for name, use in own.items()} for key, own in attempt.uses.items()}
 
     def get_ray(self, attempt: Attempt) -> RayStatus | None:
         status: RayStatus | None = attempt.ray_status

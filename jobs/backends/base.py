@@ -12,6 +12,7 @@ from jobs.spec.native.base import Progress
 from quotas.engine.resources import Resources
 
 Item = TypeVar("Item")
+Readings = dict[tuple[str, str], dict[str, float]]  # what pods use, by their namespace and name, and by resource
 
 
 class BackendError(Exception):
@@ -117,6 +118,9 @@ class Backend(Protocol):
 
         A blank container is the main one. While nothing arrives it yields empty pieces, so that the caller can give up.
         """
+
+    def measure_pods(self, namespaces: Collection[str], nodes: Collection[str]) -> Readings:
+        """Ours, which are in these namespaces and on these nodes. Those that have just started may be missing."""
 
     def ask_head(self, run: Run, pod_name: str, path: str) -> Any:
         """GET a path of the head's HTTP API, as JSON."""

@@ -14,7 +14,7 @@ from portal.text.quantities import memory_quantity, say_memory
 from portal.text.terminal import clean_message
 
 NODE_LOST = "node-lost"
-SHOWN_LINES, SHOWN_WIDTH, READ_WIDTH = 12, 200, 1000
+SHOWN_LINES, SHOWN_WIDTH, READ_LINES, READ_WIDTH = 12, 200, 200, 1000
 
 _LOSSES = (GONE, "Evicted", "Disrupted", "NodeLost", "Shutdown", "Terminated")
 _NOT_FOUND = re.compile(r"(?:^|: )'?([^\s:']+)'?: (?:command not found|not found|No such file or directory)$")
@@ -38,6 +38,13 @@ def by_controller(kind: str, said: str, pod: Finding | None) -> Finding:
 
 def timed_out(seconds: int) -> Finding:
     return Finding("timeout", f"It ran past its time limit of {say_duration(seconds)}.", "Raise the limit (timeout_s).")
+
+
+def kept(label: str, exit_code: int, keep_s: int, last_lines: Sequence[str]) -> Finding:
+    cause = with_log(Finding("failed", f"Pod {label} failed with exit code {exit_code}.", ""), last_lines)
+    message = f"{sentence(cause.message)} The job's pods are kept for {say_duration(keep_s)}, and charged as usual."
+    fix = "The Config tab has kubectl commands to look inside. Cancel the job to free them sooner."
+    return Finding("pods-kept", message, fix, evidence=cause.evidence)
 
 
 def failure(spec: JobSpec, pod: PodStatus, *, local: bool) -> Finding:

@@ -53,6 +53,13 @@ class ClusterForm(forms.Form):
     )
     impersonation_prefix = forms.CharField(label="Prefix", required=False, help_text="Of those names, such as oidc:")
 
+    prometheus_url = forms.CharField(
+        label="Prometheus",
+        required=False,
+        widget=forms.TextInput({"placeholder": "http://prometheus.monitoring:9090"}),
+        help_text="With the metrics of NVIDIA's DCGM exporter, it shows how busy jobs keep their GPUs.",
+    )
+
     builder_image = forms.CharField(required=False, help_text="It needs buildah, tar and gzip. Blank means no builds.")
     build_namespace = forms.CharField(
         label="Namespace", required=False, help_text="For builds alone: it has the push credentials."

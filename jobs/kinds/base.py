@@ -8,12 +8,14 @@ from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple, Protocol
 
+from jobs.kinds.ray_launcher import KEPT_MARK
 from jobs.spec.model import Group, JobSpec
 from jobs.spec.native.kinds import RAYJOB
 from quotas.profile import PodProfile
 
 # Runs its one argument in bash, or in sh where there is none.
 SHELL = ("/bin/sh", "-c", 'exec "$(command -v bash || echo /bin/sh)" -c "$1"', "sh")
+_KEEP_IF_FAILED = f'seconds=$1; shift; "$@" && exit; code=$?; echo "{KEPT_MARK}$code"; sleep "$seconds"; exit $code'
 
 
 class Phase(StrEnum):
@@ -130,6 +132,12 @@ class Run:
         ]
         extend_path = f'export PYTHONPATH={":".join(folders)}"${{PYTHONPATH:+:$PYTHONPATH}}"; exec "$@"'
         return [*(["/bin/sh", "-c", extend_path, "sh"] if folders else []), *program.command]
+
+
+def kept_if_failed(command: Sequence[str], spec: JobSpec) -> Sequence[str]:
+    return (
+        ["/bin/sh", "-c", _KEEP_IF_FAILED, "sh", str(spec.keep_failed_s), *command] if spec.keep_failed_s else command
+    )
 
 
 def controller_of(spec: JobSpec, shape: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from jobs.kinds.base import SHELL, Phase, PodStatus, Program, Site, Verdict
+from jobs.kinds.base import SHELL, Phase, PodStatus, Program, Site, Verdict, kept_if_failed
 from jobs.spec.model import Group, JobSpec
 
 
@@ -15,7 +15,7 @@ class Batch:
         return {}
 
     def program(self, spec: JobSpec, group: Group, site: Site) -> Program:
-        return Program([*SHELL, spec.entrypoint])
+        return Program(kept_if_failed([*SHELL, spec.entrypoint], spec))
 
     def verdict(self, spec: JobSpec, pods: Sequence[PodStatus], now: datetime) -> Verdict | None:
         if failed := [pod for pod in pods if pod.phase == Phase.FAILED]:

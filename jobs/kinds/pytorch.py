@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from jobs.kinds.base import SHELL, Phase, PodStatus, Program, Site, keyed_groups
+from jobs.kinds.base import SHELL, Phase, PodStatus, Program, Site, kept_if_failed, keyed_groups
 from jobs.kinds.batch import Batch
 from jobs.spec.model import Group, JobSpec
 
@@ -27,7 +27,8 @@ class PyTorch(Batch):
         env |= {"PET_MASTER_ADDR": address, "PET_MASTER_PORT": port, "PET_NNODES": str(spec.pod_count)}
         env["PET_NPROC_PER_NODE"] = spec.env.get("PET_NPROC_PER_NODE", str(max(1, group.pod.gpu)))
         env |= {"GLOO_SOCKET_IFNAME": "lo"} if site.shared_host else {}
-        return Program(["/bin/sh", "-c", _WITH_RANK, "sh", str(_first_rank(spec, group)), *SHELL, spec.entrypoint], env)
+        command = ["/bin/sh", "-c", _WITH_RANK, "sh", str(_first_rank(spec, group)), *SHELL, spec.entrypoint]
+        return Program(kept_if_failed(command, spec), env)
 
 
 def _first_rank(spec: JobSpec, group: Group) -> int:

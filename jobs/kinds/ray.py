@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from jobs.kinds.base import SHELL, Phase, PodStatus, Program, Site, Verdict
-from jobs.kinds.ray_launcher import CLUSTER_SWITCH
+from jobs.kinds.ray_launcher import CLUSTER_SWITCH, KEEP_VARIABLE
 from jobs.spec import ray_nodes
 from jobs.spec.model import ACCELERATOR_LABEL, Group, JobSpec
 
@@ -64,6 +64,8 @@ class Ray:
             "AUTOSCALER_UPDATE_INTERVAL_S": "1" if spec.pod_count <= 50 else "5",
         }
         env = {name: spec.env.get(name, value) for name, value in defaults.items()} | _ENV
+        if spec.keep_failed_s:
+            env[KEEP_VARIABLE] = str(spec.keep_failed_s)
         if site.shared_host:
             env[CLUSTER_SWITCH] = "0"
         program = Program(

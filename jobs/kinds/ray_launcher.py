@@ -5,7 +5,7 @@
     ray_launcher.py worker HEAD_ADDRESS RAY_OPTION...
     ray_launcher.py driver PID_FILE COMMAND
 
-Only the job's own output is printed. Ray's start-up banner is shown just when starting fails.
+Only the job's own output is printed, and marked lines for the portal. Ray's banner is shown if starting fails.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
 import shlex
 import signal
 import socket
@@ -32,6 +33,16 @@ API_PATIENCE_SECONDS = 300
 RAY_DIR = Path(tempfile.gettempdir(), "ray")
 DRIVER_PID_FILE = RAY_DIR / "driver.pid"
 
+# The portal takes lines with these marks out of the job's output: see jobs/logs/asides.py.
+FILE_MARK, KEPT_MARK = "[jobdeck:file] ", "[jobdeck:kept] "
+KEEP_VARIABLE = "JOBDECK_KEEP_FAILED_S"
+# The most telling first. Of Ray's daemons only the complaints are of use.
+SAVED_LOGS = ("worker-*.err", "worker-*.out", "raylet.err", "gcs_server.err", "runtime_env_setup-*.log")
+SAVED_COMPLAINTS = ("raylet.out", "gcs_server.out", "python-core-worker-*.log")
+MOST_SAVED_FILES, MOST_SAVED_BYTES, MOST_READ_BYTES = 12, 8 * 1024, 2**20  # the bytes are of each file
+_COMPLAINT = re.compile(r"\[[-\d]+ [\d:,]+ [WEFC] ")
+_RAYS_OWN_MARK = re.compile(r":(job_id|task_name|actor_name|task_attempt_\w+):")
+
 # With this variable at 0, Ray keeps to loopback and never works out its address by way of a public DNS server's.
 # `ray start` then refuses to add a node, although nodes on one machine work; so that one check is told otherwise.
 CLUSTER_SWITCH = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
@@ -47,6 +58,27 @@ def fail(message: str, exit_code: int = 1) -> None:
     sys.exit(exit_code)
 
 
+def save_logs() -> None:
+    """Print the ends of this node's log files, which go with its pod."""
+    left = MOST_SAVED_FILES
+    for pattern in (*SAVED_LOGS, *SAVED_COMPLAINTS):
+        with contextlib.suppress(OSError):
+            paths = sorted(RAY_DIR.glob(f"session_2*/logs/{pattern}"), key=lambda path: -path.stat().st_mtime)
+            for path in paths[:200]:
+                if left and (lines := _end_of(path, only_complaints=pattern in SAVED_COMPLAINTS)):
+                    sys.stdout.buffer.write("".join(f"{FILE_MARK}{path.name} {line}\n" for line in lines).encode())
+                    left -= 1
+    sys.stdout.buffer.flush()
+
+
+def _end_of(path: Path, only_complaints: bool) -> list[str]:
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - MOST_READ_BYTES))
+        lines = file.read(MOST_READ_BYTES).decode(errors="replace").splitlines()
+    wanted = (line for line in lines if (_COMPLAINT.match(line) if only_complaints else not _RAYS_OWN_MARK.match(line)))
+    return "\n".join(wanted)[-MOST_SAVED_BYTES:].splitlines()
+
+
 def start_ray(options: list[str]) -> None:
     ray = [sys.executable, "-c", _RAY_ON_LOOPBACK] if os.environ.get(CLUSTER_SWITCH) == "0" else ["ray"]
     # A file, not a pipe: Ray's daemons keep their output open after `ray start` has returned.
@@ -55,6 +87,7 @@ def start_ray(options: list[str]) -> None:
         if exit_code:
             output.seek(0)
             text = output.read().decode(errors="replace").strip()
+            save_logs()
             print(text, file=sys.stderr)
             fail("Ray stopped: " + text.rpartition("\n")[2], exit_code if exit_code > 0 else 128 - exit_code)
 
@@ -75,6 +108,7 @@ def run_worker(head_address: str, options: list[str]) -> None:
             while True:
                 socket.create_connection(head, timeout=2).close()
                 time.sleep(0.2)
+        save_logs()
         os._exit(1)
 
     signal.signal(signal.SIGTERM, stop)
@@ -130,18 +164,21 @@ def print_output(command: str, ended: threading.Event) -> None:
     while not path.exists():
         if ended.wait(0.05) and not path.exists():
             return
+    is_mid_line = False
     with path.open("rb") as log:
         while True:
             had_ended = ended.is_set()
             data = log.read(1 << 20)
             if not data:
                 if had_ended:
+                    print(end="\n" * is_mid_line, flush=True)
                     return
                 ended.wait(0.02)
             for line in [line for line in preamble if line in data]:
                 preamble.remove(line)
                 before, _, after = data.partition(line)
                 data = before[: before.rfind(b"\n") + 1] + after  # one of them follows a logging prefix
+            is_mid_line = not data.endswith(b"\n") if data else is_mid_line
             sys.stdout.buffer.write(data)
             sys.stdout.buffer.flush()
 
@@ -165,6 +202,7 @@ def follow_driver(command: str) -> Callable[[], None]:
                 os.kill(driver, 0)
                 time.sleep(0.1)
         finish()
+        save_logs()
         sys.exit(1)
 
     signal.signal(signal.SIGTERM, stop)
@@ -190,9 +228,15 @@ def run_head(api_address: str, command: str, runtime_env: str, options: list[str
     finish()
     if job["status"] == "SUCCEEDED":
         return
-    exit_code = job.get("driver_exit_code")
+    save_logs()
+    exit_code = job.get("driver_exit_code") or 0
+    exit_code = exit_code if exit_code >= 0 else 128 - exit_code
+    if keep_s := int(os.environ.get(KEEP_VARIABLE, 0)):
+        signal.signal(signal.SIGTERM, lambda *_: os._exit(1))
+        print(f"{KEPT_MARK}{exit_code or 1}", flush=True)
+        time.sleep(keep_s)
     if exit_code:
-        sys.exit(exit_code if exit_code > 0 else 128 - exit_code)
+        sys.exit(exit_code)
     fail(f"The Ray job {job['status'].lower()}: {job['message']}")
 
 

@@ -12,11 +12,13 @@ from jobs.kinds import KINDS
 from jobs.kinds.base import GONE, Phase, PodStatus
 from jobs.lifecycle import transitions
 from jobs.lifecycle.delivery import UPLOAD_FAILED
+from jobs.logs import store
 from jobs.models import Attempt
 from portal.text.quantities import say_count
 
 # Kubernetes reports these only as events: the pod either does not exist or seems to be starting as usual.
 _BLOCKING_EVENTS = ("FailedCreate", "FailedMount", "FailedCreatePodSandBox", UPLOAD_FAILED)
+KEEP_PATIENCE_S = 30
 
 
 def judge(attempt: Attempt, pods: Sequence[PodStatus]) -> None:
@@ -30,6 +32,10 @@ def judge(attempt: Attempt, pods: Sequence[PodStatus]) -> None:
     if started == spec.pod_count or (spec.native and started and all(pod.phase != Phase.PENDING for pod in pods)):
         transitions.mark_running(attempt)
     if _has_ended(attempt, pods, now):
+        return
+
+    if spec.keep_failed_s and (kept := _kept(attempt, now)):
+        transitions.explain(attempt.job, kept.message, kept)
         return
 
     is_starting = attempt.state == Attempt.State.STARTING
@@ -78,6 +84,16 @@ def _has_ended(attempt: Attempt, pods: Sequence[PodStatus], now: datetime) -> bo
             cause = endings.failure(spec, verdict.culprit, local=attempt.is_local)
     transitions.stop(attempt, Attempt.Outcome.FAILED if cause else Attempt.Outcome.SUCCEEDED, cause)
     return True
+
+
+def _kept(attempt: Attempt, now: datetime) -> Finding | None:
+    """Meanwhile no time limit hides the failure. The pod's own exit still decides the outcome."""
+    keep_s = attempt.spec.keep_failed_s
+    pod = attempt.pods.exclude(kept_at=None).order_by("kept_at").first()
+    if pod is None or _is_past(pod.kept_at, keep_s + KEEP_PATIENCE_S, now):
+        return None
+    lines = [text for _, text in store.last_lines(attempt.pk, pod.pk, endings.READ_LINES)]
+    return endings.kept(pod.label, pod.kept_exit_code or 1, keep_s, lines)
 
 
 def _say_running(attempt: Attempt, pods: Sequence[PodStatus]) -> str:

@@ -30,7 +30,7 @@ COPY_SECONDS = 30  # of one step, so that it stays within its lease
 STOP_PATIENCE = timedelta(seconds=60)  # then pods that still seem to run are deleted: their node may be dead
 END_PATIENCE = timedelta(seconds=15)  # then the job ends although its log is not all stored
 LOG_PATIENCE = timedelta(minutes=10)  # then the objects go, and the log says what is missing
-LAST_LINES, MOST_RANKS_READ = 200, 1000  # in search of the cause, and of the rank that failed first
+MOST_RANKS_READ = 1000  # in search of the one that failed first
 
 
 def step(attempt_id: int) -> None:
@@ -164,7 +164,9 @@ def _blame_first_rank(attempt: Attempt) -> None:
     cause = attempt.cause
     if attempt.state == Attempt.State.STOPPING and attempt.job.kind == "pytorch" and cause and cause.pod:
         pods = list(attempt.pods.all())
-        last_lines = {pod.name: store.last_lines(attempt.pk, pod.pk, LAST_LINES) for pod in pods[:MOST_RANKS_READ]}
+        last_lines = {
+            pod.name: store.last_lines(attempt.pk, pod.pk, endings.READ_LINES) for pod in pods[:MOST_RANKS_READ]
+        }
         statuses = [pod.status(attempt.run_name) for pod in pods[:MOST_RANKS_READ]]
         if (first := first_to_fail(statuses, last_lines)) and first.name != cause.pod:
             transitions.blame(attempt, endings.failure(attempt.spec, first, local=attempt.is_local))
@@ -173,7 +175,7 @@ def _blame_first_rank(attempt: Attempt) -> None:
 def _consult_log(attempt: Attempt) -> None:
     if attempt.state == Attempt.State.STOPPING and attempt.outcome == Attempt.Outcome.FAILED and attempt.cause:
         pod_id = attempt.pods.filter(name=attempt.cause.pod).values_list("pk", flat=True).first()
-        lines = [text for _, text in store.last_lines(attempt.pk, pod_id, LAST_LINES)]
+        lines = [text for _, text in store.last_lines(attempt.pk, pod_id, endings.READ_LINES)]
         transitions.blame(attempt, endings.with_log(attempt.cause, lines))
 
 

@@ -7,10 +7,12 @@ from itertools import groupby
 from typing import TypedDict
 
 from django.db import transaction
+from django.db.models import QuerySet
 
 from jobs.kinds.base import pod_label
+from jobs.logs.asides import separate
 from jobs.logs.reader import Cursor, Line
-from jobs.models import Log, LogChunk, PodLog
+from jobs.models import Log, LogChunk, PodLog, SavedFile
 from jobs.topics import log_topic
 from portal.core.live import nudge
 from portal.text.terminal import without_colour
@@ -34,6 +36,7 @@ class NumberedLine(TypedDict):
 
 def append(pod_log: PodLog, lines: Sequence[Line], cursor: Cursor, *, is_complete: bool = False) -> None:
     """The lines and the cursor after them commit together, so a crash neither loses nor repeats a line."""
+    lines, asides = separate(lines)
     packed = [
         (len(batch), is_note, zlib.compress("\n".join(f"{line.time} {line.text}" for line in batch).encode(), 1))
         for is_note, batch in _batches(lines)
@@ -45,6 +48,7 @@ def append(pod_log: PodLog, lines: Sequence[Line], cursor: Cursor, *, is_complet
             line_count=pod_log.line_count + len(lines), cursor=asdict(cursor), is_complete=is_complete
         ):
             raise Overtaken
+        asides.store(pod_log.pod_id)
         chunks = []
         for count, is_note, data in packed:
             log.line_count += count
@@ -122,6 +126,12 @@ def open_view(attempt_id: int, pod_id: int | None = None, container: str = "") -
 
 
 def last_lines(attempt_id: int, pod_id: int | None, count: int) -> list[tuple[str, str]]:
-    """Each with its time."""
+    """Of the job's own output, each with its time."""
     view = open_view(attempt_id, pod_id)
-    return [(line["time"], without_colour(line["text"])) for line in view.read(max(0, view.total - count), count)]
+    lines = view.read(max(0, view.total - count), count)
+    return [(line["time"], without_colour(line["text"])) for line in lines if not line["is_note"]]
+
+
+def saved_files(attempt_id: int) -> QuerySet[SavedFile]:
+    """In the order that they came, which has each pod's errors first."""
+    return SavedFile.objects.filter(pod__attempt=attempt_id).select_related("pod").order_by("pk")

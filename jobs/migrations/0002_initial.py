@@ -55,6 +55,25 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Consumption",
+            fields=[
+                (
+                    "attempt",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="consumption",
+                        serialize=False,
+                        to="jobs.attempt",
+                    ),
+                ),
+                ("data", models.JSONField(default=dict)),
+                ("sampled_at", models.DateTimeField()),
+                ("idle_resource", models.CharField(blank=True, max_length=12)),
+                ("idle_since", models.DateTimeField(null=True)),
+            ],
+        ),
+        migrations.CreateModel(
             name="Log",
             fields=[
                 (
@@ -231,6 +250,8 @@ class Migration(migrations.Migration):
                 ("is_deleted", models.BooleanField(default=False)),
                 ("containers", models.JSONField(default=list)),
                 ("seen_at", models.DateTimeField()),
+                ("kept_at", models.DateTimeField(null=True)),
+                ("kept_exit_code", models.IntegerField(null=True)),
                 (
                     "attempt",
                     models.ForeignKey(
@@ -308,6 +329,23 @@ class Migration(migrations.Migration):
             options={
                 "abstract": False,
             },
+        ),
+        migrations.CreateModel(
+            name="SavedFile",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.CharField(max_length=200)),
+                ("text", models.TextField(blank=True)),
+                (
+                    "pod",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="saved_files",
+                        to="jobs.pod",
+                    ),
+                ),
+            ],
         ),
         migrations.AddField(
             model_name="job",
@@ -493,6 +531,10 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="pod",
             constraint=models.UniqueConstraint(fields=("attempt", "name"), name="pod_names_differ"),
+        ),
+        migrations.AddConstraint(
+            model_name="savedfile",
+            constraint=models.UniqueConstraint(fields=("pod", "name"), name="saved_once"),
         ),
         migrations.AddConstraint(
             model_name="subscription",

@@ -5,6 +5,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
+from jobs.diagnosis.consumption import Uses, smaller_sizes
 from jobs.diagnosis.finding import Finding
 from jobs.kinds.base import ENDED, PodStatus, Shape, pod_label, run_name
 from jobs.models.job import Job
@@ -98,6 +99,14 @@ class Attempt(Leased):
         return Progress(*self.progress or ())
 
     @property
+    def uses(self) -> Uses:
+        return self.consumption.uses if hasattr(self, "consumption") else {}
+
+    @property
+    def smaller_sizes(self) -> list[str]:
+        return smaller_sizes(self.spec, self.uses) if self.outcome == self.Outcome.SUCCEEDED else []
+
+    @property
     def controller_kind(self) -> str:
         return self.controller.rpartition("/")[2]
 
@@ -130,6 +139,9 @@ class Pod(Leased):
     is_deleted = models.BooleanField(default=False)
     containers = models.JSONField(default=list)
     seen_at = models.DateTimeField()  # when this status was observed
+    # Its command has failed, and it lives on for the job's `keep_failed_s`.
+    kept_at = models.DateTimeField(null=True)
+    kept_exit_code = models.IntegerField(null=True)
 
     class Meta:
         ordering = ["group", "index", "pk"]

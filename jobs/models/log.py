@@ -43,3 +43,14 @@ class LogChunk(models.Model):
             models.UniqueConstraint(fields=["log", "last_line"], name="merged_lines_once"),
             models.UniqueConstraint(fields=["pod_log", "last_pod_line"], name="pod_lines_once"),
         ]
+
+
+class SavedFile(models.Model):
+    """The end of one of Ray's own log files."""
+
+    pod = models.ForeignKey(Pod, models.CASCADE, related_name="saved_files", db_index=False)
+    name = models.CharField(max_length=200)
+    text = models.TextField(blank=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["pod", "name"], name="saved_once")]

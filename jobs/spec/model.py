@@ -198,6 +198,7 @@ class JobSpec(Frozen):
     timeout_s: int | None = None
     start_timeout_s: int = DEFAULT_START_TIMEOUT_S
     grace_period_s: int = DEFAULT_GRACE_PERIOD_S  # between SIGTERM and SIGKILL
+    keep_failed_s: int = 0  # for this long a pod whose command has failed lives on, to be looked into
     groups: list[Group]
     native: Native | None = None
     build: Build | None = None

@@ -54,6 +54,7 @@ def read_job(document: Document, notes: Notes) -> JobSpec | None:
         timeout_s=file.timeout_s,
         start_timeout_s=file.compute_config.flags.workload_starting_timeout,
         grace_period_s=file.grace_period_s,
+        keep_failed_s=file.keep_failed_s or 0,
         groups=read_groups(file, notes),
     )
 

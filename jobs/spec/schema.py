@@ -63,6 +63,12 @@ def _enough_memory(size: int) -> int:
     return size
 
 
+def _at_most_an_hour(seconds: int) -> int:
+    if seconds > 3600:
+        raise ValueError("Failed pods are kept for at most an hour.")
+    return seconds
+
+
 def _short_enough(seconds: int) -> int:
     if seconds > MAX_GRACE_PERIOD_S:
         raise ValueError(GRACE_PERIOD_LIMIT)
@@ -194,4 +200,5 @@ class JobFile(Options):
     ] = []
     checkpoint_volume: Name = ""
     grace_period_s: Annotated[Duration, AfterValidator(_short_enough)] = DEFAULT_GRACE_PERIOD_S
+    keep_failed_s: Annotated[Duration, AfterValidator(_at_most_an_hour)] | None = None
     compute_config: ComputeConfig = ComputeConfig()

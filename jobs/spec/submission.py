@@ -269,7 +269,7 @@ def _drop_unfilled(document: Document, unfilled: list[placeholders.Use]) -> None
 
 _NOT_TEXT = {
     *("name", "kind", "priority", "max_retries", "timeout_s", "image_uri", "workload_starting_timeout"),
-    *("borrow", "grace_period_s"),
+    *("borrow", "grace_period_s", "keep_failed_s"),
     *("instance_type", "market_type", "min_nodes", "max_nodes", "min_workers", "max_workers", "CPU", "GPU", "memory"),
 }
 

@@ -9,7 +9,9 @@ from django.shortcuts import get_object_or_404, render
 from jobs.kinds.base import ENDED, keyed_groups
 from jobs.kueue.handover import NO_JOBSET
 from jobs.models import Attempt, Pod
+from jobs.sampling import IDLE_AFTER
 from jobs.spec.native.kinds import JOBSET
+from jobs.views.consumption import idle_allocations
 from portal.core.access import signed_in
 from quotas import ledger
 from quotas.access import require_watcher
@@ -43,6 +45,8 @@ def cluster_page(request: HttpRequest, name: str) -> HttpResponse:
         "panels": panels,
         "kinds": sorted({each.rpartition("/")[2] for each in cluster.serves}),
         "kueue": kueue,
+        "idle": idle_allocations(cluster),
+        "idle_after": IDLE_AFTER.total_seconds(),
         "overdue": ledger.overdue().filter(cluster=cluster).select_related("tenant", "cluster"),
         "warnings": _kueue_warnings(kueue, cluster) if kueue else [],
     }

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from django.contrib import messages
+from django.db.models import F
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils import timezone
@@ -22,6 +23,7 @@ from jobs.logs.selection import choose_attempt
 from jobs.models import Attempt, Job, Pod
 from jobs.prices import Pricer
 from jobs.sizing.resolve import widened
+from jobs.views import consumption
 from portal.core.access import signed_in
 from portal.text import yaml
 from portal.text.problems import InputError
@@ -31,6 +33,7 @@ from quotas.models import Cluster
 MOST_EVENTS = 200
 MOST_PODS = 200
 MOST_DEPENDENTS = 5
+MOST_SAVED_FILES = 60
 BUILD_LINES = 12
 
 
@@ -54,6 +57,8 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
         "start_time": start_time.estimate(job) if job.state == Job.State.QUEUED else None,
         "quote": None if attempt.ended_at else Pricer().quote(attempt.spec, attempt.cluster or _first_cluster(attempt)),
         "cost": job.cost,
+        "consumption": consumption.panel(attempt),
+        "saved_file_count": store.saved_files(attempt.pk).count() if job.kind == "ray" else 0,
         "timeline": _timeline(attempt),
         "pods": pods if len(pods) <= MOST_PODS else sorted(pods, key=_is_untroubled)[:MOST_PODS],
         "pod_count": len(pods),
@@ -81,6 +86,15 @@ def job_config(request: HttpRequest, job_id: str, number: int) -> HttpResponse:
     return render(request, "jobs/_config.html", context)
 
 
+def saved_files(request: HttpRequest, job_id: str, number: int) -> HttpResponse:
+    job = _visible_job(request, job_id)
+    attempt = choose_attempt(job, number)
+    files = store.saved_files(attempt.pk)
+    first = sorted(files[:MOST_SAVED_FILES], key=lambda each: not each.name.startswith("worker-"))
+    context = {"job": job, "attempt": attempt, "files": first, "count": files.count()}
+    return render(request, "jobs/_saved_files.html", context)
+
+
 def _first_cluster(attempt: Attempt) -> Cluster | None:
     names = [each.cluster for each in ledger.OPTIONS.validate_python(attempt.claim.options)] or attempt.job.sizings
     return Cluster.objects.filter(name=next(iter(names), "")).first()
@@ -90,7 +104,8 @@ def _kubectl_commands(attempt: Attempt) -> list[str]:
     if attempt.is_local or attempt.cleared_at or not attempt.launched_at:
         return []
     kubectl, its_pods = f"kubectl -n {attempt.namespace}", f"-l {RUN_LABEL}={attempt.run_name}"
-    running = attempt.pods.filter(phase=Phase.RUNNING).values_list("name", flat=True)[:1]
+    failed_first = attempt.pods.filter(phase=Phase.RUNNING).order_by(F("kept_at").asc(nulls_last=True), "pk")
+    running = failed_first.values_list("name", flat=True)[:1]
     return [
         f"{kubectl} get pods {its_pods} -o wide",
         f"{kubectl} describe pods {its_pods}",

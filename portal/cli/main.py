@@ -123,6 +123,8 @@ def status(job_id: JobId, as_json: AsJson = False) -> None:
             print(Client().get(f"jobs/{job_id}/start-time/")["message"])
     for pod in job["attempts"][-1]["pods"]:
         print(f"  {pod['label']:<24} {pod['phase']:<10} {'ready' if pod['ready'] else pod['reason']}".rstrip())
+    for advice in job["attempts"][-1]["smaller_sizes"]:
+        print(advice)
     if (cost := job["cost"]) and cost["is_priced"]:
         unpriced = ", and some unpriced time" if cost["unpriced_s"] else ""
         print(f"Cost: {say_money(float(cost['amount']))} {cost['currency']}{unpriced}")

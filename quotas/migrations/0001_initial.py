@@ -128,10 +128,13 @@ class Migration(migrations.Migration):
                         choices=[("jobdeck", "Jobdeck"), ("kueue", "Kueue")], default="jobdeck", max_length=12
                     ),
                 ),
+                ("prometheus_url", models.CharField(blank=True, max_length=500)),
                 ("rates", models.JSONField(default=dict)),
                 ("serves", models.JSONField(default=list)),
                 ("capacity", models.JSONField(default=dict)),
                 ("measured_at", models.DateTimeField(null=True)),
+                ("sampled_at", models.DateTimeField(null=True)),
+                ("sampling_error", models.TextField(blank=True)),
                 ("seen_at", models.DateTimeField(null=True)),
                 ("error", models.TextField(blank=True)),
                 ("trouble", models.CharField(blank=True, max_length=12)),

@@ -66,11 +66,14 @@ class Cluster(Leased):
     autoscales = models.BooleanField(default=False)
     oversell = models.FloatField(default=1)  # admission takes its nodes to be this many times their size
     admission = models.CharField(max_length=12, choices=Admission, default=Admission.JOBDECK)
+    prometheus_url = models.CharField(max_length=500, blank=True)  # it has the GPUs' metrics
     rates = models.JSONField(default=dict)  # see `billing.tariff.Tariff`
 
     serves = models.JSONField(default=list)  # the types of manifest, such as batch/v1/Job
     capacity = models.JSONField(default=dict)  # empty while unknown
     measured_at = models.DateTimeField(null=True)
+    sampled_at = models.DateTimeField(null=True)  # when its pods' use was last asked for
+    sampling_error = models.TextField(blank=True)
     seen_at = models.DateTimeField(null=True)  # when it last answered
     error = models.TextField(blank=True)
     trouble = models.CharField(max_length=12, blank=True)  # a `Trouble`, when the error keeps every job from starting

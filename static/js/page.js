@@ -48,7 +48,8 @@ document.addEventListener("click", (event) => {
 
 document.addEventListener("keydown", (event) => {
   if (event.target.role !== "tab") return;
-  const next = { ArrowLeft: event.target.previousElementSibling, ArrowRight: event.target.nextElementSibling }[event.key];
+  const shown = [...event.target.parentElement.children].filter((tab) => tab.offsetParent);
+  const next = shown[shown.indexOf(event.target) + { ArrowLeft: -1, ArrowRight: 1 }[event.key]];
   next?.focus();
   next?.click();
 });

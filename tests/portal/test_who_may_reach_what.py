@@ -9,6 +9,7 @@ from tests.helpers import api_of, browser_of, submit
 PAGES = [
     ("GET", "/jobs/{job}/", 200, 404),
     ("GET", "/jobs/{job}/attempts/1/config/", 200, 404),
+    ("GET", "/jobs/{job}/attempts/1/ray-logs/", 200, 404),
     ("POST", "/jobs/{job}/cancel/", 302, 404),
     ("POST", "/jobs/{job}/run-again/", 302, 404),
     ("POST", "/jobs/{job}/widen/", 302, 404),
@@ -35,6 +36,7 @@ REST = [
     ("GET", "jobs/{job}/log/", 200, 404),
     ("GET", "jobs/{job}/log/search/?text=x", 200, 404),
     ("GET", "jobs/{job}/log/download/", 200, 404),
+    ("GET", "jobs/{job}/log/ray/", 200, 404),
     ("POST", "jobs/{job}/cancel/", 200, 404),
     ("POST", "jobs/{job}/run-again/", 201, 404),
     ("POST", "jobs/{job}/widen/", 400, 404),

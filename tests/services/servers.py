@@ -2,6 +2,7 @@
 
 import contextlib
 import email.policy
+import json
 import os
 import shutil
 import signal
@@ -31,6 +32,12 @@ def running(command, stop_signal=signal.SIGTERM, **options):
             process.wait(30)
         finally:
             process.kill()
+
+
+def program(name):
+    """One that tests/services/install gets from conda-forge."""
+    found = shutil.which(name, path=f"/var/tmp/jobdeck-test-programs/bin{os.pathsep}{os.environ['PATH']}")
+    return found or unavailable(f"{name} is not installed.")
 
 
 def accepts_connections(port):
@@ -74,6 +81,24 @@ def redis_url(tmp_path_factory):
     ):
         wait_for(lambda: accepts_connections(port))
         yield f"redis://127.0.0.1:{port}/0"
+
+
+@pytest.fixture
+def start_prometheus(tmp_path):
+    """Takes the settings of one scrape job, and returns the address."""
+
+    def start(**scrape):
+        port, config = (
+            free_port(),
+            {"global": {"scrape_interval": "1s"}, "scrape_configs": [{"job_name": "test", **scrape}]},
+        )
+        (tmp_path / "prometheus.yml").write_text(json.dumps(config))
+        stack.enter_context(running([program("prometheus"), f"--web.listen-address=127.0.0.1:{port}"], cwd=tmp_path))
+        wait_for(lambda: accepts_connections(port))
+        return f"http://127.0.0.1:{port}"
+
+    with contextlib.ExitStack() as stack:
+        yield start
 
 
 @pytest.fixture

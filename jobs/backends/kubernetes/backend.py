@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection, Generator, Iterable, Iterator,
 from datetime import UTC, datetime
 from typing import Any
 
-from jobs.backends.base import ClusterEvent, Item, NoNamespace, OtherPod, Refused, Sighting, Unavailable
-from jobs.backends.kubernetes import objects, pod_status, watch
+from jobs.backends.base import ClusterEvent, Item, NoNamespace, OtherPod, Readings, Refused, Sighting, Unavailable
+from jobs.backends.kubernetes import metrics, objects, pod_status, watch
 from jobs.backends.kubernetes.api import READ_SECONDS, Api, Forbidden, Rejection
 from jobs.kinds import manifests, pods, storage
 from jobs.kinds.base import PodStatus, Run
@@ -109,6 +109,9 @@ class KubernetesBackend:
         }
         path = f"{_pods(run.namespace)}/{pod_name}/log"
         return self._api.stream(path, query, READ_SECONDS)
+
+    def measure_pods(self, namespaces: Collection[str], nodes: Collection[str]) -> Readings:
+        return metrics.measure(self._api, self._ours, namespaces, nodes)
 
     def ask_head(self, run: Run, pod_name: str, path: str) -> Any:
         # The API server consumes Authorization, and passes this header on.

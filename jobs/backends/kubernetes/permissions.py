@@ -40,6 +40,7 @@ def needed(
     for namespace in namespaces:
         for verbs, resource, group, purpose in _IN_NAMESPACE:
             yield from (Permission(verb, resource, group, namespace, purpose) for verb in verbs.split())
+        yield Permission("list", "pods", "metrics.k8s.io", namespace, "show what pods use", is_required=False)
         for group, _, kind in (each.split("/") for each in served if each != JOB):
             for verb in ("create", "get", "delete", "list", "watch"):
                 yield Permission(verb, f"{kind.lower()}s", group, namespace, f"run a {kind}", is_required=False)

@@ -19,10 +19,10 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 import psutil
 
-from jobs.backends.base import ClusterEvent, OtherPod, Refused, Sighting, Unavailable
+from jobs.backends.base import ClusterEvent, OtherPod, Readings, Refused, Sighting, Unavailable
 from jobs.backends.local.pod import LOG_FILE, LOOPBACK, NODE, LocalPod
 from jobs.kinds import KINDS
-from jobs.kinds.base import PodStatus, Run, Site
+from jobs.kinds.base import Phase, PodStatus, Run, Site
 from jobs.sizing.site import Node
 from jobs.spec import grants
 from quotas.engine import resources
@@ -150,6 +150,10 @@ class LocalBackend:
                 else:
                     time.sleep(TAIL_SECONDS if time.monotonic() - last_output < 5 else IDLE_TAIL_SECONDS)
                     yield b""  # lets the reader see that it should stop, or renew its lease
+
+    def measure_pods(self, namespaces: Collection[str], nodes: Collection[str]) -> Readings:
+        running = (pod for pod in self._pods(None) if pod.status.phase == Phase.RUNNING)
+        return {(pod.run.namespace, pod.status.name): pod.measure() for pod in running}
 
     def ask_head(self, run: Run, pod_name: str, path: str) -> Any:
         try:

@@ -15,9 +15,12 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+import psutil
+
 from jobs.backends.local.supervisor import ORPHAN_GRACE_SECONDS
 from jobs.kinds.base import AWAITING_UPLOAD, TOLD_TO_STOP, UNPACK_FAILED, Phase, PodStatus, Program, Run
 from portal.text.terminal import clean_message
+from quotas.engine.resources import CPU, MEMORY
 
 SUPERVISOR = Path(__file__).with_name("supervisor.py")
 NODE = "this machine"
@@ -96,11 +99,23 @@ class LocalPod:
                 env=env,
                 start_new_session=True,  # Ctrl-C is for the portal, which then stops its jobs in good order
             )
+        self._measured = time.monotonic(), 0.0
         self.status = replace(
             self.status, phase=Phase.RUNNING, reason="", ready=not program.ready_port, started_at=datetime.now(UTC)
         )
         self._waiter = threading.Thread(target=self._attend, args=(program.ready_port, self._on_change), daemon=True)
         self._waiter.start()
+
+    def measure(self) -> dict[str, float]:
+        """Its CPU is the mean since the last measurement."""
+        busy_s, memory, now = 0.0, 0, time.monotonic()
+        with contextlib.suppress(psutil.Error):
+            for process in psutil.Process(self._process.pid).children(recursive=True):
+                with contextlib.suppress(psutil.Error):
+                    busy_s += sum(process.cpu_times()[:4])  # with that of its children which have ended
+                    memory += process.memory_info().rss
+        (since, before), self._measured = self._measured, (now, busy_s)
+        return {CPU: 1000 * max(0, busy_s - before) / max(1, now - since), MEMORY: memory}
 
     def stop(self) -> None:
         with self._starting:

@@ -21,6 +21,7 @@ parameters:
   max_retries: {type: integer, label: Retries, default: 0, min: 0, required: true, section: Limits, help: Extra attempts after a failure.}
   timeout: {type: duration, label: Time limit, section: Limits, help: "For each attempt, such as 90m. Blank means none."}
   start_timeout: {type: duration, label: Start within, default: 30m, section: Limits, help: How long its pods may take to start.}
+  keep_failed: {type: duration, label: Keep failed pods, section: Limits, help: "To look inside, such as 10m. They are charged as usual."}
   priority: {type: integer, default: 0, section: Limits, help: Higher runs first in its queue.}
 
 name: shell
@@ -28,6 +29,7 @@ kind: batch
 priority: ${priority}
 max_retries: ${max_retries}
 timeout_s: ${timeout}
+keep_failed_s: ${keep_failed}
 image_uri: ${image}
 secrets: ${secrets}
 volumes: ${volumes}

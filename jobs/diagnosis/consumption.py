@@ -1,0 +1,85 @@
+"""What a job's pods use against what they asked for, and what follows from that."""
+
+import math
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+from jobs.kinds.base import keyed_groups
+from jobs.spec.model import Group, JobSpec
+from jobs.spec.ray_nodes import USUAL_HEAD
+from portal.text.quantities import GIB, MIB, cpu_quantity, memory_quantity, say_memory
+from quotas.engine.resources import CPU, GPU, MEMORY
+
+IDLE_SHARE = 0.05
+FEWEST_SAMPLES = 4
+WORTH_IT = 0.6  # a suggestion is at most this share of the request
+# Samples miss short bursts. Too little memory kills a pod, while too little CPU only slows it.
+HEADROOM = {CPU: 1.25, MEMORY: 1.5}
+
+Reading = Mapping[str, float]  # of one pod, in the units of `resources`; a GPU that is half busy is 0.5
+
+
+class Use(NamedTuple):
+    """Of one resource, by one pod of a group."""
+
+    latest: float = 0  # this and `mean` are means over the pods
+    mean: float = 0
+    peak: float = 0  # of the busiest pod
+    samples: int = 0
+
+    def with_sample(self, amounts: Sequence[float]) -> "Use":
+        latest, samples = fmean(amounts), self.samples + 1
+        return Use(latest, self.mean + (latest - self.mean) / samples, max(self.peak, *amounts), samples)
+
+
+Uses = dict[str, dict[str, Use]]  # by the key of a group, and by resource
+
+
+def with_readings(uses: Uses, readings: Mapping[str, Sequence[Reading]]) -> Uses:
+    result = {key: dict(each) for key, each in uses.items()}
+    for key, pods in readings.items():
+        for name in (CPU, MEMORY, GPU):
+            if amounts := [each[name] for each in pods if name in each]:
+                own = result.setdefault(key, {})
+                own[name] = own.get(name, Use()).with_sample(amounts)
+    return result
+
+
+def idle_resource(spec: JobSpec, readings: Mapping[str, Sequence[Reading]]) -> str:
+    """Blank while it works. Where its GPUs are measured, they decide."""
+    groups = keyed_groups(spec)
+    for name in (GPU, CPU):
+        pairs = [
+            (each[name], groups[key].pod_demand[name]) for key in readings for each in readings[key] if name in each
+        ]
+        if asked := sum(amount for _, amount in pairs):
+            return name if sum(used for used, _ in pairs) < IDLE_SHARE * asked else ""
+    return ""
+
+
+def smaller_sizes(spec: JobSpec, uses: Uses) -> list[str]:
+    """For a job that has succeeded: a sentence for each group that would have done with much less."""
+    advice = []
+    for key, group in keyed_groups(spec).items():
+        measured = {name: use for name, use in uses.get(key, {}).items() if use.samples >= FEWEST_SAMPLES}
+        enough = {name: _enough(name, measured[name].peak, group, spec) for name in HEADROOM if name in measured}
+        less = {name: amount for name, amount in enough.items() if amount <= WORTH_IT * group.pod_demand[name]}
+        changes = [f"{cpu_quantity(less[CPU])} CPU instead of {cpu_quantity(group.pod.cpu)}"] if CPU in less else []
+        if MEMORY in less:
+            changes.append(f"{memory_quantity(less[MEMORY])} of memory instead of {say_memory(group.pod.memory)}")
+        if group.pod.gpu and GPU in measured and measured[GPU].peak < IDLE_SHARE:
+            changes.append("no GPU")
+        if changes:
+            advice.append(f"Each pod of {group.name} would probably do with {', and '.join(changes)}.")
+    return advice
+
+
+def _enough(resource: str, peak: float, group: Group, spec: JobSpec) -> int:
+    amount = peak * HEADROOM[resource]
+    if resource == CPU:
+        step = 1000 if amount > 1000 or spec.kind == "ray" else 100  # Ray counts whole cores
+    else:
+        amount = max(amount, USUAL_HEAD if (spec.kind, group.role) == ("ray", "head") else 0)
+        step = GIB if amount > GIB or spec.kind == "ray" else 128 * MIB
+    return max(1, math.ceil(amount / step)) * step
