@@ -46,7 +46,7 @@ def week(load: float) -> tuple[Snapshot, History]:
 def main() -> None:
     print(f"A week of {JOBS:,} jobs, {DEPARTMENTS * TEAMS} queues, {MACHINES} nodes.\n")
     print("| Load | Passes | Mean wait | Evictions | Replay |\n|---|---|---|---|---|")
-    for is_exact, load in product((False, True), LOADS):
+    for is_exact, load in [*product([False], LOADS), *product([True], LOADS[:2])]:
         origin, history = week(load)
         began = time.perf_counter()
         stints = replay(origin, history._replace(is_exact=is_exact))

@@ -17,6 +17,7 @@ NODE_LOST = "node-lost"
 SHOWN_LINES, SHOWN_WIDTH, READ_LINES, READ_WIDTH = 12, 200, 200, 1000
 
 _LOSSES = (GONE, "Evicted", "Disrupted", "NodeLost", "Shutdown", "Terminated")
+_OWN_DISK_USE = re.compile(r"Usage of EmptyDir volume|exceeded its local ephemeral|local storage usage exceeds")
 _NOT_FOUND = re.compile(r"(?:^|: )'?([^\s:']+)'?: (?:command not found|not found|No such file or directory)$")
 _TOO_LARGE_FOR_RAY = re.compile(r"ray\.\S+ exceed(s|ed) maximum protobuf size")
 _RANK_PREFIX = re.compile(r"^\[rank\d+\]: ?")
@@ -72,6 +73,9 @@ def _failure(spec: JobSpec, pod: PodStatus, local: bool) -> Finding:
             return Finding("ray-missing", "Ray is not installed on the portal's machine.", fix, permanent=True)
         fix = "Use an image with ray[default], such as rayproject/ray. Installing it in the entrypoint is too late."
         return Finding("ray-missing", f"The image {spec.image} does not have Ray.", fix, permanent=True)
+    if pod.reason == "Evicted" and _OWN_DISK_USE.search(pod.message):
+        message = f"Pod {pod.label} was evicted for using too much disk. {pod.message}"
+        return Finding("failed", message, "Ask for more scratch space, or write to a volume.")
     if pod.reason in _LOSSES:
         if local:
             return Finding(NODE_LOST, "The portal stopped while the job ran, which ended it.", "Run it again.")

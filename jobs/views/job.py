@@ -90,7 +90,7 @@ def saved_files(request: HttpRequest, job_id: str, number: int) -> HttpResponse:
     job = _visible_job(request, job_id)
     attempt = choose_attempt(job, number)
     files = store.saved_files(attempt.pk)
-    first = sorted(files[:MOST_SAVED_FILES], key=lambda each: not each.name.startswith("worker-"))
+    first = sorted(files[:MOST_SAVED_FILES], key=lambda it: (not it.name.startswith("worker-"), it.pod.group == "head"))
     context = {"job": job, "attempt": attempt, "files": first, "count": files.count()}
     return render(request, "jobs/_saved_files.html", context)
 

@@ -9,8 +9,9 @@ from portal.core.models import User
 from portal.text.problems import InputError
 from portal.text.quantities import GIB
 from quotas import actions
+from quotas.billing.actions import set_rates
 from quotas.engine.tree import Quota
-from quotas.models import Tenant
+from quotas.models import Cluster, Tenant
 from quotas.outline.departments import Role
 
 DEPARTMENTS = {
@@ -49,6 +50,8 @@ def add() -> None:
         return
     operator = User.objects.filter(is_operator=True).earliest("pk")
     members = {}
+    for cluster in Cluster.objects.filter(backend=Cluster.Backend.LOCAL, rates={}):  # no catalogue prices it
+        set_rates(cluster, {"cpu": "0.04", "memory": "0.005"}, actor=operator)
     for (name, (description, quota)), username in zip(DEPARTMENTS.items(), ACCOUNTS, strict=True):
         members[name] = bootstrap.create_account(username, is_operator=False, actor=operator)
         roles = {username: Role.MEMBER}

@@ -43,14 +43,8 @@ def millionths(value: int) -> str:
 
 @register.filter
 def quantity(value: float) -> str:
-    """To about three digits, and never as a power of ten."""
-    return (
-        "0"
-        if not value
-        else "< 0.001"
-        if value < 0.001
-        else f"{value:,.{3 if value < 1 else 1 if value < 100 else 0}f}"
-    )
+    """A small one is not shown as nothing, nor as a power of ten."""
+    return "0" if not value else "< 0.001" if value < 0.001 else f"{value:,.{3 if value < 0.1 else 1}f}"
 
 
 @register.filter

@@ -50,7 +50,8 @@ def _ask_kubelets(api: Api, nodes: Collection[str]) -> Readings:
     readings: Readings = {}
     with ThreadPoolExecutor(8) as pool:
         for pod in (pod for pods in pool.map(pods_of, nodes) for pod in pods):
-            with contextlib.suppress(KeyError):  # it has only just started
+            with contextlib.suppress(KeyError):  # a pod that has only just started has no figures, or zeros
                 amounts = {CPU: pod["cpu"]["usageNanoCores"] / 10**6, MEMORY: pod["memory"]["workingSetBytes"]}
-                readings[pod["podRef"]["namespace"], pod["podRef"]["name"]] = amounts
+                if amounts[MEMORY]:
+                    readings[pod["podRef"]["namespace"], pod["podRef"]["name"]] = amounts
     return readings

@@ -17,6 +17,7 @@ NO_OFFERING = "Failed to schedule pod, no instance type met the scheduling requi
         ({"exit_code": 137, "reason": "OOMKilled"}, "out-of-memory", "main-0 ran out of its 64 MiB"),
         ({"exit_code": 137, "reason": "Error"}, "out-of-memory", "probably"),
         ({"exit_code": 137, "reason": "Evicted", "message": "Disk pressure."}, "node-lost", "Disk pressure."),
+        ({"reason": "Evicted", "message": 'Usage of EmptyDir volume "a" exceeds the limit "1Gi". '}, "failed", "disk"),
         ({"exit_code": 127, "reason": "Error"}, "command-not-found", "127"),
         ({"exit_code": 3, "reason": "Error"}, "failed", "exited with code 3"),
     ],
