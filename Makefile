@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test services test-postgresql test-quick lint bench-admission bench-replay lock vendor
+.PHONY: run test services test-postgresql test-quick lint chaos bench-admission bench-replay schema lock vendor
 
 # Pass options as in: make run ARGS="--port 8080"
 run: .venv/installed
@@ -35,6 +35,9 @@ bench-admission: .venv/installed
 bench-replay: .venv/installed
 	$(BIN)/python -m benchmarks.replay
 
+chaos: .venv/installed-dev services
+	JOBDECK_TEST_CHAOS=all $(BIN)/pytest -s tests/end_to_end/test_faults.py
+
 .venv/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Jobdeck needs Python 3.11 or later: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
@@ -47,6 +50,9 @@ bench-replay: .venv/installed
 .venv/installed-dev: .venv/installed requirements/dev.txt
 	$(BIN)/python -m pip install -qq --disable-pip-version-check -r requirements/dev.txt
 	@touch $@
+
+schema: .venv/installed
+	JOBDECK_SECRET_KEY=unused $(BIN)/jobdeck manage spectacular --format openapi-json --file docs/openapi.json
 
 # For maintainers: pin the dependencies anew, and rebuild static/vendor (this one needs Node).
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate

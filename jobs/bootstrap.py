@@ -40,16 +40,20 @@ def create_account(username: str, *, is_operator: bool, actor: User | None) -> U
 
 @transaction.atomic
 def ensure_first_operator() -> None:
+    """With JOBDECK_ADMIN_PASSWORD, or else with a password and a token that are left in the data folder."""
     Installation.current()
     if User.objects.exists():
         return
-    admin = create_account(ADMIN, is_operator=True, actor=None)
+    if password := os.environ.get("JOBDECK_ADMIN_PASSWORD"):
+        admin, _ = accounts.create_user(ADMIN, is_operator=True, password=password, actor=None)
+    else:
+        admin = create_account(ADMIN, is_operator=True, actor=None)
+        write_private(TOKEN_FILE, tokens.create_token(actor=admin, name=TOKEN_FILE, lifetime=None))
     description = "For jobs that name no queue"
     actions.create_department(DEFAULT_QUEUE, description=description, members={ADMIN: Role.MEMBER}, actor=admin)
-    write_private(TOKEN_FILE, tokens.create_token(actor=admin, name=TOKEN_FILE, lifetime=None))
 
 
-def use_cluster(kubeconfig: Path | None, *, in_cluster: bool = False) -> Cluster:
+def use_cluster(kubeconfig: Path | None, *, in_cluster: bool = False, namespace: str = "") -> Cluster:
     """The kubeconfig's current context, the portal's own cluster, or else the local runner.
 
     It takes the place of the one that the last start named. Clusters that an operator added stay.
@@ -58,6 +62,7 @@ def use_cluster(kubeconfig: Path | None, *, in_cluster: bool = False) -> Cluster
         name, place = "local", dict[str, object](backend=Cluster.Backend.LOCAL)
     else:
         place = registry.locate(str(kubeconfig.resolve()) if kubeconfig else "", "", in_cluster)
+        place |= {"default_namespace": namespace} if namespace else {}
         # EKS and GKE name a context by the cluster's whole address, of which the end is its name.
         name = re.sub(r"[^-\w]+", "-", str(place["context"]).rpartition("/")[2], flags=re.ASCII)[-63:].strip("-")
         name = "kubernetes" if name in ("", "local") else name

@@ -1,10 +1,11 @@
 """Storing prepared jobs. A sweep has thousands, so each table gets one statement."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from datetime import timedelta
 from functools import cache
 
+from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
@@ -16,6 +17,7 @@ from portal.core import audit
 from portal.core.models import User, random_id
 from portal.text.problems import InputError, Problem
 from quotas import ledger
+from quotas.models import Claim, Tenant
 
 
 @transaction.atomic
@@ -25,6 +27,7 @@ def store(prepared: Sequence[Prepared], key: str, fingerprint: str, actor: User)
         ledger.lock()  # so that two requests cannot both find none
     known = _by_client_id(prepared)
     _refuse_split_gangs(prepared, known)
+    _refuse_overfull_queues([each.queue for each in prepared if (each.queue.pk, each.spec.client_id) not in known])
     maker, jobs, new = _Maker(actor), list[Job](), []
     for each in prepared:
         job = known.get((each.queue.pk, each.spec.client_id))
@@ -46,6 +49,14 @@ def store(prepared: Sequence[Prepared], key: str, fingerprint: str, actor: User)
         )
         audit.record_each(actor, "job.submit", [(job, {"queue": job.queue.name}) for job, _ in batch])
     return jobs, bool(new)
+
+
+def _refuse_overfull_queues(queues: Sequence[Tenant]) -> None:
+    for queue, count in Counter(queues).items():
+        waiting = queue.claims.filter(state=Claim.State.WAITING).count()
+        if waiting + count > settings.MAX_WAITING_JOBS:
+            limit = f"{settings.MAX_WAITING_JOBS:,} waiting jobs, and it has {waiting:,}"
+            raise InputError(Problem(f"Queue {queue} takes at most {limit}.", "queue"))
 
 
 def _by_client_id(prepared: Sequence[Prepared]) -> dict[tuple[int, str], Job]:

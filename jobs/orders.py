@@ -128,6 +128,8 @@ class Preparer:
 
     def prepare_again(self, job: Job, *, with_gang: bool = False, wider: bool = False) -> Prepared:
         """The same description, sized for the clusters as they are now."""
+        if job.upload_id:
+            self._upload(job.upload_id)  # it may have expired
         changes = {"client_id": "", "gang": job.spec.gang if with_gang else None, "priority": job.shown_priority}
         changes |= {"image": ""} if job.build_id else {}
         names = job.sizings if job.is_sized_by_cluster else [""]

@@ -44,12 +44,6 @@ def _prefix(text: str) -> str:
     return text
 
 
-def _address(text: str) -> str:
-    if text and not re.fullmatch(r"https?://[-\w.]+(:\d{1,5})?(/[-\w./:~%]*)?", text, re.ASCII):
-        raise ValueError("Give an address such as http://prometheus.monitoring:9090, without a password.")
-    return text
-
-
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
@@ -59,7 +53,9 @@ class Settings(BaseModel):
     login_hint: Annotated[str, Field(max_length=500)]
     impersonates: bool
     impersonation_prefix: Annotated[str, AfterValidator(_prefix)]
-    prometheus_url: Annotated[str, Field(max_length=500), AfterValidator(_address)]
+    prometheus_url: Annotated[
+        str, Field(max_length=500), AfterValidator(lambda text: text and names.check_web_address(text))
+    ]
     builder_image: Annotated[str, AfterValidator(lambda text: text and names.check_image(text))]
     build_namespace: Annotated[str, AfterValidator(lambda text: text and names.check_namespace(text))]
     build_cpu: Annotated[int, Field(ge=1, le=MAX_MILLICORES)]
@@ -130,6 +126,10 @@ def _check_source(kubeconfig: str, in_cluster: bool) -> None:
 
 def test(cluster: Cluster, *, actor: User) -> Checkup:
     require_operator(actor)
+    return check_up(cluster)
+
+
+def check_up(cluster: Cluster) -> Checkup:
     if cluster.is_local:
         return Checkup()
     from jobs.backends.kubernetes import permissions

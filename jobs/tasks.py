@@ -2,13 +2,14 @@
 
 from celery import shared_task
 
-from jobs import sampling
+from jobs import retention, sampling
 from jobs.clusters import clusters_in_use
 from jobs.lifecycle import admission, delivery, lanes, polling, ray, steps
 from jobs.models import Attempt
 from jobs.notices import news
 from jobs.notices.delivery import send_due
 from jobs.replays import actions as replays
+from portal.core import heartbeats
 from quotas import ledger
 from quotas.billing import budgets, statement
 from quotas.models import Cluster
@@ -51,7 +52,13 @@ def sample() -> None:
 
 
 @shared_task
+def tidy() -> None:
+    retention.sweep()
+
+
+@shared_task
 def poll() -> None:
+    heartbeats.beat(heartbeats.POLL)
     for cluster_id in clusters_in_use().values_list("pk", flat=True):
         poll_cluster.delay(cluster_id)
     ledger.raise_alerts()

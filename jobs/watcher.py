@@ -23,6 +23,7 @@ from jobs.kueue import workloads
 from jobs.lifecycle import observations, ray
 from jobs.logs import copier
 from jobs.models import Attempt
+from portal.core import heartbeats
 from quotas.models import Cluster
 
 logger = logging.getLogger(__name__)
@@ -51,7 +52,10 @@ class Watcher:
             thread.join(max(0, deadline - time.monotonic()))
 
     def _round(self) -> None:
-        for cluster in clusters_in_use().filter(**self._only, trouble=""):
+        for cluster in clusters_in_use().filter(**self._only):
+            heartbeats.beat(heartbeats.watcher_of(cluster.name))
+            if cluster.trouble:
+                continue
             for namespace, controller in controllers_to_watch(cluster):
                 self._ensure(self._watch_reports, cluster, namespace, controller)
             for namespace in namespaces_to_watch(cluster):

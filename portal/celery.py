@@ -2,7 +2,9 @@
 
 import os
 
-from celery import Celery
+from celery import Celery, signals
+
+from portal.core.apps import require_secret_key
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
 
@@ -10,3 +12,6 @@ app = Celery("jobdeck")
 app.config_from_object("django.conf:settings", namespace="CELERY")
 app.autodiscover_tasks(["jobs"])
 app.set_default()  # for tasks sent from any thread
+
+for starting in (signals.worker_init, signals.beat_init):
+    starting.connect(lambda **_: require_secret_key(), weak=False)

@@ -1,7 +1,9 @@
 """Every setting comes from the environment; docs/operating.md has the table."""
 
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import environ
 
@@ -14,9 +16,29 @@ ASSET_DIR = PACKAGE_DIR if (PACKAGE_DIR / "templates").is_dir() else PACKAGE_DIR
 DATA_DIR = Path(env.str("JOBDECK_DATA_DIR", ".jobdeck")).resolve()
 _key_file = DATA_DIR / "secret-key"
 SECRET_KEY = env.str("JOBDECK_SECRET_KEY", "") or (_key_file.read_text().strip() if _key_file.exists() else "")
+HAS_SECRET_KEY = bool(SECRET_KEY)
+PUBLIC_URL = env.str("JOBDECK_PUBLIC_URL", "").rstrip("/")
 ALLOWED_HOSTS = env.list("JOBDECK_ALLOWED_HOSTS", default=["127.0.0.1", "localhost", "[::1]"])
 CSRF_TRUSTED_ORIGINS = env.list("JOBDECK_TRUSTED_ORIGINS", default=[])
-PUBLIC_URL = env.str("JOBDECK_PUBLIC_URL", "").rstrip("/")  # for the links in notices
+if PUBLIC_URL:
+    ALLOWED_HOSTS.append(urlsplit(PUBLIC_URL).hostname)
+    CSRF_TRUSTED_ORIGINS.append(PUBLIC_URL)
+if PUBLIC_URL.startswith("https:"):
+    SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+SILENCED_SYSTEM_CHECKS = [
+    *("security.W005", "security.W021"),  # HSTS for other hosts, and preloading it, are the domain's owner's to decide
+    "axes.W006",  # behind a proxy everyone has one address, so names are locked and not addresses
+]
+METRICS_TOKEN = env.str("JOBDECK_METRICS_TOKEN", "")
+MAX_WAITING_JOBS = env.int("JOBDECK_MAX_WAITING_JOBS", 200_000)
+MAX_REQUESTS_PER_MINUTE = env.int("JOBDECK_MAX_REQUESTS_PER_MINUTE", 12_000)
+MAX_LOG_MIB = env.int("JOBDECK_MAX_LOG_MIB", 1024)
+MAX_SOCKETS = env.int("JOBDECK_MAX_SOCKETS", 1000)
+KEEP_LOGS_DAYS = env.int("JOBDECK_KEEP_LOGS_DAYS", 90)
+KEEP_EVENTS_DAYS = env.int("JOBDECK_KEEP_EVENTS_DAYS", 90)
+KEEP_UPLOADS_DAYS = env.int("JOBDECK_KEEP_UPLOADS_DAYS", 30)
 REDIS_URL = env.str("JOBDECK_REDIS_URL", "")
 POLL_SECONDS = env.float("JOBDECK_POLL_SECONDS", 3)
 LOCAL_RUNNER = False  # only `jobdeck up` turns it on: its processes belong to one portal process
@@ -29,6 +51,7 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
     "django.contrib.humanize",
     "django.forms",
+    "axes",
     "django_filters",
     "django_htmx",
     "rest_framework",
@@ -39,6 +62,9 @@ INSTALLED_APPS = [
     "jobs",
 ]
 MIDDLEWARE = [
+    "portal.core.middleware.request_ids",
+    "portal.core.middleware.probes",
+    "portal.core.middleware.content_security_policy",
     "django.middleware.security.SecurityMiddleware",
     "servestatic.middleware.ServeStaticMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -46,9 +72,11 @@ MIDDLEWARE = [
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.auth.middleware.LoginRequiredMiddleware",
+    "portal.core.middleware.request_limit",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "portal.core.middleware.viewer_time_zone",
+    "axes.middleware.AxesMiddleware",
 ]
 ROOT_URLCONF = "portal.urls"
 TEMPLATES = [
@@ -91,6 +119,18 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": f"django.contrib.auth.password_validation.{name}"}
     for name in ("MinimumLengthValidator", "CommonPasswordValidator", "NumericPasswordValidator")
 ]
+AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+AXES_FAILURE_LIMIT, AXES_COOLOFF_TIME, AXES_LOCKOUT_PARAMETERS = 10, timedelta(minutes=15), ["username"]
+AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = AXES_VERBOSE = False
+AXES_LOCKOUT_CALLABLE = "portal.core.views.sign_in.locked_out"
+OIDC_ISSUER = env.str("JOBDECK_OIDC_ISSUER", "")
+OIDC_CLIENT_ID = env.str("JOBDECK_OIDC_CLIENT_ID", "")
+OIDC_CLIENT_SECRET = env.str("JOBDECK_OIDC_CLIENT_SECRET", "")
+OIDC_SCOPES = env.str("JOBDECK_OIDC_SCOPES", "openid profile email")
+OIDC_USERNAME_CLAIM = env.str("JOBDECK_OIDC_USERNAME_CLAIM", "preferred_username")
+OIDC_GROUPS_CLAIM = env.str("JOBDECK_OIDC_GROUPS_CLAIM", "groups")
+OIDC_OPERATOR_GROUPS = env.list("JOBDECK_OIDC_OPERATOR_GROUPS", default=[])
 LOGIN_URL = LOGOUT_REDIRECT_URL = "sign-in"
 LOGIN_REDIRECT_URL = "job-list"
 # Browsers share cookies among the ports of a host, so keep clear of other Django sites on localhost.
@@ -123,6 +163,7 @@ REST_FRAMEWORK = {
         "rest_framework.authentication.SessionAuthentication",
     ],
     "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_THROTTLE_CLASSES": ["portal.core.rates.Throttle"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_PARSER_CLASSES": ["portal.core.parsers.BoundedJSONParser"],
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
@@ -163,14 +204,14 @@ CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"  # nothing worth keeping in a file
 CELERY_BEAT_SCHEDULE = {
     name: {"task": f"jobs.tasks.{name}", "schedule": seconds, "options": {"expires": 10 * seconds}}
-    for name, seconds in {"poll": POLL_SECONDS, "bill": 10, "notify": 5, "sample": 4}.items()
+    for name, seconds in {"poll": POLL_SECONDS, "bill": 10, "notify": 5, "sample": 4, "tidy": 300}.items()
 }
 
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "formatters": {"plain": {"()": "portal.core.logs.Plain"}, "json": {"()": "portal.core.logs.Json"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": env.str("JOBDECK_LOG_FORMAT", "plain")}},
     "root": {"handlers": ["stderr"], "level": env.str("JOBDECK_LOG_LEVEL", "WARNING").upper()},
     "loggers": {"django": {"handlers": [], "level": "WARNING"}, "django.request": {"level": "ERROR"}},
 }

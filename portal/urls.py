@@ -9,6 +9,7 @@ from jobs.api.logs import LogViewSet
 from jobs.api.replays import ReplayViewSet
 from jobs.api.sets import JobSetViewSet
 from jobs.api.uploads import UploadViewSet
+from jobs.metrics import metrics
 from portal.core.views.errors import no_such_route
 from quotas.api.costs import CostViewSet
 from quotas.api.queues import QueueViewSet
@@ -31,6 +32,7 @@ urlpatterns = [
     path("", include("jobs.urls")),
     path("", include("quotas.urls")),
     path("", include("portal.core.urls")),
+    path("metrics", metrics),
     path("api/v1/", include(api.urls)),
     path("api/v1/schema/", SpectacularAPIView.as_view(), name="api-schema"),
     path("api/v1/docs/", SpectacularSwaggerSplitView.as_view(url_name="api-schema"), name="api-docs"),

@@ -1,9 +1,11 @@
 from django.urls import path
 
-from quotas.views import billing, exchange, overview, settings
+from quotas.views import billing, exchange, overview, services, settings
 
 urlpatterns = [
     path("quotas/", overview.overview, name="quotas"),
+    path("settings/services/", services.service_list, name="service-list"),
+    path("settings/services/<int:service_id>/revoke/", services.service_revoke, name="service-revoke"),
     path("settings/billing/", billing.billing_page, name="billing"),
     path("settings/departments/", settings.tree_editor, name="department-list"),
     path("settings/departments/new/", settings.department_edit, name="department-new"),

@@ -8,7 +8,7 @@ for name in [name for name in os.environ if name.startswith("JOBDECK_") and not 
 from portal.settings import *  # noqa: E402, F403
 from portal.settings import DATABASES  # noqa: E402
 
-SECRET_KEY = "only for tests"
+SECRET_KEY, HAS_SECRET_KEY = "only for tests", True
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 CELERY_TASK_EAGER_PROPAGATES = True
 SERVESTATIC_AUTOREFRESH = True  # or every test client would first index all static files

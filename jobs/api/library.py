@@ -14,6 +14,7 @@ from jobs.spec import drafts
 from portal.core.access import signed_in
 from portal.core.api import RefusalSerializer
 from portal.text.problems import InputError, Problem
+from quotas.access import require_owner
 from quotas.models import Tenant
 
 _NAME = OpenApiParameter("name", location=OpenApiParameter.PATH, description="`name`, or `name:version`")
@@ -65,6 +66,7 @@ class _LibraryViewSet(viewsets.ViewSet):
     @transaction.atomic
     def create(self, request: Request) -> Response:
         """Store a new one, or the next version of one. For operators and departments' owners."""
+        require_owner(signed_in(request))
         given = SaveSerializer(data=request.data)
         given.is_valid(raise_exception=True)
         actor, values = signed_in(request), given.validated_data

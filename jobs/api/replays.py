@@ -26,6 +26,7 @@ class OutcomeSerializer(serializers.Serializer[Any]):
     mean_wait_s = serializers.FloatField()
     long_wait_s = serializers.FloatField(help_text="95% of its jobs waited no longer.")
     evictions, still_waiting = serializers.IntegerField(), serializers.IntegerField()
+    refused = serializers.IntegerField(help_text="Jobs that could never run. They count in nothing else.")
     mean_use = ResourcesField()
     cost = serializers.FloatField()
     is_partly_unpriced = serializers.BooleanField()

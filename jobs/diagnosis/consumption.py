@@ -8,7 +8,7 @@ from typing import NamedTuple
 from jobs.kinds.base import keyed_groups
 from jobs.spec.model import Group, JobSpec
 from jobs.spec.ray_nodes import USUAL_HEAD
-from portal.text.quantities import GIB, MIB, cpu_quantity, memory_quantity, say_memory
+from portal.text.quantities import GIB, MIB, cpu_quantity, memory_quantity
 from quotas.engine.resources import CPU, GPU, MEMORY
 
 IDLE_SHARE = 0.05
@@ -67,7 +67,7 @@ def smaller_sizes(spec: JobSpec, uses: Uses) -> list[str]:
         less = {name: amount for name, amount in enough.items() if amount <= WORTH_IT * group.pod_demand[name]}
         changes = [f"{cpu_quantity(less[CPU])} CPU instead of {cpu_quantity(group.pod.cpu)}"] if CPU in less else []
         if MEMORY in less:
-            changes.append(f"{memory_quantity(less[MEMORY])} of memory instead of {say_memory(group.pod.memory)}")
+            changes.append(f"{memory_quantity(less[MEMORY])} of memory instead of {memory_quantity(group.pod.memory)}")
         if group.pod.gpu and GPU in measured and measured[GPU].peak < IDLE_SHARE:
             changes.append("no GPU")
         if changes:

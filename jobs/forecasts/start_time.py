@@ -66,6 +66,8 @@ def _estimate(claim: Claim) -> StartTime:
         return StartTime(no_basis="none of its clusters takes jobs now")
     if any(node.is_paused for node in present.tree.path(claim.tenant.name)):
         return StartTime(no_basis="its queue is paused")
+    if any(node.name in present.out_of_budget for node in present.tree.path(claim.tenant.name)):
+        return StartTime(no_basis="that depends on the budget")
     runs = _RunTimes(present)
     try:
         soonest, latest = (seconds_until_start(present, now, key, left) for left in (runs.least_left, runs.most_left))
@@ -96,9 +98,9 @@ class _RunTimes:
                 past[key].append((cleared_at - admitted_at).total_seconds())
         current = Attempt.objects.filter(claim__state__in=Claim.OPEN)
         self._known = {
-            claim_id: ((past.get(job_set) or past.get(tuple(rest), []))[:LIKE_RUNS], limit)
-            for claim_id, limit, job_set, *rest in current.values_list(
-                "claim", "job__spec_data__timeout_s", *self._LIKENESS
+            claim_id: ((past.get(job_set) or past.get(tuple(rest), []))[:LIKE_RUNS], limit and limit + keep_s)
+            for claim_id, limit, keep_s, job_set, *rest in current.values_list(
+                "claim", "job__spec_data__timeout_s", "job__spec_data__keep_failed_s", *self._LIKENESS
             )
         }
 

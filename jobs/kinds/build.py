@@ -11,6 +11,7 @@ from jobs.kinds.objects import (
     Manifest,
     labels_of,
     literal,
+    pod_annotations,
     present,
     variables,
 )
@@ -87,7 +88,8 @@ def template(run: Run) -> Manifest:
     }
     metadata = {
         "labels": run.profile.labels | labels_of(run) | {GROUP_LABEL: key, WHOLE_POD_LABEL: "true"},
-        "annotations": {_UNCONFINED.format(each["name"]): "unconfined" for each in [*steps, push]}
+        "annotations": pod_annotations(run)
+        | {_UNCONFINED.format(each["name"]): "unconfined" for each in [*steps, push]}
         | {UNLOGGED_ANNOTATION: RECEIVER},
     }
     return {"metadata": metadata, "spec": present(pod)}

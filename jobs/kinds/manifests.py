@@ -4,7 +4,7 @@ import json
 
 from jobs.kinds import KINDS, build, native, pods, ray
 from jobs.kinds.base import Run, Shape
-from jobs.kinds.objects import Manifest, job_name, labels_of, new_object, present
+from jobs.kinds.objects import Manifest, job_name, labels_of, new_object, pod_annotations, present
 from jobs.kinds.ray_launcher import SUBMISSION_ID
 from jobs.spec.native.kinds import JOB, JOBSET, RAYJOB
 
@@ -92,7 +92,7 @@ def _rayjob_spec(run: Run) -> Manifest:
     """The pods are those of plain Jobs. KubeRay submits over HTTP, so no pod is added and no log stream matters."""
     templates = {key: pods.template(run, key) for key in run.groups}
     for template in templates.values():
-        template["metadata"]["annotations"] = run.profile.annotations | {"ray.io/overwrite-container-cmd": "true"}
+        template["metadata"]["annotations"] = pod_annotations(run) | {"ray.io/overwrite-container-cmd": "true"}
         template["spec"]["containers"][0]["livenessProbe"] = _ALWAYS_ALIVE
     head = templates.pop("head")
     head["spec"]["hostname"] = pods.first_host(run)

@@ -5,7 +5,7 @@ import hashlib
 
 from jobs.kinds import scheduling
 from jobs.kinds.base import Run
-from jobs.kinds.objects import GROUP_LABEL, WHOLE_POD_LABEL, Manifest, labels_of, new_object, variables
+from jobs.kinds.objects import GROUP_LABEL, WHOLE_POD_LABEL, Manifest, labels_of, new_object, pod_annotations, variables
 from jobs.spec.native import armada
 from jobs.spec.native.base import Holder, NativeKind
 from jobs.spec.native.fields import at
@@ -51,7 +51,7 @@ def _label(holder: Holder, run: Run) -> None:
     key = next((key for key, group in run.groups.items() if group.name == holder.group), "other")
     labels = run.profile.labels | labels_of(run) | {GROUP_LABEL: key, WHOLE_POD_LABEL: "true"}
     labels |= {GANG_LABEL: _digest(run.spec.gang.name)} if run.spec.gang else {}
-    for part, ours in (("labels", labels), ("annotations", run.profile.annotations)):
+    for part, ours in (("labels", labels), ("annotations", pod_annotations(run))):
         theirs = holder.metadata.get(part, {})
         if run.spec.native and run.spec.native.is_from_armada:
             theirs = {name: value.replace("{JobId}", run.job_id) for name, value in theirs.items()}

@@ -22,6 +22,12 @@ def job_name(run: Run, key: str) -> str:
     return f"{run.name}-{key}-0" if run.is_jobset else f"{run.name}-{key}"
 
 
+def pod_annotations(run: Run) -> dict[str, str]:
+    """Autoscalers must not end a job to tidy up its node, unless the pod profile says that they may."""
+    stays = {"karpenter.sh/do-not-disrupt": "true", "cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
+    return stays | run.profile.annotations
+
+
 def labels_of(run: Run) -> dict[str, str]:
     return {INSTALLATION_LABEL: run.installation, JOB_LABEL: run.job_id, RUN_LABEL: run.name}
 

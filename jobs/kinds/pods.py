@@ -11,6 +11,7 @@ from jobs.kinds.objects import (
     job_name,
     labels_of,
     literal,
+    pod_annotations,
     present,
     variables,
 )
@@ -67,7 +68,7 @@ def template(run: Run, key: str) -> Manifest:
         **scheduling.for_pod(group, profile, run.avoided_nodes),
     }
     labels = profile.labels | scheduling.pod_labels(group) | labels_of(run) | {GROUP_LABEL: key}
-    metadata = {"labels": labels, "annotations": profile.annotations}
+    metadata = {"labels": labels, "annotations": pod_annotations(run)}
     return {"metadata": metadata, "spec": present(pod)}
 
 

@@ -1,5 +1,6 @@
 """The admission pass: one transaction, under the one lock, that applies the engine's decisions."""
 
+import time
 from collections import defaultdict
 from collections.abc import Mapping
 from functools import cache
@@ -18,6 +19,7 @@ from jobs.kueue import handover
 from jobs.lifecycle import images, offers, transitions, wake
 from jobs.models import Attempt, Job, Pod
 from jobs.prices import Pricer
+from portal.core import heartbeats
 from quotas import ledger, snapshots
 from quotas.engine.admission import decide
 from quotas.engine.decision import Decision, Why
@@ -32,6 +34,7 @@ def admit_waiting() -> None:
         return
     with transaction.atomic():
         ledger.lock()
+        began = time.monotonic()
         images.settle()
         has_more_to_offer = offers.renew()
         now = timezone.now()
@@ -51,6 +54,7 @@ def admit_waiting() -> None:
         )
         if decisions.is_unfinished or has_more_to_offer:
             wake.admission()
+        heartbeats.beat(heartbeats.ADMISSION, time.monotonic() - began)
 
 
 def _apply(decision: Decision, clusters: Mapping[str, Cluster], pricer: Pricer) -> None:

@@ -8,12 +8,13 @@ from collections.abc import Callable
 from django.db.models import QuerySet
 
 from jobs.models import Attempt
+from portal.core import logs
 
 logger = logging.getLogger(__name__)
 
 WIDTH = 5
 
-Work = tuple[Callable[[int], None], int]
+Work = tuple[Callable[[int], None], int, str]  # with the id of its job
 _lock = threading.Lock()
 _busy = Counter[int | None]()
 _backlogs: defaultdict[int | None, dict[Work, None]] = defaultdict(dict)  # in order, and each once
@@ -21,20 +22,23 @@ _backlogs: defaultdict[int | None, dict[Work, None]] = defaultdict(dict)  # in o
 
 def run(attempt: QuerySet[Attempt], work: Callable[[int], None], argument: int) -> None:
     """Now or, if the attempt's cluster has all its threads, on the first of those to be free."""
-    cluster_id = attempt.values_list("cluster", flat=True).first()
+    cluster_id, job_id = attempt.values_list("cluster", "job").first() or (None, "")
     with _lock:
         if _busy[cluster_id] >= WIDTH:
-            _backlogs[cluster_id][work, argument] = None
+            _backlogs[cluster_id][work, argument, job_id] = None
             return
         _busy[cluster_id] += 1
     try:
-        work(argument)
+        with logs.about(job=job_id):
+            work(argument)
     finally:
         while queued := _next_or_leave(cluster_id):
-            try:
-                queued[0](queued[1])
-            except Exception:
-                logger.exception("%s(%s) failed", queued[0].__name__, queued[1])
+            work, argument, job_id = queued
+            with logs.about(job=job_id):
+                try:
+                    work(argument)
+                except Exception:
+                    logger.exception("%s(%s) failed", work.__name__, argument)
 
 
 def _next_or_leave(cluster_id: int | None) -> Work | None:

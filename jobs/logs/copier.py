@@ -18,6 +18,7 @@ from jobs.lifecycle import wake
 from jobs.logs import store
 from jobs.logs.reader import Cursor, Line, LogReader
 from jobs.models import PodLog
+from portal.core import logs
 
 logger = logging.getLogger(__name__)
 
@@ -81,7 +82,8 @@ def _copy_of(pod_log_id: int) -> Iterator["_Copy | None"]:
         return
     try:
         pod_log = PodLog.objects.select_related("pod__attempt__job", "pod__attempt__cluster").get(pk=pod_log_id)
-        yield _Copy(pod_log, lease)
+        with logs.about(job=pod_log.pod.attempt.job_id):
+            yield _Copy(pod_log, lease)
     finally:
         lease.drop_lease()
 

@@ -3,11 +3,13 @@
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import TypedDict
 
+from django.conf import settings
 from django.db import transaction
 from django.db.models import QuerySet
+from django.utils import timezone
 
 from jobs.kinds.base import pod_label
 from jobs.logs.asides import separate
@@ -15,10 +17,12 @@ from jobs.logs.reader import Cursor, Line
 from jobs.models import Log, LogChunk, PodLog, SavedFile
 from jobs.topics import log_topic
 from portal.core.live import nudge
+from portal.text.quantities import MIB, say_count, say_memory
 from portal.text.terminal import without_colour
 
 CHUNK_LINES = 1000
 PAGE_CHARACTERS = 2**19  # a read stops early beyond this
+END_LINES, END_CHARACTERS = 2000, 2**20  # of each container, that a full log still takes
 _CHUNKS_PER_QUERY = 200
 
 
@@ -37,27 +41,67 @@ class NumberedLine(TypedDict):
 def append(pod_log: PodLog, lines: Sequence[Line], cursor: Cursor, *, is_complete: bool = False) -> None:
     """The lines and the cursor after them commit together, so a crash neither loses nor repeats a line."""
     lines, asides = separate(lines)
-    packed = [
-        (len(batch), is_note, zlib.compress("\n".join(f"{line.time} {line.text}" for line in batch).encode(), 1))
-        for is_note, batch in _batches(lines)
-    ]
+    packed = _packed(lines)  # before the lock
     with transaction.atomic():
         log = Log.objects.select_for_update(no_key=True).get(pk=pod_log.log_id)
-        as_read = PodLog.objects.filter(pk=pod_log.pk, line_count=pod_log.line_count, is_complete=False)
-        if not as_read.update(
-            line_count=pod_log.line_count + len(lines), cursor=asdict(cursor), is_complete=is_complete
-        ):
+        counts = {"line_count": pod_log.line_count, "held_count": pod_log.held_count}
+        as_read, changes = PodLog.objects.filter(pk=pod_log.pk, is_complete=False, **counts), {}
+        if log.size >= settings.MAX_LOG_MIB * MIB:
+            notes, held = _past_the_limit(pod_log, lines, is_complete)
+            packed, changes = _packed(notes), {"held": _pack(held), "held_count": pod_log.held_count + len(lines)}
+        line_count = pod_log.line_count + sum(count for count, *_ in packed)
+        if not as_read.update(line_count=line_count, cursor=asdict(cursor), is_complete=is_complete, **changes):
             raise Overtaken
+        for name, value in changes.items():
+            setattr(pod_log, name, value)
         asides.store(pod_log.pod_id)
         chunks = []
         for count, is_note, data in packed:
-            log.line_count += count
+            log.line_count, log.size = log.line_count + count, log.size + len(data)
             pod_log.line_count += count
             numbers = {"last_line": log.line_count, "last_pod_line": pod_log.line_count}
             chunks.append(LogChunk(log=log, pod_log=pod_log, is_note=is_note, data=data, **numbers))
         LogChunk.objects.bulk_create(chunks)
-        log.save(update_fields=["line_count"])
+        log.save(update_fields=["line_count", "size"])
         nudge(log_topic(log.pk))
+
+
+def _past_the_limit(pod_log: PodLog, lines: Sequence[Line], is_complete: bool) -> tuple[list[Line], list[Line]]:
+    """What to store now, and what to hold back. Lines have no gaps in their numbers, so the end has to wait."""
+    earlier = (raw.partition(" ") for raw in _unpack(pod_log.held)) if pod_log.held else ()
+    held = [*(Line(time, text) for time, _, text in earlier), *lines][-END_LINES:]
+    sizes = accumulate(len(line.text) for line in reversed(held))
+    held = held[len(held) - sum(size <= END_CHARACTERS for size in sizes) :]
+    if not is_complete:
+        is_first = bool(lines) and not pod_log.held_count
+        limit = f"The log has reached its limit of {say_memory(settings.MAX_LOG_MIB * MIB)}."
+        return [
+            Line(lines[0].time, f"{limit} This pod's last lines follow when it ends.", True)
+        ] if is_first else [], held
+    left_out = pod_log.held_count + len(lines) - len(held)
+    note = f"{say_count(left_out, 'line')} left out here, past the log's limit."
+    return [Line(held[0].time if held else timezone.now().isoformat(), note, True)] * bool(left_out) + held, []
+
+
+def _packed(lines: Sequence[Line]) -> list[tuple[int, bool, bytes]]:
+    return [(len(batch), is_note, _pack(batch)) for is_note, batch in _batches(lines)]
+
+
+def _pack(lines: Sequence[Line]) -> bytes:
+    return zlib.compress("\n".join(f"{line.time} {line.text}" for line in lines).encode(), 1) if lines else b""
+
+
+def _unpack(data: bytes | memoryview) -> list[str]:
+    return zlib.decompress(data).decode().split("\n")
+
+
+@transaction.atomic
+def note_expiry(attempt_id: int, text: str) -> None:
+    """The one line of a log whose chunks have been removed."""
+    if Log.objects.filter(pk=attempt_id, is_expired=False).update(is_expired=True):
+        for pod_log in PodLog.objects.filter(log=attempt_id).order_by("pk")[:1]:
+            PodLog.objects.filter(pk=pod_log.pk).update(is_complete=False)
+            append(pod_log, [Line(timezone.now().isoformat(), text, is_note=True)], Cursor(), is_complete=True)
 
 
 def _batches(lines: Sequence[Line]) -> Iterator[tuple[bool, list[Line]]]:
@@ -111,7 +155,7 @@ class View:
             )
             batch = list(rows[:_CHUNKS_PER_QUERY])
             for after, data, is_note, *speaker in batch:
-                raws = zlib.decompress(data).decode().split("\n")
+                raws = _unpack(data)
                 yield after - len(raws) + 1, raws, pod_label(*speaker), is_note
                 if after >= until:
                     return

@@ -73,7 +73,7 @@ class Migration(migrations.Migration):
                 ("message", models.TextField()),
                 ("is_warning", models.BooleanField(default=False)),
                 ("count", models.PositiveIntegerField(default=1)),
-                ("at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("at", models.DateTimeField(db_index=True, default=django.utils.timezone.now)),
                 ("number", models.PositiveBigIntegerField(null=True)),
                 ("job_state", models.CharField(blank=True, max_length=12)),
             ],

@@ -88,6 +88,8 @@ class Migration(migrations.Migration):
                 ),
                 ("line_count", models.BigIntegerField(default=0)),
                 ("is_complete", models.BooleanField(default=False)),
+                ("size", models.BigIntegerField(default=0)),
+                ("is_expired", models.BooleanField(default=False)),
             ],
         ),
         migrations.AddField(
@@ -270,6 +272,8 @@ class Migration(migrations.Migration):
                 ("leased_until", models.DateTimeField(null=True)),
                 ("container", models.CharField(blank=True, max_length=63)),
                 ("line_count", models.BigIntegerField(default=0)),
+                ("held_count", models.BigIntegerField(default=0)),
+                ("held", models.BinaryField(default=b"")),
                 ("cursor", models.JSONField(default=dict)),
                 ("is_complete", models.BooleanField(default=False)),
                 (
@@ -397,6 +401,7 @@ class Migration(migrations.Migration):
                 ("content_size", models.BigIntegerField()),
                 ("file_names", models.JSONField()),
                 ("uploaded_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("is_expired", models.BooleanField(default=False)),
                 (
                     "owner",
                     models.ForeignKey(

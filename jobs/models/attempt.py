@@ -169,7 +169,7 @@ class Event(models.Model):
     message = models.TextField()
     is_warning = models.BooleanField(default=False)
     count = models.PositiveIntegerField(default=1)
-    at = models.DateTimeField(default=timezone.now)
+    at = models.DateTimeField(default=timezone.now, db_index=True)
 
     # For its set's stream.
     job_set = models.ForeignKey(JobSet, models.CASCADE, null=True, related_name="events", db_index=False)

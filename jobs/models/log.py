@@ -11,6 +11,8 @@ class Log(models.Model):
     attempt = models.OneToOneField(Attempt, models.CASCADE, primary_key=True, related_name="log")
     line_count = models.BigIntegerField(default=0)
     is_complete = models.BooleanField(default=False)
+    size = models.BigIntegerField(default=0)  # of its chunks
+    is_expired = models.BooleanField(default=False)  # its lines have been removed
 
 
 class PodLog(Leased):
@@ -20,6 +22,8 @@ class PodLog(Leased):
     pod = models.ForeignKey(Pod, models.CASCADE, related_name="logs")
     container = models.CharField(max_length=63, blank=True)  # blank: the pod's main one
     line_count = models.BigIntegerField(default=0)
+    held_count = models.BigIntegerField(default=0)  # of the lines that came after the log was full
+    held = models.BinaryField(default=b"")  # the last of those, packed like a chunk, until the container ends
     cursor = models.JSONField(default=dict)
     is_complete = models.BooleanField(default=False)
 

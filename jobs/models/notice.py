@@ -49,6 +49,11 @@ class Webhook(models.Model):
     def __str__(self) -> str:
         return urlsplit(self.url).hostname or ""
 
+    @property
+    def hint(self) -> str:
+        """Enough of its address to tell it from another on the same host."""
+        return f"{self}/…{self.url[-4:]}"
+
 
 class News(models.Model):
     """Something that happened, stored with the change itself, until it has been turned into notices."""

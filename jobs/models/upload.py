@@ -16,6 +16,7 @@ class Upload(models.Model):
     content_size = models.BigIntegerField()
     file_names = models.JSONField()
     uploaded_at = models.DateTimeField(default=timezone.now)
+    is_expired = models.BooleanField(default=False)  # its parts have been removed
 
     def __str__(self) -> str:
         return self.name

@@ -38,7 +38,8 @@ def job_evicted(job: Job, why: str) -> None:
 
 
 def budget_crossed(alarm: BudgetAlarm) -> None:
-    text = alarm.message + " Its new jobs wait." * alarm.holds_jobs
+    title = f"The budget of {alarm.tenant} is {'spent' if alarm.is_spent else 'running out'}"
+    text = f"{title}\n{alarm.message}" + " Its new jobs wait." * alarm.holds_jobs
     News.objects.create(occasion=Occasion.BUDGET, tenant=alarm.tenant, text=text)
     wake.notices()
 
@@ -81,7 +82,8 @@ def _notices(news: News) -> Iterator[Notice]:
 
 def _of_budget(news: News) -> Message:
     path = f"{reverse('costs')}?department={news.tenant}"
-    return Message(random_id(), news.occasion, f"The budget of {news.tenant}", news.text, path)
+    title, _, text = news.text.partition("\n")
+    return Message(random_id(), news.occasion, title, text, path)
 
 
 def _of_job(news: News, job: Job) -> Message | None:

@@ -30,6 +30,7 @@ class Outcome:
     mean_use: dict[str, float] = field(default_factory=dict)
     cost: float = 0
     is_partly_unpriced: bool = False
+    refused: int = 0  # they could never run
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,7 @@ class _Summary:
     def of(self, stints: list[Stint]) -> Outcome:
         start, end, *_ = self._past.history
         waits, use, cost, is_partly_unpriced = defaultdict[int, float](float), Counter[str](), 0.0, False
-        for stint in stints:
+        for stint in (each for each in stints if not each.is_refused):
             waits[stint.id] += ((stint.admitted_at or stint.ended_at or end) - stint.queued_at).total_seconds()
             if stint.admitted_at:
                 held, price = (stint.ended_at or end) - stint.admitted_at, self._price(stint)
@@ -125,7 +126,7 @@ class _Summary:
         ordered = sorted(waits.values()) or [0]
         counts = sum(each.is_evicted for each in stints), sum(not (it.admitted_at or it.ended_at) for it in stints)
         wait_s = statistics.fmean(ordered), series.percentile(ordered, 95)
-        return Outcome(*wait_s, *counts, dict(use), cost, is_partly_unpriced)
+        return Outcome(*wait_s, *counts, dict(use), cost, is_partly_unpriced, sum(each.is_refused for each in stints))
 
     def _price(self, stint: Stint) -> Decimal | None:
         if id(stint) not in self._prices:

@@ -28,7 +28,7 @@ def save(file: IO[bytes], name: str, *, unwrap: bool, actor: User) -> Upload:
     data = archive.write_archive(members)
     digest = hashlib.sha256(data).hexdigest()
     with transaction.atomic():
-        same = actor.uploads.filter(digest=digest)
+        same = actor.uploads.filter(digest=digest, is_expired=False)
         if same.update(uploaded_at=timezone.now()):
             return same[0]
         Upload.objects.filter(jobs=None, uploaded_at__lt=timezone.now() - UNUSED_LIFETIME).delete()
@@ -48,7 +48,7 @@ def save(file: IO[bytes], name: str, *, unwrap: bool, actor: User) -> Upload:
 def find(upload_id: str, user: User) -> Upload:
     """The user's own, or that of a job they can see and so may clone."""
     usable = Q(owner=user) | Q(pk__in=Job.objects.visible_to(user).filter(upload=upload_id).values("upload"))
-    upload = Upload.objects.filter(usable, pk=upload_id).first()
+    upload = Upload.objects.filter(usable, pk=upload_id, is_expired=False).first()
     if upload is None:
         raise InputError(Problem("That upload no longer exists. Upload the folder again.", "upload"))
     return upload

@@ -3,7 +3,6 @@
 from django import forms
 from django.conf import settings
 from django.contrib import messages
-from django.core.validators import URLValidator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.cache import never_cache
@@ -12,7 +11,8 @@ from django.views.decorators.http import require_POST
 from jobs.models import Channel, Notice, Occasion, Subscription, Webhook
 from jobs.notices import actions
 from portal.core.access import require_operator, signed_in
-from portal.core.forms import show_problems
+from portal.core.forms import ParsedField, show_problems
+from portal.text.names import check_web_address
 from portal.text.problems import InputError
 from quotas.models import Tenant
 
@@ -33,7 +33,9 @@ class WebhookForm(forms.Form):
         empty_label=None,
         help_text="With everything in it.",
     )
-    url = forms.CharField(label="Address", max_length=2000, help_text="It is not shown again.")
+    url = ParsedField(
+        check_web_address, str, required=True, label="Address", max_length=2000, help_text="It is not shown again."
+    )
     format = forms.ChoiceField(choices=Webhook.Format.choices, help_text="Chat is in the form that Slack takes.")
     occasions = forms.MultipleChoiceField(
         label="When",
@@ -41,11 +43,6 @@ class WebhookForm(forms.Form):
         initial=[Occasion.FAILED, Occasion.BUDGET],
         widget=forms.CheckboxSelectMultiple,
     )
-
-    def clean_url(self) -> str:
-        url: str = self.cleaned_data["url"]
-        URLValidator(["https", "http"], message="Give a whole address, starting with https://.")(url)
-        return url
 
 
 def notices_page(request: HttpRequest) -> HttpResponse:

@@ -88,7 +88,7 @@ def replay_page(request: HttpRequest, replay_id: str) -> HttpResponse:
             "resource": resource,
             "measures": measures,
             "rows": [(row, [_pair(each, row.now, row.proposed) for each in measures]) for row in comparison.rows],
-            "figures": [(each.title, _figure(comparison, each)) for each in (measures[0], measures[4])],
+            "figures": [(each.title, _figure(comparison, each)) for each in (measures[0], measures[-2])],
         }
     return render(request, "jobs/replay.html", context)
 
@@ -126,6 +126,7 @@ def _measures(comparison: Comparison, resource: str) -> list[Measure]:
         Measure("Mean wait", "minutes", lambda each: each.mean_wait_s / 60, say_wait),
         Measure("95% waited at most", "minutes", lambda each: each.long_wait_s / 60, say_wait),
         Measure("Left waiting", "jobs", lambda each: each.still_waiting, "{:,}".format),
+        Measure("Refused", "jobs", lambda each: each.refused, "{:,}".format),
         Measure("Evictions", "attempts", lambda each: each.evictions, "{:,}".format),
         Measure(f"{label} in use", "% of the clusters" if pool else unit.name, use, say_use, is_less_better=False),
         Measure("Cost", comparison.currency, lambda each: each.cost, say_money, is_less_better=False),

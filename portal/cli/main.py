@@ -115,7 +115,8 @@ def status(job_id: JobId, as_json: AsJson = False) -> None:
     if as_json:
         print(json.dumps(job))
         return
-    print(f"{job['name']} ({job['id']}): {job['state']}\n{explanation(job)}")
+    codes = "".join(f" [{finding['code']}]" for finding in job["findings"])
+    print(f"{job['name']} ({job['id']}): {job['state']}{codes}\n{explanation(job)}")
     for evidence in filter(None, (finding["evidence"] for finding in job["findings"])):
         print(textwrap.indent(evidence, "  > "))
     if job["position"]:
@@ -160,8 +161,20 @@ def cancel(job_id: JobId) -> None:
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True}, add_help_option=False)
 def manage(context: typer.Context) -> None:
-    """Run a Django command, such as migrate, bootstrap, watch or changepassword."""
+    """Run a Django command, such as migrate, bootstrap, watch, backup, restore or changepassword."""
+    _run_django(context.args)
+
+
+@app.command()
+def doctor(data: Annotated[Path | None, typer.Option(help="The data folder of `jobdeck up`.")] = None) -> None:
+    """Test the database, Redis, the workers and each cluster. Run it with the portal's own settings."""
+    if data or not {"JOBDECK_DATABASE_URL", "JOBDECK_DATA_DIR"} & os.environ.keys():
+        os.environ["JOBDECK_DATA_DIR"] = str(data or DEFAULT_DATA_DIR)
+    _run_django(["doctor"])
+
+
+def _run_django(arguments: list[str]) -> None:
     from django.core.management import execute_from_command_line
 
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
-    execute_from_command_line([f"{Path(sys.argv[0]).name} manage", *context.args])
+    execute_from_command_line([f"{Path(sys.argv[0]).name} manage", *arguments])

@@ -2,6 +2,7 @@
 
 import secrets
 
+from axes.utils import reset as unlock
 from django.contrib.auth.hashers import make_password
 from django.db import transaction
 
@@ -15,11 +16,11 @@ def new_password() -> str:
     return "-".join("".join(secrets.choice("abcdefghjkmnpqrstuvwxyz23456789") for _ in range(5)) for _ in range(4))
 
 
-def create_user(username: str, *, is_operator: bool, actor: User | None) -> tuple[User, str]:
+def create_user(username: str, *, is_operator: bool, password: str = "", actor: User | None) -> tuple[User, str]:
     """The new user and their password. There is no actor only for the very first account."""
     if actor:
         require_operator(actor)
-    password = new_password()
+    password = password or new_password()
     hashed = make_password(password)  # slow, so not under the database's write lock
     with transaction.atomic():
         if User.objects.filter(username__iexact=username).exists():
@@ -31,10 +32,13 @@ def create_user(username: str, *, is_operator: bool, actor: User | None) -> tupl
 
 def reset_password(user: User, *, actor: User) -> str:
     _require_other_operator(user, actor)
+    if user.oidc_subject:
+        raise InputError(Problem(f"{user} signs in through the provider, and has no password here."))
     password = new_password()
     user.set_password(password)
     with transaction.atomic():
         user.save(update_fields=["password"])
+        unlock(username=user.username)
         audit.record(actor, "user.reset-password", user)
     return password
 

@@ -1,6 +1,9 @@
+import sys
 from importlib import import_module
 
 from django.apps import AppConfig
+from django.conf import settings
+from django.contrib.auth.signals import user_logged_in
 
 
 class CoreConfig(AppConfig):
@@ -9,3 +12,12 @@ class CoreConfig(AppConfig):
     def ready(self) -> None:
         # Every process that loads Django may send tasks, so each needs the configured Celery application.
         import_module("portal.celery")
+        from portal.core import audit
+
+        user_logged_in.connect(lambda user, **_: audit.record(user, "user.sign-in", user), weak=False)
+
+
+def require_secret_key() -> None:
+    """For the processes that serve. Django itself would only notice at the first sign-in."""
+    if not settings.HAS_SECRET_KEY:
+        sys.exit("Set JOBDECK_SECRET_KEY to 50 or more random characters, the same for every process.")

@@ -14,6 +14,8 @@ def random_id() -> str:
 
 class User(AbstractUser):
     is_operator = models.BooleanField(default=False)
+    is_service = models.BooleanField(default=False)  # it stands behind a service token
+    oidc_subject = models.CharField(max_length=1000, null=True, blank=True, unique=True)  # after its issuer
 
 
 class ApiToken(models.Model):
@@ -56,6 +58,12 @@ class Installation(models.Model):
     @staticmethod
     def current() -> "Installation":
         return Installation.objects.get_or_create(pk=1)[0]
+
+
+class Heartbeat(models.Model):
+    name = models.CharField(max_length=100, primary_key=True)
+    at = models.DateTimeField()
+    took_s = models.FloatField()
 
 
 class Leased(models.Model):

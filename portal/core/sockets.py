@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+from collections import Counter
 from importlib import import_module
 from typing import Any
 from urllib.parse import urlsplit
@@ -19,7 +20,9 @@ from portal.core.models import User
 logger = logging.getLogger(__name__)
 
 HEARTBEAT_SECONDS = 5  # also how long a lost nudge can delay a page
-CLOSE_NOT_FOUND = 4404
+CLOSE_NOT_FOUND, CLOSE_TOO_MANY = 4404, 4429
+
+_open_sockets = Counter[int]()  # of this process, by user
 
 
 def socket_user(scope: Any) -> User:
@@ -48,6 +51,7 @@ class NudgedConsumer(AsyncJsonWebsocketConsumer):
 
     pause_seconds = 0.0  # between messages
     _sender: asyncio.Task[None] | None = None
+    _counted_for: int | None = None
 
     def topics(self, user: User) -> list[str]:
         """What to listen to. Raises Http404 when the user may not."""
@@ -57,21 +61,33 @@ class NudgedConsumer(AsyncJsonWebsocketConsumer):
         """Raises Http404 when the user has lost access. A message with `more` is followed by the next at once."""
         raise NotImplementedError
 
+    async def __call__(self, *arguments: Any, **options: Any) -> None:
+        try:
+            await super().__call__(*arguments, **options)
+        finally:  # `disconnect` is not called when the channel layer fails
+            if self._counted_for:
+                _open_sockets[self._counted_for] -= 1
+            if self._sender:
+                self._sender.cancel()
+
     async def connect(self) -> None:
         self._wake = asyncio.Event()
         try:
-            self.groups = await database_sync_to_async(lambda: self.topics(socket_user(self.scope)))()
+            user = await database_sync_to_async(socket_user)(self.scope)
+            topics = await database_sync_to_async(self.topics)(user)
         except Http404:
             await self.close()
             return
+        if _open_sockets[user.pk] >= settings.MAX_SOCKETS:
+            await self.accept()  # only an open socket can be told why it is closed
+            await self.close(CLOSE_TOO_MANY, f"You have {settings.MAX_SOCKETS:,} sockets open, which is the limit.")
+            return
+        self.groups, self._counted_for = topics, user.pk
+        _open_sockets[user.pk] += 1
         for topic in self.groups:
             await self.channel_layer.group_add(topic, self.channel_name)
         await self.accept()
         self._sender = asyncio.create_task(self._keep_sending())
-
-    async def disconnect(self, code: int) -> None:
-        if self._sender:
-            self._sender.cancel()
 
     async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None, **kwargs: Any) -> None:
         """Clients have nothing to say."""

@@ -1,12 +1,15 @@
-from django.contrib.auth.views import LoginView, LogoutView
+from django.contrib.auth.views import LogoutView
 from django.urls import path
 
-from portal.core.views import account, groups, health, users
+from portal.core.views import account, audit, groups, health, sign_in, users
 
 urlpatterns = [
     path("healthz", health.alive),
     path("readyz", health.ready),
-    path("sign-in/", LoginView.as_view(template_name="core/sign_in.html"), name="sign-in"),
+    path("sign-in/", sign_in.SignIn.as_view(), name="sign-in"),
+    path("sign-in/oidc/", sign_in.to_provider, name="oidc-start"),
+    path("sign-in/oidc/return/", sign_in.from_provider, name="oidc-return"),
+    path("settings/audit/", audit.audit_page, name="audit"),
     path("sign-out/", LogoutView.as_view(), name="sign-out"),
     path("settings/password/", account.ChangePassword.as_view(), name="password"),
     path("settings/tokens/", account.token_list, name="token-list"),

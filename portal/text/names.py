@@ -1,6 +1,8 @@
 """The rules Kubernetes has for names, checked early so that the error sits beside its field."""
 
+import contextlib
 import re
+from urllib.parse import urlsplit
 
 _LABEL = r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?"
 _SUBDOMAIN = rf"(?=[^/]{{1,253}}(?:/|$)){_LABEL}(?:\.{_LABEL})*"
@@ -15,6 +17,15 @@ def _check(pattern: str, text: str, rule: str) -> str:
 
 def is_namespace(text: str) -> bool:
     return bool(re.fullmatch(_LABEL, text))
+
+
+def check_web_address(text: str) -> str:
+    with contextlib.suppress(ValueError):
+        parts = urlsplit(text)
+        has_host = parts.hostname and parts.port != 0 and "@" not in parts.netloc
+        if parts.scheme in ("http", "https") and has_host and re.fullmatch("[!-~]+", text):
+            return text
+    raise ValueError("Give a whole address, starting with https:// or http://, without a password.")
 
 
 def check_namespace(text: str) -> str:

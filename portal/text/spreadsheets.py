@@ -2,7 +2,11 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable
+
+# A spreadsheet would run what starts like a formula, and change digits that it takes for a number.
+_NOT_LEFT_ALONE = re.compile(r"\s*[-+=@]|(0\d+|\d{12,}|\d+[eE]\d+)$")
 
 
 def write_csv(rows: Iterable[Iterable[object]]) -> str:
@@ -12,5 +16,4 @@ def write_csv(rows: Iterable[Iterable[object]]) -> str:
 
 
 def _as_text(cell: object) -> object:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+    return f"'{cell}" if isinstance(cell, str) and _NOT_LEFT_ALONE.match(cell) else cell

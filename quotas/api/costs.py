@@ -21,6 +21,12 @@ class BillingSerializer(StrictSerializer):
     currency = serializers.CharField(required=False)
     exchange_rate = MoneyField(required=False, help_text="What one US dollar is in that currency.")
     time_zone = serializers.CharField(required=False)
+    amounts = serializers.ChoiceField(
+        [actions.CONVERT, actions.KEEP],
+        required=False,
+        write_only=True,
+        help_text="With a new currency: what becomes of rates, budgets and the open months' charges.",
+    )
 
 
 class MonthSerializer(serializers.ModelSerializer[Month]):

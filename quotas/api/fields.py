@@ -28,7 +28,7 @@ class MoneyField(serializers.DecimalField):
     """Given as text, so that it stays exact."""
 
     def __init__(self, **options: Any) -> None:
-        super().__init__(max_digits=None, decimal_places=6, **options)
+        super().__init__(max_digits=24, decimal_places=6, **options)
 
 
 class MillionthsField(MoneyField):

@@ -12,13 +12,15 @@ from django.db.models.functions import Cast, Round
 from portal.core import audit
 from portal.core.access import require_operator
 from portal.core.models import User
+from portal.text.money import MOST_AMOUNT, from_millionths, say_money, write_amount
 from portal.text.problems import InputError, Problem
 from quotas import ledger
-from quotas.billing import charges, months
+from quotas.billing import budgets, charges, months
 from quotas.billing.tariff import read_rates
-from quotas.models import Billing, Charge, Cluster
+from quotas.models import Billing, Charge, Cluster, Tenant
 
 MOST_EXCHANGE_RATE = 10**6
+CONVERT, KEEP = "convert", "keep"
 
 
 @transaction.atomic
@@ -35,9 +37,9 @@ def set_rates(cluster: Cluster, texts: Mapping[str, object], *, actor: User) -> 
 
 @transaction.atomic
 def change_billing(
-    *, currency: str = "", exchange_rate: Decimal | None = None, time_zone: str = "", actor: User
+    *, currency: str = "", exchange_rate: Decimal | None = None, time_zone: str = "", amounts: str = "", actor: User
 ) -> Billing:
-    """Change the parts that are given. With a new currency, the charges of the open months are converted."""
+    """Change the parts that are given. With a new currency, `amounts` says what becomes of those in the old one."""
     require_operator(actor)
     ledger.lock()
     before = Billing.current()
@@ -45,20 +47,42 @@ def change_billing(
     after = Billing(1, currency.upper() or before.currency, rate, _zone(time_zone or before.time_zone))
     if not re.fullmatch("[A-Z]{3}", after.currency):
         raise InputError(Problem("Use a currency's code of three letters, such as EUR.", "currency"))
-    if not 0 < rate <= MOST_EXCHANGE_RATE:
-        raise InputError(Problem(f"It is above 0, and at most {MOST_EXCHANGE_RATE:,}.", "exchange_rate"))
+    if not 0 < rate <= MOST_EXCHANGE_RATE or (after.currency == "USD" and rate != 1):
+        message = "With USD it is 1." if after.currency == "USD" else f"It is above 0, up to {MOST_EXCHANGE_RATE:,}."
+        raise InputError(Problem(message, "exchange_rate"))
     changed = [key for key in ("currency", "exchange_rate", "time_zone") if getattr(after, key) != getattr(before, key)]
     if changed:
         charges.roll_over()
+        if "currency" in changed:
+            _change_currency(before, after, amounts)
         after.save()
         months.follow_settings(after)
-        if "currency" in changed:
-            factor = float(rate / before.exchange_rate)
-            converted = {key: Cast(Round(F(key) * factor), BigIntegerField()) for key in ("price", "amount")}
-            Charge.objects.filter(month__closed_at=None).update(**converted)
         charges.reprice()
-        audit.record(actor, "billing.change", after, **{key: str(getattr(after, key)) for key in changed})
+        details = {key: str(getattr(after, key)) for key in changed}
+        audit.record(actor, "billing.change", after, **details, **({"amounts": amounts} if amounts else {}))
     return after
+
+
+def _change_currency(before: Billing, after: Billing, amounts: str) -> None:
+    """Charges, rates and budgets change together, so that no budget seems spent that was not."""
+    factor, open_charges = after.exchange_rate / before.exchange_rate, Charge.objects.filter(month__closed_at=None)
+    budgeted, rated = Tenant.objects.exclude(budget=None), Cluster.objects.exclude(rates={})
+    if amounts not in (CONVERT, KEEP) and (open_charges.exclude(price=None).exists() or budgeted or rated):
+        spent = from_millionths(budgets.spending(months.current())[Tenant.root().pk])
+        message = (
+            f"This month's {say_money(spent)} {before.currency} become {say_money(spent * factor)} {after.currency} if "
+            f"you convert, or {say_money(spent)} {after.currency} if you keep the numbers. Rates and budgets follow. "
+            "Choose one."
+        )
+        raise InputError(Problem(message, "amounts"))
+    if amounts == CONVERT:
+        converted = {key: Cast(Round(F(key) * float(factor)), BigIntegerField()) for key in ("price", "amount")}
+        open_charges.update(**converted)
+        for tenant in budgeted:
+            budgeted.filter(pk=tenant.pk).update(budget=min(round((tenant.budget or 0) * factor, 2), MOST_AMOUNT))
+        for cluster in rated:
+            rates = {name: write_amount(round(Decimal(rate) * factor, 6)) for name, rate in cluster.rates.items()}
+            rated.filter(pk=cluster.pk).update(rates=read_rates(rates))
 
 
 def _zone(name: str) -> str:

@@ -6,7 +6,9 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from quotas.engine.decision import Decision
+from quotas.engine.line import Line
 from quotas.engine.resources import Resources
+from quotas.engine.room import Room
 from quotas.engine.simulation import Job, Simulation
 from quotas.engine.snapshot import Holding, Request, Snapshot, Tenure
 
@@ -55,6 +57,7 @@ class Stint:
     resources: Resources = field(default_factory=dict)
     extra_pods: Sequence[int] = ()
     is_evicted: bool = False
+    is_refused: bool = False  # it could never run
 
 
 def replay(origin: Snapshot, history: History, report: Callable[[float], None] = lambda done: None) -> list[Stint]:
@@ -65,7 +68,7 @@ def replay(origin: Snapshot, history: History, report: Callable[[float], None] =
 class _Replay(Simulation):
     def __init__(self, origin: Snapshot, history: History) -> None:
         super().__init__(origin, history.start, history.half_life_s)
-        self._history = history
+        self._history, self._vacant_rooms = history, [Room(ground, []) for ground in self._grounds]
         self._stints: list[Stint] = []
         self._current: dict[int, Stint] = {}
         self._runs: dict[int, list[Sequence[Try]]] = {}  # what is left of them
@@ -104,12 +107,20 @@ class _Replay(Simulation):
     def _arrive(self, submission: Submission) -> None:
         key = submission.request.id
         self._runs[key] = list(submission.runs)
+        if not submission.holding and self._could_never_run(submission.request):
+            self._current[key] = Stint(key, submission.request.queue, self.now, ended_at=self.now, is_refused=True)
+            self._stints.append(self._current[key])
+            return
         self._enqueue(Job(str(key), submission.request, *submission.runs[0][0]))
         if holding := submission.holding:
             self.holdings[key] = holding._replace(priority=self.requests.pop(key).priority)
             self._occupy(key)
             if key in self._due:
                 self._due[key] = max(self.now, self._due[key] - (self.now - holding.admitted_at))
+
+    def _could_never_run(self, request: Request) -> bool:
+        line = Line(self.tree[request.queue], [], self._vacant_rooms, self.now)
+        return all(outlook.never(there) for outlook, there in line.ways(request))
 
     def _enqueue(self, job: Job) -> None:
         super()._enqueue(job)

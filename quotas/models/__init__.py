@@ -1,7 +1,7 @@
 from quotas.models.billing import Billing, BudgetAlarm, Charge, ClosedStatement, Month
 from quotas.models.claim import Average, Claim, FairShare
 from quotas.models.cluster import Cluster, Inventory, KueueSetup
-from quotas.models.tenant import Limit, Membership, Tenant, TenantQuerySet
+from quotas.models.tenant import Limit, Membership, Service, Tenant, TenantQuerySet
 
 __all__ = [
     "Average",
@@ -17,6 +17,7 @@ __all__ = [
     "Limit",
     "Membership",
     "Month",
+    "Service",
     "Tenant",
     "TenantQuerySet",
 ]

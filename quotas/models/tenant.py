@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.contrib.auth.models import Group
 from django.db import models
 from django.db.models import Q
@@ -17,8 +19,10 @@ class TenantQuerySet(models.QuerySet["Tenant"]):
         """The one rule of who may do what where: a role, or a higher one, here or anywhere above."""
         if user.is_operator:
             return self.all()
-        granted = Membership.objects.filter(Q(user=user) | Q(group__in=user.groups.all()), role__in=role.or_higher)
-        below = Tenant.lineage.through.objects.filter(to_tenant__in=granted.values("tenant"))
+        roles: models.QuerySet[Any] = Membership.objects.filter(Q(user=user) | Q(group__in=user.groups.all()))
+        roles = Service.objects.filter(user=user) if user.is_service else roles
+        granted = roles.filter(role__in=role.or_higher).values_list("tenant", flat=True)
+        below = Tenant.lineage.through.objects.filter(to_tenant__in=granted)
         return self.filter(pk__in=below.values("from_tenant"))
 
     def visible_to(self, user: User) -> "TenantQuerySet":
@@ -107,6 +111,14 @@ class Membership(models.Model):
             models.UniqueConstraint(fields=["group", "tenant"], name="group_once"),
             models.CheckConstraint(condition=Q(user=None) ^ Q(group=None), name="user_or_group"),
         ]
+
+
+class Service(models.Model):
+    """The one role of a service token's account. No membership adds to it."""
+
+    user = models.OneToOneField(User, models.CASCADE, primary_key=True, related_name="+")
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+")
+    role = models.CharField(max_length=12)
 
 
 class Limit(models.Model):

@@ -56,7 +56,7 @@ def download(panels: Sequence[Panel], key: str, filename: str = "") -> HttpRespo
 def _for_csv(cell: Cell) -> object:
     if isinstance(cell, datetime):
         return timezone.localtime(cell).isoformat(timespec="seconds")
-    return cell.text if isinstance(cell, Link) else f"{cell:.12g}" if isinstance(cell, float) else cell
+    return cell.text if isinstance(cell, Link) else Decimal(f"{cell:.12g}") if isinstance(cell, float) else cell
 
 
 class Unit(NamedTuple):

@@ -27,6 +27,11 @@ class BillingForm(forms.Form):
     time_zone = forms.CharField(
         widget=forms.TextInput({"list": "time-zones"}), help_text="Months and days end at midnight there."
     )
+    amounts = forms.ChoiceField(
+        label="Amounts in the old currency",
+        choices=[("", "Choose…"), (actions.CONVERT, "Convert them"), (actions.KEEP, "Keep their numbers")],
+        required=False,
+    )
 
 
 def _rate_field(label: str, placeholder: str) -> ParsedField:
@@ -53,15 +58,15 @@ class RatesForm(forms.Form):
 def billing_page(request: HttpRequest) -> HttpResponse:
     user, billing, sent = signed_in(request), Billing.current(), request.POST.get("cluster")
     require_operator(user)
-    saved = {name: getattr(billing, name) for name in BillingForm.base_fields}
+    saved = {name: getattr(billing, name) for name in ("currency", "exchange_rate", "time_zone")}
     form = BillingForm(request.POST if request.POST and not sent else None, initial=saved)
     rates = [RatesForm(each, request.POST if each.name == sent else None) for each in Cluster.objects.registered()]
     for each in (each for each in [form, *rates] if each.is_valid()):
         try:
             if isinstance(each, RatesForm):
                 actions.set_rates(each.cluster, each.all_rates(), actor=user)
-            elif actions.change_billing(**each.cleaned_data, actor=user).currency != billing.currency:
-                messages.warning(request, "Rates and budgets keep their numbers in the new currency. Check them.")
+            else:
+                actions.change_billing(**each.cleaned_data, actor=user)
         except InputError as error:
             show_problems(each, error)
         else:

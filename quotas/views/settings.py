@@ -100,7 +100,9 @@ def department_edit(request: HttpRequest, name: str | None = None) -> HttpRespon
         for warning in revision.warnings:
             messages.warning(request, warning)
         return redirect("department-test", tenant.name) if name is None else redirect(tenant)
-    users = User.objects.filter(is_active=True).order_by("username").values_list("username", flat=True)
+    users = (
+        User.objects.filter(is_active=True, is_service=False).order_by("username").values_list("username", flat=True)
+    )
     groups = [GROUP_PREFIX + each for each in Group.objects.order_by("name").values_list("name", flat=True)]
     context = {
         "form": form,

@@ -1,10 +1,11 @@
-// Shows the viewer's unread notices in a corner, and each once on the desktop.
+// Shows the viewer's unread notices behind a bell. A new one opens it for a moment, and goes to the desktop.
 
 import { keepConnected } from "./socket.js";
 
 const box = document.getElementById("notices");
 const list = box.querySelector("ul");
-let newest = 0;
+const SHOWN_MS = 6000;
+let newest, closer;
 
 function item({ title, text, path }) {
   const row = box.querySelector("template").content.cloneNode(true);
@@ -13,12 +14,15 @@ function item({ title, text, path }) {
   return row;
 }
 
-function tellDesktop({ key, title, text, path }) {
-  // Every open tab gets here. The tag makes the browser show one, and the stored keys keep a reload from repeating it.
+function announce({ key, title, text, path }) {
+  // Every open tab gets here. The stored keys keep a reload from repeating it, and the tag lets the desktop show one.
   const told = JSON.parse(localStorage.getItem("jobdeck-told")) ?? [];
-  if (told.includes(key) || globalThis.Notification?.permission !== "granted") return;
+  if (told.includes(key)) return;
   localStorage.setItem("jobdeck-told", JSON.stringify([key, ...told].slice(0, 20)));
-  new Notification(title, { body: text, tag: key }).onclick = () => open(path);
+  box.open = true;
+  clearTimeout(closer);
+  closer = setTimeout(() => (box.open = box.matches(":hover, :focus-within")), SHOWN_MS);
+  if (globalThis.Notification?.permission === "granted") new Notification(title, { body: text, tag: key }).onclick = () => open(path);
 }
 
 function show({ notices, count }) {
@@ -26,10 +30,12 @@ function show({ notices, count }) {
   if (notices[0]?.id === newest) return;
   newest = notices[0]?.id;
   list.replaceChildren(...notices.map(item));
+  box.querySelector("[role=status]").textContent = count;
   box.querySelector("button").textContent = count > 1 ? `Dismiss all ${count}` : "Dismiss";
-  notices.forEach(tellDesktop);
+  notices.forEach(announce);
 }
 
+document.addEventListener("click", ({ target }) => box.contains(target) || (box.open = false));
 box.querySelector("button").addEventListener("click", () => {
   const headers = { "X-CSRFToken": /jobdeck_csrf=(\w+)/.exec(document.cookie)?.[1] };
   fetch(`/settings/notices/dismiss/${newest}/`, { method: "POST", headers });

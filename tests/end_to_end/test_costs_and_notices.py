@@ -6,7 +6,7 @@ from tests.helpers import job_file
 def test_a_budget_is_spent_told_of_and_raised_in_the_browser(local_portal, sign_in):
     page = sign_in(local_portal)
     page.goto("/settings/billing/")
-    page.get_by_label("A core").fill("360,000")
+    page.get_by_label("A core").fill("360000")
     page.get_by_label("A GiB of memory").fill("0")
     page.get_by_role("button", name="Save rates").click()
     page.goto("/settings/departments/default/edit/")
@@ -23,7 +23,9 @@ def test_a_budget_is_spent_told_of_and_raised_in_the_browser(local_portal, sign_
     expect(notices).to_contain_text("<b>dear</b> succeeded")
     expect(notices).to_contain_text("default has spent its budget of 0.50 USD")
     expect(page.locator("#cost")).to_contain_text("USD")
-    notices.get_by_role("button").click()
+    page.reload()
+    notices.get_by_title("Unread notices").click()
+    notices.get_by_role("button", name="Dismiss").click()
     expect(notices).to_be_hidden()
 
     page.goto(f"/jobs/{local_portal.submit(job_file())}/")
@@ -38,10 +40,10 @@ def test_a_draft_is_replayed_edited_and_applied_in_the_browser(local_portal, sig
     local_portal.wait_for_state(local_portal.submit(job_file(cpu="500m")), "succeeded")
     page = sign_in(local_portal)
     page.goto("/settings/departments/")
-    for maximum, left_waiting in [("0.1", "0 → 1"), ("1", "0")]:
+    for maximum, refused in [("0.1", "0 → 1"), ("1", "0")]:
         page.get_by_label("CPU maximum for default").fill(maximum)
         page.get_by_role("button", name="Replay first").click()
-        expect(page.get_by_role("row", name="default").first.locator("td").nth(4)).to_have_text(left_waiting)
+        expect(page.get_by_role("row", name="default").first.locator("td").nth(5)).to_have_text(refused)
         if maximum == "0.1":
             page.get_by_role("link", name="Edit the draft").click()
             expect(page.get_by_label("CPU maximum for default")).to_have_value("0.1")

@@ -1,4 +1,5 @@
 import hashlib
+import json
 import subprocess
 import sys
 
@@ -15,6 +16,25 @@ def test_the_openapi_schema_is_valid_and_public(db, client, tmp_path):
     call_command("spectacular", "--validate", "--fail-on-warn", "--file", tmp_path / "schema.yaml")
     schema = client.get("/api/v1/schema/?format=json").json()
     assert {"get", "post"} <= schema["paths"]["/api/v1/jobs/"].keys()
+
+
+def promises(schema, path=""):
+    """Its routes, parameters, fields and their values, each as a path."""
+    for key, value in schema.items() if isinstance(schema, dict) else ():
+        if path.endswith(("/paths", "/properties")) or key in ("get", "post", "put", "patch", "delete"):
+            yield f"{path}/{key}"
+        if key in ("parameters", "enum") and isinstance(value, list):
+            yield from (f"{path}/{key}/{each['name'] if key == 'parameters' else each}" for each in value)
+        yield from promises(value, f"{path}/{key}")
+
+
+def test_nothing_is_dropped_from_the_committed_schema(db, client):
+    """After adding to the API, run `make schema`."""
+    committed = set(promises(json.loads((ROOT / "docs/openapi.json").read_text())))
+    current = set(promises(client.get("/api/v1/schema/?format=json").json()))
+    assert "/components/schemas/Job/properties/state" in committed
+    assert committed - current == set(), "Programs rely on these."
+    assert current - committed == set(), "Run `make schema`."
 
 
 def test_the_client_commands_start_without_django_or_kubernetes():

@@ -1,116 +1,175 @@
-import pytest
-from django.test import Client
+"""Every route, as every kind of person. A route that is missing from the table fails the first test."""
 
-from jobs.models import Job
-from quotas.models import Cluster
+from urllib.parse import urlsplit
+
+import pytest
+from asgiref.sync import async_to_sync
+from channels.testing import WebsocketCommunicator
+from django.contrib.auth.models import Group
+from django.db import transaction
+from django.test import Client
+from django.urls import get_resolver, resolve
+
+from jobs import library
+from jobs.notices import actions as notices
+from jobs.replays import actions as replays
+from jobs.sockets import socket_routes
+from jobs.spec.templates import gallery
+from portal.asgi import application
+from portal.core import tokens
+from portal.core.models import User
+from quotas import actions, services
+from quotas.billing import months
+from quotas.drafts import Draft
+from quotas.outline.departments import Role
 from tests.helpers import api_of, browser_of, submit
 
-# The status for a member of the job's queue, and for a member of another.
-PAGES = [
-    ("GET", "/jobs/{job}/", 200, 404),
-    ("GET", "/jobs/{job}/attempts/1/config/", 200, 404),
-    ("GET", "/jobs/{job}/attempts/1/ray-logs/", 200, 404),
-    ("POST", "/jobs/{job}/cancel/", 302, 404),
-    ("POST", "/jobs/{job}/run-again/", 302, 404),
-    ("POST", "/jobs/{job}/widen/", 302, 404),
-    ("GET", "/job-sets/{set}/", 200, 404),
-    *(("POST", f"/job-sets/{{set}}/{action}/", 302, 404) for action in ("cancel", "reprioritise", "retry-failed")),
-    ("GET", "/new/file/?clone={job}", 200, 404),
-    ("GET", "/settings/templates/new/?job={job}", 403, 403),
-    ("GET", "/quotas/research/", 200, 404),
-    ("GET", "/quotas/research/?csv=line", 200, 404),
-    ("GET", "/quotas/root/", 404, 404),
-    ("POST", "/settings/webhooks/1/", 403, 403),
-    *(("POST", f"/settings/what-if/any/{page}", 403, 403) for page in ("", "edit/", "apply/", "exactly/")),
-    ("GET", "/costs/?department=research", 200, 404),
-    ("GET", "/costs/?department=research&csv=jobs", 200, 404),
-    ("POST", "/jobs/{job}/release/", 403, 404),
-    ("POST", "/settings/departments/research/edit/", 403, 404),
-    ("POST", "/settings/departments/research/pause/", 403, 404),
-    ("POST", "/settings/departments/research/archive/", 403, 404),
-]
-REST = [
-    ("GET", "jobs/{job}/", 200, 404),
-    ("GET", "jobs/{job}/events/", 200, 404),
-    ("GET", "jobs/{job}/start-time/", 200, 404),
-    ("GET", "jobs/{job}/log/", 200, 404),
-    ("GET", "jobs/{job}/log/search/?text=x", 200, 404),
-    ("GET", "jobs/{job}/log/download/", 200, 404),
-    ("GET", "jobs/{job}/log/ray/", 200, 404),
-    ("POST", "jobs/{job}/cancel/", 200, 404),
-    ("POST", "jobs/{job}/run-again/", 201, 404),
-    ("POST", "jobs/{job}/widen/", 400, 404),
-    ("GET", "job-sets/{set}/", 200, 404),
-    ("GET", "job-sets/{set}/events/", 200, 404),
-    ("POST", "job-sets/{set}/cancel/", 200, 404),
-    ("POST", "job-sets/{set}/reprioritise/", 400, 404),
-    ("POST", "job-sets/{set}/retry-failed/", 200, 404),
-    ("GET", "queues/research/", 200, 404),
-    ("PATCH", "queues/research/", 403, 404),
-    ("DELETE", "queues/research/", 403, 404),
-    ("POST", "queues/", 403, 403),
-    ("POST", "quotas/import/", 403, 403),
-    ("GET", "quotas/export/?as=kueue", 403, 403),
-    ("PUT", "quotas/fair-share/", 403, 403),
-    ("POST", "replays/", 403, 403),
-    ("GET", "replays/any/", 403, 403),
-    ("POST", "replays/any/apply/", 403, 403),
-    ("PATCH", "costs/settings/", 403, 403),
-    ("GET", "clusters/", 403, 403),
-    ("POST", "clusters/", 403, 403),
-    ("POST", "clusters/test/test/", 403, 403),
-    ("DELETE", "clusters/test/", 403, 403),
-]
-OPERATORS_PAGES = [
-    ("GET", "/clusters/"),
-    ("GET", "/clusters/test/"),
-    ("POST", "/clusters/new/"),
-    *(("POST", f"/clusters/test/{page}/") for page in ("settings", "test", "state", "remove")),
-    ("POST", "/clusters/test/machines/"),
-    ("GET", "/clusters/test/catalogue.csv"),
-    ("GET", "/settings/templates/"),
-    ("POST", "/settings/templates/new/"),
-    ("GET", "/settings/departments/"),
-    ("POST", "/settings/departments/new/"),
-    ("POST", "/settings/departments/research/test/"),
-    ("POST", "/settings/departments/import/"),
-    ("GET", "/settings/departments/kueue.yaml"),
-    ("POST", "/settings/departments/half-life/"),
-    ("POST", "/settings/billing/"),
-    ("POST", "/settings/webhooks/"),
-    ("POST", "/settings/what-if/"),
-    ("POST", "/settings/groups/"),
-    ("POST", "/settings/users/"),
-    ("POST", "/settings/users/{user}/"),
-]
+PEOPLE = ["anonymous", "outsider", "viewer", "member", "owner", "operator"]  # the roles are in queue research
+
+# By the least of them who gets through. An outsider must not learn that a HIDDEN route's subject exists.
+ROUTES = {
+    "anonymous": """
+        GET /healthz /readyz /sign-in/ /api/v1/schema/ /api/v1/docs/
+    """,
+    "outsider": """
+        GET / /new/ /new/file/ /new/template/shell/ /job-sets/ /quotas/ /costs/
+        GET /settings/notices/ /settings/password/ /settings/tokens/
+        POST /settings/notices/dismiss/1/ /settings/tokens/{own_token}/revoke/
+        GET api/jobs/ api/job-sets/ api/templates/ api/templates/shell/ api/compute-configs/ api/queues/
+        GET api/costs/ api/costs/settings/ api/costs/{month}/ api/costs/{month}/jobs/ api/quotas/fair-share/
+        POST api/jobs/ api/jobs/preview/ api/uploads/
+        WS /ws/queues/ /ws/notices/
+    """,
+    "viewer": """
+        HIDDEN
+        GET /jobs/{job}/ /jobs/{job}/attempts/1/config/ /jobs/{job}/attempts/1/ray-logs/ /job-sets/{set}/
+        GET /quotas/research/ /quotas/research/?csv=line /costs/?department=research&csv=jobs
+        GET api/jobs/{job}/ api/jobs/{job}/events/ api/jobs/{job}/start-time/ api/job-sets/{set}/
+        GET api/jobs/{job}/log/ api/jobs/{job}/log/download/ api/jobs/{job}/log/ray/ api/jobs/{job}/log/search/?text=x
+        GET api/job-sets/{set}/events/ api/queues/research/ api/costs/{month}/?department=research
+        GET api/templates/stored/ api/compute-configs/stored-config/
+        WS /ws/jobs/{job}/ /ws/jobs/{job}/log/ /ws/job-sets/{set}/events/
+    """,
+    "member": """
+        HIDDEN
+        POST /jobs/{job}/cancel/ /jobs/{job}/run-again/ /jobs/{job}/widen/
+        POST /job-sets/{set}/cancel/ /job-sets/{set}/reprioritise/ /job-sets/{set}/retry-failed/
+        POST api/jobs/{job}/cancel/ api/jobs/{job}/run-again/ api/jobs/{job}/widen/
+        POST api/job-sets/{set}/cancel/ api/job-sets/{set}/reprioritise/ api/job-sets/{set}/retry-failed/
+    """,
+    "owner": """
+        GET /settings/departments/ /settings/departments/import/ /settings/departments/research/edit/
+        GET /settings/templates/ /settings/templates/new/?job={job} /settings/templates/stored/edit/ /settings/services/
+        POST /settings/templates/stored/archive/ /settings/services/{service}/revoke/
+        POST api/templates/ api/compute-configs/ api/quotas/import/
+        PATCH api/queues/research/
+        DELETE api/templates/stored/ api/compute-configs/stored-config/
+    """,
+    "operator": """
+        GET /quotas/root/ /clusters/ /clusters/test/ /clusters/test/catalogue.csv /settings/audit/ /metrics
+        GET /settings/departments/kueue.yaml /settings/what-if/{replay}/ /settings/what-if/{replay}/edit/
+        POST /jobs/{job}/release/ /clusters/new/ /clusters/test/settings/ /clusters/test/test/ /clusters/test/state/
+        POST /clusters/test/remove/ /clusters/test/machines/ /settings/billing/ /settings/departments/new/
+        POST /settings/departments/half-life/ /settings/departments/research/test/
+        POST /settings/departments/research/pause/ /settings/departments/research/archive/
+        POST /settings/what-if/ /settings/what-if/{replay}/apply/ /settings/what-if/{replay}/exactly/
+        POST /settings/webhooks/ /settings/webhooks/{webhook}/ /settings/users/ /settings/users/{user}/
+        POST /settings/groups/ /settings/groups/{group}/ /settings/groups/{group}/delete/
+        GET api/clusters/ api/clusters/test/ api/quotas/export/?as=kueue api/replays/{replay}/
+        POST api/clusters/ api/clusters/test/test/ api/queues/ api/replays/ api/replays/{replay}/apply/
+        PUT api/quotas/fair-share/
+        PATCH api/clusters/test/ api/costs/settings/
+        DELETE api/clusters/test/ api/queues/research/
+        WS /ws/replays/{replay}/
+    """,
+}
+OPEN_TO_ALL = {"sign-in/oidc/", "sign-in/oidc/return/", "sign-out/", "^api/v1/.*/$", "<path:anything>"}
+BODIES = {"reprioritise": {"priority": 1}, "pause": {"is_paused": "yes"}}
 
 
-@pytest.mark.parametrize(("method", "path", "for_member", "for_outsider"), PAGES)
-def test_pages_are_for_members(developer, outsider, method, path, for_member, for_outsider):
-    job = submit(developer, job_set="nightly")
-    path = path.format(job=job.pk, set=job.job_set_id)
-    assert Client().generic(method, path).url.startswith("/sign-in/")
-    assert browser_of(outsider).generic(method, path).status_code == for_outsider
-    assert list(Job.objects.values_list("state", flat=True)) == ["queued"]
-    assert browser_of(developer).generic(method, path).status_code == for_member
+def table():
+    for least, text in ROUTES.items():
+        for method, *paths in filter(None, map(str.split, text.splitlines())):
+            for path in paths:
+                yield least, "HIDDEN" in text, method, path.replace("api/", "/api/v1/", path.startswith("api/"))
 
 
-@pytest.mark.parametrize(("method", "path", "for_member", "for_outsider"), REST)
-def test_rest_is_for_members(developer, outsider, method, path, for_member, for_outsider):
-    job = submit(developer, job_set="nightly")
-    path = "/api/v1/" + path.format(job=job.pk, set=job.job_set_id)
-    assert Client().generic(method, path).status_code == 401
-    assert api_of(outsider).generic(method, path).status_code == for_outsider
-    assert list(Job.objects.values_list("state", flat=True)) == ["queued"]
-    assert api_of(developer).generic(method, path).status_code == for_member
+def patterns(entries):
+    for each in entries:
+        yield from patterns(each.url_patterns) if hasattr(each, "url_patterns") else [each]
 
 
-@pytest.mark.parametrize(("method", "path"), OPERATORS_PAGES)
-def test_settings_are_for_operators(developer, operator, method, path):
-    Cluster.objects.create(name="test", backend="kubernetes")
-    path = path.format(user=developer.pk)
-    assert browser_of(developer).generic(method, path).status_code == 403
-    assert browser_of(operator).generic(method, path).status_code in (200, 302)
+def test_no_route_is_missing_from_the_table():
+    ids = dict.fromkeys(["job", "set", "replay", "own_token", "service", "webhook", "user", "group"], "1")
+    listed = [(method, urlsplit(path.format(month="2031-01", **ids)).path) for _, _, method, path in table()]
+    reached = {(resolve(path).func, method.lower()) for method, path in listed if method != "WS"}
+    missing = [
+        (str(each.pattern), method)
+        for each in patterns(get_resolver().url_patterns)
+        for method in set(getattr(each.callback, "actions", [None])) - {"head"}
+        if not any(view == each.callback and method in (None, used) for view, used in reached)
+    ]
+    sockets = [path[1:] for method, path in listed if method == "WS"]
+    missing += [(str(each.pattern), "ws") for each in socket_routes if not any(map(each.resolve, sockets))]
+    assert [each for each in missing if each[0] not in OPEN_TO_ALL] == []
+
+
+@pytest.fixture
+def world(cluster, research, outsider, operator):
+    people = {"anonymous": None, "outsider": outsider, "operator": operator}
+    people |= {role: User.objects.create_user(role) for role in Role}
+    actions.change_department(research, members={role: role for role in Role}, actor=operator)
+    job, config = submit(people["member"], job_set="nightly"), "head_node: {instance_type: m5.xlarge}"
+    for name, text in {"stored": gallery()["shell"], "stored-config": config}.items():
+        library.save(name, text, department=research, is_public=False, actor=operator)
+    services.create("ci", research, Role.MEMBER, None, actor=operator)
+    return people, {
+        "job": job.pk,
+        "set": job.job_set_id,
+        "month": months.current().name,
+        "replay": replays.start(Draft({"research|maximum|cpu": "8"}), 1, actor=operator).pk,
+        "service": User.objects.get(is_service=True).pk,
+        "webhook": notices.add_webhook(research, "http://127.0.0.1:9/", "chat", [], actor=operator).pk,
+        "user": outsider.pk,
+        "group": Group.objects.create(name="staff").pk,
+    }
+
+
+@pytest.mark.parametrize("person", PEOPLE)
+def test_pages_and_rest_let_in_those_with_the_role_and_nobody_else(world, person):
+    people, ids = world
+    user, wrong = people[person], []
+    browser, api = (browser_of(user), api_of(user)) if user else (Client(), Client())
+    ids["own_token"] = user.tokens.get().pk if user else 1
+    for least, is_hidden, method, path in (each for each in table() if each[2] != "WS"):
+        body, address = BODIES.get(path.split("/")[-2], {}), path.format(**ids)
+        with transaction.atomic():
+            if path.startswith(("/api/", "/metrics")):
+                response = getattr(api, method.lower())(address, body, content_type="application/json")
+            else:
+                response = getattr(browser, method.lower())(address, body or None)
+            transaction.set_rollback(True)
+        status = 401 if response.get("Location", "").startswith("/sign-in/") else response.status_code
+        refusals = [401] if user is None else [404] if is_hidden and person == "outsider" else [403, 404]
+        if status not in (refusals if PEOPLE.index(person) < PEOPLE.index(least) else [200, 201, 204, 302, 400, 415]):
+            wrong.append((method, path, status))
+    assert wrong == []
+
+
+def test_sockets_let_in_those_with_the_role_and_nobody_else(transactional_db, world):
+    people, ids = world
+
+    @async_to_sync
+    async def opens(path, secret):
+        socket = WebsocketCommunicator(application, path, [(b"authorization", f"Bearer {secret}".encode())])
+        is_open, _ = await socket.connect(10)
+        await socket.disconnect()
+        return is_open
+
+    secrets = {name: user and tokens.create_token(actor=user, name="t", lifetime=None) for name, user in people.items()}
+    for least, _, _, path in (each for each in table() if each[2] == "WS"):
+        let_in = [person for person in PEOPLE if opens(path.format(**ids), secrets[person])]
+        assert let_in == PEOPLE[PEOPLE.index(least) :], path
 
 
 @pytest.mark.parametrize("path", ["/", "/?queue=research", "/api/v1/jobs/", "/job-sets/", "/api/v1/job-sets/"])

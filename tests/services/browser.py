@@ -25,13 +25,14 @@ def chromium():
 
 @pytest.fixture
 def sign_in(chromium, request):
-    """Opens a signed-in page. Its last state is kept as a screenshot, and a script error fails the test."""
+    """Opens a signed-in page, and keeps a last screenshot. A script error or a blocked resource fails the test."""
     pages, errors = [], []
 
     def open_page(portal, username="admin", password=None, **options):
         page = chromium.new_page(**{"base_url": portal.url, "viewport": {"width": 1360, "height": 860}} | options)
         pages.append(page)
         page.on("pageerror", lambda error: errors.append(str(error)))
+        page.on("console", lambda line: "Content Security Policy" in line.text and errors.append(line.text))
         page.on("dialog", lambda dialog: dialog.accept())
         page.goto("/")
         page.get_by_label("Username").fill(username)

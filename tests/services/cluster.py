@@ -24,8 +24,8 @@ class Script:
         self.env = os.environ | {"TESTCLUSTER_DIR": str(folder), "TESTCLUSTER_PORT": str(16550 + number)}
         self.kubeconfig = folder / "kubeconfig"
 
-    def __call__(self, command):
-        subprocess.run([SCRIPT, command], check=True, env=self.env, stdout=subprocess.DEVNULL)
+    def __call__(self, *command):
+        subprocess.run([SCRIPT, *command], check=True, env=self.env, stdout=subprocess.DEVNULL)
 
 
 @contextlib.contextmanager

@@ -87,12 +87,12 @@ def redis_url(tmp_path_factory):
 def start_prometheus(tmp_path):
     """Takes the settings of one scrape job, and returns the address."""
 
-    def start(**scrape):
+    def start(rule_files=(), **scrape):
         port, config = (
             free_port(),
             {"global": {"scrape_interval": "1s"}, "scrape_configs": [{"job_name": "test", **scrape}]},
         )
-        (tmp_path / "prometheus.yml").write_text(json.dumps(config))
+        (tmp_path / "prometheus.yml").write_text(json.dumps(config | {"rule_files": rule_files}))
         stack.enter_context(running([program("prometheus"), f"--web.listen-address=127.0.0.1:{port}"], cwd=tmp_path))
         wait_for(lambda: accepts_connections(port))
         return f"http://127.0.0.1:{port}"

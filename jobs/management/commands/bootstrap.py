@@ -7,6 +7,7 @@ from django.core.management.base import BaseCommand, CommandError, CommandParser
 from jobs import bootstrap
 from jobs.backends.base import BackendError
 from jobs.kueue.setup import set_admission
+from portal.text.names import check_namespace
 from portal.text.problems import InputError
 from quotas.models import Cluster
 
@@ -18,14 +19,19 @@ class Command(BaseCommand):
         source = parser.add_mutually_exclusive_group(required=True)
         source.add_argument("--kubeconfig", type=Path, help="Every process must have it at this path.")
         source.add_argument("--in-cluster", action="store_true", help="Use the service account of the portal's pod.")
+        parser.add_argument("--namespace", type=check_namespace, help="For queues that name none.")
         parser.add_argument("--admission", choices=Cluster.Admission.values, help="Who admits the cluster's jobs.")
 
     def handle(self, *args: Any, **options: Any) -> None:
         bootstrap.ensure_first_operator()
         try:
-            cluster = bootstrap.use_cluster(options["kubeconfig"], in_cluster=options["in_cluster"])
+            cluster = bootstrap.use_cluster(
+                options["kubeconfig"], in_cluster=options["in_cluster"], namespace=options["namespace"]
+            )
             for warning in set_admission(cluster, options["admission"] or cluster.admission, actor=None):
                 self.stderr.write(f"Warning: {warning}")
         except (BackendError, InputError) as error:
             raise CommandError(error) from None
-        self.stdout.write(f"Jobs go to cluster {cluster}. The first password and token are in {settings.DATA_DIR}.")
+        self.stdout.write(f"Jobs go to cluster {cluster}.")
+        if bootstrap.password_file(bootstrap.ADMIN).exists():
+            self.stdout.write(f"The first password and token are in {settings.DATA_DIR}.")

@@ -5,6 +5,7 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from jobs.watcher import Watcher
+from portal.core.apps import require_secret_key
 from quotas.models import Cluster
 
 
@@ -15,6 +16,7 @@ class Command(BaseCommand):
         parser.add_argument("--cluster", help="Watch only this cluster.")
 
     def handle(self, *args: Any, **options: Any) -> None:
+        require_secret_key()
         if options["cluster"] and not Cluster.objects.filter(name=options["cluster"]).exists():
             raise CommandError(f"There is no cluster named {options['cluster']}.")
         stop = threading.Event()

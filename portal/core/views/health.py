@@ -1,5 +1,4 @@
 from django.conf import settings
-from django.contrib.auth.decorators import login_not_required
 from django.db import DatabaseError
 from django.http import HttpRequest, HttpResponse
 from redis import Redis, RedisError
@@ -7,12 +6,10 @@ from redis import Redis, RedisError
 from portal.core.models import Installation
 
 
-@login_not_required
 def alive(request: HttpRequest) -> HttpResponse:
     return HttpResponse("ok\n", content_type="text/plain")
 
 
-@login_not_required
 def ready(request: HttpRequest) -> HttpResponse:
     try:
         Installation.objects.exists()

@@ -43,7 +43,7 @@ def user_list(request: HttpRequest) -> HttpResponse:
 def user_change(request: HttpRequest, user_id: int) -> HttpResponse:
     actor = signed_in(request)
     require_operator(actor)
-    user = get_object_or_404(User, pk=user_id)
+    user = get_object_or_404(User, is_service=False, pk=user_id)
     change = request.POST.get("change", "")
     try:
         if change == "reset-password":
@@ -58,6 +58,6 @@ def user_change(request: HttpRequest, user_id: int) -> HttpResponse:
 
 def _page(request: HttpRequest, form: UserForm, **extra: Any) -> HttpResponse:
     search = request.GET.get("search", "").replace("\0", "")
-    users = User.objects.filter(username__icontains=search).order_by("username")
+    users = User.objects.filter(is_service=False, username__icontains=search).order_by("username")
     page = Paginator(users, 50).get_page(request.GET.get("page"))
     return render(request, "core/users.html", {"form": form, "page": page, "search": search, **extra})

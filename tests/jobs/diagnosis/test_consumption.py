@@ -24,7 +24,7 @@ def test_the_suggested_size_leaves_room_above_the_busiest_pods_peak():
     quiet, burst = {"cpu": 100, "memory": GIB}, {"cpu": 1500, "memory": 3 * GIB}
     samples = [[quiet, quiet]] * 3 + [[quiet, burst]]
     assert advice(samples, cpu="8", memory="32Gi") == [
-        "Each pod of main would probably do with 2 CPU instead of 8, and 5Gi of memory instead of 32 GiB."
+        "Each pod of main would probably do with 2 CPU instead of 8, and 5Gi of memory instead of 32Gi."
     ]
     assert advice(samples, cpu="3", memory="8Gi") == []
     assert advice(samples[1:], cpu="8", memory="32Gi") == []  # too few to tell

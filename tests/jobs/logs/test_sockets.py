@@ -87,3 +87,15 @@ async def test_a_socket_closes_when_the_membership_goes(developer, job, write):
     await sync_to_async(write)(0, ["secret"])
     assert await socket.receive_output(10) == {"type": "websocket.close", "code": sockets.CLOSE_NOT_FOUND}
     await socket.disconnect()
+
+
+@in_event_loop
+async def test_a_user_has_only_so_many_sockets(developer, settings):
+    settings.MAX_SOCKETS, headers = 1, await bearer(developer)
+    first, second = await connect("/ws/queues/", headers), await connect("/ws/queues/", headers)
+    assert (await second.receive_output(10))["code"] == sockets.CLOSE_TOO_MANY
+    for socket in (second, first):
+        await socket.disconnect()
+    third = await connect("/ws/queues/", headers)
+    assert await third.receive_json_from(10) == {}
+    await third.disconnect()

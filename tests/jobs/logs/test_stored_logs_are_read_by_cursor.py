@@ -58,3 +58,15 @@ def test_a_second_reader_cannot_store_the_same_lines(write, job):
     with pytest.raises(store.Overtaken):
         store.append(second, [Line("now", "once")], Cursor())
     assert log_of(job) == ["once"]
+
+
+def test_a_log_past_its_limit_keeps_its_start_and_its_end(job, write, settings, monkeypatch):
+    monkeypatch.setattr(store, "END_LINES", 3)
+    write(0, ["start"])
+    settings.MAX_LOG_MIB = 0
+    for first in range(0, 10, 2):
+        write(0, [str(first), str(first + 1)])
+    assert log_of(job)[1:] == ["The log has reached its limit of 0. This pod's last lines follow when it ends."]
+    store.append(PodLog.objects.get(pod__index=0), [], Cursor(), is_complete=True)
+    start, _, *end = log_of(job)
+    assert (start, end) == ("start", ["7 lines left out here, past the log's limit.", "7", "8", "9"])

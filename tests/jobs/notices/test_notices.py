@@ -91,7 +91,7 @@ def test_a_budget_is_told_to_those_who_may_see_it_and_to_the_webhooks_above(
     admit(submit(developer, cpu="1"))
     clock.advance(minutes=50)
     tasks.bill()
-    assert (told(developer), told(outsider)) == (["The budget of research"], [])
+    assert (told(developer), told(outsider)) == (["The budget of research is running out"], [])
     [(headers, body)] = web_server.requests
     assert json.loads(body)["text"] == "research has spent over 80% of its budget of 1.00 USD for January 2031."
     assert (

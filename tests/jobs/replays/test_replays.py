@@ -108,12 +108,12 @@ def test_a_draft_is_not_applied_over_a_later_change(crowded, operator):
     assert store.load()["a"].quota.maximum == {"cpu": 6000}
 
 
-def test_a_quota_file_is_replayed_by_rest_and_a_job_too_large_for_it_is_left_waiting(crowded, operator):
+def test_a_quota_file_is_replayed_by_rest_and_a_job_too_large_for_it_is_refused(crowded, operator):
     text = api_of(operator).get("/api/v1/quotas/export/?as=elasticquotatree").json()["text"].replace("'4'", "'2'")
     replay = post_json(api_of(operator), "replays/", {"text": text, "days": 7}).json()
     tasks.replay(replay["id"])
     root, _ = api_of(operator).get(f"/api/v1/replays/{replay['id']}/").json()["comparison"]["rows"]
-    assert [(root[side]["still_waiting"], root[side]["cost"]) for side in ("now", "proposed")] == [(0, 16), (2, 0)]
+    assert [(root[side]["refused"], root[side]["cost"]) for side in ("now", "proposed")] == [(0, 16), (2, 0)]
 
 
 @pytest.mark.parametrize(("typed", "message"), [("4", "Change a limit first"), ("lots", "is not an amount")])

@@ -37,6 +37,7 @@ def test_a_budget_warns_once_then_holds_new_jobs_until_next_month(clock, science
     held = admit(submit(developer))
     assert verdict["reason"] == held.reason == "This month's budget of department science is spent."
     assert [each["code"] for each in held.findings] == ["budget-spent"]
+    assert "depends on the budget" in api_of(developer).get(f"/api/v1/jobs/{held.pk}/start-time/").json()["message"]
     assert (admit(submit(outsider)).state, admit(running).state) == ("starting", "starting")
 
     pass_time(clock, 26)

@@ -105,7 +105,9 @@ def test_a_closed_month_never_changes(clock, priced, developer, research, operat
     assert (before[2][0]["Cost centre"], before[2][0]["Cost (USD)"]) == ("4711", "36.000000")
     actions.create_department("science", actor=operator)
     actions.change_department(research, parent="science", cost_centre="9", budget=None, actor=operator)
-    change_billing(currency="eur", exchange_rate=Decimal("0.5"), time_zone="asia/tokyo", actor=operator)
+    change_billing(
+        currency="eur", exchange_rate=Decimal("0.5"), time_zone="asia/tokyo", amounts="convert", actor=operator
+    )
     set_rates(priced, {"cpu": "7", "memory": "7"}, actor=operator)
     User.objects.filter(pk=developer.pk).update(username="renamed")
     finish(job, Attempt.Outcome.EVICTED)
@@ -155,10 +157,10 @@ def test_people_see_only_their_departments_costs(clock, priced, developer, outsi
 
 def test_names_in_a_csv_stay_text(clock, priced, research, operator):
     user = User.objects.create_user("@SUM")
-    actions.change_department(research, members={"@SUM": Role.MEMBER}, cost_centre="+1+1", actor=operator)
+    actions.change_department(research, members={"@SUM": Role.MEMBER}, cost_centre="007", actor=operator)
     admit(submit(user, name='=HYPERLINK("x")'))
     [row] = csv_of(operator, "/costs/", csv="jobs")
-    assert [row[key] for key in ("Job", "User", "Cost centre")] == ['\'=HYPERLINK("x")', "'@SUM", "'+1+1"]
+    assert [row[key] for key in ("Job", "User", "Cost centre")] == ['\'=HYPERLINK("x")', "'@SUM", "'007"]
 
 
 def test_the_preview_gives_the_price_that_is_then_charged(clock, cluster, developer, operator):
@@ -172,11 +174,39 @@ def test_the_preview_gives_the_price_that_is_then_charged(clock, cluster, develo
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"currency": "euro"}, "three letters"), ({"time_zone": "../x"}, "not a time zone"), ({"exchange_rate": 0}, "0")],
+    [
+        ({"currency": "euro"}, "three letters"),
+        ({"time_zone": "../x"}, "not a time zone"),
+        ({"exchange_rate": 2}, "is 1"),
+    ],
 )
 def test_wrong_billing_settings_are_refused(operator, change, message):
     with pytest.raises(InputError, match=message):
         change_billing(**change, actor=operator)
+
+
+@pytest.mark.parametrize(("amounts", "factor"), [("convert", 150), ("keep", 1)])
+def test_a_new_currency_asks_what_becomes_of_the_old_amounts(
+    clock, priced, developer, research, operator, amounts, factor
+):
+    actions.change_department(research, budget=Decimal(10), actor=operator)
+    job, yen = admit(submit(developer, cpu="1")), {"currency": "JPY", "exchange_rate": Decimal(150)}
+    clock.advance(hours=2)
+    with pytest.raises(InputError, match=r"2\.00 USD become 300\.00 JPY if you convert"):
+        change_billing(**yen, actor=operator)
+    change_billing(**yen, amounts=amounts, actor=operator)
+    clock.advance(hours=1)
+    research.refresh_from_db()
+    assert (job.cost.amount, research.budget) == (3 * factor, 10 * factor)
+    change_billing(currency="USD", exchange_rate=Decimal(1), amounts=amounts, actor=operator)
+    assert job.cost.amount == 3
+
+
+@pytest.mark.parametrize("amount", ["1e30", "1e-30", "NaN", 10**17])
+def test_an_impossible_amount_is_refused_by_rest(cluster, research, operator, amount):
+    changes = {"costs/settings": {"exchange_rate": amount}, "clusters/test": {"rates": {"cpu": amount, "memory": 0}}}
+    for route, body in (changes | {"queues/root": {"budget": amount}}).items():
+        assert api_of(operator).patch(f"/api/v1/{route}/", body, content_type="application/json").status_code == 400
 
 
 def test_operators_set_rates_on_the_billing_page(cluster, operator):

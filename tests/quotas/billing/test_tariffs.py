@@ -31,10 +31,12 @@ def test_rates_charge_each_gpu_once_and_never_guess_one(rates, demand, price):
 
 @pytest.mark.parametrize("text", ["1500", "1,500", "1500.00", " 1,500.0 "])
 def test_amounts_read_as_people_write_them(text):
-    assert parse_amount(text) == 1500
+    assert parse_amount(text, places=2) == 1500
 
 
-@pytest.mark.parametrize("text", ["1,5", "0,500", "1.500,00", "$5", "-1", "NaN", "1e9", "", ".", "0.0000001", "9" * 13])
+@pytest.mark.parametrize(
+    "text", ["1,5", "1,250", "0,500", "1.500,00", "$5", "-1", "NaN", "1e9", "", ".", "0.0000001", "9" * 13]
+)
 def test_an_unclear_amount_is_refused(text):
-    with pytest.raises(ValueError, match=r"amount|decimal places|limit"):
+    with pytest.raises(ValueError, match=r"amount|two ways|decimal places|limit"):
         parse_amount(text)

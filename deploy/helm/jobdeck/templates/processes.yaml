@@ -1,0 +1,37 @@
+{{- $probes := fromYaml `
+ports: [{name: http, containerPort: 8000}]
+startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 2, failureThreshold: 90}
+livenessProbe: {httpGet: {path: /healthz, port: http}, timeoutSeconds: 10, failureThreshold: 6}
+readinessProbe: {httpGet: {path: /readyz, port: http}, timeoutSeconds: 5, periodSeconds: 5}
+` }}
+{{- $commands := dict
+  "web" (list "uvicorn" "portal.asgi:application" "--host" "0.0.0.0" "--no-access-log" "--timeout-graceful-shutdown" "10")
+  "worker" (list "celery" "-A" "portal.celery" "worker")
+  "beat" (list "celery" "-A" "portal.celery" "beat")
+  "watcher" (list "jobdeck" "manage" "watch") }}
+{{- range $name, $command := $commands }}
+{{- $own := get $.Values $name }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ $.Release.Name }}-{{ $name }}
+  labels: {{- include "jobdeck.labels" $ | nindent 4 }}
+spec:
+  replicas: {{ hasKey $own "replicas" | ternary $own.replicas 1 }}
+  {{- if eq $name "beat" }}
+  strategy: {type: Recreate}
+  {{- end }}
+  selector:
+    matchLabels:
+      {{- include "jobdeck.labels" $ | nindent 6 }}
+      app.kubernetes.io/component: {{ $name }}
+  template:
+    metadata:
+      labels:
+        {{- include "jobdeck.labels" $ | nindent 8 }}
+        app.kubernetes.io/component: {{ $name }}
+    spec:
+      {{- $more := eq $name "web" | ternary $probes dict }}
+      {{- include "jobdeck.pod" (dict "root" $ "command" $command "resources" $own.resources "callsCluster" (ne $name "beat") "more" $more) | nindent 6 }}
+{{- end }}

@@ -1,0 +1,61 @@
+image:
+  repository: ""  # yours, built from deploy/Dockerfile
+  tag: ""  # default: the chart's appVersion
+  pullSecrets: []
+
+# Where people reach the portal, such as https://jobs.example.com.
+publicUrl: ""
+
+# A Secret in the release's namespace, whose keys become environment variables. It needs JOBDECK_DATABASE_URL,
+# JOBDECK_REDIS_URL, JOBDECK_SECRET_KEY and JOBDECK_ADMIN_PASSWORD.
+secret: jobdeck
+# Any other setting of docs/operating.md.
+env: {}
+
+ingress:
+  enabled: true
+  className: ""
+  tlsSecret: ""
+  # For ingress-nginx: uploads are up to 100 MiB. Sockets speak every five seconds, so no timeout has to be raised.
+  annotations:
+    nginx.ingress.kubernetes.io/proxy-body-size: 110m
+
+web:
+  replicas: 2
+  resources: {requests: {cpu: 250m, memory: 384Mi}, limits: {memory: 1Gi}}
+worker:
+  replicas: 2
+  resources: {requests: {cpu: 250m, memory: 384Mi}, limits: {memory: 2Gi}}
+beat:
+  resources: {requests: {cpu: 10m, memory: 192Mi}, limits: {memory: 512Mi}}
+watcher:
+  resources: {requests: {cpu: 250m, memory: 384Mi}, limits: {memory: 2Gi}}
+hooks:
+  resources: {requests: {cpu: 50m, memory: 256Mi}, limits: {memory: 1Gi}}
+nodeSelector: {}
+tolerations: []
+# For the kubeconfigs of other clusters, in every pod of the portal.
+volumes: []
+volumeMounts: []
+serviceAccountAnnotations: {}
+
+jobs:
+  # The portal may run jobs in these, and nowhere else. The first is for queues that name none.
+  namespaces: [jobdeck-jobs]
+  # With Pod Security `baseline`, and a NetworkPolicy that keeps other namespaces out. Uninstalling leaves them.
+  createNamespaces: true
+  # The API server asks Ray heads for their status on port 8265, which wants the job's token. With its addresses
+  # given here, nobody else reaches that port.
+  apiServerCidrs: []
+  # Other kinds of manifest, such as {group: jobset.x-k8s.io, resource: jobsets}.
+  kinds: []
+  admission: jobdeck  # or kueue
+  impersonation: false
+  # To measure use without metrics-server. This also opens the kubelets' other routes to the portal.
+  readKubelets: false
+
+# A ServiceMonitor, alert rules and a Grafana dashboard, for the Prometheus operator. The Secret then also needs
+# JOBDECK_METRICS_TOKEN.
+monitoring:
+  enabled: false
+  labels: {}

@@ -1,0 +1,81 @@
+import json
+import logging
+import os
+import subprocess
+import sys
+
+import pytest
+from django.test import Client
+
+from portal.core import logs, rates
+from portal.text.problems import InputError
+from tests.helpers import api_of, browser_of, csv_of, submit
+from tests.services.portal import BIN, clean_environment
+
+
+def test_requests_past_the_limit_are_refused_for_that_user_alone(settings, monkeypatch, developer, outsider):
+    settings.MAX_REQUESTS_PER_MINUTE = 3
+    monkeypatch.setattr(rates, "time", type("Stopped", (), {"monotonic": lambda: 45.0}))
+    api, browser = api_of(developer), browser_of(developer)
+    answers = [client.get(path) for client, path in [(api, "/api/v1/jobs/"), (browser, "/")] * 3]
+    assert [each.status_code for each in answers] == [200] * 3 + [429] * 3
+    assert {each["Retry-After"] for each in answers[3:]} == {"15"}
+    assert browser_of(outsider).get("/").status_code == 200
+
+
+def test_a_queue_takes_only_so_many_waiting_jobs(settings, developer, outsider):
+    settings.MAX_WAITING_JOBS = 1
+    submit(developer), submit(outsider)
+    with pytest.raises(InputError, match="research takes at most 1 waiting jobs"):
+        submit(developer)
+
+
+def test_no_page_allows_inline_script(db):
+    policy = Client().get("/sign-in/")["Content-Security-Policy"]
+    assert policy.startswith("default-src 'self'; style-src") and "script-src" not in policy
+
+
+def test_probes_answer_at_any_address_and_pages_do_not(db, settings):
+    settings.SECURE_SSL_REDIRECT = True
+    client = Client(headers={"Host": "10.1.2.3:8000"})
+    assert [client.get(path).status_code for path in ("/healthz", "/readyz", "/metrics", "/")] == [200, 200, 401, 400]
+
+
+def test_log_records_name_their_request_and_job(developer, monkeypatch):
+    job, lines = submit(developer), []
+    record = logging.makeLogRecord({"msg": "two\nlines"})
+    monkeypatch.setattr("jobs.actions.cancel", lambda *_, **__: lines.append(logs.Json().format(record)))
+    response = api_of(developer).post(f"/api/v1/jobs/{job.pk}/cancel/", headers={"X-Request-Id": "from-the-proxy"})
+    entry = json.loads(*lines)
+    assert (entry["request"], entry["job"], entry["message"]) == (response["X-Request-Id"], job.pk, "two\nlines")
+    assert entry["request"] == "from-the-proxy" and "job" not in json.loads(logs.Json().format(record))
+
+
+def test_the_audit_is_filtered_and_exported_as_text(developer, outsider, operator):
+    submit(developer, name="=1+1"), submit(outsider)
+    [row] = csv_of(operator, "/settings/audit/", csv="", actor="Developer", action="job.")
+    assert (row["Action"], row["Name"], row["Details"]) == ("job.submit", "'=1+1", '{"queue": "research"}')
+    assert csv_of(operator, "/settings/audit/", csv="", until="2001-01-01") == []
+    assert "Enter a valid date" in browser_of(operator).get("/settings/audit/?since=soon&csv").text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "command",
+    [
+        [sys.executable, "-c", "import portal.asgi"],
+        [BIN / "celery", "-A", "portal.celery", "worker"],
+        [BIN / "celery", "-A", "portal.celery", "beat"],
+        [BIN / "jobdeck", "manage", "watch"],
+    ],
+)
+def test_no_process_starts_without_a_secret_key(tmp_path, command):
+    result = subprocess.run(command, env=clean_environment(), cwd=tmp_path, capture_output=True, text=True, timeout=90)
+    assert result.returncode and "Set JOBDECK_SECRET_KEY" in result.stderr
+
+
+def test_behind_https_the_settings_pass_djangos_check_for_deployment(tmp_path):
+    env = clean_environment(JOBDECK_PUBLIC_URL="https://jobs.example.com", JOBDECK_SECRET_KEY=os.urandom(32).hex())
+    command = [BIN / "jobdeck", "manage", "check", "--deploy", "--fail-level", "WARNING"]
+    result = subprocess.run(command, env=env, cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
