@@ -45,8 +45,9 @@ def accepts_connections(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-@pytest.fixture(scope="session")
-def postgres_port():
+@contextlib.contextmanager
+def postgres():
+    """Yields its port, and a function that crashes it and starts it again."""
     initdb = max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=shutil.which("initdb"))
     if not initdb:
         unavailable("PostgreSQL is not installed.")
@@ -66,9 +67,21 @@ def postgres_port():
         setup = [initdb, "-D", folder, "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]
         subprocess.run(setup, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
         server = [Path(initdb).with_name("postgres"), "-D", folder, "-h", "127.0.0.1", "-p", port, "-k", folder, "-F"]
-        with running(server, signal.SIGINT, user=user, cwd=folder):
-            wait_for(answers)
-            yield port
+        with contextlib.ExitStack() as stack:
+
+            def restart():
+                stack.close()
+                stack.enter_context(running(server, signal.SIGQUIT, user=user, cwd=folder))
+                wait_for(answers)
+
+            restart()
+            yield port, restart
+
+
+@pytest.fixture(scope="session")
+def postgres_port():
+    with postgres() as (port, _):
+        yield port
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,194 @@
+"""Real jobs go through while each part of the portal is killed in turn. `make chaos` runs the long form."""
+
+import contextlib
+import json
+import os
+import random
+import signal
+import subprocess
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate
+from urllib.parse import urlsplit
+
+import httpx
+import psycopg
+import pytest
+from playwright.sync_api import expect
+
+from portal.text import yaml
+from tests.helpers import free_port, job_file, wait_for
+from tests.services.portal import BIN, Portal, clean_environment
+from tests.services.servers import accepts_connections, postgres
+
+IS_LONG = os.environ.get("JOBDECK_TEST_CHAOS") == "all"
+JOBS, ROUNDS, CUT_S = (200, 2, 60) if IS_LONG else (36, 1, 8)
+SEED = int(os.environ.get("JOBDECK_TEST_CHAOS_SEED", 0))
+MOST_PODS, LINES = 6, 30
+WORK = f"echo $JOBDECK_JOB_ID-$JOBDECK_ATTEMPT >> /mnt/data/runs; for n in $(seq {LINES}); do echo $n; sleep 0.1; done"
+
+
+class Installation:
+    """The separate processes, Redis, and a forwarder that is the portal's only way to the API server."""
+
+    def __init__(self, portal, database_port, kubeconfig):
+        self.portal, self.database_port, self.processes = portal, database_port, {}
+        config, redis_port, api_port = yaml.load(kubeconfig.read_text()).data, free_port(), free_port()
+        target = urlsplit(config["clusters"][0]["cluster"]["server"]).netloc
+        config["clusters"][0]["cluster"]["server"] = f"https://127.0.0.1:{api_port}"
+        (portal.folder / "kubeconfig").write_text(json.dumps(config))
+        self.env = clean_environment(
+            JOBDECK_DATABASE_URL=f"postgres://postgres@127.0.0.1:{database_port}/postgres",
+            JOBDECK_REDIS_URL=f"redis://127.0.0.1:{redis_port}/0",
+            JOBDECK_SECRET_KEY="only for this test",
+            JOBDECK_DATA_DIR=str(portal.data),
+        )
+        self.commands = {
+            "redis": ["redis-server", "--bind", "127.0.0.1", "--port", redis_port, "--save", ""],
+            "api": ["socat", f"TCP-LISTEN:{api_port},bind=127.0.0.1,reuseaddr,fork,nodelay", f"TCP:{target},nodelay"],
+            "worker": [BIN / "celery", "-A", "portal.celery", "worker"],
+            "beat": [BIN / "celery", "-A", "portal.celery", "beat"],
+            "watcher": [BIN / "jobdeck", "manage", "watch"],
+            "second watcher": [BIN / "jobdeck", "manage", "watch"],
+            "web": [BIN / "uvicorn", "portal.asgi:application", "--port", portal.port, "--no-access-log"],
+        }
+        self.ports = {"redis": redis_port, "api": api_port, "web": portal.port}
+
+    def set_up(self):
+        self.start("redis", "api")
+        for command in (["migrate"], ["bootstrap", "--kubeconfig", self.portal.folder / "kubeconfig"]):
+            subprocess.run([BIN / "jobdeck", "manage", *command], env=self.env, check=True, stdout=subprocess.DEVNULL)
+        self.start("worker", "beat", "watcher", "web")
+        self.portal.wait_until_ready(self.processes["web"])
+
+    def start(self, *names):
+        for name in names:
+            with (self.portal.folder / f"{name}.log").open("a") as log:
+                options = {"stdout": log, "stderr": log, "cwd": self.portal.folder, "start_new_session": True}
+                self.processes[name] = subprocess.Popen(list(map(str, self.commands[name])), env=self.env, **options)
+            wait_for(lambda name=name: name not in self.ports or accepts_connections(self.ports[name]))
+
+    def kill(self, *names):
+        for process in map(self.processes.pop, names):
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+    def restart(self, name):
+        self.kill(name)
+        self.start(name)
+
+    def ask(self, query):
+        with psycopg.connect(host="127.0.0.1", port=self.database_port, user="postgres") as database:
+            return database.execute(query).fetchall()
+
+    def count(self, rows):
+        return self.ask(f"SELECT count(*) FROM {rows}")[0][0]
+
+
+def submit_patiently(portal, number):
+    """As a careful script would: the same key again, until there is an answer."""
+
+    def accepted():
+        with contextlib.suppress(httpx.TransportError):
+            body = {"text": job_file(WORK, name=f"job-{number}", volumes=["data"], grace_period_s=1)}
+            response = portal.api.post("jobs/", json=body, headers={"Idempotency-Key": str(number)})
+            assert response.status_code < 400 or response.status_code >= 500, response.text
+            return response.is_success and response.json()["jobs"][0]["id"]
+
+    return wait_for(accepted, 300)
+
+
+def live_pods(kube):
+    """A pod's phase lags a second or two behind the end of its container."""
+    unfinished = [each for each in kube.items("pods") if each["status"]["phase"] in ("Pending", "Running")]
+    return [
+        each
+        for each in unfinished
+        if "terminated" not in each["status"].get("containerStatuses", [{"state": {}}])[0]["state"]
+    ]
+
+
+def faults_of(site, restart_database, kube):
+    def kill_worker_in_mid_launch():
+        wait_for(lambda: site.count("jobs_attempt WHERE launched_at IS NULL AND leased_until > now()"), 300)
+        site.restart("worker")
+
+    def kill_watcher_in_mid_log():
+        wait_for(lambda: site.count("jobs_podlog WHERE line_count > 0 AND leased_until > now()"), 300)
+        site.restart("watcher")
+
+    def cut_off_the_api_server():
+        site.kill("api")
+        time.sleep(CUT_S)  # the fault's length
+        site.start("api")
+
+    def delete_a_pod():
+        [pod, *_] = wait_for(lambda: [each for each in live_pods(kube) if each["status"]["phase"] == "Running"], 300)
+        kube.request("DELETE", kube.path(f"pods/{pod['metadata']['name']}"), {"gracePeriodSeconds": 0})
+
+    restarts = [lambda name=name: site.restart(name) for name in ("web", "beat", "redis")]
+    return [
+        kill_worker_in_mid_launch,
+        kill_watcher_in_mid_log,
+        cut_off_the_api_server,
+        delete_a_pod,
+        restart_database,
+        *restarts,
+    ]
+
+
+@pytest.mark.timeout(3000 if IS_LONG else 900)
+def test_every_job_ends_once_with_its_log_whatever_is_killed(tmp_path, kubeconfig, kube, claim, sign_in):
+    dice, portal, pod_counts, is_over = random.Random(SEED), Portal(tmp_path), [], threading.Event()
+
+    def count_pods():
+        while not is_over.wait(0.2):
+            pod_counts.append(len(live_pods(kube)))
+
+    with postgres() as (port, restart_database), ThreadPoolExecutor(2) as pool, portal.processes as stack:
+        site = Installation(portal, port, kubeconfig)
+        stack.callback(lambda: (is_over.set(), site.kill(*site.processes)))
+        site.set_up()
+        profile = {"namespace": kube.namespace, "volumes": {"data": {"claim": claim}}}
+        portal.set_queue(pod_profile=profile, maximum={"pods": MOST_PODS})
+        page = sign_in(portal)
+        page.evaluate("window.neverReloaded = true")
+        counting = pool.submit(count_pods)
+
+        faults = faults_of(site, restart_database, kube)
+        schedule, batches = [each for _ in range(ROUNDS) for each in dice.sample(faults, len(faults))], []
+        for turn, fault in enumerate(schedule):
+            numbers = range(turn, JOBS, len(schedule))
+            batches.append(pool.submit(lambda numbers=numbers: [submit_patiently(portal, each) for each in numbers]))
+            ended = site.count("jobs_job WHERE ended_at IS NOT NULL")
+            fault()
+            if turn == len(schedule) // 2:
+                site.start("second watcher")  # as in a rolling update
+            batches[-1].result()
+            wait_for(lambda ended=ended: site.count("jobs_job WHERE ended_at IS NOT NULL") > ended, 300)
+        ids = [job_id for batch in batches for job_id in batch.result()]
+        wait_for(lambda: not site.count("jobs_attempt WHERE cleared_at IS NULL"), 900)
+        is_over.set()
+        counting.result()
+
+        assert sorted(site.ask("SELECT id, state FROM jobs_job")) == [(each, "succeeded") for each in sorted(ids)]
+        assert site.count("jobs_event WHERE subject = '' AND job_state IN ('succeeded', 'failed', 'cancelled')") == JOBS
+        assert (
+            site.count("quotas_claim WHERE state != 'released'") == site.count("quotas_charge WHERE until IS NULL") == 0
+        )
+        held = site.ask("SELECT admitted_at, released_at FROM quotas_claim WHERE admitted_at IS NOT NULL")
+        changes = sorted(change for since, until in held for change in [(since, 1), (until, -1)])
+        assert max(accumulate(step for _, step in changes)) <= MOST_PODS and 0 < max(pod_counts) <= MOST_PODS
+        wait_for(lambda: not kube.leftovers())
+        for job_id, number, outcome in site.ask("SELECT job_id, number, outcome FROM jobs_attempt"):
+            lines = portal.api.get(f"jobs/{job_id}/log/", params={"attempt": number}).json()["lines"]
+            printed = [int(each["text"]) for each in lines if not each["is_note"]]
+            assert printed == list(range(1, 1 + (LINES if outcome == "succeeded" else len(printed)))), (job_id, lines)
+
+        expect(page.locator("#jobs .state")).to_have_text(["Succeeded"] * min(JOBS, 50))
+        assert page.evaluate("window.neverReloaded")
+        reader = portal.submit(job_file("cat /mnt/data/runs", volumes=["data"]))
+        portal.wait_for_state(reader, "succeeded")
+        runs = portal.log(reader)
+        assert len(runs) == len(set(runs)) and {each.partition("-")[0] for each in runs} == set(ids)
