@@ -48,6 +48,12 @@ class AuditEntry(models.Model):
     target_name = models.TextField()
     details = models.JSONField(default=dict)
 
+    @property
+    def detail_lines(self) -> list[str]:
+        changes = self.details.get("changes", [])
+        lines = [f"{what}: {old or 'none'} → {new or 'none'}" if old or new else what for what, old, new in changes]
+        return lines + [f"{name}: {value}" for name, value in self.details.items() if name != "changes"]
+
 
 class Installation(models.Model):
     """The one row that names this portal on its cluster objects. Admission passes lock it."""

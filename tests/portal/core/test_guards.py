@@ -56,6 +56,7 @@ def test_the_audit_is_filtered_and_exported_as_text(developer, outsider, operato
     [row] = csv_of(operator, "/settings/audit/", csv="", actor="Developer", action="job.")
     assert (row["Action"], row["Name"], row["Details"]) == ("job.submit", "'=1+1", '{"queue": "research"}')
     assert csv_of(operator, "/settings/audit/", csv="", until="2001-01-01") == []
+    assert "role of developer: none → member" in browser_of(operator).get("/settings/audit/").text
     assert "Enter a valid date" in browser_of(operator).get("/settings/audit/?since=soon&csv").text
 
 
