@@ -94,7 +94,8 @@ class SetEventsSocket(NudgedConsumer):
 
     def next_message(self, user: User) -> dict[str, Any]:
         page = event_page(self.job_set(user), self.after, self.limit)
-        self.after += len(page["events"])
+        if page["events"]:  # the numbers begin later where old events have been removed
+            self.after = page["events"][-1]["number"]
         return page
 
 

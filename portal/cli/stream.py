@@ -30,7 +30,7 @@ def messages(client: Client, path: str, items: str, after: int = 0, **query: Any
             with connect(url, additional_headers=client.headers, max_size=None, close_timeout=1) as socket:
                 while True:
                     message = json.loads(socket.recv(SILENCE_SECONDS))
-                    after, lost_at = after + len(message[items]), None
+                    after, lost_at = message[items][-1]["number"] if message[items] else after, None
                     yield message
         except (WebSocketException, OSError) as error:
             if lost_at is None:

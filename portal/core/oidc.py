@@ -24,7 +24,7 @@ def user_for(claims: Mapping[str, Any]) -> User:
     if not user.is_active:
         raise InputError(Problem("Your account here is disabled. Ask an operator."))
     given = claims.get(settings.OIDC_GROUPS_CLAIM) or []
-    names = {each for each in ([given] if isinstance(given, str) else given) if is_group_name(str(each))}
+    names = set(filter(is_group_name, map(str, given if isinstance(given, list) else [given])))
     is_operator = (
         bool(names & set(settings.OIDC_OPERATOR_GROUPS)) if settings.OIDC_OPERATOR_GROUPS else user.is_operator
     )
@@ -41,7 +41,7 @@ def _new_user(subject: str, claims: Mapping[str, Any]) -> User:
     username = str(claims.get(settings.OIDC_USERNAME_CLAIM) or claims.get("email") or "")
     user = User(username=username, email=claims.get("email") or "", oidc_subject=subject, password=make_password(None))
     try:
-        user.clean_fields()
+        user.clean_fields(exclude=["email"])
     except ValidationError:
         message = f"The provider gave no usable name in its claim {settings.OIDC_USERNAME_CLAIM}. Ask an operator."
         raise InputError(Problem(message)) from None

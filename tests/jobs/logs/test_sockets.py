@@ -4,6 +4,8 @@ import pytest
 from asgiref.sync import async_to_sync, sync_to_async
 from channels.testing import WebsocketCommunicator
 
+from jobs import sets
+from jobs.models import Event
 from portal.asgi import application
 from portal.core import sockets, tokens
 from tests.helpers import browser_of, submit
@@ -99,3 +101,13 @@ async def test_a_user_has_only_so_many_sockets(developer, settings):
     third = await connect("/ws/queues/", headers)
     assert await third.receive_json_from(10) == {}
     await third.disconnect()
+
+
+@in_event_loop
+async def test_a_sets_events_come_once_after_its_oldest_were_removed(developer):
+    jobs = [await sync_to_async(submit)(developer, job_set="nightly") for _ in range(4)]
+    await sync_to_async(lambda: sets.events_after(jobs[0].job_set, 0, 10))()
+    await Event.objects.filter(attempt__job__in=jobs[:2]).adelete()
+    socket = await connect(f"/ws/job-sets/{jobs[0].job_set_id}/events/?limit=1", await bearer(developer))
+    assert [(await socket.receive_json_from(10))["events"][0]["number"] for _ in range(2)] == [3, 4]
+    await socket.disconnect()
