@@ -72,12 +72,11 @@ def _past_the_limit(pod_log: PodLog, lines: Sequence[Line], is_complete: bool) -
     held = [*(Line(time, text) for time, _, text in earlier), *lines][-END_LINES:]
     sizes = accumulate(len(line.text) for line in reversed(held))
     held = held[len(held) - sum(size <= END_CHARACTERS for size in sizes) :]
+    if not is_complete and (pod_log.held_count or not lines):
+        return [], held
     if not is_complete:
-        is_first = bool(lines) and not pod_log.held_count
         limit = f"The log has reached its limit of {say_memory(settings.MAX_LOG_MIB * MIB)}."
-        return [
-            Line(lines[0].time, f"{limit} This pod's last lines follow when it ends.", True)
-        ] if is_first else [], held
+        return [Line(lines[0].time, f"{limit} This pod's last lines follow when it ends.", is_note=True)], held
     left_out = pod_log.held_count + len(lines) - len(held)
     note = f"{say_count(left_out, 'line')} left out here, past the log's limit."
     return [Line(held[0].time if held else timezone.now().isoformat(), note, True)] * bool(left_out) + held, []
