@@ -6,6 +6,7 @@ from decimal import Decimal
 from functools import cache
 
 from jobs import machines
+from jobs.sizing import csv_catalogue
 from jobs.sizing.catalogue import Catalogue
 from jobs.sizing.resolve import machine_price, pod_price
 from jobs.spec.model import JobSpec
@@ -25,6 +26,7 @@ class Pricer:
 
     def __init__(self) -> None:
         self.tariff, self._catalogue = cache(tariff_of), cache(_catalogue)
+        self._billing = cache(Billing.current)
 
     def machine_price(self, spec: JobSpec, cluster: Cluster | None) -> Decimal | None:
         return machine_price(spec, self._catalogue(cluster))
@@ -43,11 +45,13 @@ class Pricer:
             basis = f"the catalogue has no price for {_listed([each.priced_as or each.name for each in unpriced])}"
         else:
             basis = f"at the price of {_listed([each.priced_as for each in spec.groups])}"
-        return Quote(price, Billing.current().currency, basis)
+        return Quote(price, self._billing().currency, basis)
 
 
 def _catalogue(cluster: Cluster | None) -> Catalogue:
-    return Catalogue([]) if cluster and cluster.is_local else machines.site_of(cluster).catalogue
+    if cluster is None:
+        return csv_catalogue.shipped()
+    return Catalogue([]) if cluster.is_local else machines.catalogue_of(machines.machines_of(cluster))
 
 
 def _listed(names: Sequence[str]) -> str:
