@@ -39,6 +39,7 @@ MAX_SOCKETS = env.int("JOBDECK_MAX_SOCKETS", 1000)
 KEEP_LOGS_DAYS = env.int("JOBDECK_KEEP_LOGS_DAYS", 90)
 KEEP_EVENTS_DAYS = env.int("JOBDECK_KEEP_EVENTS_DAYS", 90)
 KEEP_UPLOADS_DAYS = env.int("JOBDECK_KEEP_UPLOADS_DAYS", 30)
+ALIVE_FILE = env.str("JOBDECK_ALIVE_FILE", "")
 REDIS_URL = env.str("JOBDECK_REDIS_URL", "")
 POLL_SECONDS = env.float("JOBDECK_POLL_SECONDS", 3)
 LOCAL_RUNNER = False  # only `jobdeck up` turns it on: its processes belong to one portal process
@@ -165,7 +166,7 @@ REST_FRAMEWORK = {
     "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
     "DEFAULT_THROTTLE_CLASSES": ["portal.core.rates.Throttle"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
-    "DEFAULT_PARSER_CLASSES": ["portal.core.parsers.BoundedJSONParser"],
+    "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
     "EXCEPTION_HANDLER": "portal.core.api.handle_exception",
 }
@@ -175,6 +176,7 @@ SPECTACULAR_SETTINGS = {
     "VERSION": "1",
     "SERVE_INCLUDE_SCHEMA": False,
     "COMPONENT_SPLIT_REQUEST": True,
+    "POSTPROCESSING_HOOKS": ["drf_spectacular.hooks.postprocess_schema_enums", "portal.core.api.add_common_refusals"],
     "SWAGGER_UI_DIST": "SIDECAR",
     "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
     "SWAGGER_UI_SETTINGS": {"validatorUrl": None},

@@ -36,5 +36,5 @@ urlpatterns = [
     path("api/v1/", include(api.urls)),
     path("api/v1/schema/", SpectacularAPIView.as_view(), name="api-schema"),
     path("api/v1/docs/", SpectacularSwaggerSplitView.as_view(url_name="api-schema"), name="api-docs"),
-    re_path(r"^api/v1/.*/$", no_such_route),
+    re_path(r"^api/v1/[\s\S]*/$", no_such_route),
 ]

@@ -12,10 +12,9 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from jobs.models import Upload
-from jobs.uploads import archive, store
+from jobs.uploads import store
 from portal.core.access import signed_in
 from portal.core.api import RefusalSerializer, read_query
-from portal.text.problems import InputError
 
 
 class ArchiveParser(BaseParser):
@@ -24,9 +23,6 @@ class ArchiveParser(BaseParser):
     def parse(
         self, stream: IO[Any], media_type: str | None = None, parser_context: Mapping[str, Any] | None = None
     ) -> dict[str, IO[bytes]]:
-        assert parser_context is not None
-        if int(parser_context["request"].headers["Content-Length"]) > archive.MAX_ARCHIVE_BYTES:
-            raise InputError(archive.TOO_LARGE)
         file = tempfile.TemporaryFile()  # noqa: SIM115 - the view closes it
         shutil.copyfileobj(stream, file)
         file.seek(0)

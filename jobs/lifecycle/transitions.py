@@ -64,7 +64,7 @@ def _queue_again(job: Job, findings: list[Finding]) -> None:
     claim = _claim(job, [], "")
     claim.save()
     attempt = job.attempts.create(number=job.attempt_count + 1, claim=claim)
-    Log.objects.create(attempt=attempt)
+    Log.objects.create(attempt=attempt, size=Log.objects.get(attempt__job=job, attempt__number=job.attempt_count).size)
     said = [each.public() for each in findings]
     _update_job(job, state=Job.State.QUEUED, attempt_count=attempt.number, reason=WAITING_ITS_TURN, findings=said)
     _note(attempt, "Queued", _joined(attempt))

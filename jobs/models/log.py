@@ -11,7 +11,7 @@ class Log(models.Model):
     attempt = models.OneToOneField(Attempt, models.CASCADE, primary_key=True, related_name="log")
     line_count = models.BigIntegerField(default=0)
     is_complete = models.BooleanField(default=False)
-    size = models.BigIntegerField(default=0)  # of its chunks
+    size = models.BigIntegerField(default=0)  # of its chunks, and those of the job's earlier attempts
     is_expired = models.BooleanField(default=False)  # its lines have been removed
 
 

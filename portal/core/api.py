@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from django.core.exceptions import RequestDataTooBig
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from rest_framework import exceptions, serializers, status
 from rest_framework.authentication import BaseAuthentication
@@ -15,6 +14,16 @@ from portal.core import tokens
 from portal.core.models import User
 from portal.text.problems import InputError, Problem
 from portal.text.yaml import KeyPath, dotted
+
+COMMON_REFUSALS = {
+    "400": "The input is wrong.",
+    "401": "There is no valid token.",
+    "403": "The user lacks the role.",
+    "404": "There is no such thing, or the user may not see it.",
+    "413": "The request is too large.",
+    "415": "The body is not JSON.",
+    "429": "The user has made too many requests.",
+}
 
 
 class BearerAuthentication(BaseAuthentication):
@@ -50,6 +59,18 @@ class RefusalSerializer(serializers.Serializer[Any]):
     errors = ProblemSerializer(many=True)  # type: ignore[assignment]
 
 
+def add_common_refusals(result: dict[str, Any], **context: Any) -> dict[str, Any]:
+    """Into the OpenAPI schema, so that no route has to list them."""
+    schemas = result["components"]["schemas"]
+    schemas["Detail"] = {"type": "object", "properties": {"detail": {"type": "string"}}, "required": ["detail"]}
+    for operation in (each for route in result["paths"].values() for each in route.values()):
+        for code, description in COMMON_REFUSALS.items():
+            schema = {"$ref": f"#/components/schemas/{'Refusal' if code == '400' else 'Detail'}"}
+            answer = {"description": description, "content": {"application/json": {"schema": schema}}}
+            operation["responses"].setdefault(code, answer)
+    return result
+
+
 class StrictSerializer(serializers.Serializer[Any]):
     """A misspelt field must not look like a change that was made."""
 
@@ -62,8 +83,6 @@ class StrictSerializer(serializers.Serializer[Any]):
 def handle_exception(error: Exception, context: dict[str, Any]) -> Response | None:
     from rest_framework.views import exception_handler  # that module loads this one through the settings
 
-    if isinstance(error, RequestDataTooBig):
-        return Response({"detail": "The request is larger than 4 MiB."}, status.HTTP_413_REQUEST_ENTITY_TOO_LARGE)
     if isinstance(error, exceptions.ValidationError | exceptions.ParseError):
         error = InputError(*_problems(error.detail, ()))
     if isinstance(error, InputError):

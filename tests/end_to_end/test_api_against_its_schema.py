@@ -3,7 +3,7 @@ import subprocess
 from tests.helpers import job_file
 from tests.services.portal import BIN, clean_environment
 
-CHECKS = "not_a_server_error,response_schema_conformance,content_type_conformance"
+CHECKS = "not_a_server_error,status_code_conformance,response_schema_conformance,content_type_conformance"
 
 
 def test_schemathesis_finds_no_server_error_and_no_answer_outside_the_schema(start_portal, kubeconfig, tmp_path):
@@ -19,8 +19,9 @@ def test_schemathesis_finds_no_server_error_and_no_answer_outside_the_schema(sta
     )
     (tmp_path / "schemathesis.toml").write_text(config)
     options = [f"--checks={CHECKS}", "--max-examples=15", "--seed=0", "--phases=coverage,fuzzing", "--no-color"]
-    # A made-up path could name a kubeconfig, and removing things would leave the other routes nothing to answer with.
-    options += ["--exclude-operation-id=clusters_create", "--exclude-method=DELETE"]
     command = [BIN / "schemathesis", "run", f"{portal.url}/api/v1/schema/", f"-HAuthorization: Bearer {portal.token}"]
-    result = subprocess.run([*command, *options], cwd=tmp_path, env=clean_environment(), capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
+    # A made-up path could name a kubeconfig. Removing things comes last, or other routes would have nothing to show.
+    for part in (["--exclude-operation-id=clusters_create", "--exclude-method=DELETE"], ["--include-method=DELETE"]):
+        run = subprocess.run([*command, *options, *part], cwd=tmp_path, env=clean_environment(), capture_output=True)
+        print(run.stdout.decode(), run.stderr.decode())
+        assert run.returncode == 0

@@ -83,7 +83,7 @@ ROUTES = {
         WS /ws/replays/{replay}/
     """,
 }
-OPEN_TO_ALL = {"sign-in/oidc/", "sign-in/oidc/return/", "sign-out/", "^api/v1/.*/$", "<path:anything>"}
+OPEN_TO_ALL = {"sign-in/oidc/", "sign-in/oidc/return/", "sign-out/", r"^api/v1/[\s\S]*/$", "<path:anything>"}
 BODIES = {"reprioritise": {"priority": 1}, "pause": {"is_paused": "yes"}}
 
 
@@ -193,5 +193,5 @@ def test_a_session_needs_the_csrf_token_for_rest(developer):
 
 @pytest.mark.parametrize("route", ["jobs", "job-sets", "queues", "clusters", "templates", "nothing"])
 def test_an_impossible_name_is_not_found_in_json(operator, route):
-    response = api_of(operator).get(f"/api/v1/{route}/a%00b/")
+    response = api_of(operator).get(f"/api/v1/{route}/a%00%0Ab/")
     assert (response.status_code, "detail" in response.json()) == (404, True)

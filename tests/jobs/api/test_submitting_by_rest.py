@@ -59,10 +59,6 @@ def test_a_refusal_names_its_field_and_line(developer, outsider, body, field, li
     assert not Job.objects.exists()
 
 
-def test_an_oversized_request_is_refused(developer):
-    assert post_json(api_of(developer), "jobs/", {"text": "#" * 5 * 2**20}).status_code == 413
-
-
 def test_a_job_that_could_never_start_is_refused(developer, research, operator):
     Cluster.objects.create(name="test", backend="kubernetes")
     actions.change_department(research, quota=Quota(maximum={"gpu": 1}), actor=operator)

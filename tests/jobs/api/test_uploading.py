@@ -5,7 +5,6 @@ from django.utils import timezone
 
 from jobs.models import Upload
 from jobs.orders import Order
-from jobs.uploads import archive
 from jobs.uploads.archive import Member, write_archive
 from tests.helpers import api_of, browser_of, job_file, submit_order
 
@@ -22,10 +21,8 @@ def test_the_same_files_by_token_or_by_session_are_one_upload(developer, content
     assert first["summary"] == "app: 1 file, 4 B"
 
 
-def test_an_empty_or_oversized_body_is_refused(developer, monkeypatch):
-    monkeypatch.setattr(archive, "MAX_ARCHIVE_BYTES", 10)
+def test_an_empty_body_is_refused(developer):
     assert "not a readable" in post(api_of(developer), b"").json()["detail"]
-    assert "larger than the limit" in post(api_of(developer), b"pass").json()["detail"]
 
 
 def test_only_old_uploads_that_no_job_uses_are_removed(developer):

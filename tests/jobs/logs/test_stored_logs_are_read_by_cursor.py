@@ -3,8 +3,8 @@ from asgiref.sync import async_to_sync
 
 from jobs.logs import store
 from jobs.logs.reader import Cursor, Line
-from jobs.models import PodLog
-from tests.helpers import api_of, log_of
+from jobs.models import Attempt, Log, PodLog
+from tests.helpers import api_of, finish, log_of
 
 
 @pytest.fixture
@@ -58,6 +58,13 @@ def test_a_second_reader_cannot_store_the_same_lines(write, job):
     with pytest.raises(store.Overtaken):
         store.append(second, [Line("now", "once")], Cursor())
     assert log_of(job) == ["once"]
+
+
+def test_a_jobs_attempts_share_the_limit(job, write):
+    write(0, ["first"])
+    finish(job, Attempt.Outcome.EVICTED)
+    first, second = Log.objects.order_by("pk")
+    assert second.size == first.size > 0
 
 
 def test_a_log_past_its_limit_keeps_its_start_and_its_end(job, write, settings, monkeypatch):

@@ -5,8 +5,11 @@ import subprocess
 import sys
 
 import pytest
+from asgiref.sync import async_to_sync
+from channels.testing import ApplicationCommunicator
 from django.test import Client
 
+from portal.asgi import application
 from portal.core import logs, rates
 from portal.text.problems import InputError
 from tests.helpers import api_of, browser_of, csv_of, submit
@@ -28,6 +31,20 @@ def test_a_queue_takes_only_so_many_waiting_jobs(settings, developer, outsider):
     submit(developer), submit(outsider)
     with pytest.raises(InputError, match="research takes at most 1 waiting jobs"):
         submit(developer)
+
+
+@pytest.mark.parametrize(("path", "mib"), [("/sign-in/", 4), ("/api/v1/jobs/", 4), ("/api/v1/uploads/", 160)])
+@pytest.mark.parametrize("says_its_length", [True, False])
+def test_a_request_past_the_limit_is_refused_before_it_ends(transactional_db, path, mib, says_its_length):
+    @async_to_sync
+    async def answer():
+        headers = [(b"content-length", b"%d" % (mib * 2**20 + 1))] * says_its_length
+        request = ApplicationCommunicator(application, {"type": "http", "path": path, "headers": headers})
+        for _ in range(0 if says_its_length else mib + 1):
+            await request.send_input({"type": "http.request", "body": bytes(2**20), "more_body": True})
+        return (await request.receive_output(60))["status"], json.loads((await request.receive_output())["body"])
+
+    assert answer() == (413, {"detail": f"The request is larger than the limit of {mib} MiB."})
 
 
 def test_no_page_allows_inline_script(db):
