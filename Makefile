@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test services test-postgresql test-quick lint chaos bench-admission bench-replay schema lock vendor
+.PHONY: run test services test-postgresql test-quick lint chaos bench-admission bench-replay schema kept-database lock vendor
 
 # Pass options as in: make run ARGS="--port 8080"
 run: .venv/installed
@@ -53,6 +53,9 @@ chaos: .venv/installed-dev services
 
 schema: .venv/installed
 	JOBDECK_SECRET_KEY=unused $(BIN)/jobdeck manage spectacular --format openapi-json --file docs/openapi.json
+
+kept-database: .venv/installed-dev
+	$(BIN)/pytest -q tests/kept_databases/make.py
 
 # For maintainers: pin the dependencies anew, and rebuild static/vendor (this one needs Node).
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
