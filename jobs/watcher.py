@@ -23,7 +23,7 @@ from jobs.kueue import workloads
 from jobs.lifecycle import observations, ray
 from jobs.logs import copier
 from jobs.models import Attempt
-from portal.core import heartbeats
+from portal.core import heartbeats, liveness
 from quotas.models import Cluster
 
 logger = logging.getLogger(__name__)
@@ -41,6 +41,7 @@ class Watcher:
 
     def run(self) -> None:
         while not self._stop.is_set():
+            liveness.show()
             self._guarded(self._round)
             self._stop.wait(ROUND_SECONDS)
 

@@ -4,6 +4,7 @@ import os
 
 from celery import Celery, signals
 
+from portal.core import liveness
 from portal.core.apps import require_secret_key
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
@@ -15,3 +16,5 @@ app.set_default()  # for tasks sent from any thread
 
 for starting in (signals.worker_init, signals.beat_init):
     starting.connect(lambda **_: require_secret_key(), weak=False)
+signals.heartbeat_sent.connect(liveness.show)
+signals.beat_init.connect(lambda **_: signals.after_task_publish.connect(liveness.show), weak=False)

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import threading
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
 from urllib.parse import urlsplit
@@ -26,7 +27,9 @@ IS_LONG = os.environ.get("JOBDECK_TEST_CHAOS") == "all"
 JOBS, ROUNDS, CUT_S = (200, 2, 60) if IS_LONG else (36, 1, 8)
 SEED = int(os.environ.get("JOBDECK_TEST_CHAOS_SEED", 0))
 MOST_PODS, LINES = 6, 30
-WORK = f"echo $JOBDECK_JOB_ID-$JOBDECK_ATTEMPT >> /mnt/data/runs; for n in $(seq {LINES}); do echo $n; sleep 0.1; done"
+# The volume keeps the truth: which attempts ran, and how far each got.
+WORK = f"""run=$JOBDECK_JOB_ID-$JOBDECK_ATTEMPT
+for n in $(seq {LINES}); do echo $n; echo $run $n >> /mnt/data/printed; sleep 0.1; done"""
 
 
 class Installation:
@@ -181,14 +184,20 @@ def test_every_job_ends_once_with_its_log_whatever_is_killed(tmp_path, kubeconfi
         changes = sorted(change for since, until in held for change in [(since, 1), (until, -1)])
         assert max(accumulate(step for _, step in changes)) <= MOST_PODS and 0 < max(pod_counts) <= MOST_PODS
         wait_for(lambda: not kube.leftovers())
-        for job_id, number, outcome in site.ask("SELECT job_id, number, outcome FROM jobs_attempt"):
-            lines = portal.api.get(f"jobs/{job_id}/log/", params={"attempt": number}).json()["lines"]
-            printed = [int(each["text"]) for each in lines if not each["is_note"]]
-            assert printed == list(range(1, 1 + (LINES if outcome == "succeeded" else len(printed)))), (job_id, lines)
-
         expect(page.locator("#jobs .state")).to_have_text(["Succeeded"] * min(JOBS, 50))
         assert page.evaluate("window.neverReloaded")
-        reader = portal.submit(job_file("cat /mnt/data/runs", volumes=["data"]))
+
+        attempts = site.ask("SELECT job_id, number, outcome FROM jobs_attempt")
+        reader = portal.submit(job_file("cat /mnt/data/printed", volumes=["data"]))
         portal.wait_for_state(reader, "succeeded")
-        runs = portal.log(reader)
-        assert len(runs) == len(set(runs)) and {each.partition("-")[0] for each in runs} == set(ids)
+        printed = portal.log(reader)
+        assert len(printed) == len(set(printed)), "An attempt ran twice."
+        counts = Counter(each.split()[0] for each in printed)
+        for job_id, number, outcome in attempts:
+            lines = portal.api.get(f"jobs/{job_id}/log/", params={"attempt": number}).json()["lines"]
+            stored, count = [int(each["text"]) for each in lines if not each["is_note"]], counts[f"{job_id}-{number}"]
+            assert stored == list(range(1, 1 + len(stored))), (job_id, lines)
+            if outcome == "succeeded":
+                assert len(stored) == count == LINES, (job_id, lines)
+            elif len(stored) < count:
+                assert "may be missing" in lines[-1]["text"], (job_id, lines)

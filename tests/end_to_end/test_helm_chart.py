@@ -17,6 +17,7 @@ from tests.services.servers import accepts_connections, program, running
 CHART = ROOT / "deploy/helm/jobdeck"
 NODE_IP = re.search(r"NODE_IP=([\d.]+)", SCRIPT.read_text())[1]
 PASSWORD = "only for this test"
+WORK = "cat note.txt; until [ -e /tmp/upgraded ]; do sleep 1; done; echo still running; sleep 600"
 
 
 @pytest.fixture
@@ -65,9 +66,13 @@ def test_the_chart_installs_a_portal_that_runs_a_job_with_its_own_rights(testclu
         stack.callback(lambda: print(call(kubectl, *logs)))  # pytest shows it after a failure
         call(helm, "install", "jobdeck", CHART, "--wait", "--timeout=6m", "-f", "-", input=json.dumps(values))
         forward = ["--kubeconfig", testcluster.kubeconfig, "-n", "portal", "port-forward", "--address=127.0.0.1"]
-        stack.enter_context(running([kubectl, *forward, "service/jobdeck", f"{portal.port}:80"]))
-        wait_for(lambda: accepts_connections(portal.port))
+        forwarding = stack.enter_context(contextlib.ExitStack())
 
+        def forward_port():
+            forwarding.enter_context(running([kubectl, *forward, "service/jobdeck", f"{portal.port}:80"]))
+            wait_for(lambda: accepts_connections(portal.port))
+
+        forward_port()
         page = sign_in(portal, password=PASSWORD)
         page.goto("/settings/tokens/")
         page.get_by_label("Name").fill("test")
@@ -75,7 +80,7 @@ def test_the_chart_installs_a_portal_that_runs_a_job_with_its_own_rights(testclu
         portal.token = page.locator("#secret").text_content().rpartition("=")[2].strip()
         (tmp_path / "work").mkdir()
         (tmp_path / "work/note.txt").write_text("uploaded\n")
-        job = job_file("cat note.txt; sleep 600", working_dir=".")
+        job = job_file(WORK, working_dir=".")
         job_id = portal.cli("submit", "-", input=job, cwd=tmp_path / "work").stdout.strip()
         page.goto(f"/jobs/{job_id}/")
         expect(page.locator("#log")).to_contain_text("uploaded")
@@ -85,6 +90,13 @@ def test_the_chart_installs_a_portal_that_runs_a_job_with_its_own_rights(testclu
         assert "FAILED" not in call(kubectl, "exec", "deploy/jobdeck-web", "--", "jobdeck", "doctor")
         rights = call(kubectl, "auth", "can-i", "--list", "--as=system:serviceaccount:portal:jobdeck")
         assert "secrets" not in rights and "jobs.batch" not in rights
+
+        call(helm, "upgrade", "jobdeck", CHART, "--wait", "--reuse-values", "--set", "env.JOBDECK_KEEP_LOGS_DAYS=30")
+        wait_for(lambda: len(call(kubectl, "get", "pods", "-o", "name").split()) == 4)
+        forwarding.close()  # it led to the old pod
+        forward_port()
+        call(kubectl, "exec", "-n", "jobdeck-jobs", pod["metadata"]["name"], "--", "touch", "/tmp/upgraded")
+        expect(page.locator("#log")).to_contain_text("still running")
         page.get_by_role("button", name="Cancel").click()
         expect(page.locator("#reason")).to_have_text("Cancelled by admin.")
         wait_for(lambda: not call(kubectl, "get", "jobs,pods", "-n", "jobdeck-jobs", "-o", "name"))

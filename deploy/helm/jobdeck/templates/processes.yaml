@@ -4,6 +4,10 @@ startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 2, failureT
 livenessProbe: {httpGet: {path: /healthz, port: http}, timeoutSeconds: 10, failureThreshold: 6}
 readinessProbe: {httpGet: {path: /readyz, port: http}, timeoutSeconds: 5, periodSeconds: 5}
 ` }}
+{{- $isFresh := dict "command" (list "python3" "-Sc" "import os, time; assert time.time() - os.stat('/tmp/alive').st_mtime < 120") }}
+{{- $withoutPort := dict
+  "startupProbe" (dict "exec" $isFresh "periodSeconds" 3 "timeoutSeconds" 10 "failureThreshold" 60)
+  "livenessProbe" (dict "exec" $isFresh "periodSeconds" 60 "timeoutSeconds" 10) }}
 {{- $commands := dict
   "web" (list "uvicorn" "portal.asgi:application" "--host" "0.0.0.0" "--no-access-log" "--timeout-graceful-shutdown" "10")
   "worker" (list "celery" "-A" "portal.celery" "worker")
@@ -32,6 +36,6 @@ spec:
         {{- include "jobdeck.labels" $ | nindent 8 }}
         app.kubernetes.io/component: {{ $name }}
     spec:
-      {{- $more := eq $name "web" | ternary $probes dict }}
+      {{- $more := eq $name "web" | ternary $probes $withoutPort }}
       {{- include "jobdeck.pod" (dict "root" $ "command" $command "resources" $own.resources "callsCluster" (ne $name "beat") "more" $more) | nindent 6 }}
 {{- end }}
