@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test services test-postgresql test-quick lint chaos bench-admission bench-replay schema kept-database lock vendor
+.PHONY: run test services test-postgresql test-quick lint chaos bench bench-admission bench-replay schema kept-database lock vendor
 
 # Pass options as in: make run ARGS="--port 8080"
 run: .venv/installed
@@ -29,6 +29,10 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
+# Some parts only: make bench ARGS="logs pages"
+bench: .venv/installed-dev services
+	$(BIN)/python -m benchmarks.portal $(ARGS)
+
 bench-admission: .venv/installed
 	$(BIN)/python -m benchmarks.admission
 
@@ -51,7 +55,8 @@ chaos: .venv/installed-dev services
 	$(BIN)/python -m pip install -qq --disable-pip-version-check -r requirements/dev.txt
 	@touch $@
 
-schema: .venv/installed
+schema: .venv/installed-dev
+	$(BIN)/pytest -q tests/portal/test_project_is_consistent.py -k nothing_is_dropped
 	JOBDECK_SECRET_KEY=unused $(BIN)/jobdeck manage spectacular --format openapi-json --file docs/openapi.json
 
 kept-database: .venv/installed-dev

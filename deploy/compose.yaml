@@ -9,8 +9,10 @@ x-portal: &portal
   read_only: true
   tmpfs: [/tmp]
   cap_drop: [ALL]
+  env_file: [{path: jobdeck.env, required: false}]
   environment:
-    JOBDECK_DATABASE_URL: postgres://jobdeck:${POSTGRES_PASSWORD:?}@database/jobdeck
+    JOBDECK_DATABASE_URL: postgres://jobdeck@database/jobdeck
+    PGPASSWORD: ${POSTGRES_PASSWORD:?}
     JOBDECK_REDIS_URL: redis://redis/0
     JOBDECK_SECRET_KEY: ${JOBDECK_SECRET_KEY:?}
     JOBDECK_ADMIN_PASSWORD: ${JOBDECK_ADMIN_PASSWORD:?}

@@ -6,6 +6,8 @@ import django_filters
 from django.db.models import Q, QuerySet
 
 from jobs.models import Job, JobQuerySet
+from portal.core.models import User
+from quotas.models import Tenant
 
 ACTIVE = "active"
 
@@ -15,10 +17,8 @@ class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
     state = django_filters.ChoiceFilter(
         choices=[(ACTIVE, "Not ended"), *Job.State.choices], method="by_state", empty_label="Any state"
     )
-    queue = django_filters.CharFilter(
-        "queue__lineage__name", "iexact", help_text="A queue, or a department for all in it."
-    )
-    owner = django_filters.CharFilter("owner__username")
+    queue = django_filters.CharFilter(method="by_queue", help_text="A queue, or a department for all in it.")
+    owner = django_filters.CharFilter(method="by_owner")
     job_set = django_filters.CharFilter("job_set", help_text="A set's id.")
     sort = django_filters.OrderingFilter(
         fields={
@@ -32,6 +32,15 @@ class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
 
     def by_name_or_id(self, jobs: QuerySet[Job], _: str, text: str) -> QuerySet[Job]:
         return jobs.filter(Q(name__icontains=text) | Q(pk=text))
+
+    # These two look the ids up first, for the reason given at `listed_for`.
+    def by_queue(self, jobs: QuerySet[Job], _: str, name: str) -> QuerySet[Job]:
+        return jobs.filter(
+            queue__in=list(Tenant.objects.filter(lineage__name__iexact=name).values_list("pk", flat=True))
+        )
+
+    def by_owner(self, jobs: QuerySet[Job], _: str, name: str) -> QuerySet[Job]:
+        return jobs.filter(owner__in=list(User.objects.filter(username=name).values_list("pk", flat=True)))
 
     def by_state(self, jobs: JobQuerySet, _: str, state: str) -> QuerySet[Job]:
         return jobs.unfinished() if state == ACTIVE else jobs.filter(state=state)

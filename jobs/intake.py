@@ -55,7 +55,7 @@ def _refuse_overfull_queues(queues: Sequence[Tenant]) -> None:
     for queue, count in Counter(queues).items():
         waiting = queue.claims.filter(state=Claim.State.WAITING).count()
         if waiting + count > settings.MAX_WAITING_JOBS:
-            limit = f"{settings.MAX_WAITING_JOBS:,} waiting jobs, and it has {waiting:,}"
+            limit = f"{settings.MAX_WAITING_JOBS:,} waiting jobs, and these {count:,} would make {waiting + count:,}"
             raise InputError(Problem(f"Queue {queue} takes at most {limit}.", "queue"))
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from django.http import Http404, QueryDict
 from django.urls import path
+from rest_framework.serializers import Serializer
 
 from jobs.api.serializers import LogQuery
 from jobs.api.sets import EventQuery, event_page
@@ -14,6 +15,7 @@ from jobs.notices.actions import unread
 from jobs.topics import job_topic, log_topic, notices_topic, replay_topic
 from portal.core.models import User
 from portal.core.sockets import NudgedConsumer
+from portal.core.switchboard import Question
 from quotas.topics import queue_topic, queue_topics
 
 
@@ -25,30 +27,29 @@ class QueuesSocket(NudgedConsumer):
     def topics(self, user: User) -> list[str]:
         return queue_topics(user)
 
-    def next_message(self, user: User) -> dict[str, Any]:
-        return {}
-
 
 class JobSocket(NudgedConsumer):
     """Tells a job's page to look again."""
 
     pause_seconds = 0.1
 
-    def job(self, user: User) -> Job:
-        jobs = Job.objects.visible_to(user).only("state", "reason", "attempt_count", "build")
-        return jobs.find(self.scope["url_route"]["kwargs"]["job_id"])
+    def check(self, user: User) -> None:
+        jobs = Job.objects.visible_to(user).only("attempt_count", "build")
+        self.job = jobs.find(self.scope["url_route"]["kwargs"]["job_id"])
 
     def topics(self, user: User) -> list[str]:
-        job = self.job(user)
-        builds = Attempt.objects.filter(job=job.build_id or "", cleared_at=None)  # the page shows its last lines
+        builds = Attempt.objects.filter(job=self.job.build_id or "", cleared_at=None)  # the page shows its last lines
         return [
-            job_topic(job.pk),
+            job_topic(self.job.pk),
             *(topic for each in builds for topic in (job_topic(each.job_id), log_topic(each.pk))),
         ]
 
-    def next_message(self, user: User) -> dict[str, Any]:
-        job = self.job(user)
-        return {"state": job.state, "reason": job.reason}
+    def question(self) -> Question:
+        return _standing, self.job.pk
+
+
+def _standing(job_id: str) -> dict[str, Any]:
+    return dict(Job.objects.values("state", "reason").get(pk=job_id))
 
 
 class LogSocket(JobSocket):
@@ -57,24 +58,25 @@ class LogSocket(JobSocket):
     pause_seconds = 0.01
 
     def topics(self, user: User) -> list[str]:
-        job = self.job(user)
-        query = LogQuery(data=QueryDict(self.scope["query_string"]))
-        if not query.is_valid():
-            raise Http404
-        self.query = query.validated_data
-        attempt = choose_attempt(job, self.query.get("attempt"))
-        self.attempt_id, self.pod = attempt.pk, choose_pod(attempt, self.query["pod"])
-        self.after = self.query["after"]
-        return [job_topic(job.pk), log_topic(attempt.pk)]
+        self.query = _read_query(LogQuery, self.scope)
+        attempt = choose_attempt(self.job, self.query.get("attempt"))
+        self.source, self.after = (attempt.pk, *choose_pod(attempt, self.query["pod"])), self.query["after"]
+        return [log_topic(attempt.pk), job_topic(self.job.pk)]
 
-    def next_message(self, user: User) -> dict[str, Any]:
-        view = store.open_view(self.attempt_id, *self.pod)
-        if tail := self.query.get("tail"):  # a page that shows the end has no use for the middle
-            self.after = max(self.after, view.total - tail)
-        lines = view.read(self.after, self.query["limit"])
-        self.after += len(lines)
-        progress = {"total": view.total, "is_complete": view.is_complete, "more": self.after < view.total}
-        return {**super().next_message(user), "lines": lines, **progress}
+    def question(self) -> Question:
+        return _lines, self.job.pk, self.source, self.after, self.query["limit"], self.query.get("tail")
+
+    def note_sent(self, message: dict[str, Any]) -> None:
+        self.after = message["lines"][-1]["number"] if message["lines"] else self.after
+
+
+def _lines(job_id: str, source: tuple[Any, ...], after: int, limit: int, tail: int | None) -> dict[str, Any]:
+    view = store.open_view(*source)
+    if tail:  # a page that shows the end has no use for the middle
+        after = max(after, view.total - tail)
+    lines = view.read(after, limit)
+    progress = {"total": view.total, "is_complete": view.is_complete, "more": after + len(lines) < view.total}
+    return {**_standing(job_id), "lines": lines, **progress}
 
 
 class SetEventsSocket(NudgedConsumer):
@@ -82,34 +84,41 @@ class SetEventsSocket(NudgedConsumer):
 
     pause_seconds = 0.1
 
-    def job_set(self, user: User) -> JobSet:
-        return JobSet.objects.visible_to(user).find(self.scope["url_route"]["kwargs"]["set_id"])
+    def check(self, user: User) -> None:
+        self.job_set = JobSet.objects.visible_to(user).find(self.scope["url_route"]["kwargs"]["set_id"])
 
     def topics(self, user: User) -> list[str]:
-        query = EventQuery(data=QueryDict(self.scope["query_string"]))
-        if not query.is_valid():
-            raise Http404
-        self.after, self.limit = query.validated_data["after"], query.validated_data["limit"]
-        return [queue_topic(self.job_set(user).queue_id)]
+        query = _read_query(EventQuery, self.scope)
+        self.after, self.limit = query["after"], query["limit"]
+        return [queue_topic(self.job_set.queue_id)]
 
-    def next_message(self, user: User) -> dict[str, Any]:
-        page = event_page(self.job_set(user), self.after, self.limit)
-        if page["events"]:  # the numbers begin later where old events have been removed
-            self.after = page["events"][-1]["number"]
-        return page
+    def question(self) -> Question:
+        return _events, self.job_set.pk, self.after, self.limit
+
+    def note_sent(self, message: dict[str, Any]) -> None:
+        self.after = message["events"][-1]["number"] if message["events"] else self.after
+
+
+def _events(set_id: str, after: int, limit: int) -> dict[str, Any]:
+    return event_page(JobSet.objects.find(set_id), after, limit)
+
+
+def _read_query(reader: type[Serializer[Any]], scope: Any) -> dict[str, Any]:
+    query = reader(data=QueryDict(scope["query_string"]))
+    if not query.is_valid():
+        raise Http404
+    return dict(query.validated_data)
 
 
 class ReplaySocket(NudgedConsumer):
     """Tells a replay's page to look again."""
 
-    def topics(self, user: User) -> list[str]:
-        self.next_message(user)
-        return [replay_topic(self.scope["url_route"]["kwargs"]["replay_id"])]
-
-    def next_message(self, user: User) -> dict[str, Any]:
+    def check(self, user: User) -> None:
         if not user.is_operator:
             raise Http404
-        return {}
+
+    def topics(self, user: User) -> list[str]:
+        return [replay_topic(self.scope["url_route"]["kwargs"]["replay_id"])]
 
 
 class NoticesSocket(NudgedConsumer):
@@ -118,11 +127,16 @@ class NoticesSocket(NudgedConsumer):
     pause_seconds = 0.25
 
     def topics(self, user: User) -> list[str]:
+        self.user = user
         return [notices_topic(user.pk)]
 
-    def next_message(self, user: User) -> dict[str, Any]:
-        newest = list(unread(user).values("id", "key", "title", "text", "path")[:3])
-        return {"notices": newest, "count": unread(user).count() if newest else 0}
+    def question(self) -> Question:
+        return _notices, self.user
+
+
+def _notices(user: User) -> dict[str, Any]:
+    newest = list(unread(user).values("id", "key", "title", "text", "path")[:3])
+    return {"notices": newest, "count": unread(user).count() if newest else 0}
 
 
 class UnknownSocket(NudgedConsumer):

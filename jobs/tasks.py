@@ -10,7 +10,7 @@ from jobs.notices import news
 from jobs.notices.delivery import send_due
 from jobs.replays import actions as replays
 from portal.core import heartbeats
-from quotas import ledger
+from quotas import ledger, summaries
 from quotas.billing import budgets, statement
 from quotas.models import Cluster
 
@@ -23,6 +23,11 @@ def admit() -> None:
 @shared_task
 def step(attempt_id: int) -> None:
     lanes.run(Attempt.objects.filter(pk=attempt_id), steps.step, attempt_id)
+
+
+@shared_task
+def launch(*attempt_ids: int) -> None:
+    lanes.run(Attempt.objects.filter(pk=attempt_ids[0]), steps.launch, attempt_ids)
 
 
 @shared_task
@@ -53,6 +58,7 @@ def sample() -> None:
 
 @shared_task
 def tidy() -> None:
+    summaries.catch_up()
     retention.sweep()
 
 

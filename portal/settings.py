@@ -1,13 +1,30 @@
 """Every setting comes from the environment; docs/operating.md has the table."""
 
+import contextlib
+import sys
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import environ
 
 env = environ.Env()
+Number = TypeVar("Number", int, float)
+
+
+def _number(name: str, default: Number, least: float = 1) -> Number:
+    with contextlib.suppress(ValueError):
+        if (number := type(default)(env.str(name, "") or default)) >= least:
+            return number
+    sys.exit(f"{name} must be a {'whole ' * isinstance(default, int)}number, {least} or more.")
+
+
+def _choice(name: str, default: str, *others: str) -> str:
+    if (word := env.str(name, "").lower() or default) not in (default, *others):
+        sys.exit(f"{name} must be one of: {', '.join((default, *others))}.")
+    return word
+
 
 PACKAGE_DIR = Path(__file__).resolve().parent
 # A wheel carries the pages and styles inside the package; a checkout has them beside it.
@@ -16,11 +33,13 @@ ASSET_DIR = PACKAGE_DIR if (PACKAGE_DIR / "templates").is_dir() else PACKAGE_DIR
 DATA_DIR = Path(env.str("JOBDECK_DATA_DIR", ".jobdeck")).resolve()
 _key_file = DATA_DIR / "secret-key"
 SECRET_KEY = env.str("JOBDECK_SECRET_KEY", "") or (_key_file.read_text().strip() if _key_file.exists() else "")
-HAS_SECRET_KEY = bool(SECRET_KEY)
+HAS_SECRET_KEY = len(SECRET_KEY) >= 32
 PUBLIC_URL = env.str("JOBDECK_PUBLIC_URL", "").rstrip("/")
 ALLOWED_HOSTS = env.list("JOBDECK_ALLOWED_HOSTS", default=["127.0.0.1", "localhost", "[::1]"])
 CSRF_TRUSTED_ORIGINS = env.list("JOBDECK_TRUSTED_ORIGINS", default=[])
 if PUBLIC_URL:
+    if not PUBLIC_URL.startswith(("http://", "https://")):
+        sys.exit("JOBDECK_PUBLIC_URL must begin with https:// or http://.")
     ALLOWED_HOSTS.append(urlsplit(PUBLIC_URL).hostname)
     CSRF_TRUSTED_ORIGINS.append(PUBLIC_URL)
 if PUBLIC_URL.startswith("https:"):
@@ -32,16 +51,16 @@ SILENCED_SYSTEM_CHECKS = [
     "axes.W006",  # behind a proxy everyone has one address, so names are locked and not addresses
 ]
 METRICS_TOKEN = env.str("JOBDECK_METRICS_TOKEN", "")
-MAX_WAITING_JOBS = env.int("JOBDECK_MAX_WAITING_JOBS", 200_000)
-MAX_REQUESTS_PER_MINUTE = env.int("JOBDECK_MAX_REQUESTS_PER_MINUTE", 12_000)
-MAX_LOG_MIB = env.int("JOBDECK_MAX_LOG_MIB", 1024)
-MAX_SOCKETS = env.int("JOBDECK_MAX_SOCKETS", 1000)
-KEEP_LOGS_DAYS = env.int("JOBDECK_KEEP_LOGS_DAYS", 90)
-KEEP_EVENTS_DAYS = env.int("JOBDECK_KEEP_EVENTS_DAYS", 90)
-KEEP_UPLOADS_DAYS = env.int("JOBDECK_KEEP_UPLOADS_DAYS", 30)
+MAX_WAITING_JOBS = _number("JOBDECK_MAX_WAITING_JOBS", 200_000)
+MAX_REQUESTS_PER_MINUTE = _number("JOBDECK_MAX_REQUESTS_PER_MINUTE", 12_000)
+MAX_LOG_MIB = _number("JOBDECK_MAX_LOG_MIB", 1024)
+MAX_SOCKETS = _number("JOBDECK_MAX_SOCKETS", 1000)
+KEEP_LOGS_DAYS = _number("JOBDECK_KEEP_LOGS_DAYS", 90, least=0)
+KEEP_EVENTS_DAYS = _number("JOBDECK_KEEP_EVENTS_DAYS", 90, least=0)
+KEEP_UPLOADS_DAYS = _number("JOBDECK_KEEP_UPLOADS_DAYS", 30, least=0)
 ALIVE_FILE = env.str("JOBDECK_ALIVE_FILE", "")
 REDIS_URL = env.str("JOBDECK_REDIS_URL", "")
-POLL_SECONDS = env.float("JOBDECK_POLL_SECONDS", 3)
+POLL_SECONDS = _number("JOBDECK_POLL_SECONDS", 3.0, least=0.1)
 LOCAL_RUNNER = False  # only `jobdeck up` turns it on: its processes belong to one portal process
 
 INSTALLED_APPS = [
@@ -99,7 +118,10 @@ TEMPLATES = [
 ]
 FORM_RENDERER = "portal.core.forms.TablerRenderer"
 
-_database: dict[str, Any] = env.db("JOBDECK_DATABASE_URL", default="sqlite://")
+try:
+    _database: dict[str, Any] = env.db("JOBDECK_DATABASE_URL", default="sqlite://")
+except ValueError:
+    sys.exit("JOBDECK_DATABASE_URL is no address. Percent-encode the / # ? and @ of its password.")
 if _database["ENGINE"].endswith("sqlite3"):
     if _database["NAME"] == ":memory:":
         _database["NAME"] = DATA_DIR / "jobdeck.sqlite3"
@@ -110,7 +132,7 @@ if _database["ENGINE"].endswith("sqlite3"):
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL",
     }
 else:
-    _database.setdefault("OPTIONS", {})["pool"] = {"min_size": 1, "max_size": 24}
+    _database.setdefault("OPTIONS", {})["pool"] = {"min_size": 1, "max_size": 24, "timeout": 10}
     _database["CONN_HEALTH_CHECKS"] = True
 DATABASES = {"default": _database}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
@@ -191,7 +213,7 @@ SPECTACULAR_SETTINGS = {
 CHANNEL_LAYERS: dict[str, dict[str, Any]] = {
     "default": {"BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer", "CONFIG": {"hosts": [REDIS_URL]}}
     if REDIS_URL
-    else {"BACKEND": "portal.core.live.OneProcessLayer"}
+    else {"BACKEND": "portal.core.live.OneProcessLayer", "CONFIG": {"capacity": 100_000, "group_expiry": 10**9}}
 }
 
 CELERY_BROKER_URL = REDIS_URL or "memory://localhost/"
@@ -213,7 +235,17 @@ LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {"plain": {"()": "portal.core.logs.Plain"}, "json": {"()": "portal.core.logs.Json"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": env.str("JOBDECK_LOG_FORMAT", "plain")}},
-    "root": {"handlers": ["stderr"], "level": env.str("JOBDECK_LOG_LEVEL", "WARNING").upper()},
-    "loggers": {"django": {"handlers": [], "level": "WARNING"}, "django.request": {"level": "ERROR"}},
+    "handlers": {
+        "stderr": {"class": "logging.StreamHandler", "formatter": _choice("JOBDECK_LOG_FORMAT", "plain", "json")}
+    },
+    "root": {
+        "handlers": ["stderr"],
+        "level": _choice("JOBDECK_LOG_LEVEL", "warning", "debug", "info", "error", "critical").upper(),
+    },
+    "loggers": {
+        "django": {"handlers": [], "level": "WARNING"},
+        "django.request": {"level": "ERROR"},
+        "celery": {"level": "WARNING"},
+        **{name: {"handlers": [], "propagate": True} for name in ("uvicorn", "uvicorn.error")},
+    },
 }

@@ -1,95 +1,159 @@
-"""The past of some departments on one cluster, read from the claims ledger. Nothing is sampled, so totals are exact."""
+"""The past of some departments on one cluster. Nothing is sampled, so totals are exact.
 
+A day or less is read from the claims. A longer span is read from their summaries, up to the last of those.
+"""
+
+import math
 from collections import defaultdict
-from dataclasses import dataclass
-from datetime import datetime
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
+from django.db.models.fields.json import KeyTransform
 
+from portal.core.models import User
+from quotas import summaries
 from quotas.engine import series
-from quotas.engine.resources import Resources
+from quotas.engine.digest import MOST_JOBS, Digest, Use
 from quotas.engine.tree import Quota
-from quotas.models import Claim, Cluster, Limit, Tenant
+from quotas.models import Claim, Cluster, Limit, Summary, Tenant
+from quotas.models.claim import ids_in
+from quotas.summaries import HOUR_S, LENGTHS, MEDIUM, SHORT, hour_of, moment_of
+
+MOST_STEPS = 1000
+STRETCHES = 24
 
 
-class Use(NamedTuple):
-    lineage: str
-    user: str | None
-    subject: str
-    resources: Resources
-    queued_at: datetime
-    admitted_at: datetime
-    released_at: datetime | None
+class Stretch(NamedTuple):
+    since: datetime
+    seconds: float
+    area: float  # amount × seconds
+    peak: int
 
 
-class Eviction(NamedTuple):
-    victim: int  # the ids of the two queues
-    displacer: int | None
-    is_taken: bool  # the victim was in the department
-    is_given: bool  # the displacer was
-
-
-@dataclass(frozen=True)
 class History:
-    tenants: list[Tenant]  # each with all that was below it at the time
-    cluster: Cluster | None
-    resource: str
-    start: datetime
-    end: datetime
+    def __init__(
+        self, tenants: list[Tenant], cluster: Cluster | None, resource: str, start: datetime, end: datetime
+    ) -> None:
+        """Each tenant counts with all that was below it at the time. A long span begins with its first whole block."""
+        self.tenants, self.cluster, self.resource, self.end = tenants, cluster, resource, end
+        self._block = SHORT if end - start <= timedelta(days=31) else MEDIUM
+        first = hour_of(start) // self._block * self._block
+        last = min(summaries.until_hour(), hour_of(end)) if end - start > timedelta(days=1) else first
+        self._summed = range(first, last)  # the hours that are read from summaries
+        self.start = moment_of(first) if self._summed else start
+        self._exact_since = moment_of(last) if self._summed else start
 
-    @cached_property
-    def uses(self) -> list[Use]:
-        claims = Claim.objects.filter(
-            Q(released_at=None) | Q(released_at__gt=self.start), self._within(), cluster=self.cluster
-        ).exclude(admitted_at=None)
-        return [Use(*row) for row in claims.values_list("lineage", "user__username", *Use._fields[2:])]
+    @property
+    def is_summarised(self) -> bool:
+        return bool(self._summed)
 
-    def _within(self, prefix: str = "") -> Q:
-        below = (Q(**{f"{prefix}lineage__contains": f"/{tenant.pk}/"}) for tenant in self.tenants)
-        return Q(*below, _connector=Q.OR) if self.tenants else Q(pk=None)
+    def curve(self, tenant: Tenant) -> list[series.Step]:
+        """Where there are too many changes to draw, it follows the peaks."""
+        if not self._summed:
+            return series.peaks(self._steps[tenant.pk], MOST_STEPS)
+        peaks = [peak for _, peak in self._amounts[tenant.pk]]
+        turns = [(at, peak) for at, peak, was in zip(self._starts, peaks, [None, *peaks], strict=False) if peak != was]
+        return turns + series.peaks(self._steps[tenant.pk], STRETCHES)
 
-    def steps(self, tenant: Tenant) -> list[series.Step]:
-        own = (use for use in self.uses if f"/{tenant.pk}/" in use.lineage)
-        spans = ((use.admitted_at, use.released_at, use.resources.get(self.resource, 0)) for use in own)
-        return series.steps(spans, self.start, self.end)
+    def stretches(self, tenant: Tenant) -> list[Stretch]:
+        """Equal parts of the span, as near as its blocks allow."""
+        if not self._summed:
+            seconds = (self.end - self.start).total_seconds() / STRETCHES
+            parts = series.stretches(self._steps[tenant.pk], STRETCHES)
+            return [Stretch(since, seconds, area, peak) for since, area, peak in parts]
+        [(_, *latest)] = series.stretches(self._steps[tenant.pk], 1)
+        amounts, starts = [*self._amounts[tenant.pk], latest], [*self._starts, self._exact_since, self.end]
+        size, found = math.ceil(len(amounts) / STRETCHES), []
+        for index in range(0, len(amounts), size):
+            areas, peaks = zip(*amounts[index : index + size], strict=True)
+            seconds = (starts[index + len(areas)] - starts[index]).total_seconds()
+            found.append(Stretch(starts[index], seconds, sum(areas), max(peaks)))
+        return found
 
     def quotas(self, tenant: Tenant) -> list[tuple[datetime, datetime, Quota]]:
         """As they were on the cluster, each from and until."""
-        limits = tenant.limits.filter(
-            Q(until=None) | Q(until__gt=self.start), Q(cluster=None) | Q(cluster=self.cluster)
-        )
+        limits = self._limits[tenant.pk]
         changes = {moment for limit in limits for moment in (limit.since, limit.until) if moment}
         moments = sorted({self.start, self.end, *(each for each in changes if self.start < each < self.end)})
-        return [(since, until, quota_at(list(limits), since)) for since, until in pairwise(moments)]
+        return [(since, until, quota_at(limits, since)) for since, until in pairwise(moments)]
 
-    def hours_by(self, field: str) -> dict[str | None, float]:
-        """Resource-hours within the span, by a field of `Use`, the largest first."""
-        hours: defaultdict[str | None, float] = defaultdict(float)
-        for use in self.uses:
-            held = min(use.released_at or self.end, self.end) - max(use.admitted_at, self.start)
-            hours[getattr(use, field)] += use.resources.get(self.resource, 0) * max(0, held.total_seconds()) / 3600
-        return dict(sorted(((key, each) for key, each in hours.items() if each), key=lambda pair: -pair[1]))
-
-    def waits(self) -> list[float]:
-        """In seconds, of the claims that were admitted within the span."""
-        admitted = (use for use in self.uses if use.admitted_at >= self.start)
-        return sorted(max(0, (use.admitted_at - use.queued_at).total_seconds()) for use in admitted)
-
-    def evictions(self) -> list[Eviction]:
+    @cached_property
+    def digest(self) -> Digest:
+        """Of its one tenant."""
         [tenant] = self.tenants
-        subtree = set(tenant.subtree.values_list("pk", flat=True))
-        evicted = Claim.objects.filter(evicted_at__gte=self.start, cluster=self.cluster)
-        found = []
-        for lineage, victim, other_lineage, other in evicted.values_list(
-            "lineage", "tenant", "evicted_for__lineage", "evicted_for__tenant"
-        ):
-            # A displacer has no lineage until it is admitted.
-            is_given = f"/{tenant.pk}/" in other_lineage if other_lineage else other in subtree
-            found.append(Eviction(victim, other, f"/{tenant.pk}/" in lineage, is_given))
-        return [each for each in found if each.is_taken or each.is_given]
+        digest = Digest.of(self._uses, self._exact_since.timestamp(), self.end.timestamp(), [self.resource])
+        digest.evictions = summaries.evictions(self._exact_since, self.end)[tenant.pk, getattr(self.cluster, "pk", 0)]
+        for amounts, details in self._summaries(LENGTHS).values_list("amounts", "details") if self._summed else ():
+            digest.add_stored({name: each for name, each in amounts.items() if name == self.resource}, details)
+        return digest
+
+    def hours_by_user(self) -> list[tuple[str | None, float]]:
+        """Resource-hours, the largest first."""
+        areas = self.digest.users[self.resource]
+        names = dict(User.objects.filter(pk__in=filter(None, areas)).values_list("pk", "username"))
+        return [(names.get(int(key or 0)), area / HOUR_S) for key, area in areas.most_common()]
+
+    def hours_by_job(self) -> list[tuple[str, float]]:
+        areas = self.digest.jobs[self.resource]
+        if self._summed:  # a block names only its own largest, so the leaders are counted again in full
+            leaders = self._claims().filter(subject__in=[subject for subject, _ in areas.most_common(MOST_JOBS)])
+            uses = list(summaries.uses(leaders, self.start, self.end))
+            areas = Digest.of(uses, self.start.timestamp(), self.end.timestamp(), [self.resource]).jobs[self.resource]
+        return [(subject, area / HOUR_S) for subject, area in areas.most_common(MOST_STEPS)]
+
+    def _claims(self) -> QuerySet[Claim]:
+        below = (Q(lineage__contains=f"/{tenant.pk}/") for tenant in self.tenants)
+        return Claim.objects.filter(Q(*below, _connector=Q.OR) if self.tenants else Q(pk=None), cluster=self.cluster)
+
+    def _summaries(self, lengths: Sequence[int]) -> QuerySet[Summary]:
+        blocks = summaries.covering(self._summed.start, self._summed.stop, lengths)
+        return Summary.objects.filter(blocks, tenant__in=self.tenants, cluster=self.cluster)
+
+    @cached_property
+    def _uses(self) -> list[Use]:
+        return list(summaries.uses(self._claims(), self._exact_since, self.end))
+
+    @cached_property
+    def _steps(self) -> dict[int, list[series.Step]]:
+        """Every change since the last summary, by tenant."""
+        spans = defaultdict[int, list[series.Span]](list)
+        for use in self._uses:
+            since = datetime.fromtimestamp(use.admitted_at, UTC)
+            until = None if use.released_at == math.inf else datetime.fromtimestamp(use.released_at, UTC)
+            for key in ids_in(use.lineage):
+                spans[key].append((since, until, use.resources.get(self.resource, 0)))
+        return {each.pk: series.steps(spans[each.pk], self._exact_since, self.end) for each in self.tenants}
+
+    @cached_property
+    def _hours(self) -> list[int]:
+        """The first of each block of the curve."""
+        whole = self._summed.stop // self._block * self._block
+        return [*range(self._summed.start, whole, self._block), *range(whole, self._summed.stop)]
+
+    @cached_property
+    def _starts(self) -> list[datetime]:
+        return [moment_of(hour) for hour in self._hours]
+
+    @cached_property
+    def _amounts(self) -> dict[int, list[Sequence[Any]]]:
+        """By tenant, the area and the peak of each block."""
+        rows = self._summaries([each for each in LENGTHS if each <= self._block])
+        found = {
+            (key, hour): pair
+            for key, hour, pair in rows.values_list("tenant", "first_hour", KeyTransform(self.resource, "amounts"))
+        }
+        return {each.pk: [found.get((each.pk, hour)) or (0, 0) for hour in self._hours] for each in self.tenants}
+
+    @cached_property
+    def _limits(self) -> defaultdict[int, list[Limit]]:
+        found, recent = defaultdict(list), Q(until=None) | Q(until__gt=self.start)
+        for limit in Limit.objects.filter(recent, Q(cluster=None) | Q(cluster=self.cluster), tenant__in=self.tenants):
+            found[limit.tenant_id].append(limit)
+        return found
 
 
 def quota_at(limits: list[Limit], moment: datetime) -> Quota:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from decimal import Decimal
+from itertools import product
 from typing import Any
 
 from django.db import transaction
@@ -14,6 +15,7 @@ from pydantic import TypeAdapter
 
 from portal.core import audit
 from portal.core.models import Installation
+from quotas import summaries
 from quotas.billing import charges
 from quotas.engine import fair_share
 from quotas.engine.machines import PodSet
@@ -80,10 +82,24 @@ def reprioritise(claims: QuerySet[Claim], priority: float) -> None:
 def reserve(
     claim: Claim, cluster: Cluster, granted: Resources, pods: Sequence[PodSet] = (), at: datetime | None = None
 ) -> bool:
-    admission = {"resources": granted, "pods": stored(pods), "admitted_at": at or timezone.now()}
-    if not _move(claim, [State.WAITING], state=State.RESERVED, cluster=cluster, lineage=_lineage(claim), **admission):
+    return reserve_alike([claim], cluster, granted, pods, at or timezone.now(), claim.machine_price)
+
+
+def reserve_alike(
+    claims: Sequence[Claim],
+    cluster: Cluster,
+    granted: Resources,
+    pods: Sequence[PodSet],
+    at: datetime,
+    machine_price: Decimal | None,
+) -> bool:
+    """They are of one queue, and the caller's locks keep either all of them waiting or none."""
+    terms = {"resources": granted, "pods": stored(pods), "admitted_at": at, "machine_price": machine_price}
+    place = {"cluster": cluster, "lineage": _lineage(claims[0])}
+    if not _move_all(claims, [State.WAITING], state=State.RESERVED, **place, **terms):
         return False
-    charges.begin(claim)
+    charges.begin(claims)
+    summaries.forget_from(at)
     return True
 
 
@@ -101,8 +117,8 @@ def set_machine_price(claim: Claim, price: Decimal | None) -> None:
         _move(claim, Claim.OPEN, machine_price=price)
 
 
-def hold(claim: Claim) -> bool:
-    return _move(claim, [State.RESERVED], state=State.HELD)
+def hold(*claims: Claim) -> bool:
+    return _move_all(claims, [State.RESERVED], state=State.HELD)
 
 
 def begin_release(claim: Claim, grace_s: int) -> bool:
@@ -113,6 +129,7 @@ def begin_release(claim: Claim, grace_s: int) -> bool:
 def note_eviction(claim: Claim, for_whom: Claim | None, at: datetime | None = None) -> None:
     if claim.evicted_at is None:
         _move(claim, Claim.COUNTED, evicted_at=at or timezone.now(), evicted_for=for_whom)
+        summaries.forget_from(at or timezone.now())
 
 
 @transaction.atomic
@@ -126,6 +143,7 @@ def release(claim: Claim, at: datetime | None = None) -> bool:
     if not _move(claim, Claim.COUNTED, state=State.RELEASED, released_at=ended):
         return False
     charges.end(claim, ended)
+    summaries.forget_from(ended)
     average, _ = Average.objects.select_for_update().get_or_create(tenant_id=claim.tenant_id)
     use = (claim.resources, (ended - began).total_seconds())
     age_s = (now - average.at).total_seconds()
@@ -152,9 +170,13 @@ def raise_alerts() -> None:
 
 
 def _move(claim: Claim, sources: Sequence[Claim.State], **changes: object) -> bool:
-    moved = Claim.objects.filter(pk=claim.pk, state__in=sources).update(**changes)
-    if moved:
-        for name, value in changes.items():
-            setattr(claim, name, value)
-        nudge_queue(claim.tenant_id)
+    return _move_all([claim], sources, **changes)
+
+
+def _move_all(claims: Sequence[Claim], sources: Sequence[Claim.State], **changes: object) -> bool:
+    moved = Claim.objects.filter(pk__in=[each.pk for each in claims], state__in=sources).update(**changes)
+    for claim, (name, value) in product(claims if moved else (), changes.items()):
+        setattr(claim, name, value)
+    for tenant_id in {each.tenant_id for each in claims if moved}:
+        nudge_queue(tenant_id)
     return bool(moved)

@@ -22,16 +22,19 @@ def managed_by(user: User) -> QuerySet[Service]:
 
 @transaction.atomic
 def create(name: str, tenant: Tenant, role: Role, lifetime: timedelta | None, *, actor: User) -> str:
-    """Returns the secret."""
+    """Returns the secret. A revoked name can be given a new one."""
     _require_owner(tenant, actor)
     if role is Role.OWNER or (role is Role.MEMBER and not Tenant.objects.queues().filter(pk=tenant.pk, person=None)):
         raise InputError(Problem("Only a queue takes jobs. Choose one, or let the token only watch.", "tenant"))
-    if User.objects.filter(username__iexact=PREFIX + name).exists():
-        raise InputError(Problem(f"The name {PREFIX}{name} is taken, or has been.", "name"))
-    user = User.objects.create(username=PREFIX + name, password=make_password(None), is_service=True)
-    Service.objects.create(user=user, tenant=tenant, role=role)
+    revoked = Service.objects.filter(tenant=tenant, user__is_active=False).values("user")
+    if User.objects.filter(username__iexact=PREFIX + name).exclude(username=PREFIX + name, pk__in=revoked).exists():
+        raise InputError(Problem(f"The name {PREFIX}{name} is in use, or has been another department's.", "name"))
+    account = {"password": make_password(None), "is_service": True, "is_active": True}
+    user, _ = User.objects.update_or_create(username=PREFIX + name, defaults=account)
+    user.tokens.all().delete()
+    Service.objects.update_or_create(user=user, defaults={"tenant": tenant, "role": role})
     audit.record(actor, "service.create", user, department=tenant.name, role=role)
-    return tokens.create_token(actor=user, name=name, lifetime=lifetime)
+    return tokens.create_token(actor=actor, holder=user, name=name, lifetime=lifetime)
 
 
 @transaction.atomic

@@ -1,12 +1,10 @@
 """From the records to what the engine is given."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import cache, lru_cache
 from itertools import takewhile
-from typing import Any
 
 from django.db.models import Q, TextField
 from django.db.models.functions import Cast
@@ -22,6 +20,7 @@ from quotas.engine.resources import Resources, pool_of, total
 from quotas.engine.snapshot import Holding, Option, PastUse, Request, Site, Snapshot, Tenure
 from quotas.engine.tree import Node, Tree
 from quotas.models import Average, Claim, Cluster, FairShare, Inventory, Tenant
+from quotas.models.claim import amounts
 
 MACHINES = TypeAdapter(list[Machine])
 
@@ -139,11 +138,6 @@ def _pool(tree: Tree[Node], cluster: Cluster) -> Resources:
     """Its size, as far as the tree may use it."""
     maximum = tree.root.overrides.get(cluster.name, tree.root.quota).maximum
     return {**cluster.capacity} | {name: min(most, cluster.ceiling.get(name, most)) for name, most in maximum.items()}
-
-
-@lru_cache(maxsize=10_000)
-def amounts(text: str) -> Any:
-    return json.loads(text)
 
 
 @lru_cache(maxsize=10_000)

@@ -8,10 +8,11 @@ from django.db.models import Count, Q, TextField
 from django.db.models.functions import Cast
 from django.urls import reverse
 
-from quotas import snapshots, store
+from quotas import store
 from quotas.engine import resources
 from quotas.engine.standing import Standing, Standings
 from quotas.models import Claim, Cluster, KueueSetup
+from quotas.models.claim import amounts
 from quotas.outline.departments import Department
 
 
@@ -47,11 +48,9 @@ class Overview:
         self._waiting_jobs: Counter[str] = Counter()
         claims = Claim.objects.filter(Q(cluster=cluster) | Q(cluster=None), state__in=Claim.OPEN)
         alike = claims.values_list("tenant__name", "state", Cast("resources", TextField())).annotate(count=Count("pk"))
-        for queue, state, amounts, count in alike:
+        for queue, state, sizes, count in alike:
             is_waiting = state == Claim.State.WAITING
-            (self._waiting if is_waiting else self._used)[queue].update(
-                resources.times(snapshots.amounts(amounts), count)
-            )
+            (self._waiting if is_waiting else self._used)[queue].update(resources.times(amounts(sizes), count))
             for node in self.tree.path(queue):
                 (self._waiting_jobs if is_waiting else self._active_jobs)[node.name] += count
 
@@ -65,7 +64,7 @@ class Overview:
         quotas = [self.tree[name].quota for name in names]
         wanted, busy = set(names), {*self._used, *self._waiting}
         queues = [queue for queue in busy if any(node.name in wanted for node in self.tree.path(queue))]
-        in_use = (amounts for queue in queues for amounts in (self._used[queue], self._waiting[queue]))
+        in_use = (each for queue in queues for each in (self._used[queue], self._waiting[queue]))
         return resources.names_in(*(part for quota in quotas for part in (quota.minimum, quota.maximum)), *in_use)
 
     def usage(self, name: str, names: list[str] | None = None) -> Usage:

@@ -51,9 +51,9 @@ class JobViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.Gene
     pagination_class = JobPages
 
     def get_queryset(self) -> JobQuerySet:
-        jobs = Job.objects.visible_to(signed_in(self.request))
         if self.action == "list":
-            return jobs.for_listing()
+            return Job.objects.listed_for(signed_in(self.request))
+        jobs = Job.objects.visible_to(signed_in(self.request))
         return jobs.select_related("queue", "owner", "job_set", "source").prefetch_related(
             "attempts__pods", "attempts__cluster"
         )

@@ -83,7 +83,8 @@ def _failure(spec: JobSpec, pod: PodStatus, local: bool) -> Finding:
         return Finding(NODE_LOST, message, "This was not the job's doing. Run it again.")
     if pod.reason == UNPACK_FAILED:
         message = f"Pod {pod.label} could not unpack the working directory: {pod.message}"
-        return Finding("failed", message, "The image must have tar and gzip.", permanent="not found" in pod.message)
+        fix = "Check the upload, and that the disk has room." if local else "The image must have tar and gzip."
+        return Finding("failed", message, fix, permanent="not found" in pod.message)
     if pod.reason == "StartError":
         message = f"Pod {pod.label} could not start: {pod.message}"
         fix = "Check its command." if spec.native else "The image must have /bin/sh."

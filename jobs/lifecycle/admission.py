@@ -2,12 +2,12 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cache
 from itertools import chain, islice
 
 from django.db import transaction
-from django.db.models import TextField
+from django.db.models import Q, TextField
 from django.db.models.functions import Cast
 from django.utils import timezone
 
@@ -41,8 +41,9 @@ def admit_waiting() -> None:
         decisions = decide(snapshots.take(now, whereabouts()), now)
         clusters = Cluster.objects.in_bulk(field_name="name")
         pricer = Pricer()
-        for decision in decisions.moves:
-            _apply(decision, clusters, pricer)
+        _start({each.request.id: each for each in decisions.moves if not each.wait}, clusters, pricer)
+        for decision in (each for each in decisions.moves if each.wait and each.victims):
+            _reclaim(decision, clusters[decision.cluster or ""])
         # What is held for a job that no longer reclaims goes back to everyone.
         bound = Claim.objects.filter(state=Claim.State.WAITING, cluster__admission=Cluster.Admission.JOBDECK)
         for claim in bound.exclude(pk__in=[decision.request.id for decision in decisions.moves]):
@@ -57,37 +58,49 @@ def admit_waiting() -> None:
         heartbeats.beat(heartbeats.ADMISSION, time.monotonic() - began)
 
 
-def _apply(decision: Decision, clusters: Mapping[str, Cluster], pricer: Pricer) -> None:
-    cluster = clusters[decision.cluster or ""]
-    if not decision.wait:
-        for claim_id in _with_gang(decision.request.id, Claim.State.WAITING):
-            with transitions.locked(claim=claim_id) as attempt:
-                _start(attempt, decision, clusters, pricer)
-    elif decision.victims:
-        with transitions.locked(claim=decision.request.id) as attempt:
-            if ledger.bind(attempt.claim, cluster):  # it may have been cancelled meanwhile, and then nobody is evicted
-                running = (Claim.State.RESERVED, Claim.State.HELD)
-                for victim_id in (member for each in decision.victims for member in _with_gang(each, *running)):
-                    with transitions.locked(claim=victim_id) as victim:
-                        transitions.evict(victim, attempt)
+def _reclaim(decision: Decision, cluster: Cluster) -> None:
+    with transitions.locked(claim=decision.request.id) as attempt:
+        if ledger.bind(attempt.claim, cluster):  # it may have been cancelled meanwhile, and then nobody is evicted
+            for victim_id in _with_gangs(decision.victims, Claim.State.RESERVED, Claim.State.HELD):
+                with transitions.locked(claim=victim_id) as victim:
+                    transitions.evict(victim, attempt)
 
 
-def _with_gang(claim_id: int, *states: Claim.State) -> list[int]:
-    gang = Claim.objects.values_list("gang", flat=True).get(pk=claim_id)
-    return list(Claim.objects.filter(gang=gang, state__in=states).values_list("pk", flat=True)) if gang else [claim_id]
+def _with_gangs(claim_ids: Collection[int], *states: Claim.State) -> dict[int, int]:
+    """Those claims and the rest of their gangs, each with the one that stands for it."""
+    gangs = dict(Claim.objects.filter(pk__in=claim_ids).exclude(gang="").values_list("gang", "pk"))
+    members = Claim.objects.filter(gang__in=gangs, state__in=states).values_list("pk", "gang")
+    return {each: each for each in claim_ids} | {key: gangs[gang] for key, gang in members}
 
 
-def _start(attempt: Attempt, decision: Decision, clusters: Mapping[str, Cluster], pricer: Pricer) -> None:
+def _start(decisions: Mapping[int, Decision], clusters: Mapping[str, Cluster], pricer: Pricer) -> None:
+    """Those that get the same terms are written together."""
+    leaders = _with_gangs(decisions, Claim.State.WAITING)
+    attempts = transitions.lock_each(claim__in=leaders).filter(state=Attempt.State.QUEUED)
+    turns = {key: turn for turn, key in enumerate(decisions)}
+    alike: dict[str, tuple[transitions.Terms, list[Attempt]]] = {}
+    for attempt in sorted(
+        attempts.select_related("job__queue", "job__owner"), key=lambda it: turns[leaders[it.claim_id]]
+    ):
+        if terms := _terms(attempt, decisions[leaders[attempt.claim_id]], clusters, pricer):
+            alike.setdefault(repr(terms), (terms, []))[1].append(attempt)
+    for terms, together in alike.values():
+        transitions.admit(together, terms)
+
+
+def _terms(
+    attempt: Attempt, decision: Decision, clusters: Mapping[str, Cluster], pricer: Pricer
+) -> transitions.Terms | None:
     options = ledger.OPTIONS.validate_python(attempt.claim.options)
     places = [(each.cluster, each.pool) for each in options]
     if (place := (decision.cluster or "", decision.request.pool)) not in places:
-        return  # it joined its gang after the snapshot
+        return None  # it joined its gang after the snapshot
     chosen, *later = options[places.index(place) :]
     if attempt.claim.gang:  # its own part of what the gang got
         request = decision.request._replace(demand=chosen.demand, pods=chosen.pods)
         decision = decision._replace(request=request, extra_pods=(0,) * len(chosen.pods))
     has_more_options = any(clusters[each.cluster].takes_jobs for each in later)
-    transitions.admit(attempt, clusters[chosen.cluster], decision, has_more_options, pricer)
+    return transitions.terms_for(attempt.job, clusters[chosen.cluster], decision, has_more_options, pricer)
 
 
 def whereabouts() -> snapshots.Whereabouts:
@@ -113,6 +126,11 @@ def _explain(heads: dict[int, Decision], explained: set[int], clusters: Mapping[
     """Only the head of each line gets the figures, or every change of them would rewrite every waiting job."""
     closed = cache(lambda text: why_all_closed([clusters[each.cluster] for each in ledger.OPTIONS.validate_json(text)]))
     attempts = Attempt.objects.filter(claim__state=Claim.State.WAITING, cluster=None).order_by("claim")
+    # Behind the heads, those that already say that they wait their turn have nothing new to say.
+    if all(each.takes_jobs for each in clusters.values() if each.state != Cluster.State.REMOVED):
+        attempts = attempts.filter(
+            Q(claim__in=heads) | ~Q(claim__gang="") | ~Q(job__reason=transitions.WAITING_ITS_TURN)
+        )
     waiting = attempts.values_list("claim", "claim__gang", Cast("claim__options", TextField()), "job", "job__reason")
     leaders: dict[str, int] = {}
     for claim_id, gang, options, job_id, said in waiting:

@@ -3,7 +3,8 @@
 import logging
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from typing import Any
 
 from django.db.models import QuerySet
 
@@ -14,13 +15,13 @@ logger = logging.getLogger(__name__)
 
 WIDTH = 5
 
-Work = tuple[Callable[[int], None], int, str]  # with the id of its job
+Work = tuple[Callable[[Any], None], Hashable, str]  # with the id of its job
 _lock = threading.Lock()
 _busy = Counter[int | None]()
 _backlogs: defaultdict[int | None, dict[Work, None]] = defaultdict(dict)  # in order, and each once
 
 
-def run(attempt: QuerySet[Attempt], work: Callable[[int], None], argument: int) -> None:
+def run(attempt: QuerySet[Attempt], work: Callable[[Any], None], argument: Hashable) -> None:
     """Now or, if the attempt's cluster has all its threads, on the first of those to be free."""
     cluster_id, job_id = attempt.values_list("cluster", "job").first() or (None, "")
     with _lock:

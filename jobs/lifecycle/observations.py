@@ -1,12 +1,27 @@
 """Recording what a cluster shows. The watcher and the poll both come here, in any order and with any delay."""
 
+import random
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from datetime import datetime
+from typing import Any
+
+from django.db.models import QuerySet
+from django.utils import timezone
 
 from jobs.backends.base import ClusterEvent, Report, Sighting
-from jobs.kinds.base import AWAITING_UPLOAD, ENDED, GONE, TOLD_TO_STOP, ContainerState, Phase, PodStatus, parse_run_name
+from jobs.kinds.base import (
+    AWAITING_UPLOAD,
+    ENDED,
+    GONE,
+    TOLD_TO_STOP,
+    ContainerState,
+    Phase,
+    PodStatus,
+    parse_run_name,
+    run_name,
+)
 from jobs.lifecycle import transitions, wake
 from jobs.lifecycle.judgement import judge
 from jobs.models import Attempt, Event, Pod, PodLog
@@ -16,6 +31,8 @@ from portal.core.live import nudge
 from quotas.models import Cluster
 
 _PROGRESS: dict[str, int] = {Phase.PENDING: 0, Phase.RUNNING: 1, **dict.fromkeys(ENDED, 2)}
+_SIGNS = ("phase", "ready", "reason", "node", "is_deleted", "containers")
+MOST_REJUDGED = 30  # at one look, of the attempts about which there is no news
 
 
 def record_namespace(cluster: Cluster, namespace: str, sighting: Sighting[PodStatus]) -> None:
@@ -25,8 +42,35 @@ def record_namespace(cluster: Cluster, namespace: str, sighting: Sighting[PodSta
     attempts = Attempt.objects.on_cluster(cluster).filter(namespace=namespace).only("job", "number")
     if not sighting.whole:
         attempts = attempts.filter(job__in=[parsed[0] for parsed in map(parse_run_name, by_run) if parsed])
-    for attempt in attempts:
+    listed = list(attempts)
+    if sighting.whole and len(listed) > MOST_REJUDGED:
+        pressing = _pressing(attempts, by_run) | {each.pk for each in random.sample(listed, MOST_REJUDGED)}
+        listed = [each for each in listed if each.pk in pressing]
+    for attempt in listed:
         record_pods(attempt.pk, replace(sighting, items=by_run[attempt.run_name]))
+
+
+def _pressing(attempts: QuerySet[Attempt], by_run: Mapping[str, list[PodStatus]]) -> set[int]:
+    """Those whose pods are not as they were recorded, and those that have reached a time limit."""
+    known, found, now = defaultdict[int, dict[str, Any]](dict), set(), timezone.now()
+    for attempt_id, name, *signs in Pod.objects.filter(attempt__in=attempts).values_list("attempt", "name", *_SIGNS):
+        known[attempt_id][name] = None if signs[0] in ENDED else signs
+    times = ("launched_at", "started_at", "job__spec_data__timeout_s", "sizing__start_timeout_s", "patience_s")
+    for key, job_id, number, state, launched_at, started_at, timeout_s, *start_limits in attempts.values_list(
+        "pk", "job", "number", "state", *times
+    ):
+        # An ended pod may be gone.
+        seen: dict[str, Any] = {name: None for name, signs in known[key].items() if signs is None}
+        for pod in by_run[run_name(job_id, number)]:
+            seen.setdefault(pod.name, [getattr(pod, each) for each in _SIGNS])
+        limits = [
+            (started_at, timeout_s),
+            *((launched_at, each) for each in start_limits if state == Attempt.State.STARTING),
+        ]
+        is_late = any(since and seconds and (now - since).total_seconds() >= seconds for since, seconds in limits)
+        if seen != known[key] or is_late:
+            found.add(key)
+    return found
 
 
 def record_pods(attempt_id: int, sighting: Sighting[PodStatus]) -> list[PodStatus]:

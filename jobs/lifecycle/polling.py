@@ -88,8 +88,9 @@ def _poll_namespace(cluster: Cluster, namespace: str) -> None:
 
     a_while_ago = timezone.now() - WATCHER_HEAD_START
     unfollowed = copier.unread().filter(pod__started_at__lt=a_while_ago).values("log")
-    due = Q(launched_at=None) | Q(stopping_at__isnull=False) | Q(pk__in=unfollowed)
-    _step_each(attempts.filter(due))
+    unlaunched = attempts.filter(Attempt.unleased(), launched_at=None, stopping_at=None)
+    wake.launch(list(unlaunched.order_by("pk").values_list("pk", flat=True)))
+    _step_each(attempts.filter(Q(stopping_at__isnull=False) | Q(pk__in=unfollowed)))
     for pod_id in delivery.waiting_pods().filter(attempt__in=attempts).values_list("pk", flat=True):
         wake.send_upload(pod_id)
     for attempt_id in ray.askable(attempts).exclude(ray_seen_at__gt=a_while_ago).values_list("pk", flat=True):

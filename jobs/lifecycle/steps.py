@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 
@@ -20,11 +21,13 @@ from jobs.lifecycle.observations import record_pods
 from jobs.logs import copier, store
 from jobs.models import Attempt, PodLog
 from jobs.spec import grants
+from portal.core import logs
 from quotas.models import Cluster
 
 logger = logging.getLogger(__name__)
 
 LEASE = timedelta(seconds=90)
+LAUNCH_PATIENCE = timedelta(seconds=4)
 COPY_SECONDS = 30  # of one step, so that it stays within its lease
 # Each counts from the end of the grace period.
 STOP_PATIENCE = timedelta(seconds=60)  # then pods that still seem to run are deleted: their node may be dead
@@ -47,6 +50,25 @@ def step(attempt_id: int) -> None:
             logger.info("Attempt %s waits for its cluster: %s", attempt_id, error)
         finally:
             lease.drop_lease()
+
+
+def launch(attempt_ids: Sequence[int]) -> None:
+    """The first step of several attempts under one lease, since that takes more statements than the launch itself."""
+    until, attempts = timezone.now() + LEASE, Attempt.objects.filter(pk__in=attempt_ids)
+    due = attempts.filter(Attempt.unleased(), launched_at=None, stopping_at=None)
+    if not due.update(leased_until=until, step_wanted=False):
+        return
+    ours = attempts.filter(leased_until=until)
+    try:
+        for attempt in ours.select_related("job", "cluster", "claim").order_by("pk"):
+            # A slow or failing cluster leaves the rest to the poll.
+            if timezone.now() < until - LEASE + LAUNCH_PATIENCE and not attempt.stopping_at:
+                with logs.about(job=attempt.job_id):
+                    _launch(attempt)
+    finally:
+        ours.update(leased_until=None)
+    for attempt_id in attempts.filter(step_wanted=True).values_list("pk", flat=True):
+        step(attempt_id)
 
 
 def _take_step(attempt: Attempt) -> None:
@@ -94,8 +116,7 @@ def _launch(attempt: Attempt) -> None:
     if attempt.is_local:
         # Processes leave no trace when the portal dies, so they are on record before the launch is.
         _look(attempt, backend)
-    with transitions.locked(pk=attempt.pk) as current:
-        transitions.mark_launched(current, [] if attempt.is_local else manifests.for_display(manifests.render(run)))
+    transitions.mark_launched(attempt, [] if attempt.is_local else manifests.for_display(manifests.render(run)))
 
 
 def _move_or_fail(attempt_id: int, cause: Finding) -> None:

@@ -4,11 +4,14 @@ Callers hold the job's lock (see `locked`), so that a job and its attempts and c
 """
 
 import contextlib
+import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
+from decimal import Decimal
 from typing import Any
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from jobs.clusters import namespace_for, shape_on
@@ -21,15 +24,20 @@ from jobs.notices import news
 from jobs.prices import Pricer
 from jobs.spec.model import JobSpec
 from jobs.topics import job_topic, log_topic
+from portal.core import logs
 from portal.core.live import nudge
 from portal.core.models import User
 from portal.text.durations import say_duration
 from portal.text.quantities import say_count
 from quotas import ledger
 from quotas.engine.decision import Decision
+from quotas.engine.machines import PodSet
+from quotas.engine.resources import Resources
 from quotas.models import Claim, Cluster
 from quotas.profile import PodProfile
 from quotas.topics import nudge_queue
+
+logger = logging.getLogger(__name__)
 
 State, Outcome = Attempt.State, Attempt.Outcome
 
@@ -42,9 +50,15 @@ WAITING_FOR_IMAGE = "Waiting for its image to be built."
 def locked(**which_attempt: Any) -> Iterator[Attempt]:
     """A transaction, and the attempt as it is once its job is locked."""
     with transaction.atomic():
-        attempts = Attempt.objects.filter(**which_attempt)
-        list(Job.objects.select_for_update(no_key=True).filter(pk__in=attempts.values("job")).values("pk"))
-        yield (attempts.select_related("job", "claim", "cluster").defer("job__filled", "manifests").get())
+        yield lock_each(**which_attempt).get()
+
+
+def lock_each(**which_attempts: Any) -> QuerySet[Attempt]:
+    """Until the caller's transaction ends."""
+    attempts = Attempt.objects.filter(**which_attempts)
+    jobs = Job.objects.select_for_update(no_key=True).filter(pk__in=attempts.values("job"))
+    list(jobs.order_by("pk").values("pk"))
+    return attempts.select_related("job", "claim", "cluster").defer("job__filled", "manifests")
 
 
 def queue_new(jobs: Sequence[tuple[Job, Any, str]]) -> None:
@@ -97,25 +111,48 @@ def use_image(attempt: Attempt, image: str, *, is_new: bool) -> None:
     )
 
 
-def admit(attempt: Attempt, cluster: Cluster, decision: Decision, has_more_options: bool, pricer: Pricer) -> None:
-    job, pool = attempt.job, decision.request.pool
+@dataclass(frozen=True)
+class Terms:
+    """On which an attempt is admitted. The jobs of a sweep mostly get equal ones."""
+
+    queue_id: int
+    place: dict[str, Any]  # fields of the attempt
+    granted: Resources
+    pods: list[PodSet]
+    machine_price: Decimal | None
+    message: str
+
+
+def terms_for(job: Job, cluster: Cluster, decision: Decision, has_more_options: bool, pricer: Pricer) -> Terms:
+    pool = decision.request.pool
     spec, profile = job.spec_on(cluster.name), job.queue.profile.in_pool(pool)
     counts = [group.min_count + extra for group, extra in zip(spec.groups, decision.extra_pods, strict=True)]
     place = _place(cluster, spec.namespace or namespace_for(job.queue, cluster, job.owner), spec, counts, profile)
     place |= {"avoided_nodes": list(decision.avoids), "pool": pool}
     place["patience_s"] = profile.pool(pool).wait_s if pool and has_more_options else None
-    if _move(attempt, [State.QUEUED], State.STARTING, admitted_at=timezone.now(), **place):
-        ledger.set_machine_price(attempt.claim, pricer.machine_price(spec.with_counts(counts), cluster))
-        ledger.reserve(attempt.claim, cluster, decision.granted, [pods for pods in decision.granted_pods if pods.size])
-        reason = "Being sent to the cluster."
-        _update_job(attempt.job, state=Job.State.STARTING, reason=reason, findings=[], demand=decision.granted)
-        elastic = [pair for pair in zip(spec.groups, counts, strict=True) if pair[0].min_count < pair[0].count]
-        sizes = "".join(f" Group {group.name} got {count} of up to {group.count} pods." for group, count in elastic)
-        borrowing = " Its queue is borrowing, so it may be evicted." if decision.borrows else ""
-        _note(
-            attempt, "Admitted", f"Admitted to cluster {cluster}{f', pool {pool}' if pool else ''}.{sizes}{borrowing}"
-        )
-        wake.step(attempt.pk)
+    elastic = [pair for pair in zip(spec.groups, counts, strict=True) if pair[0].min_count < pair[0].count]
+    sizes = "".join(f" Group {group.name} got {count} of up to {group.count} pods." for group, count in elastic)
+    borrowing = " Its queue is borrowing, so it may be evicted." if decision.borrows else ""
+    message = f"Admitted to cluster {cluster}{f', pool {pool}' if pool else ''}.{sizes}{borrowing}"
+    pods = [each for each in decision.granted_pods if each.size]
+    price = pricer.machine_price(spec.with_counts(counts), cluster)
+    return Terms(job.queue_id, place, decision.granted, pods, price, message)
+
+
+def admit(attempts: Sequence[Attempt], terms: Terms) -> None:
+    """They were seen to be queued under their jobs' locks."""
+    now, jobs, keys = timezone.now(), [each.job for each in attempts], [each.pk for each in attempts]
+    Attempt.objects.filter(pk__in=keys, state=State.QUEUED).update(state=State.STARTING, admitted_at=now, **terms.place)
+    claims = [each.claim for each in attempts]
+    ledger.reserve_alike(claims, terms.place["cluster"], terms.granted, terms.pods, now, terms.machine_price)
+    Job.objects.filter(pk__in=[job.pk for job in jobs], state=Job.State.QUEUED).update(
+        state=Job.State.STARTING, reason="Being sent to the cluster.", findings=[], demand=terms.granted
+    )
+    for job in jobs:
+        job.state = Job.State.STARTING
+    Event.objects.bulk_create(_event(each, "Admitted", terms.message) for each in attempts)
+    nudge(*(job_topic(job.pk) for job in jobs))
+    wake.launch(keys)
 
 
 def evict(victim: Attempt, for_whom: Attempt) -> None:
@@ -174,8 +211,9 @@ def _place(cluster: Cluster, namespace: str, spec: JobSpec, counts: list[int], p
 
 
 def mark_launched(attempt: Attempt, manifests: list[dict[str, Any]]) -> None:
-    Attempt.objects.filter(pk=attempt.pk, launched_at=None).update(launched_at=timezone.now(), manifests=manifests)
+    """It needs no lock: each change is conditional, and a crash between them only repeats the launch."""
     ledger.hold(attempt.claim)
+    Attempt.objects.filter(pk=attempt.pk, launched_at=None).update(launched_at=timezone.now(), manifests=manifests)
 
 
 def mark_first_pod(attempt: Attempt) -> None:
@@ -355,6 +393,8 @@ def _note(attempt: Attempt, reason: str, message: str, is_warning: bool = False)
 
 
 def _event(attempt: Attempt, reason: str, message: str, is_warning: bool = False) -> Event:
+    with logs.about(job=attempt.job_id):
+        logger.info("%s: %s", reason, message)
     of_set = {"job_set_id": attempt.job.job_set_id, "job_state": attempt.job.state}
     return Event(attempt=attempt, reason=reason, message=message, is_warning=is_warning, **of_set)
 

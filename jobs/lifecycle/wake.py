@@ -1,7 +1,11 @@
 """Asking the workers to look again, after the current transaction. The poll makes up for a lost message."""
 
+from collections.abc import Sequence
+
 from celery import signature
 from django.db import transaction
+
+LAUNCHES_AT_ONCE = 10
 
 
 def admission() -> None:
@@ -10,6 +14,12 @@ def admission() -> None:
 
 def step(attempt_id: int) -> None:
     _send("jobs.tasks.step", attempt_id)
+
+
+def launch(attempt_ids: Sequence[int]) -> None:
+    """They are all for one cluster."""
+    for start in range(0, len(attempt_ids), LAUNCHES_AT_ONCE):
+        _send("jobs.tasks.launch", *attempt_ids[start : start + LAUNCHES_AT_ONCE])
 
 
 def ask_ray(attempt_id: int) -> None:

@@ -131,14 +131,17 @@ class Migration(migrations.Migration):
             model_name="job",
             name="owner",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.PROTECT, related_name="jobs", to=settings.AUTH_USER_MODEL
+                db_index=False,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="jobs",
+                to=settings.AUTH_USER_MODEL,
             ),
         ),
         migrations.AddField(
             model_name="job",
             name="queue",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.PROTECT, related_name="jobs", to="quotas.tenant"
+                db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name="jobs", to="quotas.tenant"
             ),
         ),
         migrations.AddField(
@@ -556,6 +559,10 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="job",
             index=models.Index(fields=["state", "created_at"], name="jobs_job_state_d065b7_idx"),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(fields=["name", "created_at"], name="jobs_job_name_75c4cc_idx"),
         ),
         migrations.AddIndex(
             model_name="job",

@@ -29,6 +29,11 @@ class JobQuerySet(models.QuerySet["Job"]):
         """The one rule of who sees which jobs: pages, REST and sockets all start here."""
         return self.all() if user.is_operator else self.filter(queue__in=Tenant.objects.visible_to(user))
 
+    def listed_for(self, user: User) -> "JobQuerySet":
+        """As `visible_to`, but with the queues spelt out: only then can the database tell which index will be quick."""
+        queues = Tenant.objects.visible_to(user).values_list("pk", flat=True)
+        return (self if user.is_operator else self.filter(queue__in=list(queues))).for_listing()
+
     def find(self, job_id: str) -> "Job":
         job = self.filter(pk=job_id).first()
         if job is None:
@@ -55,8 +60,8 @@ class Job(models.Model):
     FINAL = (State.SUCCEEDED, State.FAILED, State.CANCELLED)
 
     id = models.CharField(primary_key=True, max_length=12, default=random_id)
-    queue = models.ForeignKey(Tenant, models.PROTECT, related_name="jobs")
-    owner = models.ForeignKey(User, models.PROTECT, related_name="jobs")
+    queue = models.ForeignKey(Tenant, models.PROTECT, related_name="jobs", db_index=False)
+    owner = models.ForeignKey(User, models.PROTECT, related_name="jobs", db_index=False)
 
     job_set = models.ForeignKey(JobSet, models.PROTECT, null=True, related_name="jobs")
     retry_of = models.OneToOneField("self", models.PROTECT, null=True, related_name="retry")  # in its set
@@ -101,7 +106,7 @@ class Job(models.Model):
     objects = JobQuerySet.as_manager()
 
     class Meta:
-        indexes = [models.Index(fields=[column, "created_at"]) for column in ("queue", "owner", "state")] + [
+        indexes = [models.Index(fields=[column, "created_at"]) for column in ("queue", "owner", "state", "name")] + [
             models.Index(fields=["build_key"], condition=~Q(build_key=""), name="builds_by_key"),
             models.Index(fields=["state"], condition=Q(kind="build"), name="builds_by_state"),
         ]

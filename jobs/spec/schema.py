@@ -9,7 +9,7 @@ from jobs.spec.model import DEFAULT_GRACE_PERIOD_S, DEFAULT_START_TIMEOUT_S
 from portal.text import names
 from portal.text.durations import parse_duration
 from portal.text.quantities import MIB, parse_cpu, parse_memory
-from portal.text.terminal import CONTROL
+from portal.text.terminal import CONTROL, REORDERING
 from portal.text.validation import parsed_by
 from quotas.profile import LabelKey
 
@@ -22,7 +22,7 @@ MAX_FILES_BYTES = 900_000  # they travel in a ConfigMap, which holds 1 MiB
 
 
 def _one_line(text: str) -> str:
-    if CONTROL.search(text) or "\n" in text.strip():
+    if CONTROL.search(text) or REORDERING.search(text) or "\n" in text.strip():
         raise ValueError("This must be one line of plain text.")
     return text.strip()
 

@@ -9,6 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import dropwhile
 from typing import IO
 
 from portal.text.problems import InputError, Problem
@@ -79,7 +80,9 @@ def _refuse_escapes(members: dict[str, Member]) -> None:
         parents = ("/".join(name.split("/")[:end]) for end in range(1, name.count("/") + 1))
         if not name.isprintable():
             raise InputError(Problem(f"The name {name!r} has characters that a file name cannot."))
-        if any(path.startswith("/") or path.split("/")[0] == ".." for path in (name, target)):
+        # Down through another link and then up, a link ends elsewhere than its text says.
+        turns_back = ".." in dropwhile(lambda part: part in ("..", ".", ""), member.link.split("/"))
+        if turns_back or any(path.startswith("/") or path.split("/")[0] == ".." for path in (name, target)):
             raise InputError(Problem(f"{name} leads outside the folder."))
         if any(parent in members and not members[parent].is_folder for parent in parents):
             raise InputError(Problem(f"{name} lies inside something that is not a folder."))

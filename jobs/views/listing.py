@@ -1,6 +1,5 @@
 from functools import cache
 
-from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
@@ -9,16 +8,16 @@ from jobs.filters import JobFilter
 from jobs.models import Job
 from jobs.orders import usable_queues
 from portal.core.access import signed_in
+from portal.core.paging import page_of
 from quotas.models import Cluster, Tenant
 from quotas.usage import Overview
 
-PAGE_SIZE = 50
 MOST_QUEUE_CARDS = 3
 
 
 def job_list(request: HttpRequest) -> HttpResponse:
     user = signed_in(request)
-    jobs = JobFilter(request.GET, Job.objects.visible_to(user).for_listing())
+    jobs = JobFilter(request.GET, Job.objects.listed_for(user))
     queues = list(Tenant.objects.visible_to(user).live().exclude(parent=None).order_by("name"))
     clusters, overview = list(Cluster.objects.registered().open_first()), cache(Overview)
     own = [queue for queue in usable_queues(user) if request.GET.get("queue", "") in ("", queue.name)]
@@ -30,7 +29,7 @@ def job_list(request: HttpRequest) -> HttpResponse:
     ]
     shown = sorted(places, key=lambda place: not overview(place[1]).is_busy(place[0]))[:MOST_QUEUE_CARDS]
     context = {
-        "page": Paginator(jobs.qs, PAGE_SIZE).get_page(request.GET.get("page")),
+        "page": page_of(jobs.qs, request),
         "filters": jobs.form,
         "is_filtered": any(request.GET.get(name) for name in ("search", "state", "queue", "owner")),
         "queues": queues,

@@ -1,7 +1,6 @@
 """The pages of job sets, and their buttons."""
 
 from django.contrib import messages
-from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
@@ -9,8 +8,8 @@ from django.views.decorators.http import require_POST
 from jobs import actions, sets
 from jobs.filters import JobFilter
 from jobs.models import JobSet
-from jobs.views.listing import PAGE_SIZE
 from portal.core.access import signed_in
+from portal.core.paging import page_of
 from portal.text.problems import InputError
 from portal.text.quantities import say_count
 
@@ -20,7 +19,7 @@ MOST_EVENTS = 100
 def set_list(request: HttpRequest) -> HttpResponse:
     search = request.GET.get("search", "").replace("\0", "")
     found = JobSet.objects.visible_to(signed_in(request)).filter(name__icontains=search).select_related("queue")
-    page = Paginator(found.order_by("-created_at", "pk"), PAGE_SIZE).get_page(request.GET.get("page"))
+    page = page_of(found.order_by("-created_at", "pk"), request)
     return render(request, "jobs/set_list.html", {"page": page, "job_sets": sets.with_progress(page)})
 
 
@@ -30,7 +29,7 @@ def set_page(request: HttpRequest, set_id: str) -> HttpResponse:
     in_order = jobs if request.GET.get("sort") else jobs.order_by("created_at")
     context = {
         "job_set": job_set,
-        "page": Paginator(in_order, PAGE_SIZE).get_page(request.GET.get("page")),
+        "page": page_of(in_order, request),
         "retried": job_set.jobs.exclude(retry_of=None).count(),
         "events": sets.latest_events(job_set, MOST_EVENTS),
         "may_act": actions.may_act_on(job_set, signed_in(request)),

@@ -52,5 +52,6 @@ def _print(lines: list[dict[str, Any]], raw: bool) -> None:
         elif raw:
             print(line["text"])
         else:
-            print(f"{datetime.fromisoformat(line['time']).astimezone():%H:%M:%S} [{line['pod']}] {line['text']}")
+            reset = "\x1b[0m" * ("\x1b" in line["text"])  # so that no colour runs on into the next line's label
+            print(f"{datetime.fromisoformat(line['time']).astimezone():%H:%M:%S} [{line['pod']}] {line['text']}{reset}")
     sys.stdout.flush()

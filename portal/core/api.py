@@ -1,19 +1,23 @@
 """What all REST routes share: bearer tokens, and one shape for errors."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+from django.db import OperationalError
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from rest_framework import exceptions, serializers, status
 from rest_framework.authentication import BaseAuthentication
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from portal.core import tokens
+from portal.core import rates, tokens
 from portal.core.models import User
 from portal.text.problems import InputError, Problem
 from portal.text.yaml import KeyPath, dotted
+
+logger = logging.getLogger(__name__)
 
 COMMON_REFUSALS = {
     "400": "The input is wrong.",
@@ -23,6 +27,7 @@ COMMON_REFUSALS = {
     "413": "The request is too large.",
     "415": "The body is not JSON.",
     "429": "The user has made too many requests.",
+    "503": "The database does not answer.",
 }
 
 
@@ -83,6 +88,11 @@ class StrictSerializer(serializers.Serializer[Any]):
 def handle_exception(error: Exception, context: dict[str, Any]) -> Response | None:
     from rest_framework.views import exception_handler  # that module loads this one through the settings
 
+    if isinstance(error, exceptions.Throttled):
+        error.detail = exceptions.ErrorDetail(rates.refusal(getattr(error, "wait", 0)))
+    if isinstance(error, OperationalError):
+        logger.error("The database does not answer: %s", error)
+        return Response({"detail": "The database does not answer. Try again."}, status.HTTP_503_SERVICE_UNAVAILABLE)
     if isinstance(error, exceptions.ValidationError | exceptions.ParseError):
         error = InputError(*_problems(error.detail, ()))
     if isinstance(error, InputError):

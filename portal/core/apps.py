@@ -20,4 +20,4 @@ class CoreConfig(AppConfig):
 def require_secret_key() -> None:
     """For the processes that serve. Django itself would only notice at the first sign-in."""
     if not settings.HAS_SECRET_KEY:
-        sys.exit("Set JOBDECK_SECRET_KEY to 50 or more random characters, the same for every process.")
+        sys.exit("Set JOBDECK_SECRET_KEY to 32 or more random characters, the same for every process.")

@@ -1,18 +1,31 @@
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 from django.db.models import Model
 
-from portal.core.models import AuditEntry, User
+from portal.core.live import ACCESS, access_topic, nudge
+from portal.core.models import ApiToken, AuditEntry, User
+
+_NO_BEARING_ON_ACCESS = ("job", "upload", "library", "budget")
 
 
 def record(actor: User | None, action: str, target: Model, **details: Any) -> None:
     """Call this inside the transaction that makes the change. No actor means Jobdeck itself."""
-    _entry(actor, action, target, details).save()
+    record_each(actor, action, [(target, details)])
 
 
-def record_each(actor: User | None, action: str, targets: Iterable[tuple[Model, dict[str, Any]]]) -> None:
-    AuditEntry.objects.bulk_create((_entry(actor, action, *each) for each in targets), batch_size=500)
+def record_each(actor: User | None, action: str, targets: Sequence[tuple[Model, dict[str, Any]]]) -> None:
+    entries = [_entry(actor, action, *each) for each in targets]
+    AuditEntry.objects.bulk_create(entries, batch_size=500)
+    # Every change of access is audited, so this is where open sockets hear that they must check theirs.
+    if not action.startswith(_NO_BEARING_ON_ACCESS):
+        nudge(*(_whose_access(target) for target, _ in targets))
+
+
+def _whose_access(target: Model) -> str:
+    if isinstance(target, ApiToken):
+        return access_topic(target.user_id)
+    return access_topic(target.pk) if isinstance(target, User) else ACCESS
 
 
 def _entry(actor: User | None, action: str, target: Model, details: dict[str, Any]) -> AuditEntry:

@@ -13,7 +13,7 @@ from decimal import Decimal
 from itertools import groupby, islice
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from django.core.management import call_command
 from django.core.management.color import no_style
@@ -30,13 +30,14 @@ BATCH = 200
 Migrations = list[tuple[str, str]]
 
 
-def write(path: Path) -> int:
+def write(target: IO[bytes]) -> int:
     """As of one moment. Returns the number of rows."""
     executor, count = MigrationExecutor(connection), 0
     applied = [key for key in executor.loader.applied_migrations if key[0] in (*APPS, "auth")]
     latest = list(dict(sorted(applied)).items())
-    path.touch(mode=0o600, exist_ok=False)
-    with gzip.open(path, "wt", encoding="utf-8", compresslevel=3) as file, transaction.atomic():
+    if not latest:
+        raise InputError(Problem("The database is empty. Set JOBDECK_DATABASE_URL, or JOBDECK_DATA_DIR."))
+    with gzip.open(target, "wt", encoding="utf-8", compresslevel=3) as file, transaction.atomic():
         if connection.vendor == "postgresql":
             connection.cursor().execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
         print(json.dumps({"format": FORMAT, "migrations": latest}), file=file)
@@ -54,7 +55,7 @@ def restore(path: Path) -> int:
     executor, lines = MigrationExecutor(connection), _lines(path)
     header = next(lines, None)
     if not isinstance(header, dict) or header.get("format") != FORMAT:
-        raise InputError(Problem(f"{path} is not a backup of Jobdeck."))
+        raise InputError(Problem("The file is not a backup of Jobdeck."))
     migrations = [(app, name) for app, name in header["migrations"]]
     if not all(each in executor.loader.graph.nodes for each in migrations):
         raise InputError(Problem("The backup is from a later release of Jobdeck."))
@@ -85,7 +86,7 @@ def _lines(path: Path) -> Iterator[Any]:
         with gzip.open(path, "rt", encoding="utf-8") as file:
             yield from map(json.loads, file)
     except (OSError, EOFError, ValueError) as error:
-        raise InputError(Problem(f"{path} cannot be read as a backup: {error}")) from None
+        raise InputError(Problem(f"The file cannot be read as a backup: {error}")) from None
 
 
 def _as_text(value: datetime | Decimal | bytes | memoryview) -> str:

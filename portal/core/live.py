@@ -13,17 +13,38 @@ from django.db import transaction
 logger = logging.getLogger(__name__)
 
 
+ACCESS = "access"  # everyone's may have changed
+
+_unsent: dict[str, None] = {}  # in order, and each once
+_unsent_lock = threading.Lock()
+
+
+def access_topic(user_id: int) -> str:
+    return f"{ACCESS}.{user_id}"
+
+
 def nudge(*topics: str) -> None:
     """Tell the topics' sockets to look again once the current transaction has committed. Never blocks."""
-    transaction.on_commit(lambda: asyncio.run_coroutine_threadsafe(_send(topics), _sender_loop(os.getpid())))
+    transaction.on_commit(lambda: _enqueue(topics))
 
 
-async def _send(topics: tuple[str, ...]) -> None:
+def _enqueue(topics: tuple[str, ...]) -> None:
+    with _unsent_lock:
+        is_first = not _unsent
+        _unsent.update(dict.fromkeys(topics))
+    if is_first:
+        asyncio.run_coroutine_threadsafe(_send(), _sender_loop(os.getpid()))
+
+
+async def _send() -> None:
+    with _unsent_lock:
+        topics = list(_unsent)
+        _unsent.clear()
     layer = get_channel_layer()
     assert layer is not None
     try:
         for topic in topics:
-            await layer.group_send(topic, {"type": "nudge"})
+            await layer.group_send(topic, {"type": "nudge", "topic": topic})
     except Exception as error:
         logger.warning("Could not nudge open pages: %s", error)
 

@@ -1,3 +1,4 @@
+import logging
 import re
 import zoneinfo
 from collections.abc import Callable
@@ -9,6 +10,8 @@ from django.utils import timezone
 
 from portal.core import logs, rates
 from portal.core.models import random_id
+
+logger = logging.getLogger(__name__)
 
 View = Callable[[HttpRequest], HttpResponse]
 
@@ -30,6 +33,8 @@ def request_ids(get_response: View) -> View:
         request.log_ids = ids  # type: ignore[attr-defined]
         with logs.about(**ids):
             response = get_response(request)
+            if request.method not in ("GET", "HEAD"):
+                logger.info("%s %r: %s", request.method, request.path, response.status_code)
         response["X-Request-Id"] = ids["request"]
         return response
 
@@ -52,8 +57,7 @@ def request_limit(get_response: View) -> View:
     def middleware(request: HttpRequest) -> HttpResponse:
         is_counted = not request.path.startswith("/api/") and request.user.is_authenticated
         if is_counted and (wait_s := rates.seconds_to_wait(request.user.pk)):
-            message = f"You have made too many requests. Try again in {wait_s} s.\n"
-            return HttpResponse(message, "text/plain", 429, headers={"Retry-After": wait_s})
+            return HttpResponse(f"{rates.refusal(wait_s)}\n", "text/plain", 429, headers={"Retry-After": wait_s})
         return get_response(request)
 
     return middleware

@@ -26,6 +26,10 @@ def seconds_to_wait(user_id: object) -> int:
         return math.ceil(60 - second) if _counts[user_id] > settings.MAX_REQUESTS_PER_MINUTE else 0
 
 
+def refusal(wait_s: float) -> str:
+    return f"The limit is {settings.MAX_REQUESTS_PER_MINUTE:,} requests a minute. Try again in {wait_s} s."
+
+
 class Throttle(BaseThrottle):
     def allow_request(self, request: Any, view: Any) -> bool:
         self._wait_s = seconds_to_wait(request.user.pk)

@@ -3,25 +3,36 @@
 import asyncio
 import contextlib
 import logging
+import random
+import time
 from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from channels.db import database_sync_to_async
-from channels.generic.websocket import AsyncJsonWebsocketConsumer
+from channels.generic.websocket import AsyncWebsocketConsumer
 from django.conf import settings
 from django.contrib.auth import get_user
 from django.http import Http404, HttpRequest
 
 from portal.core import tokens
+from portal.core.live import ACCESS, access_topic
 from portal.core.models import User
+from portal.core.switchboard import Question, Switchboard
 
 logger = logging.getLogger(__name__)
 
 HEARTBEAT_SECONDS = 5  # also how long a lost nudge can delay a page
+CHECK_SECONDS = 60  # how long access can outlast a token's expiry, or a lost nudge
+PAUSE_FOR_TEN_SECONDS = 0.003  # a larger audience gets fewer and larger messages, which leaves time for pages
 CLOSE_NOT_FOUND, CLOSE_TOO_MANY = 4404, 4429
 
+Result = TypeVar("Result")
+
+_checker = ThreadPoolExecutor(1, "socket-checks")
 _open_sockets = Counter[int]()  # of this process, by user
 
 
@@ -46,66 +57,67 @@ def _is_own_origin(origin: str, host: str | None) -> bool:
     return urlsplit(origin).netloc == host or origin in settings.CSRF_TRUSTED_ORIGINS
 
 
-class NudgedConsumer(AsyncJsonWebsocketConsumer):
-    """Sends `next_message` on connecting, after each nudge and at each heartbeat. Nudges that pile up count as one."""
+class NudgedConsumer(AsyncWebsocketConsumer):
+    """Answers its `question` on connecting, after each nudge and at each heartbeat. Nudges that pile up are one."""
 
-    pause_seconds = 0.0  # between messages
+    channel_layer_alias = ""  # none: the switchboard listens for it
+    pause_seconds = 0.01  # between messages
     _sender: asyncio.Task[None] | None = None
-    _counted_for: int | None = None
+
+    def check(self, user: User) -> None:
+        """Raises Http404 when the user may not listen, or no longer."""
 
     def topics(self, user: User) -> list[str]:
-        """What to listen to. Raises Http404 when the user may not."""
+        """What to listen to, the busiest first. It follows the first `check`."""
         raise NotImplementedError
 
-    def next_message(self, user: User) -> dict[str, Any]:
-        """Raises Http404 when the user has lost access. A message with `more` is followed by the next at once."""
-        raise NotImplementedError
+    def question(self) -> Question:
+        """A message with `more` is followed by the next at once."""
+        return (dict,)
+
+    def note_sent(self, message: dict[str, Any]) -> None:
+        pass
 
     async def __call__(self, *arguments: Any, **options: Any) -> None:
         try:
             await super().__call__(*arguments, **options)
-        finally:  # `disconnect` is not called when the channel layer fails
-            if self._counted_for:
-                _open_sockets[self._counted_for] -= 1
+        finally:
             if self._sender:
                 self._sender.cancel()
 
     async def connect(self) -> None:
-        self._wake = asyncio.Event()
         try:
-            user = await database_sync_to_async(socket_user)(self.scope)
-            topics = await database_sync_to_async(self.topics)(user)
+            user, topics = await _in_checking_thread(lambda: (user := self._checked_user(), self.topics(user)))
         except Http404:
             await self.close()
             return
-        if _open_sockets[user.pk] >= settings.MAX_SOCKETS:
-            await self.accept()  # only an open socket can be told why it is closed
+        await self.accept()
+        if _open_sockets[user.pk] >= settings.MAX_SOCKETS:  # only an open socket can be told why it is closed
             await self.close(CLOSE_TOO_MANY, f"You have {settings.MAX_SOCKETS:,} sockets open, which is the limit.")
             return
-        self.groups, self._counted_for = topics, user.pk
         _open_sockets[user.pk] += 1
-        for topic in self.groups:
-            await self.channel_layer.group_add(topic, self.channel_name)
-        await self.accept()
-        self._sender = asyncio.create_task(self._keep_sending())
+        self._sender = asyncio.create_task(self._serve([*topics, ACCESS, access_topic(user.pk)]))
+        self._sender.add_done_callback(lambda _: _open_sockets.subtract([user.pk]))
 
-    async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None, **kwargs: Any) -> None:
-        """Clients have nothing to say."""
+    def _checked_user(self) -> User:
+        self._check_at = time.monotonic() + CHECK_SECONDS * random.uniform(0.5, 1)  # not all at once
+        self.check(user := socket_user(self.scope))
+        return user
 
-    async def nudge(self, event: dict[str, Any]) -> None:
+    def _hear(self, topic: str) -> None:
+        self._nudged_at = time.monotonic()
+        self._is_in_doubt |= topic.startswith(ACCESS)
         self._wake.set()
 
-    async def _keep_sending(self) -> None:
-        read = database_sync_to_async(lambda: self.next_message(socket_user(self.scope)))
+    async def _serve(self, topics: list[str]) -> None:
+        self._wake, self._nudged_at, self._is_in_doubt = asyncio.Event(), 0.0, False
+        switchboard = Switchboard.current()
         try:
-            while True:
-                self._wake.clear()
-                message = await read()
-                await self.send_json(message)
-                if not message.get("more"):
-                    await asyncio.sleep(self.pause_seconds)
-                    with contextlib.suppress(TimeoutError):
-                        await asyncio.wait_for(self._wake.wait(), HEARTBEAT_SECONDS)
+            async with switchboard.listening(topics, self._hear):
+                self._nudged_at = time.monotonic()  # an answer from before it listened may be stale
+                while True:
+                    if not await self._send_next(switchboard):
+                        await self._wait(switchboard.audience(topics[0]))
         except Http404:
             await self.close(CLOSE_NOT_FOUND)
         except OSError:
@@ -113,3 +125,31 @@ class NudgedConsumer(AsyncJsonWebsocketConsumer):
         except Exception:
             logger.exception("A socket failed; its client will reconnect")
             await self.close()
+
+    async def _send_next(self, switchboard: Switchboard) -> bool:
+        """Whether there may be more already."""
+        self._wake.clear()
+        nudged_at = self._nudged_at
+        answer = await switchboard.ask(self.question())
+        if self._is_in_doubt or time.monotonic() > self._check_at:
+            self._is_in_doubt = False
+            await _in_checking_thread(self._checked_user)
+        await self.send(answer.text)  # it waits for a slow client, so nothing piles up for one
+        self.note_sent(answer.message)
+        if answer.asked_at < nudged_at:
+            self._wake.set()
+        return bool(answer.message.get("more"))
+
+    async def _wait(self, audience: int) -> None:
+        """To a tick of the clock, so that all who watch the same thing ask together."""
+        pause = max(self.pause_seconds, audience // 10 * PAUSE_FOR_TEN_SECONDS)
+        await asyncio.sleep(pause - time.monotonic() % pause)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(HEARTBEAT_SECONDS):
+                await self._wake.wait()
+
+
+async def _in_checking_thread(work: Callable[[], Result]) -> Result:
+    """A crowd that connects, or is checked again, must not hold up the lines of those who are already there."""
+    result: Result = await database_sync_to_async(work, thread_sensitive=False, executor=_checker)()
+    return result

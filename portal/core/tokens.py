@@ -20,10 +20,10 @@ def _digest(secret: str) -> str:
 
 
 @transaction.atomic
-def create_token(*, actor: User, name: str, lifetime: timedelta | None) -> str:
+def create_token(*, actor: User, name: str, lifetime: timedelta | None, holder: User | None = None) -> str:
     secret = f"jd_{secrets.token_urlsafe(32)}"
     expires_at = timezone.now() + lifetime if lifetime else None
-    token = actor.tokens.create(name=name, digest=_digest(secret), hint=secret[:8], expires_at=expires_at)
+    token = (holder or actor).tokens.create(name=name, digest=_digest(secret), hint=secret[:8], expires_at=expires_at)
     audit.record(actor, "token.create", token)
     return secret
 

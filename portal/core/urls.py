@@ -1,4 +1,3 @@
-from django.contrib.auth.views import LogoutView
 from django.urls import path
 
 from portal.core.views import account, audit, groups, health, sign_in, users
@@ -10,7 +9,7 @@ urlpatterns = [
     path("sign-in/oidc/", sign_in.to_provider, name="oidc-start"),
     path("sign-in/oidc/return/", sign_in.from_provider, name="oidc-return"),
     path("settings/audit/", audit.audit_page, name="audit"),
-    path("sign-out/", LogoutView.as_view(), name="sign-out"),
+    path("sign-out/", sign_in.SignOut.as_view(), name="sign-out"),
     path("settings/password/", account.ChangePassword.as_view(), name="password"),
     path("settings/tokens/", account.token_list, name="token-list"),
     path("settings/tokens/<int:token_id>/revoke/", account.token_revoke, name="token-revoke"),

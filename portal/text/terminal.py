@@ -4,6 +4,7 @@ import re
 
 COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+REORDERING = re.compile("[\u202a-\u202e\u2066-\u2069]")  # they turn round what follows, also in the next column
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|[ -/]*[0-~])")
 _ESCAPE_OR_CONTROL = re.compile(f"{_ESCAPE.pattern}|{CONTROL.pattern}")
 

@@ -6,8 +6,6 @@ from decimal import Decimal
 from zoneinfo import available_timezones
 
 from django.db import transaction
-from django.db.models import BigIntegerField, F
-from django.db.models.functions import Cast, Round
 
 from portal.core import audit
 from portal.core.access import require_operator
@@ -76,8 +74,7 @@ def _change_currency(before: Billing, after: Billing, amounts: str) -> None:
         )
         raise InputError(Problem(message, "amounts"))
     if amounts == CONVERT:
-        converted = {key: Cast(Round(F(key) * float(factor)), BigIntegerField()) for key in ("price", "amount")}
-        open_charges.update(**converted)
+        charges.convert(float(factor))
         for tenant in budgeted:
             budgeted.filter(pk=tenant.pk).update(budget=min(round((tenant.budget or 0) * factor, 2), MOST_AMOUNT))
         for cluster in rated:

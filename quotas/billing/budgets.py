@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable
 
 from django.db import transaction
-from django.db.models import Sum
 from django.utils import timezone
 
 from portal.core import audit
@@ -12,6 +11,7 @@ from portal.text.money import from_millionths, to_millionths
 from quotas import ledger
 from quotas.billing import charges, reading
 from quotas.models import BudgetAlarm, Month, Tenant
+from quotas.models.claim import ids_in
 from quotas.signals import budget_crossed, room_changed
 from quotas.topics import nudge_queue
 
@@ -21,11 +21,11 @@ MOST_ALARMS_SHOWN = 5
 def spending(month: Month) -> Counter[int]:
     """In millionths by tenant, with everything in it."""
     now, spent = min(timezone.now(), month.until), Counter[int]()
-    amounts = list(month.charges.values_list("claim__lineage").annotate(Sum("amount")))
+    amounts = list(month.spendings.values_list("lineage", "amount"))
     running = month.charges.filter(until=None).values_list("claim__lineage", "price", "since")
     amounts += [(lineage, charges.amount_of(price, since, now)) for lineage, price, since in running]
     for lineage, amount in amounts:
-        spent.update(dict.fromkeys(reading.ids_in(lineage), amount))
+        spent.update(dict.fromkeys(ids_in(lineage), amount))
     return spent
 
 
@@ -40,10 +40,9 @@ def check() -> None:
     if not (budgeted.exists() or BudgetAlarm.objects.exists()):
         return
     month = reading.current_month()
-    spent = spending(month)  # before the lock, since it reads the whole month
     with transaction.atomic():
         ledger.lock()
-        standing = BudgetAlarm.objects.in_bulk()
+        spent, standing = spending(month), BudgetAlarm.objects.in_bulk()
         for tenant in budgeted:
             assert tenant.budget is not None
             budget, before = to_millionths(tenant.budget), standing.get(tenant.pk)

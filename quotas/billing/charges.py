@@ -3,17 +3,18 @@
 Callers hold the claim's row lock.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from functools import cache
 
-from django.db.models import QuerySet
+from django.db.models import BigIntegerField, F, QuerySet, Sum
+from django.db.models.functions import Cast, Round
 from django.utils import timezone
 
 from portal.text.money import to_millionths
 from quotas.billing import months
 from quotas.billing.tariff import Tariff
-from quotas.models import Billing, Charge, Claim, Cluster, Month
+from quotas.models import Billing, Charge, Claim, Cluster, Month, Spending
 
 MOST_PRICE = 2**63 // (24 * 32)  # so that a month of it can be stored
 _TICK = timedelta(microseconds=1)
@@ -28,11 +29,14 @@ def amount_of(price: int | None, since: datetime, until: datetime) -> int:
     return ((price or 0) * max(0, (until - since) // _TICK) + _HOUR // 2) // _HOUR
 
 
-def begin(claim: Claim) -> None:
-    assert claim.admitted_at
-    month = months.open_at(claim.admitted_at)
-    price = _price(claim, tariff_of(claim.cluster))
-    Charge.objects.create(claim=claim, month=month, since=max(claim.admitted_at, month.since), price=price)
+def begin(alike: Sequence[Claim]) -> None:
+    """They have the same size, cluster and time of admission."""
+    first = alike[0]
+    assert first.admitted_at
+    month = months.open_at(first.admitted_at)
+    terms = {"month": month, "since": max(first.admitted_at, month.since)}
+    price = _price(first, tariff_of(first.cluster))
+    Charge.objects.bulk_create((Charge(claim=claim, price=price, **terms) for claim in alike), batch_size=500)
 
 
 def end(claim: Claim, at: datetime) -> None:
@@ -50,6 +54,15 @@ def reprice() -> None:
             Charge.objects.create(claim=charge.claim, month=months.current(), since=now, price=price)
 
 
+def convert(factor: float) -> None:
+    """Those of the open months, into another currency."""
+    list(_locked(_running()))  # or one that ends meanwhile would keep its old price
+    charges = Charge.objects.filter(month__closed_at=None)
+    charges.update(**{key: Cast(Round(F(key) * factor), BigIntegerField()) for key in ("price", "amount")})
+    for month, lineage, amount in charges.values_list("month", "claim__lineage").annotate(Sum("amount")):
+        Spending.objects.filter(month=month, lineage=lineage).update(amount=amount)
+
+
 def roll_over() -> None:
     """Bring the running charges of past months into the current one."""
     month = months.current()
@@ -62,7 +75,7 @@ def are_behind(month: Month) -> bool:
 
 
 def _running() -> QuerySet[Charge]:
-    return Charge.objects.filter(until=None).select_related("month")
+    return Charge.objects.filter(until=None).select_related("month", "claim")
 
 
 def _locked(charges: QuerySet[Charge]) -> Iterator[Charge]:
@@ -86,7 +99,7 @@ def _carry(charge: Charge, moment: datetime) -> Charge:
     while (month := charge.month).until <= moment:
         _settle(charge, month.until)
         charge = Charge.objects.create(
-            claim_id=charge.claim_id, month=months.after(month), since=month.until, price=charge.price
+            claim=charge.claim, month=months.after(month), since=month.until, price=charge.price
         )
     return charge
 
@@ -94,3 +107,6 @@ def _carry(charge: Charge, moment: datetime) -> Charge:
 def _settle(charge: Charge, until: datetime) -> None:
     charge.until, charge.amount = until, amount_of(charge.price, charge.since, until)
     charge.save(update_fields=["until", "amount"])
+    if charge.amount:
+        spending, _ = Spending.objects.get_or_create(month=charge.month, lineage=charge.claim.lineage)
+        Spending.objects.filter(pk=spending.pk).update(amount=F("amount") + charge.amount)

@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 from django.db.models import Q
 
-from quotas.billing.reading import Entry, ids_in
+from quotas.billing.reading import Entry
 from quotas.engine import series
 from quotas.engine.resources import PODS, is_subtotal
 from quotas.history import quota_at
 from quotas.models import Limit, Month
+from quotas.models.claim import ids_in
 
 
 class Split(NamedTuple):

@@ -11,10 +11,11 @@ from django.db.models.functions import Cast
 from django.utils import timezone
 
 from portal.text.money import from_millionths
-from quotas import ledger, snapshots
+from quotas import ledger
 from quotas.billing import charges, months
 from quotas.engine.resources import Resources
 from quotas.models import Billing, Charge, Claim, Month
+from quotas.models.claim import amounts
 
 
 class Entry(NamedTuple):
@@ -55,14 +56,9 @@ def entries(month: Month, now: datetime) -> list[Entry]:
             until = max(since, min(now, month.until))
             amount = charges.amount_of(price, since, until)
         is_lost = evicted_at is not None and evicted_at < month.until
-        use = (snapshots.amounts(sizes), since, until)
+        use = (amounts(sizes), since, until)
         found.append(Entry(subject, lineage, user, cluster, *use, price, amount, is_lost))
     return found
-
-
-def ids_in(lineage: str) -> list[int]:
-    """From the root down."""
-    return [int(each) for each in lineage.strip("/").split("/")]
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,10 @@ from django.utils import timezone
 from portal.core.models import User
 from quotas.billing import reading
 from quotas.billing.hours import Split, lineages_in
-from quotas.billing.reading import Entry, ids_in
+from quotas.billing.reading import Entry
 from quotas.billing.statement import Line, Total, statement_of
 from quotas.models import Month, Tenant
+from quotas.models.claim import ids_in
 
 OUTSIDE = "Outside Jobdeck"
 

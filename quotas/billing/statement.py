@@ -16,8 +16,9 @@ from portal.text.money import to_millionths
 from quotas import ledger
 from quotas.billing import charges, reading
 from quotas.billing.hours import Split, split_hours
-from quotas.billing.reading import Entry, ids_in
+from quotas.billing.reading import Entry
 from quotas.models import ClosedStatement, Month, Tenant
+from quotas.models.claim import ids_in
 
 # Time for late news from Kueue, and for operators to correct a cost centre.
 CLOSES_AFTER = timedelta(days=1)

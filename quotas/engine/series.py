@@ -1,6 +1,7 @@
 """An amount over time, from the spans during which parts of it were held."""
 
 import math
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
@@ -39,6 +40,11 @@ def stretches(exact: list[Step], count: int) -> list[tuple[datetime, float, int]
             areas[index] += amount * (end - max(since, start + index * width)).total_seconds()
             highest[index] = max(highest[index], amount)
     return [(start + index * width, areas[index], highest[index]) for index in range(count)]
+
+
+def percentile_of_counts(counts: Counter[float], percent: float) -> float:
+    values, rank = sorted(counts), math.ceil(counts.total() * percent / 100)
+    return values[bisect_left(list(accumulate(counts[each] for each in values)), rank)]
 
 
 def percentile(ordered: list[float], percent: float) -> float:

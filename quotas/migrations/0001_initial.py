@@ -152,6 +152,13 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Summarised",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("until_hour", models.IntegerField()),
+            ],
+        ),
+        migrations.CreateModel(
             name="Average",
             fields=[
                 (
@@ -367,6 +374,51 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Spending",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("lineage", models.TextField()),
+                ("amount", models.BigIntegerField(default=0)),
+                (
+                    "month",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="spendings",
+                        to="quotas.month",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Summary",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("hours", models.PositiveSmallIntegerField()),
+                ("first_hour", models.IntegerField()),
+                ("amounts", models.JSONField()),
+                ("details", models.JSONField()),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="quotas.cluster",
+                    ),
+                ),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="quotas.tenant",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="BudgetAlarm",
             fields=[
                 (
@@ -455,6 +507,20 @@ class Migration(migrations.Migration):
             model_name="membership",
             constraint=models.CheckConstraint(
                 condition=models.Q(("user", None), ("group", None), _connector="XOR"), name="user_or_group"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="spending",
+            constraint=models.UniqueConstraint(fields=("month", "lineage"), name="one_sum_per_month"),
+        ),
+        migrations.AddIndex(
+            model_name="summary",
+            index=models.Index(fields=["hours", "first_hour"], name="summaries_by_block"),
+        ),
+        migrations.AddConstraint(
+            model_name="summary",
+            constraint=models.UniqueConstraint(
+                fields=("tenant", "cluster", "hours", "first_hour"), name="summarised_once"
             ),
         ),
     ]

@@ -69,6 +69,17 @@ class Charge(models.Model):
         constraints = [models.UniqueConstraint(fields=["claim"], condition=Q(until=None), name="one_running_charge")]
 
 
+class Spending(models.Model):
+    """The sum of a month's ended charges in one queue, kept with them, so that no page has to add them up."""
+
+    month = models.ForeignKey(Month, models.PROTECT, related_name="spendings", db_index=False)
+    lineage = models.TextField()  # see `Claim.lineage`
+    amount = models.BigIntegerField(default=0)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["month", "lineage"], name="one_sum_per_month")]
+
+
 class BudgetAlarm(models.Model):
     """A department that has reached its budget's threshold this month."""
 

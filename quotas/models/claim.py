@@ -1,3 +1,7 @@
+import json
+from functools import lru_cache
+from typing import Any
+
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
@@ -5,6 +9,17 @@ from django.utils import timezone
 from portal.core.models import User
 from quotas.models.cluster import Cluster
 from quotas.models.tenant import Tenant
+
+
+def ids_in(lineage: str) -> list[int]:
+    """From the root down."""
+    return [int(each) for each in lineage.strip("/").split("/")]
+
+
+@lru_cache(maxsize=10_000)
+def amounts(text: str) -> Any:
+    """A claim's `resources`, read as text: many claims have the same, so each is parsed once."""
+    return json.loads(text)
 
 
 class Claim(models.Model):

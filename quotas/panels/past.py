@@ -6,14 +6,13 @@ from collections.abc import Callable, Collection, Mapping
 from plotly import graph_objects as go
 
 from portal.text.durations import say_duration
+from portal.text.quantities import say_count
 from quotas.engine import series
 from quotas.engine.resources import CPU, MEMORY
 from quotas.history import History
 from quotas.panels import base
 from quotas.panels.base import BLUE, GREY, ORANGE, TEAL, Cell, Link, Panel
 
-MOST_STEPS = 1000
-STRETCHES = 24
 TOP = 8
 _NOTHING_RAN = "Nothing ran in this time."
 
@@ -23,20 +22,19 @@ Namer = Callable[[Collection[str]], Mapping[str, Link]]  # what it knows of thes
 def usage_over_time(history: History) -> Panel:
     """A single department is drawn against its limits; of many, the busiest are drawn."""
     unit, resource, is_single = base.unit_of(history.resource), history.resource, len(history.tenants) == 1
-    exact = {tenant: history.steps(tenant) for tenant in history.tenants}
-    sums = {tenant: series.stretches(steps, STRETCHES) for tenant, steps in exact.items()}
-    busiest = sorted(sums, key=lambda tenant: -sum(area for _, area, _ in sums[tenant]))[: len(base.SERIES)]
+    sums = {tenant: history.stretches(tenant) for tenant in history.tenants}
+    busiest = sorted(sums, key=lambda tenant: -sum(each.area for each in sums[tenant]))[: len(base.SERIES)]
     shared = {"mode": "lines", "hovertemplate": f"%{{y:,.4~g}} {unit.name}"}
     traces = []
-    for tenant, colour in zip((each for each in exact if each in busiest), base.SERIES, strict=False):
-        steps = series.peaks(exact[tenant], MOST_STEPS)
+    for tenant, colour in zip((each for each in sums if each in busiest), base.SERIES, strict=False):
+        steps = history.curve(tenant)
         x, y = [base.local(moment) for moment, _ in steps], [unit.of(amount) for _, amount in steps]
         line, fill = {"shape": "hv", "color": colour, "width": 2}, base.faded(colour, 0.12)
         traces.append(go.Scatter(name=tenant.name, x=x, y=y, line=line, fill="tozeroy", fillcolor=fill, **shared))
     quotas = {
         tenant: history.quotas(tenant)
         for tenant in history.tenants
-        if is_single or any(each[2] for each in sums[tenant])
+        if is_single or any(each.peak for each in sums[tenant])
     }
     for name, part, colour in [("Guaranteed", "minimum", TEAL), ("Maximum", "maximum", GREY)] if is_single else ():
         points = [
@@ -53,11 +51,9 @@ def usage_over_time(history: History) -> Panel:
         yaxis=base.amount_axis(unit.name, highest, is_count=resource not in (CPU, MEMORY)),
     )
 
-    seconds = (history.end - history.start).total_seconds() / STRETCHES
     rows: list[list[Cell]] = []
-    for index in reversed(range(STRETCHES)):
-        for tenant in quotas:
-            since, area, peak = sums[tenant][index]
+    for alike in reversed(list(zip(*(sums[tenant] for tenant in quotas), strict=True))):
+        for tenant, (since, seconds, area, peak) in zip(quotas, alike, strict=True):
             quota = next(quota for _, until, quota in quotas[tenant] if until > since)
             amounts = (
                 min(peak, round(area / seconds, 2)),
@@ -68,15 +64,15 @@ def usage_over_time(history: History) -> Panel:
             )
             rows += [[since, tenant.name, *map(unit.of, amounts)]] if peak or is_single else []
     columns = ["From", "Department", f"Mean ({unit.name})", "Peak", unit.hours, "Guaranteed", "Maximum"]
-    hours = sum(area for each in sums.values() for _, area, _ in each) / 3600 / unit.size
+    hours = sum(each.area for own in sums.values() for each in own) / 3600 / unit.size
     note = f"{unit.hours} in all: {hours:,.{0 if hours >= 1000 else 3}f}."
     return Panel("history", "Over time", figure, columns, rows, note)
 
 
 def waits(history: History) -> Panel:
-    ordered = history.waits()
-    percents = {"Half": 50, "90%": 90, "99%": 99, "All": 100} if ordered else {}
-    seconds = [series.percentile(ordered, percent) for percent in percents.values()]
+    counts = history.digest.waits
+    percents = {"Half": 50, "90%": 90, "99%": 99, "All": 100} if counts else {}
+    seconds = [series.percentile_of_counts(counts, percent) for percent in percents.values()]
     size, unit = next(
         (size, unit)
         for size, unit in [(3600, "hours"), (60, "minutes"), (1, "seconds")]
@@ -90,16 +86,16 @@ def waits(history: History) -> Panel:
         [trace], xaxis=base.amount_axis(unit, max(seconds, default=0) / size), yaxis=base.name_axis(list(percents))
     )
     rows: list[list[Cell]] = [[percent, each] for percent, each in zip(percents.values(), seconds, strict=True)]
-    note = f"How soon its jobs were admitted, of {len(ordered):,} admission{'s' * (len(ordered) != 1)}."
+    note = f"How soon its jobs were admitted, of {say_count(counts.total(), 'admission')}."
     return Panel("waits", "Waits", figure, ["Percentile", "Wait (seconds)"], rows, note, "No job started in this time.")
 
 
 def evictions(history: History, visible: Mapping[int, str]) -> Panel:
     """`visible` has the names of the queues that the viewer may see."""
     taken, given = Counter[str](), Counter[str]()
-    for each in history.evictions():
-        taken[visible.get(each.displacer, "Others") if each.displacer else "For no job"] += each.is_taken
-        given[visible.get(each.victim, "Others")] += each.is_given
+    for each, count in history.digest.evictions.items():
+        taken[visible.get(each.displacer, "Others") if each.displacer else "For no job"] += count * each.is_taken
+        given[visible.get(each.victim, "Others")] += count * each.is_given
     names = [name for name, _ in (taken + given).most_common()]
     traces = [
         base.bars(label, [counts[name] for name in names[:TOP]], colour, "jobs")
@@ -121,14 +117,12 @@ def evictions(history: History, visible: Mapping[int, str]) -> Panel:
 
 
 def top_users(history: History) -> Panel:
-    hours = history.hours_by("user")
-    return _ranking(
-        "users", "Top users", "User", [(name or "Outside Jobdeck", each) for name, each in hours.items()], history
-    )
+    hours = history.hours_by_user()
+    return _ranking("users", "Top users", "User", [(name or "Outside Jobdeck", each) for name, each in hours], history)
 
 
 def top_jobs(history: History, name_jobs: Namer) -> Panel:
-    hours = list(history.hours_by("subject").items())[:MOST_STEPS]
+    hours = history.hours_by_job()
     links = name_jobs([subject for subject, _ in hours if subject])
     return _ranking(
         "jobs", "Top jobs", "Job", [(links.get(subject or "", subject or ""), each) for subject, each in hours], history

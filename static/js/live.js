@@ -3,6 +3,8 @@
 import { Idiomorph } from "../vendor/idiomorph/idiomorph.js";
 import { keepConnected } from "./socket.js";
 
+const SIGN_IN_AGAIN = "Reload the page to sign in again.";
+const isShutOut = (response) => response.redirected || response.status === 404;
 const indicator = document.getElementById("live");
 let freshAt = new Date();
 let isFetching = false;
@@ -21,7 +23,7 @@ function showLive() {
 
 async function fetchAndMorph() {
   const response = await fetch(location.href, { cache: "no-store", signal: AbortSignal.timeout(20000) });
-  if (response.redirected || response.status === 404) return showStale("Reload the page to sign in again.");
+  if (isShutOut(response)) return showStale(SIGN_IN_AGAIN);
   if (!response.ok) return showStale();
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   document.title = page.title;
@@ -58,6 +60,13 @@ function applyFilter(event) {
   refresh();
 }
 
-keepConnected(() => indicator.dataset.socket, refresh, showStale);
+// A refused socket looks like a broken one, so the page is asked which it is.
+async function explainLoss() {
+  if (!indicator.classList.contains("is-stale")) showStale();
+  const response = await fetch(location.href, { method: "HEAD", cache: "no-store" }).catch(() => null);
+  if (response && isShutOut(response)) showStale(SIGN_IN_AGAIN);
+}
+
+keepConnected(() => indicator.dataset.socket, refresh, explainLoss);
 document.addEventListener("visibilitychange", refresh);
 for (const type of ["input", "submit"]) document.querySelector("[data-live-filter]")?.addEventListener(type, applyFilter);

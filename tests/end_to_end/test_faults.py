@@ -1,27 +1,22 @@
 """Real jobs go through while each part of the portal is killed in turn. `make chaos` runs the long form."""
 
 import contextlib
-import json
 import os
 import random
-import signal
-import subprocess
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
-from urllib.parse import urlsplit
 
 import httpx
-import psycopg
 import pytest
 from playwright.sync_api import expect
 
-from portal.text import yaml
-from tests.helpers import free_port, job_file, wait_for
-from tests.services.portal import BIN, Portal, clean_environment
-from tests.services.servers import accepts_connections, postgres
+from tests.helpers import job_file, wait_for
+from tests.services.installation import Installation
+from tests.services.portal import Portal
+from tests.services.servers import postgres
 
 IS_LONG = os.environ.get("JOBDECK_TEST_CHAOS") == "all"
 JOBS, ROUNDS, CUT_S = (200, 2, 60) if IS_LONG else (36, 1, 8)
@@ -30,63 +25,6 @@ MOST_PODS, LINES = 6, 30
 # The volume keeps the truth: which attempts ran, and how far each got.
 WORK = f"""run=$JOBDECK_JOB_ID-$JOBDECK_ATTEMPT
 for n in $(seq {LINES}); do echo $n; echo $run $n >> /mnt/data/printed; sleep 0.1; done"""
-
-
-class Installation:
-    """The separate processes, Redis, and a forwarder that is the portal's only way to the API server."""
-
-    def __init__(self, portal, database_port, kubeconfig):
-        self.portal, self.database_port, self.processes = portal, database_port, {}
-        config, redis_port, api_port = yaml.load(kubeconfig.read_text()).data, free_port(), free_port()
-        target = urlsplit(config["clusters"][0]["cluster"]["server"]).netloc
-        config["clusters"][0]["cluster"]["server"] = f"https://127.0.0.1:{api_port}"
-        (portal.folder / "kubeconfig").write_text(json.dumps(config))
-        self.env = clean_environment(
-            JOBDECK_DATABASE_URL=f"postgres://postgres@127.0.0.1:{database_port}/postgres",
-            JOBDECK_REDIS_URL=f"redis://127.0.0.1:{redis_port}/0",
-            JOBDECK_SECRET_KEY="only for this test",
-            JOBDECK_DATA_DIR=str(portal.data),
-        )
-        self.commands = {
-            "redis": ["redis-server", "--bind", "127.0.0.1", "--port", redis_port, "--save", ""],
-            "api": ["socat", f"TCP-LISTEN:{api_port},bind=127.0.0.1,reuseaddr,fork,nodelay", f"TCP:{target},nodelay"],
-            "worker": [BIN / "celery", "-A", "portal.celery", "worker"],
-            "beat": [BIN / "celery", "-A", "portal.celery", "beat"],
-            "watcher": [BIN / "jobdeck", "manage", "watch"],
-            "second watcher": [BIN / "jobdeck", "manage", "watch"],
-            "web": [BIN / "uvicorn", "portal.asgi:application", "--port", portal.port, "--no-access-log"],
-        }
-        self.ports = {"redis": redis_port, "api": api_port, "web": portal.port}
-
-    def set_up(self):
-        self.start("redis", "api")
-        for command in (["migrate"], ["bootstrap", "--kubeconfig", self.portal.folder / "kubeconfig"]):
-            subprocess.run([BIN / "jobdeck", "manage", *command], env=self.env, check=True, stdout=subprocess.DEVNULL)
-        self.start("worker", "beat", "watcher", "web")
-        self.portal.wait_until_ready(self.processes["web"])
-
-    def start(self, *names):
-        for name in names:
-            with (self.portal.folder / f"{name}.log").open("a") as log:
-                options = {"stdout": log, "stderr": log, "cwd": self.portal.folder, "start_new_session": True}
-                self.processes[name] = subprocess.Popen(list(map(str, self.commands[name])), env=self.env, **options)
-            wait_for(lambda name=name: name not in self.ports or accepts_connections(self.ports[name]))
-
-    def kill(self, *names):
-        for process in map(self.processes.pop, names):
-            os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
-
-    def restart(self, name):
-        self.kill(name)
-        self.start(name)
-
-    def ask(self, query):
-        with psycopg.connect(host="127.0.0.1", port=self.database_port, user="postgres") as database:
-            return database.execute(query).fetchall()
-
-    def count(self, rows):
-        return self.ask(f"SELECT count(*) FROM {rows}")[0][0]
 
 
 def submit_patiently(portal, number):
@@ -127,8 +65,16 @@ def faults_of(site, restart_database, kube):
         site.start("api")
 
     def delete_a_pod():
+        """Until one was caught before its end."""
+        lost = site.count("jobs_attempt WHERE outcome = 'failed'")
+        while site.count("jobs_attempt WHERE outcome = 'failed'") == lost:
+            name = delete_one()
+            wait_for(lambda name=name: site.count(f"jobs_attempt WHERE job_id = '{name[3:15]}' AND outcome != ''"), 300)
+
+    def delete_one():
         [pod, *_] = wait_for(lambda: [each for each in live_pods(kube) if each["status"]["phase"] == "Running"], 300)
         kube.request("DELETE", kube.path(f"pods/{pod['metadata']['name']}"), {"gracePeriodSeconds": 0})
+        return pod["metadata"]["name"]
 
     restarts = [lambda name=name: site.restart(name) for name in ("web", "beat", "redis")]
     return [
@@ -150,7 +96,7 @@ def test_every_job_ends_once_with_its_log_whatever_is_killed(tmp_path, kubeconfi
             pod_counts.append(len(live_pods(kube)))
 
     with postgres() as (port, restart_database), ThreadPoolExecutor(2) as pool, portal.processes as stack:
-        site = Installation(portal, port, kubeconfig)
+        site = Installation(portal, port, kubeconfig, is_forwarded=True)
         stack.callback(lambda: (is_over.set(), site.kill(*site.processes)))
         site.set_up()
         profile = {"namespace": kube.namespace, "volumes": {"data": {"claim": claim}}}
@@ -191,6 +137,7 @@ def test_every_job_ends_once_with_its_log_whatever_is_killed(tmp_path, kubeconfi
         reader = portal.submit(job_file("cat /mnt/data/printed", volumes=["data"]))
         portal.wait_for_state(reader, "succeeded")
         printed = portal.log(reader)
+        assert any(outcome == "failed" for *_, outcome in attempts)
         assert len(printed) == len(set(printed)), "An attempt ran twice."
         counts = Counter(each.split()[0] for each in printed)
         for job_id, number, outcome in attempts:

@@ -54,7 +54,7 @@ def test_the_chart_installs_a_portal_that_runs_a_job_with_its_own_rights(testclu
     testcluster("portal-image", next(tmp_path.glob("*.whl")), ROOT / "requirements/run.txt")
     call(kubectl, "create", "namespace", "portal")
     call(kubectl, "label", "namespace", "portal", "pod-security.kubernetes.io/enforce=restricted")
-    secrets = databases | {"JOBDECK_SECRET_KEY": PASSWORD, "JOBDECK_ADMIN_PASSWORD": PASSWORD}
+    secrets = databases | {"JOBDECK_SECRET_KEY": PASSWORD * 2, "JOBDECK_ADMIN_PASSWORD": PASSWORD}
     call(kubectl, "create", "secret", "generic", "jobdeck", *(f"--from-literal={k}={v}" for k, v in secrets.items()))
     small = {"resources": {"requests": {"cpu": "50m"}}}
     values = {"image": {"repository": "test.local/jobdeck", "tag": "1"}, "publicUrl": f"http://localhost:{portal.port}"}

@@ -69,6 +69,8 @@ def test_prometheus_scrapes_the_portal_and_takes_the_rules_and_the_dashboards_qu
 def test_the_doctor_names_each_fault_and_its_fix(start_portal):
     portal = start_portal().up()
     wait_for(lambda: jobdeck("doctor", "--data", portal.data).returncode == 0)
+    with_redis = jobdeck("doctor", "--data", portal.data, JOBDECK_REDIS_URL="redis://127.0.0.1:9")
+    assert "Only `jobdeck up` has the local runner" in with_redis.stdout
     nowhere = {"JOBDECK_DATABASE_URL": "postgres://a@127.0.0.1:9/b", "JOBDECK_REDIS_URL": "redis://127.0.0.1:9"}
     result = jobdeck("doctor", **nowhere, JOBDECK_DATA_DIR=str(portal.folder))
     assert result.returncode == 1 and "Traceback" not in result.stderr
@@ -90,9 +92,11 @@ def test_a_backup_moves_a_portal_from_sqlite_to_postgresql(start_portal, postgre
     env = {"JOBDECK_DATABASE_URL": f"postgres://postgres@127.0.0.1:{postgres_port}/restored"}
     (tmp_path / "cut.gz").write_bytes(file.read_bytes()[:-100])
     assert "cannot be read" in jobdeck("manage", "restore", tmp_path / "cut.gz", **env).stderr
-    assert jobdeck("manage", "restore", file, **env).returncode == 0
+    pipe = ["sh", "-c", f"{BIN}/jobdeck manage restore - < {file} && {BIN}/jobdeck manage backup - > again.gz"]
+    subprocess.run(pipe, env=clean_environment(**env), cwd=tmp_path, check=True)
     assert "not empty" in jobdeck("manage", "restore", file, **env).stderr
-    assert jobdeck("manage", "backup", tmp_path / "again.gz", **env).returncode == 0
+    assert "is empty" in jobdeck("manage", "backup", tmp_path / "none.gz", JOBDECK_DATA_DIR=str(tmp_path)).stderr
+    assert not (tmp_path / "none.gz").exists()
     assert rows_of(tmp_path / "again.gz") == rows_of(file)
 
     (old.data / "jobdeck.sqlite3").unlink()

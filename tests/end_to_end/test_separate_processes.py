@@ -20,7 +20,7 @@ def portal(start_portal, postgres_port, redis_url, kubeconfig, provide):
     env = {
         "JOBDECK_DATABASE_URL": f"postgres://postgres@127.0.0.1:{postgres_port}/separate",
         "JOBDECK_REDIS_URL": redis_url,
-        "JOBDECK_SECRET_KEY": "only for this test",
+        "JOBDECK_SECRET_KEY": "only for this test" * 2,
         "JOBDECK_DATA_DIR": str(portal.data),
     }
     for command in (["migrate"], ["bootstrap", "--kubeconfig", kubeconfig]):

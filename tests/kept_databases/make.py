@@ -58,6 +58,7 @@ def test_write(local_cluster, clock, operator, developer, research, monkeypatch)
     tasks.bill()
     poll_until_cleared(submit(developer, "echo no; exit 3", name="fails-twice", max_retries=1, job_set="nightly"))
     tasks.bill()
+    tasks.tidy()
     replays.start(Draft({"research|maximum|cpu": "8"}), 7, actor=operator)
 
     # From here on no task runs, so nothing is sent to this cluster, and what it would report is written by hand.
@@ -77,5 +78,5 @@ def test_write(local_cluster, clock, operator, developer, research, monkeypatch)
     Consumption.objects.create(attempt=Attempt.objects.earliest("pk"), data=use, sampled_at=timezone.now())
 
     path = Path(__file__).with_name(f"{version('jobdeck')}.backup.gz")
-    path.unlink(missing_ok=True)
-    backup.write(path)
+    with path.open("wb") as file:
+        backup.write(file)

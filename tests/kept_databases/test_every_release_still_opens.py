@@ -46,7 +46,7 @@ def test_the_kept_databases_hold_every_kind_of_record():
 def test_it_is_migrated_and_read_whole(path, database, start_portal, sign_in, postgres_port, tmp_path):
     portal = start_portal()
     portal.data.mkdir()
-    env = {"JOBDECK_SECRET_KEY": "only for this test", "JOBDECK_DATA_DIR": str(portal.data)}
+    env = {"JOBDECK_SECRET_KEY": "only for this test" * 2, "JOBDECK_DATA_DIR": str(portal.data)}
     if database == "postgresql":
         with psycopg.connect(host="127.0.0.1", port=postgres_port, user="postgres", autocommit=True) as server:
             server.execute(f"CREATE DATABASE kept_{portal.port}")

@@ -3,6 +3,7 @@ import json
 import subprocess
 import sys
 
+import pytest
 from django.core.management import call_command
 
 from tests.helpers import ROOT
@@ -28,12 +29,20 @@ def promises(schema, path=""):
         yield from promises(value, f"{path}/{key}")
 
 
-def test_nothing_is_dropped_from_the_committed_schema(db, client):
-    """After adding to the API, run `make schema`."""
-    committed = set(promises(json.loads((ROOT / "docs/openapi.json").read_text())))
-    current = set(promises(client.get("/api/v1/schema/?format=json").json()))
+@pytest.fixture
+def schemas(db, client):
+    committed = json.loads((ROOT / "docs/openapi.json").read_text())
+    return set(promises(committed)), set(promises(client.get("/api/v1/schema/?format=json").json()))
+
+
+def test_nothing_is_dropped_from_the_committed_schema(schemas):
+    committed, current = schemas
     assert "/components/schemas/Job/properties/state" in committed
     assert committed - current == set(), "Programs rely on these."
+
+
+def test_the_committed_schema_has_all_that_was_added(schemas):
+    committed, current = schemas
     assert current - committed == set(), "Run `make schema`."
 
 

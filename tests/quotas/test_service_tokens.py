@@ -35,3 +35,14 @@ def test_only_a_token_that_watches_may_cover_a_whole_department(developer, resea
     client = client_with(services.create("wide", research.parent, Role.VIEWER, None, actor=operator))
     assert client.get("/metrics").status_code == 200
     assert post_json(client, f"jobs/{submit(developer).pk}/cancel/").status_code == 403
+
+
+def test_a_revoked_name_gets_a_new_secret_and_the_old_one_stays_dead(research, outsider, operator):
+    old = client_with(services.create("ci", research, Role.MEMBER, None, actor=operator))
+    with pytest.raises(InputError, match="in use"):
+        services.create("ci", research, Role.MEMBER, None, actor=operator)
+    services.revoke(Service.objects.get(), actor=operator)
+    with pytest.raises(InputError, match="another department's"):
+        services.create("ci", submit(outsider).queue, Role.MEMBER, None, actor=operator)
+    new = client_with(services.create("ci", research, Role.VIEWER, None, actor=operator))
+    assert [each.get("/api/v1/jobs/").status_code for each in (old, new)] == [401, 200]

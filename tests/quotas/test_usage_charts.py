@@ -1,13 +1,14 @@
 import csv
+import random
 from datetime import timedelta
 
 import pytest
 from django.utils import timezone
 
 from portal.core.models import Installation, User
-from quotas import actions, ledger, snapshots, store
+from quotas import actions, ledger, snapshots, store, summaries
 from quotas.engine.tree import Quota
-from quotas.models import Claim, Cluster, Limit, Tenant
+from quotas.models import Claim, Cluster, Limit, Summary, Tenant
 from tests.helpers import browser_of, submit
 
 
@@ -70,6 +71,37 @@ def test_a_two_second_job_counts_exactly_in_any_span(claim, operator, span):
     assert sum(float(row[4]) for row in rows) == pytest.approx(0.001, rel=1e-9)
     assert max(float(row[3]) for row in rows) == 1.8
     assert table(operator, "/quotas/research/", "users", span) == [["operator", "0.001"]]
+
+
+@pytest.mark.parametrize("span", ["7d", "1y"])
+def test_summaries_give_the_figures_of_the_claims(claim, operator, developer, span):
+    chance, days = random.Random(span), {"7d": 6, "1y": 60}[span]
+    for number in range(40):
+        since, user = chance.uniform(1000, days * 86_400), chance.choice([operator, developer])
+        size, until = 1000 * chance.randint(1, 8), max(1, since - chance.uniform(1, 200_000))
+        claim(size, since, until, waited=chance.randint(0, 99), user=user, subject=f"job-{number}")
+    ledger.note_eviction(claim(1000, 100, 50), claim(1, 5, 1, queue="elsewhere"))
+    Claim.objects.exclude(evicted_at=None).update(evicted_at=timezone.now() - timedelta(days=2))
+
+    def figures():
+        read = {key: table(operator, "/quotas/research/", key, span) for key in ("users", "jobs", "waits", "evictions")}
+        history = table(operator, "/quotas/research/", "history", span)
+        read["total"] = [["hours", sum(float(row[4]) for row in history)], ["peak", max(float(r[3]) for r in history)]]
+        return {(key, row[0]): float(row[1]) for key, rows in read.items() for row in rows}
+
+    exact = figures()
+    summaries.catch_up()
+    assert Summary.objects.exists() and len(exact) > 40
+    assert figures() == pytest.approx(exact, rel=1e-5)
+
+
+def test_late_news_of_the_past_reaches_the_summaries(claim, operator):
+    claim(1000, 5 * 86_400, 4 * 86_400)
+    summaries.catch_up()
+    claim(1000, 3 * 86_400, 2 * 86_400)
+    assert table(operator, "/quotas/research/", "users", "7d") == [["operator", "48"]]
+    summaries.catch_up()
+    assert table(operator, "/quotas/research/", "users", "7d") == [["operator", "48"]]
 
 
 def test_moving_a_department_does_not_rewrite_the_past(claim, operator, research):

@@ -57,10 +57,20 @@ class Exchange(BaseHTTPRequestHandler):
         pass
 
 
+class Server(ThreadingHTTPServer):
+    request_queue_size = 1024
+
+
 @pytest.fixture
 def stand_in(tmp_path):
+    with standing_in(tmp_path) as server:
+        yield server
+
+
+@contextlib.contextmanager
+def standing_in(tmp_path):
     """Set `fault` to a function of an Exchange that returns True when it has dealt with it."""
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Exchange)
+    server = Server(("127.0.0.1", 0), Exchange)
     server.fault, server.requests, server.closing = lambda exchange: False, [], threading.Event()
     server.kubeconfig = tmp_path / "kubeconfig"
     config = {

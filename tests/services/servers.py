@@ -46,7 +46,7 @@ def accepts_connections(port):
 
 
 @contextlib.contextmanager
-def postgres():
+def postgres(*, is_durable=False):
     """Yields its port, and a function that crashes it and starts it again."""
     initdb = max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=shutil.which("initdb"))
     if not initdb:
@@ -66,7 +66,8 @@ def postgres():
             shutil.chown(folder, user)
         setup = [initdb, "-D", folder, "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]
         subprocess.run(setup, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-        server = [Path(initdb).with_name("postgres"), "-D", folder, "-h", "127.0.0.1", "-p", port, "-k", folder, "-F"]
+        server = [Path(initdb).with_name("postgres"), "-D", folder, "-h", "127.0.0.1", "-p", port, "-k", folder]
+        server += [] if is_durable else ["-F"]
         with contextlib.ExitStack() as stack:
 
             def restart():

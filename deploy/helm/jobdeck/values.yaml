@@ -1,7 +1,7 @@
 image:
   repository: ""  # yours, built from deploy/Dockerfile
   tag: ""  # default: the chart's appVersion
-  pullSecrets: []
+  pullSecrets: []  # their names
 
 # Where people reach the portal, such as https://jobs.example.com.
 publicUrl: ""
@@ -44,8 +44,8 @@ jobs:
   namespaces: [jobdeck-jobs]
   # With Pod Security `baseline`, and a NetworkPolicy that keeps other namespaces out. Uninstalling leaves them.
   createNamespaces: true
-  # The API server asks Ray heads for their status on port 8265, which wants the job's token. With its addresses
-  # given here, nobody else reaches that port.
+  # The API server asks Ray heads for their status on port 8265, which wants the job's token. Only kube-system,
+  # where its tunnels end, and these addresses reach that port. Give them if Ray jobs show no status.
   apiServerCidrs: []
   # Other kinds of manifest, such as {group: jobset.x-k8s.io, resource: jobsets}.
   kinds: []

@@ -59,7 +59,8 @@ class LocalPod:
                     tar.extractall(self.dir / "work")
                 self.start()
             except (OSError, tarfile.TarError) as error:
-                self.status = replace(self.status, phase=Phase.FAILED, reason=UNPACK_FAILED, message=str(error))
+                message = str(error).replace(f"{self.dir}/", "")
+                self.status = replace(self.status, phase=Phase.FAILED, reason=UNPACK_FAILED, message=message)
         self._on_change()
 
     def start(self) -> None:

@@ -36,14 +36,20 @@ class Command(BaseCommand):
 
 
 def _results() -> Iterator[Result]:
-    yield Result("Secret key", "" if settings.HAS_SECRET_KEY else "There is none.", "Set JOBDECK_SECRET_KEY.")
+    yield Result(
+        "Secret key",
+        "" if settings.HAS_SECRET_KEY else "It is missing or short.",
+        "Set JOBDECK_SECRET_KEY to 32 or more random characters.",
+    )
     if settings.REDIS_URL:
         yield _redis()
     yield (database := _database())
     if database.fault:
         return
     silent = f"Nothing has been heard for {heartbeats.SILENT_AFTER.seconds} s."
-    start = "Start `celery -A portal.celery worker` and one `beat`, with this database and Redis, or `jobdeck up`."
+    start = "Start `celery -A portal.celery worker` and one `beat`, with this database and Redis."
+    if not settings.REDIS_URL:
+        start = "Start `jobdeck up` or, for separate processes, set JOBDECK_REDIS_URL for each."
     yield Result("Workers and beat", "" if heartbeats.is_alive(heartbeats.POLL) else silent, start)
     clusters = list(Cluster.objects.registered())
     if not clusters:
@@ -76,6 +82,8 @@ def _database() -> Result:
 
 def _cluster(cluster: Cluster) -> Result:
     checkup, subject = registry.check_up(cluster), f"Cluster {cluster}"
+    if cluster.is_local and settings.REDIS_URL:
+        return Result(subject, "Only `jobdeck up` has the local runner.", "Run `jobdeck manage bootstrap`.")
     if checkup.error:
         return Result(subject, checkup.error, cluster.login_hint or "Check its address and the portal's credentials.")
     if checkup.missing_namespaces:

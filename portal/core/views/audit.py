@@ -5,13 +5,13 @@ from typing import Any
 
 import django_filters
 from django import forms
-from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
 
 from portal.core.access import require_operator, signed_in
 from portal.core.models import AuditEntry
+from portal.core.paging import page_of
 from portal.text.spreadsheets import write_csv
 
 MOST_EXPORTED = 200_000
@@ -39,7 +39,7 @@ def audit_page(request: HttpRequest) -> HttpResponse:
         if entries.count() <= MOST_EXPORTED:
             return _export(entries)
         found.form.add_error(None, f"An export has at most {MOST_EXPORTED:,} entries. Choose fewer days.")
-    page = Paginator(entries, 50).get_page(request.GET.get("page"))
+    page = page_of(entries, request)
     return render(request, "core/audit.html", {"form": found.form, "page": page})
 
 

@@ -13,7 +13,7 @@ def alive(request: HttpRequest) -> HttpResponse:
 def ready(request: HttpRequest) -> HttpResponse:
     try:
         Installation.objects.exists()
-        if settings.REDIS_URL:
+        if settings.REDIS_URL and request.GET.get("only") != "database":
             with Redis.from_url(settings.REDIS_URL, socket_timeout=2, socket_connect_timeout=2) as redis:
                 redis.ping()
     except (DatabaseError, RedisError) as error:

@@ -9,13 +9,16 @@ from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth import login
 from django.contrib.auth.decorators import login_not_required
-from django.contrib.auth.views import LoginView
+from django.contrib.auth.forms import AuthenticationForm
+from django.contrib.auth.views import LoginView, LogoutView
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.utils.http import url_has_allowed_host_and_scheme
 
-from portal.core import oidc
+from portal.core import audit, oidc
+from portal.core.live import access_topic, nudge
+from portal.core.models import User
 from portal.text.problems import InputError
 
 logger = logging.getLogger(__name__)
@@ -29,6 +32,13 @@ class SignIn(LoginView):
 
     def get_context_data(self, **context: Any) -> dict[str, Any]:
         return super().get_context_data(**context, has_provider=bool(settings.OIDC_ISSUER))
+
+    def form_invalid(self, form: AuthenticationForm) -> HttpResponse:
+        # Only for real names and until they are locked, or anyone could fill the audit.
+        user = User.objects.filter(username=form.cleaned_data.get("username", "")).first()
+        if user and form.cleaned_data.get("password") and not getattr(self.request, "axes_locked_out", False):
+            audit.record(None, "user.sign-in-failed", user)
+        return super().form_invalid(form)
 
 
 def locked_out(request: HttpRequest, *_: object) -> HttpResponse:
@@ -87,3 +97,10 @@ def _provider() -> Any:
         server_metadata_url=f"{settings.OIDC_ISSUER.rstrip('/')}/.well-known/openid-configuration",
         client_kwargs={"scope": settings.OIDC_SCOPES, "code_challenge_method": "S256", "default_timeout": 10},
     )
+
+
+class SignOut(LogoutView):
+    def post(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        user_id, response = request.user.pk, super().post(request, *args, **kwargs)
+        nudge(access_topic(user_id or 0))  # once the session is gone
+        return response

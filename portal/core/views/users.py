@@ -5,7 +5,6 @@ from typing import Any
 from django import forms
 from django.contrib import messages
 from django.contrib.auth.validators import UnicodeUsernameValidator
-from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.cache import never_cache
@@ -15,6 +14,7 @@ from portal.core import accounts
 from portal.core.access import require_operator, signed_in
 from portal.core.forms import show_problems
 from portal.core.models import User
+from portal.core.paging import page_of
 from portal.text.problems import InputError
 
 
@@ -59,5 +59,5 @@ def user_change(request: HttpRequest, user_id: int) -> HttpResponse:
 def _page(request: HttpRequest, form: UserForm, **extra: Any) -> HttpResponse:
     search = request.GET.get("search", "").replace("\0", "")
     users = User.objects.filter(is_service=False, username__icontains=search).order_by("username")
-    page = Paginator(users, 50).get_page(request.GET.get("page"))
+    page = page_of(users, request)
     return render(request, "core/users.html", {"form": form, "page": page, "search": search, **extra})

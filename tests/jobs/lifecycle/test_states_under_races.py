@@ -10,10 +10,10 @@ from jobs import actions
 from jobs.backends.base import Sighting
 from jobs.backends.kubernetes.objects import read_event
 from jobs.kinds.base import PodStatus
-from jobs.lifecycle import transitions
+from jobs.lifecycle import observations, transitions
 from jobs.lifecycle.admission import admit_waiting
 from jobs.lifecycle.observations import record_events, record_pods
-from jobs.models import Event, Job
+from jobs.models import Attempt, Event, Job
 from quotas import actions as quota_actions
 from quotas.engine.tree import Quota
 from quotas.models import Claim, Cluster
@@ -129,3 +129,22 @@ def test_kubernetes_own_races_and_its_tearing_down_are_no_warnings(cluster, deve
     assert not is_warning("FailedToUpdateEndpointSlices", "Error updating Endpoint Slices for Service a/b")
     actions.cancel(job, actor=developer)
     assert not is_warning("FailedKillPod", "error killing pod")
+
+
+def test_a_look_at_many_jobs_skips_none_that_changed_or_ran_out_of_time(developer, cluster, monkeypatch):
+    monkeypatch.setattr(observations, "MOST_REJUDGED", 0)
+    jobs = [admitted(developer), admitted(developer), admitted(developer, timeout_s=60), admitted(developer)]
+    attempts = [job.attempts.get() for job in jobs]
+    Attempt.objects.update(launched_at=timezone.now())
+
+    def look(*phases):
+        pods = [
+            PodStatus(f"pod-{each.pk}", each.run_name, "main", 0, phase, started_at=timezone.now())
+            for each, phase in zip(attempts, phases, strict=False)
+        ]
+        observations.record_namespace(cluster, attempts[0].namespace, Sighting(pods, timezone.now(), whole=True))
+        return [Attempt.objects.get(pk=each.pk).stopping_at is not None for each in attempts]
+
+    assert look("running", "running", "running", "running") == [False] * 4
+    Attempt.objects.filter(job=jobs[2]).update(started_at=timezone.now() - timedelta(minutes=2))
+    assert look("running", "succeeded", "running") == [False, True, True, True]

@@ -5,9 +5,11 @@ from asgiref.sync import async_to_sync, sync_to_async
 from channels.testing import WebsocketCommunicator
 
 from jobs import sets
+from jobs.logs import store
 from jobs.models import Event
 from portal.asgi import application
 from portal.core import sockets, tokens
+from quotas import actions
 from tests.helpers import browser_of, submit
 
 pytestmark = pytest.mark.usefixtures("transactional_db")
@@ -82,13 +84,36 @@ async def test_a_session_counts_only_from_the_portals_own_pages(developer):
 
 
 @in_event_loop
-async def test_a_socket_closes_when_the_membership_goes(developer, job, write):
+async def test_a_socket_closes_when_the_membership_goes(developer, research, operator, job):
+    socket = await connect(f"/ws/jobs/{job.pk}/log/", await bearer(developer))
+    assert await texts(socket) == []
+    await sync_to_async(actions.change_department)(research, members={}, actor=operator)
+    assert await socket.receive_output(10) == {"type": "websocket.close", "code": sockets.CLOSE_NOT_FOUND}
+    await socket.disconnect()
+
+
+@in_event_loop
+async def test_access_that_went_without_a_nudge_is_noticed_in_time(developer, job, write, monkeypatch):
+    monkeypatch.setattr(sockets, "CHECK_SECONDS", 0)
     socket = await connect(f"/ws/jobs/{job.pk}/log/", await bearer(developer))
     assert await texts(socket) == []
     await developer.memberships.all().adelete()
     await sync_to_async(write)(0, ["secret"])
     assert await socket.receive_output(10) == {"type": "websocket.close", "code": sockets.CLOSE_NOT_FOUND}
     await socket.disconnect()
+
+
+@in_event_loop
+async def test_viewers_of_one_log_share_each_read(developer, job, write, monkeypatch):
+    headers, reads, open_view = await bearer(developer), [], store.open_view
+    viewers = [await connect(f"/ws/jobs/{job.pk}/log/", headers) for _ in range(50)]
+    monkeypatch.setattr(store, "open_view", lambda *source: reads.append(source) or open_view(*source))
+    await sync_to_async(write)(0, ["one"])
+    for viewer in viewers:
+        while await texts(viewer) != ["one"]:
+            pass
+        await viewer.disconnect()
+    assert 0 < len(reads) < len(viewers) / 2
 
 
 @in_event_loop

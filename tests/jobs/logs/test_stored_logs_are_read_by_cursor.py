@@ -1,8 +1,9 @@
 import pytest
 from asgiref.sync import async_to_sync
+from django.utils import timezone
 
 from jobs.logs import store
-from jobs.logs.reader import Cursor, Line
+from jobs.logs.reader import Cursor, Line, LogReader
 from jobs.models import Attempt, Log, PodLog
 from tests.helpers import api_of, finish, log_of
 
@@ -77,3 +78,17 @@ def test_a_log_past_its_limit_keeps_its_start_and_its_end(job, write, settings, 
     store.append(PodLog.objects.get(pod__index=0), [], Cursor(), is_complete=True)
     start, _, *end = log_of(job)
     assert (start, end) == ("start", ["7 lines left out here, past the log's limit.", "7", "8", "9"])
+
+
+def test_a_million_lines_and_a_progress_bar(job, write, get, django_assert_max_num_queries):
+    """Pitfall 6."""
+    write(0, (f"line {number}." for number in range(1, 1_000_001)))
+    reader, stamp = LogReader(Cursor()), b"2031-01-30T12:00:00.000000000Z "
+    reader.open(timezone.now())
+    pieces = [stamp, *(b"\r%d%%" % (number // 100) for number in range(1, 10_001)), b"\n"]
+    lines = reader.feed(b"".join(pieces)) + reader.close(drained=True, is_last=True)
+    write(0, [line.text for line in lines])
+
+    with django_assert_max_num_queries(10):
+        assert numbered(get(tail=2)) == [(1_000_000, "main-0", "line 1000000."), (1_000_001, "main-0", "100%")]
+    assert get("search/", text="line 17.").json() == {"numbers": [17], "has_more": False}

@@ -36,6 +36,7 @@ def test_a_zip_and_a_tar_of_one_folder_give_the_same_upload():
         (zipped({"../up": "x"}), "leads outside"),
         (write_archive([Member("/etc/x")]), "leads outside"),
         (write_archive([Member("a/link", link="../..")]), "leads outside"),
+        (write_archive([Member("a/top", link=".."), Member("out", link="a/top/..")]), "leads outside"),
         (write_archive([Member("link", link="."), Member("link/x")]), "not a folder"),
         (zipped({"big": "0" * 2000}), "limit of 100 MiB"),
         (zipped({"folder/": ""}), "no files"),

@@ -3,14 +3,17 @@ import logging
 import os
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
 from asgiref.sync import async_to_sync
 from channels.testing import ApplicationCommunicator
+from django.db import OperationalError
 from django.test import Client
 
 from portal.asgi import application
 from portal.core import logs, rates
+from portal.core.models import AuditEntry
 from portal.text.problems import InputError
 from tests.helpers import api_of, browser_of, csv_of, submit
 from tests.services.portal import BIN, clean_environment
@@ -97,3 +100,32 @@ def test_behind_https_the_settings_pass_djangos_check_for_deployment(tmp_path):
     command = [BIN / "jobdeck", "manage", "check", "--deploy", "--fail-level", "WARNING"]
     result = subprocess.run(command, env=env, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "KEEP_LOGS_DAYS=-1",
+        "KEEP_LOGS_DAYS=30d",
+        "LOG_FORMAT=xml",
+        "PUBLIC_URL=a.example",
+        "DATABASE_URL=postgres://a:b/c#d@e",
+    ],
+)
+def test_a_wrong_setting_is_refused_by_its_name(setting):
+    name, _, value = f"JOBDECK_{setting}".partition("=")
+    command = [sys.executable, "-c", "import portal.settings"]
+    result = subprocess.run(command, env=clean_environment(**{name: value}), capture_output=True, text=True)
+    assert result.returncode == 1 and result.stderr.startswith(name)
+
+
+def test_rest_says_when_the_database_is_away(developer, monkeypatch):
+    api = api_of(developer)
+    monkeypatch.setattr("portal.core.tokens.user_for_token", Mock(side_effect=OperationalError))
+    assert api.get("/api/v1/jobs/").status_code == 503
+
+
+def test_wrong_passwords_are_audited_until_the_name_is_locked(developer, client):
+    for name in ["developer"] * 15 + ["nobody"]:
+        client.post("/sign-in/", {"username": name, "password": "wrong"})
+    assert [each.target_name for each in AuditEntry.objects.filter(action="user.sign-in-failed")] == ["developer"] * 9

@@ -2,6 +2,7 @@ import random
 from decimal import Decimal
 
 import pytest
+from django.db.models import Sum
 
 from jobs import machines, tasks
 from jobs.models import Attempt, Job
@@ -11,7 +12,7 @@ from quotas import actions
 from quotas.billing.actions import change_billing, set_rates
 from quotas.billing.report import Report
 from quotas.engine.tree import Quota
-from quotas.models import Month
+from quotas.models import Charge, Month, Spending
 from quotas.outline.departments import Role
 from tests.helpers import admit, api_of, browser_of, csv_of, finish, job_file, post_json, submit
 
@@ -58,6 +59,11 @@ def test_by_machine_a_job_pays_its_share_at_the_catalogue_of_the_time(clock, clu
     assert "the catalogue has no price for box" in browser_of(developer).get(job.get_absolute_url()).text
 
 
+def assert_running_totals_match_the_charges():
+    charged = Charge.objects.filter(amount__gt=0).values_list("month", "claim__lineage").annotate(Sum("amount"))
+    assert set(Spending.objects.values_list("month", "lineage", "amount")) == set(charged) != set()
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_departments_users_days_and_jobs_add_up_exactly(clock, priced, operator, seed):
     chance, running = random.Random(seed), []
@@ -76,6 +82,7 @@ def test_departments_users_days_and_jobs_add_up_exactly(clock, priced, operator,
     for job in running:
         finish(job)
 
+    assert_running_totals_match_the_charges()
     reports = [Report(name, operator) for name in ("2031-01", "2031-02")]
     assert reports[0].month.closed_at and all(each.total.cost for each in reports)
     for report in reports:
@@ -198,8 +205,10 @@ def test_a_new_currency_asks_what_becomes_of_the_old_amounts(
     clock.advance(hours=1)
     research.refresh_from_db()
     assert (job.cost.amount, research.budget) == (3 * factor, 10 * factor)
+    finish(job)
     change_billing(currency="USD", exchange_rate=Decimal(1), amounts=amounts, actor=operator)
     assert job.cost.amount == 3
+    assert_running_totals_match_the_charges()
 
 
 @pytest.mark.parametrize("amount", ["1e30", "1e-30", "NaN", 10**17])

@@ -17,7 +17,7 @@ automountServiceAccountToken: false
 {{- end }}
 enableServiceLinks: false
 securityContext: {runAsNonRoot: true, runAsUser: 10001, runAsGroup: 10001, seccompProfile: {type: RuntimeDefault}}
-imagePullSecrets: {{ toJson $values.image.pullSecrets }}
+imagePullSecrets: [{{ range $values.image.pullSecrets }}{name: {{ quote . }}}, {{ end }}]
 nodeSelector: {{ toJson $values.nodeSelector }}
 tolerations: {{ toJson $values.tolerations }}
 volumes: {{ append $values.volumes (dict "name" "tmp" "emptyDir" dict) | toJson }}

@@ -20,11 +20,10 @@ spec:
   ingress:
     - from: [{podSelector: {}}]
     - ports: [{port: 8265}]
-      {{- with $.Values.jobs.apiServerCidrs }}
       from:
-        {{- range . }}
+        - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: kube-system}}
+        {{- range $.Values.jobs.apiServerCidrs }}
         - ipBlock: {cidr: {{ . | quote }}}
         {{- end }}
-      {{- end }}
 {{- end }}
 {{- end }}

@@ -2,7 +2,8 @@
 ports: [{name: http, containerPort: 8000}]
 startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 2, failureThreshold: 90}
 livenessProbe: {httpGet: {path: /healthz, port: http}, timeoutSeconds: 10, failureThreshold: 6}
-readinessProbe: {httpGet: {path: /readyz, port: http}, timeoutSeconds: 5, periodSeconds: 5}
+# Without Redis pages are slower to change, but they work.
+readinessProbe: {httpGet: {path: "/readyz?only=database", port: http}, timeoutSeconds: 5, periodSeconds: 5}
 ` }}
 {{- $isFresh := dict "command" (list "python3" "-Sc" "import os, time; assert time.time() - os.stat('/tmp/alive').st_mtime < 120") }}
 {{- $withoutPort := dict

@@ -1,3 +1,6 @@
+import shutil
+import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +12,7 @@ from portal.text.problems import InputError
 
 
 class Command(BaseCommand):
-    help = "Fill an empty database from a backup."
+    help = "Fill an empty database from a backup, or with - from standard input."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("file", type=Path)
@@ -18,6 +21,11 @@ class Command(BaseCommand):
         if settings.DATABASES["default"]["ENGINE"].endswith("sqlite3"):
             settings.DATA_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
-            self.stdout.write(f"{backup.restore(options['file']):,} rows were restored.")
+            with tempfile.NamedTemporaryFile() as copy:  # a backup is read twice
+                if is_piped := str(options["file"]) == "-":
+                    shutil.copyfileobj(sys.stdin.buffer, copy)
+                    copy.flush()
+                count = backup.restore(Path(copy.name) if is_piped else options["file"])
+            self.stdout.write(f"{count:,} rows were restored.")
         except InputError as error:
             raise CommandError(error) from None

@@ -1,0 +1,117 @@
+"""How soon a line is seen, by one viewer and by many, and how many lines can be stored."""
+
+import json
+import multiprocessing
+import socket
+import subprocess
+import time
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any
+
+import psutil
+
+from benchmarks.portal.figures import bounded, p95, ratio
+from benchmarks.portal.pages import page_times
+from benchmarks.portal.rig import Rig, Site, follow_bare_job, open_socket
+from benchmarks.portal.viewers import TICKS, view
+from tests.helpers import job_file, wait_for
+from tests.services.portal import BIN
+
+VIEWERS, LINES = 500, 200_000
+# Ten lines a second, each with the time. The image's `date` knows no fractions of a second.
+TICKER = """while true; do adjtimex | awk '/tv_sec/ {s = $2} /tv_usec/ {printf "%d.%06d\\n", s, $2}'; sleep 0.1; done"""
+LOCAL_TICKER = "while true; do date +%s.%N; sleep 0.1; done"
+FLOOD = "echo ready; sleep 3; awk 'BEGIN { for (n = 1; n <= %d; n++) printf \"%%099d\\n\", n }'"
+MAKE_VIEWERS = """
+from portal.core import tokens
+for number in range(%d):
+    user = User.objects.create_user(f"viewer-{number}")
+    Membership.objects.create(tenant=Tenant.objects.get(name="default"), user=user, role="viewer")
+    print(tokens.create_token(actor=user, name="bench", lifetime=None))
+"""
+
+
+def measure(rig: Rig) -> Iterator[str]:
+    tail = p95(rig.ray["delays"])
+    with rig.site() as site:
+        yield from _viewers(site, tail)
+        yield from _floods(site)
+    with rig.local() as portal:
+        delay = p95(_command_delays(portal))
+    yield ratio("Line → `jobdeck logs --follow` on `jobdeck up`, p95; Ray's tail", delay, tail, "ms", most=0.05)
+
+
+def _viewers(site: Site, tail: float) -> Iterator[str]:
+    portal, secrets = site.portal, site.shell(MAKE_VIEWERS % VIEWERS).split()
+    portal.set_queue(is_paused=True)  # a full page of jobs
+    portal.submit(job_file("echo ${n}"), sweep={"n": "1..60"})
+    portal.api.post(f"job-sets/{portal.api.get('job-sets/').json()['results'][0]['id']}/cancel/").raise_for_status()
+    portal.set_queue(is_paused=False)
+    job_id = portal.wait_for_state(portal.submit(job_file(TICKER, grace_period_s=1)), "running")["id"]
+    url, idle = f"ws://127.0.0.1:{portal.port}/ws/jobs/{job_id}/log/?tail=300", p95(page_times(portal, "/"))
+    yield ratio("Line → viewer, p95; Ray's tail", p95(view(url, secrets[:1])), tail, "ms", most=0.05)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        delay = p95(pool.submit(view, url, secrets).result())
+        viewing, web = pool.submit(view, url, secrets), psutil.Process(site.processes["web"].pid)
+        wait_for(lambda: len(web.net_connections()) > VIEWERS)
+        time.sleep(3)  # they have all begun
+        busy, streams = p95(page_times(portal, "/")), _log_streams(site)
+        assert not viewing.done()
+    yield ratio(f"The same with {VIEWERS} users viewing", delay, tail, "ms", most=0.2)
+    yield bounded("Log streams open at the API server meanwhile", streams, "", under=2)
+    yield ratio("Job list meanwhile, p95; idle", busy, idle, "ms", most=2)
+    portal.api.post(f"jobs/{job_id}/cancel/")
+    portal.wait_for_state(job_id, "cancelled")
+
+
+def _log_streams(site: Site) -> int:
+    metrics = site.kube.request("GET", "/metrics").data.decode().splitlines()
+    open_ones = (each for each in metrics if each.startswith("apiserver_longrunning_requests"))
+    return sum(int(each.split()[-1]) for each in open_ones if 'subresource="log"' in each)
+
+
+def _floods(site: Site) -> Iterator[str]:
+    """A line has 100 bytes. Each rate counts from the first of them to the last."""
+    times = [time.time() for _ in follow_bare_job(site.kube, "flood", FLOOD % LINES)]
+    bare = (len(times) - 1) / (times[-1] - times[1])
+    tenth, seconds = _stored_in(site, LINES // 10), _stored_in(site, LINES)
+    yield ratio("Lines stored a second, none lost; a bare follower", LINES / seconds, bare, "", least=0.8)
+    yield ratio(f"Time to store {LINES:,} lines; a tenth of them", seconds, tenth, "s", most=12)
+
+    web = psutil.Process(site.processes["web"].pid)
+    job_id = site.portal.submit(job_file("head -c 75000000 /dev/urandom | base64"))
+    with socket.create_connection(("127.0.0.1", site.portal.port)) as deaf:
+        upgrade = "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13"
+        key = f"Sec-WebSocket-Key: {'A' * 22}==\r\nAuthorization: Bearer {site.portal.token}"
+        before = highest = web.memory_info().rss
+        deaf.sendall(f"GET /ws/jobs/{job_id}/log/ HTTP/1.1\r\nHost: localhost\r\n{upgrade}\r\n{key}\r\n\r\n".encode())
+        assert deaf.recv(12) == b"HTTP/1.1 101"
+        while not site.portal.job(job_id)["ended_at"]:
+            highest = max(highest, web.memory_info().rss)
+            time.sleep(0.5)
+    yield bounded("Memory for a viewer that reads none of 100 MB", (highest - before) / 2**20, "MiB", under=25)
+
+
+def _stored_in(site: Site, count: int) -> float:
+    job_id = site.portal.submit(job_file(FLOOD % count))
+    with open_socket(site.portal, f"jobs/{job_id}/log/?tail=1") as viewer:
+        totals = ((json.loads(message), time.time()) for message in viewer)
+        began = next(at for message, at in totals if message["total"] > 1)
+        ended = next(at for message, at in totals if message["total"] > count or message["is_complete"])
+    site.portal.wait_for_state(job_id, "succeeded")
+    assert list(map(int, site.portal.log(job_id)[1:])) == list(range(1, count + 1)), "Lines were lost."
+    return ended - began
+
+
+def _command_delays(portal: Any) -> list[float]:
+    command = [BIN / "jobdeck", "logs", "--follow", "--raw", portal.submit(job_file(LOCAL_TICKER))]
+    with subprocess.Popen(command, env=portal.client_environment(), stdout=subprocess.PIPE, text=True) as process:
+        assert process.stdout
+        process.stdout.readline()
+        began, delays = time.time(), list[float]()
+        while len(delays) < TICKS:
+            printed = float(process.stdout.readline())
+            delays += [1000 * (time.time() - printed)] * (printed > began)
+        process.terminate()
+    return delays

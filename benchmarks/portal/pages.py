@@ -1,0 +1,99 @@
+"""Pages at a million jobs against the same at ten thousand, and a very long log against a short one."""
+
+import contextlib
+import random
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import httpx
+
+from benchmarks.portal.figures import bounded, milliseconds, p95, ratio
+from benchmarks.portal.rig import Rig, Site, open_socket
+from tests.helpers import job_file, wait_for
+
+FEW, MANY, RUNS = 10_000, 1_000_000, 100
+SHORT, LONG = 1000, 10_000_000
+# By who asks. The operator sees every job, and the developer those of one queue in thirty.
+PAGES = {
+    "Job list": ("admin", "/"),
+    "Job list of a developer": ("user-0", "/"),
+    "List by state and department": ("admin", "/?state=failed&queue=dept-1"),
+    "List by a part of the name": ("admin", "/?search=ate-4711"),
+    "Job page": ("user-0", "/jobs/{job}/"),
+    "Quota page": ("admin", "/quotas/"),
+    "A department's page": ("admin", "/quotas/dept-1/"),
+    "Year chart": ("admin", "/quotas/?span=1y"),
+    "A department's year": ("admin", "/quotas/dept-1/?span=1y"),
+}
+
+
+def measure(rig: Rig) -> Iterator[str]:
+    with rig.site() as few, rig.site() as many:
+        for site, count in [(few, FEW), (many, MANY)]:
+            fill(site, count)
+        yield from compare(few, many)
+        yield from _big_log(few)
+
+
+def fill(site: Site, count: int) -> None:
+    site.portal.submit(job_file())
+    wait_for(lambda: site.count("jobs_attempt WHERE cleared_at IS NOT NULL"))
+    site.kill("worker")
+    site.shell(f"from benchmarks.portal import past; past.add_jobs({count})")
+    site.shell("user = User.objects.get(username='user-0'); user.set_password('bench'); user.save()")
+    (site.portal.data / "user-0-password").write_text("bench")
+    site.start("worker")
+
+
+def compare(few: Site, many: Site) -> Iterator[str]:
+    own = "SELECT job.id FROM jobs_job job JOIN core_user u ON u.id = owner_id WHERE username = 'user-0' LIMIT 30"
+    jobs = {site: [job_id for (job_id,) in site.ask(own)] for site in (few, many)}
+    for name, (user, path) in PAGES.items():
+        with _browser(few.portal, user) as small, _browser(many.portal, user) as large:
+            base, ours = _in_turn(
+                lambda: small.get(path.format(job=random.choice(jobs[few]))).raise_for_status(),  # noqa: B023
+                lambda: large.get(path.format(job=random.choice(jobs[many]))).raise_for_status(),  # noqa: B023
+            )
+        yield ratio(f"{name} at {MANY:,} jobs, p95; at {FEW:,}", ours, base, "ms", most=1.5, under=150)
+    with _browser(many.portal, "admin") as browser:
+        yield bounded("Size of the job list", len(browser.get("/").content) / 1000, "KB", under=100)
+
+
+def _in_turn(first: Callable[[], object], second: Callable[[], object]) -> list[float]:
+    """So that both meet the same noise. The first few warm the caches."""
+    pairs = [(milliseconds(first), milliseconds(second)) for _ in range(RUNS + 3)]
+    return [p95(each) for each in zip(*pairs[3:], strict=True)]
+
+
+def page_times(portal: Any, path: str) -> list[float]:
+    with _browser(portal, "admin") as browser:
+        return [milliseconds(lambda: browser.get(path).raise_for_status()) for _ in range(2 * RUNS + 3)][3:]
+
+
+@contextlib.contextmanager
+def _browser(portal: Any, username: str) -> Iterator[httpx.Client]:
+    with httpx.Client(base_url=portal.url, timeout=600, trust_env=False) as client:
+        client.get("/sign-in/")
+        form = {"username": username, "password": portal.password(username)}
+        client.post("/sign-in/", data=form | {"csrfmiddlewaretoken": client.cookies["jobdeck_csrf"]})
+        yield client
+
+
+def _big_log(site: Site) -> Iterator[str]:
+    portal, jobs = site.portal, {}
+    for count in (SHORT, LONG):
+        jobs[count] = portal.wait_for_state(portal.submit(job_file(queue="default")), "succeeded")["id"]
+        site.shell(f"from benchmarks.portal import past; past.add_lines({jobs[count]!r}, {count})")
+
+    def open_tail(count: int) -> None:
+        with open_socket(portal, f"jobs/{jobs[count]}/log/?tail=300") as socket:
+            assert f"{count:099}" in str(socket.recv())
+
+    def jump(count: int) -> None:
+        after = random.randrange(count - 300)
+        [line, *_] = portal.api.get(f"jobs/{jobs[count]}/log/?after={after}&limit=300").json()["lines"]
+        assert int(line["text"]) == after + 1
+
+    for name, work in {"Opening the tail of": open_tail, "Jumping into": jump}.items():
+        base, ours = _in_turn(lambda: work(SHORT), lambda: work(LONG))  # noqa: B023
+        yield ratio(f"{name} {LONG:,} lines, p95; {SHORT:,} lines", ours, base, "ms", most=1.5)

@@ -1,0 +1,78 @@
+"""From a submit to the first line, and from a pod's change to its open page."""
+
+import json
+import random
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from benchmarks.portal.browser import signed_in
+from benchmarks.portal.figures import milliseconds, p50, p95, ratio, row
+from benchmarks.portal.rig import Rig, Site, follow_bare_job, open_socket, pod_changes
+from tests.helpers import job_file, wait_for
+
+RUNS = 20
+SCRIPT = "echo first; sleep 1"
+# When each pod's row first said so.
+NOTE_CHANGES = """() => {
+  window.shownAt = {};
+  const note = () => document.querySelectorAll("#pods .list-group-item").forEach((row) => {
+    if (row.textContent.includes("Succeeded")) shownAt[/main-(\\d+)/.exec(row.textContent)[1]] ??= Date.now();
+  });
+  new MutationObserver(note).observe(document.body, { subtree: true, childList: true, characterData: true });
+}"""
+
+
+def measure(rig: Rig) -> Iterator[str]:
+    with rig.site() as site:
+        pairs = [(_first_line(site.portal), _bare_first_line(site, number)) for number in range(RUNS + 1)]
+        ours, bare = (p50(each) for each in zip(*pairs[1:], strict=True))
+        yield ratio("Submit → first line at a socket, median; a bare Job", ours, bare, "ms", most=1.3)
+        later = p95(_page_delays(site))
+        name = "Pod change → shown in Chromium, p95; a bare watch"
+        yield row(name, "", "", f"{later:.0f} ms later", "≤ 100 ms", is_met=later <= 100)
+    with rig.local() as portal:
+        ours = p50([_first_line(portal) for _ in range(RUNS + 1)][1:])
+    name = "Submit → first line on the local runner, median; Ray's Jobs API"
+    yield ratio(name, ours, p50(rig.ray["first_line"]), "ms", most=0.1)
+
+
+def _first_line(portal: Any) -> float:
+    time.sleep(random.random())  # the kubelet looks at its pods once a second, so no run may be in step with that
+    began, job_id = time.perf_counter(), portal.submit(job_file(SCRIPT))
+    with open_socket(portal, f"jobs/{job_id}/log/") as socket:
+        next(message for message in socket if json.loads(message)["lines"])
+        took = 1000 * (time.perf_counter() - began)
+        next(message for message in socket if json.loads(message)["is_complete"])
+    wait_for(lambda: portal.job(job_id)["attempts"][0]["cleared_at"])
+    return took
+
+
+def _bare_first_line(site: Site, number: int) -> float:
+    time.sleep(random.random())
+    lines = follow_bare_job(site.kube, f"bare-{number}", SCRIPT)
+    took = milliseconds(lambda: next(lines))
+    wait_for(lambda: all(each["status"]["phase"] == "Succeeded" for each in site.kube.items("pods")))
+    return took
+
+
+def _page_delays(site: Site) -> list[float]:
+    """Of one job's pods, which end one after another."""
+    seen_at: dict[str, float] = {}
+
+    def watch() -> None:
+        for pod in pod_changes(site.kube, "labelSelector=batch.kubernetes.io/job-completion-index"):
+            if pod["status"]["phase"] == "Succeeded":
+                seen_at.setdefault(pod["metadata"]["labels"]["batch.kubernetes.io/job-completion-index"], time.time())
+                if len(seen_at) == RUNS:
+                    return
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    with signed_in(site.portal) as page:
+        page.goto(f"/jobs/{site.portal.submit(job_file('sleep $((20 + 2 * JOBDECK_INDEX))', pods=RUNS))}/")
+        page.evaluate(NOTE_CHANGES)
+        watcher.join()
+        page.wait_for_function(f"() => Object.keys(shownAt).length == {RUNS}")
+        return [shown_at - 1000 * seen_at[index] for index, shown_at in page.evaluate("shownAt").items()]

@@ -1,0 +1,76 @@
+"""Many jobs at once: how fast they reach the cluster, and how fast a sweep is accepted."""
+
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from benchmarks.portal.figures import bounded, milliseconds, ratio
+from benchmarks.portal.rig import Rig, Site, bare_job
+from tests.helpers import job_file, wait_for
+
+QUEUES, JOBS, SWEEP = 30, 1500, 10_000
+
+
+def measure(rig: Rig) -> Iterator[str]:
+    with rig.site() as site:
+        yield from _sweeps(site)
+    with rig.site() as site:
+        suspended = [bare_job(f"bare-{number}", "true", suspend=True) for number in range(JOBS)]
+        bare = 1000 * JOBS / milliseconds(lambda: [site.kube.create("jobs", each) for each in suspended])
+    with rig.site() as site:
+        name = f"Jobs accepted, admitted and created a second, {QUEUES} queues; bare suspended Jobs"
+        yield ratio(name, JOBS / _seconds_to_create(site), bare, "", least=0.3)
+
+
+def _sweep(portal: Any, queue: str, count: int) -> None:
+    body = {"text": job_file("echo ${n}", queue=queue), "sweep": {"n": f"1..{count}"}}
+    assert len(portal.api.post("jobs/", json=body).raise_for_status().json()["jobs"]) == count
+
+
+def _seconds_to_create(site: Site) -> float:
+    """One request for each queue. The pods ask for a node that never comes."""
+    portal, profile = site.portal, {"namespace": site.kube.namespace, "node_selector": {"pool": "none"}}
+    portal.api.patch("clusters/test/", json={"autoscales": True}).raise_for_status()
+    for number in range(QUEUES):
+        portal.api.post("queues/", json={"name": f"queue-{number}", "pod_profile": profile}).raise_for_status()
+    portal.wait_for_state(portal.submit(job_file(queue="default")), "succeeded")  # every process is warm
+    began = time.perf_counter()
+    for number in range(QUEUES):
+        _sweep(portal, f"queue-{number}", JOBS // QUEUES)
+    while site.count("jobs_attempt WHERE launched_at IS NOT NULL") <= JOBS:
+        time.sleep(0.25)
+    took = time.perf_counter() - began
+    assert len(site.kube.items("jobs")) == JOBS
+    return took
+
+
+def _sweeps(site: Site) -> Iterator[str]:
+    """In a queue that runs two of its jobs at a time, while jobs go to another."""
+    portal, waits = site.portal, []
+    queue = {"name": "sweeps", "maximum": {"pods": 2}, "pod_profile": {"namespace": site.kube.namespace}}
+    portal.api.post("queues/", json=queue).raise_for_status()
+    portal.wait_for_state(portal.submit(job_file(queue="default")), "succeeded")
+
+    def admit_another() -> None:
+        job_id = portal.submit(job_file(queue="default"))
+        wait_for(lambda: portal.job(job_id)["state"] != "queued")
+
+    def cancel() -> None:
+        portal.api.post(f"job-sets/{portal.api.get('job-sets/').json()['results'][0]['id']}/cancel/").raise_for_status()
+        wait_for(lambda: not site.count("jobs_attempt WHERE cleared_at IS NULL"))
+
+    seconds = {}
+    for count in (SWEEP // 10, SWEEP):
+        seconds[count] = milliseconds(lambda count=count: _sweep(portal, "sweeps", count)) / 1000  # type: ignore[misc]
+        cancel()
+    yield bounded(f"Accepting a sweep of {SWEEP:,} jobs", seconds[SWEEP], "s", under=5)
+    yield ratio("The same; a tenth of them", seconds[SWEEP], seconds[SWEEP // 10], "s", most=12)
+    with ThreadPoolExecutor(1) as pool:
+        sweeping, after = pool.submit(_sweep, portal, "sweeps", SWEEP), 0
+        while after < 10:
+            waits.append(milliseconds(admit_another) / 1000)
+            after += sweeping.done()
+            time.sleep(0.5)
+        sweeping.result()
+    yield bounded("Another queue's submit → admitted meanwhile, slowest", max(waits), "s", under=2)
