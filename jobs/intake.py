@@ -13,7 +13,7 @@ from jobs import builds
 from jobs.lifecycle import offers, transitions
 from jobs.models import Job, JobSet, Source
 from jobs.orders import Prepared
-from portal.core import audit
+from portal.core import audit, bulk
 from portal.core.models import User, random_id
 from portal.text.problems import InputError, Problem
 from quotas import ledger
@@ -39,7 +39,7 @@ def store(prepared: Sequence[Prepared], key: str, fingerprint: str, actor: User)
             known[each.queue.pk, each.spec.client_id] = job
         jobs.append(job)
     for batch in filter(None, (maker.builds, new)):
-        Job.objects.bulk_create((job for job, _ in batch), batch_size=500)
+        bulk.insert([job for job, _ in batch])
         # One that waits for its image gets its options when that is built.
         transitions.queue_new(
             [

@@ -13,7 +13,7 @@ class PaperPods:
         self._portal, self._kube = site.portal, site.kube
         self._portal.api.patch("clusters/test/", json={"autoscales": True}).raise_for_status()
         # For lack of this account the Job controller makes no pods of its own.
-        self._portal.set_queue(pod_profile={"namespace": site.kube.namespace, "service_account": "missing"})
+        self._portal.set_queue(pod_profile={"service_account": "missing"})
 
     def add_job(self, count: int) -> tuple[str, list[str]]:
         job_id = self._portal.submit(job_file(pods=count))

@@ -43,7 +43,7 @@ class Rig(contextlib.ExitStack):
             try:
                 site.kube = kube
                 site.set_up()
-                portal.set_queue(pod_profile={"namespace": kube.namespace}, maximum={})
+                portal.api.patch("clusters/test/", json={"default_namespace": kube.namespace}).raise_for_status()
                 yield site
             finally:
                 site.kill(*site.processes)

@@ -63,7 +63,8 @@ def _page_delays(site: Site) -> list[float]:
 
     def watch() -> None:
         for pod in pod_changes(site.kube, "labelSelector=batch.kubernetes.io/job-completion-index"):
-            if pod["status"]["phase"] == "Succeeded":
+            # The portal goes by the container, whose end the pod's phase follows a second later.
+            if any("terminated" in each["state"] for each in pod["status"].get("containerStatuses", [])):
                 seen_at.setdefault(pod["metadata"]["labels"]["batch.kubernetes.io/job-completion-index"], time.time())
                 if len(seen_at) == RUNS:
                     return

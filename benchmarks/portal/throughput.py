@@ -29,8 +29,8 @@ def _sweep(portal: Any, queue: str, count: int) -> None:
 
 
 def _seconds_to_create(site: Site) -> float:
-    """One request for each queue. The pods ask for a node that never comes."""
-    portal, profile = site.portal, {"namespace": site.kube.namespace, "node_selector": {"pool": "none"}}
+    """One request for each queue. For lack of their service account, the Job controller makes no pods."""
+    portal, profile = site.portal, {"service_account": "missing"}
     portal.api.patch("clusters/test/", json={"autoscales": True}).raise_for_status()
     for number in range(QUEUES):
         portal.api.post("queues/", json={"name": f"queue-{number}", "pod_profile": profile}).raise_for_status()
@@ -48,7 +48,7 @@ def _seconds_to_create(site: Site) -> float:
 def _sweeps(site: Site) -> Iterator[str]:
     """In a queue that runs two of its jobs at a time, while jobs go to another."""
     portal, waits = site.portal, []
-    queue = {"name": "sweeps", "maximum": {"pods": 2}, "pod_profile": {"namespace": site.kube.namespace}}
+    queue = {"name": "sweeps", "maximum": {"pods": 2}}
     portal.api.post("queues/", json=queue).raise_for_status()
     portal.wait_for_state(portal.submit(job_file(queue="default")), "succeeded")
 

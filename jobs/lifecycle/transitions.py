@@ -24,7 +24,7 @@ from jobs.notices import news
 from jobs.prices import Pricer
 from jobs.spec.model import JobSpec
 from jobs.topics import job_topic, log_topic
-from portal.core import logs
+from portal.core import bulk
 from portal.core.live import nudge
 from portal.core.models import User
 from portal.text.durations import say_duration
@@ -64,11 +64,11 @@ def lock_each(**which_attempts: Any) -> QuerySet[Attempt]:
 def queue_new(jobs: Sequence[tuple[Job, Any, str]]) -> None:
     """Begin the first attempts. Each comes with its claim's `options` and `route`."""
     claims = [_claim(*each) for each in jobs]
-    Claim.objects.bulk_create(claims, batch_size=500)
+    bulk.insert(claims)
     attempts = [Attempt(job=job, number=1, claim=claim) for (job, *_), claim in zip(jobs, claims, strict=True)]
-    Attempt.objects.bulk_create(attempts, batch_size=500)
-    Log.objects.bulk_create((Log(attempt=each) for each in attempts), batch_size=500)
-    Event.objects.bulk_create((_event(each, "Queued", _joined(each)) for each in attempts), batch_size=500)
+    bulk.insert(attempts)
+    bulk.insert([Log(attempt_id=each.pk) for each in attempts])
+    bulk.insert([_event(each, "Queued", _joined(each)) for each in attempts])
     _nudge_all([job for job, *_ in jobs])
     wake.admission()
 
@@ -150,7 +150,7 @@ def admit(attempts: Sequence[Attempt], terms: Terms) -> None:
     )
     for job in jobs:
         job.state = Job.State.STARTING
-    Event.objects.bulk_create(_event(each, "Admitted", terms.message) for each in attempts)
+    bulk.insert([_event(each, "Admitted", terms.message) for each in attempts])
     nudge(*(job_topic(job.pk) for job in jobs))
     wake.launch(keys)
 
@@ -393,10 +393,9 @@ def _note(attempt: Attempt, reason: str, message: str, is_warning: bool = False)
 
 
 def _event(attempt: Attempt, reason: str, message: str, is_warning: bool = False) -> Event:
-    with logs.about(job=attempt.job_id):
-        logger.info("%s: %s", reason, message)
+    logger.info("%s: %s", reason, message, extra={"job": attempt.job_id})
     of_set = {"job_set_id": attempt.job.job_set_id, "job_state": attempt.job.state}
-    return Event(attempt=attempt, reason=reason, message=message, is_warning=is_warning, **of_set)
+    return Event(attempt_id=attempt.pk, reason=reason, message=message, is_warning=is_warning, **of_set)
 
 
 def _nudge_all(jobs: Sequence[Job]) -> None:

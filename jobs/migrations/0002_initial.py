@@ -110,7 +110,7 @@ class Migration(migrations.Migration):
             model_name="event",
             name="attempt",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.CASCADE, related_name="events", to="jobs.attempt"
+                db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name="events", to="jobs.attempt"
             ),
         ),
         migrations.AddField(
@@ -124,7 +124,11 @@ class Migration(migrations.Migration):
             model_name="job",
             name="cancelled_by",
             field=models.ForeignKey(
-                null=True, on_delete=django.db.models.deletion.PROTECT, related_name="+", to=settings.AUTH_USER_MODEL
+                db_index=False,
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="+",
+                to=settings.AUTH_USER_MODEL,
             ),
         ),
         migrations.AddField(
@@ -155,7 +159,7 @@ class Migration(migrations.Migration):
             model_name="attempt",
             name="job",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.CASCADE, related_name="attempts", to="jobs.job"
+                db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name="attempts", to="jobs.job"
             ),
         ),
         migrations.AddField(
@@ -260,7 +264,10 @@ class Migration(migrations.Migration):
                 (
                     "attempt",
                     models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="pods", to="jobs.attempt"
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="pods",
+                        to="jobs.attempt",
                     ),
                 ),
             ],
@@ -357,7 +364,9 @@ class Migration(migrations.Migration):
         migrations.AddField(
             model_name="job",
             name="source",
-            field=models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name="+", to="jobs.source"),
+            field=models.ForeignKey(
+                db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name="+", to="jobs.source"
+            ),
         ),
         migrations.CreateModel(
             name="Subscription",

@@ -39,7 +39,7 @@ class Attempt(Leased):
 
     ACTIVE = (State.STARTING, State.RUNNING)
 
-    job = models.ForeignKey(Job, models.CASCADE, related_name="attempts")
+    job = models.ForeignKey(Job, models.CASCADE, related_name="attempts", db_index=False)
     number = models.PositiveIntegerField()
     claim = models.OneToOneField(Claim, models.PROTECT, related_name="attempt")
     state = models.CharField(max_length=12, choices=State, default=State.QUEUED)
@@ -124,7 +124,7 @@ class Pod(Leased):
 
     STATUS_FIELDS = [field.name for field in fields(PodStatus) if field.name != "run"]
 
-    attempt = models.ForeignKey(Attempt, models.CASCADE, related_name="pods")
+    attempt = models.ForeignKey(Attempt, models.CASCADE, related_name="pods", db_index=False)
     name = models.CharField(max_length=253)
     group = models.CharField(max_length=63)
     index = models.PositiveIntegerField()
@@ -162,7 +162,7 @@ class Pod(Leased):
 class Event(models.Model):
     """Something that happened to an attempt, as the cluster or Jobdeck tells it."""
 
-    attempt = models.ForeignKey(Attempt, models.CASCADE, related_name="events")
+    attempt = models.ForeignKey(Attempt, models.CASCADE, related_name="events", db_index=False)
     uid = models.CharField(max_length=64, default=random_id)
     subject = models.CharField(max_length=253, blank=True)  # a cluster object; blank for Jobdeck's own
     reason = models.CharField(max_length=100)

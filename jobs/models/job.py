@@ -67,7 +67,7 @@ class Job(models.Model):
     retry_of = models.OneToOneField("self", models.PROTECT, null=True, related_name="retry")  # in its set
     client_id = models.CharField(max_length=100, blank=True)
 
-    source = models.ForeignKey(Source, models.PROTECT, related_name="+")
+    source = models.ForeignKey(Source, models.PROTECT, related_name="+", db_index=False)
     filled = models.TextField()  # the job file that the source and the values made; JSON, as text to keep its order
     template = models.CharField(max_length=63, blank=True)
     template_version = models.PositiveIntegerField(null=True)  # none for a built-in one
@@ -96,7 +96,7 @@ class Job(models.Model):
     reason = models.TextField(blank=True)
     findings = models.JSONField(default=list)
     attempt_count = models.PositiveIntegerField(default=0)
-    cancelled_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    cancelled_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", db_index=False)
     created_at = models.DateTimeField(default=timezone.now, db_index=True)
     started_at = models.DateTimeField(null=True)
     ended_at = models.DateTimeField(null=True)

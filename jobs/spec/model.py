@@ -218,7 +218,7 @@ class JobSpec(Frozen):
 
     @property
     def smallest(self) -> "JobSpec":
-        return self.with_counts([group.min_count for group in self.groups])
+        return self.with_counts([group.min_count for group in self.groups]) if self.is_elastic else self
 
     def with_counts(self, counts: Sequence[int]) -> "JobSpec":
         sized = zip(self.groups, counts, strict=True)

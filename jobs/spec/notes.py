@@ -11,6 +11,9 @@ class Notes:
     blockers: list[Finding] = field(default_factory=list)  # the file is well-formed, but cannot run as it stands
     warnings: list[Finding] = field(default_factory=list)
 
+    def copy(self) -> "Notes":
+        return Notes(list(self.errors), list(self.blockers), list(self.warnings))
+
     def add(self, other: "Notes") -> None:
         self.errors += other.errors
         self.blockers += other.blockers

@@ -33,7 +33,7 @@ def read_job(document: Document, notes: Notes) -> JobSpec | None:
     image, build = _read_image(file, notes)
     code, runtime_env = read_code(file, notes)
     return JobSpec(
-        name=file.name or clean_message(file.entrypoint, limit=60),
+        name=name_of(file.name, file.entrypoint),
         kind=file.kind,
         queue=file.queue,
         cluster=file.cluster,
@@ -57,6 +57,10 @@ def read_job(document: Document, notes: Notes) -> JobSpec | None:
         keep_failed_s=file.keep_failed_s or 0,
         groups=read_groups(file, notes),
     )
+
+
+def name_of(given: str, entrypoint: str) -> str:
+    return given or clean_message(entrypoint, limit=60)
 
 
 def _read_image(file: schema.JobFile, notes: Notes) -> tuple[str, Build | None]:

@@ -182,9 +182,19 @@ class Options(Section):
     timeout_s: Duration | None = None
 
 
+Entrypoint = Annotated[str, AfterValidator(_command)]
+
+
+class Command(BaseModel):
+    """The keys of a job file that sweeps mostly vary."""
+
+    entrypoint: Entrypoint
+    env_vars: Variables
+
+
 class JobFile(Options):
     kind: Annotated[Literal["ray", "batch", "pytorch"], BeforeValidator(_lower)] = "ray"
-    entrypoint: Annotated[str, AfterValidator(_command)]
+    entrypoint: Entrypoint
     image_uri: str = ""
     containerfile: str = ""
     env_vars: Variables = {}

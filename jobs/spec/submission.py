@@ -18,6 +18,7 @@ from jobs.spec.native.reader import Companions, is_manifest, read_manifest, type
 from jobs.spec.notes import Notes
 from jobs.spec.reader import read_job
 from jobs.spec.templates import Template, take_template
+from jobs.spec.variants import Variants
 from portal.text import yaml
 from portal.text.problems import InputError, Problem
 from portal.text.terminal import clean_message
@@ -125,11 +126,15 @@ class File:
     def read(self, inputs: Inputs, surroundings: Surroundings, combinations: list[dict[str, str]]) -> list[Submission]:
         self._names.refuse_unknown([*inputs.values, *inputs.sweep])
         found: list[Submission] = []
-        for combination, (document, template) in itertools.product(combinations, self._jobs):
-            own = Document(dict(document.data), dict(document.lines), dict(document.spellings))
+        firsts: dict[int, tuple[Submission, Variants]] = {}
+        for combination, (number, (document, template)) in itertools.product(combinations, enumerate(self._jobs)):
             given = replace(inputs, values={**inputs.values, **combination})
             with _naming(combination):
-                jobs = _read_one(own, template, given, surroundings, self._companions)
+                if not (jobs := _read_alike(*firsts[number], given) if number in firsts else []):
+                    own = Document(dict(document.data), dict(document.lines), dict(document.spellings))
+                    jobs = _read_one(own, template, given, surroundings, self._companions)
+            if combination and number not in firsts:
+                firsts[number] = jobs[0], Variants(document.data, template, combination, jobs[0].spec, jobs[0].filled)
             found += [job.swept(combination) for job in jobs]
             if len(found) > sweeps.MAX_JOBS:
                 raise InputError(Problem(f"One request makes at most {sweeps.MAX_JOBS:,} jobs."))
@@ -196,13 +201,23 @@ class _Names:
             raise InputError(*(Problem(hint, name) for name in unknown))
 
 
+def _values(template: Template, inputs: Inputs) -> tuple[dict[str, Any], list[Problem]]:
+    parsed, problems = template.parse(inputs.values)
+    return ({NAME_PLACEHOLDER: inputs.name} if inputs.name else {}) | dict(inputs.values) | parsed, problems
+
+
+def _read_alike(first: Submission, variants: Variants, inputs: Inputs) -> list[Submission]:
+    values, problems = _values(first.template, inputs)
+    if problems or not (variant := variants.read(values)):
+        return []
+    return [replace(first, spec=variant[0], filled=variant[1], notes=first.notes.copy(), values=dict(inputs.values))]
+
+
 def _read_one(
     document: Document, template: Template, inputs: Inputs, surroundings: Surroundings, companions: Companions
 ) -> list[Submission]:
     notes = Notes()
-    parsed, value_problems = template.parse(inputs.values)
-    values = ({NAME_PLACEHOLDER: inputs.name} if inputs.name else {}) | dict(inputs.values) | parsed
-
+    values, value_problems = _values(template, inputs)
     _choose_compute_config(document, values, surroundings, notes)
     uses = [use for use in placeholders.uses(document.data) if not (inputs.name and use.path == ("name",))]
     places = [use for use in uses if use.name in template.parameters]

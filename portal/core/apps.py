@@ -1,3 +1,4 @@
+import gc
 import sys
 from importlib import import_module
 
@@ -10,6 +11,7 @@ class CoreConfig(AppConfig):
     name = "portal.core"
 
     def ready(self) -> None:
+        gc.set_threshold(50_000)  # at the usual 700, a large request spends a third of its time in collections
         # Every process that loads Django may send tasks, so each needs the configured Celery application.
         import_module("portal.celery")
         from portal.core import audit

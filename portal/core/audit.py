@@ -3,6 +3,7 @@ from typing import Any
 
 from django.db.models import Model
 
+from portal.core import bulk
 from portal.core.live import ACCESS, access_topic, nudge
 from portal.core.models import ApiToken, AuditEntry, User
 
@@ -16,7 +17,7 @@ def record(actor: User | None, action: str, target: Model, **details: Any) -> No
 
 def record_each(actor: User | None, action: str, targets: Sequence[tuple[Model, dict[str, Any]]]) -> None:
     entries = [_entry(actor, action, *each) for each in targets]
-    AuditEntry.objects.bulk_create(entries, batch_size=500)
+    bulk.insert(entries)
     # Every change of access is audited, so this is where open sockets hear that they must check theirs.
     if not action.startswith(_NO_BEARING_ON_ACCESS):
         nudge(*(_whose_access(target) for target, _ in targets))
@@ -30,7 +31,7 @@ def _whose_access(target: Model) -> str:
 
 def _entry(actor: User | None, action: str, target: Model, details: dict[str, Any]) -> AuditEntry:
     return AuditEntry(
-        actor=actor,
+        actor_id=actor.pk if actor else None,
         actor_name=actor.username if actor else "",
         action=action,
         target_type=target._meta.label_lower,

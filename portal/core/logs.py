@@ -22,7 +22,8 @@ def about(**ids: str) -> Iterator[None]:
 
 def _ids(record: logging.LogRecord) -> dict[str, str]:
     """Django logs a failed request after its middleware has returned, and so passes the request along."""
-    return {**_subjects.get(), **getattr(getattr(record, "request", None), "log_ids", {})}
+    own = {"job": record.job} if hasattr(record, "job") else {}
+    return {**_subjects.get(), **getattr(getattr(record, "request", None), "log_ids", {}), **own}
 
 
 class Json(logging.Formatter):

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 def random_id() -> str:
     """Sixty bits, safe in URLs and in Kubernetes names, with no letter that looks like a digit."""
-    return "".join(secrets.choice("0123456789abcdefghjkmnpqrstvwxyz") for _ in range(12))
+    return secrets.token_bytes(12).translate(b"0123456789abcdefghjkmnpqrstvwxyz" * 8).decode()
 
 
 class User(AbstractUser):

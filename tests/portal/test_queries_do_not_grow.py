@@ -15,19 +15,19 @@ from quotas import actions as quota_actions
 from tests.helpers import api_of, browser_of, finish, job_file, submit
 
 MOST_QUERIES = {
-    "/": 0,
-    "/?state=active&queue=research&owner=developer&search=test": 0,
-    "/jobs/{job}/": 0,
-    "/job-sets/{set}/": 0,
-    "/quotas/": 0,
-    "/quotas/?span=1y": 0,
-    "/quotas/research/": 0,
-    "/costs/": 0,
-    "/api/v1/jobs/": 0,
-    "/api/v1/jobs/{job}/": 0,
-    "/api/v1/jobs/{job}/log/": 0,
-    "/api/v1/job-sets/": 0,
-    "/api/v1/queues/": 0,
+    "/": 12,
+    "/?state=active&queue=research&owner=developer&search=test": 14,
+    "/jobs/{job}/": 15,
+    "/job-sets/{set}/": 10,
+    "/quotas/": 14,
+    "/quotas/?span=1y": 14,
+    "/quotas/research/": 32,
+    "/costs/": 13,
+    "/api/v1/jobs/": 3,
+    "/api/v1/jobs/{job}/": 8,
+    "/api/v1/jobs/{job}/log/": 4,
+    "/api/v1/job-sets/": 4,
+    "/api/v1/queues/": 9,
 }
 
 

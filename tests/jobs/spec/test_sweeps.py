@@ -46,3 +46,33 @@ def test_each_combination_is_a_job_named_for_it():
 def test_a_bad_value_is_named():
     with pytest.raises(InputError, match=r"\(With pods=two\.\)"):
         submission.read(gallery()["shell"], Inputs(sweep={"pods": "1, two"}))
+
+
+_PARAMETERS = "parameters: {x: {type: text, required: false}, y: {type: integer, default: 1}}\n"
+_VALUES = ["a", "two words", "", " ", "it's", "$HOME", "7", "a\nb", "x" * 100_001]
+
+
+@pytest.mark.parametrize("head", ["", "name: fixed\n", "name: n-${x}\n", _PARAMETERS, "unknown: 1\n"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "entrypoint: echo ${x} '${x}' ${HOME}",
+        "entrypoint: ${x}",
+        "entrypoint: env\nenv_vars: {A: 1, B: '${x}', C: 'is ${x}'}",
+        "entrypoint: env\nenv_vars: {B: '${x}'}\nsecrets: {B: key}",
+        "entrypoint: env\nruntime_env: {env_vars: {B: '${x}'}}",
+        "entrypoint: cat f\nfiles: {f: '${x}'}",
+    ],
+)
+def test_a_sweep_gives_the_jobs_that_its_values_give_one_by_one(head, body):
+    def outcome(*values):
+        try:
+            job = submission.File(head + body).read(Inputs(), submission.Surroundings(), [{"x": x} for x in values])[-1]
+        except InputError as error:
+            return str(error)
+        return job.spec, job.filled, job.notes, job.values
+
+    alone = {value: outcome(value) for value in _VALUES}
+    for first in ("a", ""):
+        if not isinstance(alone[first], str):
+            assert {value: outcome(first, value) for value in _VALUES} == alone
