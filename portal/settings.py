@@ -217,8 +217,7 @@ CHANNEL_LAYERS: dict[str, dict[str, Any]] = {
 }
 
 CELERY_BROKER_URL = REDIS_URL or "memory://localhost/"
-# The in-memory broker is polled, by default only once a second.
-CELERY_BROKER_TRANSPORT_OPTIONS = {} if REDIS_URL else {"polling_interval": 0.02}
+CELERY_BROKER_TRANSPORT = None if REDIS_URL else "portal.core.broker:Transport"
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 # Tasks mostly wait for clusters. There are threads for a few lanes: see jobs/lifecycle/lanes.py.
 CELERY_WORKER_POOL, CELERY_WORKER_CONCURRENCY = "threads", 20

@@ -13,7 +13,7 @@ import psutil
 
 from benchmarks.portal.figures import bounded, p95, ratio
 from benchmarks.portal.pages import page_times
-from benchmarks.portal.rig import Rig, Site, follow_bare_job, open_socket
+from benchmarks.portal.rig import Rig, Site, follow_bare_job
 from benchmarks.portal.viewers import TICKS, view
 from tests.helpers import job_file, wait_for
 from tests.services.portal import BIN
@@ -56,19 +56,12 @@ def _viewers(site: Site, tail: float) -> Iterator[str]:
         viewing, web = pool.submit(view, url, secrets), psutil.Process(site.processes["web"].pid)
         wait_for(lambda: len(web.net_connections()) > VIEWERS)
         time.sleep(3)  # they have all begun
-        busy, streams = p95(page_times(portal, "/")), _log_streams(site)
-        assert not viewing.done()
+        streams, busy = site.kube.open_log_streams(), p95(page_times(portal, "/", until=viewing.done))
     yield ratio(f"The same with {VIEWERS} users viewing", delay, tail, "ms", most=0.2)
     yield bounded("Log streams open at the API server meanwhile", streams, "", under=2)
     yield ratio("Job list meanwhile, p95; idle", busy, idle, "ms", most=2)
     portal.api.post(f"jobs/{job_id}/cancel/")
     portal.wait_for_state(job_id, "cancelled")
-
-
-def _log_streams(site: Site) -> int:
-    metrics = site.kube.request("GET", "/metrics").data.decode().splitlines()
-    open_ones = (each for each in metrics if each.startswith("apiserver_longrunning_requests"))
-    return sum(int(each.split()[-1]) for each in open_ones if 'subresource="log"' in each)
 
 
 def _floods(site: Site) -> Iterator[str]:
@@ -95,7 +88,7 @@ def _floods(site: Site) -> Iterator[str]:
 
 def _stored_in(site: Site, count: int) -> float:
     job_id = site.portal.submit(job_file(FLOOD % count))
-    with open_socket(site.portal, f"jobs/{job_id}/log/?tail=1") as viewer:
+    with site.portal.open_socket(f"jobs/{job_id}/log/?tail=1") as viewer:
         totals = ((json.loads(message), time.time()) for message in viewer)
         began = next(at for message, at in totals if message["total"] > 1)
         ended = next(at for message, at in totals if message["total"] > count or message["is_complete"])

@@ -3,12 +3,13 @@
 import contextlib
 import random
 from collections.abc import Callable, Iterator
+from itertools import takewhile
 from typing import Any
 
 import httpx
 
 from benchmarks.portal.figures import bounded, milliseconds, p95, ratio
-from benchmarks.portal.rig import Rig, Site, open_socket
+from benchmarks.portal.rig import Rig, Site
 from tests.helpers import job_file, wait_for
 
 FEW, MANY, RUNS = 10_000, 1_000_000, 100
@@ -65,9 +66,10 @@ def _in_turn(first: Callable[[], object], second: Callable[[], object]) -> list[
     return [p95(each) for each in zip(*pairs[3:], strict=True)]
 
 
-def page_times(portal: Any, path: str) -> list[float]:
+def page_times(portal: Any, path: str, until: Callable[[], bool] = lambda: False) -> list[float]:
     with _browser(portal, "admin") as browser:
-        return [milliseconds(lambda: browser.get(path).raise_for_status()) for _ in range(2 * RUNS + 3)][3:]
+        runs = takewhile(lambda _: not until(), range(2 * RUNS + 3))
+        return [milliseconds(lambda: browser.get(path).raise_for_status()) for _ in runs][3:]
 
 
 @contextlib.contextmanager
@@ -86,7 +88,7 @@ def _big_log(site: Site) -> Iterator[str]:
         site.shell(f"from benchmarks.portal import past; past.add_lines({jobs[count]!r}, {count})")
 
     def open_tail(count: int) -> None:
-        with open_socket(portal, f"jobs/{jobs[count]}/log/?tail=300") as socket:
+        with portal.open_socket(f"jobs/{jobs[count]}/log/?tail=300") as socket:
             assert f"{count:099}" in str(socket.recv())
 
     def jump(count: int) -> None:

@@ -10,8 +10,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from websockets.sync.client import ClientConnection, connect
-
 from tests.helpers import BUSYBOX, job_file, wait_for
 from tests.services.cluster import Kube, started
 from tests.services.installation import Installation
@@ -76,11 +74,6 @@ def _portal() -> Iterator[Any]:
         portal = Portal(Path(folder))
         with portal.processes:
             yield portal
-
-
-def open_socket(portal: Any, path: str) -> ClientConnection:
-    headers = {"Authorization": f"Bearer {portal.token}"}
-    return connect(f"ws://127.0.0.1:{portal.port}/ws/{path}", additional_headers=headers, max_size=None, proxy=None)
 
 
 def bare_job(name: str, script: str, **spec: Any) -> dict[str, Any]:

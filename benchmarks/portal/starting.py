@@ -9,7 +9,7 @@ from typing import Any
 
 from benchmarks.portal.browser import signed_in
 from benchmarks.portal.figures import milliseconds, p50, p95, ratio, row
-from benchmarks.portal.rig import Rig, Site, follow_bare_job, open_socket, pod_changes
+from benchmarks.portal.rig import Rig, Site, follow_bare_job, pod_changes
 from tests.helpers import job_file, wait_for
 
 RUNS = 20
@@ -41,7 +41,7 @@ def measure(rig: Rig) -> Iterator[str]:
 def _first_line(portal: Any) -> float:
     time.sleep(random.random())  # the kubelet looks at its pods once a second, so no run may be in step with that
     began, job_id = time.perf_counter(), portal.submit(job_file(SCRIPT))
-    with open_socket(portal, f"jobs/{job_id}/log/") as socket:
+    with portal.open_socket(f"jobs/{job_id}/log/") as socket:
         next(message for message in socket if json.loads(message)["lines"])
         took = 1000 * (time.perf_counter() - began)
         next(message for message in socket if json.loads(message)["is_complete"])

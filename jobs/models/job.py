@@ -2,7 +2,7 @@ import json
 from functools import cached_property
 
 from django.db import models
-from django.db.models import Q
+from django.db.models import F, Q, QuerySet
 from django.http import Http404
 from django.urls import reverse
 from django.utils import timezone
@@ -45,6 +45,12 @@ class JobQuerySet(models.QuerySet["Job"]):
 
     def for_listing(self) -> "JobQuerySet":
         return self.select_related("queue", "owner", "job_set").defer("filled", "spec_data", "sizings", "values")
+
+    def for_table(self) -> QuerySet["Job"]:
+        """Only what a page's row shows: building whole jobs, queues and owners took a quarter of its time."""
+        shown = ("name", "kind", "state", "reason", "priority", "demand", "created_at", "started_at", "ended_at")
+        names = {"queue_name": F("queue__name"), "owner_name": F("owner__username"), "set_name": F("job_set__name")}
+        return self.select_related(None).defer(None).only(*shown, "job_set").annotate(**names)
 
 
 class Job(models.Model):

@@ -29,7 +29,7 @@ def job_list(request: HttpRequest) -> HttpResponse:
     ]
     shown = sorted(places, key=lambda place: not overview(place[1]).is_busy(place[0]))[:MOST_QUEUE_CARDS]
     context = {
-        "page": page_of(jobs.qs, request),
+        "page": page_of(jobs.qs.for_table(), request),
         "filters": jobs.form,
         "is_filtered": any(request.GET.get(name) for name in ("search", "state", "queue", "owner")),
         "queues": queues,

@@ -25,7 +25,7 @@ def set_list(request: HttpRequest) -> HttpResponse:
 
 def set_page(request: HttpRequest, set_id: str) -> HttpResponse:
     [job_set] = sets.with_progress([_visible_set(request, set_id)])
-    jobs = JobFilter(request.GET, sets.current_jobs(job_set).for_listing()).qs
+    jobs = JobFilter(request.GET, sets.current_jobs(job_set).for_table()).qs
     in_order = jobs if request.GET.get("sort") else jobs.order_by("created_at")
     context = {
         "job_set": job_set,

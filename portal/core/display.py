@@ -1,9 +1,11 @@
 """Template filters and tags, built into every page."""
 
 from datetime import datetime
+from functools import lru_cache
 
 from django import template
 from django.templatetags.static import static
+from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html
 
@@ -31,3 +33,9 @@ def ago(moment: datetime) -> str:
 @register.filter
 def duration(seconds: float | None) -> str:
     return "" if seconds is None else say_duration(seconds)
+
+
+@register.filter
+@lru_cache(10_000)  # an open list asks for the same ones at every change
+def path_as(key: str, route: str) -> str:
+    return reverse(route, args=[key])

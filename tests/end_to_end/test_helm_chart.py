@@ -100,3 +100,20 @@ def test_the_chart_installs_a_portal_that_runs_a_job_with_its_own_rights(testclu
         page.get_by_role("button", name="Cancel").click()
         expect(page.locator("#reason")).to_have_text("Cancelled by admin.")
         wait_for(lambda: not call(kubectl, "get", "jobs,pods", "-n", "jobdeck-jobs", "-o", "name"))
+
+
+@pytest.mark.parametrize(
+    ("setting", "named"),
+    [
+        ("beat.replicas=2", "replicas"),
+        ("publicUrl=jobs.example.com", "publicUrl"),
+        ("jobs.admission=other", "admission"),
+    ],
+)
+@pytest.mark.slow
+def test_a_wrong_value_is_refused_by_name(setting, named, tmp_path):
+    command = [program("helm"), "--kubeconfig", tmp_path / "none", "template", CHART, "--set", setting]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 1
+    assert "schema" in result.stderr
+    assert named in result.stderr

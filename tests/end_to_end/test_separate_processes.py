@@ -1,4 +1,6 @@
+import contextlib
 import hashlib
+import json
 import random
 import subprocess
 
@@ -6,7 +8,7 @@ import psycopg
 import pytest
 
 from tests.end_to_end.flows import submit_ray_form_and_watch
-from tests.helpers import job_file
+from tests.helpers import job_file, wait_for
 from tests.services.portal import BIN, clean_environment
 
 
@@ -58,6 +60,19 @@ def test_an_upload_reaches_real_pods_and_a_second_job_reads_what_the_first_wrote
     second = portal.cli("submit", "-", "--follow", "--raw", input=reader)
     portal.set_queue(pod_profile={"namespace": None, "volumes": None, "checkpoint_volume": None})
     assert second.stdout.splitlines() == [f"{hashlib.sha256(content).hexdigest()}  -"] * 2 + ["read-only"]
+
+
+def test_many_viewers_of_a_pod_open_one_stream_at_the_cluster(portal, kube):
+    """Pitfall 7."""
+    job_id = portal.submit(job_file("while true; do echo tick; sleep 0.2; done", grace_period_s=1))
+    portal.wait_for_state(job_id, "running")
+    with contextlib.ExitStack() as stack:
+        viewers = [stack.enter_context(portal.open_socket(f"jobs/{job_id}/log/")) for _ in range(200)]
+        for viewer in viewers:
+            assert next(lines for message in viewer if (lines := json.loads(message)["lines"]))[0]["text"] == "tick"
+        wait_for(lambda: kube.open_log_streams() == 1)
+    portal.api.post(f"jobs/{job_id}/cancel/").raise_for_status()
+    portal.wait_for_state(job_id, "cancelled")
 
 
 def test_without_the_watcher_beat_alone_finishes_a_job(portal):

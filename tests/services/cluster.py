@@ -130,6 +130,11 @@ class Kube:
         response = self.request("POST", f"{self.path_of(manifest)}?dryRun=All&fieldValidation=Strict", manifest)
         assert response.status == 201, json.loads(response.data)["message"]
 
+    def open_log_streams(self):
+        metrics = self.request("GET", "/metrics").data.decode().splitlines()
+        open_ones = (each for each in metrics if each.startswith("apiserver_longrunning_requests"))
+        return sum(int(each.split()[-1]) for each in open_ones if 'subresource="log"' in each)
+
     def leftovers(self):
         everything = [
             each for plural in ("jobs", "pods", "services", "secrets", "configmaps") for each in self.items(plural)

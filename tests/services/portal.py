@@ -8,6 +8,7 @@ from pathlib import Path
 
 import httpx
 import pytest
+from websockets.sync.client import connect
 
 from tests.helpers import free_port, wait_for
 from tests.services.servers import accepts_connections, running
@@ -69,6 +70,10 @@ class Portal:
         job = wait_for(lambda: (job := self.job(job_id)) and (job["state"] == state or job["ended_at"]) and job, 180)
         assert job["state"] == state, job["reason"]
         return job
+
+    def open_socket(self, path):
+        headers = {"Authorization": f"Bearer {self.token}"}
+        return connect(f"ws://127.0.0.1:{self.port}/ws/{path}", additional_headers=headers, max_size=None, proxy=None)
 
     def set_queue(self, name="default", **changes):
         self.api.patch(f"queues/{name}/", json=changes).raise_for_status()

@@ -178,6 +178,15 @@ def test_ten_posts_and_a_lost_reply_give_one_job_and_one_object(developer, api_s
     assert (job.attempt_count, len(kube.items("jobs")), len(kube.items("pods"))) == (1, 1, 1)
 
 
+def test_a_refusal_among_jobs_launched_together_fails_only_its_own(developer, api_server, kube):
+    api_server.fault = lambda exchange: creates_job(exchange) and b"sleep 602" in exchange.body and exchange.refuse(422)
+    body = {"text": job_file("sleep ${seconds}", grace_period_s=1), "sweep": {"seconds": "601..603"}}
+    jobs = [Job.objects.get(pk=each["id"]) for each in post_json(api_of(developer), "jobs/", body).json()["jobs"]]
+    for job, state in zip(jobs, ["running", "failed", "running"], strict=True):
+        poll_until(job, state)
+    assert len(kube.items("jobs")) == 2
+
+
 def test_someone_elses_object_is_neither_adopted_nor_deleted(developer, api_server, kube):
     api_server.fault = lambda exchange: exchange.refuse(503)
     job = submit(developer, files={"a": "b"})
