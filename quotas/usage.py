@@ -6,8 +6,8 @@ from functools import cached_property
 
 from django.db.models import Count, Q, TextField
 from django.db.models.functions import Cast
-from django.urls import reverse
 
+from portal.core.display import path_as
 from quotas import store
 from quotas.engine import resources
 from quotas.engine.standing import Standing, Standings
@@ -30,7 +30,7 @@ class Usage:
 
     @property
     def url(self) -> str:
-        return reverse("department", args=[self.name])
+        return path_as(self.name, "department")
 
     def standing(self, resource: str) -> Standing:
         return next(each for each in self.standings if each.resource == resource)

@@ -4,6 +4,7 @@ import pytest
 from django.conf import settings as django_settings
 from django.utils import timezone
 from hypothesis import settings as hypothesis_settings
+from plotly.graph_objects import Figure
 
 from jobs import clusters
 from jobs.spec.native.kinds import NATIVE_KINDS
@@ -12,6 +13,7 @@ from portal.core.models import User
 from quotas import actions
 from quotas.models import Cluster
 from quotas.outline.departments import Role
+from quotas.panels import base as panels
 
 pytest_plugins = [f"tests.services.{name}" for name in ("servers", "cluster", "proxy", "portal", "browser")]
 
@@ -38,6 +40,21 @@ def django_db_modify_db_settings(request):
 @pytest.fixture(autouse=True)
 def data_dir(settings, tmp_path):
     settings.DATA_DIR = tmp_path / "data"
+
+
+@pytest.fixture(autouse=True)
+def figures_are_valid(monkeypatch):
+    """Plotly refuses what it does not know, and rewrites shorthand that only its Python classes understand."""
+    build = panels.figure
+
+    def checked(*arguments, **options):
+        figure = build(*arguments, **options)
+        read = Figure(figure).to_plotly_json()
+        for ours, theirs in zip([*figure["data"], figure["layout"]], [*read["data"], read["layout"]], strict=True):
+            assert {key for key, value in ours.items() if value is not None} <= set(theirs)
+        return figure
+
+    monkeypatch.setattr(panels, "figure", checked)
 
 
 @pytest.fixture

@@ -1,6 +1,8 @@
 """A made-up past: copies of a real job's rows. It runs with the measured portal's settings."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
+from typing import Any
+from unittest import mock
 
 from django.db import connection
 from django.db.models import Model
@@ -70,7 +72,8 @@ def add_jobs(count: int) -> None:
             columns = [field.column or "" for field in model._meta.concrete_fields]
             values = ", ".join(changes.get(name, f"real.{name}") for name in columns)
             real = f"(SELECT * FROM {table} LIMIT 1) real"
-            cursor.execute(f"INSERT INTO {table} ({', '.join(columns)}) SELECT {values} FROM past, {real}")
+            names = ", ".join(map(connection.ops.quote_name, columns))
+            cursor.execute(f"INSERT INTO {table} ({names}) SELECT {values} FROM past, {real}")
             if changes.get("id") == "n":
                 cursor.execute(f"SELECT setval('{table}_id_seq', {FIRST + count})")
         cursor.execute("DELETE FROM quotas_spending")
@@ -78,9 +81,20 @@ def add_jobs(count: int) -> None:
             FROM quotas_charge JOIN quotas_claim claim ON claim.id = claim_id GROUP BY 1, 2""")
         cursor.execute("VACUUM ANALYZE")
         Summarised.objects.all().delete()
-        summaries.catch_up(most_seconds=3600)
+        _sum_up()
         cursor.execute("VACUUM ANALYZE")
         cursor.execute("CHECKPOINT")
+
+
+def _sum_up() -> None:
+    """As the portal would have, hour by hour. Told how long a job runs at most, it need not search the later ones."""
+    uses = summaries.uses
+
+    def narrowed(claims: Any, since: datetime, until: datetime) -> Any:
+        return uses(claims.filter(released_at__range=(since, until + timedelta(hours=1))), since, until)
+
+    with mock.patch.object(summaries, "uses", narrowed):
+        summaries.catch_up(most_seconds=3600)
 
 
 def add_lines(job_id: str, count: int) -> None:

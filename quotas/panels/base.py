@@ -1,7 +1,7 @@
 """A panel is a Plotly figure with the table behind it. static/js/charts.js draws it in the page's colours."""
 
 import html
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 from django.http import Http404, HttpResponse
 from django.utils import timezone
-from plotly import graph_objects as go
 
 from portal.text.quantities import GIB
 from portal.text.spreadsheets import write_csv
@@ -26,6 +25,7 @@ class Link(NamedTuple):
     url: str
 
 
+Trace = dict[str, Any]
 Cell = str | Link | float | Decimal | datetime | None
 
 
@@ -79,10 +79,15 @@ def unit_of(resource: str) -> Unit:
     )
 
 
-def figure(traces: list[Any], **layout: Any) -> dict[str, Any]:
+def trace(kind: str, **attributes: Any) -> Trace:
+    return {"type": kind, **attributes}
+
+
+def figure(traces: list[Trace], **layout: Any) -> dict[str, Any]:
+    """Plain data, since Plotly's classes took a third of a page's time. The tests check each figure with those."""
     legend = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "traceorder": "normal"}
-    defaults = {"template": "none", "height": 280, "legend": legend, "margin": {"l": 8, "r": 8, "t": 32, "b": 8}}
-    return dict(go.Figure(traces, defaults | layout).to_plotly_json())
+    defaults = {"height": 280, "margin": {"l": 8, "r": 8, "t": 32, "b": 8}}
+    return {"data": traces, "layout": defaults | layout | {"legend": legend | layout.get("legend", {})}}
 
 
 def amount_axis(title: str, highest: float, *, is_count: bool = False) -> dict[str, Any]:
@@ -105,9 +110,9 @@ def name_axis(names: Sequence[str]) -> dict[str, Any]:
     }
 
 
-def bars(name: str, amounts: Sequence[float | None], colour: str, unit: str, **options: Any) -> go.Bar:
-    settings = {"orientation": "h", "marker_color": colour, "hovertemplate": f"%{{x:,.4~g}} {unit}"}
-    return go.Bar(name=name, x=list(amounts), y=list(range(len(amounts))), **settings | options)
+def bars(name: str, amounts: Sequence[float | None], colour: str, unit: str, **options: Any) -> Trace:
+    settings = {"orientation": "h", "marker": {"color": colour}, "hovertemplate": f"%{{x:,.4~g}} {unit}"}
+    return trace("bar", name=name, x=list(amounts), y=list(range(len(amounts))), **settings | options)
 
 
 def height_for(count: int) -> int:
@@ -119,9 +124,10 @@ def as_text(text: str) -> str:
     return html.escape(text, quote=False)
 
 
-def local(moment: datetime) -> str:
+def local(moments: Iterable[datetime]) -> list[str]:
     # plotly.js knows no time zones; it draws the digits it is given.
-    return timezone.localtime(moment).replace(tzinfo=None).isoformat(timespec="milliseconds")
+    zone = timezone.get_current_timezone()
+    return [each.astimezone(zone).replace(tzinfo=None).isoformat(timespec="milliseconds") for each in moments]
 
 
 def faded(colour: str, opacity: float) -> str:

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from plotly import graph_objects as go
-
 from quotas.engine.resources import CPU, PODS, Resources, say
 from quotas.panels import base
 from quotas.panels.base import BLUE, GREY, RED, Cell, Link, Panel
@@ -43,7 +41,9 @@ def by_job(occupants: Sequence[Occupant], resource: str, cap: int | None) -> Pan
     is_near = cap is not None and cap <= 10 * used
     if is_near:
         line = {"color": RED, "dash": "dash", "width": 2}
-        traces.append(go.Scatter(name="Cap", x=[unit.of(cap)] * 2, y=[-1, max(len(drawn), 3)], mode="lines", line=line))
+        traces.append(
+            base.trace("scatter", name="Cap", x=[unit.of(cap)] * 2, y=[-1, max(len(drawn), 3)], mode="lines", line=line)
+        )
     figure = base.figure(
         traces,
         barmode="overlay",

@@ -4,8 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from datetime import date, timedelta
 
-from plotly import graph_objects as go
-
 from portal.text.money import MILLIONTHS, from_millionths
 from quotas.billing.hours import Split
 from quotas.billing.report import Report
@@ -22,12 +20,13 @@ def by_day(report: Report) -> Panel:
     if rest := list(report.days.values())[len(series) :]:
         series[OTHERS] = sum(rest, Counter[date]())
     traces = [
-        go.Bar(
+        base.trace(
+            "bar",
             name=name,
             x=[day.isoformat() for day in amounts],
             y=[amount / MILLIONTHS for amount in amounts.values()],
             width=0.8 * 86_400_000,
-            marker_color=colour,
+            marker={"color": colour},
             hovertemplate=f"%{{y:,.4~r}} {currency}",
         )
         for (name, amounts), colour in zip(series.items(), [*base.SERIES, base.GREY], strict=False)

@@ -3,8 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 
-from plotly import graph_objects as go
-
 from portal.text.durations import say_duration
 from portal.text.quantities import say_count
 from quotas.engine import series
@@ -28,9 +26,11 @@ def usage_over_time(history: History) -> Panel:
     traces = []
     for tenant, colour in zip((each for each in sums if each in busiest), base.SERIES, strict=False):
         steps = history.curve(tenant)
-        x, y = [base.local(moment) for moment, _ in steps], [unit.of(amount) for _, amount in steps]
+        x, y = base.local(moment for moment, _ in steps), [unit.of(amount) for _, amount in steps]
         line, fill = {"shape": "hv", "color": colour, "width": 2}, base.faded(colour, 0.12)
-        traces.append(go.Scatter(name=tenant.name, x=x, y=y, line=line, fill="tozeroy", fillcolor=fill, **shared))
+        traces.append(
+            base.trace("scatter", name=tenant.name, x=x, y=y, line=line, fill="tozeroy", fillcolor=fill, **shared)
+        )
     quotas = {
         tenant: history.quotas(tenant)
         for tenant in history.tenants
@@ -40,9 +40,11 @@ def usage_over_time(history: History) -> Panel:
         points = [
             (at, getattr(quota, part).get(resource)) for *ends, quota in quotas[history.tenants[0]] for at in ends
         ]
-        x, y = [base.local(moment) for moment, _ in points], [unit.of(amount) for _, amount in points]
-        traces.append(go.Scatter(name=name, x=x, y=y, line={"color": colour, "width": 2, "dash": "dash"}, **shared))
-    highest = max((amount for trace in traces for amount in trace.y if amount), default=0)
+        x, y = base.local(moment for moment, _ in points), [unit.of(amount) for _, amount in points]
+        traces.append(
+            base.trace("scatter", name=name, x=x, y=y, line={"color": colour, "width": 2, "dash": "dash"}, **shared)
+        )
+    highest = max((amount for trace in traces for amount in trace["y"] if amount), default=0)
     figure = base.figure(
         traces,
         showlegend=True,

@@ -4,7 +4,6 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from django.utils import timezone
-from plotly import graph_objects as go
 
 from portal.text.durations import say_duration
 from quotas import snapshots
@@ -42,7 +41,8 @@ def tree_map(usages: Sequence[Usage], resource: str) -> Panel:
         sizes[name] = max(standings[name].used, standings[name].guaranteed, least, below[name] * 1.000001)
         if usage.department.parent in shown:
             below[usage.department.parent or ""] += sizes[name]
-    tiles = go.Treemap(
+    tiles = base.trace(
+        "treemap",
         ids=list(shown),
         labels=list(shown),
         parents=[each.department.parent if each.department.parent in shown else "" for each in shown.values()],
@@ -79,19 +79,22 @@ def quota_bars(usages: Sequence[Usage], resource: str) -> Panel:
     def amounts(part: str) -> list[float | None]:
         return [unit.of(getattr(each, part)) for each in standings]
 
-    def stretch(name: str, sizes: list[int], starts: list[int], colour: str, **options: Any) -> go.Bar:
+    def stretch(name: str, sizes: list[int], starts: list[int], colour: str, **options: Any) -> base.Trace:
         words = {"customdata": [unit.of(size) for size in sizes], "hovertemplate": f"%{{customdata:,.4~g}} {unit.name}"}
         lengths, begins = ([unit.of(amount) for amount in each] for each in (sizes, starts))
         return base.bars(name, lengths, colour, unit.name, base=begins, **{"width": 0.5} | words | options)
 
-    def mark(name: str, part: str, colour: str) -> go.Scatter:
+    def mark(name: str, part: str, colour: str) -> base.Trace:
         marker = {"symbol": "line-ns", "size": 20, "line": {"width": 3, "color": colour}}
         x = [None if part == "guaranteed" and not each else each for each in amounts(part)]
         hover = f"%{{x:,.4~g}} {unit.name}"
-        return go.Scatter(name=name, x=x, y=list(range(len(x))), mode="markers", marker=marker, hovertemplate=hover)
+        return base.trace(
+            "scatter", name=name, x=x, y=list(range(len(x))), mode="markers", marker=marker, hovertemplate=hover
+        )
 
     own = [each.used - each.borrowed for each in standings]
-    waiting = {"width": 0.24, "offset": -0.12, "marker_pattern": {"shape": "/", "fgcolor": YELLOW, "size": 5}}
+    hatched = {"color": base.faded(YELLOW, 0.3), "pattern": {"shape": "/", "fgcolor": YELLOW, "size": 5}}
+    waiting = {"width": 0.24, "offset": -0.12, "marker": hatched}
     traces = [
         stretch("In use", own, [0] * len(own), BLUE),
         stretch("Borrowed", [each.borrowed for each in standings], own, ORANGE),
@@ -105,7 +108,7 @@ def quota_bars(usages: Sequence[Usage], resource: str) -> Panel:
             "Waiting",
             [each.waiting for each in standings],
             [each.used for each in standings],
-            base.faded(YELLOW, 0.3),
+            YELLOW,
             **waiting,
         ),
         mark("Guaranteed", "guaranteed", TEAL),
@@ -118,7 +121,7 @@ def quota_bars(usages: Sequence[Usage], resource: str) -> Panel:
     figure = base.figure(
         traces,
         barmode="overlay",
-        legend_itemsizing="constant",
+        legend={"itemsizing": "constant"},
         hovermode="y unified",
         height=base.height_for(len(standings)),
         xaxis=base.amount_axis(unit.name, highest, is_count=resource not in (CPU, MEMORY)),

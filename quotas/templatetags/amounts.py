@@ -1,10 +1,12 @@
+from collections.abc import Sequence
 from datetime import datetime
 from decimal import Decimal
-from typing import Any
+from functools import lru_cache
 
 from django import template
+from django.template.loader import render_to_string
 from django.utils import timezone
-from django.utils.html import format_html
+from django.utils.html import format_html, format_html_join
 
 from portal.text.money import from_millionths, say_money
 from quotas.engine import resources
@@ -48,6 +50,11 @@ def quantity(value: float) -> str:
 
 
 @register.filter
+def cells(row: Sequence[Cell]) -> str:
+    return format_html_join("", "<td>{}</td>", ([cell(value)] for value in row))
+
+
+@register.filter
 def cell(value: Cell) -> str:
     if isinstance(value, Link):
         return format_html('<a href="{}">{}</a>', value.url, value.text)
@@ -60,8 +67,9 @@ def cell(value: Cell) -> str:
     return "" if value is None else str(value)
 
 
-@register.inclusion_tag("quotas/_gauge.html")
-def gauge(standing: Standing, purpose: str = "", with_free: bool = False) -> dict[str, Any]:
+@register.simple_tag
+@lru_cache(5000)  # an open page asks for hundreds at every change, and most are as they were
+def gauge(standing: Standing, purpose: str = "", with_free: bool = False) -> str:
     """A small bar. For `headroom` it is labelled and says what is free; for a `table` the column has the label."""
 
     def say(amount: int) -> str:
@@ -94,7 +102,7 @@ def gauge(standing: Standing, purpose: str = "", with_free: bool = False) -> dic
         "own": (0, own),
         "borrowed": (own, standing.borrowed),
     }
-    return {
+    context = {
         "label": resources.label(standing.resource),
         "is_labelled": purpose != "table",
         "words": words,
@@ -103,3 +111,4 @@ def gauge(standing: Standing, purpose: str = "", with_free: bool = False) -> dic
         "spans": {name: [f"{100 * each / scale:.2f}%" for each in span] for name, span in spans.items() if span[1] > 0},
         "guarantee": f"{100 * standing.guaranteed / scale:.2f}%" if standing.guaranteed else "",
     }
+    return render_to_string("quotas/_gauge.html", context)
