@@ -30,7 +30,7 @@ def cost_report(request: HttpRequest) -> HttpResponse:
         return base.download(tables, key, f"costs-{report.month.name}-{key}")
     names = costs.resources_in(report)
     resource = asked["resource"] if asked.get("resource") in names else resources.CPU
-    unit, jobs = base.unit_of(resource), report.jobs[:MOST_ROWS]
+    unit, jobs = base.unit_of(resource), report.dearest_jobs(MOST_ROWS)
     named = job_names(user, [each.subject for each in jobs])
     kept = sorted(report.departments, key=lambda each: (len(each.path), -each.total.cost))[:MOST_DEPARTMENTS]
     context = {

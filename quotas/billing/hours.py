@@ -40,10 +40,10 @@ def split_hours(entries: Sequence[Entry], month: Month) -> dict[str, dict[str, S
     """By lineage and resource. A department is held to its own guarantee, and the root is the sum of those in it."""
     kept: defaultdict[tuple[str, int, str], list[series.Span]] = defaultdict(list)
     splits: defaultdict[str, defaultdict[str, Split]] = defaultdict(lambda: defaultdict(Split))
+    is_counted = cache(lambda resource: resource != PODS and not is_subtotal(resource))
     for entry in entries:
         for resource, amount in entry.resources.items():
-            is_counted = amount and resource != PODS and not is_subtotal(resource)
-            for lineage in lineages_in(entry.lineage)[1:] if is_counted else ():
+            for lineage in lineages_in(entry.lineage)[1:] if amount and is_counted(resource) else ():
                 if entry.is_lost:
                     lost = Split(lost=amount * entry.seconds / 3600)
                     splits[lineage][resource] = splits[lineage][resource].plus(lost)
@@ -63,9 +63,10 @@ def split_hours(entries: Sequence[Entry], month: Month) -> dict[str, dict[str, S
 
 def _split(used: list[series.Step], allowed: list[tuple[datetime, float]]) -> Split:
     guaranteed = borrowed = 0.0
-    for since, until in pairwise(sorted({moment for moment, _ in [*used, *allowed]})):
-        amount, hours = _at(used, since), (until - since).total_seconds() / 3600
-        within = min(amount, _at(allowed, since))
+    amounts, limits, amount, limit = dict(used), dict(allowed), 0, 0.0
+    for since, until in pairwise(sorted(amounts | limits)):
+        amount, limit = amounts.get(since, amount), limits.get(since, limit)
+        within, hours = min(amount, limit), (until - since).total_seconds() / 3600
         guaranteed, borrowed = guaranteed + within * hours, borrowed + (amount - within) * hours
     return Split(guaranteed, borrowed)
 

@@ -92,16 +92,20 @@ class Report:
 
     @cached_property
     def jobs(self) -> list[JobCost]:
-        """The dearest first."""
+        return self.dearest_jobs(None)
+
+    def dearest_jobs(self, count: int | None) -> list[JobCost]:
         statement, grouped = self._statement, defaultdict[tuple[str, str, int | None], list[Entry]](list)
         for entry in self._entries:
             if self._shown(entry.lineage):
                 grouped[entry.subject, entry.lineage, entry.user].append(entry)
+        sums = {key: (sum(it.amount for it in own), sum(it.seconds for it in own)) for key, own in grouped.items()}
         found = []
-        for (subject, lineage, user), own in grouped.items():
+        for key in sorted(sums, key=sums.__getitem__, reverse=True)[:count]:
+            subject, lineage, user = key
             whose = (statement.path(lineage)[-1], statement.cost_centre(lineage), self._username(user))
-            found.append(JobCost(subject, *whose, sum(each.seconds for each in own), Total.of(own)))
-        return sorted(found, key=lambda each: (-each.total.cost, -each.seconds))
+            found.append(JobCost(subject, *whose, sums[key][1], Total.of(grouped[key])))
+        return found
 
     @cached_property
     def days(self) -> dict[str, Counter[date]]:
