@@ -5,6 +5,7 @@ import json
 import queue
 import re
 import threading
+import time
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -24,6 +25,7 @@ _REFUSALS = (400, 404, 409, 410, 413, 422)  # not 401 or 403: credentials and pe
 _BUFFERED_PIECES = 100_000
 _STDIN_BYTES = 2**16
 _TICK_SECONDS = 0.5
+_FLOOD_PIECES, _FLOOD_PAUSE_SECONDS = 50, 0.1
 
 
 class Rejection(Refused):
@@ -97,6 +99,8 @@ class Api:
                     return
                 if isinstance(last, BackendError):
                     raise last
+                if len(arrived) > _FLOOD_PIECES:  # a small batch costs the caller nearly as much as a large one
+                    time.sleep(_FLOOD_PAUSE_SECONDS)
         finally:
             abandoned.set()
             with contextlib.suppress(ValueError, RuntimeError, OSError):  # it has already ended
