@@ -35,7 +35,7 @@ SHORT_LINES, SHORT_PATIENCE = 2000, 3  # a log this short is far from its first 
 LOST_NOTE = "The rest of this pod's log could not be read. Lines may be missing here."
 
 Turn = Callable[[], contextlib.AbstractContextManager[None]]
-_turns = threading.Semaphore(6)
+_turns = threading.Semaphore(12)
 
 
 def unread() -> QuerySet[PodLog]:

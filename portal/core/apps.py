@@ -12,6 +12,7 @@ class CoreConfig(AppConfig):
 
     def ready(self) -> None:
         gc.set_threshold(50_000)  # at the usual 700, a large request spends a third of its time in collections
+        sys.setswitchinterval(0.001)  # beside a busy thread, every query of another waits this long for its turn
         # Every process that loads Django may send tasks, so each needs the configured Celery application.
         import_module("portal.celery")
         from portal.core import audit

@@ -6,6 +6,8 @@ import { keepConnected } from "./socket.js";
 const PAGE_LINES = 300;
 const MOST_LINES = 1500;
 const NEAR_EDGE_PX = 600;
+const LEAST_LINE_PX = 16;
+const REST_MS_A_LINE = 2, MOST_REST_MS = 200;
 
 export class LogWindow {
   first = 1; // the number of the first line shown
@@ -17,6 +19,8 @@ export class LogWindow {
   #podWidth = 0;
   #lastScrollTop = 0;
   #isLoading = false;
+  #undrawn = [];
+  #rest = null; // a timer
   #generation = 0; // counts jumps, so that an answer for an earlier position is dropped
   #stop = new AbortController();
 
@@ -46,6 +50,7 @@ export class LogWindow {
   close() {
     this.#generation++;
     this.#stop.abort();
+    clearTimeout(this.#rest);
     this.disconnect();
   }
 
@@ -86,10 +91,24 @@ export class LogWindow {
   #received({ lines, total, is_complete, more }) {
     Object.assign(this, { total: Math.max(total, this.total), isComplete: is_complete, isConnected: true });
     if (is_complete && !more) this.disconnect();
+    if (lines.length) {
+      const goesOn = lines[0].number === this.#undrawn.at(-1)?.number + 1;
+      this.#undrawn = goesOn ? [...this.#undrawn, ...lines].slice(-PAGE_LINES) : lines;
+    }
+    if (!this.#rest) this.#draw(PAGE_LINES);
+  }
+
+  // Each drawing is followed by a rest. Of what comes meanwhile, only as much is drawn as can be seen.
+  #draw(most) {
+    const lines = this.#undrawn.splice(0).slice(-most);
+    this.#rest = null;
+    this.#scrolled(); // its event may be yet to come, and drawing would undo the reader's move
     if (this.isFollowing && lines.length) {
-      if (lines[0].number > this.last + 1) this.#clear(lines[0].number); // the portal skipped ahead for us
+      if (lines[0].number > this.last + 1) this.#clear(lines[0].number);
       this.#append(lines);
       this.#scrollTo(this.element.scrollHeight);
+      const inView = Math.ceil((innerHeight + NEAR_EDGE_PX / 2) / LEAST_LINE_PX);
+      this.#rest = setTimeout(() => this.#draw(inView), Math.min(MOST_REST_MS, REST_MS_A_LINE * lines.length));
     }
     this.onChange();
   }

@@ -151,6 +151,21 @@ def test_a_long_log_opens_at_its_end_and_can_be_searched_linked_and_scrolled(loc
     assert numbers == list(range(numbers[0], numbers[0] + 1500))
 
 
+def test_scrolling_up_leaves_a_flood_and_fills_in_what_was_skipped(local_portal, page, tmp_path):
+    flood = f"n=0; until [ -e {tmp_path}/end ]; do seq $((n + 1)) $((n + 400)); n=$((n + 400)); sleep 0.05; done"
+    page.goto(f"/jobs/{local_portal.submit(job_file(flood))}/")
+    expect(page.locator("#log .text").last).to_have_text(re.compile(r"\d{5}"))
+    page.locator("#log").evaluate("log => log.scrollTop = 0")
+    expect(page.locator("#log-state")).to_contain_text("paused")
+    expect(page.locator("#log .line").nth(300)).to_be_attached()
+    (tmp_path / "end").touch()
+    numbers = list(map(int, shown_lines(page)))
+    assert numbers == list(range(numbers[0], numbers[-1] + 1))
+    page.get_by_label("Go to the end").click()
+    expect(page.locator("#log-state")).to_contain_text("complete")
+    expect(page.locator("#log .text").last).to_have_text(page.inner_text("#log-state").split()[0].replace(",", ""))
+
+
 def test_an_open_page_says_it_is_stale_and_recovers_without_repeats(start_portal, sign_in):
     portal = start_portal().up()
     page = sign_in(portal)

@@ -27,6 +27,8 @@ _STDIN_BYTES = 2**16
 _TICK_SECONDS = 0.5
 _FLOOD_PIECES, _FLOOD_PAUSE_SECONDS = 50, 0.1
 
+_Pieces = queue.SimpleQueue[bytes | BackendError | None]
+
 
 class Rejection(Refused):
     def __init__(self, status: int, message: str) -> None:
@@ -83,7 +85,7 @@ class Api:
         """All that arrived since the last piece was taken, so a slow caller gets larger ones; empty while quiet."""
         with _translated_errors():
             response = self._open("GET", path, query, None, None, read_seconds)
-        pieces: queue.Queue[bytes | BackendError | None] = queue.Queue(_BUFFERED_PIECES)
+        pieces = _Pieces()
         abandoned = threading.Event()
         threading.Thread(target=_drain, args=(response, pieces, abandoned), daemon=True).start()
         try:
@@ -105,8 +107,6 @@ class Api:
             abandoned.set()
             with contextlib.suppress(ValueError, RuntimeError, OSError):  # it has already ended
                 response.shutdown()
-            while not pieces.empty():  # frees a drain that waits for room
-                pieces.get()
 
     def execute(self, path: str, container: str, command: list[str], stdin: Iterable[bytes]) -> None:
         """Run a command in a container, feed it, and wait for its end."""
@@ -173,11 +173,13 @@ def error_for(status: int, body: bytes) -> BackendError:
     return Rejection(status, message) if status in _REFUSALS else Unavailable(message)
 
 
-def _drain(response: Any, pieces: queue.Queue[bytes | BackendError | None], abandoned: threading.Event) -> None:
+def _drain(response: Any, pieces: _Pieces, abandoned: threading.Event) -> None:
     """Empty the socket as fast as it fills: a log reader that falls two rotations behind loses lines."""
     try:
         with _translated_errors():
             for piece in response.stream(2**16):
+                while pieces.qsize() >= _BUFFERED_PIECES and not abandoned.is_set():
+                    abandoned.wait(_FLOOD_PAUSE_SECONDS)
                 if abandoned.is_set():
                     response.close()
                     return
