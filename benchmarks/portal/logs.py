@@ -11,7 +11,7 @@ from typing import Any
 
 import psutil
 
-from benchmarks.portal.figures import bounded, p95, ratio
+from benchmarks.portal.figures import bounded, p95, peak_mib, ratio, row
 from benchmarks.portal.pages import page_times
 from benchmarks.portal.rig import Rig, Site, follow_bare_job
 from benchmarks.portal.viewers import TICKS, view
@@ -23,13 +23,7 @@ VIEWERS, LINES = 500, 200_000
 TICKER = """while true; do adjtimex | awk '/tv_sec/ {s = $2} /tv_usec/ {printf "%d.%06d\\n", s, $2}'; sleep 0.1; done"""
 LOCAL_TICKER = "while true; do date +%s.%N; sleep 0.1; done"
 FLOOD = "echo ready; sleep 3; awk 'BEGIN { for (n = 1; n <= %d; n++) printf \"%%099d\\n\", n }'"
-MAKE_VIEWERS = """
-from portal.core import tokens
-for number in range(%d):
-    user = User.objects.create_user(f"viewer-{number}")
-    Membership.objects.create(tenant=Tenant.objects.get(name="default"), user=user, role="viewer")
-    print(tokens.create_token(actor=user, name="bench", lifetime=None))
-"""
+NOISE = "for n in $(seq 20); do head -c 3750000 /dev/urandom | base64 -w 1000; sleep 1; done"
 
 
 def measure(rig: Rig) -> Iterator[str]:
@@ -37,13 +31,14 @@ def measure(rig: Rig) -> Iterator[str]:
     with rig.site() as site:
         yield from _viewers(site, tail)
         yield from _floods(site)
+        yield _deaf_viewer(site)
     with rig.local() as portal:
         delay = p95(_command_delays(portal))
     yield ratio("Line → `jobdeck logs --follow` on `jobdeck up`, p95; Ray's tail", delay, tail, "ms", most=0.05)
 
 
 def _viewers(site: Site, tail: float) -> Iterator[str]:
-    portal, secrets = site.portal, site.shell(MAKE_VIEWERS % VIEWERS).split()
+    portal, secrets = site.portal, site.add_users(VIEWERS, "viewer")
     portal.set_queue(is_paused=True)  # a full page of jobs
     portal.submit(job_file("echo ${n}"), sweep={"n": "1..60"})
     portal.api.post(f"job-sets/{portal.api.get('job-sets/').json()['results'][0]['id']}/cancel/").raise_for_status()
@@ -58,7 +53,7 @@ def _viewers(site: Site, tail: float) -> Iterator[str]:
         time.sleep(3)  # they have all begun
         streams, busy = site.kube.open_log_streams(), p95(page_times(portal, "/", until=viewing.done))
     yield ratio(f"The same with {VIEWERS} users viewing", delay, tail, "ms", most=0.2)
-    yield bounded("Log streams open at the API server meanwhile", streams, "", under=2)
+    yield row("Log streams open at the API server meanwhile", str(streams), "", "", "1", is_met=streams == 1)
     yield ratio("Job list meanwhile, p95; idle", busy, idle, "ms", most=2)
     portal.api.post(f"jobs/{job_id}/cancel/")
     portal.wait_for_state(job_id, "cancelled")
@@ -67,13 +62,23 @@ def _viewers(site: Site, tail: float) -> Iterator[str]:
 def _floods(site: Site) -> Iterator[str]:
     """A line has 100 bytes. Each rate counts from the first of them to the last."""
     times = [time.time() for _ in follow_bare_job(site.kube, "flood", FLOOD % LINES)]
-    bare = (len(times) - 1) / (times[-1] - times[1])
-    tenth, seconds = _stored_in(site, LINES // 10), _stored_in(site, LINES)
-    yield ratio("Lines stored a second, none lost; a bare follower", LINES / seconds, bare, "", least=0.8)
-    yield ratio(f"Time to store {LINES:,} lines; a tenth of them", seconds, tenth, "s", most=12)
+    assert len(times) == 1 + LINES
+    bare = LINES / (times[-1] - times[1])
+    site.restart("watcher")
+    site.portal.wait_for_state(site.portal.submit(job_file()), "succeeded")
+    seconds, peaks = [], [peak_mib(site.processes["watcher"].pid)]
+    for count in (LINES // 10, LINES):
+        seconds.append(_stored_in(site, count))
+        peaks.append(peak_mib(site.processes["watcher"].pid))
+    yield ratio("Lines stored a second, none lost; a bare follower", LINES / seconds[1], bare, "", least=0.8)
+    yield ratio(f"Time to store {LINES:,} lines; a tenth of them", seconds[1], seconds[0], "s", most=12)
+    yield ratio("The watcher's growth meanwhile", peaks[2] - peaks[0], peaks[1] - peaks[0], "MiB", most=12)
 
+
+def _deaf_viewer(site: Site) -> str:
+    site.restart("web")  # memory that other viewers have freed would hide its growth
+    job_id = site.portal.submit(job_file(NOISE))
     web = psutil.Process(site.processes["web"].pid)
-    job_id = site.portal.submit(job_file("head -c 75000000 /dev/urandom | base64"))
     with socket.create_connection(("127.0.0.1", site.portal.port)) as deaf:
         upgrade = "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13"
         key = f"Sec-WebSocket-Key: {'A' * 22}==\r\nAuthorization: Bearer {site.portal.token}"
@@ -83,18 +88,19 @@ def _floods(site: Site) -> Iterator[str]:
         while not site.portal.job(job_id)["ended_at"]:
             highest = max(highest, web.memory_info().rss)
             time.sleep(0.5)
-    yield bounded("Memory for a viewer that reads none of 100 MB", (highest - before) / 2**20, "MiB", under=25)
+    assert site.portal.api.get(f"jobs/{job_id}/log/?limit=1").json()["total"] == 100_000
+    return bounded("Memory for a viewer that reads none of 100 MB", (highest - before) / 2**20, "MiB", under=25)
 
 
 def _stored_in(site: Site, count: int) -> float:
     job_id = site.portal.submit(job_file(FLOOD % count))
     with site.portal.open_socket(f"jobs/{job_id}/log/?tail=1") as viewer:
         totals = ((json.loads(message), time.time()) for message in viewer)
-        began = next(at for message, at in totals if message["total"] > 1)
+        early, began = next((message["total"] - 1, at) for message, at in totals if message["total"] > 1)
         ended = next(at for message, at in totals if message["total"] > count or message["is_complete"])
     site.portal.wait_for_state(job_id, "succeeded")
     assert list(map(int, site.portal.log(job_id)[1:])) == list(range(1, count + 1)), "Lines were lost."
-    return ended - began
+    return float(ended - began) * count / int(count - early)  # the first batch came before the clock started
 
 
 def _command_delays(portal: Any) -> list[float]:

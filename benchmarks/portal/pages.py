@@ -8,11 +8,12 @@ from typing import Any
 
 import httpx
 
-from benchmarks.portal.figures import bounded, milliseconds, p95, ratio
+from benchmarks.portal.figures import bounded, milliseconds, p50, p95, ratio
 from benchmarks.portal.rig import Rig, Site
 from tests.helpers import job_file, wait_for
 
 FEW, MANY, RUNS = 10_000, 1_000_000, 100
+RUNNING, WAITING = 10, 1000
 SHORT, LONG = 1000, 10_000_000
 # By who asks. The operator sees every job, and the developer those of one queue in thirty.
 PAGES = {
@@ -20,6 +21,7 @@ PAGES = {
     "Job list of a developer": ("user-0", "/"),
     "List by state and department": ("admin", "/?state=failed&queue=dept-1"),
     "List by a part of the name": ("admin", "/?search=ate-4711"),
+    "List by a name that no job has": ("admin", "/?search=nonesuch"),
     "Job page": ("user-0", "/jobs/{job}/"),
     "Quota page": ("admin", "/quotas/"),
     "A department's page": ("admin", "/quotas/dept-1/"),
@@ -44,6 +46,11 @@ def fill(site: Site, count: int) -> None:
     site.shell("user = User.objects.get(username='user-0'); user.set_password('bench'); user.save()")
     (site.portal.data / "user-0-password").write_text("bench")
     site.start("worker")
+    site.portal.api.patch("queues/team-1-0/", json={"maximum": {"pods": RUNNING}}).raise_for_status()
+    endless = job_file("sleep 9999 # ${n}", queue="team-1-0", grace_period_s=1)
+    body = {"text": endless, "sweep": {"n": f"1..{RUNNING + WAITING}"}}
+    site.portal.api.post("jobs/", json=body).raise_for_status()
+    wait_for(lambda: site.count("jobs_job WHERE state = 'running'") == RUNNING)
 
 
 def compare(few: Site, many: Site) -> Iterator[str]:
@@ -58,6 +65,8 @@ def compare(few: Site, many: Site) -> Iterator[str]:
         yield ratio(f"{name} at {MANY:,} jobs, p95; at {FEW:,}", ours, base, "ms", most=1.5, under=150)
     with _browser(many.portal, "admin") as browser:
         yield bounded("Size of the job list", len(browser.get("/").content) / 1000, "KB", under=100)
+        took = p50(milliseconds(lambda: browser.get("/costs/").raise_for_status()) for _ in range(3))
+        yield bounded(f"This month's cost report at {MANY:,} jobs a year", took / 1000, "s", under=1)
 
 
 def _in_turn(first: Callable[[], object], second: Callable[[], object]) -> list[float]:

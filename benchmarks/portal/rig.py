@@ -16,6 +16,14 @@ from tests.services.installation import Installation
 from tests.services.portal import BIN, Portal
 from tests.services.servers import postgres
 
+_ADD_USERS = """
+from portal.core import tokens
+for number in range({count}):
+    user = User.objects.create_user(f"{role}-{{number}}")
+    Membership.objects.create(tenant=Tenant.objects.get(name="default"), user=user, role="{role}")
+    print(tokens.create_token(actor=user, name="bench", lifetime=None))
+"""
+
 
 class Site(Installation):  # type: ignore[misc]
     kube: Any
@@ -24,6 +32,10 @@ class Site(Installation):  # type: ignore[misc]
         """Run Python with the portal's settings and models."""
         command = [BIN / "jobdeck", "manage", "shell", "-v0", "-c", code]
         return subprocess.check_output(command, env=self.env, text=True)
+
+    def add_users(self, count: int, role: str) -> list[str]:
+        """In the default queue. Returns their tokens."""
+        return self.shell(_ADD_USERS.format(count=count, role=role)).split()
 
 
 class Rig(contextlib.ExitStack):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from benchmarks.portal.figures import bounded, milliseconds, ratio
+from benchmarks.portal.figures import bounded, milliseconds, peak_mib, ratio
 from benchmarks.portal.rig import Rig, Site, bare_job
 from tests.helpers import job_file, wait_for
 
@@ -52,20 +52,25 @@ def _sweeps(site: Site) -> Iterator[str]:
     portal.api.post("queues/", json=queue).raise_for_status()
     portal.wait_for_state(portal.submit(job_file(queue="default")), "succeeded")
 
+    other_user = {"Authorization": f"Bearer {site.add_users(1, 'member')[0]}"}
+
     def admit_another() -> None:
-        job_id = portal.submit(job_file(queue="default"))
-        wait_for(lambda: portal.job(job_id)["state"] != "queued")
+        [job] = portal.api.post("jobs/", json={"text": job_file()}, headers=other_user).json()["jobs"]
+        wait_for(lambda: portal.job(job["id"])["state"] in ("starting", "running", "succeeded"))
 
     def cancel() -> None:
         portal.api.post(f"job-sets/{portal.api.get('job-sets/').json()['results'][0]['id']}/cancel/").raise_for_status()
         wait_for(lambda: not site.count("jobs_attempt WHERE cleared_at IS NULL"))
 
-    seconds = {}
+    seconds, growth, web = {}, {}, site.processes["web"].pid
+    before = peak_mib(web)
     for count in (SWEEP // 10, SWEEP):
         seconds[count] = milliseconds(lambda count=count: _sweep(portal, "sweeps", count)) / 1000  # type: ignore[misc]
+        growth[count] = peak_mib(web) - before
         cancel()
     yield bounded(f"Accepting a sweep of {SWEEP:,} jobs", seconds[SWEEP], "s", under=5)
     yield ratio("The same; a tenth of them", seconds[SWEEP], seconds[SWEEP // 10], "s", most=12)
+    yield ratio("The web process's growth meanwhile", growth[SWEEP], growth[SWEEP // 10], "MiB", most=12)
     with ThreadPoolExecutor(1) as pool:
         sweeping, after = pool.submit(_sweep, portal, "sweeps", SWEEP), 0
         while after < 10:
@@ -73,4 +78,4 @@ def _sweeps(site: Site) -> Iterator[str]:
             after += sweeping.done()
             time.sleep(0.5)
         sweeping.result()
-    yield bounded("Another queue's submit → admitted meanwhile, slowest", max(waits), "s", under=2)
+    yield bounded("Another user's submit → admitted meanwhile, slowest", max(waits), "s", under=2)

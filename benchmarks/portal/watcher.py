@@ -10,7 +10,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import psutil
 
-from benchmarks.portal.figures import bounded, ratio
+from benchmarks.portal.figures import bounded, peak_mib, ratio
 from benchmarks.portal.paper_pods import PaperPods
 from benchmarks.portal.rig import Rig
 from tests.helpers import wait_for
@@ -49,6 +49,8 @@ def measure(rig: Rig) -> Iterator[str]:
         server.kube, server.fault = Kube(rig.kubeconfig), (logs := LogServer())
         with rig.site(through=server.kubeconfig) as site:
             pods, watcher, memory, load = PaperPods(site), psutil.Process(site.processes["watcher"].pid), [], []
+            wait_for(lambda: site.count("core_heartbeat WHERE name LIKE 'watcher%'"))
+            empty = peak_mib(watcher.pid)
             for jobs, more in [(JOBS // 10, JOBS // 10), (JOBS, JOBS - JOBS // 10)]:
                 for _ in range(more):
                     for name in pods.add_job(PODS)[1][:RUNNING]:
@@ -56,11 +58,11 @@ def measure(rig: Rig) -> Iterator[str]:
                 wait_for(lambda jobs=jobs: len(logs.began) == jobs * RUNNING, 600)
                 wait_for(lambda jobs=jobs: site.count("jobs_pod") == jobs * PODS, 600)
                 load.append(watcher.cpu_percent(SECONDS))
-                memory.append(watcher.memory_info().rss / 2**20)
+                memory.append(peak_mib(watcher.pid))
             [[stored]], printed = site.ask("SELECT sum(line_count)::int FROM jobs_log"), logs.printed()
             streams = site.count("jobs_podlog WHERE leased_until > now()")
     yield bounded(f"Watcher with {JOBS * PODS:,} pods and {JOBS * RUNNING:,} logs", memory[1], "MiB", under=500)
-    yield ratio("The same; a tenth of them", memory[1], memory[0], "MiB", most=12)
+    yield ratio("Its growth; with a tenth of them", memory[1] - empty, memory[0] - empty, "MiB", most=12)
     yield ratio("Its CPU; a tenth of them", load[1], load[0], "% of a core", most=12)
     yield ratio("Logs being followed at the end; running pods", streams, JOBS * RUNNING, "", least=1)
     yield ratio("Their lines stored by the end; printed", stored, printed, "", least=0.95)

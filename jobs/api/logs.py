@@ -1,4 +1,5 @@
 from collections.abc import AsyncIterator
+from itertools import islice
 from typing import Any
 
 from asgiref.sync import sync_to_async
@@ -41,10 +42,13 @@ class LogViewSet(viewsets.ViewSet):
     @extend_schema(parameters=[serializers.SearchQuery], responses=serializers.MatchesSerializer)
     @action(detail=True, url_path="log/search")
     def search(self, request: Request, pk: str) -> Response:
-        """The numbers of the first 1,000 lines that hold the text, in any letter case."""
+        """The numbers of the first 1,000 lines that hold the text, in any letter case. With `before`, the last."""
         query = read_query(serializers.SearchQuery, request)
-        numbers = self._open(pk, query)[1].search(query["text"], MOST_MATCHES + 1)
-        return Response({"numbers": numbers[:MOST_MATCHES], "has_more": len(numbers) > MOST_MATCHES})
+        view = self._open(pk, query)[1]
+        find = view.matches_backwards if "before" in query else view.matches
+        found = find(query["text"], query["after"], query.get("before", view.total + 1) - 1)
+        numbers = list(islice(found, MOST_MATCHES + 1))
+        return Response({"numbers": sorted(numbers[:MOST_MATCHES]), "has_more": len(numbers) > MOST_MATCHES})
 
     @extend_schema(parameters=[serializers.DownloadQuery], responses={(200, "text/plain"): str})
     @action(detail=True, url_path="log/download")

@@ -320,6 +320,8 @@ class LogQuery(PodQuery):
 
 class SearchQuery(PodQuery):
     text = serializers.CharField(max_length=500, trim_whitespace=False)
+    after = serializers.IntegerField(default=0, min_value=0, max_value=10**15, help_text="Only later lines.")
+    before = serializers.IntegerField(required=False, min_value=1, max_value=10**15, help_text="Only earlier lines.")
 
 
 class DownloadQuery(PodQuery):

@@ -366,7 +366,7 @@ def _last_words(job: Job, outcome: Attempt.Outcome, causes: list[Finding], failu
     if outcome == Outcome.SUCCEEDED:
         on_retry = f", on attempt {job.attempt_count}" if job.attempt_count > 1 else ""
         return f"Succeeded after {say_duration(job.run_seconds or 1)}{on_retry}."
-    if len(causes) > 1:
+    if len({each.message for each in causes}) > 1:
         return f"All {failures} attempts failed. The first: {causes[0].message} The last: {causes[1].message}"
     tries = f" It failed {say_count(failures, 'time')}." if failures > 1 else ""
     return causes[0].message + tries

@@ -24,6 +24,7 @@ CHUNK_LINES = 1000
 PAGE_CHARACTERS = 2**19  # a read stops early beyond this
 END_LINES, END_CHARACTERS = 2000, 2**20  # of each container, that a full log still takes
 _CHUNKS_PER_QUERY = 200
+_LINES_PER_STEP_BACK = 20_000
 
 
 class Overtaken(Exception):
@@ -130,18 +131,18 @@ class View:
                         return lines
         return lines
 
-    def search(self, wanted: str, limit: int) -> list[int]:
-        """The numbers of the first lines that hold `wanted`, in any letter case and across colour changes."""
+    def matches(self, wanted: str, after: int, until: int) -> Iterator[int]:
+        """The numbers of the lines that hold `wanted`, in any letter case and across colour changes."""
         wanted = wanted.lower()
-        found: list[int] = []
-        for first, raws, _, _ in self._chunks(0, self.total):
+        for first, raws, _, _ in self._chunks(after, min(until, self.total)):
             text = without_colour("\n".join(raws)).lower()
             if wanted in text:
                 numbered = enumerate(text.split("\n"), start=first)
-                found += [number for number, raw in numbered if wanted in raw.partition(" ")[2]]
-                if len(found) >= limit:
-                    break
-        return found[:limit]
+                yield from (n for n, raw in numbered if after < n <= until and wanted in raw.partition(" ")[2])
+
+    def matches_backwards(self, wanted: str, after: int, until: int) -> Iterator[int]:
+        for end in range(min(until, self.total), after, -_LINES_PER_STEP_BACK):
+            yield from reversed(list(self.matches(wanted, max(after, end - _LINES_PER_STEP_BACK), end)))
 
     def _chunks(self, after: int, until: int) -> Iterator[tuple[int, list[str], str, bool]]:
         """The first line's number, the lines, the pod, and whether they are notes."""

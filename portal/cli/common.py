@@ -78,4 +78,4 @@ def explanation(job: dict[str, Any]) -> str:
     for finding in job["findings"]:
         is_untold = finding["code"] == "preempted" and finding["message"] not in job["reason"]
         words += [finding["message"]] * is_untold + [finding["fix"]]
-    return " ".join(words).strip()
+    return " ".join(dict.fromkeys(words)).strip()

@@ -2,8 +2,10 @@
 
 import contextlib
 import shlex
+import shutil
 import signal
 import socket
+import sysconfig
 import threading
 from collections.abc import Iterator
 
@@ -95,5 +97,6 @@ def _welcome(url: str, cluster: Cluster) -> str:
     except BackendError as error:
         lines += ["", f"Warning: jobs will wait, because the cluster does not work. {error}"]
     token_file = shlex.quote(str(settings.DATA_DIR / bootstrap.TOKEN_FILE))
-    lines += ["", "For the command line:", f"  export JOBDECK_URL={url} JOBDECK_TOKEN=$(cat {token_file})"]
+    path = "" if shutil.which("jobdeck") else f' PATH="$PATH":{shlex.quote(sysconfig.get_path("scripts"))}'
+    lines += ["", "For the command line:", f"  export JOBDECK_URL={url} JOBDECK_TOKEN=$(cat {token_file}){path}"]
     return "\n".join([*lines, "", "Press Ctrl-C to stop."])

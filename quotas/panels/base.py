@@ -1,6 +1,7 @@
 """A panel is a Plotly figure with the table behind it. static/js/charts.js draws it in the page's colours."""
 
 import html
+import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -16,6 +17,7 @@ from quotas.engine.resources import CPU, MEMORY, PODS, label, pool_of
 
 ROWS_SHOWN = 50
 BLUE, ORANGE, TEAL, YELLOW, RED, GREY = "#4263eb", "#f76707", "#0ca678", "#f59f00", "#d6336c", "#868e96"
+SLATE = "#5c6670"  # white text can be read on it
 # For departments. Orange, green and yellow are left out: on these pages they mean borrowed, lent and waiting.
 SERIES = [BLUE, "#ae3ec9", "#15aabf", RED, "#8d6e63", "#74c0fc", "#5f3dc4", "#f783ac"]
 
@@ -128,6 +130,15 @@ def local(moments: Iterable[datetime]) -> list[str]:
     # plotly.js knows no time zones; it draws the digits it is given.
     zone = timezone.get_current_timezone()
     return [each.astimezone(zone).replace(tzinfo=None).isoformat(timespec="milliseconds") for each in moments]
+
+
+def colours_of(names: Iterable[str]) -> dict[str, str]:
+    """Of no more departments than there are colours. Each has the same one on every chart, unless another has it."""
+    found: dict[str, str] = {}
+    for name in sorted(names):
+        first = zlib.crc32(name.encode()) % len(SERIES)
+        found[name] = next(each for each in SERIES[first:] + SERIES[:first] if each not in found.values())
+    return found
 
 
 def faded(colour: str, opacity: float) -> str:

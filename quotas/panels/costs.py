@@ -17,6 +17,7 @@ OTHERS = "Others"
 
 def by_day(report: Report) -> Panel:
     currency, series = report.month.currency, dict(list(report.days.items())[: len(base.SERIES)])
+    colours = base.colours_of(series)
     if rest := list(report.days.values())[len(series) :]:
         series[OTHERS] = sum(rest, Counter[date]())
     traces = [
@@ -26,10 +27,10 @@ def by_day(report: Report) -> Panel:
             x=[day.isoformat() for day in amounts],
             y=[amount / MILLIONTHS for amount in amounts.values()],
             width=0.8 * 86_400_000,
-            marker={"color": colour},
+            marker={"color": colours.get(name, base.GREY)},
             hovertemplate=f"%{{y:,.4~r}} {currency}",
         )
-        for (name, amounts), colour in zip(series.items(), [*base.SERIES, base.GREY], strict=False)
+        for name, amounts in series.items()
     ]
     first = report.month.first_moment.replace(tzinfo=None)
     span = [moment - timedelta(hours=12) for moment in (first, (first + timedelta(days=31)).replace(day=1))]

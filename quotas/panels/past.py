@@ -23,9 +23,9 @@ def usage_over_time(history: History) -> Panel:
     sums = {tenant: history.stretches(tenant) for tenant in history.tenants}
     busiest = sorted(sums, key=lambda tenant: -sum(each.area for each in sums[tenant]))[: len(base.SERIES)]
     shared = {"mode": "lines", "hovertemplate": f"%{{y:,.4~g}} {unit.name}"}
-    traces = []
-    for tenant, colour in zip((each for each in sums if each in busiest), base.SERIES, strict=False):
-        steps = history.curve(tenant)
+    traces, colours = [], base.colours_of(each.name for each in busiest)
+    for tenant in (each for each in sums if each in busiest):
+        steps, colour = history.curve(tenant), BLUE if is_single else colours[tenant.name]
         x, y = base.local(moment for moment, _ in steps), [unit.of(amount) for _, amount in steps]
         line, fill = {"shape": "hv", "color": colour, "width": 2}, base.faded(colour, 0.12)
         traces.append(

@@ -70,7 +70,7 @@ def _tile_words(standing: Standing) -> list[str]:
 
 
 def _tile_colour(standing: Standing) -> str:
-    return ORANGE if standing.borrowed else TEAL if standing.lent else BLUE if standing.used else GREY
+    return ORANGE if standing.borrowed else TEAL if standing.lent else BLUE if standing.used else base.SLATE
 
 
 def quota_bars(usages: Sequence[Usage], resource: str) -> Panel:

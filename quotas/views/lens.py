@@ -49,12 +49,14 @@ class Lens:
         self.resources = {name: resources.label(name) for name in self.overview.resources_of(names)}
         self.resource = asked["resource"] if asked.get("resource") in self.resources else resources.CPU
         self.span = asked["span"] if asked.get("span") in self.spans else "1h"
+        self.installed_at = Installation.current().created_at
+        self.is_cut_short = timezone.now() - self.spans[str(self.span)] < self.installed_at
         self.usages = [self.overview.usage(name, list(self.resources)) for name in names]
 
     def history(self, tenants: list[Tenant]) -> History:
         now = timezone.now()
         # A new portal has no past, and its first minutes should fill the chart.
-        start = max(now - self.spans[str(self.span)], Installation.current().created_at - timedelta(seconds=20))
+        start = max(now - self.spans[str(self.span)], self.installed_at - timedelta(seconds=20))
         return History(tenants, self.cluster, str(self.resource), start, now)
 
     def context(self) -> dict[str, Any]:

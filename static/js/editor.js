@@ -38,5 +38,9 @@ editor.addEventListener("keydown", (event) => {
 number();
 markWrongLines();
 editor.addEventListener("input", number);
+// A refusal was about the text as it was sent. Where a preview follows, that now says what is still wrong.
+document.addEventListener("htmx:beforeSwap", () => {
+  if (editor.value !== editor.defaultValue) document.getElementById("refusal")?.remove();
+});
 editor.addEventListener("scroll", () => (gutter.scrollTop = editor.scrollTop));
 document.addEventListener("htmx:afterSwap", markWrongLines);

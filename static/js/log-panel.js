@@ -52,7 +52,7 @@ function show() {
   element.dataset.empty = log.isComplete && !log.total ? "Nothing was printed." : "Output appears here as it is printed.";
 
   const count = search?.numbers.length;
-  const found = count ? `${search.position + 1} of ${count.toLocaleString()}${search.hasMore ? "+" : ""}` : "No match";
+  const found = search?.hasMore ? "Many matches" : count ? `${search.position + 1} of ${count.toLocaleString()}` : "No match";
   byId("log-matches").textContent = search ? found : "";
   for (const button of searchForm.querySelectorAll("button")) button.hidden = !count;
   const ranges = search ? [...element.children].flatMap((row) => findIn(row, search.text.toLowerCase())) : [];
@@ -62,11 +62,20 @@ function show() {
 async function find(step) {
   const [text, searched] = [searchBox.value, log];
   if (!text) return;
-  if (search?.text !== text || search.total !== log.total) {
+  const ask = (range) => fetch(`${api}search/?${log.query({ text, ...range })}`).then((response) => response.json());
+  const isOutdated = () => text !== searchBox.value || searched !== log;
+  if (search?.text !== text || (search.total !== log.total && !search.hasMore)) {
     const [total, position] = [log.total, search?.text === text ? search.position : -1];
-    const found = await fetch(`${api}search/?${log.query({ text })}`).then((response) => response.json());
-    if (text !== searchBox.value || searched !== log) return;
+    const found = await ask();
+    if (isOutdated()) return;
     search = { text, total, position, numbers: found.numbers, hasMore: found.has_more };
+  }
+  if (search.hasMore && !(search.position + step in search.numbers)) { // they come a thousand at a time
+    const line = search.numbers[search.position];
+    let { numbers } = await ask(step > 0 ? { after: line } : { before: line });
+    if (!numbers.length) ({ numbers } = await ask(step > 0 ? {} : { before: log.total + 1 }));
+    if (isOutdated() || !search) return;
+    Object.assign(search, { numbers, position: step > 0 ? -1 : numbers.length });
   }
   const count = search.numbers.length;
   if (!count) return show();
@@ -84,6 +93,12 @@ byId("log-follow").addEventListener("click", () => (log.isFollowing ? log.pause(
 byId("log-top").addEventListener("click", () => log.goTo(1, { mark: false }));
 byId("log-bottom").addEventListener("click", () => log.follow());
 byId("log-times").addEventListener("change", (event) => element.classList.toggle("shows-times", event.target.checked));
+element.addEventListener("keydown", (event) => {
+  const button = { Home: "log-top", End: "log-bottom" }[event.key]; // the browser knows only the lines that are drawn
+  if (!button || event.shiftKey) return;
+  event.preventDefault();
+  byId(button).click();
+});
 addEventListener("hashchange", goToLinkedLine);
 
 searchForm.addEventListener("submit", (event) => {

@@ -97,6 +97,8 @@ def test_a_job_files_error_leads_to_its_line(page):
         == "max_retries: many"
     )
     expect(page.locator(".line-numbers .is-wrong")).to_have_text("2")
+    page.get_by_label("YAML or JSON").fill("entrypoint: x\n")
+    expect(page.locator(".problems, .line-numbers .is-wrong")).to_have_count(0)
 
 
 def test_the_log_has_colour_folds_bars_and_keeps_markup_as_text(local_portal, page):
@@ -135,6 +137,13 @@ def test_a_long_log_opens_at_its_end_and_can_be_searched_linked_and_scrolled(loc
     page.keyboard.press("Enter")
     expect(marked).to_have_text("row 17.")
     expect(page.locator("#log-matches")).to_have_text("1 of 1")
+    page.get_by_label("Search the log").fill("0.")
+    for button, line in [(None, 10), ("Previous match", 50000), ("Previous match", 49990), ("Next match", 50000)]:
+        page.get_by_label(button).click() if button else page.keyboard.press("Enter")
+        expect(marked).to_have_text(f"row {line}.")
+    for key, line in [("Home", 1), ("End", 50000)]:
+        log.press(key)
+        expect(log.get_by_text(f"row {line}.", exact=True)).to_be_in_viewport()
 
     page.goto("/")
     page.goto(f"/jobs/{job_id}/?attempt=1#L25000")

@@ -9,6 +9,7 @@ from portal.core.models import Installation, User
 from quotas import actions, ledger, snapshots, store, summaries
 from quotas.engine.tree import Quota
 from quotas.models import Claim, Cluster, Limit, Summary, Tenant
+from quotas.panels.base import colours_of
 from tests.helpers import browser_of, submit
 
 
@@ -41,6 +42,11 @@ def traces(user, path, key):
 def table(user, path, key, span="1h"):
     response = browser_of(user).get(path, {"csv": key, "span": span})
     return list(csv.reader(response.content.decode("utf-8-sig").splitlines()))[1:]
+
+
+def test_a_department_keeps_its_colour_in_other_company_and_shares_it_with_none():
+    assert colours_of(["research"]).items() < colours_of(["research", "analytics"]).items()
+    assert len(set(colours_of(f"team-{number}" for number in range(8)).values())) == 8
 
 
 def test_usage_is_drawn_against_the_limits_as_they_were(claim, operator, research):

@@ -42,6 +42,19 @@ def test_search_ignores_case_and_colour_and_timestamps(write, get):
     assert get("search/", text="many").json() == {"numbers": list(range(4, 1004)), "has_more": True}
 
 
+def test_search_goes_on_from_a_line_in_either_direction(write, get):
+    write(0, ("hit" if number % 25 == 0 else "miss" for number in range(1, 50_001)))
+    for where, first, last, has_more in [
+        ({"after": 25}, 50, 25_025, True),
+        ({"after": 49_950}, 49_975, 50_000, False),
+        ({"before": 10**9}, 25_025, 50_000, True),
+        ({"before": 75}, 25, 50, False),
+        ({"after": 25, "before": 25_000}, 50, 24_975, False),
+    ]:
+        expected = {"numbers": list(range(first, last + 1, 25)), "has_more": has_more}
+        assert get("search/", text="hit", **where).json() == expected
+
+
 def test_a_download_has_every_line(write, get, job):
     write(0, ["\x1b[32mgreen\x1b[0m", *range(12_000)])
 
