@@ -22,7 +22,7 @@ VIEWERS, LINES = 500, 200_000
 # Ten lines a second, each with the time. The image's `date` knows no fractions of a second.
 TICKER = """while true; do adjtimex | awk '/tv_sec/ {s = $2} /tv_usec/ {printf "%d.%06d\\n", s, $2}'; sleep 0.1; done"""
 LOCAL_TICKER = "while true; do date +%s.%N; sleep 0.1; done"
-FLOOD = "echo ready; sleep 3; awk 'BEGIN { for (n = 1; n <= %d; n++) printf \"%%099d\\n\", n }'"
+FLOOD = "echo ready; sleep 3; awk 'BEGIN { for (n = 1; n <= %d; n++) printf \"%%099d\\n\", n }'; sleep 3"
 NOISE = "for n in $(seq 20); do head -c 3750000 /dev/urandom | base64 -w 1000; sleep 1; done"
 
 

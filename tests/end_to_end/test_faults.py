@@ -134,9 +134,9 @@ def test_every_job_ends_once_with_its_log_whatever_is_killed(tmp_path, kubeconfi
         assert page.evaluate("window.neverReloaded")
 
         attempts = site.ask("SELECT job_id, number, outcome FROM jobs_attempt")
-        reader = portal.submit(job_file("cat /mnt/data/printed", volumes=["data"]))
-        portal.wait_for_state(reader, "succeeded")
-        printed = portal.log(reader)
+        # It stays, because a busy containerd drops the end of a burst that a container prints as it exits.
+        reader = portal.submit(job_file("cat /mnt/data/printed; echo end; sleep 600", volumes=["data"]))
+        printed = wait_for(lambda: (lines := portal.log(reader))[-1:] == ["end"] and lines[:-1], 180)
         assert any(outcome == "failed" for *_, outcome in attempts)
         assert len(printed) == len(set(printed)), "An attempt ran twice."
         counts = Counter(each.split()[0] for each in printed)
