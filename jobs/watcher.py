@@ -22,6 +22,7 @@ from jobs.clusters import (
 from jobs.kueue import workloads
 from jobs.lifecycle import observations, ray
 from jobs.logs import copier
+from jobs.logs.leases import Leases
 from jobs.models import Attempt
 from portal.core import heartbeats, liveness
 from quotas.models import Cluster
@@ -38,6 +39,7 @@ class Watcher:
         self._only = {"name": cluster_name} if cluster_name else {}
         self._threads: dict[tuple[object, ...], threading.Thread] = {}
         self._lock = threading.Lock()
+        self._leases = Leases()
 
     def run(self) -> None:
         while not self._stop.is_set():
@@ -53,6 +55,8 @@ class Watcher:
             thread.join(max(0, deadline - time.monotonic()))
 
     def _round(self) -> None:
+        self._leases.renew_if_due()
+        self._ensure_followers(self._leases.held())
         for cluster in clusters_in_use().filter(**self._only):
             heartbeats.beat(heartbeats.watcher_of(cluster.name))
             if cluster.trouble:
@@ -96,8 +100,12 @@ class Watcher:
             connection.close()
 
     def _follow_logs(self, cluster: Cluster) -> None:
-        for pod_log_id in copier.unread().filter(log__attempt__cluster=cluster).values_list("pk", flat=True):
-            self._ensure(copier.follow, pod_log_id, self._stop)
+        if not self._stop.is_set():
+            self._ensure_followers(self._leases.take(copier.unread().filter(log__attempt__cluster=cluster)))
+
+    def _ensure_followers(self, pod_log_ids: list[int]) -> None:
+        for pod_log_id in pod_log_ids:
+            self._ensure(copier.follow, pod_log_id, self._leases, self._stop)
 
     def _ask_ray(self, attempt_id: int) -> None:
         ray.ask(attempt_id)

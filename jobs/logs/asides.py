@@ -24,6 +24,8 @@ class Asides:
 
     def store(self, pod_id: int) -> None:
         """In the transaction that moves the log's cursor."""
+        if not (self.files or self.kept_exit_code):
+            return
         pod = Pod.objects.filter(pk=pod_id)
         if self.kept_exit_code:
             pod.filter(kept_at=None).update(kept_at=timezone.now(), kept_exit_code=self.kept_exit_code)
@@ -39,7 +41,8 @@ class Asides:
 
 def separate(lines: Sequence[Line]) -> tuple[Sequence[Line], Asides]:
     asides, output = Asides(), []
-    if not any(FILE_MARK in line.text or KEPT_MARK in line.text for line in lines):
+    whole = "\n".join([line.text for line in lines])
+    if FILE_MARK not in whole and KEPT_MARK not in whole:
         return lines, asides
     for line in lines:
         before, is_kept, code = line.text.rpartition(KEPT_MARK)

@@ -5,7 +5,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
-from datetime import timedelta
+from typing import NamedTuple
 
 from django.db import connection
 from django.db.models import QuerySet
@@ -16,26 +16,33 @@ from jobs.clusters import connect
 from jobs.kinds.base import ContainerState
 from jobs.lifecycle import wake
 from jobs.logs import store
+from jobs.logs.leases import Leases
 from jobs.logs.reader import Cursor, Line, LogReader
+from jobs.logs.scribe import Scribe
 from jobs.models import PodLog
 from portal.core import logs
 
 logger = logging.getLogger(__name__)
 
-LEASE = timedelta(seconds=30)
-RENEW_SECONDS = 10
 REOPEN_SECONDS = 0.2
 RETRY_SECONDS = 2
 # A follow can go quiet for good at a rotation, and the next rotation can come 10 s later. A reader of a fast log
 # is behind by the time it meets the silence, so it has less time to lose.
 IDLE_SECONDS = 6.0
 IDLE_SECONDS_WHEN_FAST = 1.0
-FAST_CHARACTERS = 400_000  # within one RENEW_SECONDS
+FAST_CHARACTERS, FAST_SECONDS = 400_000, 10
 SHORT_LINES, SHORT_PATIENCE = 2000, 3  # a log this short is far from its first rotation, so it may be quiet for longer
 LOST_NOTE = "The rest of this pod's log could not be read. Lines may be missing here."
 
-Turn = Callable[[], contextlib.AbstractContextManager[None]]
-_turns = threading.Semaphore(12)
+_turns = threading.Semaphore(6)
+_scribe = Scribe()
+
+
+class _Access(NamedTuple):
+    """How a reader gets at the database."""
+
+    turn: Callable[[], contextlib.AbstractContextManager[None]]
+    add: Callable[[store.Addition], None]
 
 
 def unread() -> QuerySet[PodLog]:
@@ -45,15 +52,20 @@ def unread() -> QuerySet[PodLog]:
 
 def catch_up(pod_log_id: int) -> None:
     """Store what there is now."""
-    with _copy_of(pod_log_id, contextlib.nullcontext) as copy, contextlib.suppress(Unavailable, store.Overtaken):
+    leases, access = Leases(), _Access(contextlib.nullcontext, store.add)
+    leases.take(PodLog.objects.filter(pk=pod_log_id))
+    with _copy_of(pod_log_id, leases, access) as copy, contextlib.suppress(Unavailable):
         if copy:
             copy.read_stream()
 
 
-def follow(pod_log_id: int, stop: threading.Event) -> None:
-    """Store lines as they are printed, to the last. A stream's end means nothing: a rotation looks the same."""
-    with _copy_of(pod_log_id, _followers_turn) as copy, contextlib.suppress(store.Overtaken):
-        while copy and not copy.is_complete and not stop.is_set():
+def follow(pod_log_id: int, leases: Leases, stop: threading.Event) -> None:
+    """Store lines as they are printed, to the last. The caller takes the lease, and renews it.
+
+    A stream's end means nothing: a rotation looks the same.
+    """
+    with _copy_of(pod_log_id, leases, _Access(_followers_turn, _scribe.add)) as copy:
+        while copy and not copy.pod_log.is_complete and not stop.is_set():
             # A container that keeps crashing lies stopped for minutes.
             pause = RETRY_SECONDS if copy.pod_log.pod.reason == "CrashLoopBackOff" else REOPEN_SECONDS
             try:
@@ -61,7 +73,7 @@ def follow(pod_log_id: int, stop: threading.Event) -> None:
             except Unavailable as error:
                 logger.info("The log of %s is unavailable: %s", copy.pod_log.pod.name, error)
                 pause = RETRY_SECONDS
-            if copy.is_complete:
+            if copy.pod_log.is_complete:
                 with _followers_turn():
                     wake.step(copy.pod_log.log_id)  # its objects may be waiting to be removed
             else:
@@ -88,39 +100,33 @@ def _followers_turn() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _copy_of(pod_log_id: int, turn: Turn) -> Iterator["_Copy | None"]:
-    # One reader at a time: a second would jump to the newest file while the first still drains a rotated one.
-    lease = PodLog(pk=pod_log_id)
-    with turn():
-        is_ours = lease.take_lease(LEASE)
-    if not is_ours:
+def _copy_of(pod_log_id: int, leases: Leases, access: _Access) -> Iterator["_Copy | None"]:
+    if pod_log_id not in leases:
         yield None
         return
     try:
-        with turn():
+        with access.turn():
             pod_log = PodLog.objects.select_related("pod__attempt__job", "pod__attempt__cluster").get(pk=pod_log_id)
-        with logs.about(job=pod_log.pod.attempt.job_id):
-            yield _Copy(pod_log, lease, turn)
+        with logs.about(job=pod_log.pod.attempt.job_id), contextlib.suppress(store.Overtaken):
+            yield _Copy(pod_log, leases, access)
     finally:
-        with turn():
-            lease.drop_lease()
+        with access.turn():
+            leases.drop(pod_log_id)
 
 
 class _Copy:
-    def __init__(self, pod_log: PodLog, lease: PodLog, turn: Turn) -> None:
+    def __init__(self, pod_log: PodLog, leases: Leases, access: _Access) -> None:
         self.pod_log = pod_log
-        self.is_complete = pod_log.is_complete
-        self._lease, self._turn = lease, turn
-        self._renewed = time.monotonic()
-        self._recent_characters = 0
+        self._leases, self._access = leases, access
+        self._recent_characters, self._counted_since = 0, time.monotonic()
         self._fast_at: float | None = None
         self._can_stall = not pod_log.pod.attempt.is_local
         self._reader = LogReader(Cursor(**pod_log.cursor))
 
     def read_stream(self, follow_until: threading.Event | None = None) -> None:
         pod, reader = self.pod_log.pod, self._reader
-        self._keep_lease()
-        with self._turn():
+        self._require_lease()
+        with self._access.turn():
             pod.refresh_from_db(fields=["phase", "reason", "containers"])
             if pod.attempt.cluster and pod.attempt.cluster.trouble:
                 pod.attempt.cluster.refresh_from_db()
@@ -134,9 +140,11 @@ class _Copy:
             with contextlib.closing(stream):
                 for data in self._until_idle(stream) if is_following else stream:
                     self._store(reader.feed(data))
-                    self._keep_lease()
-                    if follow_until and follow_until.is_set():
+                    if follow_until is None:
+                        self._leases.renew_if_due()
+                    elif follow_until.is_set():
                         return
+                    self._require_lease()
         except Refused:  # the pod is gone, or has no log
             if is_last:
                 self._store(reader.give_up() + ([] if reader.is_drained else [_lost_note()]), is_complete=True)
@@ -158,20 +166,17 @@ class _Copy:
     def _idle_seconds(self, quiet_since: float) -> float:
         if self._fast_at is None:
             return IDLE_SECONDS * (SHORT_PATIENCE if self.pod_log.line_count < SHORT_LINES else 1)
-        return IDLE_SECONDS_WHEN_FAST if quiet_since - self._fast_at < RENEW_SECONDS else IDLE_SECONDS
+        return IDLE_SECONDS_WHEN_FAST if quiet_since - self._fast_at < FAST_SECONDS else IDLE_SECONDS
 
     def _store(self, lines: list[Line], *, is_complete: bool = False) -> None:
         if lines or is_complete:
-            with self._turn():
-                store.append(self.pod_log, lines, self._reader.cursor, is_complete=is_complete)
-            self.is_complete = is_complete
+            self._access.add(store.Addition(self.pod_log, lines, self._reader.cursor, is_complete))
+            if time.monotonic() - self._counted_since > FAST_SECONDS:
+                self._recent_characters, self._counted_since = 0, time.monotonic()
             self._recent_characters += sum(len(line.text) + len(line.time) for line in lines)
             if self._recent_characters > FAST_CHARACTERS:
                 self._fast_at = time.monotonic()
 
-    def _keep_lease(self) -> None:
-        if time.monotonic() - self._renewed > RENEW_SECONDS:
-            with self._turn():
-                if not self._lease.renew_lease(LEASE):
-                    raise store.Overtaken
-            self._renewed, self._recent_characters = time.monotonic(), 0
+    def _require_lease(self) -> None:
+        if self.pod_log.pk not in self._leases:
+            raise store.Overtaken

@@ -19,7 +19,8 @@ GAP_NOTE = "The log was rotated before it could be read. Lines may be missing he
 
 _DISORDER = timedelta(seconds=1)  # how far out of order timestamps can be
 _ROTATION_INTERVAL = timedelta(seconds=10)  # the kubelet rotates no more often
-_STAMP = re.compile(rb"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{9}(?:Z|[+-]\d\d:\d\d)")
+# The kubelet writes its own errors into the stream, without a timestamp. They are not the job's output.
+_STAMPED = re.compile(rb"^(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{9}(?:Z|[+-]\d\d:\d\d)) (.*)\n?", re.MULTILINE)
 
 _Raw = tuple[bytes, bytes]  # timestamp, text
 
@@ -60,16 +61,16 @@ class LogReader:
 
     def feed(self, data: bytes) -> list[Line]:
         self._got_data |= bool(data)
-        *whole, unfinished = (self._unfinished + data).split(b"\n")
+        whole, _, unfinished = (self._unfinished + data).rpartition(b"\n")
         self._unfinished = _shortened(unfinished)
-        return self._accept(_stamped(whole))
+        return self._accept(_STAMPED.findall(whole))
 
     def close(self, *, drained: bool, is_last: bool = False) -> list[Line]:
         """End a stream. After the last one, a line without its newline counts too."""
         if not drained:
             self.is_drained &= not self._got_data
             return []
-        tail = _stamped([self._unfinished])
+        tail = _STAMPED.findall(self._unfinished)
         lines = self._accept(tail) if is_last else []
         if self._held:
             lines += self._begin_new_file()
@@ -126,15 +127,9 @@ class LogReader:
         ties = next((count for count, raw in enumerate(reversed(raws)) if raw[0] != last), len(raws))
         if ties == len(raws) and last.decode() == self.cursor.stamp:
             ties += self.cursor.ties
-        latest = max(self.cursor.latest, max(raw[0] for raw in raws).decode())
+        latest = max(self.cursor.latest, max(raws)[0].decode())
         self.cursor = Cursor(last.decode(), ties, latest)
         return [Line(stamp.decode(), clean_line(_capped(text).decode(errors="replace"))) for stamp, text in raws]
-
-
-def _stamped(lines: list[bytes]) -> list[_Raw]:
-    """The kubelet writes its own errors into the stream, without a timestamp. They are not the job's output."""
-    parts = (line.partition(b" ") for line in lines)
-    return [(stamp, text) for stamp, space, text in parts if space and _STAMP.fullmatch(stamp)]
 
 
 def _shortened(unfinished: bytes) -> bytes:

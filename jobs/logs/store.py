@@ -16,6 +16,7 @@ from jobs.logs.asides import separate
 from jobs.logs.reader import Cursor, Line
 from jobs.models import Log, LogChunk, PodLog, SavedFile
 from jobs.topics import log_topic
+from portal.core import bulk
 from portal.core.live import nudge
 from portal.text.quantities import MIB, say_count, say_memory
 from portal.text.terminal import without_colour
@@ -39,32 +40,58 @@ class NumberedLine(TypedDict):
     is_note: bool
 
 
+class Addition:
+    """One pod's next lines, compressed before any lock is taken."""
+
+    def __init__(self, pod_log: PodLog, lines: Sequence[Line], cursor: Cursor, is_complete: bool) -> None:
+        self.pod_log, self.cursor, self.is_complete = pod_log, cursor, is_complete
+        self.lines, self.asides = separate(lines)
+        self.packed = _packed(self.lines)
+
+
 def append(pod_log: PodLog, lines: Sequence[Line], cursor: Cursor, *, is_complete: bool = False) -> None:
-    """The lines and the cursor after them commit together, so a crash neither loses nor repeats a line."""
-    lines, asides = separate(lines)
-    packed = _packed(lines)  # before the lock
-    with transaction.atomic():
-        log = Log.objects.select_for_update(no_key=True).get(pk=pod_log.log_id)
-        counts = {"line_count": pod_log.line_count, "held_count": pod_log.held_count}
-        as_read, changes = PodLog.objects.filter(pk=pod_log.pk, is_complete=False, **counts), {}
-        if log.size >= settings.MAX_LOG_MIB * MIB:
-            notes, held = _past_the_limit(pod_log, lines, is_complete)
-            packed, changes = _packed(notes), {"held": _pack(held), "held_count": pod_log.held_count + len(lines)}
-        line_count = pod_log.line_count + sum(count for count, *_ in packed)
-        if not as_read.update(line_count=line_count, cursor=asdict(cursor), is_complete=is_complete, **changes):
-            raise Overtaken
-        for name, value in changes.items():
-            setattr(pod_log, name, value)
-        asides.store(pod_log.pod_id)
-        chunks = []
-        for count, is_note, data in packed:
-            log.line_count, log.size = log.line_count + count, log.size + len(data)
-            pod_log.line_count += count
-            numbers = {"last_line": log.line_count, "last_pod_line": pod_log.line_count}
-            chunks.append(LogChunk(log=log, pod_log=pod_log, is_note=is_note, data=data, **numbers))
-        LogChunk.objects.bulk_create(chunks)
-        log.save(update_fields=["line_count", "size"])
-        nudge(log_topic(log.pk))
+    add(Addition(pod_log, lines, cursor, is_complete))
+
+
+def add(addition: Addition) -> None:
+    if not add_each([addition]):
+        raise Overtaken
+
+
+@transaction.atomic
+def add_each(additions: Sequence[Addition]) -> set[Addition]:
+    """Those that were stored, since no other reader had overtaken them.
+
+    Lines and the cursor after them commit together, so a crash neither loses nor repeats a line.
+    """
+    wanted = Log.objects.filter(pk__in={each.pod_log.log_id for each in additions})
+    logs = {log.pk: log for log in wanted.select_for_update(no_key=True).order_by("pk")}
+    unfinished = PodLog.objects.filter(pk__in=[each.pod_log.pk for each in additions], is_complete=False)
+    counts = set(unfinished.select_for_update(no_key=True).order_by("pk").values_list("pk", "line_count", "held_count"))
+    latest = {each.pod_log.pk: each for each in additions}.values()
+    due = [it for it in latest if (it.pod_log.pk, it.pod_log.line_count, it.pod_log.held_count) in counts]
+    LogChunk.objects.bulk_create([chunk for each in due for chunk in _chunks(each, logs[each.pod_log.log_id])])
+    bulk.update([each.pod_log for each in due], ["line_count", "cursor", "is_complete"])
+    bulk.update(list(logs.values()), ["line_count", "size"])
+    for each in due:
+        each.asides.store(each.pod_log.pod_id)
+    nudge(*map(log_topic, logs))
+    return set(due)
+
+
+def _chunks(addition: Addition, log: Log) -> Iterator[LogChunk]:
+    """It moves the counts and the cursor on, for the caller to save."""
+    pod_log, packed = addition.pod_log, addition.packed
+    if log.size >= settings.MAX_LOG_MIB * MIB:
+        notes, held = _past_the_limit(pod_log, addition.lines, addition.is_complete)
+        packed, pod_log.held, pod_log.held_count = _packed(notes), _pack(held), pod_log.held_count + len(addition.lines)
+        pod_log.save(update_fields=["held", "held_count"])
+    pod_log.cursor, pod_log.is_complete = asdict(addition.cursor), addition.is_complete
+    for count, is_note, data in packed:
+        log.line_count, log.size = log.line_count + count, log.size + len(data)
+        pod_log.line_count += count
+        numbers = {"last_line": log.line_count, "last_pod_line": pod_log.line_count}
+        yield LogChunk(log_id=log.pk, pod_log_id=pod_log.pk, is_note=is_note, data=data, **numbers)
 
 
 def _past_the_limit(pod_log: PodLog, lines: Sequence[Line], is_complete: bool) -> tuple[list[Line], list[Line]]:
@@ -88,7 +115,7 @@ def _packed(lines: Sequence[Line]) -> list[tuple[int, bool, bytes]]:
 
 
 def _pack(lines: Sequence[Line]) -> bytes:
-    return zlib.compress("\n".join(f"{line.time} {line.text}" for line in lines).encode(), 1) if lines else b""
+    return zlib.compress("\n".join([f"{time} {text}" for time, text, _ in lines]).encode(), 1) if lines else b""
 
 
 def _unpack(data: bytes | memoryview) -> list[str]:

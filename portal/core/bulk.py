@@ -1,4 +1,4 @@
-"""Inserting thousands of rows at once."""
+"""Writing thousands of rows at once."""
 
 from collections.abc import Sequence
 from operator import itemgetter
@@ -36,3 +36,15 @@ def insert(rows: Sequence[Model]) -> None:
                 copy.write_row(values)
     for row in rows:
         row._state.adding, row._state.db = False, connection.alias
+
+
+def update(rows: Sequence[Model], names: Sequence[str]) -> None:
+    """As `bulk_update`, which builds an expression for each value. The rows are of one model."""
+    if not rows:
+        return
+    meta, quote = rows[0]._meta, connection.ops.quote_name
+    fields = [*(field for field in meta.concrete_fields if field.name in names), meta.pk]
+    *changes, key = (f"{quote(field.column or '')} = %s" for field in fields)
+    values = [[field.get_db_prep_save(getattr(row, field.attname), connection) for field in fields] for row in rows]
+    with connection.cursor() as cursor:
+        cursor.executemany(f"UPDATE {quote(meta.db_table)} SET {', '.join(changes)} WHERE {key}", values)

@@ -17,7 +17,7 @@ def _keep_colour(match: re.Match[str]) -> str:
 
 def clean_line(line: str) -> str:
     """Keep colours and drop other control codes. A line redrawn after a carriage return keeps its last drawing."""
-    if not CONTROL.search(line):
+    if line.isprintable() or not CONTROL.search(line):  # the first is quicker
         return line
     drawings = (_ESCAPE_OR_CONTROL.sub(_keep_colour, drawing) for drawing in reversed(line.split("\r")))
     return next((drawing for drawing in drawings if without_colour(drawing)), "")

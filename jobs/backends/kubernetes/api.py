@@ -24,8 +24,8 @@ READ_SECONDS = 20
 _REFUSALS = (400, 404, 409, 410, 413, 422)  # not 401 or 403: credentials and permissions get mended
 _BUFFERED_PIECES = 100_000
 _STDIN_BYTES = 2**16
-_TICK_SECONDS = 0.5
-_FLOOD_PIECES, _FLOOD_PAUSE_SECONDS = 50, 0.1
+_TICK_SECONDS, _SLOWEST_TICK_SECONDS = 0.5, 3.0  # a thousand quiet streams must not keep the process awake
+_FLOOD_LINES, _PAUSE_FOR_LINE_SECONDS, _LONGEST_PAUSE_SECONDS = 50, 0.001, 0.25
 
 _Pieces = queue.SimpleQueue[bytes | BackendError | None]
 
@@ -59,7 +59,7 @@ class Api:
         self._versions = credentials.versions(self._files)
         settings = credentials.load(source)
         settings.retries = False
-        settings.connection_pool_maxsize = 200
+        settings.connection_pool_maxsize = 2000  # each log that is followed holds one
         self._client = client.ApiClient(settings)
         self._is_turned_away = False
 
@@ -86,23 +86,25 @@ class Api:
         with _translated_errors():
             response = self._open("GET", path, query, None, None, read_seconds)
         pieces = _Pieces()
-        abandoned = threading.Event()
+        abandoned, tick = threading.Event(), _TICK_SECONDS
         threading.Thread(target=_drain, args=(response, pieces, abandoned), daemon=True).start()
         try:
             while True:
                 try:
-                    *arrived, last = [pieces.get(timeout=_TICK_SECONDS) for _ in range(max(1, pieces.qsize()))]
+                    *arrived, last = [pieces.get(timeout=tick) for _ in range(max(1, pieces.qsize()))]
                 except queue.Empty:
+                    tick = min(1.5 * tick, _SLOWEST_TICK_SECONDS)
                     yield b""
                     continue
+                tick = _TICK_SECONDS
                 if data := b"".join(piece for piece in [*arrived, last] if isinstance(piece, bytes)):
                     yield data
                 if last is None:
                     return
                 if isinstance(last, BackendError):
                     raise last
-                if len(arrived) > _FLOOD_PIECES:  # a small batch costs the caller nearly as much as a large one
-                    time.sleep(_FLOOD_PAUSE_SECONDS)
+                if (lines := data.count(b"\n")) > _FLOOD_LINES:  # a small batch costs nearly as much as a large one
+                    time.sleep(min(lines * _PAUSE_FOR_LINE_SECONDS, _LONGEST_PAUSE_SECONDS))
         finally:
             abandoned.set()
             with contextlib.suppress(ValueError, RuntimeError, OSError):  # it has already ended
@@ -179,7 +181,7 @@ def _drain(response: Any, pieces: _Pieces, abandoned: threading.Event) -> None:
         with _translated_errors():
             for piece in response.stream(2**16):
                 while pieces.qsize() >= _BUFFERED_PIECES and not abandoned.is_set():
-                    abandoned.wait(_FLOOD_PAUSE_SECONDS)
+                    abandoned.wait(_LONGEST_PAUSE_SECONDS)
                 if abandoned.is_set():
                     response.close()
                     return

@@ -13,13 +13,23 @@ def job(developer):
 
 
 @pytest.fixture
-def write(job):
+def pod_log(job):
+    """That of pod main-`index`, read afresh."""
+
+    def pod_log(index):
+        attempt, now = job.attempts.get(), timezone.now()
+        pod, _ = attempt.pods.get_or_create(name=f"pod-{index}", group="main", index=index, defaults={"seen_at": now})
+        return PodLog.objects.get_or_create(log_id=attempt.pk, pod=pod)[0]
+
+    return pod_log
+
+
+@pytest.fixture
+def write(pod_log):
     """Stores lines as if pod main-`index` had printed them."""
 
     def write(index, texts):
-        attempt, now = job.attempts.get(), timezone.now()
-        pod, _ = attempt.pods.get_or_create(name=f"pod-{index}", group="main", index=index, defaults={"seen_at": now})
-        pod_log, _ = PodLog.objects.get_or_create(log_id=attempt.pk, pod=pod)
-        store.append(pod_log, [Line(now.isoformat(), str(text)) for text in texts], Cursor())
+        now = timezone.now().isoformat()
+        store.append(pod_log(index), [Line(now, str(text)) for text in texts], Cursor())
 
     return write
