@@ -31,7 +31,7 @@ class QueuesSocket(NudgedConsumer):
 class JobSocket(NudgedConsumer):
     """Tells a job's page to look again."""
 
-    pause_seconds = 0.1
+    pause_seconds = 0.05
 
     def check(self, user: User) -> None:
         jobs = Job.objects.visible_to(user).only("attempt_count", "build")

@@ -30,6 +30,7 @@ from quotas.models import Cluster
 logger = logging.getLogger(__name__)
 
 ROUND_SECONDS = 1.0
+IDLE_SECONDS = 4.0  # between rounds while no job is on a cluster, unless a pod is seen
 RETRY_SECONDS = 3.0
 
 
@@ -40,11 +41,13 @@ class Watcher:
         self._threads: dict[tuple[object, ...], threading.Thread] = {}
         self._lock = threading.Lock()
         self._leases = Leases()
+        self._rests_until = 0.0
 
     def run(self) -> None:
         while not self._stop.is_set():
             liveness.show()
-            self._guarded(self._round)
+            if time.monotonic() > self._rests_until:
+                self._guarded(self._round)
             self._stop.wait(ROUND_SECONDS)
 
     def join_log_readers(self, seconds: float) -> None:
@@ -55,6 +58,9 @@ class Watcher:
             thread.join(max(0, deadline - time.monotonic()))
 
     def _round(self) -> None:
+        self._rests_until = time.monotonic() + IDLE_SECONDS
+        if Attempt.objects.filter(cleared_at=None, cluster__isnull=False).exists():
+            self._rests_until = 0
         self._leases.renew_if_due()
         self._ensure_followers(self._leases.held())
         for cluster in clusters_in_use().filter(**self._only):
@@ -76,6 +82,8 @@ class Watcher:
         backend = backend_for(cluster)
         connection.close()
         for sighting in backend.watch_pods(namespace, self._stop):
+            if sighting.items:
+                self._rests_until = 0
             observations.record_namespace(cluster, namespace, sighting)
             self._follow_logs(cluster)
             connection.close()  # back to the pool, while this thread waits

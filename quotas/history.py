@@ -11,8 +11,9 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from django.db.models import Q, QuerySet
-from django.db.models.fields.json import KeyTransform
+from django.db.models import BigIntegerField, FloatField, Q, QuerySet
+from django.db.models.fields.json import KeyTextTransform, KeyTransform
+from django.db.models.functions import Cast
 
 from portal.core.models import User
 from quotas import summaries
@@ -142,11 +143,11 @@ class History:
     def _amounts(self) -> dict[int, list[Sequence[Any]]]:
         """By tenant, the area and the peak of each block."""
         rows = self._summaries([each for each in LENGTHS if each <= self._block])
-        found = {
-            (key, hour): pair
-            for key, hour, pair in rows.values_list("tenant", "first_hour", KeyTransform(self.resource, "amounts"))
-        }
-        return {each.pk: [found.get((each.pk, hour)) or (0, 0) for hour in self._hours] for each in self.tenants}
+        # As numbers: reading thousands of small JSON values would take longer than the query.
+        area, peak = (KeyTextTransform(index, KeyTransform(self.resource, "amounts")) for index in "01")
+        columns = rows.values_list("tenant", "first_hour", Cast(area, FloatField()), Cast(peak, BigIntegerField()))
+        found = {(key, hour): pair for key, hour, *pair in columns if pair[0] is not None}
+        return {each.pk: [found.get((each.pk, hour), (0, 0)) for hour in self._hours] for each in self.tenants}
 
     @cached_property
     def _limits(self) -> defaultdict[int, list[Limit]]:

@@ -14,6 +14,7 @@ def main(parts: list[str]) -> None:
         sys.exit(f"There is no part {', '.join(unknown)}. There are: {', '.join(PARTS)}.")
     print("| Measure | Jobdeck | Baseline | Result | Target | Met |\n|---|---|---|---|---|---|")
     os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed Jobdeck is not compiled at each start
     django.setup()
     with import_module("benchmarks.portal.rig").Rig() as rig:
         for part in parts:

@@ -12,7 +12,7 @@ from benchmarks.portal.figures import milliseconds, p50, p95, ratio, row
 from benchmarks.portal.rig import Rig, Site, follow_bare_job, pod_changes
 from tests.helpers import job_file, wait_for
 
-RUNS = 20
+RUNS = 30
 SCRIPT = "echo first; sleep 1"
 # When each pod's row first said so.
 NOTE_CHANGES = """() => {

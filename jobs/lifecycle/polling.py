@@ -81,7 +81,9 @@ def _poll_namespace(cluster: Cluster, namespace: str) -> None:
     if cluster.trouble:
         note_trouble(cluster, None)
     attempts = Attempt.objects.on_cluster(cluster).filter(namespace=namespace)
-    if attempts.filter(state=Attempt.State.STARTING).exists():
+    if not (states := set(attempts.values_list("state", flat=True).order_by().distinct())):
+        return
+    if Attempt.State.STARTING in states:
         with contextlib.suppress(BackendError):  # events only explain
             observations.record_events(cluster, namespace, backend.list_events(namespace).items)
     observations.record_namespace(cluster, namespace, pods)

@@ -31,6 +31,13 @@ def ago(moment: datetime) -> str:
 
 
 @register.filter
+def clock(moment: datetime) -> str:
+    """`14:05:09`, with the day on hover. Django's `date` takes several times as long."""
+    there = timezone.localtime(moment)
+    return format_html('<time title="{}">{}</time>', f"{there:%Y-%m-%d %H:%M:%S %Z}", f"{there:%H:%M:%S}")
+
+
+@register.filter
 def duration(seconds: float | None) -> str:
     return "" if seconds is None else say_duration(seconds)
 

@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 
 HEARTBEAT_SECONDS = 5  # also how long a lost nudge can delay a page
 CHECK_SECONDS = 60  # how long access can outlast a token's expiry, or a lost nudge
-PAUSE_FOR_TEN_SECONDS = 0.003  # a larger audience gets fewer and larger messages, which leaves time for pages
+PAUSE_FOR_TEN_SECONDS = 0.004  # a larger audience gets fewer and larger messages, which leaves time for pages
 CLOSE_NOT_FOUND, CLOSE_TOO_MANY = 4404, 4429
 
 Result = TypeVar("Result")

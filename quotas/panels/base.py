@@ -4,8 +4,9 @@ import html
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, tzinfo
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from django.http import Http404, HttpResponse
@@ -127,9 +128,14 @@ def as_text(text: str) -> str:
 
 
 def local(moments: Iterable[datetime]) -> list[str]:
-    # plotly.js knows no time zones; it draws the digits it is given.
     zone = timezone.get_current_timezone()
-    return [each.astimezone(zone).replace(tzinfo=None).isoformat(timespec="milliseconds") for each in moments]
+    return [_digits(each, zone) for each in moments]
+
+
+@lru_cache(5000)  # the curves of a long span share their moments
+def _digits(moment: datetime, zone: tzinfo) -> str:
+    # plotly.js knows no time zones; it draws the digits it is given.
+    return moment.astimezone(zone).replace(tzinfo=None).isoformat(timespec="milliseconds")
 
 
 def colours_of(names: Iterable[str]) -> dict[str, str]:

@@ -5,6 +5,7 @@ import { keepConnected } from "./socket.js";
 
 const SIGN_IN_AGAIN = "Reload the page to sign in again.";
 const isShutOut = (response) => response.redirected || response.status === 404;
+const differ = (old, fresh) => !old.isEqualNode(fresh);
 const indicator = document.getElementById("live");
 let freshAt = new Date();
 let isFetching = false;
@@ -29,7 +30,7 @@ async function fetchAndMorph() {
   document.title = page.title;
   for (const part of document.querySelectorAll("[data-live]")) {
     const fresh = page.getElementById(part.id);
-    if (fresh && !fresh.isEqualNode(part)) Idiomorph.morph(part, fresh);
+    if (fresh && differ(part, fresh)) Idiomorph.morph(part, fresh, { callbacks: { beforeNodeMorphed: differ } });
   }
   showLive();
   document.dispatchEvent(new Event("refreshed"));

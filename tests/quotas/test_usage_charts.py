@@ -9,7 +9,8 @@ from portal.core.models import Installation, User
 from quotas import actions, ledger, snapshots, store, summaries
 from quotas.engine.tree import Quota
 from quotas.models import Claim, Cluster, Limit, Summary, Tenant
-from quotas.panels.base import colours_of
+from quotas.panels.base import Link, colours_of
+from quotas.templatetags.amounts import cells
 from tests.helpers import browser_of, submit
 
 
@@ -146,6 +147,9 @@ def test_names_stay_text_in_charts_and_spreadsheets(claim, operator):
     page = browser_of(operator).get("/quotas/research/")
     assert page.context["panels"][-1].figure["layout"]["yaxis"]["ticktext"][0] == "=1+&lt;b&gt;2&lt;/b&gt; "
     assert "<b>2" not in page.text
+    assert cells(["<i>", Link("<b>", "/?a&b"), None]) == (
+        '<td>&lt;i&gt;</td><td><a href="/?a&amp;b">&lt;b&gt;</a></td><td></td>'
+    )
 
 
 def test_every_chart_has_a_csv(claim, operator):

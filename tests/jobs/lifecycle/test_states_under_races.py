@@ -10,7 +10,7 @@ from jobs import actions
 from jobs.backends.base import Sighting
 from jobs.backends.kubernetes.objects import read_event
 from jobs.kinds.base import PodStatus
-from jobs.lifecycle import observations, transitions
+from jobs.lifecycle import observations, ray, transitions
 from jobs.lifecycle.admission import admit_waiting
 from jobs.lifecycle.observations import record_events, record_pods
 from jobs.models import Attempt, Event, Job
@@ -148,3 +148,16 @@ def test_a_look_at_many_jobs_skips_none_that_changed_or_ran_out_of_time(develope
     assert look("running", "running", "running", "running") == [False] * 4
     Attempt.objects.filter(job=jobs[2]).update(started_at=timezone.now() - timedelta(minutes=2))
     assert look("running", "succeeded", "running") == [False, True, True, True]
+
+
+def test_the_reason_follows_rays_answer_without_waiting_for_a_poll(developer, monkeypatch):
+    head = {"required_resources": {"CPU": 1, "memory": "2Gi"}}
+    job = admitted(developer, kind="ray", compute_config={"head_node": head, "worker_nodes": []})
+    attempt, now = job.attempts.get(), timezone.now()
+    record_pods(attempt.pk, Sighting([PodStatus("pod", "run", "head", 0, "running", ready=True, started_at=now)], now))
+    status = {"job_state": "RUNNING", "workers": 0, "cpu": {"used": 1, "total": 1}, "gpu": None, "pending": []}
+    monkeypatch.setattr(ray, "connect", lambda attempt: (None, None))
+    monkeypatch.setattr(ray, "read_status", lambda ask: status)
+    ray.ask(attempt.pk)
+    job.refresh_from_db()
+    assert job.reason == "Running in 1 pod. Ray is up, and runs tasks."
