@@ -1,5 +1,7 @@
 """The `jobdeck` command. The client commands start without importing Django or the Kubernetes client."""
 
+import atexit
+import gc
 import json
 import os
 import sys
@@ -40,7 +42,9 @@ def _print_version(is_asked: bool) -> None:
 def _options(
     _: Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print it.")] = False,
 ) -> None:
-    pass
+    # Collecting among all that was imported would take a short command a tenth of its time.
+    gc.freeze()
+    atexit.register(gc.freeze)
 
 
 @app.command()
