@@ -42,7 +42,7 @@ def _print_version(is_asked: bool) -> None:
 def _options(
     _: Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print it.")] = False,
 ) -> None:
-    # Collecting among all that was imported would take a short command a tenth of its time.
+    # Collecting among all that was imported only delays a short command.
     gc.freeze()
     atexit.register(gc.freeze)
 

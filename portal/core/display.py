@@ -26,15 +26,18 @@ def ago(moment: datetime) -> str:
     seconds = (timezone.now() - moment).total_seconds()
     length = say_duration(abs(seconds), parts=1)
     words = "just now" if abs(seconds) < 5 else f"{length} ago" if seconds > 0 else f"in {length}"
-    exact = timezone.localtime(moment).strftime("%Y-%m-%d %H:%M:%S %Z")
-    return format_html('<time datetime="{}" title="{}">{}</time>', moment.isoformat(), exact, words)
+    return _time(moment, words)
 
 
 @register.filter
 def clock(moment: datetime) -> str:
-    """`14:05:09`, with the day on hover. Django's `date` takes several times as long."""
-    there = timezone.localtime(moment)
-    return format_html('<time title="{}">{}</time>', f"{there:%Y-%m-%d %H:%M:%S %Z}", f"{there:%H:%M:%S}")
+    """`14:05:09`, with the day on hover."""
+    return _time(moment, f"{timezone.localtime(moment):%H:%M:%S}")
+
+
+def _time(moment: datetime, words: str) -> str:
+    exact = timezone.localtime(moment).strftime("%Y-%m-%d %H:%M:%S %Z")
+    return format_html('<time datetime="{}" title="{}">{}</time>', moment.isoformat(), exact, words)
 
 
 @register.filter

@@ -53,7 +53,7 @@ def quantity(value: float) -> str:
 
 @register.filter
 def cells(row: Sequence[Cell]) -> str:
-    # Django's own escaping takes three times as long, and a page has thousands of these.
+    # Django's own escaping is slower, and a page has thousands of these.
     texts = (cell(value) if isinstance(value, Link) else html.escape(cell(value)) for value in row)
     return mark_safe("".join(f"<td>{text}</td>" for text in texts))
 
