@@ -112,6 +112,10 @@ def record_pods(attempt_id: int, sighting: Sighting[PodStatus]) -> list[PodStatu
 
 
 def _update(attempt: Attempt, pod: Pod, status: PodStatus, at: datetime) -> bool:
+    if pod.has_ended and pod.exit_code is None and status.exit_code is not None:  # the kubelet may tell it later
+        pod.exit_code = status.exit_code
+        pod.save(update_fields=["exit_code"])
+        return True
     if pod.pk:
         advance = _PROGRESS[status.phase] - _PROGRESS[pod.phase]
         if pod.has_ended or advance < 0 or (advance == 0 and at < pod.seen_at):

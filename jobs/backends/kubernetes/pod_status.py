@@ -31,7 +31,7 @@ def read_pod(pod: Object) -> PodStatus:
     if phase == Phase.PENDING and (scheduled := conditions.get("PodScheduled", {})).get("status") == "False":
         reason, message = scheduled.get("reason", ""), scheduled.get("message", "")
     if phase == Phase.FAILED and reason != "OOMKilled":
-        if pod["spec"].get("activeDeadlineSeconds") == STOP_DEADLINE:
+        if _was_told_to_stop(pod):
             reason, message = TOLD_TO_STOP, ""
         elif status.get("reason"):
             reason, message = status["reason"], status.get("message", "")
@@ -58,6 +58,10 @@ def read_pod(pod: Object) -> PodStatus:
     )
 
 
+def _was_told_to_stop(pod: Object) -> bool:
+    return bool(pod["spec"].get("activeDeadlineSeconds") == STOP_DEADLINE)
+
+
 def _ended_by_deletion(metadata: Object, detail: Object) -> bool:
     """KubeRay deletes a pod as soon as it has failed, and then the deletion is not the cause."""
     deadline, finished_at = read_time(metadata.get("deletionTimestamp")), read_time(detail.get("finishedAt"))
@@ -76,7 +80,10 @@ def _by_main_container(pod: Object) -> _Finding:
         return _Finding(Phase.FAILED if detail["exitCode"] else Phase.SUCCEEDED, detail, started_at=started_at)
     if early := _before_start(pod):
         return early
-    if pod.get(DELETED) or status.get("phase") in ("Failed", "Succeeded"):
+    # Now and then the kubelet calls a pod failed a moment before it tells how the container ended. A pod that we
+    # stopped can wait for that, since it is deleted in the end.
+    awaits_exit_code = started_at and _was_told_to_stop(pod)
+    if pod.get(DELETED) or (status.get("phase") in ("Failed", "Succeeded") and not awaits_exit_code):
         return _Finding(Phase.FAILED, {"reason": GONE}, started_at=started_at)
     return _Finding(Phase.RUNNING if started_at else Phase.PENDING, detail, container.get("ready", False), started_at)
 

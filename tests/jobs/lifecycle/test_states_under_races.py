@@ -61,6 +61,13 @@ def test_a_cancelled_job_stays_cancelled_and_releases_once(developer, order):
     assert len(released - {None}) == 1
 
 
+def test_an_exit_code_that_follows_the_ending_is_kept_and_never_replaced(developer):
+    job = admitted(developer)
+    for exit_code in (None, 143, 137, None):
+        show(job, "failed", reason="Evicted", exit_code=exit_code)
+    assert job.attempts.get().pods.get().exit_code == 143
+
+
 def test_news_of_an_earlier_attempt_does_not_touch_the_next(developer):
     job = admitted(developer, max_retries=1)
     show(job, "failed", exit_code=1)
