@@ -10,13 +10,15 @@ from jobs.api.serializers import LogQuery
 from jobs.api.sets import EventQuery, event_page
 from jobs.logs import store
 from jobs.logs.selection import choose_attempt, choose_pod
-from jobs.models import Attempt, Job, JobSet
+from jobs.models import Attempt, Job, JobSet, Pod
 from jobs.notices.actions import unread
 from jobs.topics import job_topic, log_topic, notices_topic, replay_topic
 from portal.core.models import User
 from portal.core.sockets import NudgedConsumer
 from portal.core.switchboard import Question
 from quotas.topics import queue_topic, queue_topics
+
+MOST_BADGES = 20
 
 
 class QueuesSocket(NudgedConsumer):
@@ -29,12 +31,12 @@ class QueuesSocket(NudgedConsumer):
 
 
 class JobSocket(NudgedConsumer):
-    """Tells a job's page to look again."""
+    """Tells a job's page to look again, and meanwhile how its pods have changed."""
 
-    pause_seconds = 0.05
+    pause_seconds = 0.02
 
     def check(self, user: User) -> None:
-        jobs = Job.objects.visible_to(user).only("attempt_count", "build")
+        jobs = Job.objects.visible_to(user).only("attempt_count", "build", "kind")
         self.job = jobs.find(self.scope["url_route"]["kwargs"]["job_id"])
 
     def topics(self, user: User) -> list[str]:
@@ -45,11 +47,12 @@ class JobSocket(NudgedConsumer):
         ]
 
     def question(self) -> Question:
-        return _standing, self.job.pk
+        return _latest_badges, self.job.pk, self.job.is_build
 
 
-def _standing(job_id: str) -> dict[str, Any]:
-    return dict(Job.objects.values("state", "reason").get(pk=job_id))
+def _latest_badges(job_id: str, is_build: bool) -> dict[str, Any]:
+    pods = Pod.objects.filter(attempt__job=job_id).only("phase", "ready", "reason", "exit_code").order_by("-seen_at")
+    return {"badges": {f"pod-{pod.pk}-state": pod.badge(is_build) for pod in pods[:MOST_BADGES]}}
 
 
 class LogSocket(JobSocket):
@@ -76,7 +79,7 @@ def _lines(job_id: str, source: tuple[Any, ...], after: int, limit: int, tail: i
         after = max(after, view.total - tail)
     lines = view.read(after, limit)
     progress = {"total": view.total, "is_complete": view.is_complete, "more": after + len(lines) < view.total}
-    return {**_standing(job_id), "lines": lines, **progress}
+    return {**Job.objects.values("state", "reason").get(pk=job_id), "lines": lines, **progress}
 
 
 class SetEventsSocket(NudgedConsumer):

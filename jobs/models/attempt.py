@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from jobs.diagnosis.consumption import Uses, smaller_sizes
 from jobs.diagnosis.finding import Finding
-from jobs.kinds.base import ENDED, PodStatus, Shape, pod_label, run_name
+from jobs.kinds.base import ENDED, Phase, PodStatus, Shape, pod_label, run_name
 from jobs.models.job import Job
 from jobs.models.job_set import JobSet
 from jobs.spec.model import JobSpec
@@ -154,6 +154,23 @@ class Pod(Leased):
     @property
     def has_ended(self) -> bool:
         return self.phase in ENDED
+
+    def badge(self, is_build: bool) -> tuple[str, str]:
+        """The job state whose colour it takes, and its words."""
+        match self.phase:
+            case Phase.PENDING:
+                return "queued", self.reason or "Pending"
+            case Phase.RUNNING if self.ready:
+                return "succeeded", "Ready"
+            case Phase.RUNNING if self.reason == "CrashLoopBackOff":
+                return "failed", "Keeps crashing"
+            case Phase.RUNNING:
+                return ("running", "Building") if is_build else ("starting", "Starting up")
+            case Phase.STOPPED:
+                return "cancelled", "Stopped"
+            case Phase.SUCCEEDED:
+                return "succeeded", "Succeeded"
+        return "failed", f"Exit {self.exit_code}" if self.reason == "Error" else self.reason or "Failed"
 
     def status(self, run: str) -> PodStatus:
         return PodStatus(run=run, **{name: getattr(self, name) for name in self.STATUS_FIELDS})

@@ -50,6 +50,7 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
     number = request.GET.get("attempt", "")
     attempt = choose_attempt(job, int(number) if number.isdecimal() and len(number) < 7 else None)
     pods = sorted(attempt.pods.all(), key=lambda pod: pod.group != "head")
+    shown = pods if len(pods) <= MOST_PODS else sorted(pods, key=_is_untroubled)[:MOST_PODS]
     context = {
         "job": job,
         "attempt": attempt,
@@ -60,7 +61,7 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
         "consumption": consumption.panel(attempt),
         "saved_file_count": store.saved_files(attempt.pk).count() if job.kind == "ray" else 0,
         "timeline": _timeline(attempt),
-        "pods": pods if len(pods) <= MOST_PODS else sorted(pods, key=_is_untroubled)[:MOST_PODS],
+        "pods": [(pod, pod.badge(job.is_build)) for pod in shown],
         "pod_count": len(pods),
         "pods_ready": sum(pod.ready for pod in pods),
         "logged_pods": [pod for pod in pods if pod.started_at],

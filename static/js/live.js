@@ -10,6 +10,7 @@ const indicator = document.getElementById("live");
 let freshAt = new Date();
 let isFetching = false;
 let isWanted = false;
+let badges = {}; // by element id; newer than any page that is on its way
 
 function showStale(advice = "Reconnecting…") {
   indicator.classList.add("is-stale");
@@ -22,11 +23,20 @@ function showLive() {
   if (indicator.textContent !== "Live") indicator.textContent = "Live";
 }
 
+function showBadges(page) {
+  for (const [id, [state, words]] of Object.entries(badges)) {
+    const badge = page.getElementById(id);
+    if (badge && badge.textContent !== words) Object.assign(badge, { className: `state state-${state}`, textContent: words });
+  }
+}
+
 async function fetchAndMorph() {
+  badges = {};
   const response = await fetch(location.href, { cache: "no-store", signal: AbortSignal.timeout(20000) });
   if (isShutOut(response)) return showStale(SIGN_IN_AGAIN);
   if (!response.ok) return showStale();
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  showBadges(page);
   document.title = page.title;
   for (const part of document.querySelectorAll("[data-live]")) {
     const fresh = page.getElementById(part.id);
@@ -45,6 +55,12 @@ async function refresh() {
     await fetchAndMorph().catch(() => showStale());
   }
   isFetching = false;
+}
+
+function hear(message) {
+  Object.assign(badges, message.badges);
+  showBadges(document);
+  refresh();
 }
 
 // Filters live in the address, so that a reload or a shared link shows the same list.
@@ -68,6 +84,6 @@ async function explainLoss() {
   if (response && isShutOut(response)) showStale(SIGN_IN_AGAIN);
 }
 
-keepConnected(() => indicator.dataset.socket, refresh, explainLoss);
+keepConnected(() => indicator.dataset.socket, hear, explainLoss);
 document.addEventListener("visibilitychange", refresh);
 for (const type of ["input", "submit"]) document.querySelector("[data-live-filter]")?.addEventListener(type, applyFilter);

@@ -6,9 +6,11 @@ from channels.testing import WebsocketCommunicator
 
 from jobs import sets
 from jobs.logs import store
-from jobs.models import Event
+from jobs.models import Event, Pod
+from jobs.topics import job_topic
 from portal.asgi import application
 from portal.core import sockets, tokens
+from portal.core.live import nudge
 from quotas import actions
 from tests.helpers import browser_of, submit
 
@@ -50,6 +52,17 @@ async def test_a_reconnect_goes_on_from_the_cursor(developer, job, write):
     await sync_to_async(write)(1, ["three"])
     socket = await connect(f"/ws/jobs/{job.pk}/log/?after=2", await bearer(developer))
     assert await texts(socket) == ["three"]
+    await socket.disconnect()
+
+
+@in_event_loop
+async def test_a_jobs_page_hears_how_a_pod_has_changed(developer, job, pod_log):
+    pod = (await sync_to_async(pod_log)(0)).pod_id
+    socket = await connect(f"/ws/jobs/{job.pk}/", await bearer(developer))
+    await socket.receive_json_from(10)
+    await Pod.objects.filter(pk=pod).aupdate(phase="failed", reason="Error", exit_code=3)
+    await sync_to_async(nudge)(job_topic(job.pk))
+    assert await socket.receive_json_from(10) == {"badges": {f"pod-{pod}-state": ["failed", "Exit 3"]}}
     await socket.disconnect()
 
 
