@@ -224,10 +224,10 @@ CELERY_WORKER_POOL, CELERY_WORKER_CONCURRENCY = "threads", 20
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_PUBLISH_RETRY = False  # a lost message is made up for by the next poll
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
-CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"  # nothing worth keeping in a file
+CELERY_BEAT_SCHEDULER = "portal.core.beat:Scheduler"  # in memory: nothing is worth keeping in a file
 CELERY_BEAT_SCHEDULE = {
     name: {"task": f"jobs.tasks.{name}", "schedule": seconds, "options": {"expires": 10 * seconds}}
-    for name, seconds in {"poll": POLL_SECONDS, "bill": 10, "notify": 5, "sample": 4, "tidy": 300}.items()
+    for name, seconds in {"poll": POLL_SECONDS, "bill": 10, "notify": 10, "sample": 5, "tidy": 300}.items()
 }
 
 LOGGING = {

@@ -23,6 +23,7 @@ from jobs.models import Attempt, PodLog, Replay
 from jobs.watcher import Watcher
 from portal.asgi import application
 from portal.celery import app
+from portal.core.beat import Scheduler
 from portal.core.models import User
 from portal.text.problems import InputError
 from portal.up import demo
@@ -70,7 +71,7 @@ def _background_work() -> Iterator[None]:
         without_mingle=True,
         without_gossip=True,
     )
-    clock = beat.Service(app, scheduler_cls=beat.Scheduler)
+    clock = beat.Service(app, scheduler_cls=Scheduler)
     threading.Thread(target=worker.start, name="worker", daemon=True).start()
     threading.Thread(target=clock.start, name="beat", daemon=True).start()
     threading.Thread(target=Watcher(stop).run, name="watcher", daemon=True).start()
