@@ -1,4 +1,4 @@
-"""Storing prepared jobs. A sweep has thousands, so each table gets one statement."""
+"""Storing prepared jobs. A sweep has thousands, so they are written in batches."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
@@ -19,6 +19,8 @@ from portal.text.problems import InputError, Problem
 from quotas import ledger
 from quotas.models import Claim, Tenant
 
+BATCH = 1000  # jobs whose claims, attempts and events are in memory at once
+
 
 @transaction.atomic
 def store(prepared: Sequence[Prepared], key: str, fingerprint: str, actor: User) -> tuple[list[Job], bool]:
@@ -38,7 +40,8 @@ def store(prepared: Sequence[Prepared], key: str, fingerprint: str, actor: User)
         if each.spec.client_id:
             known[each.queue.pk, each.spec.client_id] = job
         jobs.append(job)
-    for batch in filter(None, (maker.builds, new)):
+    new = [*maker.builds, *new]
+    for batch in (new[start : start + BATCH] for start in range(0, len(new), BATCH)):
         bulk.insert([job for job, _ in batch])
         # One that waits for its image gets its options when that is built.
         transitions.queue_new(
@@ -47,8 +50,17 @@ def store(prepared: Sequence[Prepared], key: str, fingerprint: str, actor: User)
                 for job, each in batch
             ]
         )
-        audit.record_each(actor, "job.submit", [(job, {"queue": job.queue.name}) for job, _ in batch])
+    _audit([job for job, _ in new], actor)
     return jobs, bool(new)
+
+
+def _audit(jobs: Sequence[Job], actor: User) -> None:
+    """Several of one set are one entry, or a sweep would bury everything else."""
+    together = {key: count for key, count in Counter(job.job_set for job in jobs).items() if key and count > 1}
+    alone = [(job, {"queue": job.queue.name}) for job in jobs if job.job_set not in together]
+    audit.record_each(actor, "job.submit", alone)
+    for job_set, count in together.items():
+        audit.record(actor, "job-set.submit", job_set, queue=job_set.queue.name, jobs=count)
 
 
 def _refuse_overfull_queues(queues: Sequence[Tenant]) -> None:
@@ -98,7 +110,8 @@ class _Maker:
         }
         build = self._build(prepared.build) if prepared.build else None
         self._moment += timedelta(microseconds=1)  # a line and a list keep the file's order
-        job = Job(
+        job = bulk.new(
+            Job,
             queue=prepared.queue,
             owner=self._actor,
             job_set=self._set(prepared.queue, spec.job_set) if spec.job_set else None,

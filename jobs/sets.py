@@ -4,24 +4,26 @@ from collections import Counter
 from collections.abc import Iterable
 
 from django.db import transaction
-from django.db.models import Count
+from django.db.models import Count, Exists, OuterRef
 
 from jobs.models import Event, Job, JobQuerySet, JobSet
 from jobs.models.job_set import SetProgress
+from portal.core import bulk
 
 NUMBERED_AT_ONCE = 5000
+_NOT_RETRIED = ~Exists(Job.objects.filter(retry_of=OuterRef("pk")))
 
 
 def current_jobs(job_set: JobSet) -> JobQuerySet:
     """A failed job that was retried has given its place to the retry."""
-    return Job.objects.filter(job_set=job_set, retry=None)
+    return Job.objects.filter(_NOT_RETRIED, job_set=job_set)
 
 
 def with_progress(job_sets: Iterable[JobSet]) -> list[JobSet]:
     found = {job_set.pk: job_set for job_set in job_sets}
     for job_set in found.values():
         job_set.progress = SetProgress(Counter())
-    counted = Job.objects.filter(job_set__in=list(found), retry=None).values_list("job_set", "state")
+    counted = Job.objects.filter(_NOT_RETRIED, job_set__in=list(found)).values_list("job_set", "state")
     for key, state, count in counted.annotate(count=Count("pk")).order_by():
         found[key].progress.counts[state] = count
     return list(found.values())
@@ -54,7 +56,7 @@ def _number_new_events(job_set: JobSet) -> bool:
         for event in events:
             locked.event_count += 1
             event.number = locked.event_count
-        Event.objects.bulk_update(events, ["number"], batch_size=250)
+        bulk.update(events, ["number"])
         locked.save(update_fields=["event_count"])
     return len(events) == NUMBERED_AT_ONCE
 

@@ -17,7 +17,7 @@ from quotas.models import Cluster
 
 @shared_task
 def admit() -> None:
-    admission.admit_waiting()
+    admission.admit_soon()
 
 
 @shared_task
@@ -69,7 +69,7 @@ def poll() -> None:
         poll_cluster.delay(cluster_id)
     ledger.raise_alerts()
     replays.resume_abandoned()
-    admission.admit_waiting()
+    admission.admit_soon()
 
 
 @shared_task

@@ -1,6 +1,8 @@
 import dataclasses
+from functools import cached_property
 from typing import Any
 
+from django.urls import reverse
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
@@ -11,7 +13,7 @@ from jobs.kinds.ray_status import RayStatus
 from jobs.models import Attempt, Event, Job, JobSet, Pod
 from jobs.orders import Order
 from jobs.spec.submission import Inputs
-from portal.core.api import StrictSerializer
+from portal.core.api import AlikeListSerializer, StrictSerializer
 from portal.core.models import User
 from portal.text.pairs import write_pairs
 from quotas.api.fields import MoneyField, ResourcesField
@@ -139,16 +141,29 @@ class PreviewSerializer(serializers.Serializer[Any]):
     warnings = serializers.ListField(child=serializers.CharField())
 
 
+@extend_schema_field(str)
+class PageField(serializers.Field[str, str, str, Any]):
+    """The address of an object's page. The route is looked up once, since a sweep's answer has thousands."""
+
+    def __init__(self, route: str, help_text: str) -> None:
+        super().__init__(source="pk", read_only=True, help_text=help_text)
+        self._route = route
+
+    @cached_property
+    def _around_the_id(self) -> list[str]:
+        return str(self.context["request"].build_absolute_uri(reverse(self._route, args=["ID"]))).rsplit("ID", 1)
+
+    def to_representation(self, key: str) -> str:
+        return key.join(self._around_the_id)
+
+
 class SetNameSerializer(serializers.ModelSerializer[JobSet]):
-    url = serializers.SerializerMethodField(help_text="The set's page.")
+    url = PageField("job-set", "The set's page.")
 
     class Meta:
         model = JobSet
         fields = ["id", "name", "url"]
         read_only_fields = fields
-
-    def get_url(self, job_set: JobSet) -> str:
-        return str(self.context["request"].build_absolute_uri(job_set.get_absolute_url()))
 
 
 class FindingSerializer(serializers.Serializer[Any]):
@@ -167,7 +182,7 @@ class JobSerializer(serializers.ModelSerializer[Job]):
     priority = PriorityField(source="shown_priority")
     job_set = SetNameSerializer(allow_null=True)
     build = serializers.CharField(source="build_id", allow_null=True, help_text="The job that builds its image.")
-    url = serializers.SerializerMethodField(help_text="The job's page.")
+    url = PageField("job", "The job's page.")
 
     class Meta:
         model = Job
@@ -177,15 +192,13 @@ class JobSerializer(serializers.ModelSerializer[Job]):
         ]
         read_only_fields = fields
 
-    def get_url(self, job: Job) -> str:
-        return str(self.context["request"].build_absolute_uri(job.get_absolute_url()))
-
 
 class SubmittedJobSerializer(JobSerializer):
     was_known = serializers.BooleanField(help_text="Its clientId had been submitted before, so it is not new.")
 
     class Meta(JobSerializer.Meta):
         fields = [*JobSerializer.Meta.fields, "was_known"]
+        list_serializer_class = AlikeListSerializer
 
 
 class SubmittedSerializer(serializers.Serializer[Any]):

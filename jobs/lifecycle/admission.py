@@ -1,5 +1,6 @@
 """The admission pass: one transaction, under the one lock, that applies the engine's decisions."""
 
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Collection, Mapping
@@ -27,6 +28,19 @@ from quotas.engine.explain import explain
 from quotas.models import Claim, Cluster
 
 EXPLAINED = 20  # of each queue
+
+_is_wanted, _passing = threading.Event(), threading.Lock()
+
+
+def admit_soon() -> None:
+    """Requests that come during a pass share the next one. Waiting for the lock, they would take every thread."""
+    _is_wanted.set()
+    while _is_wanted.is_set() and _passing.acquire(blocking=False):
+        try:
+            _is_wanted.clear()
+            admit_waiting()
+        finally:
+            _passing.release()
 
 
 def admit_waiting() -> None:

@@ -65,9 +65,10 @@ def queue_new(jobs: Sequence[tuple[Job, Any, str]]) -> None:
     """Begin the first attempts. Each comes with its claim's `options` and `route`."""
     claims = [_claim(*each) for each in jobs]
     bulk.insert(claims)
-    attempts = [Attempt(job=job, number=1, claim=claim) for (job, *_), claim in zip(jobs, claims, strict=True)]
+    pairs = zip(jobs, claims, strict=True)
+    attempts = [bulk.new(Attempt, job=job, number=1, claim=claim) for (job, *_), claim in pairs]
     bulk.insert(attempts)
-    bulk.insert([Log(attempt_id=each.pk) for each in attempts])
+    bulk.insert([bulk.new(Log, attempt_id=each.pk) for each in attempts])
     bulk.insert([_event(each, "Queued", _joined(each)) for each in attempts])
     _nudge_all([job for job, *_ in jobs])
     wake.admission()
@@ -86,7 +87,8 @@ def _queue_again(job: Job, findings: list[Finding]) -> None:
 
 
 def _claim(job: Job, options: Any, route: str) -> Claim:
-    return Claim(
+    return bulk.new(
+        Claim,
         tenant_id=job.queue_id,
         user_id=job.owner_id,
         resources=job.spec.smallest.demand,
@@ -395,7 +397,7 @@ def _note(attempt: Attempt, reason: str, message: str, is_warning: bool = False)
 def _event(attempt: Attempt, reason: str, message: str, is_warning: bool = False) -> Event:
     logger.info("%s: %s", reason, message, extra={"job": attempt.job_id})
     of_set = {"job_set_id": attempt.job.job_set_id, "job_state": attempt.job.state}
-    return Event(attempt_id=attempt.pk, reason=reason, message=message, is_warning=is_warning, **of_set)
+    return bulk.new(Event, attempt_id=attempt.pk, reason=reason, message=message, is_warning=is_warning, **of_set)
 
 
 def _nudge_all(jobs: Sequence[Job]) -> None:

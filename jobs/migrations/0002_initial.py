@@ -117,7 +117,11 @@ class Migration(migrations.Migration):
             model_name="job",
             name="build",
             field=models.ForeignKey(
-                null=True, on_delete=django.db.models.deletion.PROTECT, related_name="dependents", to="jobs.job"
+                db_index=False,
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="dependents",
+                to="jobs.job",
             ),
         ),
         migrations.AddField(
@@ -173,7 +177,11 @@ class Migration(migrations.Migration):
             model_name="job",
             name="job_set",
             field=models.ForeignKey(
-                null=True, on_delete=django.db.models.deletion.PROTECT, related_name="jobs", to="jobs.jobset"
+                db_index=False,
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="jobs",
+                to="jobs.jobset",
             ),
         ),
         migrations.AddField(
@@ -426,7 +434,11 @@ class Migration(migrations.Migration):
             model_name="job",
             name="upload",
             field=models.ForeignKey(
-                null=True, on_delete=django.db.models.deletion.PROTECT, related_name="jobs", to="jobs.upload"
+                db_index=False,
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="jobs",
+                to="jobs.upload",
             ),
         ),
         migrations.CreateModel(
@@ -572,6 +584,20 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="job",
             index=models.Index(fields=["name", "created_at"], name="jobs_job_name_75c4cc_idx"),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(
+                condition=models.Q(("job_set__isnull", False)), fields=["job_set"], name="jobs_by_job_set"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(condition=models.Q(("upload__isnull", False)), fields=["upload"], name="jobs_by_upload"),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(condition=models.Q(("build__isnull", False)), fields=["build"], name="jobs_by_build"),
         ),
         migrations.AddIndex(
             model_name="job",

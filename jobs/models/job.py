@@ -69,7 +69,7 @@ class Job(models.Model):
     queue = models.ForeignKey(Tenant, models.PROTECT, related_name="jobs", db_index=False)
     owner = models.ForeignKey(User, models.PROTECT, related_name="jobs", db_index=False)
 
-    job_set = models.ForeignKey(JobSet, models.PROTECT, null=True, related_name="jobs")
+    job_set = models.ForeignKey(JobSet, models.PROTECT, null=True, related_name="jobs", db_index=False)
     retry_of = models.OneToOneField("self", models.PROTECT, null=True, related_name="retry")  # in its set
     client_id = models.CharField(max_length=100, blank=True)
 
@@ -78,7 +78,7 @@ class Job(models.Model):
     template = models.CharField(max_length=63, blank=True)
     template_version = models.PositiveIntegerField(null=True)  # none for a built-in one
     workers = models.JSONField(default=dict)  # the sizes chosen for its groups, by name
-    upload = models.ForeignKey(Upload, models.PROTECT, null=True, related_name="jobs")
+    upload = models.ForeignKey(Upload, models.PROTECT, null=True, related_name="jobs", db_index=False)
     values = models.JSONField(default=dict)  # what filled the placeholders
     given_name = models.CharField(max_length=200, blank=True)  # given beside the file, in place of its own
     spec_data = models.JSONField()
@@ -89,7 +89,8 @@ class Job(models.Model):
     position = models.PositiveIntegerField(default=0)  # among the jobs of one request
     fingerprint = models.CharField(max_length=64)
 
-    build = models.ForeignKey("self", models.PROTECT, null=True, related_name="dependents")  # it makes the image
+    # The job that makes its image.
+    build = models.ForeignKey("self", models.PROTECT, null=True, related_name="dependents", db_index=False)
     build_key = models.CharField(max_length=64, blank=True)  # of a build: equal for two that would make the same image
 
     # Copied from the spec, for lists.
@@ -112,7 +113,13 @@ class Job(models.Model):
     objects = JobQuerySet.as_manager()
 
     class Meta:
-        indexes = [models.Index(fields=[column, "created_at"]) for column in ("queue", "owner", "state", "name")] + [
+        # Every change of state writes to each index that holds the job, so those of rare links leave the rest out.
+        indexes = [
+            *(models.Index(fields=[column, "created_at"]) for column in ("queue", "owner", "state", "name")),
+            *(
+                models.Index(fields=[link], condition=Q(**{f"{link}__isnull": False}), name=f"jobs_by_{link}")
+                for link in ("job_set", "upload", "build")
+            ),
             models.Index(fields=["build_key"], condition=~Q(build_key=""), name="builds_by_key"),
             models.Index(fields=["state"], condition=Q(kind="build"), name="builds_by_state"),
         ]

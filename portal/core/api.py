@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import Any
+from operator import attrgetter
+from typing import Any, cast
 
 from django.db import OperationalError
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
@@ -126,3 +127,19 @@ def read_body(body_class: type[serializers.Serializer[Any]], request: Request) -
 def _validated(serializer: serializers.Serializer[Any]) -> dict[str, Any]:
     serializer.is_valid(raise_exception=True)
     return dict(serializer.validated_data)
+
+
+class AlikeListSerializer(serializers.ListSerializer[Any]):
+    """For thousands of rows that mostly agree: each field is written anew only where it differs from the row before."""
+
+    def to_representation(self, rows: Any) -> list[Any]:
+        fields = list(cast(serializers.Serializer[Any], self.child).fields.values())
+        read = attrgetter(*(str(field.source) for field in fields))
+        found, shown, before = [], dict[str | None, Any](), (serializers.empty,) * len(fields)
+        for values in map(read, rows):
+            for field, new, old in zip(fields, values, before, strict=True):
+                if new is not old and new != old:
+                    shown[field.field_name] = None if new is None else field.to_representation(new)
+            found.append(dict(shown))
+            before = values
+        return found

@@ -1,13 +1,38 @@
 """Writing thousands of rows at once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from operator import itemgetter
+from typing import Any, TypeVar
 
 from django.db import connection
 from django.db.models import JSONField, Model
+from django.db.models.base import ModelState
 from pydantic_core import to_json
 
 FEW = 20
+
+Row = TypeVar("Row", bound=Model)
+
+
+def new(model: type[Row], **values: Any) -> Row:
+    """As `model(**values)`, which spends most of its time on looking up each field anew. Links are stored already."""
+    constants, makers, links = _blueprint(model)
+    row = object.__new__(model)
+    row._state = ModelState()
+    for name in links & values.keys():
+        linked = row._state.fields_cache[name] = values.pop(name)
+        values[f"{name}_id"] = None if linked is None else linked.pk
+    vars(row).update(constants | {name: make() for name, make in makers.items() if name not in values} | values)
+    return row
+
+
+@cache
+def _blueprint(model: type[Model]) -> tuple[dict[str, Any], dict[str, Callable[[], Any]], set[str]]:
+    fields = model._meta.concrete_fields
+    makers = {each.attname: each.default for each in fields if each.has_default() and callable(each.default)}
+    constants = {each.attname: each.get_default() for each in fields if each.attname not in makers}
+    return constants, makers, {each.name for each in fields if each.is_relation}
 
 
 def insert(rows: Sequence[Model]) -> None:
@@ -34,6 +59,8 @@ def insert(rows: Sequence[Model]) -> None:
                 for index in in_json:
                     values[index] = None if values[index] is None else to_json(values[index]).decode()
                 copy.write_row(values)
+        # Or a plan from when the table was small would scan all of it for each foreign key that is checked.
+        cursor.execute("DISCARD PLANS")
     for row in rows:
         row._state.adding, row._state.db = False, connection.alias
 

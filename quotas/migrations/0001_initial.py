@@ -191,7 +191,6 @@ class Migration(migrations.Migration):
                             ("releasing", "Releasing"),
                             ("released", "Released"),
                         ],
-                        db_index=True,
                         default="waiting",
                         max_length=12,
                     ),
@@ -207,7 +206,7 @@ class Migration(migrations.Migration):
                 ("waiting_since", models.DateTimeField()),
                 ("queued_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("admitted_at", models.DateTimeField(null=True)),
-                ("evicted_at", models.DateTimeField(db_index=True, null=True)),
+                ("evicted_at", models.DateTimeField(null=True)),
                 ("release_due", models.DateTimeField(null=True)),
                 ("is_overdue", models.BooleanField(default=False)),
                 ("released_at", models.DateTimeField(db_index=True, null=True)),
@@ -216,6 +215,7 @@ class Migration(migrations.Migration):
                 (
                     "evicted_for",
                     models.ForeignKey(
+                        db_index=False,
                         null=True,
                         on_delete=django.db.models.deletion.SET_NULL,
                         related_name="victims",
@@ -466,6 +466,22 @@ class Migration(migrations.Migration):
                     )
                 ],
             },
+        ),
+        migrations.AddIndex(
+            model_name="claim",
+            index=models.Index(fields=["state"], name="claims_by_state"),
+        ),
+        migrations.AddIndex(
+            model_name="claim",
+            index=models.Index(
+                condition=models.Q(("evicted_at__isnull", False)), fields=["evicted_at"], name="evicted_claims"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="claim",
+            index=models.Index(
+                condition=models.Q(("evicted_for__isnull", False)), fields=["evicted_for"], name="claims_by_displacer"
+            ),
         ),
         migrations.AddIndex(
             model_name="claim",

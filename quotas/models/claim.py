@@ -42,7 +42,7 @@ class Claim(models.Model):
     subject = models.CharField(max_length=320)  # a job's id, or namespace/name of another's workload
     # While it waits: where others are being evicted for it, or where it was handed to Kueue.
     cluster = models.ForeignKey(Cluster, models.PROTECT, null=True, related_name="+")
-    state = models.CharField(max_length=12, choices=State, default=State.WAITING, db_index=True)
+    state = models.CharField(max_length=12, choices=State, default=State.WAITING)
     resources = models.JSONField()  # while it waits, the least it can start with
     pods = models.JSONField(default=list)  # of `engine.machines.PodSet`, once admitted
     options = models.JSONField(default=list)  # of `engine.snapshot.Option`: where it may run
@@ -55,8 +55,8 @@ class Claim(models.Model):
     waiting_since = models.DateTimeField()  # its place in line
     queued_at = models.DateTimeField(default=timezone.now)
     admitted_at = models.DateTimeField(null=True)
-    evicted_at = models.DateTimeField(null=True, db_index=True)
-    evicted_for = models.ForeignKey("self", models.SET_NULL, null=True, related_name="victims")
+    evicted_at = models.DateTimeField(null=True)
+    evicted_for = models.ForeignKey("self", models.SET_NULL, null=True, related_name="victims", db_index=False)
     release_due = models.DateTimeField(null=True)  # by when its pods should be gone
     is_overdue = models.BooleanField(default=False)
     released_at = models.DateTimeField(null=True, db_index=True)
@@ -66,6 +66,9 @@ class Claim(models.Model):
 
     class Meta:
         indexes = [
+            models.Index(fields=["state"], name="claims_by_state"),
+            models.Index(fields=["evicted_at"], condition=Q(evicted_at__isnull=False), name="evicted_claims"),
+            models.Index(fields=["evicted_for"], condition=Q(evicted_for__isnull=False), name="claims_by_displacer"),
             models.Index(fields=["tenant", "waiting_since"], condition=Q(state="waiting"), name="waiting_claims"),
             models.Index(fields=["workload"], condition=~Q(workload=""), name="claims_by_workload"),
             models.Index(fields=["subject"], name="claims_by_subject"),

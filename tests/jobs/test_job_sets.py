@@ -2,12 +2,13 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from jobs import actions
+from jobs import actions, intake
 from jobs.diagnosis import startup
 from jobs.lifecycle import transitions
 from jobs.lifecycle.admission import admit_waiting
 from jobs.models import Attempt, Job, JobSet
 from jobs.orders import Order
+from portal.core.models import AuditEntry
 from portal.text import yaml
 from portal.text.problems import InputError
 from quotas import actions as quota_actions
@@ -191,3 +192,14 @@ def test_a_gang_is_retried_whole_once_it_has_ended(developer, research, operator
     again = actions.retry_failed(first.job_set, actor=developer)
     limit(research, operator, 1000)
     assert ([job.retry_of for job in again], states(again)) == ([first, second], ["queued"] * 2)
+
+
+def test_a_sweep_in_several_batches_is_answered_as_it_is_listed_and_audited_once(developer, monkeypatch):
+    monkeypatch.setattr(intake, "BATCH", 25)
+    body = {"text": job_file("echo ${n}", priority="${p}"), "sweep": {"n": "1..30", "p": "0,1"}}
+    answered = post_json(api_of(developer), "jobs/", body).json()["jobs"]
+    listed = api_of(developer).get("/api/v1/jobs/?sort=submitted&limit=100").json()["results"]
+    assert answered == [job | {"was_known": False} for job in listed]
+    assert Claim.objects.count() == len(answered) == 60
+    entry = AuditEntry.objects.get(action__endswith=".submit")
+    assert (entry.target_id, entry.details) == (answered[0]["job_set"]["id"], {"queue": "research", "jobs": 60})

@@ -10,7 +10,7 @@ from jobs import actions
 from jobs.backends.base import Sighting
 from jobs.backends.kubernetes.objects import read_event
 from jobs.kinds.base import PodStatus
-from jobs.lifecycle import observations, ray, transitions
+from jobs.lifecycle import admission, observations, ray, transitions
 from jobs.lifecycle.admission import admit_waiting
 from jobs.lifecycle.observations import record_events, record_pods
 from jobs.models import Attempt, Event, Job
@@ -66,6 +66,19 @@ def test_an_exit_code_that_follows_the_ending_is_kept_and_never_replaced(develop
     for exit_code in (None, 143, 137, None):
         show(job, "failed", reason="Evicted", exit_code=exit_code)
     assert job.attempts.get().pods.get().exit_code == 143
+
+
+def test_requests_during_an_admission_pass_share_the_next(monkeypatch):
+    passes = []
+
+    def one_pass():
+        passes.append(None)
+        if len(passes) == 1:
+            at_once(5, admission.admit_soon)
+
+    monkeypatch.setattr(admission, "admit_waiting", one_pass)
+    admission.admit_soon()
+    assert len(passes) == 2
 
 
 def test_news_of_an_earlier_attempt_does_not_touch_the_next(developer):
