@@ -79,7 +79,7 @@ def _lines(job_id: str, source: tuple[Any, ...], after: int, limit: int, tail: i
         after = max(after, view.total - tail)
     lines = view.read(after, limit)
     progress = {"total": view.total, "is_complete": view.is_complete, "more": after + len(lines) < view.total}
-    return {**Job.objects.values("state", "reason").get(pk=job_id), "lines": lines, **progress}
+    return {**Job.objects.values("state", "reason", "attempt_count").get(pk=job_id), "lines": lines, **progress}
 
 
 class SetEventsSocket(NudgedConsumer):

@@ -61,15 +61,26 @@ class Overview:
         return set(setup.departments.values()) if setup else set()
 
     def resources_of(self, names: list[str]) -> list[str]:
+        return resources.names_in(*self._amounts_of(names))
+
+    def resources_shown(self, names: list[str]) -> list[str]:
+        """Pages leave GPUs out where the cluster has none, and nobody has asked for any."""
+        cluster, sizes = self.cluster, self._amounts_of(names)
+        is_fixed = cluster and cluster.capacity and not cluster.autoscales
+        if cluster and is_fixed and not any(each.get(resources.GPU) for each in (cluster.capacity, *sizes)):
+            return [name for name in resources.names_in(*sizes) if name != resources.GPU]
+        return resources.names_in(*sizes)
+
+    def _amounts_of(self, names: list[str]) -> list[resources.Resources]:
         quotas = [self.tree[name].quota for name in names]
         wanted, busy = set(names), {*self._used, *self._waiting}
         queues = [queue for queue in busy if any(node.name in wanted for node in self.tree.path(queue))]
         in_use = (each for queue in queues for each in (self._used[queue], self._waiting[queue]))
-        return resources.names_in(*(part for quota in quotas for part in (quota.minimum, quota.maximum)), *in_use)
+        return [*(part for quota in quotas for part in (quota.minimum, quota.maximum)), *in_use]
 
     def usage(self, name: str, names: list[str] | None = None) -> Usage:
         """Of the named resources, or of those that matter to it."""
-        standings = self._standings.of(name, names or self.resources_of([name]))
+        standings = self._standings.of(name, names or self.resources_shown([name]))
         is_paused = any(node.is_paused for node in self.tree.path(name))
         return Usage(self.tree[name], standings, self._active_jobs[name], self._waiting_jobs[name], is_paused)
 

@@ -111,6 +111,11 @@ def record_pods(attempt_id: int, sighting: Sighting[PodStatus]) -> list[PodStatu
         return known
 
 
+def judge_again(attempt_id: int) -> None:
+    """With no news of its pods."""
+    record_pods(attempt_id, Sighting([], timezone.now()))
+
+
 def _update(attempt: Attempt, pod: Pod, status: PodStatus, at: datetime) -> bool:
     if pod.has_ended and pod.exit_code is None and status.exit_code is not None:  # the kubelet may tell it later
         pod.exit_code = status.exit_code

@@ -5,11 +5,11 @@ import logging
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from jobs.backends.base import BackendError, Sighting
+from jobs.backends.base import BackendError
 from jobs.clusters import connect
 from jobs.diagnosis import ray_progress
 from jobs.kinds.ray_status import read_status
-from jobs.lifecycle.observations import record_pods
+from jobs.lifecycle.observations import judge_again
 from jobs.models import Attempt
 from jobs.topics import job_topic
 from portal.core.live import nudge
@@ -39,5 +39,5 @@ def ask(attempt_id: int) -> None:
     since = attempt.ray_symptom_at if symptom == attempt.ray_symptom else now
     news = {"ray_status": status, "ray_seen_at": now, "ray_symptom": symptom, "ray_symptom_at": since}
     if active.update(**news) and status != attempt.ray_status:
-        record_pods(attempt_id, Sighting([], now))  # the job's reason quotes Ray
+        judge_again(attempt_id)  # the job's reason quotes Ray
         nudge(job_topic(attempt.job_id))

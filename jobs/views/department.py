@@ -3,12 +3,13 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
-from django.urls import reverse
 
 from jobs.models import Job
 from portal.core.access import signed_in
+from portal.core.display import path_as
 from quotas import ledger, store
 from quotas.access import Powers
 from quotas.billing import budgets, reading
@@ -41,8 +42,7 @@ def department(request: HttpRequest, name: str) -> HttpResponse:
 
     def name_jobs(ids: Collection[str]) -> dict[str, Link]:
         return {
-            key: Link(title, reverse("job", args=[key]))
-            for key, title in jobs.filter(pk__in=ids).values_list("pk", "name")
+            key: Link(title, path_as(key, "job")) for key, title in jobs.filter(pk__in=ids).values_list("pk", "name")
         }
 
     history, outline = lens.history([tenant]), store.load()
@@ -87,15 +87,20 @@ def _line(tenant: Tenant, most: int) -> list[Place]:
     claims = [
         (position, claim)
         for queue in queues
-        for position, claim in enumerate(ledger.line_of(queue).select_related("user")[: most // len(queues)], start=1)
+        for position, claim in enumerate(_head(queue, most // len(queues)), start=1)
     ]
     jobs = Job.objects.only("name", "reason").in_bulk([claim.subject for _, claim in claims if claim.user_id])
     places = []
     for position, claim in sorted(claims, key=lambda pair: pair[0]):
         job = jobs.get(claim.subject)
-        name = Link(job.name, job.get_absolute_url()) if job else claim.subject
+        name = Link(job.name, path_as(job.pk, "job")) if job else claim.subject
         places.append(Place(position, claim, name, job.reason if job else "Waiting in Kueue."))
     return places
+
+
+def _head(queue: Tenant, count: int) -> QuerySet[Claim]:
+    shown = ("tenant", "subject", "priority", "resources", "queued_at", "user__username")
+    return ledger.line_of(queue).select_related("user").only(*shown)[:count]
 
 
 def _line_table(places: list[Place]) -> Panel:

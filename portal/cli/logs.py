@@ -31,7 +31,8 @@ def follow(client: Client, job_id: str, attempt: int | None, pod: str | None, ra
     while True:
         for message in messages(client, f"jobs/{job_id}/log/", "lines", attempt=attempt):
             _print([line for line in message["lines"] if pod in (None, line["pod"])], raw)
-            if message["state"] in ("queued", "starting") and message["reason"] != last_reason:
+            is_waiting = message["attempt_count"] == attempt and message["state"] in ("queued", "starting")
+            if is_waiting and message["reason"] != last_reason:
                 say(last_reason := message["reason"])
             if message["is_complete"] and not message["more"]:
                 break

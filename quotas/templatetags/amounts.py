@@ -10,7 +10,7 @@ from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import mark_safe
 
-from portal.text.money import from_millionths, say_money
+from portal.text.money import from_millionths, say_money, say_part
 from quotas.engine import resources
 from quotas.engine.standing import Standing
 from quotas.panels.base import Cell, Link
@@ -43,6 +43,12 @@ def money(value: Decimal | float) -> str:
 @register.filter
 def millionths(value: int) -> str:
     return say_money(from_millionths(value))
+
+
+@register.filter
+def part_of(value: int, whole: int) -> str:
+    """Both are in millionths."""
+    return say_part(from_millionths(value), from_millionths(whole))
 
 
 @register.filter

@@ -46,7 +46,7 @@ class Lens:
             and (self.visible[each.name].archived_at is None or self.visible[each.name] == within)
             and (within is None or tree.is_within(each.name, within.name))
         ]
-        self.resources = {name: resources.label(name) for name in self.overview.resources_of(names)}
+        self.resources = {name: resources.label(name) for name in self.overview.resources_shown(names)}
         self.resource = asked["resource"] if asked.get("resource") in self.resources else resources.CPU
         self.span = asked["span"] if asked.get("span") in self.spans else "1h"
         self.installed_at = Installation.current().created_at

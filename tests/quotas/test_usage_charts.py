@@ -50,6 +50,20 @@ def test_a_department_keeps_its_colour_in_other_company_and_shares_it_with_none(
     assert len(set(colours_of(f"team-{number}" for number in range(8)).values())) == 8
 
 
+def test_gpus_are_shown_where_there_may_be_some_or_some_are_wanted(claim, operator, research):
+    def is_shown():
+        return "gpu" in browser_of(operator).get("/quotas/").context["lens"].resources
+
+    assert not is_shown()
+    Cluster.objects.update(autoscales=True)
+    assert is_shown()
+    Cluster.objects.update(autoscales=False, capacity={"cpu": 8000, "gpu": 1})
+    assert is_shown()
+    Cluster.objects.update(capacity={"cpu": 8000})
+    actions.change_department(research, quota=Quota({"gpu": 1}), actor=operator)
+    assert is_shown()
+
+
 def test_usage_is_drawn_against_the_limits_as_they_were(claim, operator, research):
     actions.change_department(research, quota=Quota({"cpu": 1000}, {"cpu": 4000}), actor=operator)
     Limit.objects.update(since=timezone.now() - timedelta(hours=2))

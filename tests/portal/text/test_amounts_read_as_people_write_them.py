@@ -1,9 +1,12 @@
+from decimal import Decimal
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from portal.text import quantities
 from portal.text.durations import parse_duration, say_duration
+from portal.text.money import say_part
 from portal.text.quantities import GIB, MIB, parse_cpu, parse_memory
 
 
@@ -45,6 +48,13 @@ def test_doubtful_memory_is_refused_with_its_likely_meaning(text, hint):
 def test_a_written_amount_reads_back_exactly(millicores, size):
     assert parse_cpu(quantities.cpu_quantity(millicores)) == millicores
     assert parse_memory(quantities.memory_quantity(size)) == size
+
+
+@pytest.mark.parametrize(
+    ("whole", "said"), [("1200", ["0.00", "< 0.01", "0.50"]), ("0.6", ["0.0000", "0.0004", "0.5000"])]
+)
+def test_the_parts_of_a_cost_have_the_same_places(whole, said):
+    assert [say_part(Decimal(part), Decimal(whole)) for part in ("0", "0.0004", "0.5")] == said
 
 
 def test_amounts_are_said_in_the_nearest_unit():
