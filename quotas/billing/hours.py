@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import cache
 from itertools import pairwise
+from math import inf
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -38,22 +39,17 @@ def lineages_in(lineage: str) -> list[str]:
 
 def split_hours(entries: Sequence[Entry], month: Month) -> dict[str, dict[str, Split]]:
     """By lineage and resource. A department is held to its own guarantee, and the root is the sum of those in it."""
-    kept: defaultdict[tuple[str, int, str], list[series.Span]] = defaultdict(list)
-    splits: defaultdict[str, defaultdict[str, Split]] = defaultdict(lambda: defaultdict(Split))
-    is_counted = cache(lambda resource: resource != PODS and not is_subtotal(resource))
+    by_place: defaultdict[tuple[str, int], list[Entry]] = defaultdict(list)
     for entry in entries:
-        for resource, amount in entry.resources.items():
-            for lineage in lineages_in(entry.lineage)[1:] if amount and is_counted(resource) else ():
-                if entry.is_lost:
-                    lost = Split(lost=amount * entry.seconds / 3600)
-                    splits[lineage][resource] = splits[lineage][resource].plus(lost)
-                else:
-                    kept[lineage, entry.cluster, resource].append((entry.since, entry.until, amount))
+        for lineage in lineages_in(entry.lineage)[1:]:
+            by_place[lineage, entry.cluster].append(entry)
+    splits: defaultdict[str, defaultdict[str, Split]] = defaultdict(lambda: defaultdict(Split))
     guarantees = _Guarantees(month)
-    for (lineage, cluster, resource), spans in kept.items():
-        allowed = list(guarantees.steps(ids_in(lineage)[-1], cluster, resource))
-        split = _split(series.steps(spans, month.since, month.until), allowed)
-        splits[lineage][resource] = splits[lineage][resource].plus(split)
+    for (lineage, cluster), own in by_place.items():
+        used = {name for entry in own for name, amount in entry.resources.items() if amount}
+        for resource in (name for name in sorted(used) if name != PODS and not is_subtotal(name)):
+            allowed = list(guarantees.steps(ids_in(lineage)[-1], cluster, resource))
+            splits[lineage][resource] = splits[lineage][resource].plus(_split(own, resource, allowed, month))
     for lineage in [each for each in splits if len(lineages_in(each)) == 2]:
         of_root = splits[lineages_in(lineage)[0]]
         for resource, split in splits[lineage].items():
@@ -61,14 +57,25 @@ def split_hours(entries: Sequence[Entry], month: Month) -> dict[str, dict[str, S
     return {lineage: dict(each) for lineage, each in splits.items()}
 
 
-def _split(used: list[series.Step], allowed: list[tuple[datetime, float]]) -> Split:
+def _split(entries: Sequence[Entry], resource: str, allowed: list[tuple[datetime, float]], month: Month) -> Split:
+    lost, kept = _hours([each for each in entries if each.is_lost], resource), [it for it in entries if not it.is_lost]
+    # Mostly all of it is one or the other, and then it does not matter what ran at the same time.
+    if all(limit == inf for _, limit in allowed):
+        return Split(guaranteed=_hours(kept, resource), lost=lost)
+    if all(limit == 0 for _, limit in allowed):
+        return Split(borrowed=_hours(kept, resource), lost=lost)
+    spans = ((each.since, each.until, each.resources.get(resource, 0)) for each in kept)
     guaranteed = borrowed = 0.0
-    amounts, limits, amount, limit = dict(used), dict(allowed), 0, 0.0
+    amounts, limits, amount, limit = dict(series.steps(spans, month.since, month.until)), dict(allowed), 0, 0.0
     for since, until in pairwise(sorted(amounts | limits)):
         amount, limit = amounts.get(since, amount), limits.get(since, limit)
         within, hours = min(amount, limit), (until - since).total_seconds() / 3600
         guaranteed, borrowed = guaranteed + within * hours, borrowed + (amount - within) * hours
-    return Split(guaranteed, borrowed)
+    return Split(guaranteed, borrowed, lost)
+
+
+def _hours(entries: Sequence[Entry], resource: str) -> float:
+    return sum(each.resources.get(resource, 0) * each.seconds for each in entries) / 3600
 
 
 def _at(steps: Sequence[tuple[datetime, float]], moment: datetime) -> float:
@@ -93,7 +100,7 @@ class _Guarantees:
         changes = (moment for each in own for moment in (each.since, each.until) if moment)
         during = (moment for moment in changes if self._month.since < moment < self._month.until)
         for moment in sorted({*during, *(moment for moment, _ in promised)}):
-            yield moment, quota_at(own, moment).minimum.get(resource, 0) if _at(promised, moment) else float("inf")
+            yield moment, quota_at(own, moment).minimum.get(resource, 0) if _at(promised, moment) else inf
 
     def _promised_to_anyone(self, cluster: int, resource: str) -> list[series.Step]:
         limits = (each for own in self._limits.values() for each in own if each.cluster_id in (None, cluster))

@@ -26,13 +26,10 @@ class Entry(NamedTuple):
     resources: Resources
     since: datetime
     until: datetime
+    seconds: float
     price: int | None
     amount: int
     is_lost: bool  # to an eviction in the same month
-
-    @property
-    def seconds(self) -> float:
-        return (self.until - self.since).total_seconds()
 
 
 def current_month() -> Month:
@@ -56,7 +53,7 @@ def entries(month: Month, now: datetime) -> list[Entry]:
             until = max(since, min(now, month.until))
             amount = charges.amount_of(price, since, until)
         is_lost = evicted_at is not None and evicted_at < month.until
-        use = (amounts(sizes), since, until)
+        use = (amounts(sizes), since, until, (until - since).total_seconds())
         found.append(Entry(subject, lineage, user, cluster, *use, price, amount, is_lost))
     return found
 

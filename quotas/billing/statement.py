@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from django.db import transaction
@@ -80,9 +81,10 @@ def statement_of(month: Month, entries: Sequence[Entry]) -> Statement:
         return _STATEMENT.validate_python(ClosedStatement.objects.get(month=month).data)
     grouped: defaultdict[tuple[str, int | None], list[Entry]] = defaultdict(list)
     days: defaultdict[str, Counter[date]] = defaultdict(Counter)
+    zone = ZoneInfo(month.time_zone)
     for entry in entries:
         grouped[entry.lineage, entry.user].append(entry)
-        for day, amount in _by_day(entry, ZoneInfo(month.time_zone)):
+        for day, amount in _by_day(entry, zone):
             days[entry.lineage][day] += amount
     tenants = list(Tenant.objects.only("name", "cost_centre", "budget"))
     return Statement(
@@ -98,11 +100,16 @@ def statement_of(month: Month, entries: Sequence[Entry]) -> Statement:
 
 def _by_day(entry: Entry, zone: ZoneInfo) -> Iterator[tuple[date, int]]:
     day, given = entry.since.astimezone(zone).date(), 0
-    while (midnight := datetime.combine(day + timedelta(days=1), time(), zone)) < entry.until:
+    while (midnight := _end_of(day, zone)) < entry.until:
         so_far = charges.amount_of(entry.price, entry.since, midnight)
         yield day, so_far - given
         day, given = midnight.date(), so_far
     yield day, entry.amount - given
+
+
+@lru_cache(100)
+def _end_of(day: date, zone: ZoneInfo) -> datetime:
+    return datetime.combine(day + timedelta(days=1), time(), zone)
 
 
 def close_due_months() -> None:
