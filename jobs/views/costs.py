@@ -48,6 +48,7 @@ def cost_report(request: HttpRequest) -> HttpResponse:
             for each in report.departments
             if each in kept
         ],
+        "has_budgets": any(each.budget is not None for each in kept),
         "jobs": [(each, named.get(each.subject)) for each in jobs],
         "most_rows": MOST_ROWS,
         "alarms": budgets.alarms(Tenant.objects.visible_to(user)) if report.is_current else [],

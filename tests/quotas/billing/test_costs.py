@@ -152,6 +152,15 @@ def test_hours_are_split_into_guaranteed_borrowed_and_lost(clock, priced, develo
     assert (report["total"]["cost"], report["total"]["lost"], victim.cost.lost) == ("12.000000", "2.000000", 2)
 
 
+def test_the_report_has_a_budget_column_once_there_is_a_budget(clock, priced, developer, research, operator):
+    admit(submit(developer, cpu="1"))
+    clock.advance(hours=1)
+    assert "<th>Budget</th>" not in browser_of(operator).get("/costs/").text
+    actions.change_department(research, budget=Decimal(10), actor=operator)
+    page = browser_of(operator).get("/costs/").text
+    assert "<th>Budget</th>" in page and "10% of 10.00" in page
+
+
 def test_people_see_only_their_departments_costs(clock, priced, developer, outsider):
     admit(submit(developer, cpu="1", name="private"))
     admit(submit(outsider, cpu="2"))
