@@ -104,7 +104,8 @@ class Kube:
 
     def create(self, plural, body):
         response = self.request("POST", self.path(plural), body)
-        assert response.status == 201, response.data
+        answer = response.data  # until it is read, the connection cannot be used again
+        assert response.status == 201, answer
 
     def delete(self, plural, name):
         assert self.request("DELETE", self.path(f"{plural}/{name}"), {"gracePeriodSeconds": 0}).status == 200
