@@ -9,13 +9,15 @@ from jobs.models import Job, JobQuerySet
 from portal.core.models import User
 from quotas.models import Tenant
 
-ACTIVE = "active"
+ACTIVE, ADMITTED = "active", "admitted"
 
 
 class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
     search = django_filters.CharFilter(method="by_name_or_id", help_text="Part of the name, or the whole id.")
     state = django_filters.ChoiceFilter(
-        choices=[(ACTIVE, "Not ended"), *Job.State.choices], method="by_state", empty_label="Any state"
+        choices=[(ACTIVE, "Not ended"), (ADMITTED, "Admitted"), *Job.State.choices],
+        method="by_state",
+        empty_label="Any state",
     )
     queue = django_filters.CharFilter(method="by_queue", help_text="A queue, or a department for all in it.")
     owner = django_filters.CharFilter(method="by_owner")
@@ -43,6 +45,8 @@ class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
         return jobs.filter(owner__in=list(User.objects.filter(username=name).values_list("pk", flat=True)))
 
     def by_state(self, jobs: JobQuerySet, _: str, state: str) -> QuerySet[Job]:
+        if state == ADMITTED:
+            return jobs.filter(state__in=[Job.State.STARTING, Job.State.RUNNING, Job.State.STOPPING])
         return jobs.unfinished() if state == ACTIVE else jobs.filter(state=state)
 
     def filter_queryset(self, queryset: QuerySet[Job]) -> Any:

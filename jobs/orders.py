@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import importlib.util
 import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -25,6 +26,7 @@ from quotas.models import Cluster, KueueSetup, Tenant
 
 DEFAULT_QUEUE = "default"
 _WIDENED = "Unlike its file says, it may use any machine that is at least as large, and one on demand for a spot one."
+_NO_TORCH = "Jobs run on the portal's machine, and its Python has no PyTorch. Install torch there with pip."
 MOST_NAMED = 20
 MAX_STORED_CHARACTERS = 200 * 2**20  # of one request's job files together
 
@@ -161,6 +163,8 @@ class Preparer:
         route = self.router.route(spec_on, queue, self.actor.username, is_new=True)
         notes.add(route.notes)
         job.require_runnable()
+        if spec.kind == "pytorch" and route.cluster and route.cluster.is_local and not _has_torch():
+            notes.warnings.append(((), _NO_TORCH))
         spec, build = spec.but(**route.sized), None
         if spec.build and not order.will_upload:
             spec, build = self._with_build(spec, job, order, queue)
@@ -220,3 +224,7 @@ class Preparer:
     def _has(self, queue: Tenant, namespace: str) -> bool:
         clusters = self.router.clusters_of(queue)
         return any(namespace in own_namespaces(queue, cluster, self.actor.username) for cluster in clusters)
+
+
+def _has_torch() -> bool:
+    return importlib.util.find_spec("torch") is not None

@@ -193,7 +193,7 @@ def _shape_only(spec: JobSpec | None, cluster: Cluster | None) -> JobSpec | None
 def _unserved(spec: JobSpec, cluster: Cluster | None) -> list[Finding]:
     if cluster is None or cluster.is_local:
         if spec.native or spec.build:
-            what = f"A {spec.kind}" if spec.native else "Building an image"
+            what = f"The kind {spec.kind}" if spec.native else "Building an image"
             return [
                 (
                     ("kind",) if spec.native else ("image_uri",),

@@ -24,7 +24,7 @@ MOST_BADGES = 20
 class QueuesSocket(NudgedConsumer):
     """Tells the job list and the usage pages to look again."""
 
-    pause_seconds = 0.25
+    pause_seconds, takes_turns = 0.25, True
 
     def topics(self, user: User) -> list[str]:
         return queue_topics(user)
@@ -33,7 +33,7 @@ class QueuesSocket(NudgedConsumer):
 class JobSocket(NudgedConsumer):
     """Tells a job's page to look again, and meanwhile how its pods have changed."""
 
-    pause_seconds = 0.02
+    pause_seconds, takes_turns = 0.02, True
 
     def check(self, user: User) -> None:
         jobs = Job.objects.visible_to(user).only("attempt_count", "build", "kind")
@@ -58,7 +58,7 @@ def _latest_badges(job_id: str, is_build: bool) -> dict[str, Any]:
 class LogSocket(JobSocket):
     """Sends the lines after `after`, in order. A client reconnects with the last number it has."""
 
-    pause_seconds = 0.01
+    pause_seconds, takes_turns = 0.01, False
 
     def topics(self, user: User) -> list[str]:
         self.query = _read_query(LogQuery, self.scope)
@@ -127,7 +127,7 @@ class ReplaySocket(NudgedConsumer):
 class NoticesSocket(NudgedConsumer):
     """Sends the user's newest unread notices, and how many there are."""
 
-    pause_seconds = 0.25
+    pause_seconds, takes_turns = 0.25, True
 
     def topics(self, user: User) -> list[str]:
         self.user = user

@@ -80,10 +80,12 @@ def _many_pods(site: Site, page: Page) -> Iterator[str]:
     took = milliseconds(lambda: page.goto(f"/jobs/{job_id}/"))
     yield bounded(f"Chromium: opening a job of {PODS:,} pods", took, "ms", under=1000)
     page.evaluate(f"() => {{ window.frames_ = ({FRAMES})([{SECONDS}, 0]); }}")
+    began = time.time()
     for name in names[: 20 * SECONDS]:
         pods.set_waiting(name, "ContainerCreating")
         time.sleep(0.04)
+    rate = 20 * SECONDS / (time.time() - began)
     frames, _ = page.evaluate("frames_")
     expect(page.locator("#pods").get_by_text("ContainerCreating").nth(100)).to_be_attached()
-    yield bounded("Between frames while 20 of them change a second, p95", p95(frames), "ms", under=50)
+    yield bounded(f"Between frames while {rate:.0f} of them change a second, p95", p95(frames), "ms", under=50)
     yield bounded("The longest of them", max(frames), "ms", under=250)

@@ -7,12 +7,13 @@ import subprocess
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from typing import Any
 
 import psutil
 
 from benchmarks.portal.figures import bounded, p95, peak_mib, ratio, row
-from benchmarks.portal.pages import page_times
+from benchmarks.portal.pages import browser_of, page_times
 from benchmarks.portal.rig import Rig, Site, follow_bare_job
 from benchmarks.portal.viewers import TICKS, view
 from tests.helpers import job_file, wait_for
@@ -44,14 +45,17 @@ def _viewers(site: Site, tail: float) -> Iterator[str]:
     portal.api.post(f"job-sets/{portal.api.get('job-sets/').json()['results'][0]['id']}/cancel/").raise_for_status()
     portal.set_queue(is_paused=False)
     job_id = portal.wait_for_state(portal.submit(job_file(TICKER, grace_period_s=1)), "running")["id"]
-    url, idle = f"ws://127.0.0.1:{portal.port}/ws/jobs/{job_id}/log/?tail=300", p95(page_times(portal, "/"))
-    yield ratio("Line → viewer, p95; Ray's tail", p95(view(url, secrets[:1])), tail, "ms", most=0.05)
+    idle = p95(page_times(portal, "/"))
+    with browser_of(portal, "admin") as browser:
+        view_as = partial(view, portal.url, job_id, cookies=dict(browser.cookies))
+    yield ratio("Line → viewer, p95; Ray's tail", p95(view_as(secrets[:1])), tail, "ms", most=0.05)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        delay = p95(pool.submit(view, url, secrets).result())
-        viewing, web = pool.submit(view, url, secrets), psutil.Process(site.processes["web"].pid)
-        wait_for(lambda: len(web.net_connections()) > VIEWERS)
+        delay = p95(pool.submit(view_as, secrets).result())
+        viewing, web = pool.submit(view_as, secrets), psutil.Process(site.processes["web"].pid)
+        wait_for(lambda: len(web.net_connections()) > 3 * VIEWERS, 120)
         time.sleep(3)  # they have all begun
         streams, busy = site.kube.open_log_streams(), p95(page_times(portal, "/", until=viewing.done))
+        viewing.result()
     yield ratio(f"The same with {VIEWERS} users viewing", delay, tail, "ms", most=0.2)
     yield row("Log streams open at the API server meanwhile", str(streams), "", "", "1", is_met=streams == 1)
     yield ratio("Job list meanwhile, p95; idle", busy, idle, "ms", most=2)

@@ -22,6 +22,7 @@ PAGES = {
     "List by state and department": ("admin", "/?state=failed&queue=dept-1"),
     "List by a part of the name": ("admin", "/?search=ate-4711"),
     "List by a name that no job has": ("admin", "/?search=nonesuch"),
+    "List sorted by name, page 20": ("admin", "/?sort=name&page=20"),
     "Job page": ("user-0", "/jobs/{job}/"),
     "Quota page": ("admin", "/quotas/"),
     "A department's page": ("admin", "/quotas/dept-1/"),
@@ -57,13 +58,13 @@ def compare(few: Site, many: Site) -> Iterator[str]:
     own = "SELECT job.id FROM jobs_job job JOIN core_user u ON u.id = owner_id WHERE username = 'user-0' LIMIT 30"
     jobs = {site: [job_id for (job_id,) in site.ask(own)] for site in (few, many)}
     for name, (user, path) in PAGES.items():
-        with _browser(few.portal, user) as small, _browser(many.portal, user) as large:
+        with browser_of(few.portal, user) as small, browser_of(many.portal, user) as large:
             base, ours = _in_turn(
                 lambda: small.get(path.format(job=random.choice(jobs[few]))).raise_for_status(),  # noqa: B023
                 lambda: large.get(path.format(job=random.choice(jobs[many]))).raise_for_status(),  # noqa: B023
             )
         yield ratio(f"{name} at {MANY:,} jobs, p95; at {FEW:,}", ours, base, "ms", most=1.5, under=150)
-    with _browser(many.portal, "admin") as browser:
+    with browser_of(many.portal, "admin") as browser:
         yield bounded("Size of the job list", len(browser.get("/").content) / 1000, "KB", under=100)
         took = p50(milliseconds(lambda: browser.get("/costs/").raise_for_status()) for _ in range(3))
         yield bounded(f"This month's cost report at {MANY:,} jobs a year", took / 1000, "s", under=1)
@@ -76,13 +77,13 @@ def _in_turn(first: Callable[[], object], second: Callable[[], object]) -> list[
 
 
 def page_times(portal: Any, path: str, until: Callable[[], bool] = lambda: False) -> list[float]:
-    with _browser(portal, "admin") as browser:
+    with browser_of(portal, "admin") as browser:
         runs = takewhile(lambda _: not until(), range(2 * RUNS + 3))
         return [milliseconds(lambda: browser.get(path).raise_for_status()) for _ in runs][3:]
 
 
 @contextlib.contextmanager
-def _browser(portal: Any, username: str) -> Iterator[httpx.Client]:
+def browser_of(portal: Any, username: str) -> Iterator[httpx.Client]:
     with httpx.Client(base_url=portal.url, timeout=600, trust_env=False) as client:
         client.get("/sign-in/")
         form = {"username": username, "password": portal.password(username)}

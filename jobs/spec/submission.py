@@ -197,6 +197,7 @@ class _Names:
         hint = "The file has no such placeholder."
         if self._declared:
             hint = f"There is no such parameter. There are: {', '.join(self._declared)}."
+            hint += " A job file can have placeholders of your own."
         if not self._is_open and (unknown := sorted(set(names) - self._used - set(self._declared))):
             raise InputError(*(Problem(hint, name) for name in unknown))
 

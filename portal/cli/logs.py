@@ -9,27 +9,32 @@ from portal.cli.client import Client
 from portal.cli.stream import messages, say
 
 
-def show(client: Client, job_id: str, attempt: int | None, pod: str | None, raw: bool) -> None:
+def show(client: Client, job_id: str, attempt: int | None, pod: str | None, raw: bool, tail: int | None) -> None:
     after, total = 0, None
     while total is None or after < total:
-        page = client.get(f"jobs/{job_id}/log/", attempt=attempt, pod=pod, after=after, limit=10_000)
+        page = client.get(f"jobs/{job_id}/log/", attempt=attempt, pod=pod, after=after, limit=10_000, tail=tail)
+        after, tail = max(0, page["total"] - tail) if tail else after, None
         attempt, total = page["attempt"], page["total"] if total is None else total
         _print(page["lines"], raw)
         after += len(page["lines"])
 
 
-def follow(client: Client, job_id: str, attempt: int | None, pod: str | None, raw: bool) -> dict[str, Any]:
+def follow(
+    client: Client, job_id: str, attempt: int | None, pod: str | None, raw: bool, tail: int | None = None
+) -> dict[str, Any]:
     """Print from `attempt` (or the latest) through every retry. Returns the job once it has ended."""
     job = client.get(f"jobs/{job_id}/")
     attempt = attempt or job["attempt_count"]
-    client.get(f"jobs/{job_id}/log/", attempt=attempt, limit=1)  # a wrong attempt is an error here, not a reconnect
+    # A wrong attempt is an error here, not a reconnect.
+    total = client.get(f"jobs/{job_id}/log/", attempt=attempt, limit=1)["total"]
+    after = max(0, total - tail) if tail else 0
     if job["build"] and not client.get(f"jobs/{job['build']}/")["ended_at"]:
         say("Building its image.")
         with contextlib.redirect_stdout(sys.stderr):  # that is not the job's output
             follow(client, job["build"], None, None, raw)
     last_reason = ""
     while True:
-        for message in messages(client, f"jobs/{job_id}/log/", "lines", attempt=attempt):
+        for message in messages(client, f"jobs/{job_id}/log/", "lines", after, attempt=attempt):
             _print([line for line in message["lines"] if pod in (None, line["pod"])], raw)
             is_waiting = message["attempt_count"] == attempt and message["state"] in ("queued", "starting")
             if is_waiting and message["reason"] != last_reason:
@@ -42,7 +47,7 @@ def follow(client: Client, job_id: str, attempt: int | None, pod: str | None, ra
         ended = job["attempts"][attempt - 1]
         how = "failed" if ended["outcome"] == "failed" else "ended"
         say(f"Attempt {attempt} {how}. {ended['cause']['message']} Trying again.")
-        attempt += 1
+        attempt, after = attempt + 1, 0
 
 
 def _print(lines: list[dict[str, Any]], raw: bool) -> None:

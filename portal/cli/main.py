@@ -119,7 +119,7 @@ def status(job_id: JobId, as_json: AsJson = False) -> None:
     if as_json:
         print(json.dumps(job))
         return
-    codes = "".join(f" [{finding['code']}]" for finding in job["findings"])
+    codes = "".join(f" [{finding['code']}]" for finding in job["findings"] if finding["code"] != job["state"])
     print(f"{job['name']} ({job['id']}): {job['state']}{codes}\n{explanation(job)}")
     for evidence in filter(None, (finding["evidence"] for finding in job["findings"])):
         print(textwrap.indent(evidence, "  > "))
@@ -143,13 +143,14 @@ def logs(
     raw: Raw = False,
     attempt: Annotated[int | None, typer.Option(min=1, help="Default: the latest.")] = None,
     pod: Annotated[str | None, typer.Option(help="Only this pod, such as head, main-0 or main-0/CONTAINER.")] = None,
+    tail: Annotated[int | None, typer.Option(min=1, help="Begin so many lines before the end.")] = None,
 ) -> None:
     """Print a job's output."""
     with reporting():
         if follow:
-            say(explanation(log_output.follow(Client(), job_id, attempt, pod, raw)))
+            say(explanation(log_output.follow(Client(), job_id, attempt, pod, raw, tail)))
         else:
-            log_output.show(Client(), job_id, attempt, pod, raw)
+            log_output.show(Client(), job_id, attempt, pod, raw, tail)
 
 
 @app.command()
@@ -173,7 +174,10 @@ def manage(context: typer.Context) -> None:
 def doctor(data: Annotated[Path | None, typer.Option(help="The data folder of `jobdeck up`.")] = None) -> None:
     """Test the database, Redis, the workers and each cluster. Run it with the portal's own settings."""
     if data or not {"JOBDECK_DATABASE_URL", "JOBDECK_DATA_DIR"} & os.environ.keys():
-        os.environ["JOBDECK_DATA_DIR"] = str(data or DEFAULT_DATA_DIR)
+        if not (folder := data or DEFAULT_DATA_DIR).is_dir():
+            say(f"There is no portal in {folder}. Name its data folder with --data; that of `make run` is .jobdeck.")
+            raise typer.Exit(REFUSED)
+        os.environ["JOBDECK_DATA_DIR"] = str(folder)
     _run_django(["doctor"])
 
 

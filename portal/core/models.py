@@ -52,7 +52,18 @@ class AuditEntry(models.Model):
     def detail_lines(self) -> list[str]:
         changes = self.details.get("changes", [])
         lines = [f"{what}: {old or 'none'} → {new or 'none'}" if old or new else what for what, old, new in changes]
-        return lines + [f"{name}: {value}" for name, value in self.details.items() if name != "changes"]
+        return lines + [f"{name}: {_plainly(value)}" for name, value in self.details.items() if name != "changes"]
+
+
+def _plainly(value: object) -> str:
+    match value:
+        case bool():
+            return "yes" if value else "no"
+        case dict() if value:
+            return ", ".join(f"{name}={_plainly(each)}" for name, each in value.items())
+        case list() if value:
+            return "; ".join(map(_plainly, value))
+    return "none" if value in (None, "", [], {}) else str(value)
 
 
 class Installation(models.Model):

@@ -25,7 +25,8 @@ from portal.core.switchboard import Question, Switchboard
 
 logger = logging.getLogger(__name__)
 
-HEARTBEAT_SECONDS = 5  # also how long a lost nudge can delay a page
+HEARTBEAT_SECONDS = 5  # also how long a lost nudge can delay a page, outside a crowd
+CROWD = 30  # sockets of one process; past that, only about so many are answered at a heartbeat
 CHECK_SECONDS = 60  # how long access can outlast a token's expiry, or a lost nudge
 PAUSE_FOR_TEN_SECONDS = 0.004  # a larger audience gets fewer and larger messages, which leaves time for pages
 CLOSE_NOT_FOUND, CLOSE_TOO_MANY = 4404, 4429
@@ -62,6 +63,7 @@ class NudgedConsumer(AsyncWebsocketConsumer):
 
     channel_layer_alias = ""  # none: the switchboard listens for it
     pause_seconds = 0.01  # between messages
+    takes_turns = False  # for answers that are dear: in a crowd, most heartbeats are a bare `null`
     _sender: asyncio.Task[None] | None = None
 
     def check(self, user: User) -> None:
@@ -118,6 +120,10 @@ class NudgedConsumer(AsyncWebsocketConsumer):
                 while True:
                     if not await self._send_next(switchboard):
                         await self._wait(switchboard.audience(topics[0]))
+                        while self._sits_out(switchboard.audience(ACCESS)):
+                            await self._check_if_due()
+                            await self.send("null")
+                            await self._wait(switchboard.audience(topics[0]))
         except Http404:
             await self.close(CLOSE_NOT_FOUND)
         except OSError:
@@ -131,14 +137,20 @@ class NudgedConsumer(AsyncWebsocketConsumer):
         self._wake.clear()
         nudged_at = self._nudged_at
         answer = await switchboard.ask(self.question())
-        if self._is_in_doubt or time.monotonic() > self._check_at:
-            self._is_in_doubt = False
-            await _in_checking_thread(self._checked_user)
+        await self._check_if_due()
         await self.send(answer.text)  # it waits for a slow client, so nothing piles up for one
         self.note_sent(answer.message)
         if answer.asked_at < nudged_at:
             self._wake.set()
         return bool(answer.message.get("more"))
+
+    async def _check_if_due(self) -> None:
+        if self._is_in_doubt or time.monotonic() > self._check_at:
+            self._is_in_doubt = False
+            await _in_checking_thread(self._checked_user)
+
+    def _sits_out(self, socket_count: int) -> bool:
+        return self.takes_turns and not self._wake.is_set() and random.randrange(socket_count) >= CROWD
 
     async def _wait(self, audience: int) -> None:
         """To a tick of the clock, so that all who watch the same thing ask together."""

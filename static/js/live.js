@@ -1,6 +1,7 @@
 // On each nudge, fetch this page again and morph its data-live parts, which keeps scroll, selection and focus.
 
 import { Idiomorph } from "../vendor/idiomorph/idiomorph.js";
+import { restartClocks } from "./clocks.js";
 import { keepConnected } from "./socket.js";
 
 const SIGN_IN_AGAIN = "Reload the page to sign in again.";
@@ -43,6 +44,7 @@ async function fetchAndMorph() {
     if (fresh && differ(part, fresh)) Idiomorph.morph(part, fresh, { callbacks: { beforeNodeMorphed: differ } });
   }
   showLive();
+  restartClocks();
   document.dispatchEvent(new Event("refreshed"));
 }
 
@@ -58,7 +60,8 @@ async function refresh() {
 }
 
 function hear(message) {
-  Object.assign(badges, message.badges);
+  if (!message && !indicator.classList.contains("is-stale")) return;
+  Object.assign(badges, message?.badges);
   showBadges(document);
   refresh();
 }

@@ -41,4 +41,4 @@ box.querySelector("button").addEventListener("click", () => {
   fetch(`/settings/notices/dismiss/${newest}/`, { method: "POST", headers });
 });
 
-keepConnected(() => "/ws/notices/", show, () => {});
+keepConnected(() => "/ws/notices/", (message) => message && show(message), () => {});

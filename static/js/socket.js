@@ -1,4 +1,5 @@
-// A WebSocket that reconnects, and that notices a silent connection: the portal speaks every five seconds.
+// A WebSocket that reconnects, and that notices a silent connection: the portal speaks every five seconds,
+// if only to say `null`.
 
 const SILENCE_MS = 15000;
 const LONGEST_RETRY_MS = 5000;

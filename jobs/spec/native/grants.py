@@ -15,7 +15,7 @@ def errors(native: Native, profile: PodProfile) -> Iterator[Finding]:
             yield reference.path, refusal
     kind = NATIVE_KINDS[native.type]
     if kind.needs_own_account and not profile.api_accounts:
-        why = f"A {kind.name}'s pods call Kubernetes, and the queue has no service account for that."
+        why = f"The pods of this {kind.name} call Kubernetes, and the queue has no service account for that."
         yield ("kind",), f"{why} An operator can add one to api_accounts in its pod profile."
 
 

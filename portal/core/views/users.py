@@ -59,5 +59,5 @@ def user_change(request: HttpRequest, user_id: int) -> HttpResponse:
 def _page(request: HttpRequest, form: UserForm, **extra: Any) -> HttpResponse:
     search = request.GET.get("search", "").replace("\0", "")
     users = User.objects.filter(is_service=False, username__icontains=search).order_by("username")
-    page = page_of(users, request)
+    page = page_of(users.prefetch_related("memberships__tenant"), request)
     return render(request, "core/users.html", {"form": form, "page": page, "search": search, **extra})

@@ -92,5 +92,7 @@ def test_the_list_filters_sorts_and_pages(developer):
     assert names() == ["gamma", "alpha", "beta"]
     assert names(sort="name", limit=2, offset=1) == ["beta", "gamma"]
     assert names(state="active") == ["gamma", "alpha"]
+    Job.objects.filter(name="alpha").update(state="running")
+    assert names(state="admitted") == ["alpha"]
     assert names(search="ALP") == names(search=jobs[1].pk) == ["alpha"]
     assert api.get("/api/v1/jobs/?state=asleep").status_code == 400

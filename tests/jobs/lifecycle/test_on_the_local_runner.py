@@ -1,5 +1,7 @@
 """Real processes, moved on by the poll alone."""
 
+import sys
+
 import psutil
 import pytest
 
@@ -34,6 +36,12 @@ def test_pytorch_pods_get_their_rank_and_one_address(developer):
     poll_until_cleared(job)
     address = log_of(job)[0].split()[-1]
     assert sorted(log_of(job)) == [f"0 0 2 {address}", f"1 1 2 {address}"] and address.startswith("127.")
+
+
+def test_a_pytorch_job_is_warned_when_the_machine_has_no_pytorch(developer, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    assert ["has no PyTorch" in each for each in submit(developer, kind="pytorch").warnings] == [True]
+    assert submit(developer).warnings == []
 
 
 def test_a_job_does_not_inherit_the_portals_environment(developer, research, operator, monkeypatch):

@@ -1,3 +1,4 @@
+import asyncio
 import functools
 
 import pytest
@@ -64,6 +65,23 @@ async def test_a_jobs_page_hears_how_a_pod_has_changed(developer, job, pod_log):
     await sync_to_async(nudge)(job_topic(job.pk))
     assert await socket.receive_json_from(10) == {"badges": {f"pod-{pod}-state": ["failed", "Exit 3"]}}
     await socket.disconnect()
+
+
+@in_event_loop
+async def test_in_a_crowd_a_page_sits_out_heartbeats_but_not_news_and_a_log_never_does(developer, job, monkeypatch):
+    monkeypatch.setattr(sockets, "HEARTBEAT_SECONDS", 0.01)
+    monkeypatch.setattr(sockets, "CROWD", 0)
+    headers = await bearer(developer)
+    page, log = [await connect(f"/ws/jobs/{job.pk}/{end}", headers) for end in ("", "log/")]
+    assert [await page.receive_json_from(10) for _ in range(3)] == [{"badges": {}}, None, None]
+    assert [await texts(log) for _ in range(3)] == [[], [], []]
+    await sync_to_async(nudge)(job_topic(job.pk))
+    async with asyncio.timeout(30):
+        while not (message := await page.receive_json_from(10)):
+            pass
+    assert message == {"badges": {}}
+    await page.disconnect()
+    await log.disconnect()
 
 
 @in_event_loop

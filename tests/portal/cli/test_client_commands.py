@@ -26,6 +26,18 @@ def test_submit_status_list_logs_and_cancel(local_portal):
     assert "Cancelled by admin." in cli("status", job_id).stdout
 
 
+def test_tail_begins_near_the_end(local_portal):
+    job_id = local_portal.wait_for_state(local_portal.submit(job_file("seq 5")), "succeeded")["id"]
+    for options in ([], ["--follow"]):
+        assert local_portal.cli("logs", job_id, "--raw", "--tail", "2", *options).stdout == "4\n5\n"
+        assert local_portal.cli("logs", job_id, "--raw", "--tail", "9", *options).stdout.split() == list("12345")
+
+
+def test_the_doctor_asks_for_the_data_folder_when_it_finds_none(local_portal, tmp_path):
+    result = local_portal.cli("doctor", "--data", tmp_path / "nowhere")
+    assert result.returncode and "There is no portal in" in result.stderr and not (tmp_path / "nowhere").exists()
+
+
 def test_follow_prints_every_attempt_and_exits_with_the_outcome(local_portal):
     result = local_portal.cli(
         "submit", "-", "--follow", "--raw", input=job_file("echo $JOBDECK_ATTEMPT; exit 5", max_retries=1)

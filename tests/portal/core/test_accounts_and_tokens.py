@@ -70,3 +70,14 @@ def test_times_are_shown_in_the_viewers_zone(developer):
     for cookie, shown in [("Asia/Tokyo", "JST"), ("../../etc/passwd", "UTC")]:
         browser.cookies["jobdeck_zone"] = cookie
         assert f' {shown}">' in browser.get("/settings/tokens/").text
+
+
+def test_the_list_of_users_names_their_departments(operator, developer):
+    page = browser_of(operator).get("/settings/users/").text
+    assert 'title="Member">research</a>' in page and "In no department" not in page
+    assert "In no department" in browser_of(operator).post("/settings/users/", {"username": "newcomer"}).text
+
+
+def test_the_audit_gives_details_in_plain_words():
+    entry = AuditEntry(details={"is_operator": False, "after": {"cpu": "0.04", "gpu": None}, "roles": [], "jobs": 0})
+    assert entry.detail_lines == ["is_operator: no", "after: cpu=0.04, gpu=none", "roles: none", "jobs: 0"]
