@@ -93,13 +93,13 @@ def shape_on(cluster: Cluster, spec: JobSpec) -> Shape:
     return Shape.JOBSET if shape == Shape.JOBS and cluster.uses_kueue and len(spec.smallest.groups) > 1 else shape
 
 
-def backend_for(cluster: Cluster) -> Backend:
+def backend_for(cluster: Cluster, installation: str = "") -> Backend:
     if cluster.is_local:
         return local_backend()
     # The Kubernetes client takes over a second to import, which a local portal should not pay.
     from jobs.backends.kubernetes.backend import KubernetesBackend
 
-    return KubernetesBackend(api_of(cluster), Installation.current().uid)
+    return KubernetesBackend(api_of(cluster), installation or Installation.current().uid)
 
 
 def kueue_of(cluster: Cluster) -> "Kueue":
@@ -148,19 +148,20 @@ def trouble_of(cluster: Cluster) -> Finding:
     return cluster_trouble(cluster.name, cluster.error, is_denied=cluster.trouble == Cluster.Trouble.CREDENTIALS)
 
 
-def connect(attempt: Attempt) -> tuple[Backend, Run]:
+def connect(attempt: Attempt, installation: str = "") -> tuple[Backend, Run]:
+    """A caller with many attempts saves queries by giving the installation's uid."""
     assert attempt.cluster is not None
     if attempt.cluster.trouble:
         raise (Denied if attempt.cluster.trouble == Cluster.Trouble.CREDENTIALS else Unavailable)(attempt.cluster.error)
-    return backend_for(attempt.cluster), run_of(attempt)
+    run = run_of(attempt, installation)
+    return backend_for(attempt.cluster, run.installation), run
 
 
-def run_of(attempt: Attempt) -> Run:
+def run_of(attempt: Attempt, installation: str = "") -> Run:
     # Derived, so that it is stored nowhere in the portal and a repeated launch gives the same Secret.
     token = salted_hmac("jobdeck.run-token", attempt.run_name, algorithm="sha256").hexdigest()
     profile = PodProfile.model_validate(attempt.pod_profile)
-    installation = Installation.current().uid
-    place = (installation, attempt.job_id, attempt.number, attempt.namespace)
+    place = (installation or Installation.current().uid, attempt.job_id, attempt.number, attempt.namespace)
     return Run(*place, attempt.spec, profile, token, attempt.kueue_labels, attempt.avoided_nodes, attempt.shape)
 
 

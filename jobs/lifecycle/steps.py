@@ -22,6 +22,7 @@ from jobs.logs import copier, store
 from jobs.models import Attempt, PodLog
 from jobs.spec import grants
 from portal.core import logs
+from portal.core.models import Installation
 from quotas.models import Cluster
 
 logger = logging.getLogger(__name__)
@@ -58,14 +59,16 @@ def launch(attempt_ids: Sequence[int]) -> None:
     due = attempts.filter(Attempt.unleased(), launched_at=None, stopping_at=None)
     if not due.update(leased_until=until, step_wanted=False):
         return
-    ours = attempts.filter(leased_until=until)
+    ours, installation, launched = attempts.filter(leased_until=until), Installation.current().uid, []
     try:
         for attempt in ours.select_related("job", "cluster", "claim").order_by("pk"):
             # A slow or failing cluster leaves the rest to the poll.
             if timezone.now() < until - LEASE + LAUNCH_PATIENCE and not attempt.stopping_at:
                 with logs.about(job=attempt.job_id):
-                    _launch(attempt)
+                    if _launch(attempt, installation):
+                        launched.append(attempt)
     finally:
+        transitions.mark_launched(launched)
         ours.update(leased_until=None)
     for attempt_id in attempts.filter(step_wanted=True).values_list("pk", flat=True):
         step(attempt_id)
@@ -78,20 +81,22 @@ def _take_step(attempt: Attempt) -> None:
         except Unavailable as error:
             _wait_for_cluster(attempt, error)
     elif attempt.launched_at is None:
-        _launch(attempt)
+        if _launch(attempt):
+            transitions.mark_launched([attempt])
     else:
         if attempt.reported.succeeded is not None:
             _look(attempt, connect(attempt)[0])
         _copy_logs(attempt)
 
 
-def _launch(attempt: Attempt) -> None:
+def _launch(attempt: Attempt, installation: str = "") -> bool:
+    """Whether its objects were created. The caller puts that on record."""
     assert attempt.cluster
     had_objects, record = attempt.may_have_objects, Attempt.objects.filter(pk=attempt.pk)
     try:
         if attempt.is_local and not settings.LOCAL_RUNNER:
             raise Refused("The local runner is turned off.")
-        backend, run = connect(attempt)
+        backend, run = connect(attempt, installation)
         for _, message in grants.errors(run.spec, run.profile, local=attempt.is_local):
             raise Refused(f"Its queue's pod profile has changed. {message}")
         if attempt.cluster.impersonates and not attempt.job.is_build:
@@ -101,22 +106,24 @@ def _launch(attempt: Attempt) -> None:
         backend.launch(run)
     except NoNamespace:
         _move_or_fail(attempt.pk, startup.no_namespace(attempt.cluster.name, attempt.namespace))
-        return
+        return False
     except Refused as error:
         with transitions.locked(pk=attempt.pk) as current:
             transitions.stop(current, Attempt.Outcome.FAILED, startup.refused(str(error)))
-        return
+        return False
     except Unavailable as error:
         if error.had_no_effect and not had_objects:
             record.update(may_have_objects=False)
         if isinstance(error, Unreachable):
             note_trouble(attempt.cluster, error, stops_all=True)
         _wait_or_move(attempt.pk, error)
-        return
+        return False
     if attempt.is_local:
         # Processes leave no trace when the portal dies, so they are on record before the launch is.
         _look(attempt, backend)
-    transitions.mark_launched(attempt, [] if attempt.is_local else manifests.for_display(manifests.render(run)))
+    attempt.launched_at = timezone.now()
+    attempt.manifests = [] if attempt.is_local else manifests.for_display(manifests.render(run))
+    return True
 
 
 def _move_or_fail(attempt_id: int, cause: Finding) -> None:

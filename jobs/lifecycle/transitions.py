@@ -212,10 +212,13 @@ def _place(cluster: Cluster, namespace: str, spec: JobSpec, counts: list[int], p
     }
 
 
-def mark_launched(attempt: Attempt, manifests: list[dict[str, Any]]) -> None:
-    """It needs no lock: each change is conditional, and a crash between them only repeats the launch."""
-    ledger.hold(attempt.claim)
-    Attempt.objects.filter(pk=attempt.pk, launched_at=None).update(launched_at=timezone.now(), manifests=manifests)
+def mark_launched(attempts: Sequence[Attempt]) -> None:
+    """Store the `launched_at` and `manifests` that they were given. A crash before this only repeats their launch."""
+    if attempts:
+        with transaction.atomic():
+            lock_each(pk__in=[each.pk for each in attempts])  # or it could deadlock with the cancelling of their set
+            ledger.hold(*(each.claim for each in attempts))
+            bulk.update(attempts, ["launched_at", "manifests"])
 
 
 def mark_first_pod(attempt: Attempt) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from celery import signature
 from django.db import transaction
 
-LAUNCHES_AT_ONCE = 10
+LAUNCHES_AT_ONCE = 25
 
 
 def admission() -> None:
