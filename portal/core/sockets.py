@@ -28,6 +28,7 @@ logger = logging.getLogger(__name__)
 HEARTBEAT_SECONDS = 5  # also how long a lost nudge can delay a page, outside a crowd
 CROWD = 30  # sockets of one process; past that, only about so many are answered at a heartbeat
 CHECK_SECONDS = 60  # how long access can outlast a token's expiry, or a lost nudge
+CHECKED_IN_THAT_TIME = 300  # sockets of one process; more take longer, or the checks would starve the pages
 PAUSE_FOR_TEN_SECONDS = 0.004  # a larger audience gets fewer and larger messages, which leaves time for pages
 CLOSE_NOT_FOUND, CLOSE_TOO_MANY = 4404, 4429
 
@@ -102,7 +103,7 @@ class NudgedConsumer(AsyncWebsocketConsumer):
         self._sender.add_done_callback(lambda _: _open_sockets.subtract([user.pk]))
 
     def _checked_user(self) -> User:
-        self._check_at = time.monotonic() + CHECK_SECONDS * random.uniform(0.5, 1)  # not all at once
+        self._checked_at = time.monotonic()
         self.check(user := socket_user(self.scope))
         return user
 
@@ -113,6 +114,7 @@ class NudgedConsumer(AsyncWebsocketConsumer):
 
     async def _serve(self, topics: list[str]) -> None:
         self._wake, self._nudged_at, self._is_in_doubt = asyncio.Event(), 0.0, False
+        self._part_to_wait = random.random()  # so that those who were checked together are not due together
         switchboard = Switchboard.current()
         try:
             async with switchboard.listening(topics, self._hear):
@@ -145,7 +147,9 @@ class NudgedConsumer(AsyncWebsocketConsumer):
         return bool(answer.message.get("more"))
 
     async def _check_if_due(self) -> None:
-        if self._is_in_doubt or time.monotonic() > self._check_at:
+        interval = CHECK_SECONDS * max(1, Switchboard.current().audience(ACCESS) / CHECKED_IN_THAT_TIME)
+        if self._is_in_doubt or time.monotonic() > self._checked_at + self._part_to_wait * interval:
+            self._part_to_wait = random.random() if self._is_in_doubt else 1
             self._is_in_doubt = False
             await _in_checking_thread(self._checked_user)
 
