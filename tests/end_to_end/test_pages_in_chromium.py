@@ -3,6 +3,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from portal.text.durations import say_duration
 from tests.helpers import job_file
 
 
@@ -224,3 +225,22 @@ def test_no_page_is_wider_than_a_phone(local_portal, sign_in):
     ]:
         assert page.goto(path).ok
         assert page.evaluate("document.documentElement.scrollWidth") <= 375, path
+
+
+def test_a_running_clock_is_worded_as_the_server_words_it(page):
+    lengths = [3600, 3720, 90000, 86400 + 60]
+    page.evaluate(
+        "all => all.forEach(each => document.body.appendChild(document.createElement('i')).dataset.seconds = each)",
+        lengths,
+    )
+    expect(page.locator("body > i")).to_have_text([say_duration(each) for each in lengths])
+
+
+def test_on_a_phone_the_verdict_and_the_button_stay_in_sight(page):
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.get_by_role("link", name="New job").first.click()
+    page.get_by_role("link", name="Shell").click()
+    page.get_by_label("CPU per pod").fill("4000")
+    expect(page.locator("#gist")).to_contain_text("never")
+    expect(page.locator("#gist")).to_be_in_viewport()
+    expect(page.get_by_role("button", name="Submit job")).to_be_in_viewport()

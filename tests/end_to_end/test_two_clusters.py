@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 
 from playwright.sync_api import expect
@@ -7,9 +8,10 @@ from tests.helpers import job_file, wait_for
 
 
 def test_jobs_spill_to_the_second_cluster_and_go_on_when_the_first_stops(
-    start_portal, spare_cluster, kubeconfig, kube, sign_in
+    start_portal, spare_cluster, kubeconfig, kube, sign_in, tmp_path
 ):
-    portal = start_portal().up("--kubeconfig", spare_cluster.kubeconfig)
+    # A copy, since stopping the cluster deletes its kubeconfig, and that is another trouble than the one tested here.
+    portal = start_portal().up("--kubeconfig", shutil.copy(spare_cluster.kubeconfig, tmp_path))
     page = sign_in(portal)
     page.goto("/clusters/")
     page.get_by_role("link", name="Add cluster").click()

@@ -73,7 +73,10 @@ async def test_in_a_crowd_a_page_sits_out_heartbeats_but_not_news_and_a_log_neve
     monkeypatch.setattr(sockets, "CROWD", 0)
     headers = await bearer(developer)
     page, log = [await connect(f"/ws/jobs/{job.pk}/{end}", headers) for end in ("", "log/")]
-    assert [await page.receive_json_from(10) for _ in range(3)] == [{"badges": {}}, None, None]
+    assert await page.receive_json_from(10) == {"badges": {}}
+    async with asyncio.timeout(30):
+        while await page.receive_json_from(10) is not None:  # the nudge for the new token may come late
+            pass
     assert [await texts(log) for _ in range(3)] == [[], [], []]
     await sync_to_async(nudge)(job_topic(job.pk))
     async with asyncio.timeout(30):
