@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -q -n 2 --dist loadfile
 
-.PHONY: run test services test-postgresql test-quick lint chaos bench bench-admission bench-replay schema kept-database lock vendor
+.PHONY: run test test-full services test-quick test-sqlite test-postgresql lint docs chaos bench bench-admission bench-replay schema kept-database lock vendor
 
 # Pass options as in: make run ARGS="--port 8080"
 run: .venv/installed
@@ -10,24 +11,36 @@ run: .venv/installed
 # The slow tests have the machine to themselves, since some of them race real pods.
 test: .venv/installed-dev
 	@$(MAKE) --no-print-directory -j2 lint services
-	@$(MAKE) --no-print-directory -j2 test-quick test-postgresql
-	$(BIN)/pytest -m slow
+	@$(MAKE) --no-print-directory test-quick test-postgresql
+	$(PYTEST) -m "slow and not full"
+
+test-full: test test-sqlite
+	JOBDECK_TEST_DATABASE=postgresql $(PYTEST) -m "database and full and not slow"
+	$(PYTEST) -m full
 
 services:
 	tests/services/install
 
-test-postgresql: .venv/installed-dev
-	JOBDECK_TEST_DATABASE=postgresql $(BIN)/pytest -q -m "database and not slow"
-
 test-quick: .venv/installed-dev
 	$(BIN)/ruff check
-	$(BIN)/pytest -q -n 2 -m "not slow"
+	$(PYTEST) -m "not database and not slow and not full"
 
-lint: .venv/installed-dev
+test-sqlite: .venv/installed-dev
+	$(PYTEST) -m "database and not slow and not full"
+
+test-postgresql: .venv/installed-dev
+	JOBDECK_TEST_DATABASE=postgresql $(PYTEST) -m "database and not slow and not full"
+
+lint: .venv/installed-dev docs
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+# The manual as a site, in build/site. A broken link or anchor fails it.
+docs: .venv/installed-dev
+	$(BIN)/zensical build --strict --clean
+	@echo "To read it, with search: $(BIN)/zensical serve"
 
 # Some parts only: make bench ARGS="logs pages"
 bench: .venv/installed-dev services
@@ -60,7 +73,7 @@ schema: .venv/installed-dev
 	JOBDECK_SECRET_KEY=unused $(BIN)/jobdeck manage spectacular --format openapi-json --file docs/openapi.json
 
 kept-database: .venv/installed-dev
-	$(BIN)/pytest -q tests/kept_databases/make.py
+	$(BIN)/pytest -q --migrations tests/kept_databases/make.py
 
 # For maintainers: pin the dependencies anew, and rebuild static/vendor (this one needs Node).
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate

@@ -9,8 +9,8 @@ from quotas.engine.admission import decide
 from quotas.engine.machines import Machine, PodSet
 from quotas.engine.resources import Resources, times, total
 from quotas.engine.simulation import EPOCH
-from quotas.engine.snapshot import Holding, PastUse, Request, Site, Snapshot
-from quotas.engine.tree import Node, Quota, Tree
+from quotas.engine.snapshot import ClusterSnapshot, Holding, PastUse, Request, Snapshot
+from quotas.engine.tree import DepartmentQuota, Quota, Tree
 
 DEPARTMENTS, TEAMS, MACHINES = 40, 25, 500
 GIB = 2**30
@@ -33,9 +33,9 @@ def snapshot(waiting: int, filled: int, every: int, fewest_gpus: int) -> Snapsho
     dice = random.Random(0)
     queues = [f"d{department}-t{team}" for department in range(DEPARTMENTS) for team in range(TEAMS)]
     nodes = [
-        Node("root"),
-        *(Node(f"d{number}", "root", Quota(times(GUARANTEE, TEAMS))) for number in range(DEPARTMENTS)),
-        *(Node(name, name.partition("-")[0], Quota(GUARANTEE, times(GUARANTEE, 10))) for name in queues),
+        DepartmentQuota("root"),
+        *(DepartmentQuota(f"d{number}", "root", Quota(times(GUARANTEE, TEAMS))) for number in range(DEPARTMENTS)),
+        *(DepartmentQuota(name, name.partition("-")[0], Quota(GUARANTEE, times(GUARANTEE, 10))) for name in queues),
     ]
     machines = [Machine(f"m{number}", MACHINE) for number in range(MACHINES)]
     holdings = []
@@ -56,7 +56,7 @@ def snapshot(waiting: int, filled: int, every: int, fewest_gpus: int) -> Snapsho
         requests.append(Request(10**6 + number, queue, times(pod, size), priority, since, since, [PodSet(pod, size)]))
     capacity = total(machine.allocatable for machine in machines)
     past = PastUse({queue: {"cpu": dice.uniform(0, 32_000)} for queue in queues}, capacity)
-    return Snapshot(Tree(nodes), [Site("c", capacity, machines)], holdings, requests, past)
+    return Snapshot(Tree(nodes), [ClusterSnapshot("c", capacity, machines)], holdings, requests, past)
 
 
 def seconds_for(given: Snapshot) -> float:

@@ -7,11 +7,11 @@ from datetime import timedelta
 from itertools import product
 
 from quotas.engine.machines import Machine, PodSet
-from quotas.engine.replay import History, Submission, Try, replay
+from quotas.engine.replay import PastAttempt, PastSubmission, ReplayInput, replay
 from quotas.engine.resources import times, total
 from quotas.engine.simulation import EPOCH
-from quotas.engine.snapshot import Request, Site, Snapshot
-from quotas.engine.tree import Node, Quota, Tree
+from quotas.engine.snapshot import ClusterSnapshot, Request, Snapshot
+from quotas.engine.tree import DepartmentQuota, Quota, Tree
 
 JOBS, DEPARTMENTS, TEAMS, MACHINES = 10_000, 6, 5, 20
 WEEK = timedelta(days=7)
@@ -19,16 +19,16 @@ MACHINE = {"cpu": 64_000, "memory": 256 * 2**30, "pods": 110}
 LOADS = (0.5, 0.8, 1.1)  # the CPU-hours asked for, as a share of the cluster's
 
 
-def week(load: float) -> tuple[Snapshot, History]:
+def week(load: float) -> tuple[Snapshot, ReplayInput]:
     dice = random.Random(0)
     machines = [Machine(f"m{number}", MACHINE) for number in range(MACHINES)]
     capacity = total(each.allocatable for each in machines)
     queues = [f"d{department}-t{team}" for department in range(DEPARTMENTS) for team in range(TEAMS)]
     share = {"cpu": capacity["cpu"] // len(queues)}
     nodes = [
-        Node("root"),
-        *(Node(f"d{number}", "root", Quota(times(share, TEAMS))) for number in range(DEPARTMENTS)),
-        *(Node(name, name.partition("-")[0], Quota(share, times(share, 10))) for name in queues),
+        DepartmentQuota("root"),
+        *(DepartmentQuota(f"d{number}", "root", Quota(times(share, TEAMS))) for number in range(DEPARTMENTS)),
+        *(DepartmentQuota(name, name.partition("-")[0], Quota(share, times(share, 10))) for name in queues),
     ]
     drawn = []
     for number in range(JOBS):
@@ -39,8 +39,10 @@ def week(load: float) -> tuple[Snapshot, History]:
         request = Request(number, queue, times(pod, size), dice.randint(0, 2), at, at, [PodSet(pod, size)])
         drawn.append((request, dice.lognormvariate(0, 1)))
     stretch = load * capacity["cpu"] * WEEK.total_seconds() / sum(each.demand["cpu"] * run for each, run in drawn)
-    submissions = [Submission(request, [[Try(run * stretch, stop_s=30)]]) for request, run in drawn]
-    return Snapshot(Tree(nodes), [Site("c", capacity, machines)]), History(EPOCH, EPOCH + WEEK, submissions, 86_400)
+    submissions = [PastSubmission(request, [[PastAttempt(run * stretch, stop_s=30)]]) for request, run in drawn]
+    return Snapshot(Tree(nodes), [ClusterSnapshot("c", capacity, machines)]), ReplayInput(
+        EPOCH, EPOCH + WEEK, submissions, 86_400
+    )
 
 
 def main() -> None:

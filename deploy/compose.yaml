@@ -1,9 +1,9 @@
-# The portal on one machine, with jobs on the cluster of a kubeconfig. See docs/deploying.md.
+# The portal on one machine, with jobs on the cluster of a kubeconfig. See docs/operators/deploying.md.
 name: jobdeck
 
 x-portal: &portal
-  image: jobdeck:0.1.0
-  build: {context: .., dockerfile: deploy/Dockerfile}
+  image: jobdeck:0.2.0
+  pull_policy: never  # setup builds it
   restart: unless-stopped
   init: true
   read_only: true
@@ -35,6 +35,7 @@ services:
     command: [redis-server, --save, ""]
   setup:
     <<: *portal
+    build: {context: .., dockerfile: deploy/Dockerfile}
     restart: "no"
     command: [sh, -c, jobdeck manage migrate && jobdeck manage bootstrap --kubeconfig /etc/jobdeck/kubeconfig]
     depends_on:

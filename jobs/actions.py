@@ -1,62 +1,83 @@
 """What users do to jobs and job sets. Forms and REST both come through here."""
 
-from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 
 from django.core.exceptions import PermissionDenied
-from django.db import IntegrityError, transaction
-from django.utils import timezone
+from django.db import transaction
 
-from jobs import intake, sets
+from jobs import job_sets
+from jobs.diagnosis.startup import NO_CAPACITY
 from jobs.lifecycle import transitions
 from jobs.models import Attempt, Job, JobQuerySet, JobSet
-from jobs.orders import Order, Prepared, Preparer
-from jobs.sizing.resolve import widened
+from jobs.sizing.job_size import widened
 from jobs.spec import sweeps
 from jobs.spec.schema import MAX_PRIORITY
+from jobs.submit.prepare import Preparer
+from jobs.submit.request import SubmitRequest
+from jobs.submit.submitting import earlier_answer, store_once
 from portal.core import audit
-from portal.core.access import require_operator
-from portal.core.models import User, random_id
-from portal.text.problems import InputError, Problem
-from quotas import ledger
-from quotas.models import Tenant
-from quotas.outline.departments import Role
+from portal.core.auth.permissions import require_operator
+from portal.core.models import User
+from portal.text.problems import InputError
+from quotas.accounting import ledger
+from quotas.models import Department
+from quotas.spec.departments import Role
+
+_UNSUCCESSFUL = (Job.State.FAILED, Job.State.CANCELLED)
 
 
-class KeyReused(InputError):
-    def __init__(self) -> None:
-        super().__init__(Problem("This key was used for a different request.", "Idempotency-Key"))
-
-
-def submit(order: Order, *, key: str = "", actor: User) -> tuple[list[Job], bool]:
-    """The jobs, all or none, and whether they are new. The same `key` again gives the first ones back."""
-
-    def prepare() -> list[Prepared]:
-        prepared = Preparer(actor).prepare(order)
-        if not order.inputs.sweep:
-            return prepared
-        name = f"{order.inputs.name[:150] or order.template or 'sweep'}-{timezone.now():%m%d}-{random_id()[:4]}"
-        return [replace(each, spec=each.spec.but(job_set=each.spec.job_set or name)) for each in prepared]
-
-    return _store(prepare, key, order.fingerprint, actor)
-
-
-def run_again(job: Job, *, key: str = "", actor: User) -> tuple[list[Job], bool]:
+def run_again(job: Job, *, key: str = "", larger: str = "", actor: User) -> tuple[list[Job], bool]:
+    """In a set, that of a job which did not succeed is its retry. `larger` names a group to give more memory."""
     _require_access(job, actor)
     if job.is_build:
-        raise InputError(Problem("An image is built for the job that needs it. Run that job again."))
-    return _store(lambda: [Preparer(actor).prepare_again(job)], key, Order.of(job).fingerprint, actor)
+        raise InputError("An image is built for the job that needs it. Run that job again.")
+    # Keys are stored by owner, and whose run it would be may have changed since the first request.
+    keys = {job.owner: key and f"{key} by {actor.pk}", actor: key}
+    fingerprint = SubmitRequest.of(job).fingerprint
+    for owner, stored in keys.items():
+        if earlier := earlier_answer(stored, fingerprint, actor, owner):
+            return earlier, False
+    place = _place_of_retry(job)
+    owner = _owner_of_retry(job.owner, job.queue, actor) if place else actor
+    prepared = replace(Preparer(owner).prepare_again(job, larger=larger), retry_of=place)
+    return store_once([prepared], keys[owner], fingerprint, actor, owner)
+
+
+def _place_of_retry(job: Job) -> Job | None:
+    """The job of its set that a new run would replace."""
+    if not job.job_set_id or job.state not in _UNSUCCESSFUL or job.spec.gang:  # a gang is retried whole
+        return None
+    latest = job_sets.latest_retry(job)
+    return latest if latest.state in _UNSUCCESSFUL else None
+
+
+def can_widen(job: Job) -> bool:
+    return any(each["code"] == NO_CAPACITY for each in job.findings) and widened(job.spec) != job.spec
 
 
 @transaction.atomic
 def widen(job: Job, *, actor: User) -> tuple[list[Job], bool]:
     """Replace a job for which no machine is on offer by one that is less particular."""
     _require_access(job, actor)
-    if widened(job.spec) == job.spec:
-        raise InputError(Problem("It names no instance type or market that could be widened."))
+    owner = _owner_of_retry(job.owner, job.queue, actor)
     ledger.lock()  # before the job's, as admission takes them
+    if earlier := earlier_answer(key := f"wider:{job.pk}", "wider", actor, owner):
+        return earlier, False
+    current = Job.objects.select_for_update(no_key=True).get(pk=job.pk)  # it may have got its machine since
+    if widened(job.spec) == job.spec:
+        raise InputError("It names no instance type or market that could be widened.")
+    if not can_widen(current):
+        raise InputError("It is not short of a machine, so it is left as it is.")
     cancel(job, actor=actor)
-    return _store(lambda: [Preparer(actor).prepare_again(job, wider=True)], f"wider:{job.pk}", "wider", actor)
+    place = job if job.job_set_id and job_sets.latest_retry(job) == job else None
+    prepared = replace(Preparer(owner).prepare_again(job, wider=True), retry_of=place)
+    return store_once([prepared], key, "wider", actor, owner)
+
+
+def _owner_of_retry(owner: User, queue: Department, actor: User) -> User:
+    """It stays the owner's, with its cost and its notices, for as long as they may submit there."""
+    return owner if owner.is_active and Department.objects.open_to(owner).filter(pk=queue.pk).exists() else actor
 
 
 @transaction.atomic
@@ -83,10 +104,7 @@ def _gang_of(job: Job) -> JobQuerySet:
 def cancel_set(job_set: JobSet, *, actor: User) -> int:
     """How many had not ended."""
     _require_access(job_set, actor)
-    ledger.lock()  # or the room that the first ones free would start the rest
-    jobs = Job.objects.filter(job_set=job_set)
-    count = transitions.cancel_unplaced(jobs, actor)
-    count += sum(transitions.cancel(job_id, actor.pk) for job_id in jobs.unfinished().values_list("pk", flat=True))
+    count = _cancel_all(Job.objects.filter(job_set=job_set), actor)
     audit.record(actor, "job-set.cancel", job_set, jobs=count)
     return count
 
@@ -96,9 +114,9 @@ def reprioritise_set(job_set: JobSet, priority: int, *, actor: User) -> int:
     """How many jobs it changed. One that Kueue has already keeps its class there."""
     _require_access(job_set, actor)
     if abs(priority) > MAX_PRIORITY:
-        raise InputError(Problem(f"A priority is from -{MAX_PRIORITY:,} to {MAX_PRIORITY:,}.", "priority"))
+        raise InputError(f"A priority is from -{MAX_PRIORITY:,} to {MAX_PRIORITY:,}.", "priority")
     ledger.lock()
-    with_kueue = Attempt.objects.filter(job__job_set=job_set, cleared_at=None).exclude(kueue_labels=None)
+    with_kueue = Attempt.objects.filter(job__job_set=job_set, cleared_at=None).filter(kueue_labels__isnull=False)
     jobs = Job.objects.filter(job_set=job_set).unfinished().exclude(pk__in=with_kueue.values("job"))
     count = transitions.reprioritise(jobs, priority, job_set.queue_id)
     audit.record(actor, "job-set.reprioritise", job_set, priority=priority, jobs=count)
@@ -108,13 +126,11 @@ def reprioritise_set(job_set: JobSet, priority: int, *, actor: User) -> int:
 def retry_failed(job_set: JobSet, *, actor: User) -> list[Job]:
     """A new job in the set for each that has failed, and has none yet. A gang is retried whole."""
     _require_access(job_set, actor)
-    failed = sets.current_jobs(job_set).filter(state=Job.State.FAILED).select_related("queue", "source")
-    preparer, jobs = Preparer(actor), _with_ended_gangs(list(failed.order_by("created_at")[: sweeps.MAX_JOBS]))
-    prepared = [replace(preparer.prepare_again(job, with_gang=True), retry_of=job) for job in jobs]
-    try:
-        return intake.store(prepared, "", "", actor)[0]
-    except IntegrityError:
-        raise InputError(Problem("Someone else has just retried them.")) from None
+    failed = job_sets.current_jobs(job_set).filter(state=Job.State.FAILED).select_related("queue", "source", "owner")
+    jobs = _with_ended_gangs(list(failed.order_by("created_at")[: sweeps.MAX_JOBS]))
+    preparer = cache(lambda owner: Preparer(_owner_of_retry(owner, job_set.queue, actor)))
+    prepared = [replace(preparer(job.owner).prepare_again(job, with_gang=True), retry_of=job) for job in jobs]
+    return store_once(prepared, "", "", actor, actor)[0]
 
 
 def _with_ended_gangs(failed: list[Job]) -> list[Job]:
@@ -123,7 +139,7 @@ def _with_ended_gangs(failed: list[Job]) -> list[Job]:
         members = list(_gang_of(one).order_by("created_at"))
         jobs += members if all(each.is_final for each in members) else []
     if failed and not jobs:
-        raise InputError(Problem("A gang is retried whole, once all its jobs have ended. Wait, or cancel the rest."))
+        raise InputError("A gang is retried whole, once all its jobs have ended. Wait, or cancel the rest.")
     return jobs
 
 
@@ -138,7 +154,7 @@ def release(job: Job, *, actor: User) -> None:
 
 
 def may_act_on(subject: Job | JobSet, user: User) -> bool:
-    return Tenant.objects.with_role(user, Role.MEMBER).filter(pk=subject.queue_id).exists()
+    return Department.objects.with_role(user, Role.MEMBER).filter(pk=subject.queue_id).exists()
 
 
 def _require_access(subject: Job | JobSet, actor: User) -> None:
@@ -147,22 +163,13 @@ def _require_access(subject: Job | JobSet, actor: User) -> None:
         raise PermissionDenied("You may watch this queue's jobs, but not act on them.")
 
 
-def _store(prepare: Callable[[], list[Prepared]], key: str, fingerprint: str, actor: User) -> tuple[list[Job], bool]:
-    if earlier := _earlier(key, fingerprint, actor):
-        return earlier, False
-    prepared = prepare()
-    try:
-        return intake.store(prepared, key, fingerprint, actor)
-    except IntegrityError:
-        if earlier := _earlier(key, fingerprint, actor):  # a twin request won the race
-            return earlier, False
-        raise
+def cancel_jobs_of(user: User, actor: User) -> int:
+    """Running ones too, since they run the user's code with the queue's secrets. A build that others wait for stays."""
+    awaited = Job.objects.unfinished().exclude(owner=user).exclude(build=None).values("build")
+    return _cancel_all(Job.objects.filter(owner=user).exclude(pk__in=awaited), actor)
 
 
-def _earlier(key: str, fingerprint: str, actor: User) -> list[Job]:
-    jobs = list(Job.objects.filter(owner=actor, idempotency_key=key).for_listing().order_by("position")) if key else []
-    if jobs and (
-        jobs[0].fingerprint != fingerprint or not Job.objects.visible_to(actor).filter(pk=jobs[0].pk).exists()
-    ):
-        raise KeyReused
-    return jobs
+def _cancel_all(jobs: JobQuerySet, actor: User) -> int:
+    ledger.lock()  # or the room that the first ones free would start the rest
+    count = transitions.cancel_unplaced(jobs, actor)
+    return count + sum(transitions.cancel(pk, actor.pk) for pk in jobs.unfinished().values_list("pk", flat=True))

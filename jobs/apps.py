@@ -1,14 +1,16 @@
 from django.apps import AppConfig
 
-from quotas.signals import budget_crossed, room_changed
+from portal.core.signals import user_disabled
+from quotas.signals import budget_crossed, capacity_changed
 
 
 class JobsConfig(AppConfig):
     name = "jobs"
 
     def ready(self) -> None:
-        from jobs.lifecycle import wake
-        from jobs.notices import news
+        from jobs import actions, send_task
+        from jobs.notices import outbox
 
-        room_changed.connect(lambda **_: wake.admission(), weak=False)
-        budget_crossed.connect(lambda alarm, **_: news.budget_crossed(alarm), weak=False)
+        capacity_changed.connect(lambda **_: send_task.admission(), weak=False)
+        user_disabled.connect(lambda user, actor, **_: actions.cancel_jobs_of(user, actor), weak=False)
+        budget_crossed.connect(lambda alarm, **_: outbox.budget_crossed(alarm), weak=False)

@@ -1,103 +1,157 @@
 """Templates and compute configs by name: finding them, and what their authors do to them."""
 
+import contextlib
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from typing import Any
 
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.db.models import F
 
 from jobs.models import LibraryItem, LibraryVersion
-from jobs.spec import drafts, placeholders
-from jobs.spec.native.kinds import JOB, NATIVE_KINDS
-from jobs.spec.native.reader import is_manifest, type_of
-from jobs.spec.submission import Surroundings, is_compute_config
+from jobs.models.library import TemplateSummary
+from jobs.spec import placeholders, template_drafts
+from jobs.spec.manifests.reader import is_manifest, type_of
+from jobs.spec.manifests.supported import JOB, MANIFEST_KINDS
+from jobs.spec.submission import ReadContext, is_compute_config
 from jobs.spec.templates import Template, gallery, read_template
+from jobs.spec.unfilled_placeholders import NAME_PLACEHOLDER
 from portal.core import audit
 from portal.core.models import User
 from portal.text.names import check_short_name
 from portal.text.problems import InputError, Problem
-from quotas import ledger
-from quotas.models import Cluster, Tenant
+from portal.text.quantities import say_count
+from quotas.accounting import ledger
+from quotas.formats.kueue.objects import QUEUE_LABEL
+from quotas.models import Cluster, Department
 
 Kind = LibraryItem.Kind
 
 
+@lru_cache(maxsize=256)
+def summarise(text: str) -> TemplateSummary:
+    try:
+        template = read_template(text)
+    except InputError:  # it was stored under an earlier release's rules
+        return TemplateSummary(description="It cannot be used until its author corrects it.")
+    parameters = {name: each.model_dump(mode="json") for name, each in template.parameters.items()}
+    types = [type_of(document) for document in placeholders.load_all(text) if is_manifest(document)]
+    return TemplateSummary(template.title, template.description, template.icon, parameters, types)
+
+
 @dataclass(frozen=True)
-class Entry:
+class LibraryEntry:
     name: str
     version: int | None  # none for a built-in template
     text: str
+    stored_summary: TemplateSummary | None = None
 
     @property
     def template(self) -> Template:
         return read_template(self.text)
 
     @property
+    def summary(self) -> TemplateSummary:
+        return self.stored_summary or summarise(self.text)
+
+    @property
     def is_manifest(self) -> bool:
-        return bool(_manifest_types(self.text))
+        return bool(self.summary.manifest_types)
 
     def is_served_by(self, served: set[str]) -> bool:
-        return (_manifest_types(self.text) & NATIVE_KINDS.keys()) <= served | {JOB}
+        return (MANIFEST_KINDS.keys() & self.summary.manifest_types) <= served | {JOB}
+
+    @property
+    def own_name(self) -> str:
+        """What it calls its job, as written. Blank if it leaves that to whoever submits it."""
+        name = _written(self.text, "name") or _written(self.text, "metadata", "name")
+        return "" if NAME_PLACEHOLDER in name else name
+
+    @property
+    def has_own_queue(self) -> bool:
+        places = [("queue",), ("metadata", "labels", QUEUE_LABEL), ("metadata", "namespace")]
+        return any(_written(self.text, *place) for place in places)
+
+    @property
+    def priority_parameter(self) -> str:
+        """The parameter that is its job's priority, if one is."""
+        written = _written(self.text, "priority")
+        return next((name for name in self.template.parameters if written == f"${{{name}}}"), "")
 
 
-@lru_cache(maxsize=256)
-def _manifest_types(text: str) -> frozenset[str]:
-    return frozenset(type_of(document) for document in placeholders.load_all(text) if is_manifest(document))
+@lru_cache(maxsize=16)
+def _data(text: str) -> Any:
+    return placeholders.load_all(text)[0].data
 
 
-def find(kind: Kind, reference: str, user: User) -> Entry | None:
+def _written(text: str, *path: str) -> str:
+    value = _data(text)
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, str) else ""
+
+
+def find(kind: Kind, reference: str, user: User) -> LibraryEntry | None:
     """By `name`, or `name:version`."""
     name, _, number = reference.strip().lower().partition(":")
     if kind == Kind.TEMPLATE and name in gallery() and not number:
-        return Entry(name, None, gallery()[name])
+        return LibraryEntry(name, None, gallery()[name])
     if not name.isprintable() or not (number == "" or (number.isdecimal() and len(number) < 9)):
         return None
     items = LibraryItem.objects.visible_to(user).filter(kind=kind, name=name, is_archived=False)
     versions = LibraryVersion.objects.filter(item__in=items, **{"number": int(number)} if number else {})
     version = versions.order_by("number").last()
-    return Entry(name, version.number, version.text) if version else None
+    return LibraryEntry(name, version.number, version.text) if version else None
 
 
-def entries(kind: Kind, user: User) -> list[Entry]:
+def entries(kind: Kind, user: User) -> list[LibraryEntry]:
     """The latest version of everything that the user may use."""
     items = LibraryItem.objects.visible_to(user).filter(kind=kind, is_archived=False)
     latest = LibraryVersion.objects.filter(item__in=items, number=F("item__latest")).order_by("item__name")
-    built_in = [Entry(name, None, text) for name, text in gallery().items() if kind == Kind.TEMPLATE]
-    return built_in + [Entry(*row) for row in latest.values_list("item__name", "number", "text")]
+    built_in = [LibraryEntry(name, None, text) for name, text in gallery().items() if kind == Kind.TEMPLATE]
+    stored = []
+    for name, number, text, summary in latest.values_list("item__name", "number", "text", "item__summary"):
+        if summary is None:
+            summary = summarise(text)
+            LibraryItem.objects.filter(name=name, latest=number).update(summary=summary)
+        stored.append(LibraryEntry(name, number, text, summary))
+    return built_in + stored
 
 
-def surroundings(user: User, cluster: str) -> Surroundings:
+def read_context(user: User, cluster: str) -> ReadContext:
     @cache
     def stored_compute_config(reference: str) -> str | None:
         entry = find(Kind.COMPUTE_CONFIG, reference, user)
         return entry.text if entry else None
 
-    return Surroundings(cluster, stored_compute_config)
+    return ReadContext(cluster, stored_compute_config)
 
 
-def default_department(user: User) -> Tenant | None:
+def default_department(user: User) -> Department | None:
     """An operator's work belongs to no department unless they say so."""
-    owned = [] if user.is_operator else list(Tenant.objects.owned_by(user).order_by("name"))
+    owned = [] if user.is_operator else list(Department.objects.owned_by(user).order_by("name"))
     if len(owned) > 1:
-        raise InputError(Problem(f"Say whose it is: {', '.join(map(str, owned))}.", "department"))
+        raise InputError(f"Say whose it is: {', '.join(map(str, owned))}.", "department")
     return next(iter(owned), None)
 
 
 def check(text: str, user: User) -> list[Problem]:
-    return drafts.check(text, surroundings(user, Cluster.objects.open().values_list("name", flat=True).first() or ""))
+    return template_drafts.check(
+        text, read_context(user, Cluster.objects.open().values_list("name", flat=True).first() or "")
+    )
 
 
 def save(
-    name: str, text: str, *, department: Tenant | None, is_public: bool, actor: User
+    name: str, text: str, *, department: Department | None, is_public: bool, actor: User
 ) -> tuple[LibraryItem, list[Problem]]:
     """Store the text as the item's next version, unless it is the latest already. Returns warnings too."""
-    if not (actor.is_operator or (department and department in Tenant.objects.owned_by(actor))):
+    if not (actor.is_operator or (department and department in Department.objects.owned_by(actor))):
         raise PermissionDenied("Only operators and a department's owners write its templates.")
     try:
         check_short_name(name)
     except ValueError as error:
-        raise InputError(Problem(str(error), "name")) from None
+        raise InputError(str(error), "name") from None
     warnings, template = check(text, actor), read_template(text)
     kind = Kind.COMPUTE_CONFIG if is_compute_config(placeholders.load_all(text)[0]) else Kind.TEMPLATE
 
@@ -105,18 +159,55 @@ def save(
         ledger.lock()  # so that two authors cannot take one name or version number
         item = LibraryItem.objects.filter(name=name).first() or LibraryItem(name=name, kind=kind)
         if name in gallery() or (item.pk and item not in LibraryItem.objects.editable_by(actor)):
-            raise InputError(Problem(f"The name {name} is taken.", "name"))
+            raise InputError(f"The name {name} is taken.", "name")
         if item.kind != kind:
-            raise InputError(Problem(f"{name} is a {item.get_kind_display().lower()}, and this is not.", "name"))
+            raise InputError(f"{name} is a {item.get_kind_display().lower()}, and this is not.", "name")
         is_new_text = not (item.pk and item.versions.filter(number=item.latest, text=text).exists())
-        item.department, item.is_public, item.is_archived = department, is_public or department is None, False
+        item.department, item.is_public, item.is_archived = department, is_public, False
         item.latest += is_new_text
-        item.title = template.title or name
+        item.title, item.summary = template.title or name, summarise(text)
+        _require_usable_compute_configs(item, text, actor)
         item.save()
         if is_new_text:
             item.versions.create(number=item.latest, text=text, author=actor)
         audit.record(actor, "library.save", item, version=item.latest, is_public=item.is_public)
-    return item, warnings
+    return item, warnings + _stranded_templates(item)
+
+
+def _compute_configs_named(text: str) -> set[str]:
+    """With each value that a choice could give them."""
+    data, template = _data(text), read_template(text)
+    by_cluster = data.get("compute_configs")
+    written = [data.get("compute_config"), *(by_cluster.values() if isinstance(by_cluster, dict) else [])]
+    choices = [{name: choice} for name, each in template.parameters.items() for choice in each.choices]
+    return {
+        str(placeholders.fill(reference, template.defaults | choice)).strip().lower().partition(":")[0]
+        for reference in written
+        if isinstance(reference, str)
+        for choice in [{}, *choices]
+    }
+
+
+def _require_usable_compute_configs(item: LibraryItem, text: str, actor: User) -> None:
+    configs = LibraryItem.objects.visible_to(actor).filter(kind=Kind.COMPUTE_CONFIG, is_archived=False)
+    for config in configs.filter(name__in=_compute_configs_named(text)):
+        if not config.reaches_all_users_of(item):
+            trouble = f"It is for {item.audience}, but its compute config {config} is for {config.audience}."
+            raise InputError(f"{trouble} Share that first, or write it into the template.", "is_public")
+
+
+def _stranded_templates(config: LibraryItem) -> list[Problem]:
+    """Its owners may take a compute config back, so this only warns."""
+    if config.kind != Kind.COMPUTE_CONFIG or config.is_public:
+        return []
+    templates = LibraryVersion.objects.filter(item__kind=Kind.TEMPLATE, item__is_archived=False)
+    count = 0
+    for version in templates.filter(number=F("item__latest"), text__icontains=config.name).select_related("item"):
+        with contextlib.suppress(InputError):
+            count += config.name in _compute_configs_named(version.text) and not config.reaches_all_users_of(
+                version.item
+            )
+    return [Problem(f"It is named by {say_count(count, 'template')} that not all users can now run.")] if count else []
 
 
 @transaction.atomic

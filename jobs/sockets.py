@@ -1,4 +1,4 @@
-"""WebSockets: nudges for open pages, and log lines by cursor."""
+"""WebSockets: broadcasts for open pages, and log lines by cursor."""
 
 from typing import Any
 
@@ -6,22 +6,22 @@ from django.http import Http404, QueryDict
 from django.urls import path
 from rest_framework.serializers import Serializer
 
+from jobs.api.job_sets import EventQuery, event_page
 from jobs.api.serializers import LogQuery
-from jobs.api.sets import EventQuery, event_page
+from jobs.broadcast_topics import job_topic, log_topic, notices_topic, replay_topic
 from jobs.logs import store
 from jobs.logs.selection import choose_attempt, choose_pod
 from jobs.models import Attempt, Job, JobSet, Pod
 from jobs.notices.actions import unread
-from jobs.topics import job_topic, log_topic, notices_topic, replay_topic
 from portal.core.models import User
-from portal.core.sockets import NudgedConsumer
-from portal.core.switchboard import Question
-from quotas.topics import queue_topic, queue_topics
+from portal.core.sockets.consumers import TopicConsumer
+from portal.core.sockets.fanout import Question
+from quotas.broadcast_topics import queue_topic, queue_topics
 
 MOST_BADGES = 20
 
 
-class QueuesSocket(NudgedConsumer):
+class QueuesSocket(TopicConsumer):
     """Tells the job list and the usage pages to look again."""
 
     pause_seconds, takes_turns = 0.25, True
@@ -30,7 +30,7 @@ class QueuesSocket(NudgedConsumer):
         return queue_topics(user)
 
 
-class JobSocket(NudgedConsumer):
+class JobSocket(TopicConsumer):
     """Tells a job's page to look again, and meanwhile how its pods have changed."""
 
     pause_seconds, takes_turns = 0.02, True
@@ -82,7 +82,7 @@ def _lines(job_id: str, source: tuple[Any, ...], after: int, limit: int, tail: i
     return {**Job.objects.values("state", "reason", "attempt_count").get(pk=job_id), "lines": lines, **progress}
 
 
-class SetEventsSocket(NudgedConsumer):
+class SetEventsSocket(TopicConsumer):
     """Sends a set's events after `after`, in order. A client reconnects with the last number it has."""
 
     pause_seconds = 0.1
@@ -113,7 +113,7 @@ def _read_query(reader: type[Serializer[Any]], scope: Any) -> dict[str, Any]:
     return dict(query.validated_data)
 
 
-class ReplaySocket(NudgedConsumer):
+class ReplaySocket(TopicConsumer):
     """Tells a replay's page to look again."""
 
     def check(self, user: User) -> None:
@@ -124,7 +124,7 @@ class ReplaySocket(NudgedConsumer):
         return [replay_topic(self.scope["url_route"]["kwargs"]["replay_id"])]
 
 
-class NoticesSocket(NudgedConsumer):
+class NoticesSocket(TopicConsumer):
     """Sends the user's newest unread notices, and how many there are."""
 
     pause_seconds, takes_turns = 0.25, True
@@ -142,7 +142,7 @@ def _notices(user: User) -> dict[str, Any]:
     return {"notices": newest, "count": unread(user).count() if newest else 0}
 
 
-class UnknownSocket(NudgedConsumer):
+class UnknownSocket(TopicConsumer):
     def topics(self, user: User) -> list[str]:
         raise Http404
 

@@ -2,15 +2,17 @@
 
 from celery import shared_task
 
-from jobs import retention, sampling
-from jobs.clusters import clusters_in_use
-from jobs.lifecycle import admission, delivery, lanes, polling, ray, steps
+from jobs.clusters import sampling
+from jobs.clusters.connections import clusters_in_use
+from jobs.lifecycle import admission, concurrency, polling, ray_sync, reconcile, upload_transfer
 from jobs.models import Attempt
-from jobs.notices import news
+from jobs.notices import outbox
 from jobs.notices.delivery import send_due
+from jobs.ops import retention
 from jobs.replays import actions as replays
-from portal.core import heartbeats
-from quotas import ledger, summaries
+from portal.core.auth import oidc
+from portal.core.workers import heartbeats
+from quotas.accounting import ledger, summaries
 from quotas.billing import budgets, statement
 from quotas.models import Cluster
 
@@ -22,22 +24,22 @@ def admit() -> None:
 
 @shared_task
 def step(attempt_id: int) -> None:
-    lanes.run(Attempt.objects.filter(pk=attempt_id), steps.step, attempt_id)
+    concurrency.run(Attempt.objects.filter(pk=attempt_id), reconcile.step, attempt_id)
 
 
 @shared_task
 def launch(*attempt_ids: int) -> None:
-    lanes.run(Attempt.objects.filter(pk=attempt_ids[0]), steps.launch, attempt_ids)
+    concurrency.run(Attempt.objects.filter(pk=attempt_ids[0]), reconcile.launch, attempt_ids)
 
 
 @shared_task
 def ask_ray(attempt_id: int) -> None:
-    lanes.run(Attempt.objects.filter(pk=attempt_id), ray.ask, attempt_id)
+    concurrency.run(Attempt.objects.filter(pk=attempt_id), ray_sync.ask, attempt_id)
 
 
 @shared_task
 def send_upload(pod_id: int) -> None:
-    lanes.run(Attempt.objects.filter(pods=pod_id), delivery.send_upload, pod_id)
+    concurrency.run(Attempt.objects.filter(pods=pod_id), upload_transfer.send_upload, pod_id)
 
 
 @shared_task
@@ -59,6 +61,7 @@ def sample() -> None:
 @shared_task
 def tidy() -> None:
     summaries.catch_up()
+    oidc.drop_lapsed_groups()
     retention.sweep()
 
 
@@ -79,7 +82,7 @@ def replay(replay_id: str) -> None:
 
 @shared_task
 def notify() -> None:
-    news.hand_out()
+    outbox.make_notices()
     send_due()
 
 

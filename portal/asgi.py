@@ -4,15 +4,20 @@ import os
 
 from channels.routing import ProtocolTypeRouter, URLRouter
 from channels.sessions import CookieMiddleware
+from django.conf import settings
 from django.core.asgi import get_asgi_application
+from django.urls import reverse
 
 from jobs.uploads.archive import MAX_ARCHIVE_BYTES
 from portal.core.apps import require_secret_key
-from portal.core.request_size import SizeLimit
+from portal.core.web.request_size import SizeLimit
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
 require_secret_key()
-pages = SizeLimit(get_asgi_application(), {"/api/v1/uploads/": MAX_ARCHIVE_BYTES})
+_django = get_asgi_application()
+_take_quota_files = (reverse("quota-import"), reverse("replay-list"), "/api/v1/quotas/import/", "/api/v1/replays/")
+_larger = dict.fromkeys(_take_quota_files, settings.DATA_UPLOAD_MAX_MEMORY_SIZE)
+pages = SizeLimit(_django, _larger | {"/api/v1/uploads/": MAX_ARCHIVE_BYTES})
 
 # This imports models, so it must follow Django's set-up above.
 from jobs.sockets import socket_routes  # noqa: E402

@@ -4,8 +4,8 @@ import os
 
 from celery import Celery, signals
 
-from portal.core import liveness
 from portal.core.apps import require_secret_key
+from portal.core.workers import liveness
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
 

@@ -1,6 +1,7 @@
-"""Every setting comes from the environment; docs/operating.md has the table."""
+"""Every setting comes from the environment; docs/reference/settings.md lists them."""
 
 import contextlib
+import ssl
 import sys
 from datetime import timedelta
 from pathlib import Path
@@ -27,7 +28,7 @@ def _choice(name: str, default: str, *others: str) -> str:
 
 
 PACKAGE_DIR = Path(__file__).resolve().parent
-# A wheel carries the pages and styles inside the package; a checkout has them beside it.
+# A wheel carries the pages, styles and manual inside the package; a checkout has them beside it.
 ASSET_DIR = PACKAGE_DIR if (PACKAGE_DIR / "templates").is_dir() else PACKAGE_DIR.parent
 
 DATA_DIR = Path(env.str("JOBDECK_DATA_DIR", ".jobdeck")).resolve()
@@ -60,7 +61,10 @@ KEEP_EVENTS_DAYS = _number("JOBDECK_KEEP_EVENTS_DAYS", 90, least=0)
 KEEP_UPLOADS_DAYS = _number("JOBDECK_KEEP_UPLOADS_DAYS", 30, least=0)
 ALIVE_FILE = env.str("JOBDECK_ALIVE_FILE", "")
 REDIS_URL = env.str("JOBDECK_REDIS_URL", "")
+REDIS_TIMEOUTS = {"socket_timeout": 3, "socket_connect_timeout": 3}
+DATABASE_TIMEOUT_SECONDS = _number("JOBDECK_DATABASE_TIMEOUT_SECONDS", 60, least=0)
 POLL_SECONDS = _number("JOBDECK_POLL_SECONDS", 3.0, least=0.1)
+NODE_LOST_SECONDS = _number("JOBDECK_NODE_LOST_SECONDS", 300)
 LOCAL_RUNNER = False  # only `jobdeck up` turns it on: its processes belong to one portal process
 
 INSTALLED_APPS = [
@@ -82,20 +86,20 @@ INSTALLED_APPS = [
     "jobs",
 ]
 MIDDLEWARE = [
-    "portal.core.middleware.request_ids",
-    "portal.core.middleware.probes",
-    "portal.core.middleware.content_security_policy",
+    "portal.core.web.middleware.request_ids",
+    "portal.core.web.middleware.probes",
+    "portal.core.web.middleware.content_security_policy",
     "django.middleware.security.SecurityMiddleware",
     "servestatic.middleware.ServeStaticMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
-    "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.auth.middleware.LoginRequiredMiddleware",
-    "portal.core.middleware.request_limit",
+    "django.middleware.csrf.CsrfViewMiddleware",  # it reads the body, which a stranger must not make it do
+    "portal.core.web.middleware.request_limit",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
-    "portal.core.middleware.viewer_time_zone",
+    "portal.core.web.middleware.viewer_time_zone",
     "axes.middleware.AxesMiddleware",
 ]
 ROOT_URLCONF = "portal.urls"
@@ -105,18 +109,18 @@ TEMPLATES = [
         "DIRS": [ASSET_DIR / "templates"],
         "APP_DIRS": True,
         "OPTIONS": {
-            "builtins": ["portal.core.display", "django.templatetags.static"],
+            "builtins": ["portal.core.web.template_tags", "django.templatetags.static"],
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
-                "quotas.context.standing",
-                "jobs.context.notices",
+                "quotas.views.context_processors.menus",
+                "jobs.views.context_processors.notices",
             ],
         },
     }
 ]
-FORM_RENDERER = "portal.core.forms.TablerRenderer"
+FORM_RENDERER = "portal.core.web.forms.TablerRenderer"
 
 try:
     _database: dict[str, Any] = env.db("JOBDECK_DATABASE_URL", default="sqlite://")
@@ -132,7 +136,10 @@ if _database["ENGINE"].endswith("sqlite3"):
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL",
     }
 else:
-    _database.setdefault("OPTIONS", {})["pool"] = {"min_size": 1, "max_size": 24, "timeout": 10}
+    from portal.core.db.postgresql import Connection
+
+    _pool = {"min_size": 1, "max_size": 24, "timeout": 10, "connection_class": Connection}
+    _database["OPTIONS"] = {"connect_timeout": 5, **_database.get("OPTIONS", {}), "pool": _pool}
     _database["CONN_HEALTH_CHECKS"] = True
 DATABASES = {"default": _database}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
@@ -154,13 +161,15 @@ OIDC_SCOPES = env.str("JOBDECK_OIDC_SCOPES", "openid profile email")
 OIDC_USERNAME_CLAIM = env.str("JOBDECK_OIDC_USERNAME_CLAIM", "preferred_username")
 OIDC_GROUPS_CLAIM = env.str("JOBDECK_OIDC_GROUPS_CLAIM", "groups")
 OIDC_OPERATOR_GROUPS = env.list("JOBDECK_OIDC_OPERATOR_GROUPS", default=[])
+OIDC_LAPSE_DAYS = _number("JOBDECK_OIDC_LAPSE_DAYS", 30)
 LOGIN_URL = LOGOUT_REDIRECT_URL = "sign-in"
 LOGIN_REDIRECT_URL = "job-list"
 # Browsers share cookies among the ports of a host, so keep clear of other Django sites on localhost.
 SESSION_COOKIE_NAME = "jobdeck_session"
 CSRF_COOKIE_NAME = "jobdeck_csrf"
 # A form's percent-encoding can triple a job file of 1 MiB.
-DATA_UPLOAD_MAX_MEMORY_SIZE = 4 * 2**20
+MAX_REQUEST_BYTES = 4 * 2**20
+DATA_UPLOAD_MAX_MEMORY_SIZE = 64 * 2**20  # an encoded quota file; `asgi` holds other requests to the above
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 10_000  # each member of a department is two
 
 if SENDS_EMAIL := bool(env.str("JOBDECK_EMAIL_URL", "")):
@@ -176,21 +185,21 @@ STATICFILES_DIRS = [ASSET_DIR / "static"]
 STATICFILES_FINDERS = [
     "django.contrib.staticfiles.finders.FileSystemFinder",
     "django.contrib.staticfiles.finders.AppDirectoriesFinder",
-    "portal.core.plotly_finder.PlotlyFinder",
+    "portal.core.web.plotly_finder.PlotlyFinder",
 ]
 SERVESTATIC_USE_FINDERS = True  # no collectstatic step
 
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": [
-        "portal.core.api.BearerAuthentication",
+        "portal.core.web.api.BearerAuthentication",
         "rest_framework.authentication.SessionAuthentication",
     ],
     "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
-    "DEFAULT_THROTTLE_CLASSES": ["portal.core.rates.Throttle"],
+    "DEFAULT_THROTTLE_CLASSES": ["portal.core.web.rate_limit.Throttle"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
-    "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
+    "DEFAULT_PARSER_CLASSES": ["portal.core.web.parsers.JSONParser"],
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
-    "EXCEPTION_HANDLER": "portal.core.api.handle_exception",
+    "EXCEPTION_HANDLER": "portal.core.web.api.handle_exception",
 }
 SPECTACULAR_SETTINGS = {
     "TITLE": "Jobdeck",
@@ -198,7 +207,10 @@ SPECTACULAR_SETTINGS = {
     "VERSION": "1",
     "SERVE_INCLUDE_SCHEMA": False,
     "COMPONENT_SPLIT_REQUEST": True,
-    "POSTPROCESSING_HOOKS": ["drf_spectacular.hooks.postprocess_schema_enums", "portal.core.api.add_common_refusals"],
+    "POSTPROCESSING_HOOKS": [
+        "drf_spectacular.hooks.postprocess_schema_enums",
+        "portal.core.web.api.add_common_refusals",
+    ],
     "SWAGGER_UI_DIST": "SIDECAR",
     "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
     "SWAGGER_UI_SETTINGS": {"validatorUrl": None},
@@ -211,20 +223,29 @@ SPECTACULAR_SETTINGS = {
 }
 
 CHANNEL_LAYERS: dict[str, dict[str, Any]] = {
-    "default": {"BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer", "CONFIG": {"hosts": [REDIS_URL]}}
+    "default": {
+        "BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer",
+        "CONFIG": {"hosts": [{"address": REDIS_URL, **REDIS_TIMEOUTS}]},
+    }
     if REDIS_URL
-    else {"BACKEND": "portal.core.live.OneProcessLayer", "CONFIG": {"capacity": 100_000, "group_expiry": 10**9}}
+    else {
+        "BACKEND": "portal.core.broadcasts.OneProcessLayer",
+        "CONFIG": {"capacity": 100_000, "group_expiry": 10**9},
+    }
 }
 
 CELERY_BROKER_URL = REDIS_URL or "memory://localhost/"
-CELERY_BROKER_TRANSPORT = None if REDIS_URL else "portal.core.broker:Transport"
+CELERY_BROKER_TRANSPORT = None if REDIS_URL else "portal.core.workers.broker:Transport"
+if REDIS_URL.lower().startswith("rediss:"):  # unlike the other clients of Redis, Celery would trust any certificate
+    CELERY_BROKER_USE_SSL = {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True}
+CELERY_BROKER_TRANSPORT_OPTIONS = REDIS_TIMEOUTS if REDIS_URL else {}
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
-# Tasks mostly wait for clusters. There are threads for a few lanes: see jobs/lifecycle/lanes.py.
+# Tasks mostly wait for clusters. There are threads for a few clusters: see jobs/lifecycle/concurrency.py.
 CELERY_WORKER_POOL, CELERY_WORKER_CONCURRENCY = "threads", 20
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_PUBLISH_RETRY = False  # a lost message is made up for by the next poll
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
-CELERY_BEAT_SCHEDULER = "portal.core.beat:Scheduler"  # in memory: nothing is worth keeping in a file
+CELERY_BEAT_SCHEDULER = "portal.core.workers.beat:Scheduler"  # in memory: nothing is worth keeping in a file
 CELERY_BEAT_SCHEDULE = {
     name: {"task": f"jobs.tasks.{name}", "schedule": seconds, "options": {"expires": 10 * seconds}}
     for name, seconds in {"poll": POLL_SECONDS, "bill": 10, "notify": 10, "sample": 5, "tidy": 300}.items()
@@ -233,7 +254,7 @@ CELERY_BEAT_SCHEDULE = {
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"()": "portal.core.logs.Plain"}, "json": {"()": "portal.core.logs.Json"}},
+    "formatters": {"plain": {"()": "portal.core.log_context.Plain"}, "json": {"()": "portal.core.log_context.Json"}},
     "handlers": {
         "stderr": {"class": "logging.StreamHandler", "formatter": _choice("JOBDECK_LOG_FORMAT", "plain", "json")}
     },

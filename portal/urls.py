@@ -3,16 +3,16 @@ from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitVie
 from rest_framework.routers import SimpleRouter
 
 from jobs.api.clusters import ClusterViewSet
+from jobs.api.job_sets import JobSetViewSet
 from jobs.api.jobs import JobViewSet
 from jobs.api.library import ComputeConfigViewSet, TemplateViewSet
 from jobs.api.logs import LogViewSet
 from jobs.api.replays import ReplayViewSet
-from jobs.api.sets import JobSetViewSet
 from jobs.api.uploads import UploadViewSet
-from jobs.metrics import metrics
-from portal.core.views.errors import no_such_route
+from jobs.ops.metrics import metrics
+from portal.core.views.errors import no_such_route, server_error
 from quotas.api.costs import CostViewSet
-from quotas.api.queues import QueueViewSet
+from quotas.api.departments import DepartmentViewSet
 from quotas.api.tree import TreeViewSet
 
 api = SimpleRouter()
@@ -23,11 +23,12 @@ api.register("templates", TemplateViewSet, basename="api-template")
 api.register("compute-configs", ComputeConfigViewSet, basename="api-compute-config")
 api.register("uploads", UploadViewSet, basename="api-upload")
 api.register("clusters", ClusterViewSet, basename="api-cluster")
-api.register("queues", QueueViewSet, basename="api-queue")
+api.register("queues", DepartmentViewSet, basename="api-queue")
 api.register("replays", ReplayViewSet, basename="api-replay")
 api.register("costs", CostViewSet, basename="api-cost")
 api.register("quotas", TreeViewSet, basename="api-tree")
 
+handler500 = server_error
 urlpatterns = [
     path("", include("jobs.urls")),
     path("", include("quotas.urls")),

@@ -3,7 +3,7 @@ from django.urls import register_converter
 from django.urls.converters import StringConverter
 
 from portal.core.signals import group_changed
-from quotas.outline.rules import NAME
+from quotas.spec.rules import NAME
 
 
 class DepartmentName(StringConverter):
@@ -14,7 +14,7 @@ class QuotasConfig(AppConfig):
     name = "quotas"
 
     def ready(self) -> None:
-        from quotas import revisions
+        from quotas.departments import revisions
 
         register_converter(DepartmentName, "department")
         group_changed.connect(lambda **_: revisions.add_missing_personal_queues(), weak=False)

@@ -1,6 +1,6 @@
 from django.dispatch import Signal
 
 # Sent inside the transaction that changed a limit or a cluster: waiting claims may fit now.
-room_changed = Signal()
+capacity_changed = Signal()
 # Sent inside the transaction that raised a `BudgetAlarm`, with the `alarm`.
 budget_crossed = Signal()

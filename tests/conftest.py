@@ -6,16 +6,18 @@ from django.utils import timezone
 from hypothesis import settings as hypothesis_settings
 from plotly.graph_objects import Figure
 
-from jobs import clusters
-from jobs.spec.native.kinds import NATIVE_KINDS
+from jobs.clusters import connections
+from jobs.spec.manifests.supported import MANIFEST_KINDS
 from portal.celery import app
 from portal.core.models import User
-from quotas import actions
+from quotas.charts import base as charts
+from quotas.departments import actions
 from quotas.models import Cluster
-from quotas.outline.departments import Role
-from quotas.panels import base as panels
+from quotas.spec.departments import Role
 
-pytest_plugins = [f"tests.services.{name}" for name in ("servers", "cluster", "proxy", "portal", "browser")]
+pytest_plugins = [f"tests.services.{name}" for name in ("servers", "cluster", "nodes", "proxy", "portal", "browser")]
+
+SLOW_FIXTURES = {"testcluster", "spare_cluster", "local_cluster", "start_portal", "start_prometheus", "chromium"}
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
@@ -26,7 +28,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"db", "transactional_db"} & set(item.fixturenames):
             item.add_marker(pytest.mark.database)
-        if {"testcluster", "spare_cluster", "start_portal", "start_prometheus", "chromium"} & set(item.fixturenames):
+        if SLOW_FIXTURES & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
 
 
@@ -45,7 +47,7 @@ def data_dir(settings, tmp_path):
 @pytest.fixture(autouse=True)
 def figures_are_valid(monkeypatch):
     """Plotly refuses what it does not know, and rewrites shorthand that only its Python classes understand."""
-    build = panels.figure
+    build = charts.figure
 
     def checked(*arguments, **options):
         figure = build(*arguments, **options)
@@ -54,7 +56,7 @@ def figures_are_valid(monkeypatch):
             assert {key for key, value in ours.items() if value is not None} <= set(theirs)
         return figure
 
-    monkeypatch.setattr(panels, "figure", checked)
+    monkeypatch.setattr(charts, "figure", checked)
 
 
 @pytest.fixture
@@ -84,7 +86,7 @@ def outsider(operator):
 @pytest.fixture
 def cluster(db):
     """A record that serves every kind. Nothing is sent to it, since no task runs."""
-    return Cluster.objects.create(name="test", backend="kubernetes", serves=list(NATIVE_KINDS), autoscales=True)
+    return Cluster.objects.create(name="test", backend="kubernetes", serves=list(MANIFEST_KINDS), autoscales=True)
 
 
 @pytest.fixture
@@ -100,7 +102,7 @@ def tasks_run_inline(transactional_db):
 def local_cluster(tasks_run_inline, settings):
     settings.LOCAL_RUNNER = True
     yield Cluster.objects.create(name="local", backend="local")
-    clusters.local_backend().shut_down()
+    connections.local_backend().shut_down()
 
 
 class Clock:

@@ -7,25 +7,29 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from django.db import connection
+from django.db import connection, transaction
 from django.test import Client
 
-from jobs import actions, tasks
+from jobs import tasks
 from jobs.lifecycle import transitions
 from jobs.logs import store
 from jobs.models import Attempt
-from jobs.orders import Order
 from jobs.sizing.csv_catalogue import shipped
-from jobs.sizing.resolve import size_job
-from jobs.sizing.site import Site
+from jobs.sizing.hardware import ClusterHardware
+from jobs.sizing.job_size import size_job
 from jobs.spec import submission
 from jobs.spec.templates import gallery
-from portal.core import tokens
+from jobs.submit import submitting
+from jobs.submit.request import SubmitRequest
+from portal.core.auth import tokens
 from portal.text import yaml
-from quotas.profile import PodProfile
+from quotas.accounting import ledger
+from quotas.models import Claim
+from quotas.spec.pod_profile import PodProfile
 
 ROOT = Path(__file__).parent.parent
 BUSYBOX = "test.local/busybox:1"
+ROOT_BUSYBOX = "test.local/busybox:root"
 RAY_IMAGE = "test.local/ray:1"
 TORCH_IMAGE = "test.local/torch:1"
 
@@ -33,6 +37,11 @@ TORCH_IMAGE = "test.local/torch:1"
 def unavailable(reason):
     """Skip where a service cannot run, but never under CI."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def seeds(count):
+    """For `parametrize`, where each takes seconds: the first always runs, and the rest in `make test-full`."""
+    return [pytest.param(seed, marks=[pytest.mark.full] * bool(seed)) for seed in range(count)]
 
 
 def wait_for(condition, seconds=90):
@@ -76,15 +85,17 @@ def pod_spec(script="true", cpu="10m", **fields):
     return {"restartPolicy": "Never", "terminationGracePeriodSeconds": 1, "containers": [container]} | fields
 
 
-def native_job(pod=None, name="native", **spec):
+def job_manifest(pod=None, name="native", **spec):
     spec = {"backoffLimit": 0, "template": {"spec": pod or pod_spec()}} | spec
     return {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": spec}
 
 
-def from_file(text, site=None, profile=None, **inputs):
+def from_file(text, hardware=None, profile=None, **inputs):
     """Read and sized, as `jobdeck check` would; errors are raised, and blockers are not."""
     [job] = submission.read(text, submission.Inputs(**inputs))
-    job.spec = size_job(job.spec, site or Site(shipped(), checks_hardware=False), profile or PodProfile(), job.notes)
+    job.spec = size_job(
+        job.spec, hardware or ClusterHardware(shipped(), checks_hardware=False), profile or PodProfile(), job.notes
+    )
     if job.notes.errors:
         job.require_runnable()
     job.warnings = [str(problem) for problem in job.problems(job.notes.warnings)]
@@ -104,15 +115,15 @@ def samples(pattern, folder="samples"):
 
 
 def submit(user, *args, **keys):
-    return submit_order(user, Order(job_file(*args, **keys)))
+    return submit_request(user, SubmitRequest(job_file(*args, **keys)))
 
 
 def submit_objects(user, *objects):
-    return submit_order(user, Order(yaml.dump_all(list(objects))))
+    return submit_request(user, SubmitRequest(yaml.dump_all(list(objects))))
 
 
-def submit_order(user, order):
-    [job], _ = actions.submit(order, actor=user)
+def submit_request(user, order):
+    [job], _ = submitting.submit(order, actor=user)
     job.refresh_from_db()
     return job
 
@@ -133,6 +144,11 @@ def poll_until(job, condition):
 
 def poll_until_cleared(job):
     poll_until(job, lambda: job.is_final and not job.attempts.filter(cleared_at=None).exists())
+
+
+def story(job):
+    """Each attempt's outcome, with the code of its cause."""
+    return [(each.outcome, each.cause and each.cause.code) for each in job.attempts.all()]
 
 
 def stored_lines(job, attempt=1):
@@ -161,9 +177,16 @@ def post_json(client, path, body=None, **headers):
     return client.post(f"/api/v1/{path}", body or {}, content_type="application/json", headers=headers)
 
 
-def admit(job):
-    """Run a pass, where no task runs by itself."""
+def admit_all():
+    """Run a pass, where no task runs by itself. What it admits counts as having its nodes at once."""
     tasks.admit()
+    with transaction.atomic():
+        for claim in Claim.objects.filter(state=Claim.State.RESERVED):
+            ledger.begin_use(claim, claim.admitted_at)
+
+
+def admit(job):
+    admit_all()
     job.refresh_from_db()
     return job
 

@@ -6,12 +6,13 @@ for name in [name for name in os.environ if name.startswith("JOBDECK_") and not 
     del os.environ[name]
 
 from portal.settings import *  # noqa: E402, F403
-from portal.settings import DATABASES  # noqa: E402
+from portal.settings import DATABASES, MIDDLEWARE  # noqa: E402
 
 SECRET_KEY, HAS_SECRET_KEY = "only for tests", True
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 CELERY_TASK_EAGER_PROPAGATES = True
-SERVESTATIC_AUTOREFRESH = True  # or every test client would first index all static files
+# Every test client would first index all static files. The portals that tests start do serve them.
+MIDDLEWARE = [each for each in MIDDLEWARE if not each.startswith("servestatic.")]
 
 if os.environ.get("JOBDECK_TEST_DATABASE") == "postgresql":
     # conftest.py starts the server and fills in its port.

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from benchmarks.portal.rig import Site
-from jobs.kinds.objects import CONTAINER, INDEX_ANNOTATION
+from jobs.kinds.object_metadata import CONTAINER, INDEX_ANNOTATION
 from tests.helpers import job_file, wait_for
 
 

@@ -9,13 +9,14 @@ from django.db.models import Model
 from django.utils import timezone
 
 from jobs.logs import store
-from jobs.logs.reader import Cursor, Line
+from jobs.logs.parser import LogLine
 from jobs.models import Attempt, Event, Job, Log, Pod, PodLog
+from jobs.models.log import Cursor
 from portal.core.models import Installation, User
-from quotas import actions, summaries
-from quotas.billing import months
+from quotas.accounting import months, summaries
+from quotas.departments import actions
 from quotas.engine.tree import Quota
-from quotas.models import Charge, Claim, Month, Summarised, Tenant
+from quotas.models import Charge, Claim, Department, Month, Summarised
 
 DEPARTMENTS, TEAMS, USERS = 6, 5, 300
 FIRST = 1000  # of the copies' ids
@@ -35,8 +36,9 @@ _COPIES: dict[type[Model], str] = {
     Job: """id=job; queue_id=queue; owner_id=person; created_at=created; started_at=admitted; ended_at=ended;
         name=(ARRAY['train', 'evaluate', 'export'])[1 + n % 3] || '-' || n;
         state=CASE WHEN luck < 0.05 THEN 'failed' ELSE 'succeeded' END""",
-    Claim: """id=n; subject=job; tenant_id=queue; lineage=path; user_id=person; waiting_since=created;
-        queued_at=created; admitted_at=admitted; released_at=ended; evicted_at=CASE WHEN luck < 0.02 THEN ended END;
+    Claim: """id=n; subject=job; department_id=queue; lineage=path; user_id=person; waiting_since=created;
+        queued_at=created; admitted_at=admitted; started_at=admitted; released_at=ended;
+        evicted_at=CASE WHEN luck < 0.02 THEN ended END;
         resources=jsonb_build_object('cpu', 1000 * (1 + n % 8), 'memory', 2147483648 * (1 + n % 8), 'pods', 1)""",
     Attempt: """id=n; job_id=job; claim_id=n; manifests='[]'; queued_at=created; admitted_at=admitted;
         running_at=admitted; stopping_at=ended; ended_at=ended; cleared_at=ended""",
@@ -57,7 +59,7 @@ def add_jobs(count: int) -> None:
             members = {f"user-{n}": "member" for n in range(USERS) if (n + 1) % (DEPARTMENTS * TEAMS) == len(queues)}
             name = f"team-{number}-{team}"
             queues.append(actions.create_department(name, parent=department.name, members=members, actor=admin).pk)
-            lineages.append(f"/{Tenant.root().pk}/{department.pk}/{queues[-1]}/")
+            lineages.append(f"/{Department.root().pk}/{department.pk}/{queues[-1]}/")
     Installation.objects.update(created_at=now - timedelta(days=366))
     like = Month.objects.filter(pk=months.current().pk).values()[0]
     for name in {f"{now - timedelta(days=days):%Y-%m}" for days in range(366)} - {like["name"]}:
@@ -105,5 +107,5 @@ def add_lines(job_id: str, count: int) -> None:
     pod_log, stamp = PodLog.objects.get(log__attempt__job=job_id), timezone.now().isoformat()
     for first in range(0, count, 100_000):
         last = min(count, first + 100_000)
-        lines = [Line(stamp, f"{number:099}") for number in range(first + 1, last + 1)]
+        lines = [LogLine(stamp, f"{number:099}") for number in range(first + 1, last + 1)]
         store.append(pod_log, lines, Cursor(), is_complete=last == count)

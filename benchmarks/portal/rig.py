@@ -17,10 +17,10 @@ from tests.services.portal import BIN, Portal
 from tests.services.servers import postgres
 
 _ADD_USERS = """
-from portal.core import tokens
+from portal.core.auth import tokens
 for number in range({count}):
     user = User.objects.create_user(f"{role}-{{number}}")
-    Membership.objects.create(tenant=Tenant.objects.get(name="default"), user=user, role="{role}")
+    Membership.objects.create(department=Department.objects.get(name="default"), user=user, role="{role}")
     print(tokens.create_token(actor=user, name="bench", lifetime=None))
 """
 

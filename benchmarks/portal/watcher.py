@@ -46,7 +46,7 @@ class LogServer:
 
 def measure(rig: Rig) -> Iterator[str]:
     with tempfile.TemporaryDirectory() as folder, standing_in(Path(folder)) as server:
-        server.kube, server.fault = Kube(rig.kubeconfig), (logs := LogServer())
+        server.portal, server.fault = Kube(rig.kubeconfig), (logs := LogServer())
         with rig.site(through=server.kubeconfig) as site:
             pods, watcher, memory, load = PaperPods(site), psutil.Process(site.processes["watcher"].pid), [], []
             wait_for(lambda: site.count("core_heartbeat WHERE name LIKE 'watcher%'"))

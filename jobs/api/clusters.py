@@ -8,16 +8,17 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from jobs import machines, registry
-from jobs.kueue.setup import set_admission
+from jobs.clusters import machines, registry
+from jobs.clusters.kueue_admission import set_admission
+from jobs.lifecycle import cluster_removal
 from jobs.models import Machines
 from jobs.sizing.csv_catalogue import write_csv
-from portal.core.access import require_operator, signed_in
-from portal.core.api import RefusalSerializer, StrictSerializer, read_body, read_query
-from quotas.access import require_watcher
-from quotas.actions import set_cluster_size
+from portal.core.auth.permissions import require_operator, signed_in
+from portal.core.web.api import StrictSerializer, read_body, read_query
 from quotas.api.fields import MoneyField
 from quotas.billing.actions import set_rates
+from quotas.departments.actions import set_cluster_size
+from quotas.departments.permissions import require_watcher
 from quotas.models import Cluster
 
 
@@ -99,7 +100,7 @@ class ClusterViewSet(viewsets.ViewSet):
     def retrieve(self, request: Request, name: str) -> Response:
         return Response(_describe(_find(name)))
 
-    @extend_schema(request=NewClusterSerializer, responses={201: AddedClusterSerializer, 400: RefusalSerializer})
+    @extend_schema(request=NewClusterSerializer, responses={201: AddedClusterSerializer})
     def create(self, request: Request) -> Response:
         """Register and test it. It stays drained unless the test passes."""
         cluster, checkup = registry.add(**read_body(NewClusterSerializer, request), actor=signed_in(request))
@@ -111,12 +112,12 @@ class ClusterViewSet(viewsets.ViewSet):
         """Connect, and name each permission that is missing."""
         return Response(CheckupSerializer(registry.test(_find(name), actor=signed_in(request))).data)
 
-    @extend_schema(parameters=[RemovalQuery], responses={204: None, 400: RefusalSerializer})
+    @extend_schema(parameters=[RemovalQuery], responses={204: None})
     def destroy(self, request: Request, name: str) -> Response:
-        registry.remove(_find(name), **read_query(RemovalQuery, request), actor=signed_in(request))
+        cluster_removal.remove(_find(name), **read_query(RemovalQuery, request), actor=signed_in(request))
         return Response(status=status.HTTP_204_NO_CONTENT)
 
-    @extend_schema(request=ClusterSerializer, responses={200: ClusterSerializer, 400: RefusalSerializer})
+    @extend_schema(request=ClusterSerializer, responses=ClusterSerializer)
     def partial_update(self, request: Request, name: str) -> Response:
         cluster, actor = _find(name), signed_in(request)
         changes = read_body(ClusterSerializer, request)
@@ -141,7 +142,7 @@ def _find(name: str) -> Cluster:
 
 
 def _describe(cluster: Cluster) -> dict[str, Any]:
-    site = machines.site_of(cluster)
+    hardware = machines.hardware_of(cluster)
     return {
         **{
             key: getattr(cluster, key)
@@ -149,8 +150,8 @@ def _describe(cluster: Cluster) -> dict[str, Any]:
         },
         **{key: getattr(cluster, key) for key in registry.Settings.model_fields},
         "build_cpu": cluster.build_cpu / 1000,
-        "policy": site.policy.model_dump(mode="json"),
+        "policy": hardware.policy.model_dump(mode="json"),
         "source": machines.machines_of(cluster).source,
-        "catalogue": write_csv(site.catalogue),
+        "catalogue": write_csv(hardware.catalogue),
         "warnings": [],
     }

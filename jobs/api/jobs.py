@@ -10,15 +10,16 @@ from rest_framework.response import Response
 
 from jobs import actions
 from jobs.api import serializers
-from jobs.filters import JobFilter
+from jobs.forecasts.preview import Previewer
 from jobs.forecasts.start_time import StartTime, estimate
+from jobs.forms.job_filter import JobFilter
 from jobs.logs.selection import choose_attempt
 from jobs.models import Job, JobQuerySet
-from jobs.orders import Order
-from jobs.previews import Previewer
-from portal.core.access import signed_in
-from portal.core.api import RefusalSerializer, read_query, refusal
-from portal.text.problems import InputError, Problem
+from jobs.submit import submitting
+from jobs.submit.request import SubmitRequest
+from portal.core.auth.permissions import signed_in
+from portal.core.web.api import RefusalSerializer, read_query, refusal
+from portal.text.problems import InputError
 
 MAX_KEY_LENGTH = 200
 
@@ -30,7 +31,6 @@ _KEY = OpenApiParameter(
 _CREATED = {
     201: serializers.SubmittedSerializer,
     200: serializers.SubmittedSerializer,
-    400: RefusalSerializer,
     409: RefusalSerializer,
 }
 
@@ -67,35 +67,35 @@ class JobViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.Gene
     @extend_schema(request=serializers.SubmitSerializer, responses=_CREATED, parameters=[_KEY])
     def create(self, request: Request) -> Response:
         """Submit a job file, manifests, an Armada file or a template."""
-        order = self._order(serializers.SubmitSerializer)
-        return self._submit(lambda key: actions.submit(order, key=key, actor=signed_in(request)))
+        submit_request = self._submit_request(serializers.SubmitSerializer)
+        return self._submit(lambda key: submitting.submit(submit_request, key=key, actor=signed_in(request)))
 
     @extend_schema(
         request=serializers.PreviewRequestSerializer,
-        responses={200: serializers.PreviewSerializer, 400: RefusalSerializer},
+        responses=serializers.PreviewSerializer,
     )
     @action(detail=False, methods=["post"])
     def preview(self, request: Request) -> Response:
         """How many jobs the same request would make, their cost, and whether they would start. It changes nothing."""
-        order = self._order(serializers.PreviewRequestSerializer)
-        return Response(serializers.PreviewSerializer(Previewer(order, signed_in(request)).preview()).data)
+        submit_request = self._submit_request(serializers.PreviewRequestSerializer)
+        return Response(serializers.PreviewSerializer(Previewer(submit_request, signed_in(request)).preview()).data)
 
-    def _order(self, reader: type[serializers.SubmitSerializer]) -> Order:
+    def _submit_request(self, reader: type[serializers.SubmitSerializer]) -> SubmitRequest:
         given = reader(data=self.request.data)
         given.is_valid(raise_exception=True)
-        return given.order(signed_in(self.request))
+        return given.submit_request(signed_in(self.request))
 
     @extend_schema(request=None, responses=_CREATED, parameters=[_KEY])
     @action(detail=True, methods=["post"], url_path="run-again")
     def run_again(self, request: Request, pk: str) -> Response:
-        """Submit the same job anew."""
+        """Submit the same job anew. In a set it takes the place of one that failed or was cancelled."""
         job = self.get_object()
         return self._submit(lambda key: actions.run_again(job, key=key, actor=signed_in(request)))
 
     @extend_schema(request=None, responses=_CREATED)
     @action(detail=True, methods=["post"])
     def widen(self, request: Request, pk: str) -> Response:
-        """Cancel it, and submit it anew for any machine that is at least as large, on demand too."""
+        """Replace a job that has the finding `no-capacity` by one for any machine as large, on demand too."""
         job = self.get_object()
         return self._submit(lambda _: actions.widen(job, actor=signed_in(request)))
 
@@ -124,10 +124,10 @@ class JobViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.Gene
     def _submit(self, submit: Callable[[str], tuple[list[Job], bool]]) -> Response:
         key = self.request.headers.get("Idempotency-Key", "")
         if len(key) > MAX_KEY_LENGTH:
-            raise InputError(Problem(f"A key has at most {MAX_KEY_LENGTH} characters.", "Idempotency-Key"))
+            raise InputError(f"A key has at most {MAX_KEY_LENGTH} characters.", "Idempotency-Key")
         try:
             jobs, is_new = submit(key)
-        except actions.KeyReused as error:
+        except submitting.KeyReused as error:
             return refusal(error, status.HTTP_409_CONFLICT)
         body = serializers.SubmittedSerializer({"jobs": jobs}, context={"request": self.request}).data
         return Response(body, status.HTTP_201_CREATED if is_new else status.HTTP_200_OK)

@@ -10,33 +10,36 @@ from rest_framework.response import Response
 
 from jobs import library
 from jobs.models import LibraryItem
-from jobs.spec import drafts
-from portal.core.access import signed_in
-from portal.core.api import RefusalSerializer
-from portal.text.problems import InputError, Problem
-from quotas.access import require_owner
-from quotas.models import Tenant
+from jobs.spec import template_drafts
+from portal.core.auth.permissions import signed_in
+from portal.core.web.api import read_body
+from portal.text.problems import InputError
+from quotas.departments.permissions import require_owner
+from quotas.models import Department
 
 _NAME = OpenApiParameter("name", location=OpenApiParameter.PATH, description="`name`, or `name:version`")
 
 
-class EntrySerializer(serializers.Serializer[library.Entry]):
+class EntrySerializer(serializers.Serializer[library.LibraryEntry]):
     name = serializers.CharField()
     version = serializers.IntegerField(allow_null=True, help_text="Null for a built-in template.")
-    title = serializers.CharField(source="template.title", allow_blank=True)
-    description = serializers.CharField(source="template.description", allow_blank=True)
+    title = serializers.CharField(source="summary.title", allow_blank=True)
+    description = serializers.CharField(source="summary.description", allow_blank=True)
     parameters = serializers.SerializerMethodField()
     text = serializers.CharField()
 
-    def get_parameters(self, entry: library.Entry) -> dict[str, Any]:
-        return {name: parameter.model_dump(mode="json") for name, parameter in entry.template.parameters.items()}
+    def get_parameters(self, entry: library.LibraryEntry) -> dict[str, Any]:
+        return entry.summary.parameters
 
 
 class SaveSerializer(serializers.Serializer[Any]):
     name = serializers.CharField()
     text = serializers.CharField(trim_whitespace=False, help_text="A plain job file is given parameters.")
     department = serializers.CharField(required=False, help_text="Whose it is. Default: as before, or your only one.")
-    is_public = serializers.BooleanField(required=False, help_text="Share it with everyone.")
+    is_public = serializers.BooleanField(
+        required=False,
+        help_text="Share it with everyone. Default: as before, or yes if new and of no department.",
+    )
 
 
 class SavedSerializer(serializers.Serializer[Any]):
@@ -62,25 +65,24 @@ class _LibraryViewSet(viewsets.ViewSet):
             raise Http404(f"There is no {self.kind.label.lower()} {name} that you may use.")
         return Response(EntrySerializer(entry).data)
 
-    @extend_schema(request=SaveSerializer, responses={201: SavedSerializer, 400: RefusalSerializer})
+    @extend_schema(request=SaveSerializer, responses={201: SavedSerializer})
     @transaction.atomic
     def create(self, request: Request) -> Response:
         """Store a new one, or the next version of one. For operators and departments' owners."""
         require_owner(signed_in(request))
-        given = SaveSerializer(data=request.data)
-        given.is_valid(raise_exception=True)
-        actor, values = signed_in(request), given.validated_data
+        actor, values = signed_in(request), read_body(SaveSerializer, request)
         before = LibraryItem.objects.editable_by(actor).filter(name=values["name"]).first()
-        department: Tenant | None
+        department: Department | None
         if "department" in values:
-            department = get_object_or_404(Tenant.objects.visible_to(actor), name=values["department"])
+            department = get_object_or_404(Department.objects.visible_to(actor), name=values["department"])
         else:
             department = before.department if before else library.default_department(actor)
-        is_public = values.get("is_public", bool(before and before.is_public and "department" not in values))
-        text = drafts.draft(values["text"], values["name"], {})
+        as_before = before.is_public if before else department is None
+        is_public = values.get("is_public", as_before and "department" not in values)
+        text = template_drafts.draft(values["text"], values["name"], {})
         item, warnings = library.save(values["name"], text, department=department, is_public=is_public, actor=actor)
         if item.kind != self.kind:
-            raise InputError(Problem(f"This is a {item.get_kind_display().lower()}.", "text"))
+            raise InputError(f"This is a {item.get_kind_display().lower()}.", "text")
         body = {"name": item.name, "version": item.latest, "warnings": list(map(str, warnings))}
         return Response(body, status.HTTP_201_CREATED)
 

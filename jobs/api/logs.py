@@ -15,8 +15,8 @@ from jobs.api import serializers
 from jobs.logs import store
 from jobs.logs.selection import choose_attempt, choose_pod
 from jobs.models import Attempt, Job
-from portal.core.access import signed_in
-from portal.core.api import read_query
+from portal.core.auth.permissions import signed_in
+from portal.core.web.api import read_query
 from portal.text.terminal import without_colour
 
 MOST_MATCHES = 1000
@@ -57,7 +57,7 @@ class LogViewSet(viewsets.ViewSet):
         query = read_query(serializers.DownloadQuery, request)
         attempt, view = self._open(pk, query)
         file_name = "-".join(
-            filter(None, [attempt.run_name, query["pod"].removeprefix(f"{attempt.run_name}-").replace("/", "-")])
+            filter(None, [attempt.name, query["pod"].removeprefix(f"{attempt.name}-").replace("/", "-")])
         )
         headers = {"Content-Disposition": content_disposition_header(True, f"{file_name}.log") or ""}
         return StreamingHttpResponse(_text(view, query["raw"]), "text/plain; charset=utf-8", headers=headers)
@@ -70,23 +70,22 @@ class LogViewSet(viewsets.ViewSet):
         text = "".join(
             f"==> {each.pod.label}: {each.name} <==\n{each.text}\n" for each in store.saved_files(attempt.pk)
         )
-        headers = {"Content-Disposition": f'attachment; filename="{attempt.run_name}-ray.log"'}
+        headers = {"Content-Disposition": f'attachment; filename="{attempt.name}-ray.log"'}
         return HttpResponse(text, "text/plain; charset=utf-8", headers=headers)
 
     def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
         return super().perform_content_negotiation(request, force=True)  # a download asks for text, errors are JSON
 
-    def _open(self, job_id: str, query: dict[str, Any]) -> tuple[Attempt, store.View]:
+    def _open(self, job_id: str, query: dict[str, Any]) -> tuple[Attempt, store.LogView]:
         job = Job.objects.visible_to(signed_in(self.request)).only("attempt_count").find(job_id)
         attempt = choose_attempt(job, query.get("attempt"))
         return attempt, store.open_view(attempt.pk, *choose_pod(attempt, query["pod"]))
 
 
-async def _text(view: store.View, raw: bool) -> AsyncIterator[str]:
+async def _text(view: store.LogView, raw: bool) -> AsyncIterator[str]:
     """Asynchronous, because under ASGI Django would first collect an ordinary iterator in memory."""
-    after = 0
-    while lines := await sync_to_async(view.read)(after, 10_000):
-        after = lines[-1]["number"]
+    pages = view.pages(0, view.total)
+    while lines := await sync_to_async(lambda: next(pages, None))():
         if raw:
             yield "".join(f"{line['text']}\n" for line in lines if not line["is_note"])
         else:

@@ -9,11 +9,11 @@ from rest_framework.response import Response
 
 from jobs.models import Replay
 from jobs.replays import actions
-from portal.core.access import require_operator, signed_in
-from portal.core.api import RefusalSerializer, StrictSerializer, read_body
+from portal.core.auth.permissions import require_operator, signed_in
+from portal.core.web.api import StrictSerializer, read_body
 from quotas.api.fields import ResourcesField
 from quotas.api.tree import RevisionSerializer
-from quotas.drafts import Draft
+from quotas.forms.draft import Draft
 
 
 class NewReplaySerializer(StrictSerializer):
@@ -65,7 +65,7 @@ class ReplayViewSet(viewsets.ViewSet):
         super().check_permissions(request)
         require_operator(signed_in(request))
 
-    @extend_schema(request=NewReplaySerializer, responses={202: ReplaySerializer, 400: RefusalSerializer})
+    @extend_schema(request=NewReplaySerializer, responses={202: ReplaySerializer})
     def create(self, request: Request) -> Response:
         given = read_body(NewReplaySerializer, request)
         replay = actions.start(Draft(text=given.pop("text")), **given, actor=signed_in(request))
@@ -75,7 +75,7 @@ class ReplayViewSet(viewsets.ViewSet):
     def retrieve(self, request: Request, pk: str) -> Response:
         return Response(ReplaySerializer(get_object_or_404(Replay, pk=pk)).data)
 
-    @extend_schema(request=None, responses={200: RevisionSerializer, 400: RefusalSerializer})
+    @extend_schema(request=None, responses=RevisionSerializer)
     @action(detail=True, methods=["post"])
     def apply(self, request: Request, pk: str) -> Response:
         """Make its draft's changes, unless the tree has changed in those places since."""

@@ -6,15 +6,14 @@ from django.urls import reverse
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from jobs import orders
-from jobs.diagnosis.consumption import Use
-from jobs.forecasts.verdict import Kind
+from jobs.diagnosis.consumption import ResourceUse
+from jobs.forecasts.verdict import VerdictKind
 from jobs.kinds.ray_status import RayStatus
 from jobs.models import Attempt, Event, Job, JobSet, Pod
-from jobs.orders import Order
 from jobs.spec.submission import Inputs
-from portal.core.api import AlikeListSerializer, StrictSerializer
+from jobs.submit.request import SubmitRequest, from_template
 from portal.core.models import User
+from portal.core.web.api import StrictSerializer
 from portal.text.pairs import write_pairs
 from quotas.api.fields import MoneyField, ResourcesField
 from quotas.engine.resources import CPU
@@ -83,20 +82,20 @@ class SubmitSerializer(StrictSerializer):
             raise serializers.ValidationError("A name in `values`, `workers` or `sweep` has a control character.")
         return attrs
 
-    def order(self, actor: User) -> Order:
+    def submit_request(self, actor: User) -> SubmitRequest:
         given = self.validated_data
         inputs = Inputs(**{field.name: given[field.name] for field in dataclasses.fields(Inputs)})
-        order = Order(
+        submit_request = SubmitRequest(
             given.get("text", ""), inputs, given["queue"], given["upload"], build_upload=given["build_upload"]
         )
-        return order if "text" in given else orders.from_template(given["template"], order, actor=actor)
+        return submit_request if "text" in given else from_template(given["template"], submit_request, actor=actor)
 
 
 class PreviewRequestSerializer(SubmitSerializer):
     will_upload = serializers.BooleanField(default=False, help_text="Take the uploads that it needs as given.")
 
-    def order(self, actor: User) -> Order:
-        return dataclasses.replace(super().order(actor), will_upload=self.validated_data["will_upload"])
+    def submit_request(self, actor: User) -> SubmitRequest:
+        return dataclasses.replace(super().submit_request(actor), will_upload=self.validated_data["will_upload"])
 
 
 class JobNameSerializer(serializers.Serializer[Any]):
@@ -104,7 +103,7 @@ class JobNameSerializer(serializers.Serializer[Any]):
 
 
 class VerdictSerializer(serializers.Serializer[Any]):
-    code = serializers.ChoiceField([kind.value for kind in Kind], source="kind")
+    code = serializers.ChoiceField([kind.value for kind in VerdictKind], source="kind")
     message = serializers.CharField(source="headline")
     reason = serializers.CharField(allow_blank=True)
     cluster = serializers.CharField(allow_blank=True, help_text="Where it starts, unless it waits.")
@@ -198,7 +197,6 @@ class SubmittedJobSerializer(JobSerializer):
 
     class Meta(JobSerializer.Meta):
         fields = [*JobSerializer.Meta.fields, "was_known"]
-        list_serializer_class = AlikeListSerializer
 
 
 class SubmittedSerializer(serializers.Serializer[Any]):
@@ -248,8 +246,9 @@ class AttemptSerializer(serializers.ModelSerializer[Attempt]):
     cause = FindingSerializer(allow_null=True)
     pods = PodSerializer(many=True)
     workload = WorkloadSerializer(allow_null=True, help_text="Where Kueue admits it.")
-    controller_state = serializers.CharField(source="reported.state", allow_blank=True)
+    controller_state = serializers.CharField(source="progress.state", allow_blank=True)
     ray = serializers.SerializerMethodField()
+    pool = serializers.CharField(source="admission.pool", read_only=True)
     use = serializers.SerializerMethodField(help_text="Of one pod, by group and resource: latest, mean and peak.")
     smaller_sizes = serializers.ListField(child=serializers.CharField(), help_text="Once it has succeeded.")
     groups = GroupSerializer(source="spec.groups", many=True, help_text="Once admitted, at the size that was chosen.")
@@ -264,14 +263,13 @@ class AttemptSerializer(serializers.ModelSerializer[Attempt]):
         read_only_fields = fields
 
     def get_use(self, attempt: Attempt) -> dict[str, dict[str, dict[str, float]]]:
-        def in_units(resource: str, use: Use) -> dict[str, float]:
+        def in_units(resource: str, use: ResourceUse) -> dict[str, float]:
             return {part: getattr(use, part) / (1000 if resource == CPU else 1) for part in ("latest", "mean", "peak")}
 
         return {key: {name: in_units(name, use) for name, use in own.items()} for key, own in attempt.uses.items()}
 
     def get_ray(self, attempt: Attempt) -> RayStatus | None:
-        status: RayStatus | None = attempt.ray_status
-        return status
+        return attempt.ray.status if attempt.ray else None
 
 
 class JobCostSerializer(serializers.Serializer[Any]):
@@ -289,7 +287,7 @@ class JobDetailSerializer(JobSerializer):
     image = serializers.CharField(source="spec.image", allow_blank=True)
     values = serializers.DictField(child=serializers.CharField())
     position = serializers.IntegerField(
-        source="place_in_line", allow_null=True, help_text="In its queue, from 1, while it waits."
+        source="queue_position", allow_null=True, help_text="In its queue, from 1, while it waits."
     )
 
     class Meta(JobSerializer.Meta):

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Generic, Protocol, TypeVar
 
-from jobs.kinds.base import PodStatus, Run
-from jobs.sizing.site import Node
-from jobs.spec.native.base import Progress
+from jobs.kinds.base import LaunchSpec, PodStatus
+from jobs.sizing.hardware import Node
+from jobs.spec.manifests.base import Progress
 from quotas.engine.resources import Resources
 
 Item = TypeVar("Item")
@@ -31,6 +31,12 @@ class Unreachable(Unavailable):
 
 class Denied(Unavailable):
     """The portal's credentials have expired, or lack a permission."""
+
+    had_no_effect = True
+
+
+class Throttled(Unavailable):
+    """The API server asked the portal to slow down."""
 
     had_no_effect = True
 
@@ -69,16 +75,16 @@ class OtherPod:
 
 
 @dataclass(frozen=True)
-class Report:
-    """Of a run whose controller says how it ends."""
+class ControllerStatus:
+    """Of an attempt whose controller says how it ends."""
 
-    run: str
+    attempt_name: str
     progress: Progress
     is_deleted: bool
 
 
 @dataclass(frozen=True)
-class Sighting(Generic[Item]):
+class Observation(Generic[Item]):
     """Items as they were at `at`. When it is `whole`, whatever is not among them did not exist then."""
 
     items: Sequence[Item]
@@ -92,27 +98,33 @@ class Backend(Protocol):
     def list_other_pods(self, namespaces: Collection[str]) -> list[OtherPod]:
         """Those of the whole cluster or, without the right to that, of these namespaces."""
 
-    def launch(self, run: Run) -> None: ...
+    def launch(self, launch: LaunchSpec) -> None: ...
 
-    def send_upload(self, run: Run, pod_name: str, parts: Iterable[bytes], size: int) -> None:
-        """Give the run's archive to a pod that is waiting for it."""
+    def send_upload(self, launch: LaunchSpec, pod_name: str, parts: Iterable[bytes], size: int) -> None:
+        """Give the attempt's archive to a pod that is waiting for it."""
 
-    def stop(self, run: Run, pod_names: Sequence[str]) -> None:
+    def stop(self, launch: LaunchSpec, pod_names: Sequence[str]) -> None:
         """Ask these pods to end, and keep their logs readable."""
 
-    def remove(self, run: Run) -> None: ...
+    def kill(self, namespace: str, pod_names: Sequence[str]) -> None:
+        """With no time to save their work, as soon as their node can be reached."""
 
-    def list_pods(self, namespace: str, run_name: str | None = None) -> Sighting[PodStatus]: ...
+    def remove(self, launch: LaunchSpec) -> None: ...
 
-    def list_events(self, namespace: str) -> Sighting[ClusterEvent]: ...
+    def list_pods(self, namespace: str, attempt_name: str | None = None) -> Observation[PodStatus]: ...
 
-    def watch_pods(self, namespace: str, stop: threading.Event) -> Iterator[Sighting[PodStatus]]:
-        """A whole sighting, then changes."""
+    def list_ended_indexes(self, namespace: str, attempt_name: str | None = None) -> list[PodStatus]:
+        """The pods that have ended, as their Jobs remember them. Their names are not the real ones."""
 
-    def watch_events(self, namespace: str, stop: threading.Event) -> Iterator[Sighting[ClusterEvent]]: ...
+    def list_events(self, namespace: str, subject: str | None = None) -> Observation[ClusterEvent]: ...
+
+    def watch_pods(self, namespace: str, stop: threading.Event) -> Iterator[Observation[PodStatus]]:
+        """A whole observation, then changes."""
+
+    def watch_events(self, namespace: str, stop: threading.Event) -> Iterator[Observation[ClusterEvent]]: ...
 
     def read_log(
-        self, run: Run, pod_name: str, container: str, since: datetime | None, *, follow: bool
+        self, launch: LaunchSpec, pod_name: str, container: str, since: datetime | None, *, follow: bool
     ) -> Generator[bytes, None, None]:
         """Lines as `TIMESTAMP text`, from `since` or earlier, cut anywhere. Raises Refused when there is no log.
 
@@ -122,5 +134,5 @@ class Backend(Protocol):
     def measure_pods(self, namespaces: Collection[str], nodes: Collection[str]) -> Readings:
         """Ours, which are in these namespaces and on these nodes. Those that have just started may be missing."""
 
-    def ask_head(self, run: Run, pod_name: str, path: str) -> Any:
+    def ask_head(self, launch: LaunchSpec, pod_name: str, path: str) -> Any:
         """GET a path of the head's HTTP API, as JSON."""

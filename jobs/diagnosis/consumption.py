@@ -20,7 +20,7 @@ HEADROOM = {CPU: 1.25, MEMORY: 1.5}
 Reading = Mapping[str, float]  # of one pod, in the units of `resources`; a GPU that is half busy is 0.5
 
 
-class Use(NamedTuple):
+class ResourceUse(NamedTuple):
     """Of one resource, by one pod of a group."""
 
     latest: float = 0  # this and `mean` are means over the pods
@@ -28,21 +28,21 @@ class Use(NamedTuple):
     peak: float = 0  # of the busiest pod
     samples: int = 0
 
-    def with_sample(self, amounts: Sequence[float]) -> "Use":
+    def with_sample(self, amounts: Sequence[float]) -> "ResourceUse":
         latest, samples = fmean(amounts), self.samples + 1
-        return Use(latest, self.mean + (latest - self.mean) / samples, max(self.peak, *amounts), samples)
+        return ResourceUse(latest, self.mean + (latest - self.mean) / samples, max(self.peak, *amounts), samples)
 
 
-Uses = dict[str, dict[str, Use]]  # by the key of a group, and by resource
+UseByGroup = dict[str, dict[str, ResourceUse]]  # by the key of a group, and by resource
 
 
-def with_readings(uses: Uses, readings: Mapping[str, Sequence[Reading]]) -> Uses:
+def with_readings(uses: UseByGroup, readings: Mapping[str, Sequence[Reading]]) -> UseByGroup:
     result = {key: dict(each) for key, each in uses.items()}
     for key, pods in readings.items():
         for name in (CPU, MEMORY, GPU):
             if amounts := [each[name] for each in pods if name in each]:
                 own = result.setdefault(key, {})
-                own[name] = own.get(name, Use()).with_sample(amounts)
+                own[name] = own.get(name, ResourceUse()).with_sample(amounts)
     return result
 
 
@@ -58,7 +58,7 @@ def idle_resource(spec: JobSpec, readings: Mapping[str, Sequence[Reading]]) -> s
     return ""
 
 
-def smaller_sizes(spec: JobSpec, uses: Uses) -> list[str]:
+def smaller_sizes(spec: JobSpec, uses: UseByGroup) -> list[str]:
     """For a job that has succeeded: a sentence for each group that would have done with much less."""
     advice = []
     for key, group in keyed_groups(spec).items():

@@ -13,7 +13,11 @@ def quota_wait(reason: str, *, can_never_run: bool) -> Finding:
     return Finding("quota-wait", reason, "It starts by itself when there is room.")
 
 
-class Displacer(NamedTuple):
+def paused(reason: str) -> Finding:
+    return Finding("quota-wait", reason, "It can start once an operator or the department's owner resumes it.")
+
+
+class Preemptor(NamedTuple):
     queue: str
     user: str  # blank for a workload from outside Jobdeck
 
@@ -22,15 +26,15 @@ class Displacer(NamedTuple):
 
 
 PREEMPTED = "preempted"
-_NO_HARM = "It keeps its place in line and loses no retry. With a checkpoint it also loses little work."
+_NO_HARM = "It keeps its place in the queue and loses no retry. With a checkpoint it also loses little work."
 
 
-def preempted(displacer: Displacer) -> Finding:
-    return Finding(PREEMPTED, f"It ran on borrowed capacity, and was evicted for {displacer}.", _NO_HARM)
+def preempted(preemptor: Preemptor) -> Finding:
+    return Finding(PREEMPTED, f"It ran on borrowed capacity, and was evicted for {preemptor}.", _NO_HARM)
 
 
-def evicted_by_kueue(reason: str, displacer: Displacer | None) -> Finding:
-    why = f" for {displacer}" if displacer else f" ({reason})" if reason else ""
+def evicted_by_kueue(reason: str, preemptor: Preemptor | None) -> Finding:
+    why = f" for {preemptor}" if preemptor else f" ({reason})" if reason else ""
     return Finding(PREEMPTED, f"Kueue evicted it{why}.", _NO_HARM)
 
 
@@ -67,8 +71,15 @@ def budget_spent(reason: str) -> Finding:
 
 def drained(clusters: Sequence[str]) -> Finding:
     said = f"Cluster {' and cluster '.join(clusters)} {'takes' if len(clusters) == 1 else 'take'} no new jobs now."
-    said = said if clusters else "There is no cluster yet."
     return Finding("no-cluster", said, "It starts when an operator opens a cluster that its queue may use.")
+
+
+def no_clusters(named: Sequence[str]) -> Finding:
+    """`named` are those of its queue's pod profile."""
+    if not named:
+        return Finding("no-cluster", "There is no cluster yet.", "It starts when an operator adds one.")
+    said = f"Its queue may use only cluster {' and cluster '.join(named)}, which the portal no longer has."
+    return Finding("no-cluster", said, "It starts when an operator gives the queue another, in its pod profile.")
 
 
 def nowhere(why: str) -> Finding:
@@ -78,6 +89,10 @@ def nowhere(why: str) -> Finding:
 
 def overflowed(pool: str, seconds: int) -> Finding:
     return Finding("moved", f"Pool {pool} had no node for it within {say_duration(seconds)}, so it moves on.")
+
+
+def resized(namespace: str) -> Finding:
+    return Finding("moved", f"A LimitRange of namespace {namespace} changes its size, so it is counted again.")
 
 
 def left_cluster(cluster: str, why: str) -> Finding:

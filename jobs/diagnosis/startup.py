@@ -1,19 +1,21 @@
 """What keeps an admitted job's pods from starting."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from jobs.diagnosis.finding import Finding, sentence
-from jobs.kinds.base import AWAITING_UPLOAD, Phase, PodStatus
+from jobs.kinds.base import Phase, PodStatus
+from jobs.kinds.pod_reasons import AWAITING_UPLOAD
 from jobs.spec.model import JobSpec
 from portal.text.durations import say_duration
 
-NO_CAPACITY, NO_NAMESPACE = "no-capacity", "no-namespace"
+NO_CAPACITY, NO_NAMESPACE, RESOURCE_QUOTA = "no-capacity", "no-namespace", "resource-quota"
 
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 _HOPELESS = ("InvalidImageName", "ErrImageNeverPull")
+_NOT_PULLED = ("Failed to pull image", "Failed to apply default image tag")
 _ORDINARY_WAITS = ("", "ContainerCreating", "PodInitializing", AWAITING_UPLOAD)
 _NO_ACCESS = re.compile(r"unauthorized|denied|authorization failed|no basic auth|\b40[13] ", re.IGNORECASE)
 _NO_SUCH_IMAGE = re.compile(r"not found|manifest unknown|invalid reference", re.IGNORECASE)
@@ -35,7 +37,7 @@ _OF_NODES = {
 }
 
 
-class ClusterEvent(NamedTuple):
+class EventText(NamedTuple):
     subject: str
     reason: str
     message: str
@@ -44,6 +46,10 @@ class ClusterEvent(NamedTuple):
 def refused(message: str) -> Finding:
     fix = "Correct the job, or ask an operator to check the queue's pod profile."
     return Finding("refused", f"The cluster refused the job: {sentence(message)}", fix, permanent=True)
+
+
+def owner_disabled() -> Finding:
+    return Finding("refused", "Its owner's account is disabled.", "A colleague can run it again.", permanent=True)
 
 
 def no_namespace(cluster: str, namespace: str) -> Finding:
@@ -55,11 +61,13 @@ def build_failed(reason: str) -> Finding:
     return Finding("build-failed", f"Its image was not built. {reason}", "The build's log says why.", permanent=True)
 
 
-def start_timed_out(seconds: int, hold_up: Finding | None) -> Finding:
+def start_timed_out(seconds: int, delay: Finding | None) -> Finding:
     late = f"Its pods did not all start within {say_duration(seconds)}."
-    if hold_up is None:
+    if delay is None:
         return Finding("start-timeout", late, "If the image is large, allow more time (workload_starting_timeout).")
-    return replace(hold_up, message=f"{late} {hold_up.message}", permanent=hold_up.code == "image-pull")
+    if delay.code == RESOURCE_QUOTA:
+        delay = replace(delay, fix="Ask for fewer pods, or ask an operator of the cluster for more room.")
+    return replace(delay, message=f"{late} {delay.message}", permanent=delay.code == "image-pull")
 
 
 def pods_not_created(message: str) -> Finding:
@@ -67,9 +75,10 @@ def pods_not_created(message: str) -> Finding:
     return Finding("pod-blocked", f"Kubernetes cannot set up the job's pods: {sentence(message)}", fix)
 
 
-def hold_up(spec: JobSpec, pods: Sequence[PodStatus], events: Sequence[ClusterEvent] = ()) -> Finding | None:
+def delay(spec: JobSpec, pods: Sequence[PodStatus], events: Sequence[EventText] = ()) -> Finding | None:
     """What keeps a pod from starting, when that is more than the usual wait. The events are oldest first."""
-    stuck = [pod for pod in pods if pod.phase == Phase.PENDING and pod.reason not in _ORDINARY_WAITS]
+    pending = [pod for pod in pods if pod.phase == Phase.PENDING and not pod.disrupted_at]
+    stuck = [pod for pod in _with_failed_pulls(pending, events) if pod.reason not in _ORDINARY_WAITS]
     if not stuck:
         return None
     pod = max(stuck, key=lambda pod: pod.reason in _PULL_FAILURES)
@@ -80,6 +89,14 @@ def hold_up(spec: JobSpec, pods: Sequence[PodStatus], events: Sequence[ClusterEv
     return pods_not_created(pod.message or pod.reason)
 
 
+def _with_failed_pulls(pods: Sequence[PodStatus], events: Sequence[EventText]) -> Iterator[PodStatus]:
+    """A pod's status tells of a failed pull some seconds after its events, and not while the next is tried."""
+    pulls = {each.subject: each for each in events if each.reason == "Pulled" or each.message.startswith(_NOT_PULLED)}
+    for pod in pods:
+        has_failed = pod.reason in _ORDINARY_WAITS and pod.name in pulls and pulls[pod.name].reason != "Pulled"
+        yield replace(pod, reason="ErrImagePull", message=pulls[pod.name].message) if has_failed else pod
+
+
 def _image_pull(spec: JobSpec, pod: PodStatus) -> Finding:
     check_name = "Check the image's name and tag."
     get_access = "A private registry needs a pull secret in the queue's pod profile."
@@ -88,7 +105,7 @@ def _image_pull(spec: JobSpec, pod: PodStatus) -> Finding:
         fix = f"The registry denies access. {get_access} {check_name}"
     elif _NO_SUCH_IMAGE.search(pod.message):
         fix = f"There is no such image. {check_name}"
-    message = f"Pod {pod.label} cannot pull {'its image' if spec.native else f'the image {spec.image}'}."
+    message = f"Pod {pod.label} cannot pull {'its image' if spec.manifest else f'the image {spec.image}'}."
     return Finding("image-pull", message, fix, permanent=pod.reason in _HOPELESS, evidence=pod.message)
 
 
@@ -103,7 +120,7 @@ def _unschedulable(pod: PodStatus) -> Finding:
     return Finding("unschedulable", message, fix, evidence=pod.message)
 
 
-def _by_autoscaler(pod: PodStatus, events: Sequence[ClusterEvent]) -> Finding | None:
+def _by_autoscaler(pod: PodStatus, events: Sequence[EventText]) -> Finding | None:
     """Its last word counts, since it keeps trying."""
     for event in (each for each in reversed(events) if each.subject == pod.name):
         if event.reason in ("TriggeredScaleUp", "Nominated"):

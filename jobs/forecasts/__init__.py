@@ -1,0 +1,1 @@
+"""Whether and when a job would start, found by running admission on a copy of the present."""

@@ -8,12 +8,12 @@ from django.core.cache import cache
 from django.db.models import Min, QuerySet
 from django.utils import timezone
 
-from jobs.lifecycle.admission import whereabouts
+from jobs.lifecycle.admission import pod_locations
 from jobs.models import Attempt, Job
 from portal.text.durations import say_duration
-from quotas import snapshots
 from quotas.engine.forecast import TooFarAhead, seconds_until_start
 from quotas.engine.snapshot import Snapshot
+from quotas.engine_input import snapshots
 from quotas.models import Claim
 
 MOST_AHEAD = 500  # in its own queue
@@ -50,23 +50,25 @@ class StartTime:
 def estimate(job: Job) -> StartTime | None:
     """None unless it waits for room."""
     claim = Claim.objects.filter(attempt__job=job, state=Claim.State.WAITING).select_related("cluster").first()
-    if claim is None or job.place_in_line is None or (job.build_id and not job.spec.image):
+    if claim is None or job.queue_position is None or (job.build_id and not job.spec.image):
         return None
-    if job.place_in_line > MOST_AHEAD:
+    if claim.signature == Claim.AWAITS_RESOURCE_QUOTA:
+        return StartTime(no_basis="that depends on what else runs in its namespace")
+    if job.queue_position > MOST_AHEAD:
         return StartTime(no_basis="too many jobs are ahead of it")
-    return cache.get_or_set(f"start:{claim.pk}:{job.place_in_line}", lambda: _estimate(claim), KEPT_SECONDS)
+    return cache.get_or_set(f"start:{claim.pk}:{job.queue_position}", lambda: _estimate(claim), KEPT_SECONDS)
 
 
 def _estimate(claim: Claim) -> StartTime:
     now = timezone.now()
-    present = snapshots.take(now, whereabouts(), with_kueue=True)
+    present = snapshots.take(now, pod_locations(), with_kueue=True)
     together = Claim.objects.filter(gang=claim.gang, state=Claim.State.WAITING)
     key = together.aggregate(first=Min("pk"))["first"] if claim.gang else claim.pk
     if not any(each.id == key for each in present.requests):
         return StartTime(no_basis="none of its clusters takes jobs now")
-    if any(node.is_paused for node in present.tree.path(claim.tenant.name)):
+    if any(department.is_paused for department in present.tree.path(claim.department.name)):
         return StartTime(no_basis="its queue is paused")
-    if any(node.name in present.out_of_budget for node in present.tree.path(claim.tenant.name)):
+    if any(department.name in present.out_of_budget for department in present.tree.path(claim.department.name)):
         return StartTime(no_basis="that depends on the budget")
     runs = _RunTimes(present)
     try:
@@ -100,7 +102,7 @@ class _RunTimes:
         self._known = {
             claim_id: ((past.get(job_set) or past.get(tuple(rest), []))[:LIKE_RUNS], limit and limit + keep_s)
             for claim_id, limit, keep_s, job_set, *rest in current.values_list(
-                "claim", "job__spec_data__timeout_s", "job__spec_data__keep_failed_s", *self._LIKENESS
+                "claim", "job__spec__timeout_s", "job__spec__keep_failed_s", *self._LIKENESS
             )
         }
 

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, replace
 from math import ceil
 
 from jobs.forecasts.verdict import Forecaster
-from jobs.orders import Order, Prepared
-from jobs.spec import edits
+from jobs.spec import file_edits
 from jobs.spec.model import Group
 from jobs.spec.submission import Submission
+from jobs.submit.prepare import Prepared
+from jobs.submit.request import SubmitRequest
 from portal.text.problems import InputError
 from portal.text.quantities import GIB, MIB, say_count
 from quotas.engine import resources
@@ -61,7 +62,7 @@ class _Search:
     def candidates(self) -> Iterator[Group]:
         """The best first."""
         group, asked = self.group, self.group.asked
-        has_free_shape = not (self.job.spec.native or asked.instance_types)
+        has_free_shape = not (self.job.spec.manifest or asked.instance_types)
         if count := self._most(range(1, group.min_count), self._with_count):
             factor = ceil(group.count / count)
             if has_free_shape and group.count == group.min_count and group.count // factor * factor > count:
@@ -98,7 +99,7 @@ def _as_suggestion(search: _Search, changed: Group) -> Suggestion:
     # An edit is offered only if reading it gives that very group, and the whole job then starts.
     if suggestion := _with_edit(advice, search, changed):
         with contextlib.suppress(InputError):
-            [job] = search.forecaster.preparer.prepare(applied(suggestion, search.job.order))
+            [job] = search.forecaster.preparer.prepare(applied(suggestion, search.job.request))
             is_as_meant = any(_size(each) == _size(changed) for each in job.spec.groups)
             if is_as_meant and search.forecaster.verdict([job]).starts_now:
                 return suggestion
@@ -106,19 +107,22 @@ def _as_suggestion(search: _Search, changed: Group) -> Suggestion:
 
 
 def _with_edit(advice: Suggestion, search: _Search, changed: Group) -> Suggestion | None:
-    order, group = search.job.order, search.group
-    if group.name in order.inputs.workers:  # chosen from a menu, which sets only the count
+    request, group = search.job.request, search.group
+    if group.name in request.inputs.workers:  # chosen from a menu, which sets only the count
         return replace(advice, workers={group.name: changed.count}) if changed.asked == group.asked else None
-    edit = edits.resize(order.text, search.written.document, group, changed)
-    if edit is None or (order.template and edit.text != order.text):
+    edit = file_edits.resize(request.text, search.written.document, group, changed)
+    if edit is None or (request.template and edit.text != request.text):
         return None
-    return replace(advice, values=edit.values, text=edit.text if edit.text != order.text else "")
+    return replace(advice, values=edit.values, text=edit.text if edit.text != request.text else "")
 
 
-def applied(suggestion: Suggestion, order: Order) -> Order:
-    values, workers = {**order.inputs.values, **suggestion.values}, {**order.inputs.workers, **suggestion.workers}
+def applied(suggestion: Suggestion, request: SubmitRequest) -> SubmitRequest:
+    values = {**request.inputs.values, **suggestion.values}
+    workers = {**request.inputs.workers, **suggestion.workers}
     return replace(
-        order, text=suggestion.text or order.text, inputs=replace(order.inputs, values=values, workers=workers)
+        request,
+        text=suggestion.text or request.text,
+        inputs=replace(request.inputs, values=values, workers=workers),
     )
 
 

@@ -8,23 +8,24 @@ from enum import StrEnum
 from django.db.models import Q
 from django.utils import timezone
 
-from jobs.lifecycle.admission import whereabouts, why_all_closed
+from jobs.lifecycle.admission import pod_locations, why_all_closed
 from jobs.models import Job
-from jobs.orders import Prepared, Preparer
-from jobs.routing import HOPELESS
+from jobs.submit.prepare import Prepared, Preparer
+from jobs.submit.routing import HOPELESS
 from portal.text.quantities import say_count
-from quotas import gangs, ledger, snapshots
+from quotas.accounting import ledger
 from quotas.engine.decision import Decision
 from quotas.engine.explain import explain
 from quotas.engine.forecast import next_decisions
 from quotas.engine.snapshot import Request
+from quotas.engine_input import gangs, snapshots
 from quotas.models import Claim
 
 MOST_NAMED = 3
 _FIRST_ID = 2**62  # above every claim's, since of two equals the older goes first
 
 
-class Kind(StrEnum):
+class VerdictKind(StrEnum):
     STARTS = "starts"
     BORROWS = "borrows"
     EVICTS = "evicts"
@@ -34,29 +35,29 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True)
 class Verdict:
-    """Of an order's first job, or of one that could never run."""
+    """Of a request's first job, or of one that could never run."""
 
-    kind: Kind
+    kind: VerdictKind
     reason: str = ""
     cluster: str = ""
     count: int = 0  # of the jobs that it evicts, or waits behind
     jobs: list[Job] = field(default_factory=list)  # the first few of those that the user may see
-    starting: int = 0  # how many of the order's jobs start now
+    starting: int = 0  # how many of the request's jobs start now
     is_estimate: bool = False  # Kueue decides
 
     @property
     def starts_now(self) -> bool:
-        return self.kind in (Kind.STARTS, Kind.BORROWS)
+        return self.kind in (VerdictKind.STARTS, VerdictKind.BORROWS)
 
     @property
     def headline(self) -> str:
         others = say_count(self.count, "job")
         return {
-            Kind.STARTS: "It starts now.",
-            Kind.BORROWS: "It starts now by borrowing, and so may be evicted.",
-            Kind.EVICTS: f"It starts by evicting {others}.",
-            Kind.WAITS: f"It waits behind {others}." if self.count else "It waits, first in line.",
-            Kind.NEVER: HOPELESS,
+            VerdictKind.STARTS: "It starts now.",
+            VerdictKind.BORROWS: "It starts now by borrowing, and so may be evicted.",
+            VerdictKind.EVICTS: f"It starts by evicting {others}.",
+            VerdictKind.WAITS: f"It waits behind {others}." if self.count else "It waits, first in its queue.",
+            VerdictKind.NEVER: HOPELESS,
         }[self.kind]
 
 
@@ -65,7 +66,7 @@ class Forecaster:
 
     def __init__(self, preparer: Preparer) -> None:
         self.preparer, self._now = preparer, timezone.now()
-        self._present = snapshots.take(self._now, whereabouts(), with_kueue=True)
+        self._present = snapshots.take(self._now, pod_locations(), with_kueue=True)
         self._clusters = {each.name: each for each in preparer.router.clusters}
 
     @property
@@ -79,7 +80,7 @@ class Forecaster:
         wanted = [request for key, together in members.items() if (request := self._request(key, together))]
         if not wanted or wanted[0].id != _FIRST_ID:
             closed = why_all_closed([self._clusters[each.cluster] for each in jobs[0].route.options])
-            return self._behind(jobs[0], Verdict(Kind.WAITS, closed.message if closed else ""))
+            return self._behind(jobs[0], Verdict(VerdictKind.WAITS, closed.message if closed else ""))
         future = replace(self._present, requests=[*self._present.requests, *wanted])
         decisions = next_decisions(future, self._now, {each.id for each in wanted})
         first = decisions[_FIRST_ID]
@@ -100,7 +101,7 @@ class Forecaster:
         # The jobs of a sweep mostly share their route, and it is enough to ask once.
         for together in {tuple(id(job.route) for job in each): each for each in members.values()}.values():
             if reason := self.preparer.why_never(together):
-                return Verdict(Kind.NEVER, f"{together[0].spec.name}: {reason}" if len(members) > 1 else reason)
+                return Verdict(VerdictKind.NEVER, f"{together[0].spec.name}: {reason}" if len(members) > 1 else reason)
         return None
 
     def _request(self, key: int, together: list[Prepared]) -> Request | None:
@@ -112,17 +113,19 @@ class Forecaster:
 
     def _of_decision(self, decision: Decision, job: Prepared) -> Verdict:
         if not decision.wait:
-            return Verdict(Kind.BORROWS if decision.borrows else Kind.STARTS, cluster=decision.cluster or "")
+            return Verdict(
+                VerdictKind.BORROWS if decision.borrows else VerdictKind.STARTS, cluster=decision.cluster or ""
+            )
         if not decision.victims:
-            return self._behind(job, Verdict(Kind.WAITS, explain(decision)))
+            return self._behind(job, Verdict(VerdictKind.WAITS, explain(decision)))
         their_gangs = Claim.objects.filter(pk__in=decision.victims).exclude(gang="").values("gang")
         victims = Claim.objects.filter(Q(pk__in=decision.victims) | Q(gang__in=their_gangs, state__in=Claim.COUNTED))
         subjects = list(victims.order_by("pk").values_list("subject", flat=True))
-        reason = "It fits a guarantee that others have borrowed, and starts when they have stopped."
-        return Verdict(Kind.EVICTS, reason, decision.cluster or "", len(subjects), self._visible(subjects))
+        reason = "Borrowers are using its guarantee, so it starts once they have stopped."
+        return Verdict(VerdictKind.EVICTS, reason, decision.cluster or "", len(subjects), self._visible(subjects))
 
     def _behind(self, job: Prepared, verdict: Verdict) -> Verdict:
-        ahead = ledger.line_of(job.queue).filter(Q(rank__gte=self._rank(job)))
+        ahead = ledger.waiting_claims(job.queue).filter(Q(rank__gte=self._rank(job)))
         subjects = list(ahead.values_list("subject", flat=True)[:MOST_NAMED])
         return replace(verdict, count=ahead.count(), jobs=self._visible(subjects))
 

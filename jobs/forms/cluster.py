@@ -2,7 +2,8 @@
 
 from django import forms
 
-from portal.core.forms import ParsedField
+from portal.core.web.edit_conflicts import EditForm
+from portal.core.web.forms import ParsedField
 from portal.text.quantities import cpu_quantity, memory_quantity, parse_cpu, parse_memory
 from quotas.models import Cluster
 
@@ -22,7 +23,7 @@ class NewClusterForm(forms.Form):
     )
 
 
-class ClusterForm(forms.Form):
+class ClusterForm(EditForm):
     admission = forms.ChoiceField(
         label="Who admits jobs",
         choices=Cluster.Admission.choices,

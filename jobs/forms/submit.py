@@ -2,22 +2,24 @@
 
 import json
 import secrets
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
 from django import forms
 
-from jobs import orders
-from jobs.clusters import allowed
+from jobs.clusters.connections import allowed
 from jobs.forecasts.suggestion import Suggestion
 from jobs.forms.text import TextField, UploadingForm
-from jobs.library import Entry
-from jobs.orders import Order
+from jobs.library import LibraryEntry
 from jobs.spec.parameters import Parameter
+from jobs.spec.schema import MAX_PRIORITY
 from jobs.spec.submission import Inputs
-from portal.core.forms import code_area, pairs_field
+from jobs.submit import prepare
+from jobs.submit.request import SubmitRequest
 from portal.core.models import User
+from portal.core.web.forms import code_area, pairs_field
 from portal.text.pairs import write_pairs
 from portal.text.problems import InputError, Problem
 from quotas.models import Cluster
@@ -34,21 +36,29 @@ class SubmitForm(UploadingForm):
     form_key = forms.CharField(widget=forms.HiddenInput, max_length=100, initial=secrets.token_urlsafe)
     name = forms.CharField(required=False)
     upload = forms.CharField(required=False, widget=forms.HiddenInput, label="Working directory")
+    build_upload = forms.CharField(required=False, widget=forms.HiddenInput)
     job_set = forms.CharField(
         required=False, help_text="Jobs of one name in a queue are watched and cancelled together."
     )
+    priority = forms.IntegerField(
+        required=False,
+        min_value=-MAX_PRIORITY,
+        max_value=MAX_PRIORITY,
+        widget=forms.TextInput({"placeholder": "As in the file"}),
+    )
     sweep = pairs_field(
-        "", help_text="One name=values a line, such as a, b, c or 1..50 or 0..1 by 0.25. Each combination is a job."
+        "",
+        help_text="One name=values a line, such as a, b, c or 1..50 or 1e-5..1e-2 by x10. Each combination is a job.",
     )
 
     def __init__(self, user: User, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
-        self.queues = orders.usable_queues(user)
+        self.queues = prepare.usable_queues(user)
         self.fields["queue"] = forms.ChoiceField(choices=[(queue.name, queue.name) for queue in self.queues])
         clusters = list(Cluster.objects.registered())
         names = dict.fromkeys(each.name for queue in self.queues for each in allowed(queue.profile, clusters))
         if len(names) > 1:
-            choices = [("", "The first where it fits"), *((name, name) for name in names)]
+            choices = [("", "Automatic"), *((name, name) for name in names)]
             self.fields["cluster"] = forms.ChoiceField(choices=choices, required=False)
 
     @property
@@ -62,11 +72,16 @@ class SubmitForm(UploadingForm):
     def inputs(self, values: dict[str, str]) -> Inputs:
         counts = {name: text for name, text in self.workers.items() if text and name.isprintable()}
         if not all(text.isdecimal() and len(text) < 9 for text in counts.values()):
-            raise InputError(Problem("The number of workers must be a whole number."))
+            raise InputError("The number of workers must be a whole number.")
         given, workers = self.cleaned_data, {name: int(text) for name, text in counts.items()}
-        return Inputs(given["name"], values, workers, given["sweep"] or {}, given["job_set"], given.get("cluster", ""))
+        chosen = {key: given[key] for key in ("job_set", "cluster", "priority") if key in given}
+        return Inputs(given["name"], values, workers, given["sweep"] or {}, **chosen)
 
-    def order(self) -> Order:
+    def offer_own_queue(self, label: str) -> None:
+        choices = [("", label), *((queue.name, queue.name) for queue in self.queues)]
+        self.fields["queue"] = forms.ChoiceField(choices=choices, required=False)
+
+    def submit_request(self) -> SubmitRequest:
         raise NotImplementedError
 
     def fields_for(self, suggestion: Suggestion | None) -> dict[str, str]:
@@ -82,14 +97,22 @@ class SubmitForm(UploadingForm):
     def describe(self, problem: Problem) -> str:
         """For a place away from the field."""
         name = self.field_of(problem)
-        return f"{self[name].label}: {problem.message}" if name else str(problem)
+        return f"{self[name].label}: {problem.message}" if name else str(self.as_seen(problem))
+
+    def as_seen(self, problem: Problem) -> Problem:
+        """In terms of what the page shows."""
+        return problem
 
     def field_of(self, problem: Problem) -> str | None:
         names = (PARAMETER_PREFIX + problem.field, problem.field)
         return next((name for name in names if name in self.fields and problem.line is None), None)
 
     def refuse(self, error: InputError) -> None:
-        super().refuse(InputError(*(replace(each, field=self.field_of(each) or each.field) for each in error.problems)))
+        placed = (
+            replace(each, field=name) if (name := self.field_of(each)) else self.as_seen(each)
+            for each in error.problems
+        )
+        super().refuse(InputError.of(*placed))
 
 
 @dataclass(frozen=True)
@@ -113,10 +136,20 @@ class VolumesField(forms.MultipleChoiceField):
 
 
 class TemplateForm(SubmitForm):
-    def __init__(self, entry: Entry, *args: Any, **options: Any) -> None:
+    def __init__(self, entry: LibraryEntry, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         self.entry, self.template = entry, entry.template
-        self.fields["sweep"].help_text += f" The names are: {', '.join(self.template.parameters)}."
+        if entry.has_own_queue:
+            self.offer_own_queue("As in the template")
+        if entry.own_name:
+            self.fields["name"].widget.attrs["placeholder"] = (
+                "As in the template" if "${" in entry.own_name else entry.own_name
+            )
+        self.fields["priority"].widget.attrs["placeholder"] = "As in the template"
+        if entry.priority_parameter:
+            del self.fields["priority"]
+        if self.template.parameters:
+            self.fields["sweep"].help_text += f" The names are: {', '.join(self.template.parameters)}."
         for name, parameter in self.template.parameters.items():
             shared: dict[str, Any] = {
                 "label": self.template.label(name),
@@ -133,12 +166,20 @@ class TemplateForm(SubmitForm):
             else:
                 self.fields[PARAMETER_PREFIX + name] = TextField(widget=_widget(parameter), **shared)
 
-    def order(self) -> Order:
+    def submit_request(self) -> SubmitRequest:
         typed = {name: self.cleaned_data[PARAMETER_PREFIX + name] for name in self.template.parameters}
-        hidden = self.template.hidden(typed)
+        hidden = self.template.hidden(typed, swept=self.cleaned_data["sweep"] or ())
         inputs = self.inputs({name: value for name, value in typed.items() if name not in hidden})
         given, entry = self.cleaned_data, self.entry
-        return Order(entry.text, inputs, given["queue"], given["upload"], entry.name, entry.version)
+        return SubmitRequest(
+            entry.text, inputs, given["queue"], given["upload"], entry.name, entry.version, given["build_upload"]
+        )
+
+    def as_seen(self, problem: Problem) -> Problem:
+        if problem.line is None:
+            return problem
+        place = f"the template's {problem.field}" if problem.field else "the template"
+        return Problem(f"{problem.message} (That comes from {place}.)")
 
     def _fields_with(self, values: dict[str, str], text: str) -> dict[str, str]:
         return {PARAMETER_PREFIX + name: value for name, value in values.items()}
@@ -191,17 +232,27 @@ class FileForm(SubmitForm):
     text = TextField(label="Job file", widget=code_area(20))
     values = pairs_field("width=512", label="Placeholders", help_text="One name=value a line, for ${name} in the file.")
 
-    def __init__(self, *args: Any, **options: Any) -> None:
+    def __init__(self, *args: Any, long_values: Mapping[str, str], **options: Any) -> None:
+        """`long_values` are those of a clone's original that have several lines, which the box cannot hold."""
         super().__init__(*args, **options)
-        choices = [("", "As in the file"), *((queue.name, queue.name) for queue in self.queues)]
-        self.fields["queue"] = forms.ChoiceField(choices=choices, required=False)
+        self._long_values = long_values
+        if long_values:
+            self.fields["values"].help_text += f" As in the original, unless you give them: {', '.join(long_values)}."
+        self.offer_own_queue("As in the file")
         self.fields["sweep"].help_text += " The names are the file's placeholders."
         for name in ("name", "job_set"):
             self.fields[name].widget.attrs["placeholder"] = "As in the file"
 
-    def order(self) -> Order:
+    def submit_request(self) -> SubmitRequest:
         given = self.cleaned_data
-        return Order(given["text"], self.inputs(given["values"] or {}), given["queue"], given["upload"])
+        kept = {name: value for name, value in self._long_values.items() if name in given["text"]}
+        return SubmitRequest(
+            given["text"],
+            self.inputs(kept | (given["values"] or {})),
+            given["queue"],
+            given["upload"],
+            build_upload=given["build_upload"],
+        )
 
     def _fields_with(self, values: dict[str, str], text: str) -> dict[str, str]:
         given = self.cleaned_data

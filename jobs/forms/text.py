@@ -4,7 +4,7 @@ from typing import Any
 
 from django import forms
 
-from portal.core.forms import show_problems
+from portal.core.web.forms import show_problems
 from portal.text.files import read_text
 from portal.text.problems import InputError, Problem
 
@@ -44,6 +44,6 @@ class UploadingForm(forms.Form):
         lines = self.cleaned_data.get("text", "").split("\n")
         for problem in error.problems:
             if "text" not in self.fields or (problem.line is None and problem.field in self.fields):
-                show_problems(self, InputError(problem))
+                show_problems(self, InputError.of(problem))
             else:
                 self.text_problems.append((problem, "".join(lines[(problem.line or 0) - 1 : problem.line or 0])[:200]))

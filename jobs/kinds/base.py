@@ -1,17 +1,19 @@
 """What a kind of job has to say: which programs its pods run, and what their endings mean."""
 
 import re
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple, Protocol
 
+from jobs.kinds import pod_variables
 from jobs.kinds.ray_launcher import KEPT_MARK
-from jobs.spec.model import Group, JobSpec
-from jobs.spec.native.kinds import RAYJOB
-from quotas.profile import PodProfile
+from jobs.sizing.namespace_policy import PodRules
+from jobs.spec.gpus import VISIBLE_GPUS, gpu_variables
+from jobs.spec.manifests.supported import RAYJOB
+from jobs.spec.model import Group, JobSpec, Sizing
+from quotas.spec.pod_profile import PodProfile
 
 # Runs its one argument in bash, or in sh where there is none.
 SHELL = ("/bin/sh", "-c", 'exec "$(command -v bash || echo /bin/sh)" -c "$1"', "sh")
@@ -32,7 +34,12 @@ class ContainerState(StrEnum):
     DONE = "done"  # it will print no more
 
 
-class Shape(StrEnum):
+class Container(NamedTuple):
+    name: str
+    state: ContainerState
+
+
+class ObjectShape(StrEnum):
     """Which objects our own kinds become."""
 
     JOBS = "jobs"
@@ -41,16 +48,12 @@ class Shape(StrEnum):
 
 
 ENDED = (Phase.SUCCEEDED, Phase.FAILED, Phase.STOPPED)
-TOLD_TO_STOP = "Stopped"  # the reason of a pod that `Backend.stop` ended
-AWAITING_UPLOAD = "ReceivingFiles"  # the reason of a pod that cannot start before `Backend.send_upload`
-UNPACK_FAILED = "UnpackFailed"
-GONE = "Gone"  # the reason of a pod that vanished before it was seen to end
 
 
 @dataclass(frozen=True)
 class PodStatus:
     name: str
-    run: str  # the name of the run it belongs to
+    attempt_name: str  # the name of the attempt it belongs to
     group: str  # the key of its group
     index: int | None  # None: its controller does not number it
     phase: str
@@ -58,12 +61,19 @@ class PodStatus:
     reason: str = ""
     message: str = ""
     exit_code: int | None = None
+    failed_container: str = ""  # where it has several
     node: str = ""
+    placed_at: datetime | None = None  # when its node took it on
     started_at: datetime | None = None
+    disrupted_at: datetime | None = None  # when the platform set out to end it, or lost it
     finished_at: datetime | None = None
     is_deleted: bool = False  # someone has asked for that, whether or not it is gone yet
-    # Where all count: the name and `ContainerState` of each whose output is kept, with the main one first.
-    containers: list[list[str]] = field(default_factory=list)
+    # Where all count: each whose output is kept, with the main one first.
+    containers: list[Container] = field(default_factory=list)
+    node_down_at: datetime | None = field(default=None, compare=False)  # by the node's status, not its own
+    # For the start of its logs: when each container started, with the main one blank, and whether it prints marks.
+    starts: Mapping[str, datetime] = field(default_factory=dict, compare=False)
+    is_wrapped: bool = field(default=False, compare=False)
 
     @property
     def label(self) -> str:
@@ -87,7 +97,7 @@ class Identity(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Run:
+class LaunchSpec:
     """One attempt, as a backend sees it."""
 
     installation: str
@@ -99,12 +109,13 @@ class Run:
     token: str = field(repr=False)  # what its pods authenticate each other with
     kueue_labels: Mapping[str, str] | None = None  # where Kueue admits it
     avoided_nodes: Sequence[str] = ()
-    shape: str = Shape.JOBS
+    shape: str = ObjectShape.JOBS
+    rules: PodRules = field(default_factory=PodRules)
     acts_as: Identity | None = None  # who creates its objects, if not the portal
 
     @property
     def is_jobset(self) -> bool:
-        return self.shape == Shape.JOBSET
+        return self.shape == ObjectShape.JOBSET
 
     @property
     def controller(self) -> str:
@@ -112,7 +123,7 @@ class Run:
 
     @property
     def name(self) -> str:
-        return run_name(self.job_id, self.number)
+        return attempt_name(self.job_id, self.number)
 
     @property
     def groups(self) -> dict[str, Group]:
@@ -123,15 +134,13 @@ class Run:
         own["JOBDECK_GROUP_SIZE"] = str(self.groups[group_key].count)
         # Python holds back its output when it is not on a terminal, and live logs would wait for it.
         defaults = {"PYTHONUNBUFFERED": "1", **self.profile.env}
-        return {name: value for name, value in defaults.items() if name not in self.spec.secrets} | self.spec.env | own
+        defaults = gpu_variables(self.groups[group_key].devices) | defaults
+        withheld = [VISIBLE_GPUS, *[pod_variables.PYTHON_PATH] * pod_variables.extends_image_path(self.spec)]
+        theirs = {name: value for name, value in self.spec.env.items() if name not in withheld}
+        return {name: value for name, value in defaults.items() if name not in self.spec.secrets} | theirs | own
 
     def command(self, program: "Program") -> list[str]:
-        """The program's command, after putting the job's modules before whatever is on the image's Python path."""
-        folders = [
-            ("" if path.startswith("/") else '"$PWD"/') + shlex.quote(path) for path in self.spec.code.import_dirs
-        ]
-        extend_path = f'export PYTHONPATH={":".join(folders)}"${{PYTHONPATH:+:$PYTHONPATH}}"; exec "$@"'
-        return [*(["/bin/sh", "-c", extend_path, "sh"] if folders else []), *program.command]
+        return pod_variables.around(program.command, self.spec, {*program.env, program.token_variable, VISIBLE_GPUS})
 
 
 def kept_if_failed(command: Sequence[str], spec: JobSpec) -> Sequence[str]:
@@ -142,21 +151,21 @@ def kept_if_failed(command: Sequence[str], spec: JobSpec) -> Sequence[str]:
 
 def controller_of(spec: JobSpec, shape: str) -> str:
     """The type of the object whose status says how it ended. Blank where its pods do."""
-    return spec.native.type if spec.native else RAYJOB if shape == Shape.RAYJOB else ""
+    return spec.manifest.type if spec.manifest else RAYJOB if shape == ObjectShape.RAYJOB else ""
 
 
-def run_name(job_id: str, number: int) -> str:
+def attempt_name(job_id: str, number: int) -> str:
     """Short and unique whatever the job is called; every object of the attempt starts with it."""
     return f"jd-{job_id}-{number}"
 
 
-def parse_run_name(text: str) -> tuple[str, int] | None:
-    """The job id and attempt number in the name of a run or of one of its objects."""
+def parse_attempt_name(text: str) -> tuple[str, int] | None:
+    """The job id and attempt number in the name of an attempt or of one of its objects."""
     match = re.match(r"jd-([0-9a-z]{12})-(\d{1,6})(?:-|$)", text)
     return (match[1], int(match[2])) if match else None
 
 
-def keyed_groups(spec: JobSpec) -> dict[str, Group]:
+def keyed_groups(spec: JobSpec | Sizing) -> dict[str, Group]:
     """The groups by a key that fits in a host name. Group names are free text, such as `1xT4:4CPU-16GB`."""
     keyed: dict[str, Group] = {}
     for position, group in enumerate(spec.groups):
@@ -172,8 +181,8 @@ def keyed_groups(spec: JobSpec) -> dict[str, Group]:
 
 
 @dataclass(frozen=True)
-class Site:
-    """Where a run's pods find each other and their helper files. The backend decides."""
+class PodLayout:
+    """Where an attempt's pods find each other and their helper files. The backend decides."""
 
     head_host: str
     helper_dir: str
@@ -190,25 +199,25 @@ class Program:
 
     command: Sequence[str]
     env: dict[str, str] = field(default_factory=dict)  # wins over the job's own
-    token_variable: str = ""  # the variable that receives the run's token, if any
+    token_variable: str = ""  # the variable that receives the attempt's token, if any
     ready_port: int | None = None  # the pod is ready once this accepts connections
     replacements: int = 0  # how often a pod that ends may be replaced
     relays_stop: bool = False  # it alone gets SIGTERM, and passes it on as it sees fit
 
 
 @dataclass(frozen=True)
-class Verdict:
+class JobResult:
     succeeded: bool
     culprit: PodStatus | None = None
 
 
-class Kind(Protocol):
+class JobKind(Protocol):
     label: str
-    needs_service: bool
+    needs_service: bool  # its pods work together, and find each other through a Service
 
     def helper_files(self) -> dict[str, str]: ...
 
-    def program(self, spec: JobSpec, group: Group, site: Site) -> Program: ...
+    def program(self, spec: JobSpec, group: Group, layout: PodLayout) -> Program: ...
 
-    def verdict(self, spec: JobSpec, pods: Sequence[PodStatus], now: datetime) -> Verdict | None:
+    def result(self, spec: JobSpec, pods: Sequence[PodStatus], now: datetime) -> JobResult | None:
         """None while the outcome is open."""

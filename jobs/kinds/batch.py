@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from jobs.kinds.base import SHELL, Phase, PodStatus, Program, Site, Verdict, kept_if_failed
+from jobs.kinds.base import SHELL, JobResult, Phase, PodLayout, PodStatus, Program, kept_if_failed
 from jobs.spec.model import Group, JobSpec
 
 
@@ -14,11 +14,11 @@ class Batch:
     def helper_files(self) -> dict[str, str]:
         return {}
 
-    def program(self, spec: JobSpec, group: Group, site: Site) -> Program:
+    def program(self, spec: JobSpec, group: Group, layout: PodLayout) -> Program:
         return Program(kept_if_failed([*SHELL, spec.entrypoint], spec))
 
-    def verdict(self, spec: JobSpec, pods: Sequence[PodStatus], now: datetime) -> Verdict | None:
+    def result(self, spec: JobSpec, pods: Sequence[PodStatus], now: datetime) -> JobResult | None:
         if failed := [pod for pod in pods if pod.phase == Phase.FAILED]:
-            return Verdict(succeeded=False, culprit=min(failed, key=lambda pod: pod.finished_at or now))
+            return JobResult(succeeded=False, culprit=min(failed, key=lambda pod: pod.finished_at or now))
         done = {pod.label for pod in pods if pod.phase == Phase.SUCCEEDED}
-        return Verdict(succeeded=True) if len(done) == spec.pod_count else None
+        return JobResult(succeeded=True) if len(done) == spec.pod_count else None

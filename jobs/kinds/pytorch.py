@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from jobs.kinds.base import SHELL, Phase, PodStatus, Program, Site, kept_if_failed, keyed_groups
+from jobs.kinds.base import SHELL, Phase, PodLayout, PodStatus, Program, kept_if_failed, keyed_groups
 from jobs.kinds.batch import Batch
 from jobs.spec.model import Group, JobSpec
 
@@ -20,13 +20,15 @@ class PyTorch(Batch):
     label = "PyTorch"
     needs_service = True
 
-    def program(self, spec: JobSpec, group: Group, site: Site) -> Program:
-        address, port = site.head_host, str(site.head_port if site.shared_host else PORT)
-        env = {"MASTER_ADDR": address, "MASTER_PORT": port, "WORLD_SIZE": str(spec.pod_count), "LOCAL_RANK": "0"}
+    def program(self, spec: JobSpec, group: Group, layout: PodLayout) -> Program:
+        address, port = layout.head_host, str(layout.head_port if layout.shared_host else PORT)
+        env = {"MASTER_ADDR": address, "MASTER_PORT": port, "WORLD_SIZE": str(spec.pod_count)}
         # torchrun reads each of its options from a variable too, and sets the others anew for its processes.
         env |= {"PET_MASTER_ADDR": address, "PET_MASTER_PORT": port, "PET_NNODES": str(spec.pod_count)}
         env["PET_NPROC_PER_NODE"] = spec.env.get("PET_NPROC_PER_NODE", str(max(1, group.pod.gpu)))
-        env |= {"GLOO_SOCKET_IFNAME": "lo"} if site.shared_host else {}
+        # Lightning takes this variable to mean that all the pod's processes are started, and would wait for the others.
+        env |= {"LOCAL_RANK": "0"} if env["PET_NPROC_PER_NODE"] == "1" else {}
+        env |= {"GLOO_SOCKET_IFNAME": "lo"} if layout.shared_host else {}
         command = ["/bin/sh", "-c", _WITH_RANK, "sh", str(_first_rank(spec, group)), *SHELL, spec.entrypoint]
         return Program(kept_if_failed(command, spec), env)
 

@@ -1,6 +1,6 @@
-"""Runs inside each Ray pod, on the image's own Python, so it uses the standard library alone.
+"""Runs inside each Ray pod, on the image's own Python, so it keeps to the standard library of Python 3.8.
 
-    ray_launcher.py head API_ADDRESS COMMAND RUNTIME_ENV RAY_OPTION...
+    ray_launcher.py head API_PORT COMMAND RUNTIME_ENV RAY_OPTION...
     ray_launcher.py attend ENTRYPOINT RAY_OPTION...    (a head whose job another program submits)
     ray_launcher.py worker HEAD_ADDRESS RAY_OPTION...
     ray_launcher.py driver PID_FILE COMMAND
@@ -26,35 +26,38 @@ import urllib.error
 import urllib.request
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 SUBMISSION_ID = "jobdeck"
-API_PATIENCE_SECONDS = 300
+API_PATIENCE_SECONDS = 300  # once the job runs
 RAY_DIR = Path(tempfile.gettempdir(), "ray")
 DRIVER_PID_FILE = RAY_DIR / "driver.pid"
 
-# The portal takes lines with these marks out of the job's output: see jobs/logs/asides.py.
+# The portal takes lines with these marks out of the job's output: see jobs/logs/control_lines.py.
 FILE_MARK, KEPT_MARK = "[jobdeck:file] ", "[jobdeck:kept] "
-KEEP_VARIABLE = "JOBDECK_KEEP_FAILED_S"
+KEEP_VARIABLE, START_TIMEOUT_VARIABLE = "JOBDECK_KEEP_FAILED_S", "JOBDECK_START_TIMEOUT_S"
+# With this variable at 0, Ray keeps to loopback and never works out its address by way of a public DNS server's.
+CLUSTER_SWITCH = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
+# How a pod's last words begin: see jobs/diagnosis/ray_failures.py.
+NOT_STARTED, TOO_SLOW, STOPPED = "Ray could not start: ", "Ray was still waiting for ", "Ray stopped: "
 # The most telling first. Of Ray's daemons only the complaints are of use.
 SAVED_LOGS = ("worker-*.err", "worker-*.out", "raylet.err", "gcs_server.err", "runtime_env_setup-*.log")
 SAVED_COMPLAINTS = ("raylet.out", "gcs_server.out", "python-core-worker-*.log")
 MOST_SAVED_FILES, MOST_SAVED_BYTES, MOST_READ_BYTES = 12, 8 * 1024, 2**20  # the bytes are of each file
 _COMPLAINT = re.compile(r"\[[-\d]+ [\d:,]+ [WEFC] ")
 _RAYS_OWN_MARK = re.compile(r":(job_id|task_name|actor_name|task_attempt_\w+):")
+_EXCEPTION = re.compile(r"^[\w.]*(?:Error|Exception): +\S.*", re.MULTILINE)
+_ABORT = re.compile(r"\[[-\d]+ [\d:,]+ [FC] [\d ]+\] (?:\(\w+\) )?\S+ +(?:.*(?=Check failed))?(.+)")
+_DASHBOARD_ERROR = re.compile(r"dashboard on node \S+ failed with the following error:\n.*\n(?: .*\n)+(\S.*)\n")
+_FATAL = {"gcs_server.out": _ABORT, "raylet.out": _ABORT, "dashboard.log": _DASHBOARD_ERROR}
+_EXITED = re.compile(r"(\w+) \[exit code=(-?\d+)\]")
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
-# With this variable at 0, Ray keeps to loopback and never works out its address by way of a public DNS server's.
-# `ray start` then refuses to add a node, although nodes on one machine work; so that one check is told otherwise.
-CLUSTER_SWITCH = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
-_RAY_ON_LOOPBACK = """import types, ray.scripts.scripts as cli
-cli.ray_constants = types.SimpleNamespace(**{**vars(cli.ray_constants), "ENABLE_RAY_CLUSTER": True})
-cli.main()"""
 
-
-def fail(message: str, exit_code: int = 1) -> None:
+def fail(message: str, exit_code: int = 1) -> NoReturn:
     print(message, file=sys.stderr, flush=True)
     with contextlib.suppress(OSError):
-        Path(os.environ["JOBDECK_TERMINATION_LOG"]).write_text(message[-2000:])
+        Path(os.environ["JOBDECK_TERMINATION_LOG"]).write_text(message[:2000])
     sys.exit(exit_code)
 
 
@@ -79,28 +82,87 @@ def _end_of(path: Path, only_complaints: bool) -> list[str]:
     return "\n".join(wanted)[-MOST_SAVED_BYTES:].splitlines()
 
 
-def start_ray(options: list[str]) -> None:
-    ray = [sys.executable, "-c", _RAY_ON_LOOPBACK] if os.environ.get(CLUSTER_SWITCH) == "0" else ["ray"]
+def ipv6_address() -> str:
+    """The pod's, if it has no IPv4 address. The kubelet writes a pod's addresses into its /etc/hosts."""
+    if os.environ.get(CLUSTER_SWITCH) != "0":
+        with contextlib.suppress(OSError):
+            found = socket.getaddrinfo(socket.gethostname(), None)
+            if all(family == socket.AF_INET6 for family, *_ in found):
+                return str(found[0][4][0])
+    return ""
+
+
+def start_deadline(timeouts: int = 1) -> float:
+    return time.monotonic() + timeouts * int(os.environ[START_TIMEOUT_VARIABLE])
+
+
+def pause(seconds: float, deadline: float, awaited: str) -> None:
+    """Between two looks at something that has yet to start."""
+    if time.monotonic() > deadline:
+        save_logs()
+        fail(TOO_SLOW + awaited)
+    time.sleep(seconds)
+
+
+def fatal_error() -> str:
+    """From the log of a process that has given up. `ray start` only notes its absence, or goes on waiting for it."""
+    for name, pattern in _FATAL.items():
+        for path in RAY_DIR.glob(f"session_2*/logs/{name}"):
+            if fatal := pattern.search(path.read_text(errors="replace")):
+                return f"its {path.stem} failed with {fatal[1].strip()}"
+    return ""
+
+
+def real_error(output: str) -> str:
+    """Why `ray start` failed. Its last line is seldom that, since it goes on to quote logs and give advice."""
+    if exited := _EXITED.findall(output):
+        return ", ".join(f"its {name} exited with code {code}" for name, code in exited)
+    telling = [line for line in output.splitlines() if line.strip() and not re.search(r"\bINFO\b", line)]
+    return str((_EXCEPTION.findall(output) or telling or ["it gave no reason"])[-1]).strip()
+
+
+def _starting_part() -> str:
+    """Ray starts its processes in this order, and each opens its log."""
+    parts = {"gcs_server.out": "its GCS and dashboard", "raylet.out": "its raylet and agents"}
+    begun = [part for name, part in parts.items() if any(RAY_DIR.glob(f"session_2*/logs/{name}"))]
+    return begun[-1] if begun else "the command ray start"
+
+
+def start_ray(options: list[str], deadline: float) -> None:
+    """With --block, it returns only when Ray has ended."""
+    if address := ipv6_address():  # on EKS, Ray would take the IPv4 address that only leads out of the node
+        options = ["--dashboard-host=::" if each == "--dashboard-host=0.0.0.0" else each for each in options]
+        options.append(f"--node-ip-address={address}")
+    command = [sys.executable, "-u", str(Path(__file__).with_name("ray_start.py")), f"--temp-dir={RAY_DIR}", *options]
     # A file, not a pipe: Ray's daemons keep their output open after `ray start` has returned.
-    with tempfile.TemporaryFile() as output:
-        exit_code = subprocess.call([*ray, "start", f"--temp-dir={RAY_DIR}", *options], stdout=output, stderr=output)
-        if exit_code:
-            output.seek(0)
-            text = output.read().decode(errors="replace").strip()
+    with tempfile.NamedTemporaryFile("ab") as file:
+        process, output = subprocess.Popen(command, stdout=file, stderr=file), Path(file.name)
+
+        def has_started() -> bool:
+            return b"Ray runtime started" in output.read_bytes()
+
+        while process.poll() is None and not has_started():
+            if fatal_error():
+                process.terminate()
+            pause(0.2, deadline, _starting_part())
+        if exit_code := process.wait():
+            text = _COLOUR.sub("", output.read_text(errors="replace")).strip()
             save_logs()
             print(text, file=sys.stderr)
-            fail("Ray stopped: " + text.rpartition("\n")[2], exit_code if exit_code > 0 else 128 - exit_code)
+            how = STOPPED if has_started() else NOT_STARTED
+            fail(how + (fatal_error() or real_error(text)), 137 if exit_code == -signal.SIGKILL else 1)
 
 
 def run_worker(head_address: str, options: list[str]) -> None:
     host, _, port = head_address.rpartition(":")
-    while True:  # the job's start timeout bounds this wait
+    deadline = start_deadline(2)  # the head has one timeout for its pod, and one for Ray
+    while True:
         try:
             with socket.create_connection((host, int(port)), timeout=2) as connection:
                 head = connection.getpeername()[:2]
             break
-        except OSError:
-            time.sleep(0.5)
+        except OSError as error:
+            pause(0.5, deadline, f"its head at {head_address} ({error})")
 
     def stop(*_: object) -> None:
         """Serve the driver for as long as its head lasts."""
@@ -112,7 +174,7 @@ def run_worker(head_address: str, options: list[str]) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGTERM, stop)
-    start_ray([*options, "--block"])
+    start_ray([*options, "--block"], start_deadline())
 
 
 def run_driver(pid_file: str, command: str) -> None:
@@ -136,12 +198,12 @@ def run_driver(pid_file: str, command: str) -> None:
     sys.exit(exit_code if exit_code >= 0 else 128 - exit_code)
 
 
-def ask(url: str, body: dict[str, Any] | None = None) -> Any:
+def ask(url: str, body: dict[str, Any] | None = None, start_by: float | None = None) -> Any:
     """Ray's job API, tried until it answers: it comes up some seconds after `ray start`, and stalls under load."""
     headers = {"Authorization": "Bearer " + os.environ["RAY_AUTH_TOKEN"], "Content-Type": "application/json"}
     request = urllib.request.Request(url, json.dumps(body).encode() if body else None, headers)
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    deadline = time.monotonic() + API_PATIENCE_SECONDS
+    deadline = start_by or time.monotonic() + API_PATIENCE_SECONDS
     while True:
         try:
             with direct.open(request, timeout=60) as response:
@@ -153,7 +215,8 @@ def ask(url: str, body: dict[str, Any] | None = None) -> Any:
             if getattr(error, "code", None) == 400:
                 fail("Ray refused the job: " + reason.strip().rpartition("\n")[2])
             if time.monotonic() > deadline:
-                fail("Ray's job API did not answer: " + reason)
+                reason = reason.strip().rpartition("\n")[2]
+                fail(f"{TOO_SLOW}its job API ({reason})" if start_by else f"Ray's job API did not answer: {reason}")
             time.sleep(0.25)
 
 
@@ -211,19 +274,23 @@ def follow_driver(command: str) -> Callable[[], None]:
 
 def attend(command: str, options: list[str]) -> None:
     """KubeRay would replace a head that left, and run the job again."""
-    start_ray(options)
+    start_ray(options, start_deadline())
     follow_driver(command)
     while True:
         signal.pause()
 
 
-def run_head(api_address: str, command: str, runtime_env: str, options: list[str]) -> None:
-    start_ray(options)
+def run_head(api_port: str, command: str, runtime_env: str, options: list[str]) -> None:
+    deadline = start_deadline()
+    start_ray(options, deadline)
     command = "exec " + shlex.join([sys.executable, __file__, "driver", str(DRIVER_PID_FILE), "exec " + command])
-    jobs_url = f"http://{api_address}/api/jobs/"
-    ask(jobs_url, {"entrypoint": command, "submission_id": SUBMISSION_ID, "runtime_env": json.loads(runtime_env)})
+    jobs_url = f"http://{'[::1]' if ipv6_address() else '127.0.0.1'}:{api_port}/api/jobs/"
+    submission = {"entrypoint": command, "submission_id": SUBMISSION_ID, "runtime_env": json.loads(runtime_env)}
+    ask(jobs_url, submission, start_by=deadline)
     finish = follow_driver(command)
-    while (job := ask(jobs_url + SUBMISSION_ID))["status"] in ("PENDING", "RUNNING"):
+    while ask(jobs_url + SUBMISSION_ID, start_by=deadline)["status"] == "PENDING":
+        pause(0.5, deadline, "the job's runtime environment" if submission["runtime_env"] else "the job's supervisor")
+    while (job := ask(jobs_url + SUBMISSION_ID))["status"] == "RUNNING":
         time.sleep(0.5)
     finish()
     if job["status"] == "SUCCEEDED":

@@ -1,13 +1,15 @@
 """A running Ray cluster's answers, boiled down to what the job page shows."""
 
 from collections.abc import Callable
-from typing import Any, TypedDict
+from typing import Any
+
+from typing_extensions import TypedDict
 
 from jobs.kinds.ray_launcher import SUBMISSION_ID
 from portal.text.terminal import clean_message
 
 
-class Use(TypedDict):
+class RayResource(TypedDict):
     used: float
     total: float
 
@@ -20,8 +22,8 @@ class Demand(TypedDict):
 class RayStatus(TypedDict):
     job_state: str  # blank until the entrypoint is submitted
     workers: int
-    cpu: Use | None  # None until Ray has measured it
-    gpu: Use | None
+    cpu: RayResource | None  # None until Ray has measured it
+    gpu: RayResource | None
     pending: list[Demand]
 
 
@@ -31,9 +33,9 @@ def read_status(ask: Callable[[str], Any]) -> RayStatus:
     load = (ask("/api/cluster_status")["data"].get("clusterStatus") or {}).get("loadMetricsReport") or {}
     usage = {name.upper(): amounts for name, amounts in load.get("usage", {}).items()}
 
-    def use(resource: str) -> Use | None:
+    def use(resource: str) -> RayResource | None:
         used, total = usage.get(resource, (0, 0))
-        return Use(used=float(used), total=float(total)) if load else None
+        return RayResource(used=float(used), total=float(total)) if load else None
 
     return RayStatus(
         job_state=clean_message(jobs[0]["status"], limit=20) if jobs else "",

@@ -1,0 +1,13 @@
+"""An attempt's life, in the order of its steps:
+
+1. `admission` applies the engine's decisions. Before that, `reroute` and `image_builds` update what waits. Where Kueue
+   admits, `kueue_handover` sends the job there and `kueue_workloads` follows it.
+2. `launching` creates its objects, and `upload_transfer` sends its code. `refusals` acts on what is turned away.
+3. `pod_sync` records its pods, with `missing_pods` and `lost_nodes` for those that give no news. `ray_sync` asks Ray.
+4. `attempt_status` says how it stands, and `outcomes` whether it is over.
+5. `stopping` ends its pods, and `root_cause` looks at a failure again once the logs are stored.
+   `retries` says whether the job runs again.
+
+`watcher` and `polling` notice what changes, and `reconcile` runs the step that is due.
+Only `transitions` changes states.
+"""

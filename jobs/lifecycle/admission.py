@@ -4,7 +4,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from functools import cache
+from functools import cache, lru_cache, partial
 from itertools import chain, islice
 
 from django.db import transaction
@@ -12,19 +12,23 @@ from django.db.models import Q, TextField
 from django.db.models.functions import Cast
 from django.utils import timezone
 
-from jobs.clusters import trouble_of
+from jobs import send_task
+from jobs.clusters.connections import trouble_of
+from jobs.clusters.prices import Pricer
 from jobs.diagnosis import queueing
 from jobs.diagnosis.finding import Finding
 from jobs.kinds.base import ENDED, Phase, keyed_groups
-from jobs.kueue import handover
-from jobs.lifecycle import images, offers, transitions, wake
+from jobs.lifecycle import image_builds, kueue_handover, refusals, reroute, transitions
+from jobs.lifecycle.error_isolation import isolated
 from jobs.models import Attempt, Job, Pod
-from jobs.prices import Pricer
-from portal.core import heartbeats
-from quotas import ledger, snapshots
+from jobs.spec.model import Sizing
+from jobs.submit import new_attempts
+from portal.core.workers import heartbeats
+from quotas.accounting import ledger
 from quotas.engine.admission import decide
 from quotas.engine.decision import Decision, Why
 from quotas.engine.explain import explain
+from quotas.engine_input import snapshots
 from quotas.models import Claim, Cluster
 
 EXPLAINED = 20  # of each queue
@@ -44,31 +48,35 @@ def admit_soon() -> None:
 
 
 def admit_waiting() -> None:
-    if not (Claim.objects.filter(state=Claim.State.WAITING).exists() or images.unwanted().exists()):
+    if not (Claim.objects.filter(state=Claim.State.WAITING).exists() or image_builds.unwanted().exists()):
         return
     with transaction.atomic():
         ledger.lock()
         began = time.monotonic()
-        images.settle()
-        has_more_to_offer = offers.renew()
+        image_builds.settle()
+        refusals.release_stranded()
+        has_stale_options = reroute.update_options()
         now = timezone.now()
-        decisions = decide(snapshots.take(now, whereabouts()), now)
+        decisions = decide(snapshots.take(now, pod_locations()), now)
         clusters = Cluster.objects.in_bulk(field_name="name")
         pricer = Pricer()
         _start({each.request.id: each for each in decisions.moves if not each.wait}, clusters, pricer)
         for decision in (each for each in decisions.moves if each.wait and each.victims):
-            _reclaim(decision, clusters[decision.cluster or ""])
+            with isolated():
+                _reclaim(decision, clusters[decision.cluster or ""])
         # What is held for a job that no longer reclaims goes back to everyone.
         bound = Claim.objects.filter(state=Claim.State.WAITING, cluster__admission=Cluster.Admission.JOBDECK)
         for claim in bound.exclude(pk__in=[decision.request.id for decision in decisions.moves]):
             ledger.bind(claim, None)
-        left_to_kueue = set() if decisions.is_unfinished else handover.hand_over_waiting(clusters, pricer)
-        heads = (decision for line in decisions.lines for decision in islice(line, EXPLAINED))
+        left_to_kueue = set() if decisions.is_unfinished else kueue_handover.hand_over_waiting(clusters, pricer)
+        heads = (
+            decision for pending_queue in decisions.pending_queues for decision in islice(pending_queue, EXPLAINED)
+        )
         _explain(
             {each.request.id: each for each in chain(decisions.moves, heads) if each.wait}, left_to_kueue, clusters
         )
-        if decisions.is_unfinished or has_more_to_offer:
-            wake.admission()
+        if decisions.is_unfinished or has_stale_options:
+            send_task.admission()
         heartbeats.beat(heartbeats.ADMISSION, time.monotonic() - began)
 
 
@@ -92,20 +100,22 @@ def _start(decisions: Mapping[int, Decision], clusters: Mapping[str, Cluster], p
     leaders = _with_gangs(decisions, Claim.State.WAITING)
     attempts = transitions.lock_each(claim__in=leaders).filter(state=Attempt.State.QUEUED)
     turns = {key: turn for turn, key in enumerate(decisions)}
-    alike: dict[str, tuple[transitions.Terms, list[Attempt]]] = {}
+    alike: dict[str, tuple[transitions.AdmissionTerms, list[Attempt]]] = {}
     for attempt in sorted(
         attempts.select_related("job__queue", "job__owner"), key=lambda it: turns[leaders[it.claim_id]]
     ):
-        if terms := _terms(attempt, decisions[leaders[attempt.claim_id]], clusters, pricer):
-            alike.setdefault(repr(terms), (terms, []))[1].append(attempt)
+        # Left waiting, one that cannot be started would be given the same room in every pass.
+        with isolated(attempt.job_id, partial(transitions.fail_unreadable, attempt.pk), is_reading=True):
+            if terms := _terms(attempt, decisions[leaders[attempt.claim_id]], clusters, pricer):
+                alike.setdefault(repr(terms), (terms, []))[1].append(attempt)
     for terms, together in alike.values():
         transitions.admit(together, terms)
 
 
 def _terms(
     attempt: Attempt, decision: Decision, clusters: Mapping[str, Cluster], pricer: Pricer
-) -> transitions.Terms | None:
-    options = ledger.OPTIONS.validate_python(attempt.claim.options)
+) -> transitions.AdmissionTerms | None:
+    options = attempt.claim.options
     places = [(each.cluster, each.pool) for each in options]
     if (place := (decision.cluster or "", decision.request.pool)) not in places:
         return None  # it joined its gang after the snapshot
@@ -117,23 +127,31 @@ def _terms(
     return transitions.terms_for(attempt.job, clusters[chosen.cluster], decision, has_more_options, pricer)
 
 
-def whereabouts() -> snapshots.Whereabouts:
-    attempts = Attempt.objects.filter(claim__state__in=Claim.COUNTED, cluster__autoscales=False, kueue_labels=None)
+def pod_locations() -> snapshots.PodLocations:
+    attempts = Attempt.objects.filter(claim__state__in=Claim.COUNTED, cluster__autoscales=False)
+    attempts = attempts.filter(kueue_labels__isnull=True)
     pods = defaultdict(list)
     for attempt_id, *pod in Pod.objects.filter(attempt__in=attempts).values_list("attempt", "group", "phase", "node"):
         pods[attempt_id].append(pod)
     found = {}
-    for attempt in attempts.select_related("job").only("claim", "sizing", "controller", "job__spec_data"):
+    for key, claim_id, controller, sizing in attempts.values_list(
+        "pk", "claim", "controller", Cast("admission__sizing", TextField())
+    ):
         # A controller may start another pod in place of one that has succeeded.
-        done = [] if attempt.controller else [name for name, phase, _ in pods[attempt.pk] if phase == Phase.SUCCEEDED]
-        found[attempt.claim_id] = [
-            (
-                group.count - done.count(key),
-                [node for name, phase, node in pods[attempt.pk] if name == key and node and phase not in ENDED],
-            )
-            for key, group in keyed_groups(attempt.spec).items()
-        ]
+        done = [] if controller else [name for name, phase, _ in pods[key] if phase == Phase.SUCCEEDED]
+        live = [(name, node) for name, phase, node in pods[key] if node and phase not in ENDED]
+        if done or live:
+            found[claim_id] = [
+                (count - done.count(group), [node for name, node in live if name == group])
+                for group, count in _pod_counts(sizing).items()
+            ]
     return found
+
+
+@lru_cache(maxsize=10_000)
+def _pod_counts(sizing: str) -> dict[str, int]:
+    """By the key of each group. Every pass asks this of every running job."""
+    return {key: group.count for key, group in keyed_groups(Sizing.model_validate_json(sizing)).items()}
 
 
 def _explain(heads: dict[int, Decision], explained: set[int], clusters: Mapping[str, Cluster]) -> None:
@@ -143,7 +161,7 @@ def _explain(heads: dict[int, Decision], explained: set[int], clusters: Mapping[
     # Behind the heads, those that already say that they wait their turn have nothing new to say.
     if all(each.takes_jobs for each in clusters.values() if each.state != Cluster.State.REMOVED):
         attempts = attempts.filter(
-            Q(claim__in=heads) | ~Q(claim__gang="") | ~Q(job__reason=transitions.WAITING_ITS_TURN)
+            Q(claim__in=heads) | ~Q(claim__gang="") | ~Q(job__reason=new_attempts.WAITING_ITS_TURN)
         )
     waiting = attempts.values_list("claim", "claim__gang", Cast("claim__options", TextField()), "job", "job__reason")
     leaders: dict[str, int] = {}
@@ -155,9 +173,11 @@ def _explain(heads: dict[int, Decision], explained: set[int], clusters: Mapping[
             reason = ("Its gang starts together. " if gang else "") + explain(decision)
             if decision.wait and decision.wait.why is Why.BUDGET_SPENT:
                 finding = queueing.budget_spent(reason)
+            elif decision.wait and decision.wait.why is Why.PAUSED:
+                finding = queueing.paused(reason)
             else:
                 finding = queueing.quota_wait(reason, can_never_run=decision.can_never_run)
-        reason = finding.message if finding else transitions.WAITING_ITS_TURN
+        reason = finding.message if finding else new_attempts.WAITING_ITS_TURN
         if reason != said:
             job = Job.objects.only("state", "reason", "findings", "queue").get(pk=job_id)
             transitions.explain_wait(job, reason, finding)

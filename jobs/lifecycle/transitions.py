@@ -6,7 +6,8 @@ Callers hold the job's lock (see `locked`), so that a job and its attempts and c
 import contextlib
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
@@ -14,36 +15,34 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from jobs.clusters import namespace_for, shape_on
-from jobs.diagnosis import endings, queueing
+from jobs import send_task
+from jobs.broadcast_topics import job_topic, log_topic
+from jobs.clusters.connections import namespace_for, shape_on
+from jobs.clusters.prices import Pricer
+from jobs.diagnosis import failure_causes, log_warnings, queueing, startup
 from jobs.diagnosis.finding import Finding
 from jobs.kinds.base import controller_of
-from jobs.lifecycle import wake
+from jobs.lifecycle import retries, timestamps
 from jobs.models import Attempt, Event, Job, JobQuerySet, Log
-from jobs.notices import news
-from jobs.prices import Pricer
+from jobs.models.attempt import Admission
+from jobs.notices import outbox
 from jobs.spec.model import JobSpec
-from jobs.topics import job_topic, log_topic
-from portal.core import bulk
-from portal.core.live import nudge
+from jobs.submit.new_attempts import WAITING_ITS_TURN, broadcast_to_queues, new_event, say_joined, waiting_claim
+from portal.core.broadcasts import broadcast
+from portal.core.db import bulk
 from portal.core.models import User
 from portal.text.durations import say_duration
 from portal.text.quantities import say_count
-from quotas import ledger
+from quotas.accounting import ledger
+from quotas.broadcast_topics import broadcast_to_queue
 from quotas.engine.decision import Decision
 from quotas.engine.machines import PodSet
 from quotas.engine.resources import Resources
 from quotas.models import Claim, Cluster
-from quotas.profile import PodProfile
-from quotas.topics import nudge_queue
 
 logger = logging.getLogger(__name__)
 
 State, Outcome = Attempt.State, Attempt.Outcome
-
-FREE_LOSSES = 5  # of a node or a pod, before they cost a retry
-WAITING_ITS_TURN = "Waiting its turn."
-WAITING_FOR_IMAGE = "Waiting for its image to be built."
 
 
 @contextlib.contextmanager
@@ -61,123 +60,95 @@ def lock_each(**which_attempts: Any) -> QuerySet[Attempt]:
     return attempts.select_related("job", "claim", "cluster").defer("job__filled", "manifests")
 
 
-def queue_new(jobs: Sequence[tuple[Job, Any, str]]) -> None:
-    """Begin the first attempts. Each comes with its claim's `options` and `route`."""
-    claims = [_claim(*each) for each in jobs]
-    bulk.insert(claims)
-    pairs = zip(jobs, claims, strict=True)
-    attempts = [bulk.new(Attempt, job=job, number=1, claim=claim) for (job, *_), claim in pairs]
-    bulk.insert(attempts)
-    bulk.insert([bulk.new(Log, attempt_id=each.pk) for each in attempts])
-    bulk.insert([_event(each, "Queued", _joined(each)) for each in attempts])
-    _nudge_all([job for job, *_ in jobs])
-    wake.admission()
-
-
-def _queue_again(job: Job, findings: list[Finding]) -> None:
-    """The next attempt keeps the job's place in line."""
-    claim = _claim(job, [], "")
+def _queue_again(job: Job, cause: Finding | None, outcome: Attempt.Outcome) -> None:
+    """The next attempt keeps the job's place in the queue."""
+    full_quota = cause if cause and cause.code == startup.RESOURCE_QUOTA and outcome == Outcome.MOVED else None
+    claim = waiting_claim(job, [], Claim.AWAITS_RESOURCE_QUOTA if full_quota else "")
     claim.save()
     attempt = job.attempts.create(number=job.attempt_count + 1, claim=claim)
     Log.objects.create(attempt=attempt, size=Log.objects.get(attempt__job=job, attempt__number=job.attempt_count).size)
-    said = [each.public() for each in findings]
-    _update_job(job, state=Job.State.QUEUED, attempt_count=attempt.number, reason=WAITING_ITS_TURN, findings=said)
-    _note(attempt, "Queued", _joined(attempt))
-    wake.admission()
-
-
-def _claim(job: Job, options: Any, route: str) -> Claim:
-    return bulk.new(
-        Claim,
-        tenant_id=job.queue_id,
-        user_id=job.owner_id,
-        resources=job.spec.smallest.demand,
-        subject=job.pk,
-        options=options,
-        route=route,
-        gang=job.spec.gang.name if job.spec.gang else "",
-        may_borrow=job.spec.may_borrow,
-        priority=job.priority,
-        waiting_since=job.created_at,
-    )
-
-
-def _joined(attempt: Attempt) -> str:
-    return f"Attempt {attempt.number} joined queue {attempt.job.queue}."
+    said = [cause.public()] if cause and (full_quota or outcome == Outcome.EVICTED) else []
+    reason = full_quota.message if full_quota else WAITING_ITS_TURN
+    _update_job(job, state=Job.State.QUEUED, attempt_count=attempt.number, reason=reason, findings=said)
+    _note(attempt, "Queued", say_joined(attempt))
+    send_task.admission()
 
 
 def use_image(attempt: Attempt, image: str, *, is_new: bool) -> None:
-    _update_job(attempt.job, spec_data=attempt.job.spec_data | {"image": image}, reason=WAITING_ITS_TURN)
+    _update_job(attempt.job, spec=attempt.job.spec.but(image=image), reason=WAITING_ITS_TURN)
     _note(
         attempt, "ImageReady", f"{'Built' if is_new else 'Its context has not changed since it was built as'} {image}."
     )
 
 
 @dataclass(frozen=True)
-class Terms:
-    """On which an attempt is admitted. The jobs of a sweep mostly get equal ones."""
+class AdmissionTerms:
+    """All that admitting an attempt writes. Attempts with equal terms, as in a sweep, are admitted together."""
 
     queue_id: int
-    place: dict[str, Any]  # fields of the attempt
+    attempt_fields: dict[str, Any]
     granted: Resources
     pods: list[PodSet]
     machine_price: Decimal | None
     message: str
 
 
-def terms_for(job: Job, cluster: Cluster, decision: Decision, has_more_options: bool, pricer: Pricer) -> Terms:
+def terms_for(job: Job, cluster: Cluster, decision: Decision, has_more_options: bool, pricer: Pricer) -> AdmissionTerms:
     pool = decision.request.pool
     spec, profile = job.spec_on(cluster.name), job.queue.profile.in_pool(pool)
     counts = [group.min_count + extra for group, extra in zip(spec.groups, decision.extra_pods, strict=True)]
-    place = _place(cluster, spec.namespace or namespace_for(job.queue, cluster, job.owner), spec, counts, profile)
-    place |= {"avoided_nodes": list(decision.avoids), "pool": pool}
-    place["patience_s"] = profile.pool(pool).wait_s if pool and has_more_options else None
+    namespace = spec.namespace or namespace_for(job.queue, cluster, job.owner)
+    patience_s = profile.pool(pool).wait_s if pool and has_more_options else None
+    admission = Admission(profile=profile, pool=pool, patience_s=patience_s, avoided_nodes=list(decision.avoids))
+    fields = _admission_fields(cluster, namespace, spec.with_counts(counts), admission)
     elastic = [pair for pair in zip(spec.groups, counts, strict=True) if pair[0].min_count < pair[0].count]
     sizes = "".join(f" Group {group.name} got {count} of up to {group.count} pods." for group, count in elastic)
     borrowing = " Its queue is borrowing, so it may be evicted." if decision.borrows else ""
     message = f"Admitted to cluster {cluster}{f', pool {pool}' if pool else ''}.{sizes}{borrowing}"
     pods = [each for each in decision.granted_pods if each.size]
     price = pricer.machine_price(spec.with_counts(counts), cluster)
-    return Terms(job.queue_id, place, decision.granted, pods, price, message)
+    return AdmissionTerms(job.queue_id, fields, decision.granted, pods, price, message)
 
 
-def admit(attempts: Sequence[Attempt], terms: Terms) -> None:
+def admit(attempts: Sequence[Attempt], terms: AdmissionTerms) -> None:
     """They were seen to be queued under their jobs' locks."""
     now, jobs, keys = timezone.now(), [each.job for each in attempts], [each.pk for each in attempts]
-    Attempt.objects.filter(pk__in=keys, state=State.QUEUED).update(state=State.STARTING, admitted_at=now, **terms.place)
-    claims = [each.claim for each in attempts]
-    ledger.reserve_alike(claims, terms.place["cluster"], terms.granted, terms.pods, now, terms.machine_price)
+    claims, fields = [each.claim for each in attempts], terms.attempt_fields
+    Attempt.objects.filter(pk__in=keys, state=State.QUEUED).update(state=State.STARTING, admitted_at=now, **fields)
+    ledger.reserve_alike(claims, fields["cluster"], terms.granted, terms.pods, now, terms.machine_price)
     Job.objects.filter(pk__in=[job.pk for job in jobs], state=Job.State.QUEUED).update(
         state=Job.State.STARTING, reason="Being sent to the cluster.", findings=[], demand=terms.granted
     )
     for job in jobs:
         job.state = Job.State.STARTING
-    bulk.insert([_event(each, "Admitted", terms.message) for each in attempts])
-    nudge(*(job_topic(job.pk) for job in jobs))
-    wake.launch(keys)
+    bulk.insert([new_event(each, "Admitted", terms.message) for each in attempts])
+    broadcast(*(job_topic(job.pk) for job in jobs))
+    send_task.launch(keys)
 
 
 def evict(victim: Attempt, for_whom: Attempt) -> None:
     if victim.state in Attempt.ACTIVE:
         other = for_whom.job
         ledger.note_eviction(victim.claim, for_whom.claim)
-        cause = queueing.preempted(queueing.Displacer(other.queue.name, other.owner.username))
+        cause = queueing.preempted(queueing.Preemptor(other.queue.name, other.owner.username))
         stop(victim, Outcome.EVICTED, cause)
-        news.job_evicted(victim.job, cause.message)
+        outbox.job_evicted(victim.job, cause.message)
         _note(for_whom, "Reclaiming", f"A job that queue {victim.job.queue} ran on borrowed capacity is making way.")
 
 
 def hand_over(attempt: Attempt, cluster: Cluster, namespace: str, labels: dict[str, str], pricer: Pricer) -> None:
     """It is created on the cluster, suspended, and stays queued."""
     spec, profile = attempt.job.spec_on(cluster.name), attempt.job.queue.profile
-    counts = [group.min_count for group in spec.groups]
-    place = _place(cluster, namespace, spec, counts, profile.in_pool(next(iter(profile.overflow), "")))
+    smallest = spec.with_counts([group.min_count for group in spec.groups])
+    place = _admission_fields(
+        cluster, namespace, smallest, Admission(profile=profile.in_pool(next(iter(profile.overflow), "")))
+    )
     if _move(attempt, [State.QUEUED], State.QUEUED, kueue_labels=labels, **place):
         ledger.bind(attempt.claim, cluster)
         ledger.set_machine_price(attempt.claim, pricer.machine_price(spec.smallest, cluster))
         _update_job(attempt.job, reason="Being handed to Kueue.", findings=[], demand=spec.smallest.demand)
         _note(attempt, "HandedOver", f"Handed to Kueue on cluster {cluster}.")
-        wake.step(attempt.pk)
+        send_task.step(attempt.pk)
 
 
 def start_admitted(attempt: Attempt, how: str) -> None:
@@ -188,26 +159,25 @@ def start_admitted(attempt: Attempt, how: str) -> None:
 
 def return_to_kueue(attempt: Attempt, eviction: Finding) -> None:
     """Kueue suspends an evicted object and resumes it later. A new attempt would lose the job its place there."""
-    undone = dict.fromkeys(["admitted_at", "started_at", "running_at", "ray_status", "ray_seen_at"])
-    if _move(attempt, Attempt.ACTIVE, State.QUEUED, queued_at=timezone.now(), ray_symptom="", **undone):
+    undone = dict.fromkeys(["admitted_at", "started_at", "running_at", "ray"])
+    if _move(attempt, Attempt.ACTIVE, State.QUEUED, queued_at=timezone.now(), **undone):
         _update_job(attempt.job, state=Job.State.QUEUED, reason=eviction.message, findings=[eviction.public()])
         _note(attempt, "Evicted", eviction.message, is_warning=True)
-        news.job_evicted(attempt.job, eviction.message)
+        outbox.job_evicted(attempt.job, eviction.message)
 
 
 def launch_again(attempt: Attempt) -> None:
     if _move(attempt, [State.QUEUED], State.QUEUED, launched_at=None):
-        wake.step(attempt.pk)
+        send_task.step(attempt.pk)
 
 
-def _place(cluster: Cluster, namespace: str, spec: JobSpec, counts: list[int], profile: PodProfile) -> dict[str, Any]:
+def _admission_fields(cluster: Cluster, namespace: str, spec: JobSpec, admission: Admission) -> dict[str, Any]:
     shape = shape_on(cluster, spec)
+    admission = admission.but(sizing=spec.sizing, shape=shape)
     return {
         "cluster": cluster,
         "namespace": namespace,
-        "pod_profile": profile.model_dump(exclude_defaults=True),
-        "sizing": spec.with_counts(counts).model_dump(include={"groups", "start_timeout_s"}),
-        "shape": shape,
+        "admission": admission,
         "controller": controller_of(spec, shape),
     }
 
@@ -221,15 +191,15 @@ def mark_launched(attempts: Sequence[Attempt]) -> None:
             bulk.update(attempts, ["launched_at", "manifests"])
 
 
-def mark_first_pod(attempt: Attempt) -> None:
-    now = timezone.now()
-    if Attempt.objects.filter(pk=attempt.pk, started_at=None).update(started_at=now):
-        attempt.started_at = now
-        _update_job(attempt.job, started_at=attempt.job.started_at or now)
+def mark_first_pod(attempt: Attempt, at: datetime) -> None:
+    if attempt.started_at is None:
+        attempt.started_at = timestamps.in_order(attempt, at)
+        Attempt.objects.filter(pk=attempt.pk).update(started_at=attempt.started_at)
+        _update_job(attempt.job, started_at=attempt.job.started_at or attempt.started_at)
 
 
-def mark_running(attempt: Attempt) -> None:
-    if _move(attempt, [State.STARTING], State.RUNNING, running_at=timezone.now()):
+def mark_running(attempt: Attempt, at: datetime) -> None:
+    if _move(attempt, [State.STARTING], State.RUNNING, running_at=timestamps.in_order(attempt, at)):
         _update_job(attempt.job, state=Job.State.RUNNING)
         _note(attempt, "Running", "Its pods have started." if attempt.controller else "All pods have started.")
 
@@ -249,18 +219,26 @@ def explain_wait(job: Job, reason: str, finding: Finding | None) -> None:
         _update_job(job, reason=reason, findings=findings)
 
 
-def stop(attempt: Attempt, outcome: Attempt.Outcome, cause: Finding | None = None) -> None:
+def stop(attempt: Attempt, outcome: Attempt.Outcome, cause: Finding | None = None, at: datetime | None = None) -> None:
     """Fix the attempt's outcome. Only the first call counts, so what the stopping itself breaks is never the cause."""
-    ending = {"outcome": outcome, "cause_data": asdict(cause) if cause else None, "stopping_at": timezone.now()}
+    now = timezone.now()
+    ending = _outcome(outcome, cause) | {"stopping_at": timestamps.in_order(attempt, at or now), "noticed_at": now}
     if attempt.cluster is None and _move(attempt, [State.QUEUED], State.STOPPING, **ending):
         end(attempt)
         close_log(attempt)
         clear(attempt)
     elif _move(attempt, [State.QUEUED, *Attempt.ACTIVE], State.STOPPING, **ending):
         ledger.begin_release(attempt.claim, attempt.job.spec.grace_period_s)
+        if timestamps.latest_end(attempt) < now:  # the portal was away, and no budget should count that
+            ledger.end_charge(attempt.claim, timestamps.end_of(attempt))
         reason = f"{cause.message if cause else outcome.label + '.'} Stopping its pods and saving their logs."
         _update_job(attempt.job, state=Job.State.STOPPING, reason=reason, findings=[cause.public()] if cause else [])
-        wake.step(attempt.pk)
+        send_task.step(attempt.pk)
+
+
+def _outcome(outcome: Attempt.Outcome, cause: Finding | None) -> dict[str, Any]:
+    is_eviction = cause and cause.is_eviction
+    return {"outcome": Outcome.EVICTED if is_eviction else outcome, "cause": cause}
 
 
 def cancel(job_id: str, user_id: int | None) -> bool:
@@ -272,6 +250,11 @@ def cancel(job_id: str, user_id: int | None) -> bool:
     with locked(job=job_id, number=job.values_list("attempt_count", flat=True).get()) as attempt:
         stop(attempt, Outcome.CANCELLED)
     return True
+
+
+def fail_unreadable(attempt_id: int) -> None:
+    with locked(pk=attempt_id) as attempt:
+        stop(attempt, Outcome.FAILED, failure_causes.portals_fault())
 
 
 def cancel_unplaced(jobs: JobQuerySet, user: User) -> int:
@@ -286,7 +269,7 @@ def cancel_unplaced(jobs: JobQuerySet, user: User) -> int:
         batch = attempts[start : start + 500]
         ledger.withdraw(Claim.objects.filter(pk__in=[each.claim_id for each in batch]))
         Log.objects.filter(attempt__in=batch).update(is_complete=True)
-        times = dict.fromkeys(["stopping_at", "ended_at", "cleared_at"], now)
+        times = dict.fromkeys(["stopping_at", "noticed_at", "ended_at", "cleared_at"], now)
         Attempt.objects.filter(pk__in=[each.pk for each in batch]).update(
             state=State.ENDED, outcome=Outcome.CANCELLED, **times
         )
@@ -294,75 +277,81 @@ def cancel_unplaced(jobs: JobQuerySet, user: User) -> int:
         Job.objects.filter(pk__in=[each.job_id for each in batch]).update(cancelled_by=user, **ending)
         for each in batch:
             each.job.state = Job.State.CANCELLED
-        Event.objects.bulk_create(_event(each, "Cancelled", f"Attempt {each.number}: cancelled.") for each in batch)
+        Event.objects.bulk_create(new_event(each, "Cancelled", f"Attempt {each.number}: cancelled.") for each in batch)
     for job in Job.objects.filter(pk__in={each.job.owner_id: each.job_id for each in attempts}.values()):
-        news.job_ended(job)  # they are of one set, so one of each owner's tells of all
-    _nudge_all([each.job for each in attempts])
-    wake.admission()
+        outbox.job_ended(job)  # they are of one set, so one of each owner's tells of all
+    broadcast_to_queues([each.job for each in attempts])
+    send_task.admission()
     return len(attempts)
 
 
 def reprioritise(jobs: JobQuerySet, priority: int, queue_id: int) -> int:
     count = jobs.update(priority=priority)
     ledger.reprioritise(Claim.objects.filter(attempt__job__in=jobs), priority)
-    nudge_queue(queue_id)
-    wake.admission()
+    broadcast_to_queue(queue_id)
+    send_task.admission()
     return count
 
 
-def blame(attempt: Attempt, cause: Finding) -> None:
+def set_cause(attempt: Attempt, cause: Finding) -> None:
     """Give a failure that has yet to end a better cause."""
-    _move(attempt, [State.STOPPING], State.STOPPING, cause_data=asdict(cause))
+    _move(attempt, [State.STOPPING], State.STOPPING, **_outcome(Outcome.FAILED, cause))
 
 
 def end(attempt: Attempt) -> None:
     """The attempt's pods have stopped: queue the job again, or give it its final state."""
-    now = timezone.now()
-    if not _move(attempt, [State.STOPPING], State.ENDED, ended_at=now):
+    if attempt.state != State.STOPPING:
+        return
+    ended_at = timestamps.end_of(attempt) if attempt.cluster_id else timezone.now()
+    if not _move(attempt, [State.STOPPING], State.ENDED, ended_at=ended_at):
         return
     job, cause, outcome = attempt.job, attempt.cause, Outcome(attempt.outcome)
-    ending = _event(
+    ending = new_event(
         attempt, outcome.label, cause.message if cause else f"Attempt {attempt.number}: {outcome}.", bool(cause)
     )
-    failures = [
-        each.cause for each in job.attempts.filter(outcome=Outcome.FAILED).only("job", "cause_data") if each.cause
-    ]
-    losses = [] if attempt.is_local else [each for each in failures if each.code == endings.NODE_LOST]
-    is_blameless = outcome in (Outcome.EVICTED, Outcome.MOVED) or (cause in losses and len(losses) <= FREE_LOSSES)
-    counted = len(failures) - min(len(losses), FREE_LOSSES)
-    if is_blameless or (cause and not cause.permanent and counted <= job.spec.max_retries):
+    failures = [each.cause for each in job.attempts.filter(outcome=Outcome.FAILED).only("job", "cause") if each.cause]
+    if retries.runs_again(attempt, failures):
         if job.cancelled_by_id is None:
             ending.save()
-            _queue_again(job, [cause] if cause and outcome == Outcome.EVICTED else [])
+            _queue_again(job, cause, outcome)
             return
         outcome = Outcome.CANCELLED
-    job.ended_at, ending.job_state = now, Job.State(outcome)
+    job.ended_at, ending.job_state = ended_at, Job.State(outcome)
     ending.save()
     # The first cause is often the real one.
     causes = list(dict.fromkeys([failures[0], failures[-1]])) if outcome == Outcome.FAILED else []
-    reason = _last_words(job, outcome, causes, len(failures))
-    _update_job(job, state=Job.State(outcome), ended_at=now, reason=reason, findings=[each.public() for each in causes])
-    news.job_ended(job)
+    warnings = _warnings(attempt, outcome)
+    reason = " ".join([_last_words(job, outcome, causes, len(failures)), *(each.message for each in warnings)])
+    findings = [each.public() for each in (*causes, *warnings)]
+    _update_job(job, state=Job.State(outcome), ended_at=ended_at, reason=reason, findings=findings)
+    outbox.job_ended(job)
 
 
 def give_up_on(attempt: Attempt) -> None:
     """Without waiting for its cluster. It stays uncleared, so that whatever it has there is removed later."""
     end(attempt)
     close_log(attempt)
-    if ledger.release(attempt.claim):
-        wake.admission()
+    if ledger.release(attempt.claim, attempt.ended_at):
+        send_task.admission()
 
 
 def close_log(attempt: Attempt) -> None:
     if Log.objects.filter(pk=attempt.pk, is_complete=False).update(is_complete=True):
-        nudge(log_topic(attempt.pk))
+        broadcast(log_topic(attempt.pk))
 
 
 def clear(attempt: Attempt) -> None:
     """Nothing of the attempt is left on the cluster, so its resources go to the next job."""
     if Attempt.objects.filter(pk=attempt.pk, state=State.ENDED, cleared_at=None).update(cleared_at=timezone.now()):
-        ledger.release(attempt.claim)
-        wake.admission()
+        ledger.release(attempt.claim, attempt.ended_at)
+        send_task.admission()
+
+
+def _warnings(attempt: Attempt, outcome: Attempt.Outcome) -> list[Finding]:
+    """Beside a failure, a command that was missed earlier would only distract."""
+    reasons = log_warnings.REASONS if outcome == Outcome.SUCCEEDED else [log_warnings.TASK_KILLED]
+    said = attempt.events.filter(uid__in=reasons).values_list("reason", "message", "count")
+    return [log_warnings.finding(*each) for each in said] if attempt.started_at else []
 
 
 def _last_words(job: Job, outcome: Attempt.Outcome, causes: list[Finding], failures: int) -> str:
@@ -389,21 +378,9 @@ def _update_job(job: Job, **changes: Any) -> None:
     if Job.objects.filter(pk=job.pk, state=job.state).exclude(state__in=Job.FINAL).update(**changes):
         for name, value in changes.items():
             setattr(job, name, value)
-        nudge(job_topic(job.pk))
-        nudge_queue(job.queue_id)
+        broadcast(job_topic(job.pk))
+        broadcast_to_queue(job.queue_id)
 
 
 def _note(attempt: Attempt, reason: str, message: str, is_warning: bool = False) -> None:
-    _event(attempt, reason, message, is_warning).save()
-
-
-def _event(attempt: Attempt, reason: str, message: str, is_warning: bool = False) -> Event:
-    logger.info("%s: %s", reason, message, extra={"job": attempt.job_id})
-    of_set = {"job_set_id": attempt.job.job_set_id, "job_state": attempt.job.state}
-    return bulk.new(Event, attempt_id=attempt.pk, reason=reason, message=message, is_warning=is_warning, **of_set)
-
-
-def _nudge_all(jobs: Sequence[Job]) -> None:
-    """Their own pages catch up with the next heartbeat."""
-    for queue_id in {job.queue_id for job in jobs}:
-        nudge_queue(queue_id)
+    new_event(attempt, reason, message, is_warning).save()

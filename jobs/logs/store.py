@@ -2,8 +2,8 @@
 
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
-from itertools import accumulate, groupby
+from dataclasses import dataclass
+from itertools import accumulate, chain, groupby
 from typing import TypedDict
 
 from django.conf import settings
@@ -11,24 +11,26 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from jobs.broadcast_topics import log_topic
 from jobs.kinds.base import pod_label
-from jobs.logs.asides import separate
-from jobs.logs.reader import Cursor, Line
+from jobs.logs.control_lines import separate
+from jobs.logs.parser import LogLine
 from jobs.models import Log, LogChunk, PodLog, SavedFile
-from jobs.topics import log_topic
-from portal.core import bulk
-from portal.core.live import nudge
+from jobs.models.log import Cursor
+from portal.core.broadcasts import broadcast
+from portal.core.db import bulk
 from portal.text.quantities import MIB, say_count, say_memory
 from portal.text.terminal import without_colour
 
 CHUNK_LINES = 1000
-PAGE_CHARACTERS = 2**19  # a read stops early beyond this
+PAGE_LINES, PAGE_CHARACTERS = 10_000, 2**19  # a read stops early beyond these
 END_LINES, END_CHARACTERS = 2000, 2**20  # of each container, that a full log still takes
-_CHUNKS_PER_QUERY = 200
+LAST_LINE_WIDTH = 2000
+_FIRST_CHUNKS, _MOST_CHUNKS, _QUERY_BYTES = 16, 200, 4 * MIB  # of one query
 _LINES_PER_STEP_BACK = 20_000
 
 
-class Overtaken(Exception):
+class StaleCursor(Exception):
     """Another reader has stored these lines."""
 
 
@@ -43,19 +45,19 @@ class NumberedLine(TypedDict):
 class Addition:
     """One pod's next lines, compressed before any lock is taken."""
 
-    def __init__(self, pod_log: PodLog, lines: Sequence[Line], cursor: Cursor, is_complete: bool) -> None:
+    def __init__(self, pod_log: PodLog, lines: Sequence[LogLine], cursor: Cursor, is_complete: bool) -> None:
         self.pod_log, self.cursor, self.is_complete = pod_log, cursor, is_complete
-        self.lines, self.asides = separate(lines)
+        self.lines, self.control_lines = separate(lines)
         self.packed = _packed(self.lines)
 
 
-def append(pod_log: PodLog, lines: Sequence[Line], cursor: Cursor, *, is_complete: bool = False) -> None:
+def append(pod_log: PodLog, lines: Sequence[LogLine], cursor: Cursor, *, is_complete: bool = False) -> None:
     add(Addition(pod_log, lines, cursor, is_complete))
 
 
 def add(addition: Addition) -> None:
     if not add_each([addition]):
-        raise Overtaken
+        raise StaleCursor
 
 
 @transaction.atomic
@@ -74,8 +76,8 @@ def add_each(additions: Sequence[Addition]) -> set[Addition]:
     bulk.update([each.pod_log for each in due], ["line_count", "cursor", "is_complete"])
     bulk.update(list(logs.values()), ["line_count", "size"])
     for each in due:
-        each.asides.store(each.pod_log.pod_id)
-    nudge(*map(log_topic, logs))
+        each.control_lines.store(each.pod_log.log_id, each.pod_log.pod_id)
+    broadcast(*map(log_topic, logs))
     return set(due)
 
 
@@ -86,7 +88,7 @@ def _chunks(addition: Addition, log: Log) -> Iterator[LogChunk]:
         notes, held = _past_the_limit(pod_log, addition.lines, addition.is_complete)
         packed, pod_log.held, pod_log.held_count = _packed(notes), _pack(held), pod_log.held_count + len(addition.lines)
         pod_log.save(update_fields=["held", "held_count"])
-    pod_log.cursor, pod_log.is_complete = asdict(addition.cursor), addition.is_complete
+    pod_log.cursor, pod_log.is_complete = addition.cursor, addition.is_complete
     for count, is_note, data in packed:
         log.line_count, log.size = log.line_count + count, log.size + len(data)
         pod_log.line_count += count
@@ -94,27 +96,29 @@ def _chunks(addition: Addition, log: Log) -> Iterator[LogChunk]:
         yield LogChunk(log_id=log.pk, pod_log_id=pod_log.pk, is_note=is_note, data=data, **numbers)
 
 
-def _past_the_limit(pod_log: PodLog, lines: Sequence[Line], is_complete: bool) -> tuple[list[Line], list[Line]]:
+def _past_the_limit(
+    pod_log: PodLog, lines: Sequence[LogLine], is_complete: bool
+) -> tuple[list[LogLine], list[LogLine]]:
     """What to store now, and what to hold back. Lines have no gaps in their numbers, so the end has to wait."""
     earlier = (raw.partition(" ") for raw in _unpack(pod_log.held)) if pod_log.held else ()
-    held = [*(Line(time, text) for time, _, text in earlier), *lines][-END_LINES:]
+    held = [*(LogLine(time, text) for time, _, text in earlier), *lines][-END_LINES:]
     sizes = accumulate(len(line.text) for line in reversed(held))
     held = held[len(held) - sum(size <= END_CHARACTERS for size in sizes) :]
     if not is_complete and (pod_log.held_count or not lines):
         return [], held
     if not is_complete:
         limit = f"The log has reached its limit of {say_memory(settings.MAX_LOG_MIB * MIB)}."
-        return [Line(lines[0].time, f"{limit} This pod's last lines follow when it ends.", is_note=True)], held
+        return [LogLine(lines[0].time, f"{limit} This pod's last lines follow when it ends.", is_note=True)], held
     left_out = pod_log.held_count + len(lines) - len(held)
     note = f"{say_count(left_out, 'line')} left out here, past the log's limit."
-    return [Line(held[0].time if held else timezone.now().isoformat(), note, True)] * bool(left_out) + held, []
+    return [LogLine(held[0].time if held else timezone.now().isoformat(), note, True)] * bool(left_out) + held, []
 
 
-def _packed(lines: Sequence[Line]) -> list[tuple[int, bool, bytes]]:
+def _packed(lines: Sequence[LogLine]) -> list[tuple[int, bool, bytes]]:
     return [(len(batch), is_note, _pack(batch)) for is_note, batch in _batches(lines)]
 
 
-def _pack(lines: Sequence[Line]) -> bytes:
+def _pack(lines: Sequence[LogLine]) -> bytes:
     return zlib.compress("\n".join([f"{time} {text}" for time, text, _ in lines]).encode(), 1) if lines else b""
 
 
@@ -128,18 +132,24 @@ def note_expiry(attempt_id: int, text: str) -> None:
     if Log.objects.filter(pk=attempt_id, is_expired=False).update(is_expired=True):
         for pod_log in PodLog.objects.filter(log=attempt_id).order_by("pk")[:1]:
             PodLog.objects.filter(pk=pod_log.pk).update(is_complete=False)
-            append(pod_log, [Line(timezone.now().isoformat(), text, is_note=True)], Cursor(), is_complete=True)
+            append(pod_log, [LogLine(timezone.now().isoformat(), text, is_note=True)], Cursor(), is_complete=True)
 
 
-def _batches(lines: Sequence[Line]) -> Iterator[tuple[bool, list[Line]]]:
+def _batches(lines: Sequence[LogLine]) -> Iterator[tuple[bool, list[LogLine]]]:
+    """None is much longer than a page, since a read unpacks whole chunks."""
     for is_note, alike in groupby(lines, key=lambda line: line.is_note):
-        run = list(alike)
-        for start in range(0, len(run), CHUNK_LINES):
-            yield is_note, run[start : start + CHUNK_LINES]
+        batch, size = list[LogLine](), 0
+        for line in alike:
+            if len(batch) == CHUNK_LINES or size > PAGE_CHARACTERS:
+                yield is_note, batch
+                batch, size = [], 0
+            batch.append(line)
+            size += len(line.text)
+        yield is_note, batch
 
 
 @dataclass(frozen=True)
-class View:
+class LogView:
     """An attempt's merged log or one pod's part of it, as it stood when opened. Each numbers its lines from 1."""
 
     owner: Log | PodLog | None  # None: a pod that has not started
@@ -147,6 +157,9 @@ class View:
     is_complete: bool
 
     def read(self, after: int, limit: int) -> list[NumberedLine]:
+        return next(self.pages(after, limit), [])
+
+    def pages(self, after: int, limit: int) -> Iterator[list[NumberedLine]]:
         lines: list[NumberedLine] = []
         size = 0
         for first, raws, pod, is_note in self._chunks(after, min(after + limit, self.total)):
@@ -154,9 +167,11 @@ class View:
                 if after < number <= after + limit:
                     time, _, text = raw.partition(" ")
                     lines.append(NumberedLine(number=number, time=time, pod=pod, text=text, is_note=is_note))
-                    if (size := size + len(text)) > PAGE_CHARACTERS:
-                        return lines
-        return lines
+                    if (size := size + len(text)) > PAGE_CHARACTERS or len(lines) == PAGE_LINES:
+                        yield lines
+                        lines, size = [], 0
+        if lines:
+            yield lines
 
     def matches(self, wanted: str, after: int, until: int) -> Iterator[int]:
         """The numbers of the lines that hold `wanted`, in any letter case and across colour changes."""
@@ -174,13 +189,14 @@ class View:
     def _chunks(self, after: int, until: int) -> Iterator[tuple[int, list[str], str, bool]]:
         """The first line's number, the lines, the pod, and whether they are notes."""
         column = "last_line" if isinstance(self.owner, Log) else "last_pod_line"
+        count = _FIRST_CHUNKS  # few, since a page of long lines needs only one
         while self.owner and after < until:
             # The chunk that holds line `until` ends less than a whole chunk after it.
             chunks = self.owner.chunks.filter(**{f"{column}__range": (after + 1, until + CHUNK_LINES)}).order_by(column)
             rows = chunks.values_list(
                 column, "data", "is_note", "pod_log__pod__group", "pod_log__pod__index", "pod_log__container"
             )
-            batch = list(rows[:_CHUNKS_PER_QUERY])
+            batch = list(rows[:count])
             for after, data, is_note, *speaker in batch:
                 raws = _unpack(data)
                 yield after - len(raws) + 1, raws, pod_label(*speaker), is_note
@@ -188,19 +204,20 @@ class View:
                     return
             if not batch:
                 return
+            count = min(_MOST_CHUNKS, 1 + len(batch) * _QUERY_BYTES // sum(len(row[1]) for row in batch))
 
 
-def open_view(attempt_id: int, pod_id: int | None = None, container: str = "") -> View:
+def open_view(attempt_id: int, pod_id: int | None = None, container: str = "") -> LogView:
     log = Log.objects.get(pk=attempt_id)
     owner = PodLog.objects.filter(pod=pod_id, container=container).first() if pod_id else log
-    return View(owner, owner.line_count if owner else 0, log.is_complete or bool(owner and owner.is_complete))
+    return LogView(owner, owner.line_count if owner else 0, log.is_complete or bool(owner and owner.is_complete))
 
 
-def last_lines(attempt_id: int, pod_id: int | None, count: int) -> list[tuple[str, str]]:
-    """Of the job's own output, each with its time."""
-    view = open_view(attempt_id, pod_id)
-    lines = view.read(max(0, view.total - count), count)
-    return [(line["time"], without_colour(line["text"])) for line in lines if not line["is_note"]]
+def last_lines(attempt_id: int, pod_id: int | None, count: int, container: str = "") -> list[tuple[str, str]]:
+    """Of the job's own output, each with its time. Of a long line, only its start."""
+    view = open_view(attempt_id, pod_id, container)
+    lines = chain.from_iterable(view.pages(max(0, view.total - count), count))
+    return [(line["time"], without_colour(line["text"][:LAST_LINE_WIDTH])) for line in lines if not line["is_note"]]
 
 
 def saved_files(attempt_id: int) -> QuerySet[SavedFile]:

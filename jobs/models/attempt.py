@@ -1,19 +1,48 @@
 from dataclasses import fields
-from functools import cached_property
+from datetime import datetime
+from typing import Annotated, Any
 
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
+from pydantic import Field
 
-from jobs.diagnosis.consumption import Uses, smaller_sizes
+from jobs.diagnosis.consumption import UseByGroup, smaller_sizes
 from jobs.diagnosis.finding import Finding
-from jobs.kinds.base import ENDED, Phase, PodStatus, Shape, pod_label, run_name
+from jobs.kinds.base import ENDED, Container, ObjectShape, Phase, PodStatus, attempt_name, pod_label
+from jobs.kinds.ray_status import RayStatus
 from jobs.models.job import Job
 from jobs.models.job_set import JobSet
-from jobs.spec.model import JobSpec
-from jobs.spec.native.base import Progress
+from jobs.sizing.namespace_policy import PodRules
+from jobs.spec.manifests.base import Progress
+from jobs.spec.model import Frozen, JobSpec, Sizing
+from portal.core.db.fields import WITHOUT_DEFAULTS, json_field
 from portal.core.models import Leased, random_id
+from quotas.formats.kueue.workload import WorkloadSummary
 from quotas.models import Claim, Cluster
+from quotas.spec.pod_profile import PodProfile
+
+_NO_PROFILE = PodProfile()  # shared: as a plain default, it would be deep-copied for each job of a sweep
+
+
+class Admission(Frozen):
+    """On which terms an attempt was admitted. It is empty until then."""
+
+    sizing: Sizing | None = None  # its groups, with the number of pods that each got
+    profile: Annotated[PodProfile, WITHOUT_DEFAULTS] = Field(default_factory=lambda: _NO_PROFILE)
+    shape: str = ObjectShape.JOBS
+    pool: str = ""  # of its queue's overflow
+    patience_s: int | None = None  # for a node there, when it has somewhere else to go
+    avoided_nodes: list[str] = []  # they were being cleared for another job
+
+
+class RayObservation(Frozen):
+    """The last answer of an attempt's Ray head."""
+
+    status: RayStatus
+    seen_at: datetime
+    symptom: str  # see `diagnosis.ray_progress.symptom`
+    symptom_since: datetime | None
 
 
 class AttemptQuerySet(models.QuerySet["Attempt"]):
@@ -44,35 +73,32 @@ class Attempt(Leased):
     claim = models.OneToOneField(Claim, models.PROTECT, related_name="attempt")
     state = models.CharField(max_length=12, choices=State, default=State.QUEUED)
     outcome = models.CharField(max_length=12, blank=True)  # an `Outcome`, fixed when stopping begins
-    cause_data = models.JSONField(null=True)
+    cause: Finding | None = json_field(null=True)
     step_wanted = models.BooleanField(default=False)
 
     cluster = models.ForeignKey(Cluster, models.PROTECT, null=True, related_name="+")
     namespace = models.CharField(max_length=63, blank=True)
-    pod_profile = models.JSONField(default=dict)  # as it was at admission
-    sizing = models.JSONField(default=dict)  # what replaces parts of the job's spec: its groups as they were admitted
-    pool = models.CharField(max_length=63, blank=True)  # of its queue's overflow
-    patience_s = models.PositiveIntegerField(null=True)  # for a node there, when it has somewhere else to go
-    shape = models.CharField(max_length=12, default=Shape.JOBS.value)
-    controller = models.CharField(max_length=100, blank=True)  # see `kinds.base.controller_of`
-    progress = models.JSONField(null=True)  # what that controller last said
+    admission: Admission = json_field(default=dict)
+    pod_rules: PodRules = json_field(default=dict)  # what its namespace demanded at its launch
     may_have_objects = models.BooleanField(default=False)  # a request to create one may have arrived
-    avoided_nodes = models.JSONField(default=list)  # they were being cleared for another job
-    manifests = models.JSONField(default=list)
-    kueue_labels = models.JSONField(null=True)  # set when it is handed to Kueue, where it may wait more than once
-    workload = models.JSONField(null=True)  # what Kueue last said of it
-    ray_status = models.JSONField(null=True)
-    ray_seen_at = models.DateTimeField(null=True)
-    ray_symptom = models.CharField(max_length=12, blank=True)  # see `diagnosis.ray_progress.symptom`
-    ray_symptom_at = models.DateTimeField(null=True)  # since when
+    manifests: list[dict[str, Any]] = json_field(default=list)  # as they were sent, without secrets
+
+    controller = models.CharField(max_length=100, blank=True)  # see `kinds.base.controller_of`
+    progress: Progress = json_field(default=list)  # what that controller last said
+
+    kueue_labels: dict[str, str] | None = json_field(null=True)  # set when it is handed to Kueue
+    workload: WorkloadSummary | None = json_field(null=True)  # what Kueue last said of it
+
+    ray: RayObservation | None = json_field(null=True)
 
     queued_at = models.DateTimeField(default=timezone.now)
     admitted_at = models.DateTimeField(null=True)
     launched_at = models.DateTimeField(null=True)  # the cluster has all its objects
     started_at = models.DateTimeField(null=True)  # its first pod runs
     running_at = models.DateTimeField(null=True)  # all its pods have started
-    stopping_at = models.DateTimeField(null=True)
-    ended_at = models.DateTimeField(null=True)
+    stopping_at = models.DateTimeField(null=True)  # when its outcome came about, by the cluster's record
+    noticed_at = models.DateTimeField(null=True)  # when the portal learned of that, and began to stop its pods
+    ended_at = models.DateTimeField(null=True)  # by its pods' own times
     cleared_at = models.DateTimeField(null=True)  # its objects are removed and its claim is released
 
     objects = AttemptQuerySet.as_manager()
@@ -82,24 +108,17 @@ class Attempt(Leased):
         indexes = [models.Index(fields=["cluster"], condition=Q(cleared_at=None), name="attempts_on_cluster")]
         constraints = [models.UniqueConstraint(fields=["job", "number"], name="attempt_numbers_differ")]
 
-    @cached_property
+    @property
     def spec(self) -> JobSpec:
-        return JobSpec.model_validate(self.job.spec_data | self.sizing) if self.sizing else self.job.spec
+        return self.job.spec.sized(self.admission.sizing)
 
     @property
-    def run_name(self) -> str:
-        return run_name(self.job_id, self.number)
+    def name(self) -> str:
+        """On the cluster, where the name of each of its objects starts with this."""
+        return attempt_name(self.job_id, self.number)
 
     @property
-    def cause(self) -> Finding | None:
-        return Finding(**self.cause_data) if self.cause_data else None
-
-    @property
-    def reported(self) -> Progress:
-        return Progress(*self.progress or ())
-
-    @property
-    def uses(self) -> Uses:
+    def uses(self) -> UseByGroup:
         return self.consumption.uses if hasattr(self, "consumption") else {}
 
     @property
@@ -122,7 +141,7 @@ class Attempt(Leased):
 class Pod(Leased):
     """The last known status of a pod. It stays when the pod is gone. Whoever sends it the upload holds the lease."""
 
-    STATUS_FIELDS = [field.name for field in fields(PodStatus) if field.name != "run"]
+    STATUS_FIELDS = [field.name for field in fields(PodStatus) if field.compare and field.name != "attempt_name"]
 
     attempt = models.ForeignKey(Attempt, models.CASCADE, related_name="pods", db_index=False)
     name = models.CharField(max_length=253)
@@ -133,11 +152,15 @@ class Pod(Leased):
     reason = models.CharField(max_length=100, blank=True)
     message = models.TextField(blank=True)
     exit_code = models.IntegerField(null=True)
+    failed_container = models.CharField(max_length=63, blank=True, default="", db_default="")
     node = models.CharField(max_length=253, blank=True)
+    node_down_at = models.DateTimeField(null=True)  # since when that is not ready
+    placed_at = models.DateTimeField(null=True)
     started_at = models.DateTimeField(null=True)
+    disrupted_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True)
     is_deleted = models.BooleanField(default=False)
-    containers = models.JSONField(default=list)
+    containers: list[Container] = json_field(default=list)
     seen_at = models.DateTimeField()  # when this status was observed
     # Its command has failed, and it lives on for the job's `keep_failed_s`.
     kept_at = models.DateTimeField(null=True)
@@ -158,6 +181,12 @@ class Pod(Leased):
     def badge(self, is_build: bool) -> tuple[str, str]:
         """The job state whose colour it takes, and its words."""
         match self.phase:
+            case Phase.PENDING | Phase.RUNNING if self.node_down_at:
+                return "queued", "Node is down"
+            case Phase.PENDING | Phase.RUNNING if self.disrupted_at:
+                return "stopping", "Terminating"
+            case Phase.FAILED if self.disrupted_at:
+                return "evicted", self.reason
             case Phase.PENDING:
                 return "queued", self.reason or "Pending"
             case Phase.RUNNING if self.ready:
@@ -172,8 +201,10 @@ class Pod(Leased):
                 return "succeeded", "Succeeded"
         return "failed", f"Exit {self.exit_code}" if self.reason == "Error" else self.reason or "Failed"
 
-    def status(self, run: str) -> PodStatus:
-        return PodStatus(run=run, **{name: getattr(self, name) for name in self.STATUS_FIELDS})
+    def status(self, attempt_name: str) -> PodStatus:
+        return PodStatus(
+            attempt_name=attempt_name, **{name: getattr(self, name) for name in [*self.STATUS_FIELDS, "node_down_at"]}
+        )
 
 
 class Event(models.Model):
@@ -190,7 +221,7 @@ class Event(models.Model):
 
     # For its set's stream.
     job_set = models.ForeignKey(JobSet, models.CASCADE, null=True, related_name="events", db_index=False)
-    number = models.PositiveBigIntegerField(null=True)  # see `jobs.sets.events_after`
+    number = models.PositiveBigIntegerField(null=True)  # see `jobs.job_sets.events_after`
     job_state = models.CharField(max_length=12, blank=True)  # right after it
 
     class Meta:

@@ -7,15 +7,18 @@ from django.http import Http404
 from django.urls import reverse
 from django.utils import timezone
 
+from jobs.diagnosis.finding import PublicFinding
 from jobs.kinds import build
 from jobs.models.job_set import JobSet
 from jobs.models.upload import Upload
-from jobs.spec.model import JobSpec
+from jobs.spec.model import JobSpec, Sizing
+from portal.core.db.fields import json_field
 from portal.core.models import User, random_id
 from portal.text import yaml
-from quotas import ledger
-from quotas.billing.reading import Cost, cost_of
-from quotas.models import Claim, Tenant
+from quotas.accounting import ledger
+from quotas.billing.current_charges import Cost, cost_of
+from quotas.engine.resources import Resources
+from quotas.models import Claim, Department
 
 
 class Source(models.Model):
@@ -27,11 +30,11 @@ class Source(models.Model):
 class JobQuerySet(models.QuerySet["Job"]):
     def visible_to(self, user: User) -> "JobQuerySet":
         """The one rule of who sees which jobs: pages, REST and sockets all start here."""
-        return self.all() if user.is_operator else self.filter(queue__in=Tenant.objects.visible_to(user))
+        return self.all() if user.is_operator else self.filter(queue__in=Department.objects.visible_to(user))
 
     def listed_for(self, user: User) -> "JobQuerySet":
         """As `visible_to`, but with the queues spelt out: only then can the database tell which index will be quick."""
-        queues = Tenant.objects.visible_to(user).values_list("pk", flat=True)
+        queues = Department.objects.visible_to(user).values_list("pk", flat=True)
         return (self if user.is_operator else self.filter(queue__in=list(queues))).for_listing()
 
     def find(self, job_id: str) -> "Job":
@@ -44,7 +47,7 @@ class JobQuerySet(models.QuerySet["Job"]):
         return self.filter(state__in=set(Job.State) - set(Job.FINAL))
 
     def for_listing(self) -> "JobQuerySet":
-        return self.select_related("queue", "owner", "job_set").defer("filled", "spec_data", "sizings", "values")
+        return self.select_related("queue", "owner", "job_set").defer("filled", "spec", "sizings", "values")
 
     def for_table(self) -> QuerySet["Job"]:
         """Only what a page's row shows: building whole jobs, queues and owners took a quarter of its time."""
@@ -66,27 +69,29 @@ class Job(models.Model):
     FINAL = (State.SUCCEEDED, State.FAILED, State.CANCELLED)
 
     id = models.CharField(primary_key=True, max_length=12, default=random_id)
-    queue = models.ForeignKey(Tenant, models.PROTECT, related_name="jobs", db_index=False)
+    queue = models.ForeignKey(Department, models.PROTECT, related_name="jobs", db_index=False)
     owner = models.ForeignKey(User, models.PROTECT, related_name="jobs", db_index=False)
 
     job_set = models.ForeignKey(JobSet, models.PROTECT, null=True, related_name="jobs", db_index=False)
-    retry_of = models.OneToOneField("self", models.PROTECT, null=True, related_name="retry")  # in its set
+    retry_of = models.OneToOneField("self", models.PROTECT, null=True, related_name="retry")  # whose place in a set
     client_id = models.CharField(max_length=100, blank=True)
 
     source = models.ForeignKey(Source, models.PROTECT, related_name="+", db_index=False)
     filled = models.TextField()  # the job file that the source and the values made; JSON, as text to keep its order
     template = models.CharField(max_length=63, blank=True)
     template_version = models.PositiveIntegerField(null=True)  # none for a built-in one
-    workers = models.JSONField(default=dict)  # the sizes chosen for its groups, by name
+    workers: dict[str, int] = json_field(default=dict)  # the sizes chosen for its groups, by name
     upload = models.ForeignKey(Upload, models.PROTECT, null=True, related_name="jobs", db_index=False)
-    values = models.JSONField(default=dict)  # what filled the placeholders
+    values: dict[str, str] = json_field(default=dict)  # what filled the placeholders
     given_name = models.CharField(max_length=200, blank=True)  # given beside the file, in place of its own
-    spec_data = models.JSONField()
-    sizings = models.JSONField(default=dict)  # by cluster, what replaces parts of the spec there
+    spec: JobSpec = json_field()
+    sizings: dict[str, Sizing] = json_field(default=dict)  # by cluster, where it differs from the spec's own
     is_sized_by_cluster = models.BooleanField(default=False)  # its file has a compute config for each
-    warnings = models.JSONField(default=list)
+    warnings: list[str] = json_field(default=list)
     idempotency_key = models.CharField(max_length=300, blank=True)
     position = models.PositiveIntegerField(default=0)  # among the jobs of one request
+    # On a keyed request's first new job, if it also named known ones: the ids of all, as they were answered.
+    answered_ids: list[str] | None = json_field(null=True)
     fingerprint = models.CharField(max_length=64)
 
     # The job that makes its image.
@@ -97,11 +102,11 @@ class Job(models.Model):
     name = models.CharField(max_length=200)
     kind = models.CharField(max_length=20)
     priority = models.FloatField(default=0)  # this one can be changed later
-    demand = models.JSONField()  # of the largest size, until an attempt is admitted at its own
+    demand: Resources = json_field()  # of the largest size, until an attempt is admitted at its own
 
     state = models.CharField(max_length=12, choices=State, default=State.QUEUED)
     reason = models.TextField(blank=True)
-    findings = models.JSONField(default=list)
+    findings: list[PublicFinding] = json_field(default=list)
     attempt_count = models.PositiveIntegerField(default=0)
     cancelled_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", db_index=False)
     created_at = models.DateTimeField(default=timezone.now, db_index=True)
@@ -140,12 +145,13 @@ class Job(models.Model):
     def get_absolute_url(self) -> str:
         return reverse("job", args=[self.pk])
 
-    @cached_property
-    def spec(self) -> JobSpec:
-        return JobSpec.model_validate(self.spec_data)
+    def sizings_to_store(self, sizings: dict[str, Sizing]) -> dict[str, Sizing]:
+        """Those worth storing. With a compute config for each cluster, they also say where it may run."""
+        own = self.spec.sizing
+        return {cluster: each for cluster, each in sizings.items() if self.is_sized_by_cluster or each != own}
 
     def spec_on(self, cluster: str) -> JobSpec:
-        return JobSpec.model_validate(self.spec_data | self.sizings[cluster]) if cluster in self.sizings else self.spec
+        return self.spec.sized(self.sizings.get(cluster))
 
     @property
     def text(self) -> str:
@@ -168,7 +174,7 @@ class Job(models.Model):
         return self.state in self.FINAL
 
     @cached_property
-    def place_in_line(self) -> int | None:
+    def queue_position(self) -> int | None:
         """In its queue, from 1, while it waits."""
         waiting = Claim.objects.filter(attempt__job=self, state=Claim.State.WAITING)
         claim = waiting.first() if self.state == self.State.QUEUED else None

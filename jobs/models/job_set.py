@@ -8,7 +8,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from portal.core.models import User, random_id
-from quotas.models import Tenant
+from quotas.models import Department
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class SetProgress:
         return {state: self.counts[state] for state in states}
 
     @property
-    def stretches(self) -> list[tuple[str, str, str]]:
+    def segments(self) -> list[tuple[str, str, str]]:
         """Of its bar: each state with its start and width."""
         ends = accumulate(self.by_state.values())
         spans = ((state, end - count, count) for (state, count), end in zip(self.by_state.items(), ends, strict=True))
@@ -45,7 +45,7 @@ class SetProgress:
 
 class JobSetQuerySet(models.QuerySet["JobSet"]):
     def visible_to(self, user: User) -> "JobSetQuerySet":
-        return self.filter(queue__in=Tenant.objects.visible_to(user))
+        return self.filter(queue__in=Department.objects.visible_to(user))
 
     def find(self, set_id: str) -> "JobSet":
         found = self.select_related("queue").filter(pk=set_id).first()
@@ -58,12 +58,12 @@ class JobSet(models.Model):
     """A named group of jobs in one queue. It has nothing to do with Kubernetes' kind of that name."""
 
     id = models.CharField(primary_key=True, max_length=12, default=random_id)
-    queue = models.ForeignKey(Tenant, models.PROTECT, related_name="job_sets")
+    queue = models.ForeignKey(Department, models.PROTECT, related_name="job_sets")
     name = models.CharField(max_length=200)
     event_count = models.PositiveBigIntegerField(default=0)  # of those that have been numbered
     created_at = models.DateTimeField(default=timezone.now, db_index=True)
 
-    progress: SetProgress  # see `jobs.sets.with_progress`
+    progress: SetProgress  # see `jobs.job_sets.with_progress`
 
     objects = JobSetQuerySet.as_manager()
 

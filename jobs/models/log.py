@@ -1,8 +1,27 @@
+from dataclasses import dataclass
+from datetime import datetime
+
 from django.db import models
 from django.db.models import Q
 
 from jobs.models.attempt import Attempt, Pod
+from portal.core.db.fields import json_field
 from portal.core.models import Leased
+
+
+@dataclass(frozen=True)
+class Cursor:
+    """Where `logs.parser` resumes. Its anchor is the last line that was stored."""
+
+    stamp: str = ""  # of the anchor
+    ties: int = 0  # how many lines in a row, up to the anchor, carry that stamp
+    latest: str = ""  # the highest stamp so far
+    unread_since: str = ""  # its container's start, until the log is known to begin there or not
+    ends_left: int | None = None  # of the wrapper's marks; None where there is no wrapper
+
+    @staticmethod
+    def at_start(started_at: datetime | None, is_wrapped: bool) -> "Cursor":
+        return Cursor(unread_since=started_at.isoformat() if started_at else "", ends_left=2 if is_wrapped else None)
 
 
 class Log(models.Model):
@@ -24,7 +43,7 @@ class PodLog(Leased):
     line_count = models.BigIntegerField(default=0)
     held_count = models.BigIntegerField(default=0)  # of the lines that came after the log was full
     held = models.BinaryField(default=b"")  # the last of those, packed like a chunk, until the container ends
-    cursor = models.JSONField(default=dict)
+    cursor: Cursor = json_field(default=dict)
     is_complete = models.BooleanField(default=False)
 
     class Meta:

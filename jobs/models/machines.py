@@ -1,5 +1,9 @@
+from typing import Annotated
+
 from django.db import models
 
+from jobs.sizing.hardware import Node, Policy
+from portal.core.db.fields import WITHOUT_DEFAULTS, json_field
 from quotas.models import Cluster
 
 
@@ -13,7 +17,7 @@ class Machines(models.Model):
         OWN = "own", "This cluster's own"
 
     cluster = models.OneToOneField(Cluster, models.CASCADE, primary_key=True, related_name="+")
-    policy = models.JSONField(default=dict)
+    policy: Annotated[Policy, WITHOUT_DEFAULTS] = json_field(default=dict)
     source = models.CharField(max_length=12, choices=Source, default=Source.BOTH)
     own_catalogue = models.TextField(blank=True)  # CSV
-    nodes = models.JSONField(default=list)
+    nodes: list[Node] = json_field(default=list)

@@ -5,8 +5,9 @@ from django.db.models import Q
 from django.utils import timezone
 
 from jobs.models.job import Job
+from portal.core.db.fields import json_field
 from portal.core.models import User
-from quotas.models import Tenant
+from quotas.models import Department
 
 
 class Occasion(models.TextChoices):
@@ -40,10 +41,10 @@ class Webhook(models.Model):
         CHAT = "chat", "Chat message"
         JSON = "json", "Signed JSON"
 
-    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+")
+    department = models.ForeignKey(Department, models.CASCADE, related_name="+")
     url = models.URLField(max_length=2000)  # as good as a password, so it is never shown again
     format = models.CharField(max_length=12, choices=Format)
-    occasions = models.JSONField()
+    occasions: list[str] = json_field()
     secret = models.CharField(max_length=64)
 
     def __str__(self) -> str:
@@ -55,11 +56,11 @@ class Webhook(models.Model):
         return f"{self}/…{self.url[-4:]}"
 
 
-class News(models.Model):
+class OutboxEntry(models.Model):
     """Something that happened, stored with the change itself, until it has been turned into notices."""
 
     occasion = models.CharField(max_length=12, choices=Occasion)
-    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+")
+    department = models.ForeignKey(Department, models.CASCADE, related_name="+")
     job = models.ForeignKey(Job, models.CASCADE, null=True, related_name="+")
     text = models.TextField()
     at = models.DateTimeField(default=timezone.now)
@@ -74,7 +75,7 @@ class Notice(models.Model):
     key = models.CharField(max_length=120, unique=True)  # equal for two that would tell one recipient the same
 
     occasion = models.CharField(max_length=12)
-    tenant = models.ForeignKey(Tenant, models.CASCADE, null=True, related_name="+")
+    department = models.ForeignKey(Department, models.CASCADE, null=True, related_name="+")
     title = models.TextField()
     text = models.TextField()
     path = models.TextField()  # of the page that it is about

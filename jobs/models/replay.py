@@ -1,8 +1,56 @@
+from dataclasses import dataclass, field
+
 from django.db import models
 from django.urls import reverse
 from django.utils import timezone
+from typing_extensions import TypedDict
 
+from portal.core.db.fields import json_field
 from portal.core.models import Leased, User, random_id
+from quotas.engine.resources import Resources
+from quotas.engine.tree import DepartmentQuota
+from quotas.spec.changes import Change
+
+
+@dataclass(frozen=True)
+class ReplayTotals:
+    mean_wait_s: float = 0  # in all, of a job
+    long_wait_s: float = 0  # 95% waited no longer
+    evictions: int = 0
+    still_waiting: int = 0  # at the end
+    mean_use: dict[str, float] = field(default_factory=dict)
+    cost: float = 0
+    is_partly_unpriced: bool = False
+    refused: int = 0  # they could never run
+
+
+@dataclass(frozen=True)
+class ComparisonRow:
+    department: str
+    depth: int
+    jobs: int
+    now: ReplayTotals
+    proposed: ReplayTotals
+
+
+@dataclass(frozen=True)
+class Comparison:
+    rows: list[ComparisonRow]  # in the order of the proposed tree, without the departments that had no jobs
+    pool: Resources  # what use is a share of
+    currency: str
+    agreement: float | None  # the share of real admissions that today's tree repeats, to within a minute and a pace
+    pace_s: float  # between the passes over a backlog; 0 when the replay is exact
+    guessed: int
+    left_out: int
+    is_estimate: bool  # Kueue decides
+
+
+class DraftFields(TypedDict):
+    """Those of a `quotas.forms.draft.Draft`."""
+
+    limits: dict[str, str]
+    cluster: str
+    text: str
 
 
 class Replay(Leased):
@@ -17,16 +65,16 @@ class Replay(Leased):
     owner = models.ForeignKey(User, models.PROTECT, related_name="+")
     since = models.DateTimeField()
     until = models.DateTimeField(default=timezone.now)
-    is_exact = models.BooleanField(default=False)  # see `quotas.engine.replay.History`
+    is_exact = models.BooleanField(default=False)  # see `quotas.engine.replay.ReplayInput`
 
-    draft = models.JSONField()  # a `quotas.drafts.Draft`
+    draft: DraftFields = json_field()
     fingerprint = models.CharField(max_length=16)
-    changes = models.JSONField()  # of `quotas.outline.changes.Change`
-    trees = models.JSONField()  # the nodes before and after
+    changes: list[Change] = json_field()
+    trees: list[list[DepartmentQuota]] = json_field()  # before and after
 
     state = models.CharField(max_length=12, choices=State, default=State.RUNNING)
     progress = models.FloatField(default=0)
-    comparison = models.JSONField(null=True)  # a `replays.comparison.Comparison`
+    comparison: Comparison | None = json_field(null=True)
     applied_at = models.DateTimeField(null=True)
 
     def __str__(self) -> str:

@@ -1,20 +1,24 @@
 from django.db import models
 from django.utils import timezone
 
+from portal.core.db.fields import json_field
 from portal.core.models import User, random_id
 from portal.text.quantities import say_count, say_memory
 
 
 class Upload(models.Model):
-    """A working directory, as a .tar.gz."""
+    """A .tar.gz: a project as its owner sent it, or the part of one that a job gets. Only the latter is ever run."""
 
     id = models.CharField(primary_key=True, max_length=12, default=random_id)
     owner = models.ForeignKey(User, models.PROTECT, related_name="uploads")
     name = models.CharField(max_length=200)
     digest = models.CharField(max_length=64)
+    # The job's working_dir or context. None for a project, and blank where it was not recorded.
+    packed_for = models.TextField(null=True, db_default="")  # noqa: DJ001
+    wrapper = models.TextField(db_default="")  # the one folder around a project, which may have to come off
     size = models.BigIntegerField()
     content_size = models.BigIntegerField()
-    file_names = models.JSONField()
+    file_names: list[str] = json_field()
     uploaded_at = models.DateTimeField(default=timezone.now)
     is_expired = models.BooleanField(default=False)  # its parts have been removed
 

@@ -8,15 +8,15 @@ from django.db.models import QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
-from jobs.lifecycle import wake
+from jobs import send_task
+from jobs.broadcast_topics import notices_topic
 from jobs.models import Channel, Notice, Subscription, Webhook
-from jobs.topics import notices_topic
 from portal.core import audit
-from portal.core.access import require_operator
-from portal.core.live import nudge
+from portal.core.auth.permissions import require_operator
+from portal.core.broadcasts import broadcast
 from portal.core.models import User, random_id
-from portal.text.problems import InputError, Problem
-from quotas.models import Tenant
+from portal.text.problems import InputError
+from quotas.models import Department
 
 TEST = "test"
 
@@ -25,7 +25,7 @@ TEST = "test"
 def subscribe(email: str, wanted: Collection[tuple[str, str]], *, actor: User) -> None:
     """To these occasions, each with its channel, in place of the earlier ones."""
     if not email and any(channel == Channel.EMAIL for _, channel in wanted):
-        raise InputError(Problem("Give the address to send them to.", "email"))
+        raise InputError("Give the address to send them to.", "email")
     actor.email = email
     actor.save(update_fields=["email"])
     Subscription.objects.filter(user=actor).delete()
@@ -39,40 +39,40 @@ def unread(user: User) -> QuerySet[Notice]:
 
 def dismiss(up_to: int, *, actor: User) -> None:
     unread(actor).filter(pk__lte=up_to).update(delivered_at=timezone.now())
-    nudge(notices_topic(actor.pk))
+    broadcast(notices_topic(actor.pk))
 
 
 @transaction.atomic
-def add_webhook(tenant: Tenant, url: str, format: str, occasions: list[str], *, actor: User) -> Webhook:
+def add_webhook(department: Department, url: str, format: str, occasions: list[str], *, actor: User) -> Webhook:
     require_operator(actor)
     settings = {"url": url, "format": format, "occasions": occasions, "secret": secrets.token_hex(24)}
-    webhook = Webhook.objects.create(tenant=tenant, **settings)
-    audit.record(actor, "webhook.add", webhook, department=tenant.name, occasions=occasions)
+    webhook = Webhook.objects.create(department=department, **settings)
+    audit.record(actor, "webhook.add", webhook, department=department.name, occasions=occasions)
     return webhook
 
 
 @transaction.atomic
 def remove_webhook(webhook: Webhook, *, actor: User) -> None:
     require_operator(actor)
-    audit.record(actor, "webhook.remove", webhook, department=webhook.tenant.name)
+    audit.record(actor, "webhook.remove", webhook, department=webhook.department.name)
     webhook.delete()
 
 
 @transaction.atomic
 def test_webhook(webhook: Webhook, *, actor: User) -> None:
     require_operator(actor)
-    _test(Channel.WEBHOOK, webhook=webhook, tenant=webhook.tenant, path=webhook.tenant.get_absolute_url())
+    _test(Channel.WEBHOOK, webhook=webhook, department=webhook.department, path=webhook.department.get_absolute_url())
 
 
 @transaction.atomic
 def test_own(*, actor: User) -> None:
     for channel in set(Subscription.objects.filter(user=actor).values_list("channel", flat=True)):
         _test(channel, user=actor, path=reverse("notices"))
-    nudge(notices_topic(actor.pk))
+    broadcast(notices_topic(actor.pk))
 
 
 def _test(channel: str, **fields: object) -> None:
     due_at = None if channel == Channel.BROWSER else timezone.now()
     content = {"occasion": TEST, "title": "A test from Jobdeck", "text": "Notices will arrive like this one."}
     Notice.objects.create(channel=channel, key=random_id(), due_at=due_at, **content, **fields)
-    wake.notices()
+    send_task.notices()

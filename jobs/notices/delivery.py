@@ -13,6 +13,7 @@ from django.conf import settings
 from django.core.mail import EmailMessage
 from django.urls import reverse
 from django.utils import timezone
+from requests import utils as requests_utils
 
 from jobs.models import Notice, Webhook
 from portal.text.terminal import clean_message
@@ -75,21 +76,34 @@ def _post(notice: Notice, webhook: Webhook) -> None:
     content: dict[str, object] = {"text": f"{_for_chat(notice.title)}: {_for_chat(notice.text)} {_link(notice.path)}"}
     if webhook.format == Webhook.Format.JSON:
         content = {key: getattr(notice, key) for key in ("id", "occasion", "title", "text")}
-        content |= {"department": str(notice.tenant), "at": notice.at.isoformat(), "url": _link(notice.path)}
+        content |= {"department": str(notice.department), "at": notice.at.isoformat(), "url": _link(notice.path)}
     body = json.dumps(content).encode()
     signature = hmac.new(webhook.secret.encode(), body, hashlib.sha256).hexdigest()
     headers = {"Content-Type": "application/json", "X-Jobdeck-Signature": f"sha256={signature}"}
     try:
         # The answer is never read or followed, so an address cannot be used to look into the portal's network.
-        answer = urllib3.request(
+        answer = _pool_for(webhook.url).request(
             "POST", webhook.url, body=body, headers=headers, timeout=TIMEOUT_S, retries=False, preload_content=False
         )
-    except urllib3.exceptions.HTTPError as error:
+    except (urllib3.exceptions.ProxyError, urllib3.exceptions.ProxySchemeUnknown):
+        raise Undelivered(f"The proxy did not connect to {webhook}.") from None
+    except (urllib3.exceptions.HTTPError, ValueError) as error:  # the latter for a malformed proxy
         is_about_tls = isinstance(error, urllib3.exceptions.SSLError)
         raise Undelivered(f"{webhook} {'has no valid certificate' if is_about_tls else 'did not answer'}.") from None
     answer.close()
     if not 200 <= answer.status < 300:
         raise Undelivered(f"{webhook} answered with status {answer.status}.")
+
+
+def _pool_for(url: str) -> urllib3.PoolManager:
+    """By HTTPS_PROXY, HTTP_PROXY and NO_PROXY. requests itself would read a redirect's body, and trust other CAs."""
+    proxy = requests_utils.select_proxy(url, requests_utils.get_environ_proxies(url))
+    if not proxy:
+        return urllib3.PoolManager()
+    proxy = proxy if "://" in proxy else f"http://{proxy}"
+    user, password = requests_utils.get_auth_from_url(proxy)
+    login = urllib3.make_headers(proxy_basic_auth=f"{user}:{password}") if user else None
+    return urllib3.ProxyManager(proxy, proxy_headers=login)
 
 
 def _for_chat(text: str) -> str:

@@ -2,26 +2,26 @@
 
 import logging
 import time
-from dataclasses import asdict
 from datetime import timedelta
 
 from django.db import transaction
 from django.utils import timezone
 
-from jobs.lifecycle import wake
+from jobs import send_task
+from jobs.broadcast_topics import replay_topic
 from jobs.models import Replay
-from jobs.replays.comparison import COMPARISON, TREES, compare
-from jobs.topics import replay_topic
+from jobs.models.replay import DraftFields
+from jobs.replays.comparison import compare
 from portal.core import audit
-from portal.core.access import require_operator
-from portal.core.live import nudge
+from portal.core.auth.permissions import require_operator
+from portal.core.broadcasts import broadcast
 from portal.core.models import User
-from portal.text.problems import InputError, Problem
-from quotas import store
-from quotas.drafts import Draft
-from quotas.engine.tree import Node
-from quotas.recollection import claims_during
-from quotas.revisions import Revision
+from portal.text.problems import InputError
+from quotas.departments import store
+from quotas.departments.revisions import Revision
+from quotas.engine.tree import DepartmentQuota
+from quotas.engine_input.replay_input import claims_during
+from quotas.forms.draft import Draft
 
 logger = logging.getLogger(__name__)
 
@@ -39,28 +39,28 @@ class _Superseded(Exception):
 def start(draft: Draft, days: int, *, is_exact: bool = False, actor: User) -> Replay:
     require_operator(actor)
     if days not in DAYS:
-        raise InputError(Problem("A replay is of the last 1 or 7 days.", "days"))
+        raise InputError("A replay is of the last 1 or 7 days.", "days")
     revision, until = draft.preview(actor), timezone.now()
     since = until - timedelta(days=days)
     if not revision.changes:
-        raise InputError(Problem("Change a limit first: a replay compares the tree with your draft."))
+        raise InputError("Change a limit first: a replay compares the tree with your draft.")
     if (count := claims_during(since, until).count()) > MOST_ATTEMPTS:
-        raise InputError(Problem(f"That time had {count:,} attempts, and a replay takes {MOST_ATTEMPTS:,}.", "days"))
+        raise InputError(f"That time had {count:,} attempts, and a replay takes {MOST_ATTEMPTS:,}.", "days")
     if Replay.objects.filter(state=Replay.State.RUNNING).count() >= MOST_RUNNING:
-        raise InputError(Problem(f"{MOST_RUNNING} replays are running. Try again when one has ended."))
-    trees = [list[Node](store.tree_of(outline)) for outline in (revision.before, revision.after)]
+        raise InputError(f"{MOST_RUNNING} replays are running. Try again when one has ended.")
+    trees = [list[DepartmentQuota](store.tree_of(tree_spec)) for tree_spec in (revision.before, revision.after)]
     replay = Replay.objects.create(
         owner=actor,
         since=since,
         until=until,
         is_exact=is_exact,
-        draft=asdict(draft),
+        draft=DraftFields(limits=dict(draft.limits), cluster=draft.cluster, text=draft.text),
         fingerprint=revision.fingerprint,
         changes=revision.changes,
-        trees=TREES.dump_python(trees, mode="json"),
+        trees=trees,
     )
     audit.record(actor, "replay.start", replay, days=days)
-    wake.replay(replay.pk)
+    send_task.replay(replay.pk)
     return replay
 
 
@@ -76,23 +76,23 @@ def play(replay_id: str) -> None:
             if not replay.renew_lease(LEASE):
                 raise _Superseded
             running.update(progress=done)
-            nudge(replay_topic(replay_id))
+            broadcast(replay_topic(replay_id))
             reported_at = time.monotonic()
 
     try:
-        comparison = COMPARISON.dump_python(compare(replay, report), mode="json")
+        comparison = compare(replay, report)
         running.update(state=Replay.State.SUCCEEDED, progress=1, comparison=comparison)
     except _Superseded:
         return
     except Exception:  # or it would be taken up again for ever
         logger.exception("Replay %s failed", replay_id)
         running.update(state=Replay.State.FAILED)
-    nudge(replay_topic(replay_id))
+    broadcast(replay_topic(replay_id))
 
 
 def resume_abandoned() -> None:
     for replay_id in Replay.objects.filter(Replay.unleased(), state=Replay.State.RUNNING).values_list("pk", flat=True):
-        wake.replay(replay_id)
+        send_task.replay(replay_id)
 
 
 @transaction.atomic
@@ -100,6 +100,6 @@ def apply(replay: Replay, *, actor: User) -> Revision:
     """Only if the draft still makes the very changes that were replayed."""
     require_operator(actor)
     if not Replay.objects.filter(pk=replay.pk, applied_at=None).update(applied_at=timezone.now()):
-        raise InputError(Problem("This draft has been applied already."))
+        raise InputError("This draft has been applied already.")
     audit.record(actor, "replay.apply", replay)
     return Draft(**replay.draft).apply(replay.fingerprint, actor)

@@ -54,9 +54,9 @@ def read_csv(text: str) -> tuple[list[InstanceType], list[str]]:
     headings, rows = _table(text)
     columns = [_COLUMNS.get(_plain(heading)) for heading in headings]
     if twice := next((column for column in columns if column and columns.count(column) > 1), None):
-        raise InputError(Problem(f"Two columns both give the {twice}."))
+        raise InputError(f"Two columns both give the {twice}.")
     if len(rows) > MAX_TYPES:
-        raise InputError(Problem(f"A catalogue has at most {MAX_TYPES:,} instance types."))
+        raise InputError(f"A catalogue has at most {MAX_TYPES:,} instance types.")
     cells = _Cells([cell for _, row in rows for cell in row])
     types: dict[str, InstanceType] = {}
     problems: list[Problem] = []
@@ -82,7 +82,7 @@ def read_csv(text: str) -> tuple[list[InstanceType], list[str]]:
         else:
             types[values["name"].lower()] = InstanceType(**values)
     if problems or not types:
-        raise InputError(*problems[:MOST_PROBLEMS] or [Problem("There are no rows under the heading.")])
+        raise InputError.of(*problems[:MOST_PROBLEMS] or [Problem("There are no rows under the heading.")])
     unread = [heading for heading, column in zip(headings, columns, strict=True) if heading and not column]
     return list(types.values()), [f"The column “{heading}” is not used." for heading in unread]
 
@@ -94,14 +94,14 @@ def _table(text: str) -> tuple[list[str], list[tuple[int, list[str]]]]:
         try:
             rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
         except csv.Error as error:
-            raise InputError(Problem(f"This is not CSV: {error}.", line=reader.line_num)) from None
+            raise InputError(f"This is not CSV: {error}.", line=reader.line_num) from None
         for position, (_, row) in enumerate(rows):
             if {"name", "cpu", "memory"} <= {_COLUMNS.get(_plain(cell)) for cell in row}:
                 body = rows[position + 1 :]
                 return row, [
                     (line, each) for line, each in body if any(each) and each != row and not each[0].startswith("#")
                 ]
-    raise InputError(Problem("No row has the headings name, cpu and memory_gib."))
+    raise InputError("No row has the headings name, cpu and memory_gib.")
 
 
 class _Cells:
@@ -159,13 +159,9 @@ def _one_of(options: dict[str, Any], cell: str) -> Any:
 def write_csv(types: Iterable[InstanceType]) -> str:
     def size(amount: int) -> str:
         gibibytes = f"{round(amount / GIB, 2):g}"
-        return (
-            gibibytes
-            if gibibytes != "0" and parse_memory(f"{gibibytes}Gi") == amount
-            else f"{amount} bytes"
-            if amount
-            else ""
-        )
+        if gibibytes != "0" and parse_memory(f"{gibibytes}Gi") == amount:
+            return gibibytes
+        return f"{amount} bytes" if amount else ""
 
     output = io.StringIO()
     writer = csv.writer(output, lineterminator="\n")

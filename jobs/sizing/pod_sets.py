@@ -1,11 +1,10 @@
 """A sized job's groups, as admission needs them."""
 
-from jobs.sizing.placement import required_terms
-from jobs.sizing.site import CAPACITY_TYPE_LABEL
+from jobs.sizing.placement import excluded_labels, required_terms, tolerations
 from jobs.spec.model import Group, JobSpec
-from quotas.engine.machines import Needs, PodSet, Tolerance
+from quotas.engine.machines import Needs, PodSet, PodToleration
 from quotas.engine.resources import pool_pods
-from quotas.profile import PodProfile
+from quotas.spec.pod_profile import PodProfile
 
 
 def pod_sets(spec: JobSpec, profile: PodProfile) -> list[PodSet]:
@@ -28,16 +27,14 @@ def _needs(group: Group, profile: PodProfile) -> Needs:
         tuple((key, tuple(values)) for key, values in [*term.items(), *selected]) for term in required_terms(group)
     ]
     tolerates = [
-        Tolerance(
+        PodToleration(
             each.get("key"), None if each.get("operator") == "Exists" else each.get("value", ""), each.get("effect")
         )
-        for each in [*(own.model_dump(exclude_none=True) for own in pool.tolerations), *group.placement.tolerations]
+        for each in [*tolerations(group, group.devices, pool), *group.placement.tolerations]
     ]
-    # Clusters that taint a node for its devices let in the pods that ask for one (ExtendedResourceToleration).
-    tolerates += [Tolerance(name, None, "NoSchedule") for name in group.devices]
     return Needs(
         any_of=tuple(terms) if any(terms) else (),
-        none_of=((CAPACITY_TYPE_LABEL, "spot"),) if group.placement.market == "on_demand" else (),
+        none_of=tuple(excluded_labels(group).items()),
         tolerates=tuple(tolerates),
         is_alone=group.placement.whole_node,
     )

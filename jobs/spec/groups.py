@@ -19,31 +19,29 @@ def read_groups(file: schema.JobFile, notes: Notes) -> list[Group]:
     workers = [_workers(node, position, nodes, notes) for position, node in enumerate(nodes)]
     for group in workers:
         if group.name in [earlier.name for earlier in workers[: group.position]]:
-            notes.errors.append(((*group.path, "name"), f"Another group is named {group.name}."))
+            notes.error((*group.path, "name"), f"Another group is named {group.name}.")
     workers = [group for group in workers if group.count]
 
     if file.kind != "ray":
         if config.head_node:
             message = f"A {file.kind} job has no head. Describe its pods under worker_nodes."
-            notes.errors.append(((*_CONFIG, "head_node"), message))
+            notes.error((*_CONFIG, "head_node"), message)
         groups = workers
     else:
         is_automatic = config.auto_select_worker_config and not workers
         size = (COORDINATOR_CPU, COORDINATOR_MEMORY) if workers or is_automatic else (1000, 4 * GIB)
-        node = config.head_node or schema.Node()
+        node = config.head_node or schema.NodeSection()
         head = _group(node, size, notes, name=node.name or "head", role="head", count=1, min_count=1)
         if is_automatic:
             workers = [Group(name="", role="worker", count=1, min_count=1, asked=head.asked)]  # sizing names it
         groups = [head, *workers]
     if config.auto_select_worker_config:
         used = "This became one worker shaped like the head's machine. List worker_nodes to choose."
-        notes.warnings.append(
-            ((*_CONFIG, "auto_select_worker_config"), "Only the listed groups are used." if nodes else used)
-        )
+        notes.warn((*_CONFIG, "auto_select_worker_config"), "Only the listed groups are used." if nodes else used)
 
     pods = sum(group.count for group in groups)
     if not 1 <= pods <= schema.MAX_PODS:
-        notes.errors.append((_WORKERS, f"A job has 1 to {schema.MAX_PODS:,} pods; this one has {pods:,}."))
+        notes.error(_WORKERS, f"A job has 1 to {schema.MAX_PODS:,} pods; this one has {pods:,}.")
     return groups
 
 
@@ -58,16 +56,16 @@ def with_choices(groups: list[Group], counts: Mapping[str, int], notes: Notes) -
     workers = {group.name: group for group in groups if group.role == "worker"}
     for name, count in counts.items():
         if name not in workers:
-            notes.errors.append((("workers",), f"There is no group {name}. There are: {', '.join(workers)}."))
+            notes.error(("workers",), f"There is no group {name}. There are: {', '.join(workers)}.")
         elif not workers[name].min_count <= count <= workers[name].count:
             limits = f"{workers[name].min_count} to {workers[name].count}"
-            notes.errors.append((("workers",), f"Group {name} has {limits} workers, not {count}."))
+            notes.error(("workers",), f"Group {name} has {limits} workers, not {count}.")
     offered = menu(groups)
     if any(group.name in counts for group in offered):
         counts = {group.name: 0 for group in offered} | dict(counts)
     elif offered:
         choices = ", ".join(f"{group.name} (up to {group.count})" for group in offered)
-        notes.blockers.append((("workers",), f"These groups are a menu. Say how many of each: {choices}."))
+        notes.block(("workers",), f"These groups are a menu. Say how many of each: {choices}.")
     chosen = [
         group.but(count=counts[group.name], min_count=counts[group.name])
         if group.role == "worker" and group.name in counts
@@ -81,7 +79,7 @@ def _workers(node: schema.Workers, position: int, nodes: list[schema.Workers], n
     count = next(size for size in (node.max_nodes, node.min_nodes or None, 1) if size is not None)
     least = count if node.min_nodes is None else node.min_nodes
     if least > count:
-        notes.errors.append(((*_WORKERS, position, "min_nodes"), f"This is more than max_nodes ({count})."))
+        notes.error((*_WORKERS, position, "min_nodes"), f"This is more than max_nodes ({count}).")
     name = node.name
     if not name:
         name = node.instance_type[0] if node.instance_type else "worker"
@@ -90,7 +88,7 @@ def _workers(node: schema.Workers, position: int, nodes: list[schema.Workers], n
     return _group(node, (1000, GIB), notes, name=name, role="worker", position=position, count=count, min_count=least)
 
 
-def _group(node: schema.Node, default_size: tuple[int, int], notes: Notes, **identity: Any) -> Group:
+def _group(node: schema.NodeSection, default_size: tuple[int, int], notes: Notes, **identity: Any) -> Group:
     size, node_labels, ray_labels = node.required_resources, dict(node.required_labels), dict(node.labels)
     accelerators = [node_labels.pop(ACCELERATOR_LABEL, ""), ray_labels.pop(ACCELERATOR_LABEL, ""), size.accelerator]
     cpu, memory = (0, 0) if node.instance_type else (size.CPU or default_size[0], size.memory or default_size[1])
@@ -116,11 +114,9 @@ def _group(node: schema.Node, default_size: tuple[int, int], notes: Notes, **ide
     group = Group(asked=asked, advertised=advertised, ray_labels=ray_labels, **identity)
 
     if node.instance_type and (size.CPU or size.memory or size.GPU):
-        notes.errors.append(((*group.path, "instance_type"), "Give either instance_type or the pod's size, not both."))
+        notes.error((*group.path, "instance_type"), "Give either instance_type or the pod's size, not both.")
     if asked.accelerator and not (node.instance_type or asked.gpu or asked.extended):
-        notes.errors.append(
-            ((*group.path, "required_resources"), f"Say how many {asked.accelerator} it needs, as in GPU: 1.")
-        )
+        notes.error((*group.path, "required_resources"), f"Say how many {asked.accelerator} it needs, as in GPU: 1.")
     for key in node_labels.keys() - asked.node_labels.keys():
-        notes.warnings.append(((*group.path, "required_labels", key), "Not used: Kubernetes nodes lack Ray's labels."))
+        notes.warn((*group.path, "required_labels", key), "Not used: Kubernetes nodes lack Ray's labels.")
     return group

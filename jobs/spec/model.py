@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from portal.text.quantities import GIB, cpu_quantity, say_memory
 from portal.text.yaml import KeyPath
@@ -15,11 +15,12 @@ ACCELERATOR_LABEL = "ray.io/accelerator-type"
 COORDINATOR_CPU, COORDINATOR_MEMORY = 4000, 8 * GIB  # a head that runs no tasks
 
 Market = Literal["", "on_demand", "spot", "prefer_spot"]  # blank: the file does not say
-Finding = tuple[KeyPath, str]
+KeyMessage = tuple[KeyPath, str]
 
 
 class Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    # An alias is the key that a field is stored under.
+    model_config = ConfigDict(frozen=True, validate_by_name=True, serialize_by_alias=True)
 
     def but(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
@@ -60,6 +61,7 @@ class Placement(Frozen):
     instance_types: list[str] = []  # the preferred one first
     any_of: list[dict[str, list[str]]] = []  # a node must have one of these sets of labels
     market: Market = ""
+    spot_labels: dict[str, str] = {"karpenter.sh/capacity-type": "spot"}  # a node with any of them is a spot node
     whole_node: bool = False
     tolerations: list[dict[str, Any]] = []  # a manifest's own
 
@@ -77,7 +79,8 @@ class Group(Frozen):
     advertised: dict[str, float] = {}  # what Ray is told the node has, where that differs from the pod's size
     ray_labels: dict[str, str] = {}
 
-    pod: Shape = Shape()
+    pod: Shape = Shape()  # what it requests, and what counts against quotas
+    machine: Shape | None = None  # of the instance type that the file names, of which a pod can request only a part
     placement: Placement = Placement()
     priced_as: str = ""  # the instance type that its price is based on; blank when none fits
     share: float = 1  # of that machine, for one pod
@@ -89,6 +92,11 @@ class Group(Frozen):
             if self.role == "head"
             else ("compute_config", "worker_nodes", self.position)
         )
+
+    @property
+    def shape(self) -> Shape:
+        """As its author thinks of it."""
+        return self.machine or self.pod
 
     @property
     def pod_demand(self) -> dict[str, int]:
@@ -145,11 +153,11 @@ class Reference(Frozen):
     path: KeyPath
 
 
-class Native(Frozen):
+class Manifest(Frozen):
     """A Kubernetes manifest, with its allowed fields."""
 
     type: str  # its apiVersion and kind, as in batch/v1/Job
-    manifest: dict[str, Any]
+    body: dict[str, Any] = Field(alias="manifest")
     references: list[Reference] = []
     config_maps: dict[str, dict[str, Any]] = {}  # from the same file, by the author's names
     is_from_armada: bool = False
@@ -172,6 +180,14 @@ class Build(Frozen):
     upload: str = ""
     cache_claim: str = ""
     private_bases: list[str] = []  # the Dockerfile's base images that need the credentials
+    reuse_s: int | None = None  # for how long a finished build stands for this one; None: for ever
+
+
+class Sizing(Frozen):
+    """The parts of a job's spec that depend on its cluster."""
+
+    groups: list[Group]
+    start_timeout_s: int
 
 
 class JobSpec(Frozen):
@@ -188,6 +204,7 @@ class JobSpec(Frozen):
     entrypoint: str
     image: str = ""
     env: dict[str, str] = {}
+    expanded_env: list[tuple[str, str]] = []  # those that refer to other variables; the pod sets them in this order
     secrets: dict[str, str] = {}  # variable to the name that the queue's profile gives the secret
     files: dict[str, str] = {}  # small text files for the working directory, by name
     code: Code = Code()
@@ -200,7 +217,7 @@ class JobSpec(Frozen):
     grace_period_s: int = DEFAULT_GRACE_PERIOD_S  # between SIGTERM and SIGKILL
     keep_failed_s: int = 0  # for this long a pod whose command has failed lives on, to be looked into
     groups: list[Group]
-    native: Native | None = None
+    manifest: Manifest | None = Field(None, alias="native")
     build: Build | None = None
 
     @property
@@ -219,6 +236,13 @@ class JobSpec(Frozen):
     @property
     def smallest(self) -> "JobSpec":
         return self.with_counts([group.min_count for group in self.groups]) if self.is_elastic else self
+
+    @property
+    def sizing(self) -> Sizing:
+        return Sizing(groups=self.groups, start_timeout_s=self.start_timeout_s)
+
+    def sized(self, sizing: Sizing | None) -> "JobSpec":
+        return self.but(groups=sizing.groups, start_timeout_s=sizing.start_timeout_s) if sizing else self
 
     def with_counts(self, counts: Sequence[int]) -> "JobSpec":
         sized = zip(self.groups, counts, strict=True)

@@ -1,15 +1,25 @@
 from dataclasses import dataclass, field
 
-from jobs.spec.model import Finding
+from jobs.spec.model import KeyMessage
+from portal.text.yaml import KeyPath
 
 
 @dataclass
 class Notes:
     """What reading and sizing have to say about a job file."""
 
-    errors: list[Finding] = field(default_factory=list)
-    blockers: list[Finding] = field(default_factory=list)  # the file is well-formed, but cannot run as it stands
-    warnings: list[Finding] = field(default_factory=list)
+    errors: list[KeyMessage] = field(default_factory=list)
+    blockers: list[KeyMessage] = field(default_factory=list)  # the file is well-formed, but cannot run as it stands
+    warnings: list[KeyMessage] = field(default_factory=list)
+
+    def error(self, path: KeyPath, message: str) -> None:
+        self.errors.append((path, message))
+
+    def block(self, path: KeyPath, message: str) -> None:
+        self.blockers.append((path, message))
+
+    def warn(self, path: KeyPath, message: str) -> None:
+        self.warnings.append((path, message))
 
     def copy(self) -> "Notes":
         return Notes(list(self.errors), list(self.blockers), list(self.warnings))

@@ -16,6 +16,7 @@ Type = Literal[
     "quantity", "duration", "instance_type", "image", "pairs", "volumes",
 ]  # fmt: skip
 
+_WHOLE = r"[-+]?[0-9]{1,30}"
 _AS_TYPED = ("text", "multiline", "command")
 _BOOLEANS = dict.fromkeys(["true", "yes", "on", "1"], "true") | dict.fromkeys(["false", "no", "off", "0"], "false")
 _EXAMPLES = {
@@ -61,11 +62,14 @@ class Parameter(BaseModel):
             raise ValueError("A choice needs choices, and no other type has them.")
         if (self.min is not None or self.max is not None) and self.type not in ("integer", "number"):
             raise ValueError("Only an integer or a number has min and max.")
-        if self.default:
-            try:
-                self.parse(self.default)
-            except ValueError as error:
-                raise ValueError(f"Its default is not allowed. {error}") from None
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError(f"Its min, {self.min}, is more than its max, {self.max}.")
+        if self.type == "integer" and not all(re.fullmatch(_WHOLE, str(each or 0)) for each in (self.min, self.max)):
+            raise ValueError("An integer's min and max are whole numbers, written out in digits.")
+        try:
+            self.parse(self.example)
+        except ValueError as error:
+            raise ValueError(f"{'Its default is not allowed' if self.default else 'No value fits'}. {error}") from None
         return self
 
     @property
@@ -111,7 +115,7 @@ class Parameter(BaseModel):
         return text
 
     def _check_number(self, text: str) -> None:
-        if self.type == "integer" and not re.fullmatch(r"[-+]?[0-9]{1,30}", text):
+        if self.type == "integer" and not re.fullmatch(_WHOLE, text):
             raise ValueError("Expected a whole number.")
         if not re.fullmatch(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?", text):
             raise ValueError("Expected a number such as 0.5.")

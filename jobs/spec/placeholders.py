@@ -1,26 +1,25 @@
 """Filling `${name}` and `{{env["name"]}}`. Values go into parsed data, never YAML text, so they arrive unchanged."""
 
 import copy
+import posixpath
 import re
-import shlex
 from collections.abc import Collection, Iterator, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
+from jobs.spec import env_references, shell_quoting
 from portal.text import yaml
+from portal.text.files import MAX_BYTES
 from portal.text.pairs import write_pairs
-from portal.text.problems import InputError, Problem
+from portal.text.problems import InputError
 from portal.text.yaml import Document, KeyPath
 
 PLACEHOLDER = re.compile(r"""\$\{([A-Za-z_]\w*)\}|\{\{ *env\[["']([A-Za-z_]\w*)["']\] *\}\}""", re.ASCII)
+MANIFEST_KEYS = ("spec", "jobs", "podSpec", "podSpecs")
+VARIABLES: tuple[KeyPath, ...] = (("env_vars",), ("runtime_env", "env_vars"))
+MAX_FILLED_CHARACTERS = 2 * MAX_BYTES
 _ENTRYPOINT: KeyPath = ("entrypoint",)
-_MANIFEST_KEYS = ("spec", "jobs", "podSpec", "podSpecs")
-# Where `${HOME}` is not ours.
-_SHELL_KEYS = ("entrypoint", "env_vars", "files", "runtime_env", "requirements", "data", *_MANIFEST_KEYS)
-_SHELL_TOKEN = re.compile(rf"{PLACEHOLDER.pattern}|\$\(|.", re.ASCII | re.DOTALL)
-_HERE_DOCUMENT = re.compile(
-    r"""(?<!<)<<-? *(?P<quote>["'\\]?)(?P<end>[A-Za-z_]\w*)[^\n]*\n(?P<body>.*?)^\t*(?P=end)$""",
-    re.DOTALL | re.MULTILINE,
-)
+_BEFORE_PLACEHOLDER = re.compile(rf"\$(\w*)(?={PLACEHOLDER.pattern})", re.ASCII)
 
 # A placeholder's own braces and quotes would be read as YAML, so they are parsed as characters that no text has.
 _SYNTAX, _STAND_INS = "{}[]\"'", "\ufdd0\ufdd1\ufdd2\ufdd3\ufdd4\ufdd5"
@@ -42,115 +41,138 @@ def _restored(data: Any) -> Any:
     return data and data.translate(str.maketrans(_STAND_INS, _SYNTAX))
 
 
-class Use(NamedTuple):
+class Occurrence(NamedTuple):
     path: KeyPath
     name: str
     written: str
 
-    @property
-    def may_be_the_shells(self) -> bool:
-        return self.path[0] in _SHELL_KEYS and self.written[0] == "$" and not self.name.startswith("arnold_")
 
-
-def uses(data: Any, path: KeyPath = ()) -> Iterator[Use]:
+def occurrences(data: Any, path: KeyPath = ()) -> Iterator[Occurrence]:
     if isinstance(data, dict | list):
         for key, value in data.items() if isinstance(data, dict) else enumerate(data):
-            yield from uses(key, path)
-            yield from uses(value, (*path, key))
+            yield from occurrences(key, path)
+            yield from occurrences(value, (*path, key))
     elif isinstance(data, str) and path:
-        yield from (Use(path, _name(match), match[0]) for match in PLACEHOLDER.finditer(data))
+        yield from (Occurrence(path, _name(match), match[0]) for match in PLACEHOLDER.finditer(data))
 
 
-def fill(data: Any, values: Mapping[str, Any], commands: Collection[str] = (), path: KeyPath = ()) -> Any:
-    """Names without a value, such as the shell's `${HOME}`, stay. Only `commands` enter the entrypoint unquoted."""
-    if isinstance(data, dict):
-        filled: dict[str, Any] = {}
-        for key, value in data.items():
-            spread = fill(key, values)
-            if spread is None or isinstance(spread, dict):  # `${pairs}:` puts its pairs among the keys around it
-                filled |= spread or {}
-            else:
-                filled[str(spread)] = fill(value, values, commands, (*path, key))
-        return filled
-    if isinstance(data, list):
-        return [fill(value, values, commands, (*path, index)) for index, value in enumerate(data)]
-    if not isinstance(data, str):
-        return data
-    if path == _ENTRYPOINT:
-        return _fill_command(data, values, commands)
-    if "$" not in data and "{" not in data:
-        return data
-    if path[:1] and path[0] in _MANIFEST_KEYS and {"command", "args", "env"} & set(path):
-        # There Kubernetes expands `$(NAME)` and halves `$$`.
+def script_paths(data: Any, path: KeyPath = ()) -> Iterator[KeyPath]:
+    """Where a shell reads the text: the entrypoint and, in a manifest, what follows `sh -c`."""
+    if not path:
+        yield from [_ENTRYPOINT, ("spec", *_ENTRYPOINT)]  # the second is a RayJob's
+    if isinstance(data, dict) and path:
+        lists = [(key, data[key]) for key in ("command", "args") if isinstance(data.get(key), list)]
+        words = [((*path, key, index), str(word)) for key, each in lists for index, word in enumerate(each)]
+        in_shell = has_c = False
+        for place, word in words:
+            if has_c and not word.startswith("-") and word != "pipefail":
+                yield place
+                break
+            has_c |= in_shell and bool(re.fullmatch(r"-[a-z]+", word)) and "c" in word
+            in_shell = posixpath.basename(word) in shell_quoting.SHELLS or (
+                in_shell and (word[:1] == "-" or word == "pipefail")
+            )
+        if in_shell and not has_c:
+            yield (*path, "source")  # Argo gives it to the command as a file
+    for key, value in data.items() if isinstance(data, dict) else enumerate(data) if isinstance(data, list) else ():
+        if path or key in MANIFEST_KEYS:
+            yield from script_paths(value, (*path, key))
+
+
+@lru_cache(maxsize=16)  # a sweep fills the same script for each job
+def places_in(script: str, path: KeyPath) -> list[tuple[shell_quoting.QuotingContext, str]]:
+    """Each placeholder's, with its name."""
+    try:
+        found = list(shell_quoting.places(script)) if PLACEHOLDER.search(script) else []
+    except ValueError as error:
+        raise InputError(str(error), yaml.dotted(path)) from None
+    return [(place, _name(match)) for place in found if (match := PLACEHOLDER.match(script, place.start))]
+
+
+def fill(data: Any, values: Mapping[str, Any], commands: Collection[str] = ()) -> Any:
+    """Names without a value, such as the shell's `${HOME}`, stay. Only `commands` enter a script unquoted."""
+    return _Filler(values, commands, set(script_paths(data))).fill(data, ())
+
+
+class _Filler:
+    def __init__(self, values: Mapping[str, Any], commands: Collection[str], scripts: set[KeyPath]) -> None:
+        self._values, self._commands, self._scripts = values, commands, scripts
+        self._characters = 0
+
+    def fill(self, data: Any, path: KeyPath) -> Any:
+        if isinstance(data, dict):
+            filled: dict[str, Any] = {}
+            for key, value in data.items():
+                spread = self._whole(key, path) if self._is_whole(key) else self._part(key, ())
+                if spread is None or isinstance(spread, dict):  # `${pairs}:` puts its pairs among the keys around it
+                    filled |= spread or {}
+                else:
+                    filled[str(spread)] = self.fill(value, (*path, key))
+            return filled
+        if isinstance(data, list):
+            return [self.fill(value, (*path, index)) for index, value in enumerate(data)]
+        if not isinstance(data, str) or ("$" not in data and "{" not in data):
+            return data
+        # A manifest's script that is nothing but a placeholder is meant to be run.
+        if path in self._scripts and (path == _ENTRYPOINT or not self._is_whole(data.strip())):
+            return self._script(data, path)
+        if self._is_whole(data) and not _is_expanded_by_kubernetes(path):
+            return self._whole(data, path)
+        return self._part(data, path)
+
+    def _is_whole(self, text: str) -> bool:
+        return bool((match := PLACEHOLDER.fullmatch(text)) and _name(match) in self._values)
+
+    def _whole(self, placeholder: str, path: KeyPath) -> Any:
+        """It keeps its type, so a mapping or a null can be filled in."""
+        [name] = filter(None, PLACEHOLDER.findall(placeholder)[0])
+        text, value = self._text(name), self._values[name]
+        if isinstance(value, dict):
+            return {key: _escaped(each, (*path, key)) for key, each in value.items()}
+        return _escaped(text, path) if isinstance(value, str) else copy.copy(value)
+
+    def _part(self, text: str, path: KeyPath) -> str:
+        if path[:-1] in VARIABLES:  # or a value would lengthen the name in `$HOME${name}`
+            text = _BEFORE_PLACEHOLDER.sub(self._in_braces, text)
         return PLACEHOLDER.sub(
-            lambda m: _text(values[_name(m)]).replace("$", "$$") if _name(m) in values else m[0], data
+            lambda match: _escaped(self._text(_name(match)), path) if _name(match) in self._values else match[0], text
         )
-    whole = PLACEHOLDER.fullmatch(data)
-    if whole and _name(whole) in values:
-        return copy.copy(values[_name(whole)])  # it keeps its type, so a mapping or a null can be filled in
-    return PLACEHOLDER.sub(lambda match: _text(values.get(_name(match), match[0])), data)
+
+    def _in_braces(self, match: re.Match[str]) -> str:
+        return f"${{{match[1] or '$'}}}" if (match[2] or match[3]) in self._values else match[0]
+
+    def _script(self, script: str, path: KeyPath) -> str:
+        pieces, start = [], 0
+        for place, name in places_in(script, path):
+            if name in self._values and place.within is not shell_quoting.Within.COMMENT:
+                try:
+                    text = self._text(name) if name in self._commands else place.quote(self._text(name))
+                except ValueError as error:
+                    raise InputError(f"{script[place.start : place.end]}: {error}", yaml.dotted(path)) from None
+                pieces += [script[start : place.start], _escaped(text, path)]
+                start = place.end
+        return "".join(pieces) + script[start:]
+
+    def _text(self, name: str) -> str:
+        value = self._values[name]
+        text = write_pairs(value) if isinstance(value, dict) else ",".join(value) if isinstance(value, list) else value
+        self._characters += len(text or "")
+        if self._characters > MAX_FILLED_CHARACTERS:
+            raise InputError("Counted at each placeholder, the values exceed the limit of 2 MiB.", name)
+        return text or ""
 
 
 def _name(match: re.Match[str]) -> str:
     return match[1] or match[2]
 
 
-def _text(value: Any) -> str:
-    if isinstance(value, dict):
-        return write_pairs(value)
-    return ",".join(value) if isinstance(value, list) else value or ""
+def _is_expanded_by_kubernetes(path: KeyPath) -> bool:
+    """It expands `$(NAME)` and halves `$$`."""
+    is_in_manifest = bool(path) and path[0] in MANIFEST_KEYS
+    return is_in_manifest and bool({"command", "args", "env"} & set(path)) and "lifecycle" not in path
 
 
-def _fill_command(command: str, values: Mapping[str, Any], commands: Collection[str]) -> str:
-    filled, start = "", 0
-    for document in _HERE_DOCUMENT.finditer(command):
-        filled += _fill_words(command[start : document.start("body")], values, commands)
-        filled += _fill_here_document(document, values, commands)
-        start = document.end("body")
-    return filled + _fill_words(command[start:], values, commands)
-
-
-def _fill_here_document(document: re.Match[str], values: Mapping[str, Any], commands: Collection[str]) -> str:
-    """Here quotes mean nothing, and `$` is special only when the end marker is unquoted."""
-
-    def value(match: re.Match[str]) -> str:
-        text = _text(values.get(_name(match), match[0]))
-        is_literal = document["quote"] or _name(match) in commands or _name(match) not in values
-        return text if is_literal else re.sub(r"[\\$`]", r"\\\g<0>", text)
-
-    body = PLACEHOLDER.sub(value, document["body"])
-    if document["end"] in (line.lstrip("\t") for line in body.split("\n")):
-        raise InputError(
-            Problem(f"A value has the line {document['end']}, which would end its here-document.", "entrypoint")
-        )
-    return body
-
-
-def _fill_words(command: str, values: Mapping[str, Any], commands: Collection[str]) -> str:
-    """Make each value one shell word, whether its placeholder stands bare or between the author's quotes."""
-    pieces: list[str] = []
-    quotes = [""]  # the open quote at each level of $(...)
-    escaped = in_comment = False
-    for match in _SHELL_TOKEN.finditer(command):
-        token, name, quote = match[0], _name(match), quotes[-1]
-        if in_comment:
-            in_comment = token != "\n"
-        elif escaped:
-            escaped = False
-        elif name in values:
-            text = _text(values[name])
-            token = text if name in commands else f"{quote}{shlex.quote(text)}{quote}"
-        elif token == quote:
-            quotes[-1] = ""
-        elif quote != "'":
-            escaped = token == "\\"
-            if token == "$(" or (token == "(" and not quote):
-                quotes.append("")
-            elif not quote:
-                in_comment = token == "#" and (not pieces or pieces[-1].isspace())
-                if token in "'\"":
-                    quotes[-1] = token
-                elif token == ")" and len(quotes) > 1:
-                    quotes.pop()
-        pieces.append(token)
-    return "".join(pieces)
+def _escaped(value: str, path: KeyPath) -> str:
+    if _is_expanded_by_kubernetes(path):
+        return value.replace("$", "$$")
+    return env_references.escape(value) if path[:-1] in VARIABLES else value

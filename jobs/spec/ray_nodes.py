@@ -1,9 +1,9 @@
 """What each Ray node is told about itself."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from jobs.spec.model import Finding, Group, JobSpec
+from jobs.spec.model import Group, JobSpec, KeyMessage
 from portal.text.quantities import MIB, say_memory
 from portal.text.yaml import KeyPath
 
@@ -13,31 +13,32 @@ USUAL_HEAD = 2048 * MIB  # below this its own services may not fit
 SMALLEST_NODE = 256 * MIB
 
 
-def only_coordinates(group: Group, spec: JobSpec) -> bool:
-    """A head runs no tasks, unless it is alone or says otherwise."""
-    return (
-        group.role == "head"
-        and len(spec.groups) > 1
-        and not (group.advertised.get("CPU") or group.advertised.get("GPU"))
-    )
+def only_coordinates(group: Group, groups: Sequence[Group]) -> bool:
+    """A head runs no tasks, unless it is alone, has the job's only GPUs, or says otherwise."""
+    return group.role == "head" and len(groups) > 1 and not runs_tasks(group, groups)
 
 
-def advertised(group: Group, spec: JobSpec) -> dict[str, float]:
+def advertised(group: Group, groups: Sequence[Group]) -> dict[str, float]:
     """Whatever the file says wins. Without a CPU entry, Ray counts those of the machine."""
-    if group.role == "head" and len(spec.groups) > 1:
+    if group.role == "head" and len(groups) > 1 and not _has_the_only_gpus(group, groups):
         return {"CPU": 0, "GPU": 0} | group.advertised
-    cpu = {} if group.placement.whole_node else {"CPU": max(1, group.pod.cpu // 1000)}
+    cpu = {} if group.placement.whole_node else {"CPU": max(1, group.shape.cpu // 1000)}
     return {**cpu, "GPU": group.pod.gpu} | group.advertised
 
 
-def runs_tasks(group: Group, spec: JobSpec) -> bool:
-    offered = advertised(group, spec)
+def _has_the_only_gpus(head: Group, groups: Sequence[Group]) -> bool:
+    offers = [bool(each.pod.gpu and each.advertised.get("GPU", 1)) for each in (head, *groups[1:])]
+    return offers[0] and not any(offers[1:])
+
+
+def runs_tasks(group: Group, groups: Sequence[Group]) -> bool:
+    offered = advertised(group, groups)
     return bool(offered.get("CPU", 1) or offered["GPU"])
 
 
 def with_somewhere_to_run(spec: JobSpec) -> JobSpec:
     """An elastic job must not shrink to nodes that run no tasks."""
-    able = [group for group in spec.groups if runs_tasks(group, spec)]
+    able = [group for group in spec.groups if runs_tasks(group, spec.groups)]
     if len(able) != 1 or able[0].min_count:  # several that may be empty are a menu, which the submitter settles
         return spec
     return spec.but(groups=[group.but(min_count=1) if group is able[0] else group for group in spec.groups])
@@ -46,12 +47,12 @@ def with_somewhere_to_run(spec: JobSpec) -> JobSpec:
 def object_store_size(group: Group, spec: JobSpec) -> int:
     own_share = group.pod.memory * 3 // 10  # Ray's default
     for_all = int(spec.env.get(OBJECT_STORE_VARIABLE) or own_share)
-    if only_coordinates(group, spec):  # the variable is meant for the workers, which may be far larger
+    if only_coordinates(group, spec.groups):  # the variable is meant for the workers, which may be far larger
         for_all = min(for_all, own_share)
     return int(group.advertised.get("object_store_memory") or for_all)
 
 
-def errors(spec: JobSpec) -> Iterator[Finding]:
+def errors(spec: JobSpec) -> Iterator[KeyMessage]:
     variable: KeyPath = ("env_vars", OBJECT_STORE_VARIABLE)
     if not re.fullmatch(r"[0-9]{0,18}", spec.env.get(OBJECT_STORE_VARIABLE, "")):
         yield variable, "Ray reads this as a whole number of bytes."

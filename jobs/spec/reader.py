@@ -4,11 +4,12 @@ import posixpath
 
 from pydantic import ValidationError
 
-from jobs.spec import dialects, schema, unknown_keys
-from jobs.spec.code import read_code
+from jobs.spec import aliases, env_references, schema, unknown_keys
+from jobs.spec.gpus import VISIBLE_GPUS
 from jobs.spec.groups import read_groups
 from jobs.spec.model import Build, JobSpec, Mount
 from jobs.spec.notes import Notes
+from jobs.spec.runtime_env import read_code
 from portal.text.names import check_image
 from portal.text.terminal import clean_message
 from portal.text.validation import findings
@@ -19,17 +20,23 @@ BUILD_MACRO = "${arnold_docker_build:"
 
 def read_job(document: Document, notes: Notes) -> JobSpec | None:
     """None when the file is too wrong to describe a job; `notes` then has the errors."""
-    notes.warnings += dialects.modernise(document)
+    notes.warnings += aliases.modernise(document)
     try:
         file = schema.JobFile.model_validate(document.data)
     except ValidationError as error:
-        misspelt = [
-            (path, hint) for path, hint, is_misspelt in unknown_keys.among(document.data, schema.JobFile) if is_misspelt
+        refused = [
+            (path, hint) for path, hint, is_error in unknown_keys.among(document.data, schema.JobFile) if is_error
         ]
-        notes.errors += [*findings(error), *misspelt]
+        notes.errors += [*findings(error), *refused]
         return None
-    for path, message, is_misspelt in unknown_keys.in_section(file):
-        (notes.errors if is_misspelt else notes.warnings).append((path, message))
+    for path, message, is_error in unknown_keys.in_section(file):
+        (notes.errors if is_error else notes.warnings).append((path, message))
+    if VISIBLE_GPUS in file.env_vars:
+        notes.warn(("env_vars", VISIBLE_GPUS), "Not used: a pod sees the GPUs that it asks for.")
+    if "\xa0" in file.entrypoint:
+        notes.warn(("entrypoint",), "It has a no-break space, which the shell reads as part of a word.")
+    variables = {name: value for name, value in file.env_vars.items() if name not in file.secrets}
+    env, expanded_env = env_references.split(variables)
     image, build = _read_image(file, notes)
     code, runtime_env = read_code(file, notes)
     return JobSpec(
@@ -43,7 +50,8 @@ def read_job(document: Document, notes: Notes) -> JobSpec | None:
         entrypoint=file.entrypoint,
         image=image,
         build=build,
-        env={name: value for name, value in file.env_vars.items() if name not in file.secrets},
+        env=env,
+        expanded_env=expanded_env,
         secrets=file.secrets,
         files=file.files,
         code=code,
@@ -67,20 +75,18 @@ def _read_image(file: schema.JobFile, notes: Notes) -> tuple[str, Build | None]:
     image = file.image_uri.strip()
     if file.containerfile:
         if image:
-            notes.errors.append((("containerfile",), "Give either image_uri or containerfile, not both."))
+            notes.error(("containerfile",), "Give either image_uri or containerfile, not both.")
         folder, name = posixpath.split(file.containerfile)
         return "", Build(context=folder or ".", dockerfile=name)
     if image.startswith(BUILD_MACRO):
         arguments = [word.strip() for word in image.removeprefix(BUILD_MACRO).removesuffix("}").split(",")]
         if not image.endswith("}") or len(arguments) > 4:
-            notes.errors.append(
-                (("image_uri",), f"Write it as {BUILD_MACRO}repository,context,dockerfile,credentials}}.")
-            )
+            notes.error(("image_uri",), f"Write it as {BUILD_MACRO}repository,context,dockerfile,credentials}}.")
         repository, context, dockerfile, credentials, *_ = [*arguments, "", "", ""]
         paths = {"context": context or ".", "dockerfile": dockerfile or "Dockerfile"}
         return "", Build(repository=repository, credentials=credentials, **paths)
     try:
         return image and check_image(image), None
     except ValueError as error:
-        notes.blockers.append((("image_uri",), str(error)))
+        notes.block(("image_uri",), str(error))
         return image, None

@@ -1,4 +1,4 @@
-"""The keys of a job file and the rule for each. docs/job-file.md describes them for users."""
+"""The keys of a job file and the rule for each. docs/reference/job-file.md describes them for users."""
 
 import re
 from typing import Annotated, Any, Literal
@@ -11,7 +11,7 @@ from portal.text.durations import parse_duration
 from portal.text.quantities import MIB, parse_cpu, parse_memory
 from portal.text.terminal import CONTROL, REORDERING
 from portal.text.validation import parsed_by
-from quotas.profile import LabelKey
+from quotas.spec.pod_profile import LabelKey
 
 MAX_PODS = 10_000
 MAX_PRIORITY = 10**9  # as of a PriorityClass
@@ -135,7 +135,7 @@ class Size(Section):
     extended: dict[Annotated[str, AfterValidator(names.check_resource_name)], Count] = {}
 
 
-class Node(Section):
+class NodeSection(Section):
     name: Name = ""
     instance_type: Annotated[Texts, Field(max_length=100)] = []
     allow_fallback: bool = False
@@ -147,7 +147,7 @@ class Node(Section):
     market_type: Annotated[Literal["", "ON_DEMAND", "SPOT", "PREFER_SPOT"], BeforeValidator(_market)] = ""
 
 
-class Workers(Node):
+class Workers(NodeSection):
     min_nodes: Count | None = None
     max_nodes: Count | None = None
 
@@ -157,19 +157,19 @@ class Flags(Section):
 
 
 class ComputeConfig(Section):
-    head_node: Node | None = None
+    head_node: NodeSection | None = None
     worker_nodes: Annotated[list[Workers], Field(max_length=50)] = []
     auto_select_worker_config: bool = False
     flags: Flags = Flags()
 
 
-class Mount(Section):
+class MountSection(Section):
     name: Name
     mount_path: Annotated[str, AfterValidator(_mount_path)] = ""
     read_only: bool = False
 
 
-class Options(Section):
+class OptionsSection(Section):
     """The keys that a manifest may have too."""
 
     name: Name = ""
@@ -185,14 +185,14 @@ class Options(Section):
 Entrypoint = Annotated[str, AfterValidator(_command)]
 
 
-class Command(BaseModel):
+class CommandSection(BaseModel):
     """The keys of a job file that sweeps mostly vary."""
 
     entrypoint: Entrypoint
     env_vars: Variables
 
 
-class JobFile(Options):
+class JobFile(OptionsSection):
     kind: Annotated[Literal["ray", "batch", "pytorch"], BeforeValidator(_lower)] = "ray"
     entrypoint: Entrypoint
     image_uri: str = ""
@@ -206,7 +206,7 @@ class JobFile(Options):
     requirements: Texts = []
     runtime_env: dict[str, Any] = {}
     volumes: list[
-        Annotated[Mount, BeforeValidator(lambda each: {"name": each} if isinstance(each, str) else each)]
+        Annotated[MountSection, BeforeValidator(lambda each: {"name": each} if isinstance(each, str) else each)]
     ] = []
     checkpoint_volume: Name = ""
     grace_period_s: Annotated[Duration, AfterValidator(_short_enough)] = DEFAULT_GRACE_PERIOD_S

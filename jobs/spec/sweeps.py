@@ -1,55 +1,94 @@
 """Several values for a parameter, which make a job for each. Several such parameters make one for each combination."""
 
-import csv
 import itertools
-import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 
-from portal.text.problems import InputError, Problem
+from portal.text.problems import InputError
 
 MAX_JOBS = 10_000
+MAX_NAMES = 100
+MAX_RANGE_TEXT = 1000  # around a range, since it is repeated for each number
 _TOO_MANY = f"One request makes at most {MAX_JOBS:,} jobs"
-_NUMBER = r"-?\d{1,15}(?:\.\d{1,15})?"
-_RANGE = re.compile(rf"({_NUMBER}) *\.\. *({_NUMBER})(?: +by +({_NUMBER}))?", re.ASCII | re.IGNORECASE)
+_ITEM = re.compile(r'\s*+(?:"((?:[^"]|"")*+)"\s*+|(?!")([^,\n]*+))(?:,|\Z)')
+_NUMBER = r"-?(?:\d{1,15}(?:\.\d{1,15})?|\.\d{1,15})(?:e[-+]?\d{1,2})?"
+_RANGE = re.compile(rf"({_NUMBER}) *\.\.(?!\.) *({_NUMBER})(?: +by +(x?)({_NUMBER}))?", re.ASCII | re.IGNORECASE)
+# Within other text, a range stands in braces, or as a word of its own after an option or an equals sign.
+_WITHIN_TEXT = re.compile(
+    rf"\{{(?P<braced>{_RANGE.pattern})\}}|(?<=[ =])(?P<bare>{_RANGE.pattern})(?= +-| +[\w.]+=|\Z)", _RANGE.flags
+)
+# Several values or a range, written in some other way.
+_ALMOST = re.compile(
+    rf"\d *+(?:\.\.|…)[.=<]*+ *+-?\d|^[a-z]\.\.[a-z]\Z"
+    rf"|^\d+\.\.\Z|^{_NUMBER}(?:(?: *+[;|] *+| ++| to ){_NUMBER}){{1,999}}\Z|^range\(",
+    _RANGE.flags,
+)
+# As all of a sweep's values: a range like 1-5, or a list like `--lr 0.1, 0.2` whose later values lack the option.
+_MISREAD = re.compile(rf"\d{{1,6}}(?:-|:)\d{{1,6}}|(?:-[-\w]++[ =]|\w++=){_NUMBER}(?: *+, *+{_NUMBER})++", _RANGE.flags)
+_HOW = "Write a list like a, b, c and a range like 1..10, 0..1 by 0.25 or 1e-5..1e-2 by x10."
 
 Sweep = Mapping[str, str | Sequence[str]]  # text is still to be split
 
 
 def parse(text: str) -> list[str]:
-    """`a, b, "c, d"`, `1..10` or `0..1 by 0.25`. A range includes both ends."""
-    try:
-        [items] = csv.reader([text.strip()], skipinitialspace=True, strict=True)
-    except (csv.Error, ValueError):
-        raise ValueError("Separate the values by commas, and put one that holds a comma in double quotes.") from None
+    """`a, b, "c, d"`, `1..10` or `--seed 1..10`. A range includes both ends, and a value in quotes is never one."""
     values: list[str] = []
-    for item in filter(None, map(str.strip, items)):
-        values += _range(match) if (match := _RANGE.fullmatch(item)) else [item]
+    text, position = text.strip(), 0
+    if _MISREAD.fullmatch(text):
+        raise _unclear(text)
+    while position < len(text):
+        if not (item := _ITEM.match(text, position)):
+            raise ValueError("Separate the values by commas, and put one that holds a comma in double quotes.")
+        values += [item[1].replace('""', '"')] if item[1] is not None else _expanded(item[2].strip())
+        position = item.end()
         if len(values) > MAX_JOBS:
             raise ValueError(f"{_TOO_MANY}.")
     return values
 
 
-def _range(match: re.Match[str]) -> list[str]:
-    first, last, step = Decimal(match[1]), Decimal(match[2]), Decimal(match[3] or 1)
-    if step <= 0 or last < first or (not match[3] and "." in match[1] + match[2]):
-        raise ValueError(f"“{match[0]}” is not a range. Write it like 1..10, or 0..1 by 0.25.")
+def _expanded(item: str) -> list[str]:
+    before, written, after = "", item, ""
+    if len(item) <= MAX_RANGE_TEXT and not _RANGE.fullmatch(item) and (inner := _WITHIN_TEXT.search(item)):
+        before, written, after = item[: inner.start()], inner["braced"] or inner["bare"], item[inner.end() :]
+    if (match := _RANGE.fullmatch(written)) and not _ALMOST.search(f"{before}x{after}"):
+        return [before + number + after for number in itertools.islice(_numbers(match), MAX_JOBS + 1)]
+    # A bracket that opens or closes alone belongs to a list such as [a, b], which the commas have cut up.
+    if _ALMOST.search(item) or sum(map(item.count, "[({")) != sum(map(item.count, "])}")):
+        raise _unclear(item)
+    return [item] if item else []
+
+
+def _unclear(text: str) -> ValueError:
+    return ValueError(f"“{text[:60]}” is unclear. {_HOW} If it is one value, put it in double quotes.")
+
+
+def _numbers(match: re.Match[str]) -> Iterator[str]:
+    number, last, step, multiplies = Decimal(match[1]), Decimal(match[2]), Decimal(match[4] or 1), bool(match[3])
+    moves_on = (number > 0 and step > 1) if multiplies else step > 0
+    if not moves_on or last < number or not (match[4] or re.fullmatch(r"[-\d]+", match[1] + match[2])):
+        raise ValueError(f"“{match[0]}” is not a range. {_HOW}")
     width = len(match[1]) if re.fullmatch(r"0\d+", match[1]) else 1  # 001..100
-    return [f"{first + index * step:0{width}f}" for index in range(min(int((last - first) / step), MAX_JOBS) + 1)]
+    number = number.normalize() if multiplies else number + 0 * step  # with as many decimals as the later ones
+    while number <= last:
+        yield f"{number:0{width}f}"
+        number = (number * step).normalize() if multiplies else number + step
 
 
 def axes(sweep: Sweep) -> dict[str, list[str]]:
-    found = {}
+    if len(sweep) > MAX_NAMES:
+        raise InputError(f"A sweep varies at most {MAX_NAMES} names.", "sweep")
+    found, size = {}, 1
     for name, given in sweep.items():
         try:
             found[name] = parse(given) if isinstance(given, str) else list(given)
         except ValueError as error:
-            raise InputError(Problem(f"{name}: {error}", "sweep")) from None
+            raise InputError(f"{name}: {error}", "sweep") from None
         if not found[name]:
-            raise InputError(Problem(f"Give {name} at least one value.", "sweep"))
-    if (size := math.prod(map(len, found.values()))) > MAX_JOBS:
-        raise InputError(Problem(f"{_TOO_MANY}, and this sweep has {size:,}.", "sweep"))
+            raise InputError(f"Give {name} at least one value.", "sweep")
+        if (size := size * len(found[name])) > MAX_JOBS:
+            or_more = " or more" * (len(found) < len(sweep))
+            raise InputError(f"{_TOO_MANY}, and this sweep has {size:,}{or_more}.", "sweep")
     return found
 
 

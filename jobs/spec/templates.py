@@ -1,8 +1,9 @@
 """Templates: a job file with placeholders, and a few more keys that describe its form."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cache, lru_cache
 from pathlib import Path
+from string import digits
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -11,7 +12,7 @@ from jobs.spec import placeholders
 from jobs.spec.parameters import Parameter
 from jobs.spec.schema import Name
 from portal.text import yaml
-from portal.text.problems import InputError, Problem
+from portal.text.problems import Problem
 from portal.text.validation import findings
 from portal.text.yaml import Document
 
@@ -49,12 +50,25 @@ class Template(BaseModel):
     def label(self, name: str) -> str:
         return self.parameters[name].label or name.replace("_", " ").capitalize()
 
-    def hidden(self, given: Mapping[str, str]) -> set[str]:
-        """The parameters whose condition does not hold."""
+    def has_conditions_on(self, names: Collection[str]) -> bool:
+        return any(other in names for each in self.parameters.values() for other in each.when)
+
+    def with_unswept_pairs(self, combination: Mapping[str, str], given: Mapping[str, str]) -> dict[str, str]:
+        """Sweeping one variable, as in `env=SEED=1..3`, leaves the others as they were given."""
+        merged = dict(combination)
+        for name in (name for name in combination if name in self.parameters and self.parameters[name].type == "pairs"):
+            swept = {line.partition("=")[0].strip() for line in combination[name].split("\n")}
+            lines = given.get(name, self.parameters[name].default).split("\n")
+            kept = [line for line in lines if line.strip() and line.partition("=")[0].strip() not in swept]
+            merged[name] = "\n".join([*kept, combination[name]])
+        return merged
+
+    def hidden(self, given: Mapping[str, str], swept: Collection[str] = ()) -> set[str]:
+        """The parameters whose condition does not hold. One on a `swept` name may, in some of the jobs."""
         values, hidden = self.defaults | dict(given), set()
         for name, parameter in self.parameters.items():
             if any(
-                other in hidden or not self.has_value(other, values[other], wanted)
+                other in hidden or not (other in swept or self.has_value(other, values[other], wanted))
                 for other, wanted in parameter.when.items()
             ):
                 hidden.add(name)
@@ -96,13 +110,13 @@ def take_template(document: Document) -> Template:
     try:
         template = Template.model_validate({key: value for key, value in keys.items() if value is not None})
     except ValidationError as error:
-        raise InputError(*(document.problem(*finding) for finding in findings(error))) from None
+        raise document.errors(findings(error)) from None
     earlier: list[str] = []
     for name, parameter in template.parameters.items():
         for other, wanted in parameter.when.items():
             if other not in earlier or not template.has_value(other, wanted, wanted):
                 message = f"This needs a parameter {other} above it that can be {wanted}."
-                raise InputError(document.problem(("parameters", name, "when"), message))
+                raise document.error(("parameters", name, "when"), message)
         earlier.append(name)
     return template
 
@@ -114,5 +128,5 @@ def read_template(text: str) -> Template:
 
 @cache
 def gallery() -> dict[str, str]:
-    """The built-in templates' texts by name. A number before each file's name orders them."""
-    return {path.stem.partition("-")[2]: path.read_text("utf-8") for path in sorted(GALLERY_DIR.iterdir())}
+    """The built-in templates' texts by name. A digit before a file's name puts it among the first."""
+    return {path.stem.lstrip(digits + "-"): path.read_text("utf-8") for path in sorted(GALLERY_DIR.iterdir())}

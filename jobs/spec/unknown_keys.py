@@ -1,6 +1,7 @@
-"""Keys that the schema lacks. None is dropped in silence: each is a misspelling, or is named in a warning."""
+"""Keys that the schema lacks. None is dropped in silence: each is refused, or is named in a warning."""
 
 import difflib
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -34,6 +35,31 @@ _NOT_HONOURED = {
     "job_queue_config": "Use queue and priority; here a higher priority runs first.",
     "py_executable": "Put it under runtime_env.",
 }
+# Without these a job would run at another time than its author meant, or when it should not.
+_REFUSED = {
+    **dict.fromkeys(
+        ["dependson", "depends", "dependencies", "dependency", "after", "runafter", "needs", "waitfor", "upstream"],
+        "A job cannot wait for another, so it would start at once. Submit the first with --follow, and then this one.",
+    ),
+    **dict.fromkeys(
+        ["schedule", "cron", "cronexpression", "every", "startat", "starttime", "runat", "begin", "notbefore", "delay"],
+        "A job cannot be scheduled, so it would start at once. Run jobdeck submit at that time, as from cron.",
+    ),
+    **dict.fromkeys(
+        ["outputs", "inputs", "artifacts"],
+        "Jobdeck does not collect a job's files or pass them on. Write them to a volume.",
+    ),
+    **dict.fromkeys(
+        ["when", "if", "condition", "enabled", "disabled", "skip", "suspend", "paused", "hold", "dryrun"],
+        "A job that is submitted always runs. Leave it out of the file instead.",
+    ),
+    **dict.fromkeys(["trigger", "triggers", "on"], "Nothing can trigger a job, so it would start at once."),
+    **dict.fromkeys(["steps", "stages", "tasks"], "Only the entrypoint would run. Put each step on a line of it."),
+    **dict.fromkeys(
+        ["replicas", "parallelism", "completions", "numnodes"], "Give the number of pods as a group's max_nodes."
+    ),
+    **dict.fromkeys(["sweep", "matrix", "array"], "Only one job would run. Give the values with --sweep."),
+}
 _LIKELY = {
     "image": "image_uri",
     "command": "entrypoint",
@@ -42,7 +68,7 @@ _LIKELY = {
     "physical_resources": "required_resources",
 }
 
-Unknown = tuple[KeyPath, str, bool]  # where, what to say, and whether it is a misspelling
+Unknown = tuple[KeyPath, str, bool]  # where, what to say, and whether it is an error
 
 
 def in_section(section: schema.Section) -> Iterator[Unknown]:
@@ -54,7 +80,9 @@ def among(data: dict[str, Any], section: type[BaseModel], path: KeyPath = ()) ->
     known = {key.lower(): key for key in section.model_fields}
     for key in data.keys() - known.values():
         close = difflib.get_close_matches(_LIKELY.get(key, key.lower()), known, n=1, cutoff=0.8)
-        if close and key not in _NOT_HONOURED:
+        if reason := _REFUSED.get(re.sub("[-_ ]", "", key.lower())):
+            yield (*path, key), f"Jobdeck does not honour this key. {reason}", True
+        elif close and key not in _NOT_HONOURED:
             yield (*path, key), f"There is no such key. Did you mean {known[close[0]]}?", True
         else:
             reason = _NOT_HONOURED.get(key, _BOOKKEEPING)

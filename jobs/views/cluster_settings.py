@@ -1,19 +1,20 @@
 """What operators do to clusters in the browser."""
 
 from django.contrib import messages
-from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
-from jobs import registry
+from jobs.clusters import kueue_admission, registry
 from jobs.forms.cluster import ClusterForm, NewClusterForm
-from jobs.kueue import setup
+from jobs.lifecycle import cluster_removal
 from jobs.models import Attempt
-from portal.core.access import require_operator, signed_in
-from portal.core.forms import show_problems
+from portal.core.auth.permissions import require_operator, signed_in
+from portal.core.models import User
+from portal.core.web.edit_conflicts import locked_for
+from portal.core.web.forms import refusal_as_message, refusal_in, show_problems
 from portal.text.problems import InputError
-from quotas import actions
+from quotas.departments import actions
 from quotas.models import Cluster
 
 
@@ -21,11 +22,8 @@ def add(request: HttpRequest) -> HttpResponse:
     require_operator(signed_in(request))
     form = NewClusterForm(request.POST or None)
     if form.is_valid():
-        try:
+        with refusal_in(form):
             cluster, checkup = registry.add(**form.cleaned_data, actor=signed_in(request))
-        except InputError as error:
-            show_problems(form, error)
-        else:
             state = "takes jobs" if checkup.is_usable else "is drained until you open it"
             messages.info(request, f"{cluster} was added, and {state}.")
             return redirect("cluster-test", cluster.name)
@@ -35,55 +33,56 @@ def add(request: HttpRequest) -> HttpResponse:
 def test(request: HttpRequest, name: str) -> HttpResponse:
     cluster = _find(request, name)
     checkup = registry.test(cluster, actor=signed_in(request))
-    kinds = sorted({each.rpartition("/")[2] for each in cluster.serves})
+    kinds = cluster.served_kinds
     return render(request, "quotas/cluster_test.html", {"cluster": cluster, "checkup": checkup, "kinds": kinds})
 
 
 def edit(request: HttpRequest, name: str) -> HttpResponse:
-    cluster, user = _find(request, name), signed_in(request)
-    saved = {field: getattr(cluster, field) for field in ClusterForm.base_fields}
-    form = ClusterForm(request.POST if request.method == "POST" else None, initial=saved)
-    if cluster.is_local:
-        form.for_local_runner()
-    if form.is_valid():
-        given = dict(form.cleaned_data)
-        size, admission = {key: given.pop(key) for key in ("autoscales", "oversell")}, given.pop("admission")
-        try:
-            with transaction.atomic():
-                actions.set_cluster_size(cluster, **size, actor=user)
-                registry.change(cluster, {} if cluster.is_local else given, actor=user)
-            warnings = setup.set_admission(cluster, admission, actor=user)
-        except InputError as error:
-            show_problems(form, error)
-        else:
+    user = signed_in(request)
+    require_operator(user)
+    try:
+        with locked_for(request):
+            cluster = _find(request, name)
+            saved = {field: getattr(cluster, field) for field in ClusterForm.base_fields}
+            form = ClusterForm(request.POST if request.method == "POST" else None, initial=saved)
+            if cluster.is_local:
+                form.for_local_runner()
+            if form.is_valid():
+                _save_settings(cluster, form, user)
+        if form.is_valid():  # this calls the cluster, so it is outside the lock
+            warnings = kueue_admission.set_admission(cluster, form.cleaned_data["admission"], actor=user)
             messages.success(request, f"{cluster} was saved.")
             for warning in () if cluster.uses_kueue else warnings:  # with Kueue the page itself has them
                 messages.warning(request, warning)
             return redirect(cluster)
+    except InputError as error:
+        show_problems(form, error)
     stranded = Attempt.objects.on_cluster(cluster).count() if cluster.trouble else 0
     return render(request, "quotas/cluster_settings.html", {"cluster": cluster, "form": form, "stranded": stranded})
+
+
+def _save_settings(cluster: Cluster, form: ClusterForm, user: User) -> None:
+    given = {key: value for key, value in form.cleaned_data.items() if key != "admission"}
+    actions.set_cluster_size(cluster, autoscales=given.pop("autoscales"), oversell=given.pop("oversell"), actor=user)
+    registry.change(cluster, {} if cluster.is_local else given, actor=user)
 
 
 @require_POST
 def set_state(request: HttpRequest, name: str) -> HttpResponse:
     cluster = _find(request, name)
-    try:
+    with refusal_as_message(request):
         registry.change(cluster, {"state": request.POST.get("state")}, actor=signed_in(request))
-    except InputError as error:
-        messages.error(request, str(error))
     return redirect(cluster)
 
 
 @require_POST
 def remove(request: HttpRequest, name: str) -> HttpResponse:
     cluster = _find(request, name)
-    try:
-        registry.remove(cluster, force="force" in request.POST, actor=signed_in(request))
-    except InputError as error:
-        messages.error(request, str(error))
-        return redirect(cluster)
-    messages.success(request, f"{cluster} was removed.")
-    return redirect("cluster-list")
+    with refusal_as_message(request):
+        cluster_removal.remove(cluster, force="force" in request.POST, actor=signed_in(request))
+        messages.success(request, f"{cluster} was removed.")
+        return redirect("cluster-list")
+    return redirect(cluster)
 
 
 def _find(request: HttpRequest, name: str) -> Cluster:

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from jobs import sampling
-from jobs.diagnosis.consumption import Use
+from jobs.clusters import sampling
+from jobs.clusters.prices import Pricer, Quote
+from jobs.diagnosis.consumption import ResourceUse
 from jobs.kinds.base import keyed_groups
 from jobs.models import Attempt, Consumption
-from jobs.prices import Pricer, Quote
 from portal.text.quantities import say_memory
 from quotas.engine import resources
 from quotas.models import Cluster
@@ -15,7 +15,7 @@ MOST_IDLE = 50
 TIGHT = 0.9  # of its memory
 
 
-def panel(attempt: Attempt) -> dict[str, Any] | None:
+def card(attempt: Attempt) -> dict[str, Any] | None:
     if not attempt.uses:
         return None
     is_live, groups = not (attempt.stopping_at or attempt.consumption.is_stale), []
@@ -28,7 +28,7 @@ def panel(attempt: Attempt) -> dict[str, Any] | None:
     return {"is_live": is_live, "groups": groups}
 
 
-def _gauge(resource: str, use: Use, asked: int, is_live: bool) -> dict[str, Any]:
+def _gauge(resource: str, use: ResourceUse, asked: int, is_live: bool) -> dict[str, Any]:
     def say(amount: float) -> str:
         if resource == resources.MEMORY:
             return say_memory(amount)

@@ -7,15 +7,15 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from jobs.models import Job
-from portal.core.access import signed_in
+from portal.core.auth.permissions import signed_in
 from portal.core.models import User
 from quotas.billing import budgets
-from quotas.billing.hours import Split
-from quotas.billing.report import Report
+from quotas.billing.report import CostReport
 from quotas.billing.statement import CLOSES_AFTER
+from quotas.charts import base, costs
 from quotas.engine import resources
-from quotas.models import Month, Tenant
-from quotas.panels import base, costs
+from quotas.models import Department, Month
+from quotas.models.statement import Split
 
 MOST_ROWS = 10
 MOST_DEPARTMENTS = 100
@@ -23,7 +23,7 @@ MOST_DEPARTMENTS = 100
 
 def cost_report(request: HttpRequest) -> HttpResponse:
     user, asked = signed_in(request), {key: value.replace("\0", "") for key, value in request.GET.dict().items()}
-    report = Report(asked.get("month", ""), user, asked.get("department", ""))
+    report = CostReport(asked.get("month", ""), user, asked.get("department", ""))
     chart = costs.by_day(report)
     if key := asked.get("csv"):
         tables = [chart, *costs.table(report, key, partial(job_names, user))]
@@ -39,7 +39,7 @@ def cost_report(request: HttpRequest) -> HttpResponse:
         "closes_at": report.month.until + CLOSES_AFTER,
         "months": Month.objects.reverse(),
         "department": asked.get("department"),
-        "panel": chart,
+        "chart": chart,
         "resources": {name: resources.label(name) for name in names},
         "resource": resource,
         "unit": unit,
@@ -51,7 +51,7 @@ def cost_report(request: HttpRequest) -> HttpResponse:
         "has_budgets": any(each.budget is not None for each in kept),
         "jobs": [(each, named.get(each.subject)) for each in jobs],
         "most_rows": MOST_ROWS,
-        "alarms": budgets.alarms(Tenant.objects.visible_to(user)) if report.is_current else [],
+        "alarms": budgets.alarms(Department.objects.visible_to(user).exclude(budget=None)) if report.is_current else [],
     }
     return render(request, "quotas/costs.html", context)
 

@@ -8,25 +8,26 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 
 from jobs.models import Job
-from portal.core.access import signed_in
-from portal.core.display import path_as
-from quotas import ledger, store
-from quotas.access import Powers
-from quotas.billing import budgets, reading
+from portal.core.auth.permissions import signed_in
+from portal.core.web.template_tags import path_as
+from quotas.accounting import ledger
+from quotas.billing import budgets, current_charges
+from quotas.charts import base, past, present
+from quotas.charts.base import Cell, Chart, Link
+from quotas.departments import store
+from quotas.departments.permissions import Permissions
 from quotas.engine.tree import Tree
-from quotas.models import Claim, Tenant
-from quotas.outline.departments import Role
-from quotas.panels import base, past, present
-from quotas.panels.base import Cell, Link, Panel
+from quotas.models import Claim, Department
+from quotas.spec.departments import Role
 from quotas.templatetags.amounts import size
-from quotas.views.lens import Lens
+from quotas.views.usage_filters import UsageFilters
 
 MOST_PLACES = 50
 MOST_PLACES_IN_CSV = 10_000
 
 
 @dataclass(frozen=True)
-class Place:
+class QueuePosition:
     position: int
     claim: Claim
     name: Link | str
@@ -35,55 +36,55 @@ class Place:
 
 def department(request: HttpRequest, name: str) -> HttpResponse:
     user = signed_in(request)
-    tenant = get_object_or_404(Tenant.objects.visible_to(user), name=name)
-    lens, jobs = Lens(request, tenant), Job.objects.visible_to(user)
+    department = get_object_or_404(Department.objects.visible_to(user), name=name)
+    filters, jobs = UsageFilters(request, department), Job.objects.visible_to(user)
     if request.GET.get("csv") == "line":
-        return base.download([_line_table(_line(tenant, MOST_PLACES_IN_CSV))], "line")
+        return base.download([_line_table(_line(department, MOST_PLACES_IN_CSV))], "line")
 
     def name_jobs(ids: Collection[str]) -> dict[str, Link]:
         return {
             key: Link(title, path_as(key, "job")) for key, title in jobs.filter(pk__in=ids).values_list("pk", "name")
         }
 
-    history, outline = lens.history([tenant]), store.load()
-    panels = [
+    history, tree_spec = filters.history([department]), store.load()
+    charts = [
         past.usage_over_time(history),
-        present.quota_bars(lens.usages, lens.resource),
-        present.shares(lens.overview, lens.overview.tree[name], lens.visible, outline),
+        present.quota_bars(filters.usages, filters.resource),
+        present.shares(filters.overview, filters.overview.tree[name], filters.visible, tree_spec),
         past.waits(history),
-        past.evictions(history, {each.pk: each.name for each in lens.visible.values()}),
+        past.evictions(history, {each.pk: each.name for each in filters.visible.values()}),
         past.top_users(history),
         past.top_jobs(history, name_jobs),
     ]
     if "csv" in request.GET:
-        return base.download(panels, request.GET["csv"])
-    line, powers, is_live = _line(tenant, MOST_PLACES), Powers(user, outline), name in outline
-    path = Tree(outline.values()).path(name) if is_live else ()
+        return base.download(charts, request.GET["csv"])
+    line, permissions, is_live = _line(department, MOST_PLACES), Permissions(user, tree_spec), name in tree_spec
+    path = Tree(tree_spec.values()).path(name) if is_live else ()
     context = {
-        "tenant": tenant,
-        "ancestors": [node.name for node in path[:0:-1] if node.name in lens.visible],
-        "is_divided": len(lens.usages) > 1 or tenant.gives_personal_queues or tenant.parent_id is None,
+        "department": department,
+        "ancestors": [each.name for each in path[:0:-1] if each.name in filters.visible],
+        "is_divided": len(filters.usages) > 1 or department.gives_personal_queues or department.parent_id is None,
         "people": {
-            role: sorted({member for node in path for member, given in node.members.items() if given == role})
+            role: sorted({member for each in path for member, given in each.members.items() if given == role})
             for role in reversed(Role)
         },
-        "panels": panels,
-        "month": (month := reading.current_month()),
-        "spent": budgets.spending(month)[tenant.pk],
+        "charts": charts,
+        "month": (month := current_charges.current_month()),
+        "spent": budgets.spending(month)[department.pk],
         "line": line,
-        "more_waiting": max(0, lens.usages[0].waiting_jobs - len(line)),
-        "may_edit": is_live and powers.allow(name, "members"),
+        "more_waiting": max(0, filters.usages[0].waiting_jobs - len(line)),
+        "may_edit": is_live and permissions.allow(name, "members"),
         "may_pause": is_live
-        and powers.allow(name, "is_paused")
-        and (name not in lens.overview.adopted or not tenant.parent_id),
+        and permissions.allow(name, "is_paused")
+        and (name not in filters.overview.adopted or not department.parent_id),
     }
-    return render(request, "quotas/department.html", lens.context() | context)
+    return render(request, "quotas/department.html", filters.context() | context)
 
 
-def _line(tenant: Tenant, most: int) -> list[Place]:
+def _line(department: Department, most: int) -> list[QueuePosition]:
     """The heads of all its queues, then the second of each, and so on."""
     waiting = Claim.objects.filter(state=Claim.State.WAITING)
-    queues = list(tenant.subtree.filter(pk__in=waiting.values("tenant")).order_by("name")[:most])
+    queues = list(department.subtree.filter(pk__in=waiting.values("department")).order_by("name")[:most])
     claims = [
         (position, claim)
         for queue in queues
@@ -94,20 +95,20 @@ def _line(tenant: Tenant, most: int) -> list[Place]:
     for position, claim in sorted(claims, key=lambda pair: pair[0]):
         job = jobs.get(claim.subject)
         name = Link(job.name, path_as(job.pk, "job")) if job else claim.subject
-        places.append(Place(position, claim, name, job.reason if job else "Waiting in Kueue."))
+        places.append(QueuePosition(position, claim, name, job.reason if job else "Waiting in Kueue."))
     return places
 
 
-def _head(queue: Tenant, count: int) -> QuerySet[Claim]:
-    shown = ("tenant", "subject", "priority", "resources", "queued_at", "user__username")
-    return ledger.line_of(queue).select_related("user").only(*shown)[:count]
+def _head(queue: Department, count: int) -> QuerySet[Claim]:
+    shown = ("department", "subject", "priority", "resources", "queued_at", "user__username")
+    return ledger.waiting_claims(queue).select_related("user").only(*shown)[:count]
 
 
-def _line_table(places: list[Place]) -> Panel:
+def _line_table(places: list[QueuePosition]) -> Chart:
     rows: list[list[Cell]] = [
         [
             each.position,
-            claim.tenant.name,
+            claim.department.name,
             each.name,
             claim.subject,
             str(claim.user or ""),
@@ -120,4 +121,4 @@ def _line_table(places: list[Place]) -> Panel:
         for claim in [each.claim]
     ]
     columns = ["Place", "Queue", "Job", "Id", "Owner", "Priority", "Needs", "Since", "Reason"]
-    return Panel("line", "Waiting", {}, columns, rows)
+    return Chart("line", "Waiting", {}, columns, rows)

@@ -14,14 +14,15 @@ from jobs import library
 from jobs.forms.submit import TemplateForm
 from jobs.forms.text import TextField, UploadingForm
 from jobs.models import Job, LibraryItem
-from jobs.spec import drafts
+from jobs.spec import template_drafts
 from jobs.spec.templates import gallery
-from portal.core.access import signed_in
-from portal.core.forms import code_area
+from portal.core.auth.permissions import signed_in
 from portal.core.models import User
+from portal.core.web.edit_conflicts import EditForm, locked_for
+from portal.core.web.forms import code_area
 from portal.text.problems import InputError
-from quotas.access import owns_any
-from quotas.models import Tenant
+from quotas.departments.permissions import owns_any
+from quotas.models import Department
 
 STARTER = """\
 title: Greeting
@@ -42,20 +43,31 @@ compute_config:
 """
 
 
-class EditorForm(UploadingForm):
+class EditorForm(UploadingForm, EditForm):
     name = forms.CharField(help_text="Lower-case letters, digits and hyphens. The command line uses it.")
     is_public = forms.BooleanField(label="Share with everyone", required=False)
-    text = TextField(widget=code_area(26))
+    text = TextField(label="The text", widget=code_area(26))
 
     def __init__(self, user: User, item: LibraryItem | None, *args: Any) -> None:
         super().__init__(*args)
+        self.item = item
         self.fields["name"].disabled = item is not None
         self.fields["department"] = forms.ModelChoiceField(
-            Tenant.objects.owned_by(user).order_by("name"),
+            Department.objects.owned_by(user).order_by("name"),
             required=not user.is_operator,
-            empty_label="None: for everyone" if user.is_operator else None,
+            empty_label="None: the operators'" if user.is_operator else None,
             help_text="Its members use it, and its owners edit it.",
         )
+
+    def saved_texts(self) -> dict[str, str]:
+        """The latest version's, though the page may show an earlier one."""
+        if self.item is None:
+            return {}
+        latest = self.item.versions.get(number=self.item.latest)
+        return super().saved_texts() | {
+            "text": latest.text.replace("\r\n", "\n"),
+            "its state": "archived" * self.item.is_archived,
+        }
 
 
 def _author(request: HttpRequest) -> User:
@@ -73,26 +85,34 @@ def item_list(request: HttpRequest) -> HttpResponse:
 
 def edit(request: HttpRequest, name: str | None = None) -> HttpResponse:
     user = _author(request)
-    item = get_object_or_404(LibraryItem.objects.editable_by(user), name=name) if name else None
-    form = EditorForm(user, item, request.POST or None, request.FILES, _initial(request, item))
     if "HX-Request" in request.headers:
         return render(request, "jobs/_library_preview.html", _preview(request.POST.get("text", ""), user))
-    if form.is_valid():
-        given = form.cleaned_data
-        try:
-            if "draft" in request.POST:
-                form.data["text"] = drafts.draft(given["text"], given["name"], {})  # type: ignore[index]
-            elif not item and LibraryItem.objects.filter(name=given["name"]).exists():
-                form.add_error("name", f"The name {given['name']} is taken.")
-            else:
-                item, _ = library.save(**given, actor=user)
-                messages.success(request, f"{item} was saved as version {item.latest}.")
-                is_template = item.kind == LibraryItem.Kind.TEMPLATE
-                return redirect("job-from-template", item.name) if is_template else redirect("library")
-        except InputError as error:
-            form.refuse(error)
+    with locked_for(request):
+        item = get_object_or_404(LibraryItem.objects.editable_by(user), name=name) if name else None
+        form = EditorForm(user, item, request.POST or None, request.FILES, _initial(request, item))
+        if form.is_valid() and (saved := _save(request, form, user)):
+            is_template = saved.kind == LibraryItem.Kind.TEMPLATE
+            return redirect("job-from-template", saved.name) if is_template else redirect("library")
     versions = item.versions.select_related("author").defer("text").order_by("-number") if item else None
     return render(request, "jobs/library_edit.html", {"form": form, "item": item, "versions": versions})
+
+
+def _save(request: HttpRequest, form: EditorForm, user: User) -> LibraryItem | None:
+    given = form.cleaned_data
+    try:
+        if "draft" in request.POST:
+            form.data["text"] = template_drafts.draft(given["text"], given["name"], {})  # type: ignore[index]
+        elif not form.item and LibraryItem.objects.filter(name=given["name"]).exists():
+            form.add_error("name", f"The name {given['name']} is taken.")
+        else:
+            item, warnings = library.save(**given, actor=user)
+            messages.success(request, f"{item} was saved as version {item.latest}, for {item.audience}.")
+            for warning in (each for each in warnings if each.line is None):  # the preview showed the others
+                messages.warning(request, warning.message)
+            return item
+    except InputError as error:
+        form.refuse(error)
+    return None
 
 
 @require_POST
@@ -110,7 +130,7 @@ def _initial(request: HttpRequest, item: LibraryItem | None) -> dict[str, Any]:
         return {"name": item.name, "department": item.department, "is_public": item.is_public, "text": version.text}
     if (job_id := request.GET.get("job", "")).isalnum():
         job = Job.objects.visible_to(signed_in(request)).find(job_id)
-        text = drafts.draft(job.text, job.name, job.values, job.position)
+        text = template_drafts.draft(job.text, job.name, job.values, job.position)
         return {"name": slugify(job.name).replace("_", "-")[:50].strip("-"), "department": job.queue, "text": text}
     return {"name": "my-template", "text": gallery().get(request.GET.get("copy", ""), STARTER)}
 
@@ -120,6 +140,6 @@ def _preview(text: str, user: User) -> dict[str, Any]:
         warnings = library.check(text, user)
     except InputError as error:
         return {"problems": error.problems, "can_draft": "parameters:" not in text}
-    form = TemplateForm(library.Entry("", None, text), user)
+    form = TemplateForm(library.LibraryEntry("", None, text), user)
     form.prefix = "preview"  # keeps its fields apart from the editor's own
     return {"warnings": warnings, "form": form, "can_draft": "entrypoint" in text and not form.template.parameters}

@@ -8,20 +8,21 @@ from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
-from jobs import machines
+from jobs.clusters import machines
 from jobs.forms.text import TextField, UploadingForm
 from jobs.models import Machines
 from jobs.sizing import placement
 from jobs.sizing.csv_catalogue import write_csv
-from jobs.sizing.site import INSTANCE_TYPE_LABEL
-from portal.core.access import require_operator, signed_in
-from portal.core.forms import ParsedField, code_area, show_problems, yaml_field
+from jobs.sizing.hardware import INSTANCE_TYPE_LABEL
+from portal.core.auth.permissions import require_operator, signed_in
+from portal.core.web.edit_conflicts import EditForm, locks
+from portal.core.web.forms import ParsedField, code_area, show_problems, yaml_field
 from portal.text.problems import InputError
 from portal.text.quantities import cpu_quantity, memory_quantity, parse_cpu, parse_memory
 from quotas.models import Cluster
 
 
-class PolicyForm(forms.Form):
+class PolicyForm(EditForm):
     mode = forms.ChoiceField(
         label="Pods are sized as",
         choices=[("pods", "Free pod shapes"), ("machines", "Named machines")],
@@ -43,19 +44,20 @@ class PolicyForm(forms.Form):
     )
 
 
-class CatalogueForm(UploadingForm):
-    text = TextField(widget=code_area(12))
+class CatalogueForm(UploadingForm, EditForm):
+    text = TextField(label="The catalogue", widget=code_area(12))
 
 
+@locks
 def edit(request: HttpRequest, name: str) -> HttpResponse:
     user, cluster = signed_in(request), _cluster(request, name)
-    site = machines.site_of(cluster)
+    hardware = machines.hardware_of(cluster)
     is_catalogue = "text" in request.POST
-    initial = site.policy.model_dump() | {"source": machines.machines_of(cluster).source}
+    initial = hardware.policy.model_dump() | {"source": machines.machines_of(cluster).source}
     initial["accelerator_labels"] = initial["accelerator_labels"] or None
     policy = PolicyForm(None if is_catalogue else request.POST or None, initial=initial)
     catalogue = CatalogueForm(
-        request.POST if is_catalogue else None, request.FILES, {"text": write_csv(site.catalogue)}
+        request.POST if is_catalogue else None, request.FILES, {"text": write_csv(hardware.catalogue)}
     )
     try:
         if policy.is_valid():
@@ -74,20 +76,20 @@ def edit(request: HttpRequest, name: str) -> HttpResponse:
             show_problems(policy, error)
 
     search = request.GET.get("search", "").strip().lower()
-    found = [each for each in site.catalogue if search in f"{each.name} {each.accelerator}".lower()]
+    found = [each for each in hardware.catalogue if search in f"{each.name} {each.accelerator}".lower()]
     context: dict[str, Any] = {
         "cluster": cluster,
         "policy": policy,
         "form": catalogue,
         "page": Paginator(found, 15).get_page(request.GET.get("page")),
-        "node_types": sorted({node.labels.get(INSTANCE_TYPE_LABEL, "") for node in site.nodes} - {""}),
-        "accelerators": placement.accelerators_of(site),
+        "node_types": sorted({node.labels.get(INSTANCE_TYPE_LABEL, "") for node in hardware.nodes} - {""}),
+        "accelerators": placement.accelerators_of(hardware),
     }
     return render(request, "jobs/machines.html", context)
 
 
 def download(request: HttpRequest, name: str) -> HttpResponse:
-    text = write_csv(machines.site_of(_cluster(request, name)).catalogue)
+    text = write_csv(machines.hardware_of(_cluster(request, name)).catalogue)
     return HttpResponse(text, "text/csv; charset=utf-8", headers={"Content-Disposition": "attachment"})
 
 

@@ -10,24 +10,24 @@ from django.views.decorators.http import require_POST
 
 from jobs.models import Channel, Notice, Occasion, Subscription, Webhook
 from jobs.notices import actions
-from portal.core.access import require_operator, signed_in
-from portal.core.forms import ParsedField, show_problems
+from portal.core.auth.permissions import require_operator, signed_in
+from portal.core.web.edit_conflicts import EditForm
+from portal.core.web.forms import ParsedField, refusal_in
 from portal.text.names import check_web_address
-from portal.text.problems import InputError
-from quotas.models import Tenant
+from quotas.models import Department
 
 MOST_LISTED = 15
 
 
-class SubscriptionForm(forms.Form):
+class SubscriptionForm(EditForm):
     email = forms.EmailField(label="Email address", required=False, max_length=254)
     browser = forms.MultipleChoiceField(choices=Occasion.choices, required=False)
-    by_email = forms.MultipleChoiceField(choices=Occasion.choices, required=False)
+    by_email = forms.MultipleChoiceField(label="Email", choices=Occasion.choices, required=False)
 
 
 class WebhookForm(forms.Form):
-    tenant = forms.ModelChoiceField(
-        Tenant.objects.live().filter(person=None).order_by("name"),
+    department = forms.ModelChoiceField(
+        Department.objects.live().filter(person=None).order_by("name"),
         to_field_name="name",
         label="Department",
         empty_label=None,
@@ -53,11 +53,8 @@ def notices_page(request: HttpRequest) -> HttpResponse:
     form.fields["email"].disabled = form.fields["by_email"].disabled = not settings.SENDS_EMAIL
     if form.is_valid():
         wanted = {(occasion, str(fields[name])) for name in fields for occasion in form.cleaned_data[name]}
-        try:
+        with refusal_in(form):
             actions.subscribe(form.cleaned_data["email"], wanted, actor=user)
-        except InputError as error:
-            show_problems(form, error)
-        else:
             if "test" in request.POST:
                 actions.test_own(actor=user)
             messages.success(request, "Saved." if wanted else "Saved. You will be told nothing.")
@@ -83,7 +80,7 @@ def webhook_list(request: HttpRequest) -> HttpResponse:
         if added.format == Webhook.Format.CHAT:
             return redirect("webhook-list")
         form, secret = WebhookForm(), added.secret
-    webhooks = Webhook.objects.select_related("tenant").order_by("tenant__name", "pk")
+    webhooks = Webhook.objects.select_related("department").order_by("department__name", "pk")
     rows = [(each, each.notices.order_by("pk").last()) for each in webhooks]
     return render(request, "jobs/webhooks.html", {"form": form, "rows": rows, "secret": secret})
 

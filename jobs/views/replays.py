@@ -6,24 +6,24 @@ from typing import Any, NamedTuple
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
 from jobs.models import Replay
+from jobs.models.replay import Comparison, ReplayTotals
 from jobs.replays import actions
-from jobs.replays.comparison import COMPARISON, Comparison, Outcome
-from portal.core.access import require_operator, signed_in
+from portal.core.auth.permissions import require_operator, signed_in
+from portal.core.web.forms import refusal_as_message
 from portal.text.durations import say_duration
 from portal.text.money import say_money
-from portal.text.problems import InputError
 from portal.text.quantities import say_count
-from quotas.drafts import Draft
+from quotas.charts import base
+from quotas.charts.base import Cell, Chart
 from quotas.engine import resources
-from quotas.outline.changes import Change
-from quotas.panels import base
-from quotas.panels.base import Cell, Panel
+from quotas.forms.draft import Draft
 from quotas.templatetags.amounts import quantity
-from quotas.views.exchange import show_import
-from quotas.views.settings import show_tree_editor
+from quotas.views.department_settings import show_tree_editor
+from quotas.views.import_export import show_import
 
 MOST_LISTED, MOST_DRAWN = 20, 12
 
@@ -31,7 +31,7 @@ MOST_LISTED, MOST_DRAWN = 20, 12
 class Measure(NamedTuple):
     title: str
     unit: str
-    read: Callable[[Outcome], float]
+    read: Callable[[ReplayTotals], float]
     say: Callable[[float], str]
     is_less_better: bool = True
 
@@ -45,25 +45,23 @@ def replay_list(request: HttpRequest) -> HttpResponse:
         return render(request, "jobs/replay_list.html", {"replays": replays[:MOST_LISTED]})
     sent = {key: str(value).replace("\0", "") for key, value in request.POST.dict().items()}
     draft = Draft({key: sent[key] for key in sent if "|" in key}, sent.get("cluster", ""), sent.get("text", ""))
-    try:
+    with refusal_as_message(request):
         return redirect(actions.start(draft, 7 if sent.get("days") == "7" else 1, actor=user))
-    except InputError as error:
-        messages.error(request, " ".join(each.message for each in error.problems))
-        return _editor(request, draft)
+    return _editor(request, draft)
 
 
 @require_POST
 def repeat_exactly(request: HttpRequest, replay_id: str) -> HttpResponse:
     replay = _find(request, replay_id)
-    try:
+    with refusal_as_message(request):
         replay = actions.start(Draft(**replay.draft), replay.days, is_exact=True, actor=signed_in(request))
-    except InputError as error:
-        messages.error(request, str(error))
     return redirect(replay)
 
 
+@never_cache
 def edit_draft(request: HttpRequest, replay_id: str) -> HttpResponse:
-    return _editor(request, Draft(**_find(request, replay_id).draft))
+    replay = _find(request, replay_id)
+    return redirect("department-list") if replay.applied_at else _editor(request, Draft(**replay.draft))
 
 
 def _editor(request: HttpRequest, draft: Draft) -> HttpResponse:
@@ -72,9 +70,9 @@ def _editor(request: HttpRequest, draft: Draft) -> HttpResponse:
 
 def replay_page(request: HttpRequest, replay_id: str) -> HttpResponse:
     replay = _find(request, replay_id)
-    context: dict[str, Any] = {"replay": replay, "revision": {"changes": [Change(*each) for each in replay.changes]}}
+    context: dict[str, Any] = {"replay": replay, "revision": {"changes": replay.changes}}
     if replay.comparison:
-        comparison = COMPARISON.validate_python(replay.comparison)
+        comparison = replay.comparison
         outcomes = [outcome for row in comparison.rows[:1] for outcome in (row.now, row.proposed)]
         used = {name: 0 for each in outcomes for name, amount in each.mean_use.items() if amount}
         names = {name: resources.label(name) for name in resources.names_in(used) if name in used}
@@ -96,13 +94,11 @@ def replay_page(request: HttpRequest, replay_id: str) -> HttpResponse:
 @require_POST
 def apply(request: HttpRequest, replay_id: str) -> HttpResponse:
     replay = _find(request, replay_id)
-    try:
+    with refusal_as_message(request):
         revision = actions.apply(replay, actor=signed_in(request))
-    except InputError as error:
-        messages.error(request, str(error))
-        return redirect(replay)
-    messages.success(request, f"{say_count(len(revision.changes), 'change')} applied.")
-    return redirect("quotas")
+        messages.success(request, f"{say_count(len(revision.changes), 'change')} applied.")
+        return redirect("quotas")
+    return redirect(replay)
 
 
 def _find(request: HttpRequest, replay_id: str) -> Replay:
@@ -119,7 +115,7 @@ def _measures(comparison: Comparison, resource: str) -> list[Measure]:
     def say_use(amount: float) -> str:
         return f"{amount:.{1 if amount < 10 else 0}f}%" if pool else f"{quantity(amount)} {unit.name}"
 
-    def use(outcome: Outcome) -> float:
+    def use(outcome: ReplayTotals) -> float:
         return outcome.mean_use.get(resource, 0) / (pool / 100 if pool else unit.size)
 
     return [
@@ -133,7 +129,7 @@ def _measures(comparison: Comparison, resource: str) -> list[Measure]:
     ]
 
 
-def _pair(measure: Measure, now: Outcome, proposed: Outcome) -> dict[str, str]:
+def _pair(measure: Measure, now: ReplayTotals, proposed: ReplayTotals) -> dict[str, str]:
     before, after = measure.read(now), measure.read(proposed)
     verdict = ("is-better" if after < before else "is-worse") if measure.is_less_better else ""
     return {"now": measure.say(before), "proposed": measure.say(after), "verdict": verdict}
@@ -155,10 +151,10 @@ def _figure(comparison: Comparison, measure: Measure) -> dict[str, Any]:
     )
 
 
-def _table(comparison: Comparison, measures: list[Measure]) -> Panel:
+def _table(comparison: Comparison, measures: list[Measure]) -> Chart:
     columns = [f"{each.title} ({each.unit}), {side}" for each in measures for side in ("now", "proposed")]
     rows: list[list[Cell]] = [
         [row.department, row.jobs, *(each.read(side) for each in measures for side in (row.now, row.proposed))]
         for row in comparison.rows
     ]
-    return Panel("comparison", "Comparison", {}, ["Department", "Jobs", *columns], rows)
+    return Chart("comparison", "Comparison", {}, ["Department", "Jobs", *columns], rows)

@@ -8,22 +8,25 @@ from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
-from jobs import actions, library, machines, orders
-from jobs.clusters import namespace_for, shape_on
+from jobs import library
+from jobs.clusters import kueue_queues, machines, namespaces
+from jobs.clusters.connections import namespace_for, shape_on
+from jobs.forecasts.preview import Previewer
 from jobs.forms.submit import PARAMETER_PREFIX, WORKERS_PREFIX, FileForm, SubmitForm, TemplateForm
-from jobs.kinds import manifests
-from jobs.kinds.base import Run
-from jobs.kueue import handover
+from jobs.kinds import rendering
+from jobs.kinds.base import LaunchSpec
 from jobs.models import Job
-from jobs.previews import Previewer
+from jobs.submit import clones, prepare, submitting
 from jobs.uploads import store
-from portal.core.access import signed_in
+from jobs.views import uploads
+from portal.core.auth.permissions import signed_in
 from portal.core.models import User
 from portal.text import yaml
 from portal.text.problems import InputError
 from portal.text.quantities import say_count
+from quotas.departments.usage import Overview
 from quotas.models import Cluster
-from quotas.usage import Overview
+from quotas.spec.departments import DEFAULT_QUEUE
 
 EXAMPLE_FILE = """\
 name: hello
@@ -45,33 +48,47 @@ def template_gallery(request: HttpRequest) -> HttpResponse:
     context = {
         "entries": [entry for entry in entries if entry.is_served_by(served)],
         "unserved": [entry for entry in entries if not entry.is_served_by(served)],
-        "has_queue": bool(orders.usable_queues(user)),
+        "has_queue": bool(prepare.usable_queues(user)),
     }
     return render(request, "jobs/gallery.html", context)
 
 
 def from_template(request: HttpRequest, name: str) -> HttpResponse:
     user = signed_in(request)
-    entry: library.Entry | None
+    entry: library.LibraryEntry | None
     if original := _original(request):  # a clone has the very version that its original had
-        entry = library.Entry(original.template, original.template_version, original.text)
-        initial = _as_submitted(original) | {PARAMETER_PREFIX + key: value for key, value in original.values.items()}
+        entry = library.LibraryEntry(original.template, original.template_version, original.text)
     else:
         version = request.POST.get("version")  # of the form that was filled in, whatever was saved since
         entry = library.find(library.Kind.TEMPLATE, f"{name}:{version}" if version else name, user)
-        last_queue = user.jobs.order_by("-created_at").values_list("queue__name", flat=True).first()
-        initial = {"queue": last_queue or orders.DEFAULT_QUEUE, "name": name}
     if entry is None or entry.name != name:
         raise Http404
-    form = TemplateForm(entry, user, request.POST or None, request.FILES, initial)
+    try:
+        form = TemplateForm(entry, user, request.POST or None, request.FILES)
+    except InputError:  # it was stored under an earlier release's rules
+        messages.error(request, f"The template {name} cannot be used until its author corrects it.")
+        return redirect("job-new")
+    last_queue = user.jobs.order_by("-created_at").values_list("queue__name", flat=True).first()
+    form.initial = {
+        "queue": "" if entry.has_own_queue else last_queue or DEFAULT_QUEUE,
+        "name": "" if entry.own_name else name,
+    }
+    if original:
+        form.initial |= {PARAMETER_PREFIX + key: value for key, value in original.values.items()}
+        form.initial |= _as_submitted(request, original)
+        if entry.priority_parameter and "priority" in form.initial:
+            form.initial[PARAMETER_PREFIX + entry.priority_parameter] = form.initial["priority"]
     return _handle(request, form, "jobs/new_from_template.html")
 
 
 def from_file(request: HttpRequest) -> HttpResponse:
     initial: dict[str, Any] = {"text": EXAMPLE_FILE}
+    long_values = {}
     if original := _original(request):
-        initial = _as_submitted(original) | {"text": original.text, "values": original.values}
-    form = FileForm(signed_in(request), request.POST or None, request.FILES, initial)
+        long_values = {name: value for name, value in original.values.items() if "\n" in value}
+        values = {name: value for name, value in original.values.items() if name not in long_values}
+        initial = _as_submitted(request, original) | {"text": original.text, "values": values}
+    form = FileForm(signed_in(request), request.POST or None, request.FILES, initial, long_values=long_values)
     return _handle(request, form, "jobs/new_from_file.html")
 
 
@@ -81,22 +98,30 @@ def _original(request: HttpRequest) -> Job | None:
     return Job.objects.visible_to(signed_in(request)).find(job_id) if job_id.isalnum() else None
 
 
-def _as_submitted(job: Job) -> dict[str, Any]:
+def _as_submitted(request: HttpRequest, job: Job) -> dict[str, Any]:
+    if request.method == "POST":
+        return {}
+    for change in clones.changes_left_behind(job):
+        messages.warning(request, f"This clone follows the file, unlike the job that it is made from. {change}")
     workers = {WORKERS_PREFIX + name: count for name, count in job.workers.items()}
-    upload = job.upload_id or (job.spec.build and job.spec.build.upload)
-    chosen = {"name": job.given_name, "upload": upload, "job_set": job.spec.job_set, "cluster": job.spec.cluster}
-    return {"queue": job.queue.name, **chosen, **workers}
+    context = job.spec.build.upload if job.spec.build else ""
+    uploaded = {"upload": job.upload_id or context, "build_upload": context if job.spec.code.upload else ""}
+    return {"name": job.given_name, **uploaded, **clones.choices_of(job, signed_in(request)), **workers}
 
 
 def _handle(request: HttpRequest, form: SubmitForm, page: str) -> HttpResponse:
+    if uploads.HEADER in request.headers:
+        return uploads.describe_job(form, signed_in(request))
     if "HX-Request" in request.headers:
         return render(request, "jobs/_preview.html", _preview(request, form))
     user = signed_in(request)
     if form.is_valid():
         try:
-            order = form.order()
+            submit_request = form.submit_request()
             # With the content in the key, going back and editing the form makes a new job; a double click does not.
-            jobs, is_new = actions.submit(order, key=f"{form.cleaned_data['form_key']}:{order.fingerprint}", actor=user)
+            jobs, is_new = submitting.submit(
+                submit_request, key=f"{form.cleaned_data['form_key']}:{submit_request.fingerprint}", actor=user
+            )
         except InputError as error:
             form.refuse(error)
         else:
@@ -107,7 +132,7 @@ def _handle(request: HttpRequest, form: SubmitForm, page: str) -> HttpResponse:
             return redirect(jobs[0] if len(jobs) == 1 else jobs[0].job_set or "job-list")
     context: dict[str, Any] = {
         "form": form,
-        "catalogue": lambda: machines.site_of(Cluster.objects.open().first()).catalogue,
+        "catalogue": lambda: machines.hardware_of(Cluster.objects.open().first()).catalogue,
     }
     with contextlib.suppress(InputError):
         if (upload_id := form["upload"].value() or "").isalnum():
@@ -122,17 +147,18 @@ def _preview(request: HttpRequest, form: SubmitForm) -> dict[str, Any]:
         return context | {"problems": [f"{field.label}: {error}" for field in form for error in field.errors]}
     user = signed_in(request)
     try:
-        previewer = Previewer(form.order(), user)
+        previewer = Previewer(form.submit_request(), user)
         context["menu"] = [(group, form.workers.get(group.name, "")) for group in previewer.first.menu]
         preview = previewer.preview()
     except InputError as error:
-        problems = [each for each in error.problems if each.field != "workers" or any(form.workers.values())]
+        awaits_menu = context.get("menu") and not any(form.workers.values())  # an untouched menu is no mistake
+        problems = [each for each in error.problems if not (awaits_menu and each.field == "workers")]
         return context | {
             "problems": [form.describe(each) for each in problems] or ["Say how many of each worker you want."]
         }
     first, cluster = preview.jobs[0], preview.jobs[0].route.cluster
     if cluster and not cluster.is_local:
-        context["manifests"] = yaml.dump_all(manifests.for_display(manifests.render(_as_run(first, cluster, user))))
+        context["manifests"] = yaml.dump_all(rendering.for_display(rendering.render(_as_run(first, cluster, user))))
     return context | {
         "preview": preview,
         "verdict": preview.verdict,
@@ -149,13 +175,15 @@ def _preview(request: HttpRequest, form: SubmitForm) -> dict[str, Any]:
     }
 
 
-def _as_run(job: orders.Prepared, cluster: Cluster, user: User) -> Run:
+def _as_run(job: prepare.Prepared, cluster: Cluster, user: User) -> LaunchSpec:
     spec, labels = job.spec.but(image=job.spec.image or "BUILT-IMAGE"), None
     namespace = spec.namespace or namespace_for(job.queue, cluster, user)
     if cluster.uses_kueue:
-        place = handover.destination(
-            handover.setup_of(cluster), job.queue, user.username, spec.priority, spec.namespace
+        place = kueue_queues.destination(
+            kueue_queues.setup_of(cluster), job.queue, user.username, spec.priority, spec.namespace
         )
         namespace, spec, labels = (place.namespace, spec.smallest, place.labels) if place else (namespace, spec, None)
     profile = job.queue.profile.in_pool(job.route.options[0].pool)
-    return Run("INSTALLATION", "JOB-ID", 1, namespace, spec, profile, "", labels, shape=shape_on(cluster, spec))
+    rules = namespaces.rules_for(namespaces.record_of(cluster, namespace).policy, spec, profile)
+    shape = shape_on(cluster, spec)
+    return LaunchSpec("INSTALLATION", "JOB-ID", 1, namespace, spec, profile, "", labels, shape=shape, rules=rules)

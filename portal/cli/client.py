@@ -25,7 +25,7 @@ class CommandError(Exception):
         self.exit_status = exit_status
 
 
-class Unreachable(CommandError):
+class PortalUnreachable(CommandError):
     pass
 
 
@@ -46,8 +46,8 @@ class Client:
     def post(self, path: str, body: Any = None) -> Any:
         return self.call("POST", path, body)
 
-    def upload(self, archive: bytes, name: str, *, unwrap: bool) -> Any:
-        query = urlencode({"name": name[-200:], "unwrap": unwrap})
+    def upload(self, archive: bytes, name: str, packed_for: str) -> Any:
+        query = urlencode({"name": name[-200:], "packed_for": packed_for})
         return self.call("POST", f"uploads/?{query}", archive, {"Content-Type": "application/octet-stream"})
 
     def submit(self, body: Mapping[str, Any], key: str | None) -> Any:
@@ -56,7 +56,7 @@ class Client:
         for _ in range(SUBMIT_TRIES - 1):
             try:
                 return self.call("POST", "jobs/", body, headers)
-            except Unreachable:
+            except PortalUnreachable:
                 time.sleep(0.5)
         return self.call("POST", "jobs/", body, headers)
 
@@ -70,11 +70,11 @@ class Client:
             with _open(request) as response:
                 status, content_type, answer = response.status, response.headers["Content-Type"], response.read()
         except (OSError, HTTPException, ValueError) as error:
-            raise Unreachable(f"Cannot reach Jobdeck at {self.url}: {getattr(error, 'reason', error)}") from None
+            raise PortalUnreachable(f"Cannot reach Jobdeck at {self.url}: {getattr(error, 'reason', error)}") from None
         if status == 204:
             return None
         if content_type != "application/json":
-            kind = Unreachable if status >= 500 else CommandError
+            kind = PortalUnreachable if status >= 500 else CommandError
             raise kind(f"{url} answered with status {status}, and not as Jobdeck does. Check JOBDECK_URL.")
         data = json.loads(answer)
         if status < 300:

@@ -19,8 +19,7 @@ Name = Annotated[str, typer.Argument(metavar="NAME")]
 @app.command("list")
 def list_clusters(as_json: common.AsJson = False) -> None:
     """List them in the order that jobs try them."""
-    with common.reporting():
-        found = Client().get("clusters/")
+    found = Client().get("clusters/")
     if as_json:
         print(json.dumps({"clusters": found}))
         return
@@ -42,10 +41,7 @@ def add(
 ) -> None:
     """Register a cluster and test it. It stays drained unless the test passes."""
     path = str(kubeconfig.absolute()) if kubeconfig else ""
-    with common.reporting():
-        added = Client().post(
-            "clusters/", {"name": name, "kubeconfig": path, "context": context, "in_cluster": in_cluster}
-        )
+    added = Client().post("clusters/", {"name": name, "kubeconfig": path, "context": context, "in_cluster": in_cluster})
     print(f"Added {name}, which is {added['state']}.")
     _report(added["test"])
 
@@ -53,8 +49,7 @@ def add(
 @app.command()
 def test(name: Name) -> None:
     """Connect, and name each permission that is missing. Exit 1 unless jobs could run."""
-    with common.reporting():
-        _report(Client().post(f"{_path(name)}test/"))
+    _report(Client().post(f"{_path(name)}test/"))
 
 
 @app.command()
@@ -75,14 +70,12 @@ def remove(
     force: Annotated[bool, typer.Option("--force", help="It will never answer again: queue its jobs again.")] = False,
 ) -> None:
     """Remove a cluster that has no jobs left. Its history stays."""
-    with common.reporting():
-        Client().call("DELETE", f"{_path(name)}?force={force}")
+    Client().call("DELETE", f"{_path(name)}?force={force}")
     print(f"Removed {name}.")
 
 
 def _set_state(name: str, state: str) -> None:
-    with common.reporting():
-        Client().call("PATCH", _path(name), {"state": state})
+    Client().call("PATCH", _path(name), {"state": state})
     print(f"{name} is {state}.")
 
 

@@ -1,16 +1,13 @@
 """Options and error handling that the commands share."""
 
-import contextlib
 import sys
-from collections.abc import Iterator
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from portal.cli.client import REFUSED, CommandError
-from portal.cli.stream import say
-from portal.text.problems import InputError
 
 
 def _job_id(text: str) -> str:
@@ -29,28 +26,25 @@ Values = Annotated[list[str] | None, typer.Option("--set", metavar="K=V", help="
 Workers = Annotated[list[str] | None, typer.Option(metavar="GROUP=N", help="How many workers of a group. Repeatable.")]
 
 
-@contextlib.contextmanager
-def reporting() -> Iterator[None]:
-    try:
-        yield
-    except CommandError as error:
-        say(str(error))
-        raise typer.Exit(error.exit_status) from None
-    except InputError as error:
-        say("\n".join(map(str, error.problems)))
-        raise typer.Exit(REFUSED) from None
-
-
 def pairs(given: list[str] | None, option: str) -> dict[str, str]:
     if wrong := [pair for pair in given or [] if "=" not in pair]:
         raise CommandError(f"{option} takes NAME=value, not “{wrong[0]}”.", REFUSED)
+    _require_once([pair.partition("=")[0] for pair in given or []], option)
     return dict(pair.split("=", 1) for pair in given or [])
+
+
+def _require_once(names: list[str], option: str) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            how = "Give it once. Several variables go into one value, with a line for each."
+            raise CommandError(f"{option} names {name} {count} times, and only one could count. {how}", REFUSED)
 
 
 def counts(given: list[str] | None) -> dict[str, int]:
     typed = {name: count for name, _, count in (pair.rpartition("=") for pair in given or [])}
     if not all(name and count.isdecimal() for name, count in typed.items()):
         raise CommandError("--workers takes a group's name and a number, as in gpu-worker=2.", REFUSED)
+    _require_once([pair.rpartition("=")[0] for pair in given or []], "--workers")
     return {name: int(count) for name, count in typed.items()}
 
 

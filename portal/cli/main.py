@@ -2,27 +2,50 @@
 
 import atexit
 import gc
+import io
 import json
 import os
 import sys
 import textwrap
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
+from typer.core import TyperGroup
 
 from portal.cli import clusters, offline, quotas, sets, templates
 from portal.cli import logs as log_output
-from portal.cli.client import REFUSED, Client
-from portal.cli.common import AsJson, JobId, Raw, explanation, print_table, reporting
+from portal.cli.client import REFUSED, Client, CommandError
+from portal.cli.common import AsJson, JobId, Raw, explanation, print_table
 from portal.cli.stream import say
 from portal.cli.submit import submit
 from portal.text.money import say_money
+from portal.text.problems import InputError
 
 DEFAULT_DATA_DIR = Path(typer.get_app_dir("jobdeck"))
 
+
+class _Commands(TyperGroup):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        """A job's output and name can hold any character, while a pipe on Windows takes only those of its code page."""
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # as Python has it for standard error
+        return super().main(*arguments, **options)
+
+    def invoke(self, context: Any) -> Any:
+        try:
+            return super().invoke(context)
+        except CommandError as error:
+            say(str(error))
+            raise typer.Exit(error.exit_status) from None
+        except InputError as error:
+            say("\n".join(map(str, error.problems)))
+            raise typer.Exit(REFUSED) from None
+
+
 app = typer.Typer(
+    cls=_Commands,
     help="Run and follow compute jobs. The client commands read JOBDECK_URL and JOBDECK_TOKEN.",
     no_args_is_help=True,
     add_completion=False,
@@ -64,11 +87,11 @@ def up(
     ] = False,
 ) -> None:
     """Start the whole portal in one process."""
-    from portal.up.options import CannotStart, Options
+    from portal.up.options import CannotStart, UpOptions
     from portal.up.start import start
 
     try:
-        start(Options(host, port, data, kubeconfig, demo, allow_local_runner, admission))
+        start(UpOptions(host, port, data, kubeconfig, demo, allow_local_runner, admission))
     except CannotStart as error:
         say(str(error))
         raise typer.Exit(REFUSED) from None
@@ -95,10 +118,9 @@ def list_jobs(
     as_json: AsJson = False,
 ) -> None:
     """List the jobs in your queues, newest first."""
-    with reporting():
-        client = Client()
-        set_id = sets.find(client, job_set, queue) if job_set else None
-        page = client.get("jobs/", queue=queue, state=state, owner=owner, job_set=set_id, limit=limit)
+    client = Client()
+    set_id = sets.find(client, job_set, queue) if job_set else None
+    page = client.get("jobs/", queue=queue, state=state, owner=owner, job_set=set_id, limit=limit)
     if as_json:
         print(json.dumps({"jobs": page["results"]}))
         return
@@ -114,8 +136,7 @@ def list_jobs(
 @app.command()
 def status(job_id: JobId, as_json: AsJson = False) -> None:
     """Say where a job stands, and why."""
-    with reporting():
-        job = Client().get(f"jobs/{job_id}/")
+    job = Client().get(f"jobs/{job_id}/")
     if as_json:
         print(json.dumps(job))
         return
@@ -124,8 +145,7 @@ def status(job_id: JobId, as_json: AsJson = False) -> None:
     for evidence in filter(None, (finding["evidence"] for finding in job["findings"])):
         print(textwrap.indent(evidence, "  > "))
     if job["position"]:
-        with reporting():
-            print(Client().get(f"jobs/{job_id}/start-time/")["message"])
+        print(Client().get(f"jobs/{job_id}/start-time/")["message"])
     for pod in job["attempts"][-1]["pods"]:
         print(f"  {pod['label']:<24} {pod['phase']:<10} {'ready' if pod['ready'] else pod['reason']}".rstrip())
     for advice in job["attempts"][-1]["smaller_sizes"]:
@@ -146,18 +166,16 @@ def logs(
     tail: Annotated[int | None, typer.Option(min=1, help="Begin so many lines before the end.")] = None,
 ) -> None:
     """Print a job's output."""
-    with reporting():
-        if follow:
-            say(explanation(log_output.follow(Client(), job_id, attempt, pod, raw, tail)))
-        else:
-            log_output.show(Client(), job_id, attempt, pod, raw, tail)
+    if follow:
+        say(explanation(log_output.follow(Client(), job_id, attempt, pod, raw, tail)))
+    else:
+        log_output.show(Client(), job_id, attempt, pod, raw, tail)
 
 
 @app.command()
 def cancel(job_id: JobId) -> None:
     """Stop a job."""
-    with reporting():
-        job = Client().post(f"jobs/{job_id}/cancel/")
+    job = Client().post(f"jobs/{job_id}/cancel/")
     if job["state"] in ("succeeded", "failed"):
         print(f"{job['id']} had already {job['state']}.")
     else:
@@ -185,4 +203,6 @@ def _run_django(arguments: list[str]) -> None:
     from django.core.management import execute_from_command_line
 
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
+    if arguments[:1] in (["migrate"], ["backup"], ["restore"]):  # one statement of these may well take minutes
+        os.environ["JOBDECK_DATABASE_TIMEOUT_SECONDS"] = "0"
     execute_from_command_line([f"{Path(sys.argv[0]).name} manage", *arguments])

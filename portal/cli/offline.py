@@ -10,7 +10,7 @@ import typer
 from portal.cli import common
 from portal.cli.stream import say
 from portal.text import files
-from portal.text.problems import InputError, Problem
+from portal.text.problems import InputError
 
 if TYPE_CHECKING:
     from jobs.spec.model import Group
@@ -40,14 +40,15 @@ def check(
     """Say what a job file, template, compute config, manifest, Armada or quota file means. It needs no portal."""
     from jobs.kinds import KINDS
 
-    with common.reporting():
-        text = files.read_text(file)
-        report = _check_quotas(text)
-        if report is None:
-            jobs = _sized(text, name, values, workers, catalogue, "pods", with_examples=True)
-            shapes = [(job.spec.kind, job.spec.groups) for job in jobs]
-            blockers = {str(each) for job in jobs for each in job.problems(job.notes.blockers)}
-            report = _Report(shapes, _warnings(jobs, common.folder_of(file)), blockers)
+    text = files.read_text(file, files.MAX_QUOTA_BYTES)
+    report = _check_quotas(text)
+    if report is None:
+        if len(text.encode()) > files.MAX_BYTES:
+            raise InputError(files.TOO_LARGE)
+        jobs = _sized(text, name, values, workers, catalogue, "pods", with_examples=True)
+        shapes = [(job.spec.kind, job.spec.groups) for job in jobs]
+        blockers = {str(each) for job in jobs for each in job.problems(job.notes.blockers)}
+        report = _Report(shapes, _warnings(jobs, common.folder_of(file)), blockers)
     if as_json:
         described = [{"kind": kind, "groups": [_describe(group) for group in groups]} for kind, groups in report.jobs]
         changes = {"changes": report.changes} if report.changes is not None else {}
@@ -57,7 +58,8 @@ def check(
         print(f"{KINDS[kind].label} job:" if kind in KINDS else f"{kind}:")
         for group in groups:
             count = f"{group.min_count} to {group.count}" if group.min_count < group.count else str(group.count)
-            print(f"  {count} × {group.name}: {', '.join(group.pod.in_words)}")
+            requests = f" (each pod requests {', '.join(group.pod.in_words[:2])})" if group.machine else ""
+            print(f"  {count} × {group.name}: {', '.join(group.shape.in_words)}{requests}")
     if report.changes is not None:
         print("A quota file. In an empty tree it would change:" if report.changes else "A quota file with no queues.")
         print("".join(f"  {change}\n" for change in report.changes), end="")
@@ -79,23 +81,25 @@ def _warnings(jobs: list["Submission"], folder: Path) -> list[str]:
 
 def _check_quotas(text: str) -> _Report | None:
     """None unless the text is a quota file."""
-    from jobs.spec.native.kinds import NATIVE_KINDS
-    from jobs.spec.native.reader import is_manifest, type_of
+    from jobs.spec.manifests.reader import is_manifest, type_of
+    from jobs.spec.manifests.supported import MANIFEST_KINDS
     from quotas.formats import files as quota_files
     from quotas.formats.proposal import Target
-    from quotas.outline import changes
-    from quotas.outline.departments import Department
+    from quotas.spec import changes
+    from quotas.spec.departments import DepartmentSpec
 
     try:
         documents = quota_files.load(text)
     except InputError:  # a job file may need its placeholders filled first, and its reader reports any real error
+        if len(text) > files.MAX_BYTES and ("kueue.x-k8s.io/" in text or "ElasticQuotaTree" in text):
+            raise
         return None
-    has_a_job = any(is_manifest(each) and type_of(each) in NATIVE_KINDS for each in documents)
+    has_a_job = any(is_manifest(each) and type_of(each) in MANIFEST_KINDS for each in documents)
     if has_a_job or not any(map(quota_files.format_of, documents)):
         return None
-    empty = {"root": Department("root")}
+    empty = {"root": DepartmentSpec("root")}
     proposal = quota_files.read(documents, empty, Target())
-    return _Report([], proposal.warnings, changes=[str(each) for each in changes.between(empty, proposal.outline)])
+    return _Report([], proposal.warnings, changes=[str(each) for each in changes.between(empty, proposal.tree_spec)])
 
 
 def render(
@@ -112,27 +116,26 @@ def render(
     namespace: str = "default",
 ) -> None:
     """Print the Kubernetes objects of a job file at its largest size. It needs no portal."""
-    from jobs.kinds import manifests
-    from jobs.kinds.base import Run
-    from jobs.spec import grants
+    from jobs.kinds import rendering
+    from jobs.kinds.base import LaunchSpec
+    from jobs.spec import profile_limits
     from portal.text import yaml
-    from quotas.profile import PodProfile
+    from quotas.spec.pod_profile import PodProfile
 
     objects = []
-    with common.reporting():
-        for number, job in enumerate(_sized(files.read_text(file), name, values, workers, catalogue, mode), start=1):
-            if shape == "rayjob" and job.spec.kind != "ray" and not job.spec.native:
-                raise InputError(Problem(f"Only a Ray job can be a RayJob, and this is a {job.spec.kind} job."))
-            if needs_queue := [] if job.spec.native else list(grants.errors(job.spec, PodProfile(), local=False)):
-                message = "Only a portal knows a queue's volumes, secrets and node pools. Its form shows the objects."
-                raise InputError(*job.problems([(path, message) for path, _ in needs_queue]))
-            for problem in job.problems(job.notes.blockers + job.notes.warnings):
-                say(f"Warning: {problem}")
-            spec = job.spec.but(image=job.spec.image or job.template.default_image or "IMAGE")
-            run = Run(
-                "example", f"example{number:05}", 1, namespace, spec, PodProfile(), token="replace-me", shape=shape
-            )
-            objects += manifests.render(run)
+    for number, job in enumerate(_sized(files.read_text(file), name, values, workers, catalogue, mode), start=1):
+        if shape == "rayjob" and job.spec.kind != "ray" and not job.spec.manifest:
+            raise InputError(f"Only a Ray job can be a RayJob, and this is a {job.spec.kind} job.")
+        if needs_queue := [] if job.spec.manifest else list(profile_limits.errors(job.spec, PodProfile(), local=False)):
+            message = "Only a portal knows a queue's volumes, secrets and node pools. Its form shows the objects."
+            raise InputError.of(*job.problems([(path, message) for path, _ in needs_queue]))
+        for problem in job.problems(job.notes.blockers + job.notes.warnings):
+            say(f"Warning: {problem}")
+        spec = job.spec.but(image=job.spec.image or job.template.default_image or "IMAGE")
+        launch_spec = LaunchSpec(
+            "example", f"example{number:05}", 1, namespace, spec, PodProfile(), token="replace-me", shape=shape
+        )
+        objects += rendering.render(launch_spec)
     print(yaml.dump_all(objects), end="")
 
 
@@ -145,28 +148,32 @@ def _sized(
     mode: Literal["pods", "machines"],
     with_examples: bool = False,
 ) -> list["Submission"]:
-    from jobs.sizing import csv_catalogue, formats
+    from jobs.sizing import catalogue_files, csv_catalogue
     from jobs.sizing.catalogue import Catalogue
-    from jobs.sizing.resolve import size_job
-    from jobs.sizing.site import Policy, Site
-    from jobs.spec import drafts, submission
-    from quotas.profile import PodProfile
+    from jobs.sizing.hardware import ClusterHardware, Policy
+    from jobs.sizing.job_size import size_job
+    from jobs.spec import submission, template_drafts
+    from quotas.spec.pod_profile import PodProfile
 
-    types = Catalogue(formats.read_catalogue(files.read_text(catalogue))[0]) if catalogue else csv_catalogue.shipped()
-    site = Site(types, Policy(mode=mode), checks_hardware=False)
+    types = (
+        Catalogue(catalogue_files.read_catalogue(files.read_text(catalogue))[0])
+        if catalogue
+        else csv_catalogue.shipped()
+    )
+    hardware = ClusterHardware(types, Policy(mode=mode), checks_hardware=False)
     given = common.pairs(values, "--set")
     if with_examples:
-        given = drafts.with_examples(text, given)
+        given = template_drafts.with_examples(text, given)
     jobs = submission.read(text, submission.Inputs(name, given, common.counts(workers)))
     for job in jobs:
-        job.spec = size_job(job.spec, site, PodProfile(), job.notes)
+        job.spec = size_job(job.spec, hardware, PodProfile(), job.notes)
         if job.notes.errors:
-            raise InputError(*job.problems(job.notes.errors))
+            raise InputError.of(*job.problems(job.notes.errors))
     return jobs
 
 
 def _describe(group: "Group") -> dict[str, Any]:
-    pod = group.pod
+    pod = group.shape
     shape = {"cpu": pod.cpu / 1000 if pod.cpu % 1000 else pod.cpu // 1000, "memory": pod.memory, "gpu": pod.gpu}
     return {
         "name": group.name,

@@ -1,21 +1,32 @@
 """Packing a job's working directory, modules, requirements file and build context from this machine."""
 
-import os
-import re
-from collections.abc import Iterator, Mapping
+import posixpath
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from pathspec import GitIgnoreSpec
-
-from jobs.spec.code import DOCKERFILE, IN_IMAGE, MODULES_DIR, REQUIREMENTS_FILE
-from jobs.spec.model import Build, Code
-from jobs.uploads.archive import MAX_CONTENT_BYTES, MAX_FILES, TOO_LARGE, Member, write_archive
+from jobs.spec.model import Build, Code, JobSpec
+from jobs.spec.runtime_env import IN_IMAGE
+from jobs.uploads import file_selection, needed_paths
+from jobs.uploads.archive import Member, read_archive
+from jobs.uploads.project import Project
 from portal.text.problems import InputError, Problem
+from portal.text.quantities import say_count, say_memory
 
-# `.jobdeck` is also where `make run` keeps a portal's data and secrets.
-ALWAYS_LEFT_OUT = [".git", ".jobdeck", "__pycache__"]
 
-_Rules = list[tuple[Path, GitIgnoreSpec]]  # each with the folder that its patterns start from
+@dataclass(frozen=True)
+class Packed:
+    name: str
+    packed_for: str  # the folder, as the job file has it
+    members: list[Member]
+    left_out: str
+
+    @property
+    def summary(self) -> str:
+        sizes = [len(member.content) for member in self.members if not member.is_folder]
+        return f"{self.name}: {say_count(len(sizes), 'file')}, {say_memory(sum(sizes))}"
 
 
 def locate(written: str, beside_file: Path, working_dir: Path | None = None) -> Path | None:
@@ -39,37 +50,36 @@ def missing(code: Code, beside_file: Path) -> list[Problem]:
     ]
 
 
-def pack(code: Code, beside_file: Path) -> tuple[bytes, str]:
-    """The archive, and a name for it."""
-    if problems := missing(code, beside_file):
-        raise InputError(*problems)
-    folder = locate(code.working_dir, beside_file) if code.working_dir else None
+def pack(code: Code, beside_file: Path, instead: Path | None = None) -> Packed:
+    """`instead` is a folder that stands in for the job's working_dir."""
+    here = code.but(working_dir=str(instead.resolve())) if instead else code
+    if problems := missing(here, beside_file):
+        raise InputError.of(*problems)
+    folder = locate(here.working_dir, beside_file) if here.working_dir else None
     if folder and not folder.is_dir():
-        raise InputError(
-            Problem(f"{code.working_dir} is not a folder. Give an archive with --working-dir.", "working_dir")
-        )
-    sources = {"": folder} | {
-        f"{MODULES_DIR}/{Path(each).name}": locate(each, beside_file, folder) for each in code.modules
-    }
-    if code.requirements_file:
-        sources[REQUIREMENTS_FILE] = locate(code.requirements_file, beside_file, folder)
-
-    excludes = [*ALWAYS_LEFT_OUT, *code.excludes]
-    return _archive(sources, excludes, ".gitignore", "working_dir"), folder.resolve().name if folder else "modules"
+        raise InputError(f"{code.working_dir} is not a folder. Give an archive with --working-dir.", "working_dir")
+    modules = {path: found for path in code.modules if (found := locate(path, beside_file, folder))}
+    requirements = locate(code.requirements_file, beside_file, folder) if code.requirements_file else None
+    with _reading("working_dir"):
+        selection = file_selection.for_code(folder, modules, requirements, code.excludes)
+        return _packed(folder.resolve().name if folder else "modules", code.working_dir, selection)
 
 
-def pack_context(build: Build, beside_file: Path) -> tuple[bytes, str]:
-    """As for Docker, .dockerignore says what to leave out, and .gitignore does not."""
+def pack_archive(path: Path, spec: JobSpec) -> Packed:
+    """As the portal would, so that what the job leaves out is not even sent."""
+    with _reading("working_dir"), path.open("rb") as file:
+        project = Project(read_archive(file))
+    need = needed_paths.Need.of_code(spec.code).unwrapping(needed_paths.wrapper_of(project), spec)
+    return _packed(path.name, spec.code.working_dir, needed_paths.select(project, need))
+
+
+def pack_context(build: Build, beside_file: Path) -> Packed:
     if problems := missing_context(build, beside_file):
-        raise InputError(*problems)
+        raise InputError.of(*problems)
     folder, dockerfile = _context(build, beside_file)
     assert folder and dockerfile
-    ignore_file = folder / ".dockerignore"
-    lines = ignore_file.read_text("utf-8-sig", errors="replace").splitlines() if ignore_file.is_file() else []
-    # Its patterns all start from the top, which git's do only with a leading slash.
-    excludes = [re.sub(r"^(!?)(\./|/)?", r"\1/", line.strip()) for line in lines if line.strip()[:1] not in ("", "#")]
-    archive = _archive({"": folder, DOCKERFILE: dockerfile}, [*excludes, *ALWAYS_LEFT_OUT], "", "image_uri")
-    return archive, folder.resolve().name
+    with _reading("image_uri"):
+        return _packed(folder.resolve().name, build.context, file_selection.for_build(folder, dockerfile))
 
 
 def missing_context(build: Build, beside_file: Path) -> list[Problem]:
@@ -89,54 +99,16 @@ def _context(build: Build, beside_file: Path) -> tuple[Path | None, Path | None]
     return next(iter(folders), None), elsewhere if elsewhere and elsewhere.is_file() else None
 
 
-def _archive(sources: Mapping[str, Path | None], patterns: list[str], ignore_file: str, key: str) -> bytes:
+def _packed(name: str, folder: str, selection: file_selection.Selection[Any]) -> Packed:
+    members = selection.members()
+    if all(member.is_folder for member in members):
+        raise InputError(f"There is no file to upload in {name}. {selection.left_out_in_words}".strip())
+    return Packed(name, posixpath.normpath(folder), members, selection.left_out_in_words)
+
+
+@contextmanager
+def _reading(key: str) -> Iterator[None]:
     try:
-        excludes = GitIgnoreSpec.from_lines(patterns)
-        found, size = {}, 0
-        for target, source in sources.items():
-            for path in _walk(source, [], (source, excludes), ignore_file) if source else []:
-                found[Path(target, path.relative_to(source or "")).as_posix()] = path
-                size += path.stat().st_size if path.is_file() else 0
-                if size > MAX_CONTENT_BYTES or len(found) > MAX_FILES:
-                    too_many = Problem(f"There are more than the limit of {MAX_FILES:,} files.")
-                    hint = Problem(
-                        f"Name what to leave out in {'excludes or in .gitignore' if ignore_file else '.dockerignore'}."
-                    )
-                    raise InputError(TOO_LARGE if size > MAX_CONTENT_BYTES else too_many, hint)
-        return write_archive([_member(name, path) for name, path in sorted(found.items())])
+        yield
     except OSError as error:
-        raise InputError(Problem(f"{error.filename} cannot be read: {error.strerror}.", key)) from None
-    except ValueError as error:
-        raise InputError(Problem(f"A pattern of what to leave out cannot be read: {error}")) from None
-
-
-def _member(name: str, path: Path) -> Member:
-    if path.is_file():  # a link to a file travels as the file
-        return Member(name, path.read_bytes(), os.access(path, os.X_OK))
-    return Member(name, link=str(path.readlink())) if path.is_symlink() else Member(name, is_folder=True)
-
-
-def _walk(path: Path, ignores: _Rules, excludes: tuple[Path, GitIgnoreSpec], ignore_file: str) -> Iterator[Path]:
-    """Files, links and empty folders. As in git, the nearest .gitignore with a matching pattern decides."""
-    if not path.is_dir() or (path.is_symlink() and path != excludes[0]):
-        if path.is_file() or path.is_symlink():
-            yield path
-        return
-    if ignore_file and (path / ignore_file).is_file():
-        lines = (path / ignore_file).read_text("utf-8-sig", errors="replace").splitlines()
-        ignores = [(path, GitIgnoreSpec.from_lines(lines)), *ignores]
-    children = sorted(path.iterdir())
-    if not children and path != excludes[0]:
-        yield path
-    for child in children:
-        if not (_is_left_out(child, [excludes]) or _is_left_out(child, ignores)):
-            yield from _walk(child, ignores, excludes, ignore_file)
-        elif not ignore_file and child.is_dir() and any(each.include is False for each in excludes[1].patterns):
-            # Unlike git, Docker lets a later ! bring back what is inside a folder that was left out.
-            yield from (each for each in _walk(child, ignores, excludes, ignore_file) if not each.is_dir())
-
-
-def _is_left_out(path: Path, rules: _Rules) -> bool:
-    slash = "/" if path.is_dir() else ""
-    verdicts = (spec.check_file(path.relative_to(base).as_posix() + slash).include for base, spec in rules)
-    return next((verdict for verdict in verdicts if verdict is not None), False)
+        raise InputError(f"{error.filename} cannot be read: {error.strerror}.", key) from None

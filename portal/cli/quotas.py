@@ -20,17 +20,16 @@ def import_quotas(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Apply the changes without asking.")] = False,
 ) -> None:
     """Show what a quota file would change, and ask whether to apply it."""
-    with common.reporting():
-        client, body = Client(), {"text": files.read_text(file)}
-        preview = client.post("quotas/import/", body)
-        _show(preview)
-        if not preview["changes"]:
-            print("Nothing changes.")
-            return
-        changes = say_count(len(preview["changes"]), "change")
-        if not (yes or common.is_confirmed(f"Apply {changes}? [y/N] ")):
-            raise CommandError("Nothing was changed. Answer y, or give --yes.", FAILED)
-        client.post("quotas/import/", body | {"apply": True, "fingerprint": preview["fingerprint"]})
+    client, body = Client(), {"text": files.read_text(file, files.MAX_QUOTA_BYTES)}
+    preview = client.post("quotas/import/", body)
+    _show(preview)
+    if not preview["changes"]:
+        print("Nothing changes.")
+        return
+    changes = say_count(len(preview["changes"]), "change")
+    if not (yes or common.is_confirmed(f"Apply {changes}? [y/N] ")):
+        raise CommandError("Nothing was changed. Answer y, or give --yes.", FAILED)
+    client.post("quotas/import/", body | {"apply": True, "fingerprint": preview["fingerprint"]})
     print(f"Applied {changes}.")
 
 
@@ -47,8 +46,7 @@ def export_quotas(
     cluster: Annotated[str | None, typer.Option(help="With this cluster's own limits, where there are any.")] = None,
 ) -> None:
     """Print the tree as Kueue objects or as an ElasticQuotaTree."""
-    with common.reporting():
-        exported = Client().get("quotas/export/", **{"as": format_name, "cluster": cluster})
+    exported = Client().get("quotas/export/", **{"as": format_name, "cluster": cluster})
     for warning in exported["warnings"]:
         say(f"Warning: {warning}")
     print(exported["text"], end="")
@@ -62,8 +60,7 @@ def simulate(
     """Play a scenario through the admission function. It needs no portal."""
     from quotas.formats import scenario  # slow to import
 
-    with common.reporting():
-        outcomes = scenario.play(files.read_text(file))
+    outcomes = scenario.play(files.read_text(file))
     if as_json:
         print(json.dumps({"steps": [{"running": outcome.running} for outcome in outcomes]}))
     for number, outcome in enumerate([] if as_json else outcomes, start=1):

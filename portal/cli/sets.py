@@ -24,9 +24,8 @@ def watch(
     as_json: Annotated[bool, typer.Option("--json", help="Print each event as a line of JSON.")] = False,
 ) -> None:
     """Print a job set's events until all its jobs have ended. Exit 1 unless they all succeeded."""
-    with common.reporting():
-        client = Client()
-        follow(client, find(client, name, queue), after, as_json)
+    client = Client()
+    follow(client, find(client, name, queue), after, as_json)
 
 
 def follow(client: Client, set_id: str, after: int = 0, as_json: bool = False) -> None:
@@ -47,8 +46,7 @@ def list_sets(
     as_json: common.AsJson = False,
 ) -> None:
     """List the job sets in your queues, newest first."""
-    with common.reporting():
-        found = Client().get("job-sets/", queue=queue, limit=limit)["results"]
+    found = Client().get("job-sets/", queue=queue, limit=limit)["results"]
     if as_json:
         print(json.dumps({"job_sets": found}))
     else:
@@ -78,9 +76,8 @@ def retry(name: SetName, queue: Queue = None) -> None:
 
 
 def _act(name: str, queue: str | None, action: str, body: Any = None) -> Any:
-    with common.reporting():
-        client = Client()
-        return client.post(f"job-sets/{find(client, name, queue)}/{action}/", body)
+    client = Client()
+    return client.post(f"job-sets/{find(client, name, queue)}/{action}/", body)
 
 
 def find(client: Client, name: str, queue: str | None) -> str:

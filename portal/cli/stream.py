@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlencode
 
-from portal.cli.client import Client, CommandError, Unreachable
+from portal.cli.client import Client, CommandError, PortalUnreachable
 
 SILENCE_SECONDS = 30  # the portal speaks every five seconds
 RECONNECT_SECONDS = 300
@@ -38,6 +38,6 @@ def messages(client: Client, path: str, items: str, after: int = 0, **query: Any
                 say("The connection was lost. Reconnecting…")
             if time.monotonic() - lost_at > RECONNECT_SECONDS:
                 raise CommandError(f"Cannot go on following at {client.url}: {error}") from None
-            with contextlib.suppress(Unreachable):
+            with contextlib.suppress(PortalUnreachable):
                 client.get(path, limit=1)  # ends the command when access is gone
             time.sleep(1)

@@ -17,6 +17,7 @@ from portal.text.problems import InputError
 
 if TYPE_CHECKING:
     from jobs.spec.submission import Submission
+    from portal.cli.packing import Packed
 
 
 def submit(
@@ -46,49 +47,57 @@ def submit(
     as_json: common.AsJson = False,
 ) -> None:
     """Submit the file's jobs and print their ids."""
-    with common.reporting():
-        if (file is None) == (template is None):
-            raise CommandError("Give either a job file or --template.", REFUSED)
-        body: dict[str, Any] = {
-            "queue": queue,
-            "name": name,
-            "values": common.pairs(values, "--set"),
-            "workers": common.counts(workers),
-            "job_set": job_set,
-            "cluster": cluster,
-            "priority": priority,
-            "sweep": common.pairs(sweep, "--sweep"),
-        }
-        body |= {"text": files.read_text(file)} if file else {"template": template}
-        client = Client()
-        jobs = _read_here(client, body)
-        if jobs and jobs[0].menu and not workers and sys.stdin.isatty():
-            body["workers"] = _ask_how_many(jobs[0])
-        if template and jobs:
-            _refuse_paths_outside(jobs[0], working_dir)
-        if dry_run:
-            forecast.report(client.post("jobs/preview/", body | {"will_upload": True}), as_json)
-            return
-        if sweep:
-            forecast.confirm(client.post("jobs/preview/", body | {"will_upload": True}), yes)
-        body["upload"] = _upload(client, jobs, working_dir, common.folder_of(file))
-        body["build_upload"] = _upload_context(client, jobs, common.folder_of(file))
+    if (file is None) == (template is None):
+        raise CommandError("Give either a job file or --template.", REFUSED)
+    body: dict[str, Any] = {
+        "queue": queue,
+        "name": name,
+        "values": common.pairs(values, "--set"),
+        "workers": common.counts(workers),
+        "job_set": job_set,
+        "cluster": cluster,
+        "priority": priority,
+        "sweep": common.pairs(sweep, "--sweep"),
+    }
+    body |= {"text": files.read_text(file)} if file else {"template": template}
+    client = Client()
+    jobs = _read_here(client, body)
+    if jobs and jobs[0].menu and not workers and sys.stdin.isatty():
+        body["workers"] = _ask_how_many(jobs[0])
+    if working_dir and not jobs:  # without its excludes, nothing may leave this machine
+        client.post("jobs/preview/", body | {"will_upload": True})
+        raise CommandError("This jobdeck cannot read the file, though the portal can. Upgrade it.", REFUSED)
+    if template and jobs:
+        _refuse_paths_outside(jobs[0], working_dir)
+    if dry_run:
+        preview = client.post("jobs/preview/", body | {"will_upload": True})
+        for field, packed in _pack(jobs, working_dir, common.folder_of(file)).items():
+            _say_packed("Would upload", field, packed)
+        forecast.report(preview, as_json)
+        return
+    if sweep:
+        forecast.confirm(client.post("jobs/preview/", body | {"will_upload": True}), yes)
+    elif working_dir or any(job.spec.build or job.spec.code.needs_upload for job in jobs):
+        client.post("jobs/preview/", body | {"will_upload": True})  # a refusal comes before a long upload
+    for field, packed in _pack(jobs, working_dir, common.folder_of(file)).items():
+        body[field] = _upload(client, packed)
+        _say_packed("Uploaded", field, packed)
 
-        answer = client.submit(body, idempotency_key)
-        _announce(answer["jobs"])
-        if as_json or not follow:
-            print(json.dumps(answer) if as_json else "\n".join(job["id"] for job in answer["jobs"]), flush=True)
-        if follow and sweep:
-            sets.follow(client, answer["jobs"][0]["job_set"]["id"])
-        has_failed = False
-        for job in answer["jobs"] if follow else []:
-            if len(answer["jobs"]) > 1:
-                say(f"Following {job['name']} ({job['id']}).")
-            ended = log_output.follow(client, job["id"], attempt=1, pod=None, raw=raw)
-            say(common.explanation(ended))
-            has_failed |= ended["state"] != "succeeded"
-        if has_failed:
-            raise typer.Exit(FAILED)
+    answer = client.submit(body, idempotency_key)
+    _announce(answer["jobs"])
+    if as_json or not follow:
+        print(json.dumps(answer) if as_json else "\n".join(job["id"] for job in answer["jobs"]), flush=True)
+    if follow and sweep:
+        sets.follow(client, answer["jobs"][0]["job_set"]["id"])
+    has_failed = False
+    for job in answer["jobs"] if follow else []:
+        if len(answer["jobs"]) > 1:
+            say(f"Following {job['name']} ({job['id']}).")
+        ended = log_output.follow(client, job["id"], attempt=1, pod=None, raw=raw)
+        say(common.explanation(ended))
+        has_failed |= ended["state"] != "succeeded"
+    if has_failed:
+        raise typer.Exit(FAILED)
 
 
 def _announce(jobs: list[dict[str, Any]]) -> None:
@@ -107,7 +116,7 @@ def _announce(jobs: list[dict[str, Any]]) -> None:
 
 def _read_here(client: Client, body: dict[str, Any]) -> list["Submission"]:
     """Only to learn what to upload and to ask. What is wrong with the file is for the portal to say."""
-    from jobs.spec import submission, sweeps  # slow to import, and the other commands do without
+    from jobs.spec import submission  # slow to import, and the other commands do without
 
     def stored(kind: str, reference: str) -> str | None:
         try:
@@ -116,10 +125,10 @@ def _read_here(client: Client, body: dict[str, Any]) -> list["Submission"]:
             return None
 
     text = body.get("text") or stored("templates", body.get("template") or "") or ""
-    surroundings = submission.Surroundings(stored_compute_config=lambda reference: stored("compute-configs", reference))
+    read_context = submission.ReadContext(stored_compute_config=lambda reference: stored("compute-configs", reference))
     try:
-        values = body["values"] | sweeps.combinations(body["sweep"])[0]
-        return submission.read(text, submission.Inputs(body["name"], values), surroundings)
+        file, inputs = submission.File(text), submission.Inputs(body["name"], body["values"], sweep=body["sweep"])
+        return file.read(inputs, read_context, file.combinations(inputs)[:1])
     except InputError:
         return []
 
@@ -143,35 +152,34 @@ def _refuse_paths_outside(job: "Submission", working_dir: Path | None) -> None:
             raise CommandError(f"The template would upload {path}, which is outside the current folder.", REFUSED)
 
 
-def _upload(client: Client, jobs: list["Submission"], working_dir: Path | None, beside_file: Path) -> str:
-    from jobs.spec.model import Code
-    from portal.cli.packing import pack
+def _pack(jobs: list["Submission"], working_dir: Path | None, beside_file: Path) -> dict[str, "Packed"]:
+    """By the field of the request that is to name each upload."""
+    from portal.cli import packing
 
-    if working_dir and working_dir.is_file():
-        return str(client.upload(working_dir.read_bytes(), working_dir.name, unwrap=True)["id"])
-    code = jobs[0].spec.code if jobs else Code()
-    if any(job.spec.code != code for job in jobs) and any(job.spec.code.needs_upload for job in jobs):
-        raise CommandError("The jobs of one file share one upload, and these differ. Submit them apart.", REFUSED)
-    if working_dir:
-        code = code.but(working_dir=str(working_dir.resolve()))
-    if not code.needs_upload:
-        return ""
-    archive, folder_name = pack(code, beside_file)
-    upload = client.upload(archive, folder_name, unwrap=False)
-    say(f"Uploaded {upload['summary']}")
-    return str(upload["id"])
+    packed, specs = {}, [job.spec for job in jobs]
+    if specs and (working_dir or any(spec.code.needs_upload for spec in specs)):
+        if any(spec.code != specs[0].code for spec in specs):
+            raise CommandError("The jobs of one file share one upload, and these differ. Submit them apart.", REFUSED)
+        if working_dir and working_dir.is_file():
+            packed["upload"] = packing.pack_archive(working_dir, specs[0])
+        else:
+            packed["upload"] = packing.pack(specs[0].code, beside_file, working_dir)
+    if builds := [spec.build for spec in specs if spec.build]:
+        if any((each.context, each.dockerfile) != (builds[0].context, builds[0].dockerfile) for each in builds):
+            raise CommandError(
+                "The jobs of one file share one build context, and these differ. Submit them apart.", REFUSED
+            )
+        packed["build_upload"] = packing.pack_context(builds[0], beside_file)
+    return packed
 
 
-def _upload_context(client: Client, jobs: list["Submission"], beside_file: Path) -> str:
-    from portal.cli.packing import pack_context
+def _upload(client: Client, packed: "Packed") -> str:
+    from jobs.uploads.archive import write_archive
 
-    builds = [job.spec.build for job in jobs if job.spec.build]
-    if not builds:
-        return ""
-    if any((each.context, each.dockerfile) != (builds[0].context, builds[0].dockerfile) for each in builds):
-        raise CommandError(
-            "The jobs of one file share one build context, and these differ. Submit them apart.", REFUSED
-        )
-    upload = client.upload(*pack_context(builds[0], beside_file), unwrap=False)
-    say(f"Uploaded the build context {upload['summary']}")
-    return str(upload["id"])
+    return str(client.upload(write_archive(packed.members), packed.name, packed.packed_for)["id"])
+
+
+def _say_packed(verb: str, field: str, packed: "Packed") -> None:
+    say(f"{verb} {'the build context ' * (field == 'build_upload')}{packed.summary}")
+    if packed.left_out:
+        say(packed.left_out)

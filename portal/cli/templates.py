@@ -16,11 +16,10 @@ app = typer.Typer(help="List and import templates and compute configs.", no_args
 @app.command("list")
 def list_templates() -> None:
     """List those that you may use."""
-    with common.reporting():
-        client = Client()
-        for entry in client.get("templates/") + client.get("compute-configs/"):
-            name = f"{entry['name']}:{entry['version']}" if entry["version"] else entry["name"]
-            print(f"{name:<30} {entry['title'] or 'Compute config':<30} {' '.join(entry['parameters'])}".rstrip())
+    client = Client()
+    for entry in client.get("templates/") + client.get("compute-configs/"):
+        name = f"{entry['name']}:{entry['version']}" if entry["version"] else entry["name"]
+        print(f"{name:<30} {entry['title'] or 'Compute config':<30} {' '.join(entry['parameters'])}".rstrip())
 
 
 @app.command("import")
@@ -33,15 +32,14 @@ def import_template(
     """Store a template, a job file as a template, or a compute config. The same name again makes the next version."""
     from jobs.spec import placeholders, submission  # slow to import
 
-    with common.reporting():
-        text = files.read_text(file)
-        is_config = all(map(submission.is_compute_config, placeholders.load_all(text)))
-        name = name or Path(file.name).stem.lower().replace("_", "-")
-        body = {"name": name, "text": text, "department": department, "is_public": everyone}
-        saved = Client().post(
-            "compute-configs/" if is_config else "templates/",
-            {key: value for key, value in body.items() if value is not None},
-        )
+    text = files.read_text(file)
+    is_config = all(map(submission.is_compute_config, placeholders.load_all(text)))
+    name = name or Path(file.name).stem.lower().replace("_", "-")
+    body = {"name": name, "text": text, "department": department, "is_public": everyone}
+    saved = Client().post(
+        "compute-configs/" if is_config else "templates/",
+        {key: value for key, value in body.items() if value is not None},
+    )
     for warning in saved["warnings"]:
         say(f"Warning: {warning}")
     print(f"{saved['name']}:{saved['version']}")

@@ -1,6 +1,5 @@
 import gc
 import sys
-from importlib import import_module
 
 from django.apps import AppConfig
 from django.conf import settings
@@ -13,8 +12,6 @@ class CoreConfig(AppConfig):
     def ready(self) -> None:
         gc.set_threshold(50_000)  # at the usual 700, a large request spends a third of its time in collections
         sys.setswitchinterval(0.001)  # beside a busy thread, every query of another waits this long for its turn
-        # Every process that loads Django may send tasks, so each needs the configured Celery application.
-        import_module("portal.celery")
         from portal.core import audit
 
         user_logged_in.connect(lambda user, **_: audit.record(user, "user.sign-in", user), weak=False)

@@ -3,8 +3,8 @@ from typing import Any
 
 from django.db.models import Model
 
-from portal.core import bulk
-from portal.core.live import ACCESS, access_topic, nudge
+from portal.core.broadcasts import ACCESS, access_topic, broadcast
+from portal.core.db import bulk
 from portal.core.models import ApiToken, AuditEntry, User
 
 _NO_BEARING_ON_ACCESS = ("job", "upload", "library", "budget")
@@ -20,7 +20,7 @@ def record_each(actor: User | None, action: str, targets: Sequence[tuple[Model, 
     bulk.insert(entries)
     # Every change of access is audited, so this is where open sockets hear that they must check theirs.
     if not action.startswith(_NO_BEARING_ON_ACCESS):
-        nudge(*(_whose_access(target) for target, _ in targets))
+        broadcast(*(_whose_access(target) for target, _ in targets))
 
 
 def _whose_access(target: Model) -> str:

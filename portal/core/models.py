@@ -1,10 +1,15 @@
 import secrets
-from datetime import timedelta
+from datetime import datetime, timedelta
+from typing import Any
 
+from django.conf import settings
 from django.contrib.auth.models import AbstractUser
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
+
+from portal.core import audit_words
+from portal.core.db.fields import json_field
 
 
 def random_id() -> str:
@@ -16,6 +21,21 @@ class User(AbstractUser):
     is_operator = models.BooleanField(default=False)
     is_service = models.BooleanField(default=False)  # it stands behind a service token
     oidc_subject = models.CharField(max_length=1000, null=True, blank=True, unique=True)  # after its issuer
+    session_generation = models.PositiveIntegerField(db_default=0, default=0)  # raising it ends every session
+
+    def get_session_auth_hash(self) -> str:
+        return super().get_session_auth_hash() + str(self.session_generation or "")
+
+    @property
+    def lapses_at(self) -> datetime | None:
+        """Only a sign-in shows that the provider still knows someone, and with which groups."""
+        return (
+            (self.last_login or self.date_joined) + timedelta(settings.OIDC_LAPSE_DAYS) if self.oidc_subject else None
+        )
+
+    @property
+    def has_lapsed(self) -> bool:
+        return self.lapses_at is not None and self.lapses_at <= timezone.now()
 
 
 class ApiToken(models.Model):
@@ -46,24 +66,15 @@ class AuditEntry(models.Model):
     target_type = models.CharField(max_length=60)
     target_id = models.CharField(max_length=60)
     target_name = models.TextField()
-    details = models.JSONField(default=dict)
+    details: dict[str, Any] = json_field(default=dict)
+
+    @property
+    def action_in_words(self) -> str:
+        return audit_words.say_action(self.action)
 
     @property
     def detail_lines(self) -> list[str]:
-        changes = self.details.get("changes", [])
-        lines = [f"{what}: {old or 'none'} → {new or 'none'}" if old or new else what for what, old, new in changes]
-        return lines + [f"{name}: {_plainly(value)}" for name, value in self.details.items() if name != "changes"]
-
-
-def _plainly(value: object) -> str:
-    match value:
-        case bool():
-            return "yes" if value else "no"
-        case dict() if value:
-            return ", ".join(f"{name}={_plainly(each)}" for name, each in value.items())
-        case list() if value:
-            return "; ".join(map(_plainly, value))
-    return "none" if value in (None, "", [], {}) else str(value)
+        return audit_words.say_details(self.details)
 
 
 class Installation(models.Model):
@@ -92,8 +103,8 @@ class Leased(models.Model):
         abstract = True
 
     @staticmethod
-    def unleased(prefix: str = "") -> Q:
-        return Q(**{f"{prefix}leased_until": None}) | Q(**{f"{prefix}leased_until__lt": timezone.now()})
+    def unleased() -> Q:
+        return Q(leased_until=None) | Q(leased_until__lt=timezone.now())
 
     def take_lease(self, length: timedelta) -> bool:
         return self._move_lease(self.unleased(), length)

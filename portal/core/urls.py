@@ -1,10 +1,12 @@
 from django.urls import path
 
-from portal.core.views import account, audit, groups, health, sign_in, users
+from portal.core.views import account, audit, groups, health, manual, sign_in, users
 
 urlpatterns = [
     path("healthz", health.alive),
     path("readyz", health.ready),
+    path("manual/", manual.manual, name="manual"),
+    path("manual/<path:path>", manual.manual, name="manual"),
     path("sign-in/", sign_in.SignIn.as_view(), name="sign-in"),
     path("sign-in/oidc/", sign_in.to_provider, name="oidc-start"),
     path("sign-in/oidc/return/", sign_in.from_provider, name="oidc-return"),

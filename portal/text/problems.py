@@ -17,6 +17,14 @@ class Problem:
 class InputError(Exception):
     """The input was refused, and nothing changed."""
 
-    def __init__(self, *problems: Problem) -> None:
-        super().__init__(" ".join(map(str, problems)))
-        self.problems = problems
+    def __init__(self, message: str, field: str = "", line: int | None = None) -> None:
+        self.problems = [Problem(message, field, line)]
+
+    @staticmethod
+    def of(*problems: Problem) -> "InputError":
+        error = InputError("")
+        error.problems = list(problems)
+        return error
+
+    def __str__(self) -> str:
+        return " ".join(map(str, self.problems))

@@ -36,7 +36,7 @@ def validated(model: type[Model], data: Any) -> Model:
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        raise InputError(*(Problem(message, dotted(path)) for path, message in findings(error))) from None
+        raise InputError.of(*(Problem(message, dotted(path)) for path, message in findings(error))) from None
 
 
 def sections(model: BaseModel, path: KeyPath = ()) -> Iterator[tuple[KeyPath, BaseModel]]:

@@ -3,13 +3,14 @@
 import io
 import json
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import MarkedYAMLError
-from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
 from ruamel.yaml.scalarstring import LiteralScalarString, SingleQuotedScalarString
 
@@ -23,6 +24,11 @@ KeyPath = tuple[str | int, ...]
 
 # Double-quoted escapes can spell these, but no database, command line or environment holds them.
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+# What comes along with text that is copied from a chat or a web page.
+_FENCED = re.compile(r"(\s*)```[\w ]*(\r?\n(?:.*\n)?)```\s*", re.DOTALL)
+_FENCE = re.compile(r"^```")
+ODD_SPACE = re.compile(r"(?:^ *-?|:)[\xa0\u2000-\u200b\u202f\u3000]")
+SAY_ODD_SPACE = "This line has a no-break space or its like, which YAML reads as a letter. Type its spaces again."
 
 
 @dataclass
@@ -40,6 +46,12 @@ class Document:
         line = next((self.lines[prefix] for prefix in reversed(prefixes) if prefix in self.lines), None)
         return Problem(message, dotted(tuple(self.spellings.get(prefix, prefix[-1]) for prefix in prefixes)), line)
 
+    def error(self, path: KeyPath, message: str) -> InputError:
+        return self.errors([(path, message)])
+
+    def errors(self, found: Iterable[tuple[KeyPath, str]]) -> InputError:
+        return InputError.of(*(self.problem(*each) for each in found))
+
     def part(self, path: KeyPath) -> "Document":
         """What is at `path`, as a document of its own."""
         data = self.data
@@ -56,25 +68,27 @@ def dotted(path: KeyPath) -> str:
     return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path).lstrip(".")
 
 
-def load_all(text: str, max_values: int = MAX_VALUES) -> list[Document]:
+def load_all(text: str, max_values: int = MAX_VALUES, max_depth: int = MAX_DEPTH) -> list[Document]:
     """The documents that are not empty; at least one."""
     if len(text.encode(errors="replace")) > MAX_BYTES:
         raise InputError(TOO_LARGE)
-    builder = _Builder(max_values)  # shared, so that the limits hold for the file as a whole
+    if fenced := _FENCED.fullmatch(text):
+        text = fenced[1] + fenced[2]
+    builder = _Builder(text, max_values, max_depth)  # shared, so that the limits hold for the file as a whole
     documents = []
-    for root in _compose(text, max_values):
+    for root in _compose(text, max_values, max_depth):
         builder.lines = {(): root.start_mark.line + 1}
         if not _is_null(root):
             documents.append(Document(builder.build(root, ()), builder.lines))
     if not documents:
-        raise InputError(Problem("The file is empty."))
+        raise InputError("The file is empty.")
     return documents
 
 
 def only(documents: list[Document]) -> Document:
     if len(documents) > 1:
         message = "A second document starts here. Give one document at a time."
-        raise InputError(Problem(message, line=documents[1].lines[()]))
+        raise InputError(message, line=documents[1].lines[()])
     return documents[0]
 
 
@@ -121,17 +135,22 @@ class _BoundedComposer(Composer):
     def compose_node(self, parent: Any, index: Any) -> Any:
         self._values += 1
         if self._values > self.max_values:
-            raise InputError(Problem(f"The file has more than the limit of {self.max_values:,} values."))
+            raise InputError(f"The file has more than the limit of {self.max_values:,} values.")
         return super().compose_node(parent, index)
 
 
-def _compose(text: str, max_values: int) -> list[Node]:
+def _compose(text: str, max_values: int, max_depth: int) -> list[Node]:
     try:
         reader = YAML(typ="safe", pure=True)
         reader.Composer = _BoundedComposer
         reader.composer.max_values = max_values
         return list(reader.compose_all(text))
     except MarkedYAMLError as error:
+        line = error.problem_mark.line + 1
+        for pattern, cause in [(_FENCE, "This line is a code fence. Remove it."), (ODD_SPACE, SAY_ODD_SPACE)]:
+            near = (each for each in _lines_with(pattern, text) if line - 1 <= each <= line or pattern is _FENCE)
+            if found := next(near, None):
+                raise InputError(cause, line=found) from None
         # An unclosed quote or bracket is noticed at the end of the file; its start is the useful place.
         unclosed = error.context_mark and re.search("quoted|flow|simple key", error.context or "")
         mark = error.context_mark if unclosed else error.problem_mark
@@ -140,12 +159,16 @@ def _compose(text: str, max_values: int) -> list[Node]:
             message = "This line has a tab. YAML is indented with spaces."
         elif "mapping values are not allowed" in error.problem:
             message += " Check the indentation, and put quotes around a value that holds “: ”."
-        raise InputError(Problem(message, line=mark.line + 1)) from None
+        raise InputError(message, line=mark.line + 1) from None
     except ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
-        raise InputError(Problem("This line has a control character, which YAML does not allow.", line=line)) from None
+        raise InputError("This line has a control character, which YAML does not allow.", line=line) from None
     except RecursionError:
-        raise InputError(Problem(f"The file is nested more than {MAX_DEPTH} levels deep.")) from None
+        raise InputError(f"The file is nested more than {max_depth} levels deep.") from None
+
+
+def _lines_with(pattern: re.Pattern[str], text: str) -> Iterator[int]:
+    return (number for number, line in enumerate(text.split("\n"), start=1) if pattern.search(line))
 
 
 def _is_null(node: Node) -> bool:
@@ -153,12 +176,12 @@ def _is_null(node: Node) -> bool:
 
 
 def _refuse(node: Node, message: str) -> InputError:
-    return InputError(Problem(message, line=node.start_mark.line + 1))
+    return InputError(message, line=node.start_mark.line + 1)
 
 
 class _Builder:
-    def __init__(self, max_values: int) -> None:
-        self.max_values = max_values
+    def __init__(self, text: str, max_values: int, max_depth: int) -> None:
+        self.text, self.max_values, self.max_depth = text, max_values, max_depth
         self.lines: dict[KeyPath, int] = {}
         self.values = 0
         self.characters = 0
@@ -167,8 +190,8 @@ class _Builder:
         self.values += 1
         if self.values > self.max_values or self.characters > 2 * MAX_BYTES:
             raise _refuse(node, f"With its aliases expanded the file exceeds {self.max_values:,} values or 2 MiB.")
-        if depth > MAX_DEPTH:
-            raise _refuse(node, f"The file is nested more than {MAX_DEPTH} levels deep, or an alias holds itself.")
+        if depth > self.max_depth:
+            raise _refuse(node, f"The file is nested more than {self.max_depth} levels deep, or an alias holds itself.")
         if isinstance(node, MappingNode):
             return self._mapping(node, path, depth + 1)
         if isinstance(node, SequenceNode):
@@ -178,11 +201,19 @@ class _Builder:
 
     def _text(self, node: Node) -> str:
         self.characters += len(node.value)
+        if isinstance(node, ScalarNode) and not node.style and self._has_swallowed_an_odd_space(node):
+            raise _refuse(node, SAY_ODD_SPACE)
         # JSON spells an emoji as two escapes, which the parser leaves apart.
         text: str = node.value.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
         if _UNSTORABLE.search(text):
             raise _refuse(node, "This value has a NUL or half a character, which a job cannot be given.")
         return text
+
+    def _has_swallowed_an_odd_space(self, node: Node) -> bool:
+        """As its indentation, or in place of the space that would have ended a key. Further on, it is just text."""
+        found = ODD_SPACE.search(node.value)
+        follows_key = self.text[max(0, node.start_mark.index - 2) : node.start_mark.index] == ": "
+        return bool(found and (found.start() == 0 or not follows_key))
 
     def _mapping(self, node: Node, path: KeyPath, depth: int) -> dict[str, Any]:
         merged: dict[str, Any] = {}

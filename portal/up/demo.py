@@ -2,17 +2,18 @@
 
 from django.db import transaction
 
-from jobs import actions as job_actions
-from jobs import bootstrap, orders
+from jobs.ops import bootstrap
 from jobs.spec.submission import Inputs
+from jobs.submit import submitting
+from jobs.submit.request import SubmitRequest, from_template
 from portal.core.models import User
 from portal.text.problems import InputError
 from portal.text.quantities import GIB
-from quotas import actions
 from quotas.billing.actions import set_rates
+from quotas.departments import actions
 from quotas.engine.tree import Quota
-from quotas.models import Cluster, Tenant
-from quotas.outline.departments import Role
+from quotas.models import Cluster, Department
+from quotas.spec.departments import Role
 
 DEPARTMENTS = {
     "research": (
@@ -46,7 +47,7 @@ JOBS = [
 @transaction.atomic
 def add() -> None:
     """Only once: a later start finds the departments and leaves everything as it is."""
-    if Tenant.objects.filter(name__in=DEPARTMENTS).exists() or User.objects.filter(username__in=ACCOUNTS).exists():
+    if Department.objects.filter(name__in=DEPARTMENTS).exists() or User.objects.filter(username__in=ACCOUNTS).exists():
         return
     operator = User.objects.filter(is_operator=True).earliest("pk")
     members = {}
@@ -58,7 +59,7 @@ def add() -> None:
         actions.create_department(name, description=description, quota=quota, members=roles, actor=operator)
     for queue, template, name, values in JOBS:
         try:
-            order = orders.from_template(template, orders.Order("", Inputs(name, values), queue), actor=members[queue])
-            job_actions.submit(order, actor=members[queue])
+            request = from_template(template, SubmitRequest("", Inputs(name, values), queue), actor=members[queue])
+            submitting.submit(request, actor=members[queue])
         except InputError as error:  # a small machine
             print(f"The demo leaves out {name}. {error}")

@@ -7,7 +7,7 @@ class CannotStart(Exception):
 
 
 @dataclass(frozen=True)
-class Options:
+class UpOptions:
     host: str
     port: int
     data: Path

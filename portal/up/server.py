@@ -14,39 +14,50 @@ from celery import beat
 from celery.worker import state as worker_state
 from django.conf import settings
 from django.core.management import call_command
+from django.db import OperationalError
+from django.db.migrations.exceptions import MigrationSchemaMissing
 
-from jobs import bootstrap
 from jobs.backends.base import BackendError
-from jobs.clusters import backend_for, local_backend
-from jobs.kueue.setup import set_admission
+from jobs.clusters.connections import backend_for, local_backend
+from jobs.clusters.kueue_admission import set_admission
+from jobs.lifecycle.watcher import Watcher
 from jobs.models import Attempt, PodLog, Replay
-from jobs.watcher import Watcher
+from jobs.ops import bootstrap
 from portal.asgi import application
 from portal.celery import app
-from portal.core.beat import Scheduler
+from portal.core.auth import tokens
+from portal.core.db import health
 from portal.core.models import User
+from portal.core.workers.beat import Scheduler
 from portal.text.problems import InputError
 from portal.up import demo
-from portal.up.options import CannotStart, Options
+from portal.up.options import CannotStart, UpOptions
 from quotas.models import Cluster
 
 SHUTDOWN_SECONDS = 5
 
 
-def serve(listener: socket.socket, options: Options) -> None:
-    settings.LOCAL_RUNNER = options.kubeconfig is None
+def _set_up(options: UpOptions) -> Cluster:
     call_command("migrate", verbosity=0, skip_checks=True)
     for model in (Cluster, Attempt, PodLog, Replay):  # whoever held a lease was this folder's previous portal
         model._default_manager.exclude(leased_until=None).update(leased_until=None)
     bootstrap.ensure_first_operator()
-    try:
-        cluster = bootstrap.use_cluster(options.kubeconfig)
-        for warning in set_admission(cluster, options.admission or cluster.admission, actor=None):
-            print(f"Warning: {warning}")
-    except (BackendError, InputError) as error:
-        raise CannotStart(str(error)) from None
+    cluster = bootstrap.use_cluster(options.kubeconfig)
+    for warning in set_admission(cluster, options.admission or cluster.admission, actor=None):
+        print(f"Warning: {warning}")
     if options.demo:
         demo.add()
+    return cluster
+
+
+def serve(listener: socket.socket, options: UpOptions) -> None:
+    settings.LOCAL_RUNNER = options.kubeconfig is None
+    try:
+        cluster = _set_up(options)
+    except (BackendError, InputError, OSError) as error:
+        raise CannotStart(str(error)) from None
+    except (OperationalError, MigrationSchemaMissing) as error:
+        raise CannotStart(f"{health.trouble(error)}: {error}") from None
 
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(options.host, options.host)
     url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
@@ -97,7 +108,9 @@ def _welcome(url: str, cluster: Cluster) -> str:
         backend_for(cluster).list_pods(cluster.default_namespace)
     except BackendError as error:
         lines += ["", f"Warning: jobs will wait, because the cluster does not work. {error}"]
-    token_file = shlex.quote(str(settings.DATA_DIR / bootstrap.TOKEN_FILE))
+    token, how = "TOKEN", f"For the command line, make a token at {url}/settings/tokens/ and then:"
+    if (file := bootstrap.token_file()).exists() and tokens.user_for_token(file.read_text().strip()):
+        token, how = f"$(cat {shlex.quote(str(file))})", "For the command line:"
     path = "" if shutil.which("jobdeck") else f' PATH="$PATH":{shlex.quote(sysconfig.get_path("scripts"))}'
-    lines += ["", "For the command line:", f"  export JOBDECK_URL={url} JOBDECK_TOKEN=$(cat {token_file}){path}"]
+    lines += ["", how, f"  export JOBDECK_URL={url} JOBDECK_TOKEN={token}{path}"]
     return "\n".join([*lines, "", "Press Ctrl-C to stop."])

@@ -9,10 +9,11 @@ from pathlib import Path
 import django
 import filelock
 
-from portal.up.options import CannotStart, Options
+from portal.core import disk
+from portal.up.options import CannotStart, UpOptions
 
 
-def start(options: Options) -> None:
+def start(options: UpOptions) -> None:
     try:
         family, *_, address = socket.getaddrinfo(options.host, options.port, type=socket.SOCK_STREAM)[0]
     except OSError as error:
@@ -27,6 +28,8 @@ def start(options: Options) -> None:
     try:
         data.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = filelock.FileLock(data / "lock").acquire(blocking=False)
+        if not ((key_file := data / "secret-key").exists() and key_file.stat().st_size):
+            disk.write_private(key_file, secrets.token_urlsafe(50))
     except filelock.Timeout:
         raise CannotStart(f"Another portal is using {data}. Stop it, or choose another folder with --data.") from None
     except OSError as error:
@@ -46,10 +49,6 @@ def start(options: Options) -> None:
 
 
 def _configure(data: Path, allowed_hosts: str) -> None:
-    key_file = data / "secret-key"
-    if not key_file.exists():
-        key_file.touch(mode=0o600)
-        key_file.write_text(secrets.token_urlsafe(50))
     os.environ |= {"DJANGO_SETTINGS_MODULE": "portal.settings", "JOBDECK_DATA_DIR": str(data)}
     os.environ.pop("JOBDECK_REDIS_URL", None)  # another process's worker could not reach this one's local jobs
     os.environ.setdefault("JOBDECK_ALLOWED_HOSTS", allowed_hosts)

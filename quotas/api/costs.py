@@ -8,13 +8,13 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from portal.core.access import require_operator, signed_in
-from portal.core.api import RefusalSerializer, StrictSerializer, read_body, read_query
+from portal.core.auth.permissions import require_operator, signed_in
+from portal.core.web.api import StrictSerializer, read_body, read_query
 from quotas.api.fields import MillionthsField, MoneyField
-from quotas.billing import actions, reading
-from quotas.billing.report import DepartmentCost, Report
+from quotas.billing import actions, current_charges
+from quotas.billing.report import CostReport, DepartmentCost
+from quotas.charts.base import unit_of
 from quotas.models import Billing, Month
-from quotas.panels.base import unit_of
 
 
 class BillingSerializer(StrictSerializer):
@@ -48,6 +48,7 @@ class DepartmentCostSerializer(serializers.Serializer[Any]):
     path = serializers.ListField(child=serializers.CharField())
     total = TotalSerializer(help_text="With everything in it.")
     budget = MillionthsField(allow_null=True)
+    spent = MillionthsField(allow_null=True, help_text="Of the budget: in all its places, if it was moved.")
     hours = serializers.SerializerMethodField(help_text="Of cores, GiB and devices: guaranteed, borrowed and lost.")
 
     def get_hours(self, cost: DepartmentCost) -> dict[str, dict[str, float]]:
@@ -85,7 +86,7 @@ class CostViewSet(viewsets.ViewSet):
     @extend_schema(responses=MonthSerializer(many=True))
     def list(self, request: Request) -> Response:
         """The months, newest first."""
-        reading.current_month()
+        current_charges.current_month()
         return Response(MonthSerializer(Month.objects.reverse(), many=True).data)
 
     @extend_schema(parameters=[ReportQuery], responses=ReportSerializer)
@@ -99,7 +100,7 @@ class CostViewSet(viewsets.ViewSet):
         """The same by job, the dearest first."""
         return Response(JobChargeSerializer(self._report(name).jobs, many=True).data)
 
-    @extend_schema(request=BillingSerializer, responses={200: BillingSerializer, 400: RefusalSerializer})
+    @extend_schema(request=BillingSerializer, responses=BillingSerializer)
     @action(detail=False, methods=["get", "patch"], url_path="settings")
     def billing(self, request: Request) -> Response:
         """Only operators change them."""
@@ -108,5 +109,5 @@ class CostViewSet(viewsets.ViewSet):
             actions.change_billing(**read_body(BillingSerializer, request), actor=signed_in(request))
         return Response(BillingSerializer(Billing.current()).data)
 
-    def _report(self, name: str) -> Report:
-        return Report(name, signed_in(self.request), read_query(ReportQuery, self.request)["department"])
+    def _report(self, name: str) -> CostReport:
+        return CostReport(name, signed_in(self.request), read_query(ReportQuery, self.request)["department"])

@@ -9,10 +9,10 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from portal.core.access import require_operator, signed_in
-from portal.core.api import RefusalSerializer, StrictSerializer, read_body, read_query
-from quotas import actions
-from quotas.access import require_owner, require_watcher
+from portal.core.auth.permissions import require_operator, signed_in
+from portal.core.web.api import StrictSerializer, read_body, read_query
+from quotas.departments import actions
+from quotas.departments.permissions import require_owner, require_watcher
 from quotas.formats.files import WRITERS
 from quotas.models import Cluster, FairShare
 
@@ -57,7 +57,7 @@ class FairShareSerializer(StrictSerializer):
 
 @extend_schema(tags=["queues"])
 class TreeViewSet(viewsets.ViewSet):
-    @extend_schema(request=ImportSerializer, responses={200: RevisionSerializer, 400: RefusalSerializer})
+    @extend_schema(request=ImportSerializer, responses=RevisionSerializer)
     @action(detail=False, methods=["post"], url_path="import")
     def import_file(self, request: Request) -> Response:
         """What a quota file changes. Owners may import what they could change by hand."""
@@ -65,7 +65,7 @@ class TreeViewSet(viewsets.ViewSet):
         revision = actions.import_quotas(**read_body(ImportSerializer, request), actor=signed_in(request))
         return Response(RevisionSerializer(revision).data)
 
-    @extend_schema(parameters=[ExportQuery], responses={200: ExportSerializer, 400: RefusalSerializer})
+    @extend_schema(parameters=[ExportQuery], responses=ExportSerializer)
     @action(detail=False)
     def export(self, request: Request) -> Response:
         """The tree as a file. For operators, and viewers of the root."""

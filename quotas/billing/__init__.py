@@ -1,0 +1,1 @@
+"""Cost reports and budgets, read from what `quotas.accounting` has recorded."""

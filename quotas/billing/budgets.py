@@ -1,68 +1,100 @@
 """Monthly budgets: what has been spent, and the alarms that follow. Admission reads the alarms."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection
+from dataclasses import dataclass
 
 from django.db import transaction
+from django.db.models import BigIntegerField, Count, DateTimeField, Value
+from django.db.models.functions import Cast
 from django.utils import timezone
 
 from portal.core import audit
 from portal.text.money import from_millionths, to_millionths
-from quotas import ledger
-from quotas.billing import charges, reading
-from quotas.models import BudgetAlarm, Month, Tenant
+from portal.text.quantities import say_count
+from quotas.accounting import charges, ledger
+from quotas.billing import current_charges
+from quotas.broadcast_topics import broadcast_to_queue
+from quotas.models import BudgetAlarm, Charge, Department, Month
 from quotas.models.claim import ids_in
-from quotas.signals import budget_crossed, room_changed
-from quotas.topics import nudge_queue
+from quotas.models.cluster import STALE_AFTER
+from quotas.signals import budget_crossed, capacity_changed
 
 MOST_ALARMS_SHOWN = 5
 
 
 def spending(month: Month) -> Counter[int]:
-    """In millionths by tenant, with everything in it."""
+    """In millionths by department, with everything in it. A job counts only for as long as it is known to have run."""
     now, spent = min(timezone.now(), month.until), Counter[int]()
-    amounts = list(month.spendings.values_list("lineage", "amount"))
-    running = month.charges.filter(until=None).values_list("claim__lineage", "price", "since")
-    amounts += [(lineage, charges.amount_of(price, since, now)) for lineage, price, since in running]
-    for lineage, amount in amounts:
+    running = month.charges.filter(until=None).values_list(
+        "claim__lineage", "amount", "price", "since", "claim__cluster__seen_at"
+    )
+    no_time = Cast(Value(None), DateTimeField())
+    ended = month.spendings.values_list(
+        "lineage", "amount", Cast(Value(None), BigIntegerField()), no_time, Cast(no_time, DateTimeField())
+    )
+    # One query, since a charge that ended between two would be in neither.
+    for lineage, amount, price, since, seen_at in running.union(ended, all=True):
+        if since:
+            amount = charges.amount_of(price, since, min(now, seen_at + STALE_AFTER) if seen_at else now)
         spent.update(dict.fromkeys(ids_in(lineage), amount))
     return spent
 
 
-def alarms(tenants: Iterable[Tenant]) -> list[BudgetAlarm]:
-    found = BudgetAlarm.objects.filter(tenant__in=tenants).select_related("tenant", "month")
-    return list(found.order_by("-is_spent", "tenant__name")[:MOST_ALARMS_SHOWN])
+@dataclass(frozen=True)
+class UnpricedAlarm:
+    """A department runs jobs that its budget cannot count."""
+
+    department: Department
+    jobs: int
+
+    @property
+    def message(self) -> str:
+        running = f"{self.department} is running {say_count(self.jobs, 'job')} with no price"
+        return f"{running}, which its budget cannot count. An operator sets prices under Billing."
+
+
+def alarms(departments: Collection[Department]) -> list[BudgetAlarm | UnpricedAlarm]:
+    budgeted = {each.pk: each for each in departments if each.budget is not None}
+    if not budgeted:
+        return []
+    found = BudgetAlarm.objects.filter(department__in=budgeted).select_related("department", "month")
+    crossed = found.order_by("-is_spent", "department__name")[:MOST_ALARMS_SHOWN]
+    running, unpriced = Charge.objects.filter(until=None, price=None), Counter[int]()
+    for lineage, count in running.values_list("claim__lineage").annotate(Count("pk")):
+        unpriced.update(dict.fromkeys(budgeted.keys() & ids_in(lineage), count))
+    return [*crossed, *(UnpricedAlarm(budgeted[key], count) for key, count in unpriced.most_common(MOST_ALARMS_SHOWN))]
 
 
 def check() -> None:
     """An alarm is announced as it rises, and goes with a new month or a larger budget."""
-    budgeted = Tenant.objects.live().exclude(budget=None)
+    budgeted = Department.objects.live().exclude(budget=None)
     if not (budgeted.exists() or BudgetAlarm.objects.exists()):
         return
-    month = reading.current_month()
     with transaction.atomic():
         ledger.lock()
-        spent, standing = spending(month), BudgetAlarm.objects.in_bulk()
-        for tenant in budgeted:
-            assert tenant.budget is not None
-            budget, before = to_millionths(tenant.budget), standing.get(tenant.pk)
-            if spent[tenant.pk] * 100 < budget * tenant.budget_warning_percent:
+        month = current_charges.current_month()
+        spent, raised = spending(month), BudgetAlarm.objects.in_bulk()
+        for department in budgeted:
+            assert department.budget is not None
+            budget, before = to_millionths(department.budget), raised.get(department.pk)
+            if spent[department.pk] * 100 < budget * department.budget_warning_percent:
                 continue
-            alarm = BudgetAlarm(tenant=tenant, month=month, is_spent=spent[tenant.pk] >= budget)
+            alarm = BudgetAlarm(department=department, month=month, is_spent=spent[department.pk] >= budget)
             was_spent = before.is_spent if before and before.month_id == month.pk else None
-            standing.pop(tenant.pk, None)
+            raised.pop(department.pk, None)
             if alarm.is_spent != was_spent:
                 alarm.save()
-                _tell_pages_and_admission(tenant.pk)
+                _tell_pages_and_admission(department.pk)
             if was_spent is None or alarm.is_spent > was_spent:
-                amount = from_millionths(spent[tenant.pk])
-                audit.record(None, "budget.spent" if alarm.is_spent else "budget.warn", tenant, spent=str(amount))
+                amount = from_millionths(spent[department.pk])
+                audit.record(None, "budget.spent" if alarm.is_spent else "budget.warn", department, spent=str(amount))
                 budget_crossed.send(BudgetAlarm, alarm=alarm)
-        for key, over in standing.items():
+        for key, over in raised.items():
             over.delete()
             _tell_pages_and_admission(key)
 
 
-def _tell_pages_and_admission(tenant_id: int) -> None:
-    nudge_queue(tenant_id)
-    room_changed.send(Tenant)
+def _tell_pages_and_admission(department_id: int) -> None:
+    broadcast_to_queue(department_id)
+    capacity_changed.send(Department)

@@ -7,13 +7,13 @@ from datetime import datetime
 from itertools import chain
 from operator import attrgetter
 
+from quotas.engine.cluster_state import Allocation, ClusterState, EmptyCluster
 from quotas.engine.decision import Decision, Wait, Why
-from quotas.engine.fair_share import Rank, Turns
-from quotas.engine.line import Line, Way
-from quotas.engine.outlook import Outlook
-from quotas.engine.reclaim import choose_victims
+from quotas.engine.fair_share import FairShareOrder, Rank
+from quotas.engine.headroom import Headroom
+from quotas.engine.pending import Choice, PendingQueue
+from quotas.engine.preemption import choose_victims
 from quotas.engine.resources import Resources
-from quotas.engine.room import Ground, Room, Stake
 from quotas.engine.snapshot import Request, Snapshot
 
 # These bound a pass's time. The next pass goes on where this one stopped.
@@ -26,11 +26,11 @@ class Decisions:
     """One for every request."""
 
     moves: list[Decision]  # those that start or reclaim, in that order
-    lines: list[Line]  # the rest, queue by queue
+    pending_queues: list[PendingQueue]  # the rest, queue by queue
     is_unfinished: bool  # another pass would do more at once
 
     def __iter__(self) -> Iterator[Decision]:
-        return chain(self.moves, *self.lines)
+        return chain(self.moves, *self.pending_queues)
 
     @property
     def has_changed(self) -> bool:
@@ -38,24 +38,25 @@ class Decisions:
         return self.is_unfinished or any(each.victims or not each.wait for each in self.moves)
 
 
-def decide(snapshot: Snapshot, now: datetime, grounds: Sequence[Ground] = ()) -> Decisions:
-    """A caller that runs many passes on one tree may keep the snapshot's `grounds_of`, which only saves time."""
-    return _Pass(snapshot, now, grounds or grounds_of(snapshot)).run()
+def decide(snapshot: Snapshot, now: datetime, empty_clusters: Sequence[EmptyCluster] = ()) -> Decisions:
+    """A caller that runs many passes on one tree may keep the snapshot's `empty_clusters_of`, which only saves time."""
+    return _Pass(snapshot, now, empty_clusters or empty_clusters_of(snapshot)).run()
 
 
-def grounds_of(snapshot: Snapshot) -> list[Ground]:
-    return [Ground(site, snapshot.tree) for site in snapshot.sites]
+def empty_clusters_of(snapshot: Snapshot) -> list[EmptyCluster]:
+    return [EmptyCluster(cluster, snapshot.tree) for cluster in snapshot.clusters]
 
 
 class _Pass:
-    def __init__(self, snapshot: Snapshot, now: datetime, grounds: Sequence[Ground]) -> None:
+    def __init__(self, snapshot: Snapshot, now: datetime, empty_clusters: Sequence[EmptyCluster]) -> None:
         self.tree = tree = snapshot.tree
-        self.rooms = [
-            Room(ground, [each for each in snapshot.holdings if each.cluster == ground.site.name]) for ground in grounds
+        self.clusters = [
+            ClusterState(empty, [each for each in snapshot.holdings if each.cluster == empty.cluster.name])
+            for empty in empty_clusters
         ]
-        self.turns = Turns(tree, snapshot.past_use, snapshot.holdings)
+        self.fair_share_order = FairShareOrder(tree, snapshot.past_use, snapshot.holdings)
         self.moves: dict[int, Decision] = {}
-        self.elastic: dict[Stake, Room] = {}  # started within a guarantee, and would like more
+        self.elastic: dict[Allocation, ClusterState] = {}  # started within a guarantee, and would like more
         self.starts = self.reclaims = 0
         self.is_unfinished = False
         by_queue, self.reclaimers = defaultdict(list), []
@@ -63,128 +64,146 @@ class _Pass:
             by_queue[request.queue].append(request)
             if request.reclaims_on:
                 self.reclaimers.append(request)
-        self.lines = {queue: Line(tree[queue], by_queue[queue], self.rooms, now) for queue in sorted(by_queue)}
-        for line in self.lines.values():
-            if paused := [node.name for node in tree.path(line.queue) if node.is_paused]:
-                line.close(Wait(Why.PAUSED, root=tree.root.name, node=paused[-1]))
-            elif spent := [node.name for node in tree.path(line.queue) if node.name in snapshot.out_of_budget]:
-                line.close(Wait(Why.BUDGET_SPENT, root=tree.root.name, node=spent[-1]))
-            elif not self.rooms:
-                line.close(Wait(Why.NO_CLUSTER))
+        self.pending_queues = {
+            queue: PendingQueue(tree[queue], by_queue[queue], self.clusters, now) for queue in sorted(by_queue)
+        }
+        for pending in self.pending_queues.values():
+            if paused := [department.name for department in tree.path(pending.queue) if department.is_paused]:
+                pending.close(Wait(Why.PAUSED, root=tree.root.name, department=paused[-1]))
+            elif spent := [
+                department.name for department in tree.path(pending.queue) if department.name in snapshot.out_of_budget
+            ]:
+                pending.close(Wait(Why.BUDGET_SPENT, root=tree.root.name, department=spent[-1]))
+            elif not self.clusters:
+                pending.close(Wait(Why.NO_CLUSTER))
 
     def run(self) -> Decisions:
         self._serve_reclaimers()
-        self.turns.begin({queue: rank for queue, line in self.lines.items() if (rank := self._rank(line))})
-        while self.starts < MOST_STARTS and self.reclaims < MOST_RECLAIMS and (turn := self.turns.take()):
-            line = self.lines[turn[0]]
+        self.fair_share_order.begin(
+            {queue: rank for queue, pending in self.pending_queues.items() if (rank := self._rank(pending))}
+        )
+        while self.starts < MOST_STARTS and self.reclaims < MOST_RECLAIMS and (turn := self.fair_share_order.take()):
+            pending = self.pending_queues[turn[0]]
             granted: Resources = {}
-            rank = self._rank(line)
+            rank = self._rank(pending)
             if rank == turn[1]:  # otherwise the others' moves have changed its standing
-                granted = self._move(line)
-                rank = self._rank(line)
-            self.turns.give_back(line.queue, rank, granted)
-        unserved = [line for line in self.lines.values() if line.ahead]
-        for line in unserved:
-            line.close(Wait(Why.NEXT_PASS))
-        for stake, room in () if unserved else self.elastic.items():
-            self._grow(stake, room, within=None)
-        return Decisions(list(self.moves.values()), list(self.lines.values()), self.is_unfinished or bool(unserved))
+                granted = self._move(pending)
+                rank = self._rank(pending)
+            self.fair_share_order.give_back(pending.queue, rank, granted)
+        unserved = [pending for pending in self.pending_queues.values() if pending.undecided]
+        for pending in unserved:
+            pending.close(Wait(Why.NEXT_PASS))
+        for allocation, cluster in () if unserved else self.elastic.items():
+            self._grow(allocation, cluster, within=None)
+        return Decisions(
+            list(self.moves.values()), list(self.pending_queues.values()), self.is_unfinished or bool(unserved)
+        )
 
     def _serve_reclaimers(self) -> None:
         """Those for whom others were evicted go before anyone, their own queue included."""
         for request in sorted(self.reclaimers, key=attrgetter("since", "id")):
-            line = self.lines[request.queue]
-            ways = [way for way in line.ways(request) if way[0].room.name == request.reclaims_on]
-            if line.ahead and (self._start(ways) or self._reclaim(line, ways)):
-                line.ahead.remove(request)
+            pending = self.pending_queues[request.queue]
+            choices = [choice for choice in pending.choices(request) if choice[0].cluster.name == request.reclaims_on]
+            if pending.undecided and (self._start(choices) or self._reclaim(pending, choices)):
+                pending.undecided.remove(request)
 
-    def _rank(self, line: Line) -> Rank | None:
-        request = line.next_mover()
+    def _rank(self, pending: PendingQueue) -> Rank | None:
+        request = pending.next_candidate()
         if request is None:
             return None
-        covers = (outlook.cover(there.demand) or self.tree.root.name for outlook, there in line.ways(request))
-        return min(self.tree.heights[cover] for cover in covers), request.since, request.id
+        guarantors = (
+            headroom.guarantor(there.demand) or self.tree.root.name for headroom, there in pending.choices(request)
+        )
+        return min(self.tree.heights[guarantor] for guarantor in guarantors), request.since, request.id
 
-    def _move(self, line: Line) -> Resources:
+    def _move(self, pending: PendingQueue) -> Resources:
         """The head of the line has its turn. Returns what it got."""
-        request = line.ahead.pop()
-        ways = line.ways(request)
-        if self._start(ways) or self._reclaim(line, ways):
+        request = pending.undecided.pop()
+        choices = pending.choices(request)
+        if self._start(choices) or self._reclaim(pending, choices):
             decision = self.moves[request.id]
             return request.demand if decision.wait else decision.granted
-        line.hold_back(request, self._hindrance(line, *ways[0]))
+        pending.hold_back(request, self._why_it_waits(pending, *choices[0]))
         return {}
 
-    def _hindrance(self, line: Line, outlook: Outlook, request: Request) -> Wait:
-        room, cover, wait = outlook.room, outlook.cover(request.demand), outlook.obstacle(request)
+    def _why_it_waits(self, pending: PendingQueue, headroom: Headroom, request: Request) -> Wait:
+        cluster, guarantor, wait = headroom.cluster, headroom.guarantor(request.demand), headroom.obstacle(request)
         is_about_machines = (
-            wait is outlook.in_use and room.has_machines and room.borrowers and len(line.failed_plans) == 1
+            wait is headroom.in_use and cluster.has_machines and cluster.borrowers and len(pending.failed_plans) == 1
         )
-        if cover and is_about_machines and choose_victims(room, request._replace(pods=()), cover):
-            return Wait(Why.NO_MACHINE_TO_RECLAIM, room.name)
-        return wait or outlook.no_machine
+        if guarantor and is_about_machines and choose_victims(cluster, request._replace(pods=()), guarantor):
+            return Wait(Why.NO_MACHINE_TO_RECLAIM, cluster.name)
+        return wait or headroom.no_machine
 
-    def _start(self, ways: Sequence[Way]) -> bool:
-        for outlook, request in ways:
-            room, cover, borrows = outlook.room, outlook.cover(request.demand), outlook.borrows(request.demand)
-            if (borrows and not request.may_borrow) or (cover is None and outlook.obstacle(request)):
+    def _start(self, choices: Sequence[Choice]) -> bool:
+        for headroom, request in choices:
+            cluster = headroom.cluster
+            guarantor = headroom.guarantor(request.demand)
+            borrows = headroom.borrows(request.demand)
+            if (borrows and not request.may_borrow) or (guarantor is None and headroom.obstacle(request)):
                 continue
-            spots = room.spots_for(request, cover)
-            if spots is None or outlook.never(request):
+            spots = cluster.spots_for(request, guarantor)
+            if spots is None or headroom.never(request):
                 continue
-            stake = Stake(request.id, request.queue, request.demand, spots, request.priority)
-            decision = Decision(request, None, cluster=room.name, extra_pods=(0,) * len(request.pods))
-            avoids, places = room.to_avoid(spots, cover), room.floor.named(spots)
+            allocation = Allocation(request.id, request.queue, request.demand, spots, request.priority)
+            decision = Decision(request, None, cluster=cluster.name, extra_pods=(0,) * len(request.pods))
+            avoids, places = cluster.to_avoid(spots, guarantor), cluster.packer.named(spots)
             self.moves[request.id] = decision._replace(borrows=borrows, avoids=avoids, places=places)
             self.starts += 1
-            room.start(stake)
+            cluster.start(allocation)
             if any(pods.extra for pods in request.pods):
                 # It grows past its guarantee only when all are served, or two such jobs could evict each other forever.
-                stake = self._grow(stake, room, within=cover if request.may_borrow else request.queue)
-                if cover and request.may_borrow:
-                    self.elastic[stake] = room
+                allocation = self._grow(allocation, cluster, within=guarantor if request.may_borrow else request.queue)
+                if guarantor and request.may_borrow:
+                    self.elastic[allocation] = cluster
             return True
         return False
 
-    def _grow(self, stake: Stake, room: Room, within: str | None) -> Stake:
-        decision = self.moves[stake.id]
+    def _grow(self, allocation: Allocation, cluster: ClusterState, within: str | None) -> Allocation:
+        decision = self.moves[allocation.id]
         extra_pods = list(decision.extra_pods)
-        spots = Outlook(room, stake.queue).extra_pods(decision.request, extra_pods, within)
-        used = {room.floor.names[number] for number, _ in spots}
+        spots = Headroom(cluster, allocation.queue).extra_pods(decision.request, extra_pods, within)
+        used = {cluster.packer.names[number] for number, _ in spots}
         avoids = tuple(name for name in decision.avoids if name not in used)
-        places = room.floor.named(stake.spots + spots)
+        places = cluster.packer.named(allocation.spots + spots)
         decision = decision._replace(extra_pods=tuple(extra_pods), avoids=avoids, places=places)
-        room.evict(stake)
-        self.moves[stake.id] = decision._replace(borrows=Outlook(room, stake.queue).borrows(decision.granted))
-        stake = replace(stake, resources=decision.granted, spots=stake.spots + spots)
-        room.start(stake)
-        return stake
+        cluster.evict(allocation)
+        self.moves[allocation.id] = decision._replace(
+            borrows=Headroom(cluster, allocation.queue).borrows(decision.granted)
+        )
+        allocation = replace(allocation, resources=decision.granted, spots=allocation.spots + spots)
+        cluster.start(allocation)
+        return allocation
 
-    def _reclaim(self, line: Line, ways: Sequence[Way]) -> bool:
-        for outlook, request in ways:
-            room, cover = outlook.room, outlook.cover(request.demand)
-            shape = (room.name, request.demand, request.pods)
-            if cover is None or shape in line.failed_plans or not (request.may_borrow or cover == request.queue):
+    def _reclaim(self, pending: PendingQueue, choices: Sequence[Choice]) -> bool:
+        for headroom, request in choices:
+            cluster, guarantor = headroom.cluster, headroom.guarantor(request.demand)
+            shape = (cluster.name, request.demand, request.pods)
+            if (
+                guarantor is None
+                or shape in pending.failed_plans
+                or not (request.may_borrow or guarantor == request.queue)
+            ):
                 continue
-            victims = choose_victims(room, request, cover) if outlook.may_be_helped(request) else None
-            if victims is None or outlook.never(request):
-                line.failed_plans.append(shape)
+            victims = choose_victims(cluster, request, guarantor) if headroom.may_be_helped(request) else None
+            if victims is None or headroom.never(request):
+                pending.failed_plans.append(shape)
                 continue
             self.reclaims += bool(victims)
             for victim in victims:
-                self._evict(victim, room)
+                self._evict(victim, cluster)
             evicted = tuple(victim.id for victim in victims if victim.admitted_at)
-            if evicted or not self._start([(Outlook(room, request.queue), request)]):
-                spots = room.place_soon(request.pods, room.drained(cover)) or []
-                room.promise(Stake(request.id, request.queue, request.demand, spots))
-                wait = Wait(Why.RECLAIMING, room.name)
-                self.moves[request.id] = Decision(request, wait, cluster=room.name, victims=evicted)
+            if evicted or not self._start([(Headroom(cluster, request.queue), request)]):
+                spots = cluster.place_soon(request.pods, cluster.drained(guarantor)) or []
+                cluster.promise(Allocation(request.id, request.queue, request.demand, spots))
+                wait = Wait(Why.RECLAIMING, cluster.name)
+                self.moves[request.id] = Decision(request, wait, cluster=cluster.name, victims=evicted)
             return True
         return False
 
-    def _evict(self, victim: Stake, room: Room) -> None:
-        room.evict(victim)
+    def _evict(self, victim: Allocation, cluster: ClusterState) -> None:
+        cluster.evict(victim)
         if victim.admitted_at is None:  # it was to start in this pass, and simply does not
             self.elastic.pop(victim, None)
-            self.lines[victim.queue].wait(self.moves.pop(victim.id).request, Wait(Why.NEXT_PASS))
+            self.pending_queues[victim.queue].wait(self.moves.pop(victim.id).request, Wait(Why.NEXT_PASS))
             self.is_unfinished = True

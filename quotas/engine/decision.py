@@ -5,9 +5,9 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from quotas.engine.machines import PodSet
+from quotas.engine.quota_usage import Bound
 from quotas.engine.resources import Resources, times, total
 from quotas.engine.snapshot import Request
-from quotas.engine.tally import Bound
 
 
 class Why(Enum):
@@ -36,9 +36,10 @@ class Wait(NamedTuple):
     why: Why
     cluster: str = ""
     root: str = ""
-    node: str = ""  # that is paused, or out of budget
+    department: str = ""  # that is paused, or out of budget
     bounds: Mapping[str, Bound] = {}
     idle: Mapping[str, Bound] = {}  # the same, were nothing kept for others
+    guarantors: Sequence[tuple[str, Resources]] = ()  # the departments above it that have guarantee left, and how much
 
 
 class Decision(NamedTuple):

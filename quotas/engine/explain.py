@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 
 from quotas.engine.decision import Decision, Wait, Why
-from quotas.engine.resources import MEMORY, PODS, Resources, is_subtotal, label, say, say_amount
-from quotas.engine.tally import CLUSTER, Bound, exceeds
+from quotas.engine.quota_usage import CLUSTER, Bound, exceeds
+from quotas.engine.resources import CPU, MEMORY, PODS, Resources, is_subtotal, label, say, say_amount
 
 _FIXED = {
     Why.RECLAIMING: "It fits a guarantee, and starts when the jobs that are making way have stopped.",
@@ -15,27 +15,45 @@ _FIXED = {
 
 
 def explain(decision: Decision) -> str:
+    return _obstacle(decision) + _partial_guarantee(decision)
+
+
+def _partial_guarantee(decision: Decision) -> str:
+    """Whoever sees their guaranteed GPUs unused expects the job to start."""
+    wait, demand = decision.wait, decision.request.demand
+    assert wait
+    short = exceeds(demand, wait.bounds) if wait.why is Why.IN_USE else (CPU, MEMORY)
+    for department, left in wait.guarantors[:1]:
+        wanted = [name for name, amount in demand.items() if amount and (name in left or name in short)]
+        fits = _listed(say(name, demand[name]) for name in wanted if demand[name] <= left.get(name, 0))
+        lacks = _listed(say(name, demand[name]) for name in wanted if demand[name] > left.get(name, 0))
+        if fits and lacks:
+            return f" The guarantee of {_place(decision, department)} has room for its {fits}, but not for its {lacks}."
+    return ""
+
+
+def _obstacle(decision: Decision) -> str:
     wait, demand = decision.wait, decision.request.demand
     assert wait
     if wait.why in _FIXED:
         return _FIXED[wait.why]
     if wait.why is Why.PAUSED:
-        place = _place(decision, wait.node)
+        place = _place(decision, wait.department)
         return f"{place[0].upper()}{place[1:]} is paused."
     if wait.why is Why.BUDGET_SPENT:
-        return f"This month's budget of {_place(decision, wait.node)} is spent."
+        return f"This month's budget of {_place(decision, wait.department)} is spent."
     if wait.why in (Why.NO_MACHINE, Why.NO_MACHINE_TO_RECLAIM, Why.NO_SUCH_MACHINES):
         return _machines(decision, wait)
 
     is_kept = wait.why is Why.IN_USE and not exceeds(demand, wait.idle)
-    short = _at_one_node(demand, wait.idle if wait.why is Why.IN_USE and not is_kept else wait.bounds)
-    node = next(iter(short.values())).node
-    needs, place = _listed(say(name, demand[name]) for name in short), _place(decision, node)
+    short = _at_one_department(demand, wait.idle if wait.why is Why.IN_USE and not is_kept else wait.bounds)
+    department = next(iter(short.values())).department
+    needs, place = _listed(say(name, demand[name]) for name in short), _place(decision, department)
     most = _listed(say(name, bound.free) for name, bound in short.items())
     if wait.why is Why.TOO_LARGE:
         if any(bound.unlent for bound in short.values()):
             return f"The job needs {needs}, but only {most} of {place} is not kept back by lending limits."
-        return f"The job needs {needs}, but {place} {'has' if node == CLUSTER else 'may use at most'} {most}."
+        return f"The job needs {needs}, but {place} {'has' if department == CLUSTER else 'may use at most'} {most}."
     if wait.why is Why.ABOVE_GUARANTEE:
         return f"The job may not borrow and needs {needs}, but {place} is guaranteed {most}."
     if is_kept:
@@ -52,9 +70,9 @@ def explain(decision: Decision) -> str:
     )
 
 
-def _at_one_node(demand: Resources, bounds: Mapping[str, Bound]) -> dict[str, Bound]:
+def _at_one_department(demand: Resources, bounds: Mapping[str, Bound]) -> dict[str, Bound]:
     names = exceeds(demand, bounds)
-    return {name: bounds[name] for name in names if bounds[name].node == bounds[names[0]].node}
+    return {name: bounds[name] for name in names if bounds[name].department == bounds[names[0]].department}
 
 
 def _machines(decision: Decision, wait: Wait) -> str:
@@ -71,13 +89,13 @@ def _machines(decision: Decision, wait: Wait) -> str:
     return f"The quota has room, but the nodes of {cluster} have none for {its_pods}."
 
 
-def _place(decision: Decision, node: str) -> str:
+def _place(decision: Decision, department: str) -> str:
     assert decision.wait
-    if node == CLUSTER:
+    if department == CLUSTER:
         return f"cluster {decision.wait.cluster}"
-    if node == decision.wait.root:
+    if department == decision.wait.root:
         return "the organisation"
-    return f"queue {node}" if node == decision.request.queue else f"department {node}"
+    return f"queue {department}" if department == decision.request.queue else f"department {department}"
 
 
 def _listed(parts: Iterable[str]) -> str:

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from quotas.engine.resources import Resources
 from quotas.engine.snapshot import Holding, PastUse
-from quotas.engine.tree import Node, Tree
+from quotas.engine.tree import DepartmentQuota, Tree
 
 # What a queue holds now counts this much beside its past, so that one pass does not give one queue everything.
 PRESENT_WEIGHT = 0.05
@@ -39,21 +39,23 @@ def dominant_share(amounts: Mapping[str, float], pool: Mapping[str, float]) -> f
     return max((amount / pool[name] for name, amount in amounts.items() if pool.get(name)), default=0)
 
 
-def summed_upward(tree: Tree[Node], by_queue: Mapping[str, Mapping[str, float]]) -> dict[str, dict[str, float]]:
-    sums = {node.name: defaultdict(float, by_queue.get(node.name, {})) for node in tree}
-    for node in tree.upward:
-        for name, amount in sums[node.name].items() if node.parent else ():
-            sums[node.parent or ""][name] += amount
+def summed_upward(
+    tree: Tree[DepartmentQuota], by_queue: Mapping[str, Mapping[str, float]]
+) -> dict[str, dict[str, float]]:
+    sums = {department.name: defaultdict(float, by_queue.get(department.name, {})) for department in tree}
+    for department in tree.upward:
+        for name, amount in sums[department.name].items() if department.parent else ():
+            sums[department.parent or ""][name] += amount
     return dict(sums)
 
 
-class Turns:
+class FairShareOrder:
     """Which queue goes next. From the root down: work within a guarantee first, then the lowest use for its weight.
 
     So a department's share does not grow with its number of queues.
     """
 
-    def __init__(self, tree: Tree[Node], past: PastUse | None, holdings: Iterable[Holding]) -> None:
+    def __init__(self, tree: Tree[DepartmentQuota], past: PastUse | None, holdings: Iterable[Holding]) -> None:
         self._tree = tree
         self._heaps: defaultdict[str, list[tuple[int, float, datetime, int, str]]] = defaultdict(list)
         by_queue: defaultdict[str, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
@@ -68,9 +70,9 @@ class Turns:
         self._pool = {**self._use[tree.root.name], **past.pool} if past else {}
 
     def begin(self, ranks: Mapping[str, Rank]) -> None:
-        for node in self._tree.upward:
-            if node.name in ranks or node.name in self._heaps:
-                self._offer(node, ranks.get(node.name))
+        for department in self._tree.upward:
+            if department.name in ranks or department.name in self._heaps:
+                self._offer(department, ranks.get(department.name))
 
     def take(self) -> tuple[str, Rank] | None:
         """The queue must be given back before the next is taken."""
@@ -84,16 +86,16 @@ class Turns:
 
     def give_back(self, queue: str, rank: Rank | None, granted: Resources) -> None:
         """With the rank of its next request, if it has one, and what it was given in this turn."""
-        for node in self._tree.path(queue):
+        for department in self._tree.path(queue):
             for name, amount in granted.items():
-                self._use[node.name][name] += amount * PRESENT_WEIGHT
-            self._offer(node, rank if node.name == queue else None)
+                self._use[department.name][name] += amount * PRESENT_WEIGHT
+            self._offer(department, rank if department.name == queue else None)
 
-    def _offer(self, node: Node, own: Rank | None) -> None:
-        heap = self._heaps[node.name]
+    def _offer(self, department: DepartmentQuota, own: Rank | None) -> None:
+        heap = self._heaps[department.name]
         if own:
-            heapq.heappush(heap, (own[0], 0, own[1], own[2], node.name))
-        if heap and node.parent:
+            heapq.heappush(heap, (own[0], 0, own[1], own[2], department.name))
+        if heap and department.parent:
             tier, _, since, request_id, _ = heap[0]
-            score = dominant_share(self._use[node.name], self._pool) * node.priority_factor
-            heapq.heappush(self._heaps[node.parent], (tier, score, since, request_id, node.name))
+            score = dominant_share(self._use[department.name], self._pool) * department.priority_factor
+            heapq.heappush(self._heaps[department.parent], (tier, score, since, request_id, department.name))

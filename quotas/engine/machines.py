@@ -15,7 +15,7 @@ class Taint(NamedTuple):
     effect: str
 
 
-class Tolerance(NamedTuple):
+class PodToleration(NamedTuple):
     """Each part that is None matches anything."""
 
     key: str | None
@@ -28,7 +28,7 @@ class Needs(NamedTuple):
 
     any_of: tuple[tuple[tuple[str, tuple[str, ...]], ...], ...] = ()  # sets of labels, each with its allowed values
     none_of: tuple[tuple[str, str], ...] = ()
-    tolerates: tuple[Tolerance, ...] = ()
+    tolerates: tuple[PodToleration, ...] = ()
     is_alone: bool = False  # it shares no machine with another such pod
     avoids: tuple[str, ...] = ()  # machines that were being kept for another job when it was admitted
 
@@ -51,7 +51,7 @@ class Machine:
         )
 
 
-def _tolerates(tolerance: Tolerance, taint: Taint) -> bool:
+def _tolerates(tolerance: PodToleration, taint: Taint) -> bool:
     return all(allowed in (None, actual) for allowed, actual in zip(tolerance, taint, strict=True))
 
 

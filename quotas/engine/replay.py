@@ -5,35 +5,35 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from quotas.engine.cluster_state import ClusterState
 from quotas.engine.decision import Decision
-from quotas.engine.line import Line
+from quotas.engine.pending import PendingQueue
 from quotas.engine.resources import Resources
-from quotas.engine.room import Room
-from quotas.engine.simulation import Job, Simulation
-from quotas.engine.snapshot import Holding, Request, Snapshot, Tenure
+from quotas.engine.simulation import SimulatedJob, Simulation
+from quotas.engine.snapshot import Holding, HoldingState, Request, Snapshot
 
 # A pass over a backlog takes some milliseconds, and every arrival and every end calls for one. So past this many
 # submissions, and while a backlog lasts, the passes are spaced out: at most so many in the whole history.
 MOST_EXACT, BACKLOG, MOST_BACKLOG_PASSES = 2000, 5, 3000
 
 
-class Try(NamedTuple):
+class PastAttempt(NamedTuple):
     run_s: float | None  # None: it outlasts the history
     stop_s: float = 0  # if it is evicted
 
 
-class Submission(NamedTuple):
+class PastSubmission(NamedTuple):
     request: Request  # it joins its queue at `queued_at`
     # A failure and its retry are two runs. An eviction moves a run on to its next try, or repeats the last.
-    runs: Sequence[Sequence[Try]]
+    runs: Sequence[Sequence[PastAttempt]]
     withdrawn_at: datetime | None = None  # it is cancelled if it waits then
     holding: Holding | None = None  # it was running already when the history began
 
 
-class History(NamedTuple):
+class ReplayInput(NamedTuple):
     start: datetime
     end: datetime
-    submissions: Sequence[Submission]
+    submissions: Sequence[PastSubmission]
     half_life_s: float
     is_exact: bool = False  # however long it takes
 
@@ -45,7 +45,7 @@ class History(NamedTuple):
 
 
 @dataclass
-class Stint:
+class ReplayedClaim:
     """One wait of a submission, and the run that followed."""
 
     id: int
@@ -60,21 +60,24 @@ class Stint:
     is_refused: bool = False  # it could never run
 
 
-def replay(origin: Snapshot, history: History, report: Callable[[float], None] = lambda done: None) -> list[Stint]:
+def replay(
+    origin: Snapshot, history: ReplayInput, report: Callable[[float], None] = lambda done: None
+) -> list[ReplayedClaim]:
     """`origin` has the tree, the clusters, and fair share's past. `report` hears how much is done, from 0 to 1."""
     return _Replay(origin, history).run(report)
 
 
 class _Replay(Simulation):
-    def __init__(self, origin: Snapshot, history: History) -> None:
+    def __init__(self, origin: Snapshot, history: ReplayInput) -> None:
         super().__init__(origin, history.start, history.half_life_s)
-        self._history, self._vacant_rooms = history, [Room(ground, []) for ground in self._grounds]
-        self._stints: list[Stint] = []
-        self._current: dict[int, Stint] = {}
-        self._runs: dict[int, list[Sequence[Try]]] = {}  # what is left of them
+        self._history = history
+        self._empty_states = [ClusterState(empty, []) for empty in self._empty_clusters]
+        self._claims: list[ReplayedClaim] = []
+        self._current: dict[int, ReplayedClaim] = {}
+        self._runs: dict[int, list[Sequence[PastAttempt]]] = {}  # what is left of them
         self._pace, self._next_pass, self._is_pass_due = history.pace, history.start, False
 
-    def run(self, report: Callable[[float], None]) -> list[Stint]:
+    def run(self, report: Callable[[float], None]) -> list[ReplayedClaim]:
         start, end, submissions, *_ = self._history
         events = [(max(start, each.request.queued_at), False, each) for each in submissions]
         events += [(each.withdrawn_at, True, each) for each in submissions if each.withdrawn_at]
@@ -90,7 +93,7 @@ class _Replay(Simulation):
                 self._current[key].ended_at = self.now
         self.settle()
         self._run_until(end)
-        return self._stints
+        return self._claims
 
     def settle(self) -> None:
         self._clear_due()
@@ -104,14 +107,16 @@ class _Replay(Simulation):
     def _moments(self) -> Iterable[datetime]:
         return [*super()._moments(), self._next_pass] if self._is_pass_due else super()._moments()
 
-    def _arrive(self, submission: Submission) -> None:
+    def _arrive(self, submission: PastSubmission) -> None:
         key = submission.request.id
         self._runs[key] = list(submission.runs)
         if not submission.holding and self._could_never_run(submission.request):
-            self._current[key] = Stint(key, submission.request.queue, self.now, ended_at=self.now, is_refused=True)
-            self._stints.append(self._current[key])
+            self._current[key] = ReplayedClaim(
+                key, submission.request.queue, self.now, ended_at=self.now, is_refused=True
+            )
+            self._claims.append(self._current[key])
             return
-        self._enqueue(Job(str(key), submission.request, *submission.runs[0][0]))
+        self._enqueue(SimulatedJob(str(key), submission.request, *submission.runs[0][0]))
         if holding := submission.holding:
             self.holdings[key] = holding._replace(priority=self.requests.pop(key).priority)
             self._occupy(key)
@@ -119,13 +124,13 @@ class _Replay(Simulation):
                 self._due[key] = max(self.now, self._due[key] - (self.now - holding.admitted_at))
 
     def _could_never_run(self, request: Request) -> bool:
-        line = Line(self.tree[request.queue], [], self._vacant_rooms, self.now)
-        return all(outlook.never(there) for outlook, there in line.ways(request))
+        pending = PendingQueue(self.tree[request.queue], [], self._empty_states, self.now)
+        return all(headroom.never(there) for headroom, there in pending.choices(request))
 
-    def _enqueue(self, job: Job) -> None:
+    def _enqueue(self, job: SimulatedJob) -> None:
         super()._enqueue(job)
-        self._current[job.request.id] = Stint(job.request.id, job.request.queue, self.now)
-        self._stints.append(self._current[job.request.id])
+        self._current[job.request.id] = ReplayedClaim(job.request.id, job.request.queue, self.now)
+        self._claims.append(self._current[job.request.id])
 
     def _start(self, decision: Decision) -> None:
         super()._start(decision)
@@ -133,15 +138,15 @@ class _Replay(Simulation):
 
     def _occupy(self, key: int) -> None:
         super()._occupy(key)
-        stint, holding = self._current[key], self.holdings[key]
-        stint.admitted_at, stint.cluster, stint.resources = self.now, holding.cluster, holding.resources
+        claim, holding = self._current[key], self.holdings[key]
+        claim.admitted_at, claim.cluster, claim.resources = self.now, holding.cluster, holding.resources
 
     def _vacate(self, key: int) -> None:
-        stint = self._current[key]
-        stint.ended_at, stint.is_evicted = self.now, self.holdings[key].tenure is not Tenure.RUNNING
+        claim = self._current[key]
+        claim.ended_at, claim.is_evicted = self.now, self.holdings[key].state is not HoldingState.RUNNING
         super()._vacate(key)
 
-    def _runs_again(self, job: Job, was_evicted: bool) -> bool:
+    def _runs_again(self, job: SimulatedJob, was_evicted: bool) -> bool:
         runs = self._runs[job.request.id]
         runs[:1] = [runs[0][1:] or runs[0]] if was_evicted else []
         if runs:

@@ -24,14 +24,14 @@ def steps(spans: Iterable[Span], start: datetime, end: datetime) -> list[Step]:
 
 
 def peaks(exact: list[Step], most: int) -> list[Step]:
-    """About `most` steps, each the highest amount in its stretch of time, so that no burst is averaged away."""
+    """About `most` steps, each the highest amount in its interval of time, so that no burst is averaged away."""
     if len(exact) <= most:
         return exact
-    return [*((since, peak) for since, _, peak in stretches(exact, most)), exact[-1]]
+    return [*((since, peak) for since, _, peak in intervals(exact, most)), exact[-1]]
 
 
-def stretches(exact: list[Step], count: int) -> list[tuple[datetime, float, int]]:
-    """For each of `count` equal stretches of time: its start, its amount × seconds, and its peak."""
+def intervals(exact: list[Step], count: int) -> list[tuple[datetime, float, int]]:
+    """For each of `count` equal intervals of time: its start, its amount × seconds, and its peak."""
     start, width = exact[0][0], (exact[-1][0] - exact[0][0]) / count
     areas, highest = [0.0] * count, [0] * count
     for (since, amount), (until, _) in pairwise(exact):

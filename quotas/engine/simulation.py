@@ -9,32 +9,32 @@ from datetime import UTC, datetime, timedelta
 from quotas.engine import fair_share
 from quotas.engine.admission import decide
 from quotas.engine.decision import Decision
-from quotas.engine.future import Future
+from quotas.engine.dry_run import DryRun
 from quotas.engine.machines import PodSet
 from quotas.engine.resources import times, total
-from quotas.engine.snapshot import PastUse, Request, Snapshot, Tenure
+from quotas.engine.snapshot import HoldingState, PastUse, Request, Snapshot
 
 EPOCH = datetime(2026, 1, 1, tzinfo=UTC)
 
 
 @dataclass
-class Job:
+class SimulatedJob:
     name: str
     request: Request
     run_s: float | None  # None: until it is told to finish
     stop_s: float  # how long it takes to stop when evicted
 
 
-class Simulation(Future):
+class Simulation(DryRun):
     def __init__(self, start: Snapshot, now: datetime = EPOCH, half_life_s: float | None = None) -> None:
         """`start` has no jobs. Without a half-life there is no fair share."""
         super().__init__(start, now)
-        self.jobs: dict[int, Job] = {}  # those that have not finished
+        self.jobs: dict[int, SimulatedJob] = {}  # those that have not finished
         self.evictions: list[tuple[str, str]] = []  # the victim, and for whom
         self._due: dict[int, datetime] = {}  # when each holding ends, or has stopped
         self._held: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._half_life_s, self._ids = half_life_s, itertools.count(1)
-        past = start.past_use or PastUse({}, total(site.capacity for site in start.sites))
+        past = start.past_use or PastUse({}, total(cluster.capacity for cluster in start.clusters))
         self._averages, self._pool = dict(past.averages), past.pool
         self._averaged_at = dict.fromkeys(past.averages, now)
 
@@ -52,10 +52,10 @@ class Simulation(Future):
         """The reason, when the job is refused because it could never run."""
         demand = total(times(each.resources, each.size) for each in pods)
         request = Request(next(self._ids), queue, demand, priority, self.now, self.now, pods, may_borrow)
-        [alone] = decide(Snapshot(self.tree, self.sites, requests=[request]), self.now)
+        [alone] = decide(Snapshot(self.tree, self.clusters, requests=[request]), self.now)
         if alone.can_never_run:
             return alone
-        self._enqueue(Job(name, request, run_s, stop_s))
+        self._enqueue(SimulatedJob(name, request, run_s, stop_s))
         return None
 
     def finish(self, name: str) -> None:
@@ -66,7 +66,7 @@ class Simulation(Future):
 
     @property
     def running(self) -> list[str]:
-        return sorted(self.jobs[key].name for key, each in self.holdings.items() if each.tenure is Tenure.RUNNING)
+        return sorted(self.jobs[key].name for key, each in self.holdings.items() if each.state is HoldingState.RUNNING)
 
     def snapshot(self) -> Snapshot:
         # Fair share decides among queues, and a single one has nobody to share with.
@@ -100,7 +100,7 @@ class Simulation(Future):
         """When something will happen by itself."""
         return self._due.values()
 
-    def _enqueue(self, job: Job) -> None:
+    def _enqueue(self, job: SimulatedJob) -> None:
         request, cap = job.request, self.tree.priority_cap(job.request.queue)
         self.jobs[request.id] = job
         self.requests[request.id] = request if cap is None else request._replace(priority=min(request.priority, cap))
@@ -123,7 +123,7 @@ class Simulation(Future):
     def _clear_due(self) -> bool:
         due = [key for key, moment in self._due.items() if moment <= self.now]
         for key in due:
-            job, was_evicted = self.jobs[key], self.holdings[key].tenure is not Tenure.RUNNING
+            job, was_evicted = self.jobs[key], self.holdings[key].state is not HoldingState.RUNNING
             self._vacate(key)
             if self._runs_again(job, was_evicted):
                 job.request = job.request._replace(queued_at=self.now)
@@ -132,7 +132,7 @@ class Simulation(Future):
                 del self.jobs[key]
         return bool(due)
 
-    def _runs_again(self, job: Job, was_evicted: bool) -> bool:
+    def _runs_again(self, job: SimulatedJob, was_evicted: bool) -> bool:
         return was_evicted
 
     def _vacate(self, key: int) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from quotas.engine.machines import Machine, PodSet
 from quotas.engine.resources import Resources
-from quotas.engine.tree import Node, Tree
+from quotas.engine.tree import DepartmentQuota, Tree
 
 
 class Option(NamedTuple):
@@ -25,7 +25,7 @@ class Request(NamedTuple):
     queue: str
     demand: Resources  # the least it can start with
     priority: float
-    since: datetime  # its place in line, which an eviction or a retry does not change
+    since: datetime  # its place in the queue, which an eviction or a retry does not change
     queued_at: datetime  # when this wait began
     pods: Sequence[PodSet] = ()
     may_borrow: bool = True
@@ -36,7 +36,7 @@ class Request(NamedTuple):
     pool: str = ""  # of the option that a decision is about
 
 
-class Tenure(Enum):
+class HoldingState(Enum):
     RUNNING = auto()
     LEAVING = auto()  # its pods are stopping
     STUCK = auto()  # they should have stopped long ago, so nobody counts on it
@@ -50,11 +50,11 @@ class Holding(NamedTuple):
     priority: float
     admitted_at: datetime
     pods: Sequence[PodSet] = ()
-    tenure: Tenure = Tenure.RUNNING
+    state: HoldingState = HoldingState.RUNNING
 
 
 @dataclass(frozen=True)
-class Site:
+class ClusterSnapshot:
     """A cluster. One that autoscales has neither a capacity nor machines."""
 
     name: str
@@ -73,9 +73,9 @@ class PastUse:
 
 @dataclass(frozen=True)
 class Snapshot:
-    tree: Tree[Node]
-    sites: Sequence[Site]  # in order of preference
+    tree: Tree[DepartmentQuota]
+    clusters: Sequence[ClusterSnapshot]  # in order of preference
     holdings: Sequence[Holding] = ()
     requests: Sequence[Request] = ()
     past_use: PastUse | None = None  # without it, the queue whose next job is oldest goes first
-    out_of_budget: Collection[str] = ()  # the nodes in which nothing starts for that reason
+    out_of_budget: Collection[str] = ()  # the departments in which nothing starts for that reason

@@ -11,7 +11,7 @@ from quotas.engine.resources import Resources, total
 RESERVE_AFTER_S = 10 * 60
 
 
-class Order(StrEnum):
+class QueueingStrategy(StrEnum):
     BEST_EFFORT = "best_effort"  # smaller jobs may pass one that does not fit
     STRICT = "strict"
 
@@ -35,67 +35,72 @@ class Quota:
 
 
 @dataclass(frozen=True)
-class Node:
+class DepartmentQuota:
     name: str
     parent: str | None = None
     quota: Quota = Quota()
     overrides: Mapping[str, Quota] = field(default_factory=dict)  # by cluster; each replaces `quota` there
     priority_factor: float = 1  # among its siblings its fair share is 1 / this
-    order: Order = Order.BEST_EFFORT
+    order: QueueingStrategy = QueueingStrategy.BEST_EFFORT
     reserve_after_s: int = RESERVE_AFTER_S
     is_paused: bool = False  # this and `max_priority` hold for everything below it too
     max_priority: int | None = None
 
 
-def _by_name(node: Node) -> str:
-    return node.name.lower()
+def _by_name(department: DepartmentQuota) -> str:
+    return department.name.lower()
 
 
-AnyNode = TypeVar("AnyNode", bound=Node, covariant=True)
+AnyDepartment = TypeVar("AnyDepartment", bound=DepartmentQuota, covariant=True)
 
 
-class Tree(Generic[AnyNode]):
-    """Iterates from the root, each node before its children and those by name. Nodes cut off from it are left out."""
+class Tree(Generic[AnyDepartment]):
+    """Iterates from the root, each department before its children and those by name. Any cut off are left out."""
 
-    def __init__(self, nodes: Iterable[AnyNode]) -> None:
-        self._children: dict[str | None, list[AnyNode]] = {}
-        for node in sorted(nodes, key=_by_name):
-            self._children.setdefault(node.parent, []).append(node)
+    def __init__(self, departments: Iterable[AnyDepartment]) -> None:
+        self._children: dict[str | None, list[AnyDepartment]] = {}
+        for department in sorted(departments, key=_by_name):
+            self._children.setdefault(department.parent, []).append(department)
         [self.root] = self._children[None]
-        self._paths: dict[str, tuple[AnyNode, ...]] = {}
+        self._paths: dict[str, tuple[AnyDepartment, ...]] = {}
         pending = [self.root]
         while pending:
-            node = pending.pop()
-            self._paths[node.name] = (node, *(self._paths[node.parent] if node.parent else ()))
-            pending += reversed(self.children(node.name))
+            department = pending.pop()
+            self._paths[department.name] = (department, *(self._paths[department.parent] if department.parent else ()))
+            pending += reversed(self.children(department.name))
 
-    def __iter__(self) -> Iterator[AnyNode]:
+    def __iter__(self) -> Iterator[AnyDepartment]:
         return (path[0] for path in self._paths.values())
 
     def __contains__(self, name: str) -> bool:
         return name in self._paths
 
-    def __getitem__(self, name: str) -> AnyNode:
+    def __getitem__(self, name: str) -> AnyDepartment:
         return self._paths[name][0]
 
-    def children(self, name: str) -> list[AnyNode]:
+    def children(self, name: str) -> list[AnyDepartment]:
         return self._children.get(name, [])
 
-    def path(self, name: str) -> tuple[AnyNode, ...]:
-        """The node, then its ancestors up to the root."""
+    def path(self, name: str) -> tuple[AnyDepartment, ...]:
+        """The department, then its ancestors up to the root."""
         return self._paths[name]
 
     def is_within(self, name: str, ancestor: str) -> bool:
-        return any(node.name == ancestor for node in self._paths[name])
+        return any(department.name == ancestor for department in self._paths[name])
 
-    def on(self, cluster: str) -> "Tree[AnyNode]":
+    def on(self, cluster: str) -> "Tree[AnyDepartment]":
         """With the quotas that hold on that cluster."""
-        if not any(cluster in node.overrides for node in self):
+        if not any(cluster in department.overrides for department in self):
             return self
-        return Tree(replace(node, quota=node.overrides.get(cluster, node.quota)) for node in self)
+        return Tree(
+            replace(department, quota=department.overrides.get(cluster, department.quota)) for department in self
+        )
 
     def priority_cap(self, name: str) -> int | None:
-        return min((node.max_priority for node in self.path(name) if node.max_priority is not None), default=None)
+        return min(
+            (department.max_priority for department in self.path(name) if department.max_priority is not None),
+            default=None,
+        )
 
     def promised_below(self, name: str) -> dict[str, int]:
         return total(child.quota.minimum for child in self.children(name))
@@ -103,18 +108,20 @@ class Tree(Generic[AnyNode]):
     @cached_property
     def guaranteed(self) -> frozenset[str]:
         """The resources that can be borrowed. Any other is only capped."""
-        minima = (node.quota.minimum for node in self if node.parent)
+        minima = (department.quota.minimum for department in self if department.parent)
         return frozenset(name for minimum in minima for name, amount in minimum.items() if amount)
 
     @cached_property
-    def upward(self) -> list[AnyNode]:
-        """Each node after its children."""
+    def upward(self) -> list[AnyDepartment]:
+        """Each department after its children."""
         return list(self)[::-1]
 
     @cached_property
     def heights(self) -> dict[str, int]:
-        """How far each node is from its farthest queue."""
+        """How far each department is from its farthest queue."""
         heights: dict[str, int] = {}
-        for node in self.upward:
-            heights[node.name] = max((heights[child.name] + 1 for child in self.children(node.name)), default=0)
+        for department in self.upward:
+            heights[department.name] = max(
+                (heights[child.name] + 1 for child in self.children(department.name)), default=0
+            )
         return heights

@@ -1,5 +1,6 @@
 """Amounts of resources as Kubernetes objects have them."""
 
+import difflib
 import math
 from collections.abc import Mapping
 from typing import Annotated, Any
@@ -8,14 +9,26 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, mod
 
 from portal.text.quantities import memory_quantity, parse_quantity
 from quotas.engine import resources
-from quotas.engine.resources import CPU, GPU, KUBERNETES_GPU, MEMORY, Resources
+from quotas.engine.resources import CPU, GPU, KUBERNETES_GPU, MEMORY, PODS, Resources
 
 # Neither format has a word for "no limit", so people write a huge number, such as ACK's 2147483647.
 _ENDLESS = {CPU: 10**7 * 1000, MEMORY: 2**56}
+_ACK_JOB_COUNT = "kube-queue/max-jobs"  # spelt like an extended resource, but no pod asks for it
 
 
 def endless(resource: str) -> int:
     return _ENDLESS.get(resource, 10**9)
+
+
+def _spelt_right(name: str) -> str:
+    """A misspelt resource would be left out as one that quotas do not count, and its limit with it."""
+    meant = {CPU: CPU, MEMORY: MEMORY, "mem": MEMORY, "ram": MEMORY, PODS: PODS, GPU: KUBERNETES_GPU}
+    if not our_name(name) and (likely := difflib.get_close_matches(name[:20].lower(), meant, n=1, cutoff=0.75)):
+        raise ValueError(f"“{name}” is not a resource. Did you mean {meant[likely[0]]}?")
+    return name
+
+
+ResourceName = Annotated[str, AfterValidator(_spelt_right)]
 
 
 def _checked(text: str) -> str:
@@ -48,7 +61,7 @@ class Part(BaseModel):
 def our_name(name: str) -> str | None:
     """None for one that quotas do not count, such as ephemeral-storage."""
     try:
-        return resources.parse_name(name)
+        return None if name == _ACK_JOB_COUNT else resources.parse_name(name)
     except ValueError:
         return None
 

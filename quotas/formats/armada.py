@@ -6,8 +6,8 @@ from pydantic import BeforeValidator, Field
 
 from portal.text.yaml import Document
 from quotas.formats.amounts import Part
-from quotas.formats.proposal import Proposal, parse
-from quotas.outline.departments import GROUP_PREFIX, Outline, Role, find
+from quotas.formats.proposal import Proposal, Target, parse
+from quotas.spec.departments import GROUP_PREFIX, Role, TreeSpec
 
 GROUP = "armadaproject.io"
 _EXPLAINED = {
@@ -36,11 +36,11 @@ class _Queue(Part):
     cordoned: bool = False
 
 
-def read(documents: list[Document], current: Outline) -> Proposal:
+def read(documents: list[Document], current: TreeSpec, target: Target) -> Proposal:
     proposal = Proposal(dict(current))
     for document in documents:
         queue = parse(_Queue, document)
-        existing = find(current, queue.name)
+        existing = proposal.find(queue.name)
         members = dict(existing.members if existing else {})
         for member, role in _roles(queue, proposal.warnings):
             members[member] = members[member] if members.get(member) in role.or_higher else role

@@ -1,61 +1,78 @@
 """What the readers and writers of quota files share."""
 
 import difflib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from itertools import islice
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from portal.text.problems import InputError, Problem
+from portal.text.problems import InputError
 from portal.text.quantities import MIB
 from portal.text.validation import findings, sections
 from portal.text.yaml import Document
-from quotas.engine.resources import MEMORY, Resources, gpu_type, names_in
+from quotas.engine.resources import MEMORY, gpu_type, label, names_in
 from quotas.engine.tree import Quota, Tree
-from quotas.outline.departments import Department, Outline, find, outline_of, root_of, with_root_named
+from quotas.spec.departments import DepartmentSpec, TreeSpec, root_of, tree_spec_of, with_root_named
 
 Model = TypeVar("Model", bound=BaseModel)
+
+MAX_RESOURCES = 100  # each gives every ClusterQueue a limit, so a small file could otherwise make millions
+MOST_PROBLEMS = 20
+MOST_NAMED = 10
 
 
 @dataclass
 class Proposal:
-    """The outline as a file would leave it."""
+    """The tree spec as a file would leave it."""
 
-    outline: Outline
+    tree_spec: TreeSpec
     warnings: list[str] = field(default_factory=list)
     lines: dict[str, int | None] = field(default_factory=dict)  # where the file has each department that it names
     is_whole: bool = False
 
-    def put(self, name: str, line: int | None, **settings: Any) -> Department:
+    def __post_init__(self) -> None:
+        self._names = {name.lower(): name for name in self.tree_spec}
+
+    def find(self, name: str) -> DepartmentSpec | None:
+        """Letter case does not tell departments apart."""
+        return self.tree_spec.get(self._names.get(name.lower(), name))
+
+    def find_or_add(self, name: str) -> DepartmentSpec:
+        if found := self.find(name):
+            return found
+        self._names[name.lower()], self.tree_spec[name] = name, DepartmentSpec(name, root_of(self.tree_spec).name)
+        return self.tree_spec[name]
+
+    def put(self, name: str, line: int | None, **settings: Any) -> DepartmentSpec:
         """Change a department, or add it."""
-        current = find(self.outline, name) or Department(name, root_of(self.outline).name)
+        current = self.find_or_add(name)
         if current.name in self.lines:
-            raise InputError(
-                Problem(f"{name} is given twice; the first is on line {self.lines[current.name]}.", "", line)
-            )
+            raise InputError(f"{name} is given twice; the first is on line {self.lines[current.name]}.", "", line)
         if current.parent is None and settings.get("parent"):
-            raise InputError(Problem(f"{name} is the name of the tree's root, which is inside nothing.", "", line))
-        self.outline[current.name], self.lines[current.name] = replace(current, **settings), line
-        return self.outline[current.name]
+            raise InputError(f"{name} is the name of the tree's root, which is inside nothing.", "", line)
+        self.tree_spec[current.name], self.lines[current.name] = replace(current, **settings), line
+        return self.tree_spec[current.name]
 
     def begin_whole_tree(self, root_name: str, line: int | None) -> None:
-        taken = find(self.outline, root_name)
+        taken = self.find(root_name)
         if taken and taken.parent:
-            raise InputError(Problem(f"The root cannot be named {root_name}: a department has that name.", "", line))
-        self.outline = with_root_named(self.outline, taken.name if taken else root_name)
-        self.is_whole = True
+            raise InputError(f"The root cannot be named {root_name}: a department has that name.", "", line)
+        self.tree_spec = with_root_named(self.tree_spec, taken.name if taken else root_name)
+        self._names, self.is_whole = {name.lower(): name for name in self.tree_spec}, True
 
     def end_whole_tree(self) -> None:
         """What the file omits keeps its jobs and members, but no guarantee and nothing that the file gives away."""
-        given = [self.outline[name] for name in self.lines]
+        given = [self.tree_spec[name] for name in self.lines]
         taken = {namespace for each in given for namespace in each.namespaces}
-        queues = {each.name for each in given} - {each.parent for each in given} - {root_of(self.outline).name}
-        for name, each in self.outline.items():
+        queues = {each.name for each in given} - {each.parent for each in given} - {root_of(self.tree_spec).name}
+        for name, each in self.tree_spec.items():
             if name not in self.lines and not each.person:
-                parent = root_of(self.outline).name if each.parent in queues else each.parent
+                parent = root_of(self.tree_spec).name if each.parent in queues else each.parent
                 each = each.with_namespaces([namespace for namespace in each.namespaces if namespace not in taken])
-                self.outline[name] = replace(each, parent=parent, quota=Quota(maximum=each.quota.maximum))
+                self.tree_spec[name] = replace(each, parent=parent, quota=Quota(maximum=each.quota.maximum))
 
     def check_memory(self, name: str, quota: Quota) -> None:
         if any(0 < part.get(MEMORY, 0) < MIB for part in (quota.minimum, quota.maximum)):
@@ -64,9 +81,9 @@ class Proposal:
 
 @dataclass(frozen=True)
 class Target:
-    """The cluster that an export is for."""
+    """The clusters that a file is for."""
 
-    capacity: Resources = field(default_factory=dict)
+    resources: Collection[str] = ()  # those that their nodes have
     default_namespace: str = "default"
 
 
@@ -74,30 +91,53 @@ def parse(model: type[Model], document: Document) -> Model:
     try:
         parsed = model.model_validate(document.data)
     except ValidationError as error:
-        raise InputError(*(document.problem(path, message) for path, message in findings(error))) from None
+        first = islice(findings(error), MOST_PROBLEMS)
+        raise document.errors(first) from None
     # A misspelt key would take a limit away. What a cluster serves has no lines, and no misspellings.
     for path, part in sections(parsed) if document.lines else ():
-        known = {name.lower(): name for name in type(part).model_fields}
         for key in part.model_extra or {}:
-            if likely := difflib.get_close_matches(key.lower(), known, n=1, cutoff=0.8 if len(key) > 4 else 0.65):
-                raise InputError(
-                    document.problem((*path, key), f"There is no such key. Did you mean {known[likely[0]]}?")
-                )
+            if likely := _likely_key(type(part), key[:100]):
+                raise document.error((*path, key), f"There is no such key. Did you mean {likely}?")
     return parsed
 
 
-def shared_tree(outline: Outline) -> Tree[Department]:
+@lru_cache(maxsize=1000)
+def _likely_key(model: type[BaseModel], key: str) -> str | None:
+    known = {name.lower(): name for name in model.model_fields}
+    likely = difflib.get_close_matches(key.lower(), known, n=1, cutoff=0.8 if len(key) > 4 else 0.65)
+    return known[likely[0]] if likely else None
+
+
+def require_few(resources: Collection[str]) -> None:
+    if len(resources) > MAX_RESOURCES:
+        raise InputError(f"The file names more than the limit of {MAX_RESOURCES} kinds of resource.")
+
+
+def some_of(names: Iterable[str]) -> str:
+    listed = list(names)
+    return ", ".join(listed[:MOST_NAMED]) + f" and {len(listed) - MOST_NAMED:,} more" * (len(listed) > MOST_NAMED)
+
+
+def shared_tree(tree_spec: TreeSpec) -> Tree[DepartmentSpec]:
     """Personal queues are Jobdeck's own affair: other systems see their department as one queue."""
-    return Tree(outline_of(each for each in outline.values() if not each.person).values())
+    return Tree(tree_spec_of(each for each in tree_spec.values() if not each.person).values())
 
 
-def lost_on_export(tree: Tree[Department], also: dict[str, str]) -> Iterator[str]:
+def lost_on_export(tree: Tree[DepartmentSpec], also: dict[str, str]) -> Iterator[str]:
     """`also` has the settings that this format lacks, each with its words."""
-    plain = Department("")
+    plain = DepartmentSpec("")
     lacking = {"reserve_after_s": "waits before reserving", "max_priority": "priority caps", **also}
     lacking["gives_personal_queues"] = "personal queues"
     for setting, words in lacking.items():
         if names := [each.name for each in tree if getattr(each, setting) != getattr(plain, setting)]:
-            yield f"The format has no {words}, so these are left out for {', '.join(names)}."
+            yield f"The format has no {words}, so these are left out for {some_of(names)}."
     if names := [each.name for each in tree if any(map(gpu_type, names_in(each.quota.minimum, each.quota.maximum)))]:
-        yield f"Limits by GPU type are left out for {', '.join(names)}."
+        yield f"Limits by GPU type are left out for {some_of(names)}."
+    root = tree.root.quota
+    if any(root.maximum.get(name) != amount for name, amount in root.minimum.items()):
+        yield "The format gives the root one amount. That is its maximum, and its guarantee is left out."
+    if unbounded := [label(name) for name in sorted(tree.guaranteed - root.maximum.keys()) if not gpu_type(name)]:
+        yield (
+            f"The root has no maximum for {some_of(unbounded)}, so the file sets none. A scheduler that is given it "
+            "admits more than the cluster holds, and evicts no borrower. To prevent that, give the root a maximum."
+        )

@@ -1,4 +1,4 @@
-"""A scenario file: a tree, and steps that submit and finish jobs. docs/quotas.md describes it."""
+"""A scenario file: a tree, and steps that submit and finish jobs. docs/reference/quota-files.md describes it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,11 +14,11 @@ from quotas.engine.admission import decide
 from quotas.engine.explain import explain
 from quotas.engine.machines import PodSet
 from quotas.engine.simulation import Simulation
-from quotas.engine.snapshot import Site, Snapshot
-from quotas.engine.tree import Order, Quota, Tree
+from quotas.engine.snapshot import ClusterSnapshot, Snapshot
+from quotas.engine.tree import QueueingStrategy, Quota, Tree
 from quotas.formats.proposal import parse
-from quotas.outline import rules
-from quotas.outline.departments import Department, Outline
+from quotas.spec import rules
+from quotas.spec.departments import DepartmentSpec, TreeSpec
 
 
 def _amounts(given: Any) -> Any:
@@ -38,14 +38,14 @@ class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
-class _Node(_Strict):
+class _Entry(_Strict):
     name: str
     min: Amounts = {}
     max: Amounts = {}
     lending_limit: Amounts = Field({}, validation_alias=AliasChoices("lending_limit", "lendingLimit"))
-    order: Annotated[Order, BeforeValidator(_order)] = Order.BEST_EFFORT
+    order: Annotated[QueueingStrategy, BeforeValidator(_order)] = QueueingStrategy.BEST_EFFORT
     namespaces: list[str] = []  # so that an ElasticQuotaTree's root can be pasted in
-    children: list["_Node"] = []
+    children: list["_Entry"] = []
 
 
 class _Submit(BaseModel):
@@ -65,12 +65,12 @@ class _Step(_Strict):
 
 
 class _File(_Strict):
-    tree: _Node
+    tree: _Entry
     steps: list[_Step]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class StepResult:
     """Of one step."""
 
     action: str
@@ -83,13 +83,13 @@ class Outcome:
         return self.expected is None or sorted(self.expected) == self.running
 
 
-def play(text: str) -> list[Outcome]:
+def play(text: str) -> list[StepResult]:
     document = yaml.load(text)
     file = parse(_File, document)
     tree = _read_tree(file.tree, document)
     root = tree.root.quota
     capacity = tree.promised_below(tree.root.name) | dict(root.minimum) | dict(root.maximum)
-    simulation = Simulation(Snapshot(tree, [Site("simulated", capacity)]))
+    simulation = Simulation(Snapshot(tree, [ClusterSnapshot("simulated", capacity)]))
     submitted: set[str] = set()
     outcomes = []
     for index, step in enumerate(file.steps):
@@ -101,51 +101,47 @@ def play(text: str) -> list[Outcome]:
             action = f"finish {step.finish}"
             simulation.finish(step.finish)
         elif step.finish and not step.submit:
-            raise InputError(document.problem((*path, "finish"), f"No job {step.finish} was submitted before this."))
+            raise document.error((*path, "finish"), f"No job {step.finish} was submitted before this.")
         else:
-            raise InputError(document.problem(path, "A step has either submit or finish."))
+            raise document.error(path, "A step has either submit or finish.")
         simulation.settle()
         notes += [f"{victim} is evicted for {job}." for victim, job in simulation.evictions[evictions:]]
         waiting = sorted(decide(simulation.snapshot(), simulation.now), key=lambda each: each.request.id)
         notes += [f"{simulation.jobs[each.request.id].name} waits. {explain(each)}" for each in waiting]
-        outcomes.append(Outcome(action, simulation.running, step.running, notes))
+        outcomes.append(StepResult(action, simulation.running, step.running, notes))
     return outcomes
 
 
 def _submit(simulation: Simulation, job: _Submit, submitted: set[str], document: Document, path: KeyPath) -> list[str]:
     if job.queue not in simulation.tree or simulation.tree.children(job.queue):
-        raise InputError(
-            document.problem((*path, "queue"), f"The tree has no queue {job.queue}. Queues are its leaves.")
-        )
+        raise document.error((*path, "queue"), f"The tree has no queue {job.queue}. Queues are its leaves.")
     if any(each.name == job.name for each in simulation.jobs.values()):
-        raise InputError(document.problem((*path, "name"), f"A job named {job.name} has not finished yet."))
+        raise document.error((*path, "name"), f"A job named {job.name} has not finished yet.")
     try:
         pod = _amounts(job.model_extra)
     except ValueError as error:
-        raise InputError(document.problem(path, str(error))) from None
+        raise document.error(path, str(error)) from None
     submitted.add(job.name)
     pods = [PodSet(pod | {resources.PODS: 1}, job.pods)]
     refusal = simulation.submit(job.name, job.queue, pods, priority=job.priority, may_borrow=job.borrow)
     return [f"{job.name} is refused. {explain(refusal)}"] if refusal else []
 
 
-def _read_tree(root: _Node, document: Document) -> Tree[Department]:
-    outline: Outline = {}
+def _read_tree(root: _Entry, document: Document) -> Tree[DepartmentSpec]:
+    tree_spec: TreeSpec = {}
     lines = {}
-    for node, parent, path in _walk(root, None, ("tree",)):
-        if node.name in outline:
-            raise InputError(document.problem(path, f"Another node is named {node.name}."))
-        quota = Quota(node.min, node.max, node.lending_limit)
-        outline[node.name], lines[node.name] = (
-            Department(node.name, parent, quota, order=node.order),
-            document.lines[path],
-        )
-    if faults := rules.faults(outline):
-        raise InputError(*(Problem(fault.message, line=lines.get(fault.department)) for fault in faults))
-    return Tree(outline.values())
+    for entry, parent, path in _walk(root, None, ("tree",)):
+        if entry.name in tree_spec:
+            raise document.error(path, f"Another department is named {entry.name}.")
+        quota = Quota(entry.min, entry.max, entry.lending_limit)
+        tree_spec[entry.name] = DepartmentSpec(entry.name, parent, quota, order=entry.order)
+        lines[entry.name] = document.lines[path]
+    if faults := rules.faults(tree_spec):
+        raise InputError.of(*(Problem(fault.message, line=lines.get(fault.department)) for fault in faults))
+    return Tree(tree_spec.values())
 
 
-def _walk(node: _Node, parent: str | None, path: KeyPath) -> Iterator[tuple[_Node, str | None, KeyPath]]:
-    yield node, parent, path
-    for index, child in enumerate(node.children):
-        yield from _walk(child, node.name, (*path, "children", index))
+def _walk(entry: _Entry, parent: str | None, path: KeyPath) -> Iterator[tuple[_Entry, str | None, KeyPath]]:
+    yield entry, parent, path
+    for index, child in enumerate(entry.children):
+        yield from _walk(child, entry.name, (*path, "children", index))

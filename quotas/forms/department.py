@@ -6,21 +6,22 @@ from django import forms
 from django.core.exceptions import PermissionDenied
 from django.http import QueryDict
 
-from portal.core.forms import ParsedField, code_area, pairs_field, show_problems, yaml_field
 from portal.core.models import User
+from portal.core.web.edit_conflicts import EditForm
+from portal.core.web.forms import ParsedField, code_area, pairs_field, show_problems, yaml_field
 from portal.text.durations import parse_duration, say_duration
 from portal.text.money import parse_amount, write_amount
 from portal.text.pairs import parse_pairs, write_pairs
 from portal.text.problems import InputError, Problem
-from quotas import actions, revisions, store
-from quotas.access import Powers
+from quotas.departments import actions, revisions, store
+from quotas.departments.permissions import Permissions
+from quotas.departments.revisions import Revision
 from quotas.engine import resources
-from quotas.engine.tree import RESERVE_AFTER_S, Order, Tree
+from quotas.engine.tree import RESERVE_AFTER_S, QueueingStrategy, Tree
 from quotas.forms import limits
 from quotas.models import Billing, KueueSetup
-from quotas.outline.departments import BUDGET_WARNING_PERCENT, Department, Role, root_of
-from quotas.profile import PodProfile
-from quotas.revisions import Revision
+from quotas.spec.departments import BUDGET_WARNING_PERCENT, DepartmentSpec, Role, root_of
+from quotas.spec.pod_profile import PodProfile
 
 _VOLUMES_EXAMPLE = """\
 datasets: {claim: datasets, read_only: true}
@@ -34,34 +35,28 @@ spot: {selector: {karpenter.sh/capacity-type: spot}, max_pods: 200, wait_s: 5m}"
 _BUILDS_EXAMPLE = """\
 repositories: {thumbnailer: registry.example.com/search/thumbnailer}
 credentials: {search-push: search-registry}
-cache_claim: build-cache"""
-_SETTINGS = (
-    "parent",
-    "description",
-    "order",
-    "reserve_after_s",
-    "priority_factor",
-    "max_priority",
-    "is_paused",
-    "gives_personal_queues",
-    "cost_centre",
-    "budget",
-    "budget_warning_percent",
-    "budget_holds_jobs",
-)
+cache_claim: build-cache
+scratch: 30Gi"""
+_ROLE_OF = "role of "
+_SETTINGS = ["parent", "order", *(name for name in store.PLAIN_SETTINGS if name != "pod_profile")]
 
 
 def _names_field(help_text: str, **options: Any) -> ParsedField:
     return ParsedField(lambda text: text.replace(",", " ").split(), ", ".join, help_text=help_text, **options)
 
 
-class DepartmentForm(forms.Form):
+class DepartmentForm(EditForm):
     name = forms.CharField(max_length=63, help_text="Also the name of its queue in job files. It cannot be changed.")
-    parent = forms.ChoiceField(label="Inside", required=False, help_text="Only an undivided department takes jobs.")
+    parent = forms.ChoiceField(
+        label="Inside", required=False, help_text="A department takes no jobs once another is inside it."
+    )
     description = forms.CharField(max_length=200, required=False)
 
     order = forms.ChoiceField(
-        choices=[(Order.BEST_EFFORT, "Best effort: smaller jobs may pass"), (Order.STRICT, "Strict: none passes")],
+        choices=[
+            (QueueingStrategy.BEST_EFFORT, "Best effort: smaller jobs may pass"),
+            (QueueingStrategy.STRICT, "Strict: none passes"),
+        ],
         required=False,
     )
     reserve_after_s = ParsedField(
@@ -138,6 +133,13 @@ class DepartmentForm(forms.Form):
     tolerations = yaml_field(
         "- {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}", help_text="Besides those of its node pools."
     )
+    run_as_user = forms.IntegerField(
+        label="User id", required=False, help_text="Blank: the image's, if the namespace allows it."
+    )
+    fs_group = forms.IntegerField(
+        label="Group id of volumes", required=False, help_text="The pods' fsGroup, so that they can write."
+    )
+    runtime_class = forms.CharField(required=False, help_text="Such as nvidia or gvisor.")
     limit_cpu = forms.BooleanField(
         label="Limit each pod to the CPU it asked for",
         required=False,
@@ -146,11 +148,16 @@ class DepartmentForm(forms.Form):
 
     def __init__(self, data: QueryDict | None, name: str | None, actor: User, parent: str = "") -> None:
         super().__init__(data)
-        self.actor, self.is_new, self.sent = actor, name is None, data or QueryDict()
-        self.typed = {key: str(self.sent[key]) for key in self.sent}
-        outline = store.load()
-        self.saved = outline[name] if name else Department("", parent if parent in outline else root_of(outline).name)
-        self.powers, self.tree = Powers(actor, outline), Tree(outline.values())
+        self.actor, self.is_new = actor, name is None
+        sent = data or QueryDict()
+        self.typed = {key: str(sent[key]) for key in sent}
+        rows = zip(sent.getlist("member"), sent.getlist("role"), strict=False)
+        self.typed_members = {each.strip().replace("\0", ""): role for each, role in rows if each.strip()}
+        tree_spec = store.load()
+        self.saved = (
+            tree_spec[name] if name else DepartmentSpec("", parent if parent in tree_spec else root_of(tree_spec).name)
+        )
+        self.permissions, self.tree = Permissions(actor, tree_spec), Tree(tree_spec.values())
         self.initial = {**{key: getattr(self.saved, key) for key in ("name", *_SETTINGS)}, **self.saved.pod_profile}
         self.quota_errors: dict[tuple[str, str], str] = {}
         self.member_errors: list[str] = []
@@ -175,7 +182,7 @@ class DepartmentForm(forms.Form):
             del self.fields[key]
 
     def may_change(self, setting: str) -> bool:
-        return self.powers.allow(self.saved.name, setting)
+        return self.permissions.allow(self.saved.name, setting)
 
     @property
     def has_profile(self) -> bool:
@@ -200,9 +207,34 @@ class DepartmentForm(forms.Form):
     @property
     def member_rows(self) -> list[tuple[str, str]]:
         if self.is_bound:
-            rows = zip(self.sent.getlist("member"), self.sent.getlist("role"), strict=False)
-            return [(name.strip().replace("\0", ""), role) for name, role in rows if name.strip()]
+            return [(name, role) for name, role in self.typed_members.items() if role]
         return sorted(self.saved.members.items(), key=lambda row: (len(Role(row[1]).or_higher), row[0]))
+
+    def saved_texts(self) -> dict[str, str]:
+        if self.is_new:
+            return {}
+        roles = {_ROLE_OF + name: str(role) for name, role in self.saved.members.items()}
+        return super().saved_texts() | {key: each.saved for key, each in self._quota_inputs().items()} | roles
+
+    def typed_texts(self) -> dict[str, str]:
+        roles = {_ROLE_OF + name: role for name, role in self.member_rows}
+        return super().typed_texts() | {key: each.value for key, each in self._quota_inputs().items()} | roles
+
+    def put_text(self, key: str, text: str) -> None:
+        if key in self.fields:
+            super().put_text(key, text)
+        elif key.startswith(_ROLE_OF):
+            self.typed_members[key.removeprefix(_ROLE_OF)] = text
+        else:
+            self.typed[key] = text
+
+    def label_of(self, key: str) -> str:
+        if key in self.fields:
+            return super().label_of(key)
+        return found.label if (found := self._quota_inputs().get(key)) else f"The {key}"
+
+    def _quota_inputs(self) -> dict[str, limits.Input]:
+        return {each.name: each for _, inputs in self.quota_rows for each in inputs}
 
     def clean(self) -> None:
         """Asking for a preview shows every error at once."""
@@ -224,14 +256,15 @@ class DepartmentForm(forms.Form):
 
     def _settings(self) -> dict[str, Any]:
         given = self.cleaned_data
-        defaults = {"order": Order.BEST_EFFORT, "reserve_after_s": RESERVE_AFTER_S, "priority_factor": 1}
+        defaults = {"order": QueueingStrategy.BEST_EFFORT, "reserve_after_s": RESERVE_AFTER_S, "priority_factor": 1}
         defaults["budget_warning_percent"] = BUDGET_WARNING_PERCENT
         settings = {key: given[key] for key in _SETTINGS if key in given}
         settings |= {key: value for key, value in defaults.items() if settings.get(key, value) in (None, "")}
-        settings["order"] = Order(settings.get("order", self.saved.order))
+        settings["order"] = QueueingStrategy(settings.get("order", self.saved.order))
         settings["members"] = {name: Role(role) for name, role in self.member_rows if role in list(Role)}
         if self.has_profile:
-            settings["pod_profile"] = {key: given[key] for key in PodProfile.model_fields if given.get(key)}
+            filled = (key for key in PodProfile.model_fields if given.get(key) or type(given.get(key)) is int)
+            settings["pod_profile"] = {key: given[key] for key in filled}
         return settings | {"quota": self.quota}
 
     def _attempt(self, revise: Any, settings: dict[str, Any]) -> Revision | None:
@@ -241,7 +274,7 @@ class DepartmentForm(forms.Form):
                 (actions.adding if self.is_new else actions.changing)(name, **settings), actor=self.actor
             )
             return revision
-        except revisions.Faulty as error:
+        except revisions.InvalidRevision as error:
             for fault in error.faults:
                 if fault.field in limits.PARTS:  # a parent's is caused by this one's
                     self.quota_errors.setdefault((fault.field, fault.resource), fault.message)
@@ -249,7 +282,7 @@ class DepartmentForm(forms.Form):
                     self.member_errors.append(fault.message)
                 else:
                     show_problems(
-                        self, InputError(fault.problem if fault.field in self.fields else Problem(fault.message))
+                        self, InputError.of(fault.problem if fault.field in self.fields else Problem(fault.message))
                     )
         except InputError as error:
             show_problems(self, error)

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 
 from quotas.engine import resources
 from quotas.engine.tree import Quota
-from quotas.outline.departments import Department
+from quotas.spec.departments import DepartmentSpec
 
 PARTS = {"minimum": "Guaranteed", "maximum": "Maximum", "lending_limit": "Lends at most"}
 _WHEN_BLANK = {"minimum": "0", "maximum": "No limit", "lending_limit": "All"}
@@ -59,7 +59,7 @@ def edited_quota(quota: Quota, texts: Mapping[tuple[str, str], str]) -> tuple[Qu
     return Quota(**parts), errors
 
 
-def with_quota(department: Department, cluster: str, quota: Quota) -> Department:
+def with_quota(department: DepartmentSpec, cluster: str, quota: Quota) -> DepartmentSpec:
     """On one cluster or, without one, wherever it has no limits of its own."""
     if not cluster:
         return replace(department, quota=quota)

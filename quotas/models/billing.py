@@ -7,7 +7,7 @@ from django.db.models import Q
 
 from portal.text.money import say_money
 from quotas.models.claim import Claim
-from quotas.models.tenant import Tenant
+from quotas.models.department import Department
 
 
 class Billing(models.Model):
@@ -49,13 +49,8 @@ class Month(models.Model):
         return datetime.strptime(self.name, "%Y-%m").replace(tzinfo=ZoneInfo(self.time_zone))
 
 
-class ClosedStatement(models.Model):
-    month = models.OneToOneField(Month, models.PROTECT, primary_key=True, related_name="+")
-    data = models.JSONField()  # a `billing.statement.Statement`
-
-
 class Charge(models.Model):
-    """A stretch of a claim's use at one price, within one month. Only `billing.charges` writes these."""
+    """A stretch of a claim's use at one price, within one month. Only `accounting.charges` writes these."""
 
     claim = models.ForeignKey(Claim, models.PROTECT, related_name="charges")
     month = models.ForeignKey(Month, models.PROTECT, related_name="charges")
@@ -83,17 +78,17 @@ class Spending(models.Model):
 class BudgetAlarm(models.Model):
     """A department that has reached its budget's threshold this month."""
 
-    tenant = models.OneToOneField(Tenant, models.CASCADE, primary_key=True, related_name="budget_alarm")
+    department = models.OneToOneField(Department, models.CASCADE, primary_key=True, related_name="budget_alarm")
     month = models.ForeignKey(Month, models.PROTECT, related_name="+")
     is_spent = models.BooleanField()
 
     @property
     def message(self) -> str:
-        tenant = self.tenant
-        part = "" if self.is_spent else f"over {tenant.budget_warning_percent}% of "
-        budget = f"{say_money(tenant.budget or 0)} {self.month.currency}"
-        return f"{tenant} has spent {part}its budget of {budget} for {self.month}."
+        department = self.department
+        part = "" if self.is_spent else f"over {department.budget_warning_percent}% of "
+        budget = f"{say_money(department.budget or 0)} {self.month.currency}"
+        return f"{department} has spent {part}its budget of {budget} for {self.month}."
 
     @property
     def holds_jobs(self) -> bool:
-        return self.is_spent and self.tenant.budget_holds_jobs
+        return self.is_spent and self.department.budget_holds_jobs

@@ -6,9 +6,13 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
+from portal.core.db.fields import json_field
 from portal.core.models import User
+from quotas.engine.machines import PodSet
+from quotas.engine.resources import Resources
+from quotas.engine.snapshot import Option
 from quotas.models.cluster import Cluster
-from quotas.models.tenant import Tenant
+from quotas.models.department import Department
 
 
 def ids_in(lineage: str) -> list[int]:
@@ -23,7 +27,7 @@ def amounts(text: str) -> Any:
 
 
 class Claim(models.Model):
-    """A hold on resources. Claims are the ledger behind every chart: use runs from `admitted_at` to `released_at`."""
+    """A hold on resources. Claims are the ledger behind every chart: use runs from `started_at` to `released_at`."""
 
     class State(models.TextChoices):
         WAITING = "waiting"
@@ -34,27 +38,30 @@ class Claim(models.Model):
 
     COUNTED = (State.RESERVED, State.HELD, State.RELEASING)
     OPEN = (State.WAITING, *COUNTED)
+    # The signatures of claims that get no options until their image is built, or until their namespace has room.
+    AWAITS_IMAGE, AWAITS_RESOURCE_QUOTA = "not yet", "resource quota"
 
-    tenant = models.ForeignKey(Tenant, models.PROTECT, related_name="claims")
-    # The ids from the root to the tenant at admission, as `/1/4/9/`, so that moving it never rewrites the past.
+    department = models.ForeignKey(Department, models.PROTECT, related_name="claims")
+    # The ids from the root to the department at admission, as `/1/4/9/`, so that moving it never rewrites the past.
     lineage = models.TextField(blank=True)
     user = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")  # none: not submitted here
     subject = models.CharField(max_length=320)  # a job's id, or namespace/name of another's workload
     # While it waits: where others are being evicted for it, or where it was handed to Kueue.
     cluster = models.ForeignKey(Cluster, models.PROTECT, null=True, related_name="+")
     state = models.CharField(max_length=12, choices=State, default=State.WAITING)
-    resources = models.JSONField()  # while it waits, the least it can start with
-    pods = models.JSONField(default=list)  # of `engine.machines.PodSet`, once admitted
-    options = models.JSONField(default=list)  # of `engine.snapshot.Option`: where it may run
-    route = models.CharField(max_length=16, blank=True)  # stands for the settings that the options were worked out for
+    resources: Resources = json_field()  # while it waits, the least it can start with
+    pods: list[PodSet] = json_field(default=list)  # once admitted
+    options: list[Option] = json_field(default=list)  # where it may run
+    signature = models.CharField(max_length=16, blank=True)  # a hash of the settings that gave those options
     gang = models.CharField(max_length=12, blank=True)
     priority = models.FloatField(default=0)
     may_borrow = models.BooleanField(default=True)
-    machine_price = models.DecimalField(max_digits=24, decimal_places=8, null=True)  # see `billing.tariff.Tariff`
+    machine_price = models.DecimalField(max_digits=24, decimal_places=8, null=True)  # see `accounting.tariff.Tariff`
 
-    waiting_since = models.DateTimeField()  # its place in line
+    waiting_since = models.DateTimeField()  # its place in the queue
     queued_at = models.DateTimeField(default=timezone.now)
     admitted_at = models.DateTimeField(null=True)
+    started_at = models.DateTimeField(null=True)  # its first pod got a node
     evicted_at = models.DateTimeField(null=True)
     evicted_for = models.ForeignKey("self", models.SET_NULL, null=True, related_name="victims", db_index=False)
     release_due = models.DateTimeField(null=True)  # by when its pods should be gone
@@ -69,7 +76,7 @@ class Claim(models.Model):
             models.Index(fields=["state"], name="claims_by_state"),
             models.Index(fields=["evicted_at"], condition=Q(evicted_at__isnull=False), name="evicted_claims"),
             models.Index(fields=["evicted_for"], condition=Q(evicted_for__isnull=False), name="claims_by_displacer"),
-            models.Index(fields=["tenant", "waiting_since"], condition=Q(state="waiting"), name="waiting_claims"),
+            models.Index(fields=["department", "waiting_since"], condition=Q(state="waiting"), name="waiting_claims"),
             models.Index(fields=["workload"], condition=~Q(workload=""), name="claims_by_workload"),
             models.Index(fields=["subject"], name="claims_by_subject"),
         ]
@@ -78,8 +85,8 @@ class Claim(models.Model):
 class Average(models.Model):
     """What a queue's released claims add to its decayed use, so that no pass has to read the whole ledger."""
 
-    tenant = models.OneToOneField(Tenant, models.CASCADE, primary_key=True, related_name="+")
-    amounts = models.JSONField(default=dict)
+    department = models.OneToOneField(Department, models.CASCADE, primary_key=True, related_name="+")
+    amounts: dict[str, float] = json_field(default=dict)
     at = models.DateTimeField(default=timezone.now)
 
 

@@ -3,10 +3,14 @@ from datetime import timedelta
 from django.db import models
 from django.urls import reverse
 from django.utils import timezone
+from typing_extensions import TypedDict
 
+from portal.core.db.fields import json_field
 from portal.core.models import Leased
 from portal.text.quantities import GIB
+from quotas.engine.machines import Machine
 from quotas.engine.resources import Resources
+from quotas.engine.tree import QueueingStrategy, Quota
 
 STALE_AFTER = timedelta(seconds=30)
 
@@ -20,7 +24,8 @@ class ClusterQuerySet(models.QuerySet["Cluster"]):
         return self.filter(state=Cluster.State.OPEN).order_by("pk")
 
     def open_first(self) -> "ClusterQuerySet":
-        return self.order_by(models.Case(models.When(state=Cluster.State.OPEN, then=0), default=1), "pk")
+        """Of those that are registered."""
+        return self.registered().order_by(models.Case(models.When(state=Cluster.State.OPEN, then=0), default=1), "pk")
 
 
 class Cluster(Leased):
@@ -67,10 +72,10 @@ class Cluster(Leased):
     oversell = models.FloatField(default=1)  # admission takes its nodes to be this many times their size
     admission = models.CharField(max_length=12, choices=Admission, default=Admission.JOBDECK)
     prometheus_url = models.CharField(max_length=500, blank=True)  # it has the GPUs' metrics
-    rates = models.JSONField(default=dict)  # see `billing.tariff.Tariff`
+    rates: dict[str, str] = json_field(default=dict)  # see `accounting.tariff.Tariff`
 
-    serves = models.JSONField(default=list)  # the types of manifest, such as batch/v1/Job
-    capacity = models.JSONField(default=dict)  # empty while unknown
+    serves: list[str] = json_field(default=list)  # the types of manifest, such as batch/v1/Job
+    capacity: Resources = json_field(default=dict)  # empty while unknown
     measured_at = models.DateTimeField(null=True)
     sampled_at = models.DateTimeField(null=True)  # when its pods' use was last asked for
     sampling_error = models.TextField(blank=True)
@@ -99,6 +104,10 @@ class Cluster(Leased):
         return self.admission == self.Admission.KUEUE
 
     @property
+    def served_kinds(self) -> list[str]:
+        return sorted({each.rpartition("/")[2] for each in self.serves})
+
+    @property
     def is_stale(self) -> bool:
         return self.seen_at is None or timezone.now() - self.seen_at > STALE_AFTER
 
@@ -110,22 +119,44 @@ class Cluster(Leased):
         return {name: int(amount * self.oversell) for name, amount in self.capacity.items()}
 
 
+class Outsider(TypedDict):
+    namespace: str
+    owner: str
+    resources: Resources
+
+
 class Inventory(models.Model):
     """What a cluster was last seen to have. It is large, and so kept apart."""
 
     cluster = models.OneToOneField(Cluster, models.CASCADE, primary_key=True, related_name="+")
-    machines = models.JSONField(default=list)  # of `engine.machines.Machine`
-    outsiders = models.JSONField(default=list)  # others' pods in the queues' namespaces, by what made them
+    machines: list[Machine] = json_field(default=list)
+    outsiders: list[Outsider] = json_field(default=list)  # others' pods in the queues' namespaces, by what made them
+
+
+class LocalQueueTarget(TypedDict):
+    namespace: str
+    name: str
+    department: str
+
+
+class OwnSettings(TypedDict):
+    """What a department gets back when Kueue no longer governs the cluster."""
+
+    parent: str | None
+    priority_factor: float
+    order: QueueingStrategy
+    is_paused: bool
+    limits: Quota | None  # on that cluster
 
 
 class KueueSetup(models.Model):
     """What was last read of the Kueue that governs a cluster."""
 
     cluster = models.OneToOneField(Cluster, models.CASCADE, primary_key=True, related_name="+")
-    departments = models.JSONField(default=dict)  # by the name of the Cohort or ClusterQueue, after its kind
-    local_queues = models.JSONField(default=list)  # each with its namespace, name and department
-    flavors = models.JSONField(default=dict)  # their node labels, by name
-    priority_classes = models.JSONField(default=dict)
-    created = models.JSONField(default=list)  # the departments that came from Kueue
-    displaced = models.JSONField(default=dict)  # by department, its own settings, which it gets back without Kueue
+    departments: dict[str, str] = json_field(default=dict)  # by the name of the Cohort or ClusterQueue, after its kind
+    local_queues: list[LocalQueueTarget] = json_field(default=list)
+    flavors: dict[str, dict[str, str]] = json_field(default=dict)  # their node labels, by name
+    priority_classes: dict[str, int] = json_field(default=dict)
+    created: list[str] = json_field(default=list)  # the departments that came from Kueue
+    displaced: dict[str, OwnSettings] = json_field(default=dict)  # by department
     problem = models.TextField(blank=True)  # why the latest state could not be adopted

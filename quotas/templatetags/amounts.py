@@ -11,9 +11,9 @@ from django.utils.html import format_html
 from django.utils.safestring import mark_safe
 
 from portal.text.money import from_millionths, say_money, say_part
+from quotas.charts.base import Cell, Link
 from quotas.engine import resources
-from quotas.engine.standing import Standing
-from quotas.panels.base import Cell, Link
+from quotas.engine.borrowing import ResourceStatus
 
 register = template.Library()
 
@@ -79,46 +79,46 @@ def cell(value: Cell) -> str:
 
 @register.simple_tag
 @lru_cache(5000)  # an open page asks for hundreds at every change, and most are as they were
-def gauge(standing: Standing, purpose: str = "", with_free: bool = False) -> str:
+def gauge(status: ResourceStatus, purpose: str = "", with_free: bool = False) -> str:
     """A small bar. For `headroom` it is labelled and says what is free; for a `table` the column has the label."""
 
     def say(amount: int) -> str:
-        return resources.say_amount(standing.resource, amount)
+        return resources.say_amount(status.resource, amount)
 
-    words = say(standing.used)
-    if standing.maximum is not None:
-        most = say(standing.maximum)
+    words = say(status.used)
+    if status.maximum is not None:
+        most = say(status.maximum)
         words = f"{words.removesuffix(most.lstrip('0123456789.'))} of {most}"
     parts = [
         f"{say(size)} {part}"
         for part in ("guaranteed", "borrowed", "lent", "waiting")
-        if (size := getattr(standing, part))
+        if (size := getattr(status, part))
     ]
-    if standing.maximum is not None and standing.guaranteed > standing.maximum:
-        parts[0] = f"{say(standing.guaranteed)} promised, more than there is"
-    headroom = ["no limit" if standing.free is None else f"{say(standing.free)} free"]
-    if unused := max(0, standing.guaranteed - standing.used):
+    if status.maximum is not None and status.guaranteed > status.maximum:
+        parts[0] = f"{say(status.guaranteed)} promised, more than there is"
+    headroom = ["no limit" if status.free is None else f"{say(status.free)} free"]
+    if unused := max(0, status.guaranteed - status.used):
         headroom.append(f"{say(unused)} still guaranteed")
     scale = max(
-        standing.used,
-        standing.guaranteed,
-        standing.maximum or standing.used + max(standing.waiting, standing.free or 0),
+        status.used,
+        status.guaranteed,
+        status.maximum or status.used + max(status.waiting, status.free or 0),
         1,
     )
-    own = standing.used - standing.borrowed
+    own = status.used - status.borrowed
     spans = {
-        "lent": (standing.guaranteed - standing.lent, standing.lent),
-        "waiting": (standing.used, min(standing.waiting, scale - standing.used)),
+        "lent": (status.guaranteed - status.lent, status.lent),
+        "waiting": (status.used, min(status.waiting, scale - status.used)),
         "own": (0, own),
-        "borrowed": (own, standing.borrowed),
+        "borrowed": (own, status.borrowed),
     }
     context = {
-        "label": resources.label(standing.resource),
+        "label": resources.label(status.resource),
         "is_labelled": purpose != "table",
         "words": words,
         "parts": parts,
         "notes": headroom if purpose == "headroom" else headroom[:with_free] + parts,
         "spans": {name: [f"{100 * each / scale:.2f}%" for each in span] for name, span in spans.items() if span[1] > 0},
-        "guarantee": f"{100 * standing.guaranteed / scale:.2f}%" if standing.guaranteed else "",
+        "guarantee": f"{100 * status.guaranteed / scale:.2f}%" if status.guaranteed else "",
     }
     return render_to_string("quotas/_gauge.html", context)

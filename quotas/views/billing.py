@@ -8,10 +8,10 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
-from portal.core.access import require_operator, signed_in
-from portal.core.forms import ParsedField, pairs_field, show_problems
+from portal.core.auth.permissions import require_operator, signed_in
+from portal.core.web.edit_conflicts import EditForm, locks
+from portal.core.web.forms import ParsedField, pairs_field, refusal_in
 from portal.text.money import parse_amount, write_amount
-from portal.text.problems import InputError
 from quotas.billing import actions
 from quotas.engine.resources import CPU, GPU, MEMORY
 from quotas.models import Billing, Cluster
@@ -19,7 +19,7 @@ from quotas.models import Billing, Cluster
 _USUAL = (CPU, MEMORY, GPU)
 
 
-class BillingForm(forms.Form):
+class BillingForm(EditForm):
     currency = forms.CharField(help_text="A code such as EUR. Closed months keep theirs.")
     exchange_rate = ParsedField(
         parse_amount, write_amount, required=True, label="One US dollar is", help_text="Catalogues are in US dollars."
@@ -39,7 +39,7 @@ def _rate_field(label: str, placeholder: str) -> ParsedField:
     return ParsedField(parse_amount, write_amount, label=label, widget=widget)
 
 
-class RatesForm(forms.Form):
+class RatesForm(EditForm):
     cpu = _rate_field("A core", "By machine")
     memory = _rate_field("A GiB of memory", "By machine")
     gpu = _rate_field("A GPU", "")
@@ -50,11 +50,16 @@ class RatesForm(forms.Form):
         super().__init__(data, prefix=f"cluster-{cluster.pk}", initial=cluster.rates | {"rates": others})
         self.cluster = cluster
 
+    def saved_texts(self) -> dict[str, str]:
+        """Rates that were typed for one currency must not be saved in another."""
+        return super().saved_texts() | {"the currency": Billing.current().currency}
+
     def all_rates(self) -> dict[str, object]:
         usual = {name: write_amount(rate) for name in _USUAL if (rate := self.cleaned_data[name]) is not None}
         return {**(self.cleaned_data["rates"] or {}), **usual}
 
 
+@locks
 def billing_page(request: HttpRequest) -> HttpResponse:
     user, billing, sent = signed_in(request), Billing.current(), request.POST.get("cluster")
     require_operator(user)
@@ -62,14 +67,11 @@ def billing_page(request: HttpRequest) -> HttpResponse:
     form = BillingForm(request.POST if request.POST and not sent else None, initial=saved)
     rates = [RatesForm(each, request.POST if each.name == sent else None) for each in Cluster.objects.registered()]
     for each in (each for each in [form, *rates] if each.is_valid()):
-        try:
+        with refusal_in(each):
             if isinstance(each, RatesForm):
                 actions.set_rates(each.cluster, each.all_rates(), actor=user)
             else:
                 actions.change_billing(**each.cleaned_data, actor=user)
-        except InputError as error:
-            show_problems(each, error)
-        else:
             messages.success(request, "Saved. Running jobs pay these prices from now on.")
             return redirect("billing")
     context = {"form": form, "rates": rates, "billing": billing, "time_zones": sorted(available_timezones())}

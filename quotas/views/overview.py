@@ -3,29 +3,29 @@
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from portal.core.access import signed_in
-from quotas.outline import rules
-from quotas.panels import base, past, present
-from quotas.views.lens import Lens
+from portal.core.auth.permissions import signed_in
+from quotas.charts import base, past, present
+from quotas.spec import rules
+from quotas.views.usage_filters import UsageFilters
 
 MOST_WARNINGS = 3
 
 
 def overview(request: HttpRequest) -> HttpResponse:
-    lens, user = Lens(request), signed_in(request)
-    tree, names = lens.overview.tree, {each.name for each in lens.usages}
-    below_root = [each for each in lens.usages if each.department.parent]
-    tops = [lens.visible[each.name] for each in below_root if each.department.parent not in names - {tree.root.name}]
-    panels = [
-        *([present.tree_map(lens.usages, lens.resource)] if len(lens.usages) > 1 else []),
-        present.quota_bars(lens.usages, lens.resource),
-        past.usage_over_time(lens.history(tops)),
+    filters, user = UsageFilters(request), signed_in(request)
+    tree, names = filters.overview.tree, {each.name for each in filters.usages}
+    below_root = [each for each in filters.usages if each.department.parent]
+    tops = [filters.visible[each.name] for each in below_root if each.department.parent not in names - {tree.root.name}]
+    charts = [
+        *([present.tree_map(filters.usages, filters.resource)] if len(filters.usages) > 1 else []),
+        present.quota_bars(filters.usages, filters.resource),
+        past.usage_over_time(filters.history(tops)),
     ]
     if "csv" in request.GET:
-        return base.download(panels, request.GET["csv"])
-    capacities = {lens.cluster.name: lens.cluster.ceiling} if lens.cluster else {}
+        return base.download(charts, request.GET["csv"])
+    capacities = {filters.cluster.name: filters.cluster.ceiling} if filters.cluster else {}
     context = {
-        "panels": panels,
+        "charts": charts,
         "warnings": rules.warnings(tree, capacities)[:MOST_WARNINGS] if user.is_operator else [],
     }
-    return render(request, "quotas/overview.html", lens.context() | context)
+    return render(request, "quotas/overview.html", filters.context() | context)

@@ -6,7 +6,7 @@ function draw() {
   const [text, grid, surface] = isDark ? ["#c3cad6", "#334155", "#1f2937"] : ["#4b5563", "#e5e7eb", "#ffffff"];
   for (const chart of document.querySelectorAll("[data-figure]")) {
     const { data, layout } = JSON.parse(document.getElementById(chart.dataset.figure).textContent);
-    chart.hidden = chart.parentElement.querySelector(".panel-empty") !== null;
+    chart.hidden = chart.parentElement.querySelector(".chart-empty") !== null;
     if (chart.hidden) continue;
     for (const axis of [layout.xaxis, layout.yaxis].filter(Boolean)) Object.assign(axis, { gridcolor: grid, zerolinecolor: grid });
     Object.assign(layout, {

@@ -26,10 +26,17 @@ if (location.pathname === "/sign-in/") {
 
 form?.addEventListener("submit", () => {
   const values = [...new FormData(form)].filter(([, value]) => typeof value === "string");
-  sessionStorage.setItem(KEY, JSON.stringify({ path: location.pathname, values }));
+  try {
+    sessionStorage.setItem(KEY, JSON.stringify({ path: location.pathname, values }));
+  } catch {
+    // More than the browser keeps, so it came from a file, which can be chosen again.
+  }
 });
 
+const SIGNED_OUT = "You are signed out. Go on: you will be asked to sign in, and nothing is lost.";
 document.addEventListener("htmx:beforeSwap", ({ detail }) => {
   if (new URL(detail.xhr.responseURL).pathname !== "/sign-in/") return;
-  detail.serverResponse = '<p class="p-2 mb-0">You are signed out. Go on: you will be asked to sign in, and nothing is lost.</p>';
+  // A part of the page may prefer to say this itself.
+  detail.shouldSwap = detail.target.dispatchEvent(new CustomEvent("signed-out", { detail: SIGNED_OUT, cancelable: true }));
+  detail.serverResponse = `<p class="p-2 mb-0">${SIGNED_OUT}</p>`;
 });

@@ -38,6 +38,10 @@ editor.addEventListener("keydown", (event) => {
 number();
 markWrongLines();
 editor.addEventListener("input", number);
+// After Back the browser puts the typed text in again, and tells nobody.
+addEventListener("pageshow", () => setTimeout(() => {
+  if (editor.value !== editor.defaultValue) editor.dispatchEvent(new Event("input", { bubbles: true }));
+}));
 // A refusal was about the text as it was sent. Where a preview follows, that now says what is still wrong.
 document.addEventListener("htmx:beforeSwap", () => {
   if (editor.value !== editor.defaultValue) document.getElementById("refusal")?.remove();

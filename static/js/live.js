@@ -1,4 +1,4 @@
-// On each nudge, fetch this page again and morph its data-live parts, which keeps scroll, selection and focus.
+// On each broadcast, fetch this page again and morph its data-live parts, which keeps scroll, selection and focus.
 
 import { Idiomorph } from "../vendor/idiomorph/idiomorph.js";
 import { restartClocks } from "./clocks.js";

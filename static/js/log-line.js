@@ -31,6 +31,15 @@ function coloured(text) {
   });
 }
 
+// The browser searches its fonts for each odd character, and a megabyte of them would freeze the tab for a minute.
+const MOST_BINARY = 2000;
+
+function drawable(text) {
+  if (text.length <= MOST_BINARY || text.split("\ufffd", 101).length <= 100) return text;
+  const rest = (text.length - MOST_BINARY).toLocaleString();
+  return `${text.slice(0, MOST_BINARY)} [binary output; the download has its other ${rest} characters]`;
+}
+
 export function renderLine(line, link) {
   const number = element("a", "number", line.number);
   Object.assign(number, { href: link, tabIndex: -1, title: "Link to this line" });
@@ -38,7 +47,7 @@ export function renderLine(line, link) {
   if (!podHues.has(line.pod)) podHues.set(line.pod, 205 + 77 * podHues.size);
   pod.style.setProperty("--hue", podHues.get(line.pod));
   const text = element("span", "text");
-  text.append(...coloured(line.text));
+  text.append(...coloured(drawable(line.text)));
   const row = element("div", line.is_note ? "line is-note" : "line");
   row.append(number, element("time", "", clock.format(new Date(line.time))), pod, text);
   return row;

@@ -10,6 +10,7 @@ const api = `/api/v1/jobs/${panel.dataset.job}/log/`;
 
 let log;
 let search = null; // { text, numbers, hasMore, position, total }
+let searchTrouble = "";
 
 function open(pod) {
   log?.close();
@@ -40,29 +41,44 @@ function choosePod(pod) {
 function summary() {
   const lines = `${log.total.toLocaleString()} line${log.total === 1 ? "" : "s"}`;
   if (!log.isConnected) return `${lines} · reconnecting…`;
-  if (log.isComplete) return `${lines} · complete`;
-  if (log.isFollowing) return `${lines} · following`;
-  return `${lines} · paused${log.last < log.total ? `, ${(log.total - log.last).toLocaleString()} more below` : ""}`;
+  if (log.isFollowing) return `${lines} · ${log.isComplete ? "complete" : "following"}`;
+  const below = log.last < log.total ? `, ${(log.total - log.last).toLocaleString()} more below` : "";
+  return `${lines} · ${log.isComplete ? "complete" : "paused"}${below}`;
 }
 
 function show() {
   panel.classList.toggle("is-following", log.isFollowing);
-  byId("log-follow").hidden = log.isComplete;
+  byId("log-follow").hidden = log.isComplete && (log.isFollowing || log.last >= log.total);
   byId("log-state").textContent = summary();
   element.dataset.empty = log.isComplete && !log.total ? "Nothing was printed." : "Output appears here as it is printed.";
 
   const count = search?.numbers.length;
   const found = search?.hasMore ? "Many matches" : count ? `${search.position + 1} of ${count.toLocaleString()}` : "No match";
-  byId("log-matches").textContent = search ? found : "";
+  byId("log-matches").textContent = searchTrouble || (search ? found : "");
+  byId("log-matches").classList.toggle("text-danger", Boolean(searchTrouble));
   for (const button of searchForm.querySelectorAll("button")) button.hidden = !count;
   const ranges = search ? [...element.children].flatMap((row) => findIn(row, search.text.toLowerCase())) : [];
   CSS.highlights?.set("log-match", new Highlight(...ranges));
 }
 
 async function find(step) {
+  searchTrouble = "";
+  try {
+    await goToMatch(step);
+  } catch {
+    searchTrouble = "The search failed. Try again.";
+  }
+  show();
+}
+
+async function goToMatch(step) {
   const [text, searched] = [searchBox.value, log];
   if (!text) return;
-  const ask = (range) => fetch(`${api}search/?${log.query({ text, ...range })}`).then((response) => response.json());
+  const ask = async (range) => {
+    const response = await fetch(`${api}search/?${log.query({ text, ...range })}`, { signal: AbortSignal.timeout(60000) });
+    if (!response.ok) throw new Error(response.statusText);
+    return response.json();
+  };
   const isOutdated = () => text !== searchBox.value || searched !== log;
   if (search?.text !== text || (search.total !== log.total && !search.hasMore)) {
     const [total, position] = [log.total, search?.text === text ? search.position : -1];
@@ -78,7 +94,7 @@ async function find(step) {
     Object.assign(search, { numbers, position: step > 0 ? -1 : numbers.length });
   }
   const count = search.numbers.length;
-  if (!count) return show();
+  if (!count) return;
   search.position = (search.position + step + count) % count;
   log.goTo(search.numbers[search.position]);
 }
@@ -106,7 +122,7 @@ searchForm.addEventListener("submit", (event) => {
   find(1);
 });
 searchBox.addEventListener("input", () => {
-  search = null;
+  [search, searchTrouble] = [null, ""];
   show();
 });
 

@@ -15,6 +15,7 @@ export class LogWindow {
   isFollowing = true;
   isComplete = false;
   isConnected = true;
+  #isLive = false; // it was last heard to be still growing
   #marked = 0;
   #podWidth = 0;
   #lastScrollTop = 0;
@@ -89,8 +90,11 @@ export class LogWindow {
   }
 
   #received({ lines, total, is_complete, more }) {
+    const hasJustEnded = is_complete && this.#isLive;
+    this.#isLive = !is_complete;
     Object.assign(this, { total: Math.max(total, this.total), isComplete: is_complete, isConnected: true });
     if (is_complete && !more) this.disconnect();
+    if (hasJustEnded && !this.isFollowing) this.#loadLater(); // below the reader, who stays in place
     if (lines.length) {
       const goesOn = lines[0].number === this.#undrawn.at(-1)?.number + 1;
       this.#undrawn = goesOn ? [...this.#undrawn, ...lines].slice(-PAGE_LINES) : lines;

@@ -80,12 +80,13 @@ document.addEventListener("change", async ({ target: picker }) => {
   if (!box || !file) return;
   const label = box.labels[0];
   label.querySelector("[role=alert]")?.remove();
+  const maxMib = Number(picker.dataset.maxMib ?? 1);
   try {
-    if (file.size > 2 ** 20) throw new RangeError();
+    if (file.size > maxMib * 2 ** 20) throw new RangeError();
     box.value = new TextDecoder("utf-8", { fatal: true }).decode(await file.arrayBuffer());
     box.dispatchEvent(new Event("input", { bubbles: true }));
   } catch (error) {
-    const why = error instanceof RangeError ? "is larger than the limit of 1 MiB" : "is not UTF-8 text";
+    const why = error instanceof RangeError ? `is larger than the limit of ${maxMib} MiB` : "is not UTF-8 text";
     const note = { className: "text-danger ms-2", role: "alert", textContent: `${file.name} ${why}, and was not taken.` };
     label.append(Object.assign(document.createElement("span"), note));
   }

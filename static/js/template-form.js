@@ -1,9 +1,16 @@
 // Shows a parameter only while its condition holds, keeps unfolded what the user unfolded in the preview, and follows
 // its suggestion.
 
+// A swept parameter has several values, so the condition may hold in some of the jobs.
+function isSwept(name) {
+  const lines = document.querySelector("[name=sweep]")?.value.split("\n") ?? [];
+  return lines.some((line) => line.includes("=") && `p-${line.split("=")[0].trim()}` === name);
+}
+
 function holds([name, wanted]) {
   const [field] = document.getElementsByName(name);
   if (!field || field.closest("[data-when][hidden]")) return false;
+  if (isSwept(name)) return true;
   return (field.type === "checkbox" ? String(field.checked) : field.value.trim()) === wanted;
 }
 

@@ -3,8 +3,10 @@
 const form = document.getElementById("tree-editor");
 const inputs = [...form.querySelectorAll("[data-saved]")];
 const isChanged = (input) => input.value !== input.dataset.saved;
-// Showing more columns loads the page again, which must not lose what was typed.
+// Showing more columns or replaying leaves the page, which must not lose what was typed.
 const draftKey = `jobdeck-limits-${form.dataset.cluster}`;
+// What each changed input held when it was first changed, so that saving cannot undo a later change unseen.
+const opened = JSON.parse(form.opened.value);
 let pending;
 let timer;
 
@@ -27,21 +29,43 @@ async function check() {
   }
 }
 
-function noteChanges() {
-  for (const input of inputs) input.classList.toggle("is-changed", isChanged(input));
-  const changed = inputs.filter(isChanged).map((input) => [input.name, input.value]);
-  sessionStorage.setItem(draftKey, JSON.stringify(Object.fromEntries(changed)));
+function keepDraft(isReplayed) {
+  const typed = Object.fromEntries(inputs.filter(isChanged).map((input) => [input.name, input.value]));
+  sessionStorage.setItem(draftKey, JSON.stringify({ typed, opened, isReplayed }));
+}
+
+function noteChanges(isReplayed = false) {
+  for (const input of inputs) {
+    input.classList.toggle("is-changed", isChanged(input));
+    if (isChanged(input)) opened[input.name] ??= input.dataset.saved;
+    else delete opened[input.name];
+  }
+  form.opened.value = JSON.stringify(opened);
+  keepDraft(isReplayed);
   clearTimeout(timer);
   timer = setTimeout(() => check().catch(() => {}), 200); // saving checks again, so a lost answer does no harm
 }
 
-form.addEventListener("input", noteChanges);
-form.addEventListener("submit", () => sessionStorage.removeItem(draftKey));
+form.addEventListener("input", () => noteChanges());
+form.addEventListener("submit", ({ submitter }) => {
+  if (submitter?.hasAttribute("formaction")) keepDraft(true);
+  else sessionStorage.removeItem(draftKey);
+});
+addEventListener("pageshow", (event) => event.persisted && location.reload());
 document.getElementById("discard").addEventListener("click", () => {
   for (const input of inputs) input.value = input.dataset.saved;
   noteChanges();
 });
 
-const draft = JSON.parse(sessionStorage.getItem(draftKey)) ?? {};
-for (const input of inputs) if (!input.disabled) input.value = draft[input.name] ?? input.value;
-if (inputs.some(isChanged)) noteChanges();
+function restoreDraft(draft) {
+  for (const input of inputs.filter((each) => !each.disabled && each.name in draft.typed)) {
+    const isApplied = draft.isReplayed && draft.opened[input.name] !== input.dataset.saved;
+    if (!isApplied) [input.value, opened[input.name]] = [draft.typed[input.name], draft.opened[input.name]];
+  }
+}
+
+// A draft that the page came with is the newer one.
+const draft = inputs.some(isChanged) ? null : JSON.parse(sessionStorage.getItem(draftKey));
+if (draft?.typed) restoreDraft(draft);
+if (inputs.some(isChanged)) noteChanges(draft?.isReplayed ?? "isReplayed" in form.dataset);
+else sessionStorage.removeItem(draftKey);

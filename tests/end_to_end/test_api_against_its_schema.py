@@ -1,7 +1,12 @@
 import subprocess
 
+import pytest
+
 from tests.helpers import job_file
 from tests.services.portal import BIN, clean_environment
+
+pytestmark = pytest.mark.full
+
 
 CHECKS = "not_a_server_error,status_code_conformance,response_schema_conformance,content_type_conformance"
 

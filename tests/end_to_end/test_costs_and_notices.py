@@ -1,6 +1,9 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.helpers import job_file
+
+pytestmark = pytest.mark.full
 
 
 def test_a_budget_is_spent_told_of_and_raised_in_the_browser(local_portal, sign_in):

@@ -1,12 +1,14 @@
-"""Real jobs go through while each part of the portal is killed in turn. `make chaos` runs the long form."""
+"""Real jobs go through while the portal's parts and the cluster's nodes fail in turn. `make chaos` is the long form."""
 
 import contextlib
+import json
 import os
 import random
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 from itertools import accumulate
 
 import httpx
@@ -18,21 +20,26 @@ from tests.services.installation import Installation
 from tests.services.portal import Portal
 from tests.services.servers import postgres
 
+pytestmark = pytest.mark.full
+
+
 IS_LONG = os.environ.get("JOBDECK_TEST_CHAOS") == "all"
 JOBS, ROUNDS, CUT_S = (200, 2, 60) if IS_LONG else (36, 1, 8)
 SEED = int(os.environ.get("JOBDECK_TEST_CHAOS_SEED", 0))
 MOST_PODS, LINES = 6, 30
-# The volume keeps the truth: which attempts ran, and how far each got.
-WORK = f"""run=$JOBDECK_JOB_ID-$JOBDECK_ATTEMPT
+PORTAL = ("web", "beat", "worker", "watcher", "second watcher")
+# The volume keeps the truth: which attempts ran, and how far each got. Like a trainer, it exits with 0 on SIGTERM.
+WORK = f"""run=$JOBDECK_JOB_ID-$JOBDECK_ATTEMPT; trap 'exit 0' TERM
 for n in $(seq {LINES}); do echo $n; echo $run $n >> /mnt/data/printed; sleep 0.1; done"""
+SLOW_AT_FIRST = "trap 'exit 0' TERM; [ $JOBDECK_ATTEMPT != 1 ] || { sleep 600 & wait; }; "
 
 
-def submit_patiently(portal, number):
+def submit_patiently(portal, number, work=WORK):
     """As a careful script would: the same key again, until there is an answer."""
 
     def accepted():
         with contextlib.suppress(httpx.TransportError):
-            body = {"text": job_file(WORK, name=f"job-{number}", volumes=["data"], grace_period_s=1)}
+            body = {"text": job_file(work, name=f"job-{number}", volumes=["data"], grace_period_s=1)}
             response = portal.api.post("jobs/", json=body, headers={"Idempotency-Key": str(number)})
             assert response.status_code < 400 or response.status_code >= 500, response.text
             return response.is_success and response.json()["jobs"][0]["id"]
@@ -43,6 +50,7 @@ def submit_patiently(portal, number):
 def live_pods(kube):
     """A pod's phase lags a second or two behind the end of its container."""
     unfinished = [each for each in kube.items("pods") if each["status"]["phase"] in ("Pending", "Running")]
+    unfinished = [each for each in unfinished if "deletionTimestamp" not in each["metadata"]]
     return [
         each
         for each in unfinished
@@ -50,7 +58,33 @@ def live_pods(kube):
     ]
 
 
-def faults_of(site, restart_database, kube):
+class PodRecord:
+    """The test's own record of every pod, by its attempt, and of what the faults did to it."""
+
+    def __init__(self, kube):
+        self.kube, self.pods, self.hit_at, self.collected_at = kube, {}, {}, {}
+
+    def follow(self, is_over):
+        version = self.kube.get(self.kube.path("pods"))["metadata"]["resourceVersion"]
+        while not is_over.is_set():
+            path = self.kube.path(f"pods?watch=true&timeoutSeconds=3&resourceVersion={version}")
+            for event in map(json.loads, self.kube.request("GET", path).data.splitlines()):
+                version = event["object"]["metadata"]["resourceVersion"]
+                self.pods[run_of(event["object"])] = event["object"]
+
+    def note(self, pods, times):
+        times |= dict.fromkeys(map(run_of, pods), datetime.now(UTC))
+
+    def ending(self, run):
+        [container] = self.pods[run]["status"].get("containerStatuses", [{"state": {}}])
+        return container["state"].get("terminated", {})
+
+
+def run_of(pod):
+    return pod["metadata"]["labels"]["jobdeck.io/run"].removeprefix("jd-")
+
+
+def faults_of(site, restart_database, kube, nodes, record, victims):
     def kill_worker_in_mid_launch():
         wait_for(lambda: site.count("jobs_attempt WHERE launched_at IS NULL AND leased_until > now()"), 300)
         site.restart("worker")
@@ -64,17 +98,42 @@ def faults_of(site, restart_database, kube):
         time.sleep(CUT_S)  # the fault's length
         site.start("api")
 
-    def delete_a_pod():
-        """Until one was caught before its end."""
-        lost = site.count("jobs_attempt WHERE outcome = 'failed'")
-        while site.count("jobs_attempt WHERE outcome = 'failed'") == lost:
-            name = delete_one()
-            wait_for(lambda name=name: site.count(f"jobs_attempt WHERE job_id = '{name[3:15]}' AND outcome != ''"), 300)
+    def on_node_2(hit):
+        """With a job there that is sure to be caught before its end."""
+        nodes[0].cordon()
+        job_id = submit_patiently(site.portal, f"victim-{len(victims)}", SLOW_AT_FIRST + WORK)
+        victims.append(job_id)
+        [pod] = wait_for(
+            lambda: [it for it in live_pods(kube) if job_id in run_of(it) and it["status"]["phase"] == "Running"], 300
+        )
+        nodes[0].uncordon()
+        hit(pod["metadata"]["name"])
+        record.note(nodes[1].pods(), record.hit_at)
+        wait_for(lambda: site.count(f"jobs_attempt WHERE job_id = '{job_id}' AND number = 2"), 300)
 
-    def delete_one():
-        [pod, *_] = wait_for(lambda: [each for each in live_pods(kube) if each["status"]["phase"] == "Running"], 300)
-        kube.request("DELETE", kube.path(f"pods/{pod['metadata']['name']}"), {"gracePeriodSeconds": 0})
-        return pod["metadata"]["name"]
+    def delete_a_pod():
+        on_node_2(lambda name: kube.request("DELETE", kube.path(f"pods/{name}"), {"gracePeriodSeconds": 0}))
+
+    def drain_a_node():
+        on_node_2(lambda _: nodes[1].drain())
+        nodes[1].uncordon()
+
+    def kill_a_node():
+        on_node_2(lambda _: nodes[1].kill())
+        nodes[1].bring_back()
+
+    def stop_the_portal():
+        """Meanwhile its jobs end, and some of their pods are collected."""
+        wait_for(lambda: live_pods(kube), 300)
+        names = [each for each in PORTAL if each in site.processes]
+        site.kill(*names)
+        wait_for(lambda: not live_pods(kube) and not any(it["metadata"].get("finalizers") for it in kube.items("pods")))
+        collected = kube.items("pods")[::2]
+        for pod in collected:
+            kube.request("DELETE", kube.path(f"pods/{pod['metadata']['name']}")).drain_conn()
+        record.note(collected, record.collected_at)
+        time.sleep(CUT_S)  # the fault's length
+        site.start(*names)
 
     restarts = [lambda name=name: site.restart(name) for name in ("web", "beat", "redis")]
     return [
@@ -82,30 +141,35 @@ def faults_of(site, restart_database, kube):
         kill_watcher_in_mid_log,
         cut_off_the_api_server,
         delete_a_pod,
+        drain_a_node,
+        kill_a_node,
+        stop_the_portal,
         restart_database,
         *restarts,
     ]
 
 
-@pytest.mark.timeout(3000 if IS_LONG else 900)
-def test_every_job_ends_once_with_its_log_whatever_is_killed(tmp_path, kubeconfig, kube, claim, sign_in):
+@pytest.mark.timeout(4000 if IS_LONG else 1200)
+def test_every_job_ends_once_with_its_log_whatever_is_killed(tmp_path, kubeconfig, kube, nodes, claim, sign_in):
     dice, portal, pod_counts, is_over = random.Random(SEED), Portal(tmp_path), [], threading.Event()
 
     def count_pods():
         while not is_over.wait(0.2):
             pod_counts.append(len(live_pods(kube)))
 
-    with postgres() as (port, restart_database), ThreadPoolExecutor(2) as pool, portal.processes as stack:
+    with postgres() as (port, restart_database), ThreadPoolExecutor(3) as pool, portal.processes as stack:
         site = Installation(portal, port, kubeconfig, is_forwarded=True)
         stack.callback(lambda: (is_over.set(), site.kill(*site.processes)))
+        site.env["JOBDECK_NODE_LOST_SECONDS"] = "5"
         site.set_up()
         profile = {"namespace": kube.namespace, "volumes": {"data": {"claim": claim}}}
         portal.set_queue(pod_profile=profile, maximum={"pods": MOST_PODS})
         page = sign_in(portal)
         page.evaluate("window.neverReloaded = true")
-        counting = pool.submit(count_pods)
+        record, victims = PodRecord(kube), []
+        counting, recording = pool.submit(count_pods), pool.submit(record.follow, is_over)
 
-        faults = faults_of(site, restart_database, kube)
+        faults = faults_of(site, restart_database, kube, nodes, record, victims)
         schedule, batches = [each for _ in range(ROUNDS) for each in dice.sample(faults, len(faults))], []
         for turn, fault in enumerate(schedule):
             numbers = range(turn, JOBS, len(schedule))
@@ -116,13 +180,15 @@ def test_every_job_ends_once_with_its_log_whatever_is_killed(tmp_path, kubeconfi
                 site.start("second watcher")  # as in a rolling update
             batches[-1].result()
             wait_for(lambda ended=ended: site.count("jobs_job WHERE ended_at IS NOT NULL") > ended, 300)
-        ids = [job_id for batch in batches for job_id in batch.result()]
+        ids = [job_id for batch in batches for job_id in batch.result()] + victims
         wait_for(lambda: not site.count("jobs_attempt WHERE cleared_at IS NULL"), 900)
         is_over.set()
-        counting.result()
+        counting.result(), recording.result()
 
         assert sorted(site.ask("SELECT id, state FROM jobs_job")) == [(each, "succeeded") for each in sorted(ids)]
-        assert site.count("jobs_event WHERE subject = '' AND job_state IN ('succeeded', 'failed', 'cancelled')") == JOBS
+        assert site.count("jobs_event WHERE subject = '' AND job_state IN ('succeeded', 'failed', 'cancelled')") == len(
+            ids
+        )
         assert (
             site.count("quotas_claim WHERE state != 'released'") == site.count("quotas_charge WHERE until IS NULL") == 0
         )
@@ -130,21 +196,43 @@ def test_every_job_ends_once_with_its_log_whatever_is_killed(tmp_path, kubeconfi
         changes = sorted(change for since, until in held for change in [(since, 1), (until, -1)])
         assert max(accumulate(step for _, step in changes)) <= MOST_PODS and 0 < max(pod_counts) <= MOST_PODS
         wait_for(lambda: not kube.leftovers())
-        expect(page.locator("#jobs .state")).to_have_text(["Succeeded"] * min(JOBS, 50))
+        expect(page.locator("#jobs .state")).to_have_text(["Succeeded"] * min(len(ids), 50))
         assert page.evaluate("window.neverReloaded")
 
         attempts = site.ask("SELECT job_id, number, outcome FROM jobs_attempt")
-        # It stays, because a busy containerd drops the end of a burst that a container prints as it exits.
-        reader = portal.submit(job_file("cat /mnt/data/printed; echo end; sleep 600", volumes=["data"]))
-        printed = wait_for(lambda: (lines := portal.log(reader))[-1:] == ["end"] and lines[:-1], 180)
-        assert any(outcome == "failed" for *_, outcome in attempts)
+        printed = (tmp_path / "volume/printed").read_text().splitlines()
+        assert {"evicted", "failed", "succeeded"} == {outcome for *_, outcome in attempts} and record.collected_at
         assert len(printed) == len(set(printed)), "An attempt ran twice."
         counts = Counter(each.split()[0] for each in printed)
         for job_id, number, outcome in attempts:
+            run = f"{job_id}-{number}"
             lines = portal.api.get(f"jobs/{job_id}/log/", params={"attempt": number}).json()["lines"]
-            stored, count = [int(each["text"]) for each in lines if not each["is_note"]], counts[f"{job_id}-{number}"]
-            assert stored == list(range(1, 1 + len(stored))), (job_id, lines)
+            stored = [int(each["text"]) for each in lines if each["text"].isdigit()]
+            assert stored == list(range(1, 1 + len(stored))), (run, lines)
             if outcome == "succeeded":
-                assert len(stored) == count == LINES, (job_id, lines)
-            elif len(stored) < count:
-                assert "may be missing" in lines[-1]["text"], (job_id, lines)
+                assert counts[run] == LINES, f"{run} did not run to its end."
+                assert len(stored) == LINES or run in record.collected_at or run in record.hit_at, (run, lines)
+            else:
+                assert run in record.hit_at, f"{run} ran again, though no fault had hit it."
+            if len(stored) < counts[run]:
+                assert "may be missing" in lines[-1]["text"], (run, lines)
+        assert_the_bill_is_the_pods_time(site, record)
+
+
+def assert_the_bill_is_the_pods_time(site, record):
+    charges = site.ask(
+        "SELECT job_id || '-' || number, min(since), max(until) "
+        "FROM jobs_attempt JOIN quotas_charge USING (claim_id) GROUP BY 1"
+    )
+    assert {run for run, *_ in charges} == {run for run, pod in record.pods.items() if "startTime" in pod["status"]}
+    for run, since, until in charges:
+        placed_at, ending = datetime.fromisoformat(record.pods[run]["status"]["startTime"]), record.ending(run)
+        if run in record.collected_at:  # its Job's times may have had to stand in
+            assert since - placed_at < timedelta(seconds=1)
+            assert datetime.fromisoformat(ending["finishedAt"]) <= until <= record.collected_at[run], run
+            continue
+        assert timedelta() <= since - placed_at < timedelta(seconds=1), run
+        if ending.get("exitCode") == 0 and run not in record.hit_at:
+            assert until == datetime.fromisoformat(ending["finishedAt"]), run
+        else:  # Kubernetes takes 20 s to find that a node is dead
+            assert until <= max(since, record.hit_at[run] + timedelta(seconds=40)), run

@@ -14,6 +14,9 @@ from tests.services.cluster import SCRIPT
 from tests.services.portal import Portal
 from tests.services.servers import accepts_connections, program, running
 
+pytestmark = pytest.mark.full
+
+
 CHART = ROOT / "deploy/helm/jobdeck"
 NODE_IP = re.search(r"NODE_IP=([\d.]+)", SCRIPT.read_text())[1]
 PASSWORD = "only for this test"

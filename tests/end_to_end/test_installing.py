@@ -8,6 +8,8 @@ import pytest
 
 from tests.helpers import ROOT, job_file
 
+pytestmark = pytest.mark.full
+
 
 def run(*command):
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
@@ -27,7 +29,7 @@ def test_an_installed_jobdeck_serves_its_pages_and_runs_a_job(start_portal, tmp_
     [site_packages] = venv.glob("lib/*/site-packages")
     (site_packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
 
-    portal = start_portal().up(command=[venv / "bin/jobdeck"])
+    portal = start_portal(is_migrated=False).up(command=[venv / "bin/jobdeck"])
     job_id = portal.submit(job_file("python -c 'import portal; print(portal.__file__)'"))
     portal.wait_for_state(job_id, "succeeded")
     assert portal.log(job_id) == [str(site_packages / "portal/__init__.py")]
@@ -40,3 +42,5 @@ def test_an_installed_jobdeck_serves_its_pages_and_runs_a_job(start_portal, tmp_
         assets = set(re.findall(r'"(/static/[^"#]+)', pages))
         assert {"/static/plotly.min.js", "/static/vendor/tabler/tabler.min.css"} <= assets
         assert {browser.get(asset).status_code for asset in assets} == {200}
+        assert 'id="out-of-memory"' in browser.get("/manual/reference/findings.md").text
+        assert browser.get("/manual/images/job.png").headers["Content-Type"] == "image/png"

@@ -6,6 +6,9 @@ from playwright.sync_api import expect
 
 from tests.helpers import TORCH_IMAGE, samples, wait_for
 
+pytestmark = pytest.mark.full
+
+
 ONE_RANK_FAILS = """\
 import torch, torch.distributed as dist
 dist.init_process_group("gloo")

@@ -9,6 +9,8 @@ import pytest
 from tests.helpers import ROOT, job_file, unavailable, wait_for
 from tests.services.portal import BIN
 
+pytestmark = pytest.mark.full
+
 
 def test_the_batch_example_succeeds(local_portal):
     result = local_portal.cli("submit", ROOT / "examples/batch-job.yaml", "--follow", "--raw")
@@ -19,7 +21,7 @@ def test_the_batch_example_succeeds(local_portal):
 def test_the_ray_example_succeeds_and_addresses_only_loopback(start_portal):
     if not shutil.which("strace"):
         unavailable("strace is not installed.")
-    portal = start_portal()
+    portal = start_portal(is_migrated=False)
     trace = portal.folder / "trace"
     traced = [
         "strace",

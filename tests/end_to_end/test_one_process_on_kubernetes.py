@@ -1,11 +1,14 @@
 import zipfile
 from itertools import zip_longest
 
+import pytest
 from playwright.sync_api import expect
 
 from jobs.spec.templates import gallery
 from tests.end_to_end.flows import submit_ray_form_and_watch
 from tests.helpers import RAY_IMAGE, ROOT, job_file, wait_for
+
+pytestmark = pytest.mark.full
 
 
 def test_a_ray_job_is_submitted_and_watched_in_the_browser(cluster_portal, sign_in, kube):
@@ -43,12 +46,16 @@ def test_a_template_is_written_and_submitted_with_a_folder_in_the_browser(cluste
 
 
 def test_requirements_and_modules_reach_the_workers_of_the_ray_cpu_template(cluster_portal, tmp_path):
-    with zipfile.ZipFile(tmp_path / "tiny-1-py3-none-any.whl", "w") as wheel:
-        wheel.writestr("tiny.py", "WORD = 'installed'")
-        wheel.writestr("tiny-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1\n")
-        wheel.writestr("tiny-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
-        wheel.writestr("tiny-1.dist-info/RECORD", "")
-    (tmp_path / "requirements.txt").write_text("# offline\n--no-index\n--find-links /jobdeck/work\ntiny\n")
+    for version, word in [(1, "installed"), (2, "unconstrained")]:
+        with zipfile.ZipFile(tmp_path / f"tiny-{version}-py3-none-any.whl", "w") as wheel:
+            info = f"tiny-{version}.dist-info"
+            wheel.writestr("tiny.py", f"WORD = '{word}'")
+            wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: tiny\nVersion: {version}\n")
+            wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+            wheel.writestr(f"{info}/RECORD", "")
+    (tmp_path / "requirements.txt").write_text("# offline\n--no-index\n--find-links /jobdeck/work\n-r base.txt\n")
+    (tmp_path / "base.txt").write_text("tiny\n-c pins.txt\n")
+    (tmp_path / "pins.txt").write_text("tiny<2\n")
     (tmp_path / "libs").mkdir()
     (tmp_path / "libs/helper.py").write_text("WORD = 'imported'")
     task = "lambda: __import__('tiny').WORD + ' ' + __import__('helper').WORD"
@@ -83,7 +90,7 @@ def test_the_ray_example_succeeds(cluster_portal):
 
 
 def test_the_whole_entrypoint_runs_inside_the_ray_job_behind_its_token(cluster_portal):
-    """Pitfall 23: Ray sets this variable only within a job."""
+    """Ray sets this variable only within a job."""
     inside = '[ -n "$RAY_JOB_CONFIG_JSON_ENV_VAR" ] && echo inside'
     without_token = "wget -S -O- http://127.0.0.1:8265/api/jobs/ 2>&1 | grep -m1 -o 401"
     entrypoint = f"{inside} && {inside} && {without_token}; exit 7"
@@ -118,7 +125,7 @@ def test_a_ray_driver_that_is_told_to_stop_still_has_its_workers(cluster_portal)
     cluster_portal.cli("cancel", job_id)
     pods = cluster_portal.wait_for_state(job_id, "cancelled")["attempts"][0]["pods"]
     assert cluster_portal.log(job_id)[-2:] == ["ready", "saved"]
-    assert [(pod["phase"], pod["exit_code"]) for pod in pods] == [("stopped", 1)] * 2  # neither had to be killed
+    assert [(pod["phase"], pod["exit_code"]) for pod in pods] == [("stopped", 143)] * 2  # neither had to be killed
 
 
 def test_400_000_lines_survive_a_log_rotation(cluster_portal, kube):

@@ -7,11 +7,15 @@ import subprocess
 
 import httpx
 import psycopg
+import pytest
 from oidc_provider_mock import run_server_in_thread
 from playwright.sync_api import expect
 
 from tests.helpers import ROOT, job_file, wait_for
 from tests.services.portal import BIN, clean_environment
+
+pytestmark = pytest.mark.full
+
 
 MONITORING = ROOT / "deploy/helm/jobdeck/files"
 

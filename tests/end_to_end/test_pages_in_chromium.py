@@ -61,7 +61,7 @@ def test_a_form_survives_being_signed_out(local_portal, page):
     page.context.clear_cookies(name="jobdeck_session")
     page.get_by_label("Command").fill("echo precious")
     expect(page.locator("#preview")).to_contain_text("You are signed out")
-    page.get_by_role("button", name="Submit job").click()
+    page.get_by_role("button", name="Submit", exact=True).click()
     page.get_by_label("Username").fill("admin")
     page.get_by_label("Password").fill(local_portal.password("admin"))
     page.get_by_role("button", name="Sign in").click()
@@ -127,6 +127,7 @@ def test_pause_holds_the_log_and_follow_catches_up(local_portal, page, tmp_path)
     (tmp_path / "end").touch()
 
 
+@pytest.mark.full
 def test_a_long_log_opens_at_its_end_and_can_be_searched_linked_and_scrolled(local_portal, page):
     job_id = local_portal.submit(job_file("seq -f 'row %g.' 50000"))
     local_portal.wait_for_state(job_id, "succeeded")
@@ -176,6 +177,7 @@ def test_scrolling_up_leaves_a_flood_and_fills_in_what_was_skipped(local_portal,
     expect(page.locator("#log .text").last).to_have_text(page.inner_text("#log-state").split()[0].replace(",", ""))
 
 
+@pytest.mark.full
 def test_an_open_page_says_it_is_stale_and_recovers_without_repeats(start_portal, sign_in):
     portal = start_portal().up()
     page = sign_in(portal)
@@ -191,6 +193,7 @@ def test_an_open_page_says_it_is_stale_and_recovers_without_repeats(start_portal
     expect(page.locator("#log .text")).to_have_text(["1", "2", "3", "4"])
 
 
+@pytest.mark.full
 def test_no_page_is_wider_than_a_phone(local_portal, sign_in):
     job_id = local_portal.submit(job_file("seq -s, 200", name="a-long-name-" * 8, job_set="a-long-set-" * 8))
     page = sign_in(local_portal, viewport={"width": 375, "height": 700}, color_scheme="dark")

@@ -14,7 +14,7 @@ from tests.services.portal import BIN, clean_environment
 
 @pytest.fixture(scope="module")
 def portal(start_portal, postgres_port, redis_url, kubeconfig, provide):
-    """The commands of docs/operating.md."""
+    """The commands of docs/operators/deploying.md."""
     provide("ray-image")
     with psycopg.connect(host="127.0.0.1", port=postgres_port, user="postgres", autocommit=True) as database:
         database.execute("CREATE DATABASE separate")
@@ -38,6 +38,7 @@ def test_a_ray_job_is_submitted_and_watched_with_postgresql_and_redis(portal, si
     submit_ray_form_and_watch(portal, sign_in, kube)
 
 
+@pytest.mark.full
 def test_an_upload_reaches_real_pods_and_a_second_job_reads_what_the_first_wrote(portal, kube, claim, tmp_path):
     volumes = {"data": {"claim": claim}, "data-ro": {"claim": claim, "read_only": True}}
     portal.set_queue(pod_profile={"namespace": kube.namespace, "volumes": volumes, "checkpoint_volume": "data"})
@@ -62,8 +63,8 @@ def test_an_upload_reaches_real_pods_and_a_second_job_reads_what_the_first_wrote
     assert second.stdout.splitlines() == [f"{hashlib.sha256(content).hexdigest()}  -"] * 2 + ["read-only"]
 
 
+@pytest.mark.full
 def test_many_viewers_of_a_pod_open_one_stream_at_the_cluster(portal, kube):
-    """Pitfall 7."""
     job_id = portal.submit(job_file("while true; do echo tick; sleep 0.2; done", grace_period_s=1))
     portal.wait_for_state(job_id, "running")
     with contextlib.ExitStack() as stack:
@@ -75,6 +76,7 @@ def test_many_viewers_of_a_pod_open_one_stream_at_the_cluster(portal, kube):
     portal.wait_for_state(job_id, "cancelled")
 
 
+@pytest.mark.full
 def test_without_the_watcher_beat_alone_finishes_a_job(portal):
     portal.watcher.terminate()
     portal.watcher.wait()

@@ -8,6 +8,9 @@ from playwright.sync_api import expect
 from tests.end_to_end.flows import chart
 from tests.helpers import BUSYBOX, ROOT, job_file, wait_for
 
+pytestmark = pytest.mark.full
+
+
 COUNTING = """\
 n=$(cat $JOBDECK_CHECKPOINT_DIR/count 2>/dev/null || echo 0)
 trap 'sleep 1; echo $((n + 41)) > $JOBDECK_CHECKPOINT_DIR/count; echo saved; exit 0' TERM
@@ -61,10 +64,11 @@ def test_queueing_priority_and_reclaim_with_real_pods(portal, sign_in, kube, cla
     assert [portal.job(each)["position"] for each in (urgent, borrower, later)] == [1, 2, 3]
     page.goto("/quotas/Department-a/")
     expect(page.locator("#line tbody tr").nth(1)).to_contain_text("borrower")
-    wait_for(lambda: chart(page, "evictions-chart").get("Taken: ours made way", {}).get("x") == [1])
+    wait_for(lambda: chart(page, "evictions-chart").get("Its jobs were evicted", {}).get("x") == [1, 0])
     page.goto(f"/jobs/{borrower}/")
     expect(page.locator("#eviction")).to_contain_text("evicted for a job of admin in queue Department-b")
 
+    kube.enforce("baseline")
     stray = {"name": "c", "image": BUSYBOX, "command": ["sleep", "600"], "resources": {"requests": {"cpu": "20m"}}}
     kube.create(
         "pods", {"metadata": {"name": "stray"}, "spec": {"containers": [stray], "terminationGracePeriodSeconds": 0}}

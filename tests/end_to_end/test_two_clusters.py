@@ -2,9 +2,12 @@ import os
 import shutil
 import signal
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.helpers import job_file, wait_for
+
+pytestmark = pytest.mark.full
 
 
 def test_jobs_spill_to_the_second_cluster_and_go_on_when_the_first_stops(

@@ -2,16 +2,17 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from jobs import actions, intake
+from jobs import actions
 from jobs.diagnosis import startup
 from jobs.lifecycle import transitions
 from jobs.lifecycle.admission import admit_waiting
 from jobs.models import Attempt, Job, JobSet
-from jobs.orders import Order
+from jobs.submit import create, submitting
+from jobs.submit.request import SubmitRequest
 from portal.core.models import AuditEntry
 from portal.text import yaml
 from portal.text.problems import InputError
-from quotas import actions as quota_actions
+from quotas.departments import actions as quota_actions
 from quotas.engine.tree import Quota
 from quotas.models import Claim
 from tests.helpers import api_of, at_once, browser_of, job_file, pod_spec, post_json, submit
@@ -25,7 +26,9 @@ def sweep(user, values="1..3", path="jobs/", **keys):
 
 def armada(user, *jobs, queue="research"):
     entries = [{"podSpec": pod_spec(cpu="1")} | job for job in jobs]
-    return actions.submit(Order(yaml.dump({"queue": queue, "jobSetId": "s", "jobs": entries})), actor=user)[0]
+    return submitting.submit(SubmitRequest(yaml.dump({"queue": queue, "jobSetId": "s", "jobs": entries})), actor=user)[
+        0
+    ]
 
 
 def gang(size):
@@ -94,7 +97,7 @@ def test_a_set_is_reprioritised_as_one(developer):
     earlier = submit(developer)
     sweep(developer)
     changed = post_json(api_of(developer), f"job-sets/{JobSet.objects.get().pk}/reprioritise/", {"priority": 5})
-    assert (changed.json(), earlier.place_in_line) == ({"count": 3}, 4)
+    assert (changed.json(), earlier.queue_position) == ({"count": 3}, 4)
 
 
 def test_each_failed_job_is_retried_once_and_gives_its_place_to_the_retry(developer):
@@ -127,7 +130,7 @@ def test_events_resume_by_cursor_without_a_gap_or_a_repeat(transactional_db, dev
 
 def test_in_an_armada_file_the_lower_number_runs_first(developer):
     jobs = armada(developer, {"priority": 2}, {"priority": 0.5}, {"priority": 1})
-    assert [job.place_in_line for job in jobs] == [3, 1, 2]
+    assert [job.queue_position for job in jobs] == [3, 1, 2]
     assert {job.job_set.name for job in jobs} == {"s"}
 
 
@@ -156,7 +159,7 @@ def test_a_gang_is_admitted_together_or_refused_as_too_large(developer, research
 
 def test_a_gang_is_evicted_together(developer, outsider, research, operator):
     limit(research.parent, operator, 2000)
-    quota_actions.change_department(outsider.memberships.get().tenant, quota=Quota({"cpu": 1000}), actor=operator)
+    quota_actions.change_department(outsider.memberships.get().department, quota=Quota({"cpu": 1000}), actor=operator)
     members = armada(developer, *gang(2))
     admit_waiting()
     submit(outsider, cpu="1")
@@ -195,7 +198,7 @@ def test_a_gang_is_retried_whole_once_it_has_ended(developer, research, operator
 
 
 def test_a_sweep_in_several_batches_is_answered_as_it_is_listed_and_audited_once(developer, monkeypatch):
-    monkeypatch.setattr(intake, "BATCH", 25)
+    monkeypatch.setattr(create, "BATCH", 25)
     body = {"text": job_file("echo ${n}", priority="${p}"), "sweep": {"n": "1..30", "p": "0,1"}}
     answered = post_json(api_of(developer), "jobs/", body).json()["jobs"]
     listed = api_of(developer).get("/api/v1/jobs/?sort=submitted&limit=100").json()["results"]

@@ -1,7 +1,5 @@
 """`make kept-database` writes this release's database: a little of everything, mostly by really doing it."""
 
-import io
-import zipfile
 from datetime import timedelta
 from importlib.metadata import version
 from pathlib import Path
@@ -10,24 +8,36 @@ from django.contrib.auth.models import Group
 from django.utils import timezone
 
 from jobs import actions, library, tasks
+from jobs.clusters import namespaces
 from jobs.diagnosis.consumption import with_readings
 from jobs.models import Attempt, Consumption, Machines, Pod, SavedFile
 from jobs.notices import actions as notices
-from jobs.orders import Order
 from jobs.replays import actions as replays
-from jobs.spec.native.kinds import NATIVE_KINDS
+from jobs.spec.manifests.supported import MANIFEST_KINDS
 from jobs.spec.submission import Inputs
 from jobs.spec.templates import gallery
+from jobs.submit.request import SubmitRequest
 from jobs.uploads import store as uploads
-from portal.core import backup, tokens
-from quotas import actions as quotas
-from quotas import services
+from jobs.uploads.archive import Member
+from portal.core.auth import tokens
+from portal.core.db import backup
 from quotas.billing.actions import change_billing, set_rates
-from quotas.drafts import Draft
+from quotas.departments import actions as quotas
+from quotas.departments import service_tokens
 from quotas.engine.tree import Quota
+from quotas.forms.draft import Draft
 from quotas.models import Cluster, KueueSetup
-from quotas.outline.departments import Role
-from tests.helpers import admit, finish, job_file, native_job, poll_until_cleared, submit, submit_objects, submit_order
+from quotas.spec.departments import Role
+from tests.helpers import (
+    admit,
+    finish,
+    job_file,
+    job_manifest,
+    poll_until_cleared,
+    submit,
+    submit_objects,
+    submit_request,
+)
 
 
 def test_write(local_cluster, clock, operator, developer, research, monkeypatch):
@@ -42,18 +52,15 @@ def test_write(local_cluster, clock, operator, developer, research, monkeypatch)
     quotas.set_half_life(3600, actor=operator)
     set_rates(local_cluster, {"cpu": "900000", "memory": "0"}, actor=operator)
     tokens.create_token(actor=developer, name="laptop", lifetime=None)
-    services.create("ci", research, Role.MEMBER, None, actor=operator)
+    service_tokens.create("ci", research, Role.MEMBER, None, actor=operator)
     notices.subscribe("developer@example.com", [("succeeded", "browser"), ("failed", "browser")], actor=developer)
     notices.add_webhook(research, "http://127.0.0.1:9/", "json", ["evicted"], actor=operator)
     for name, text in {"stored": gallery()["shell"], "small": "head_node: {instance_type: m5.xlarge}"}.items():
         library.save(name, text, department=research, is_public=False, actor=operator)
 
-    with zipfile.ZipFile(archive := io.BytesIO(), "w") as files:
-        files.writestr("note.txt", "größe\n")
-    archive.seek(0)
-    upload = uploads.save(archive, "work", unwrap=False, actor=developer)
+    upload = uploads.save([Member("note.txt", "größe\n".encode())], "work", actor=developer)
     text = job_file("cat note.txt", name="reads-an-upload", working_dir=".", job_set="nightly")
-    poll_until_cleared(submit_order(developer, Order(text, upload=upload.pk)))
+    poll_until_cleared(submit_request(developer, SubmitRequest(text, upload=upload.pk)))
     clock.advance(days=3)
     tasks.bill()
     poll_until_cleared(submit(developer, "echo no; exit 3", name="fails-twice", max_retries=1, job_set="nightly"))
@@ -62,20 +69,21 @@ def test_write(local_cluster, clock, operator, developer, research, monkeypatch)
     replays.start(Draft({"research|maximum|cpu": "8"}), 7, actor=operator)
 
     # From here on no task runs, so nothing is sent to this cluster, and what it would report is written by hand.
-    monkeypatch.setattr("jobs.lifecycle.wake._send", lambda *_: None)
+    monkeypatch.setattr("jobs.send_task._send", lambda *_: None)
     Cluster.objects.update(state=Cluster.State.DRAINED)
-    cluster = Cluster.objects.create(name="main", backend="kubernetes", serves=list(NATIVE_KINDS), autoscales=True)
+    cluster = Cluster.objects.create(name="main", backend="kubernetes", serves=list(MANIFEST_KINDS), autoscales=True)
     change_billing(time_zone="Europe/Berlin", actor=operator)
     for name in ("python", "ray", "pytorch"):
-        admit(submit_order(developer, Order(gallery()[name], Inputs(name), template=name)))
+        admit(submit_request(developer, SubmitRequest(gallery()[name], Inputs(name), template=name)))
     actions.cancel(submit(developer, name="cancelled"), actor=developer)
     finish(admit(submit(developer, name="not-yet-announced")))
-    submit_objects(developer, native_job())
+    submit_objects(developer, job_manifest())
+    namespaces.learn(cluster, "default", {"pod_security": "restricted"})
     Machines.objects.get_or_create(cluster=cluster)
     KueueSetup.objects.create(cluster=cluster, flavors={"default": {}}, priority_classes={"high": 100})
     SavedFile.objects.create(pod=Pod.objects.last(), name="raylet.err", text="The end of a file.\n")
     use = {"main": {"cpu": list(with_readings({}, {"main": [{"cpu": 5}]})["main"]["cpu"])}}
-    Consumption.objects.create(attempt=Attempt.objects.earliest("pk"), data=use, sampled_at=timezone.now())
+    Consumption.objects.create(attempt=Attempt.objects.earliest("pk"), uses=use, sampled_at=timezone.now())
 
     path = Path(__file__).with_name(f"{version('jobdeck')}.backup.gz")
     with path.open("wb") as file:

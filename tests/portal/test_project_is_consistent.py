@@ -1,15 +1,21 @@
 import hashlib
 import json
+import re
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
+from django.apps import apps
 from django.core.management import call_command
+from django.db.models import JSONField
 
+from portal.core.db.fields import TypedJSONField
 from tests.helpers import ROOT
 
 
-def test_no_migration_is_missing(db):
+def test_no_migration_is_missing(db, settings):
+    settings.MIGRATION_MODULES = {}  # the other tests do without them
     call_command("makemigrations", "--check", "--dry-run")
 
 
@@ -57,3 +63,15 @@ def test_vendored_files_are_as_built():
     assert sums == {
         str(path.relative_to(vendor)): hashlib.sha256(path.read_bytes()).hexdigest() for path in vendor.glob("*/*")
     }
+
+
+def test_every_json_column_has_a_type():
+    fields = [field for model in apps.get_models() for field in model._meta.fields if isinstance(field, JSONField)]
+    assert [field for field in fields if not isinstance(field, TypedJSONField)] == []
+
+
+def test_no_two_classes_have_one_name():
+    """Django wants each management command to be called Command."""
+    paths = [path for package in ("jobs", "quotas", "portal") for path in (ROOT / package).rglob("*.py")]
+    names = Counter(name for path in paths for name in re.findall(r"(?m)^class ([A-Z]\w+)", path.read_text()))
+    assert {name for name, count in names.items() if count > 1} == {"Command", "Migration"}

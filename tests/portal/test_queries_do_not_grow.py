@@ -1,17 +1,18 @@
-"""Pitfall 14. The figures are a budget: lower one when a page gets cheaper, and think before raising it."""
+"""The figures are a budget: lower one when a page gets cheaper, and think before raising it."""
 
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from jobs import actions, tasks
-from jobs.backends.base import Sighting
+from jobs import tasks
+from jobs.backends.base import Observation
 from jobs.kinds.base import PodStatus
-from jobs.lifecycle.observations import record_pods
-from jobs.orders import Order
+from jobs.lifecycle.pod_sync import record_changes
 from jobs.spec.submission import Inputs
-from quotas import actions as quota_actions
+from jobs.submit import submitting
+from jobs.submit.request import SubmitRequest
+from quotas.departments import actions as quota_actions
 from tests.helpers import api_of, browser_of, finish, job_file, submit
 
 MOST_QUERIES = {
@@ -35,7 +36,7 @@ MOST_QUERIES = {
 
 
 def sweep(user, count):
-    return actions.submit(Order(job_file("echo ${n}"), Inputs(sweep={"n": f"1..{count}"})), actor=user)[0]
+    return submitting.submit(SubmitRequest(job_file("echo ${n}"), Inputs(sweep={"n": f"1..{count}"})), actor=user)[0]
 
 
 @pytest.fixture
@@ -49,7 +50,7 @@ def grow(cluster, developer, operator):
         for job in jobs[::2]:
             finish(job)
         pods = [PodStatus(f"pod-{n}", "run", "main", n, "running", started_at=timezone.now()) for n in range(count)]
-        record_pods(wide.attempts.get().pk, Sighting(pods, timezone.now()))
+        record_changes(wide.attempts.get().pk, Observation(pods, timezone.now()))
         return {"job": wide.pk, "set": jobs[0].job_set_id}
 
     return grow

@@ -16,12 +16,13 @@ from jobs.replays import actions as replays
 from jobs.sockets import socket_routes
 from jobs.spec.templates import gallery
 from portal.asgi import application
-from portal.core import tokens
+from portal.core.auth import tokens
 from portal.core.models import User
-from quotas import actions, services
-from quotas.billing import months
-from quotas.drafts import Draft
-from quotas.outline.departments import Role
+from quotas.accounting import months
+from quotas.departments import actions, service_tokens
+from quotas.forms.draft import Draft
+from quotas.models import Department
+from quotas.spec.departments import Role
 from tests.helpers import api_of, browser_of, submit
 
 PEOPLE = ["anonymous", "outsider", "viewer", "member", "owner", "operator"]  # the roles are in queue research
@@ -32,8 +33,8 @@ ROUTES = {
         GET /healthz /readyz /sign-in/ /api/v1/schema/ /api/v1/docs/
     """,
     "outsider": """
-        GET / /new/ /new/file/ /new/template/shell/ /job-sets/ /quotas/ /costs/
-        GET /settings/notices/ /settings/password/ /settings/tokens/
+        GET / /new/ /new/file/ /new/template/shell/ /job-sets/ /quotas/ /costs/ /manual/ /manual/concepts.md
+        GET /settings/ /settings/notices/ /settings/password/ /settings/tokens/
         POST /settings/notices/dismiss/1/ /settings/tokens/{own_token}/revoke/
         GET api/jobs/ api/job-sets/ api/templates/ api/templates/shell/ api/compute-configs/ api/queues/
         GET api/costs/ api/costs/settings/ api/costs/{month}/ api/costs/{month}/jobs/ api/quotas/fair-share/
@@ -67,6 +68,7 @@ ROUTES = {
     """,
     "operator": """
         GET /quotas/root/ /clusters/ /clusters/test/ /clusters/test/catalogue.csv /settings/audit/ /metrics
+        GET /settings/users/{user}/
         GET /settings/departments/kueue.yaml /settings/what-if/{replay}/ /settings/what-if/{replay}/edit/
         POST /jobs/{job}/release/ /clusters/new/ /clusters/test/settings/ /clusters/test/test/ /clusters/test/state/
         POST /clusters/test/remove/ /clusters/test/machines/ /settings/billing/ /settings/departments/new/
@@ -119,10 +121,12 @@ def world(cluster, research, outsider, operator):
     people = {"anonymous": None, "outsider": outsider, "operator": operator}
     people |= {role: User.objects.create_user(role) for role in Role}
     actions.change_department(research, members={role: role for role in Role}, actor=operator)
+    elsewhere = Department.objects.get(name="elsewhere")  # to upload, one must be able to submit somewhere
+    actions.change_department(elsewhere, members=dict.fromkeys(["outsider", "viewer"], Role.MEMBER), actor=operator)
     job, config = submit(people["member"], job_set="nightly"), "head_node: {instance_type: m5.xlarge}"
     for name, text in {"stored": gallery()["shell"], "stored-config": config}.items():
         library.save(name, text, department=research, is_public=False, actor=operator)
-    services.create("ci", research, Role.MEMBER, None, actor=operator)
+    service_tokens.create("ci", research, Role.MEMBER, None, actor=operator)
     return people, {
         "job": job.pk,
         "set": job.job_set_id,

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.helpers import samples, unavailable, wait_for
+from tests.services import strict
 
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 SCRIPT = Path(__file__).with_name("testcluster")
@@ -25,7 +26,7 @@ class Script:
         self.kubeconfig = folder / "kubeconfig"
 
     def __call__(self, *command):
-        subprocess.run([SCRIPT, *command], check=True, env=self.env, stdout=subprocess.DEVNULL)
+        return subprocess.run([SCRIPT, *command], check=True, env=self.env, stdout=subprocess.PIPE, text=True).stdout
 
 
 @contextlib.contextmanager
@@ -44,23 +45,29 @@ def started(number):
 
 @pytest.fixture(scope="session")
 def testcluster(worker_id):
-    """None where the cluster is given, with all that the tests would add to their own."""
-    if os.environ.get("JOBDECK_TEST_KUBECONFIG"):
-        yield None
+    """None where the cluster is given, and is not one of the script's."""
+    if given := os.environ.get("JOBDECK_TEST_KUBECONFIG"):
+        yield next((script for script in map(Script, range(10)) if script.kubeconfig == Path(given)), None)
         return
     with started(1 + int(worker_id.removeprefix("gw").replace("master", "0"))) as script:
         yield script
 
 
 @pytest.fixture(scope="session")
-def kubeconfig(testcluster):
+def admin_kubeconfig(testcluster):
     return testcluster.kubeconfig if testcluster else Path(os.environ["JOBDECK_TEST_KUBECONFIG"])
 
 
 @pytest.fixture(scope="session")
+def kubeconfig(admin_kubeconfig, tmp_path_factory):
+    """The portal's. It has only the chart's role, and leads to a namespace as strict as each test's own."""
+    return strict.set_up(Kube(admin_kubeconfig, "default"), admin_kubeconfig, tmp_path_factory.mktemp("kubeconfig"))
+
+
+@pytest.fixture(scope="session")
 def provide(testcluster):
-    """Adds an image or the registry to the cluster, once."""
-    return functools.cache(testcluster or (lambda command: None))
+    """Adds an image or the registry to the cluster, once. A cluster that is given has them already."""
+    return (lambda command: None) if os.environ.get("JOBDECK_TEST_KUBECONFIG") else functools.cache(testcluster)
 
 
 @pytest.fixture
@@ -73,11 +80,11 @@ def spare_cluster():
 class Kube:
     """The tests' own view of the cluster, independent of Jobdeck's client code."""
 
-    def __init__(self, kubeconfig):
+    def __init__(self, kubeconfig, namespace=None):
         from kubernetes import config
 
         self.client = config.new_client_from_config(str(kubeconfig), persist_config=False)
-        self.namespace = f"test-{secrets.token_hex(4)}"
+        self.namespace = namespace or f"test-{secrets.token_hex(4)}"
 
     def request(self, method, path, body=None, headers=None):
         headers = {"Content-Type": "application/json"} | (headers or {})
@@ -107,8 +114,50 @@ class Kube:
         answer = response.data  # until it is read, the connection cannot be used again
         assert response.status == 201, answer
 
+    def apply(self, path, body):
+        headers = {"Content-Type": "application/apply-patch+yaml"}
+        response = self.request(
+            "PATCH", f"{path}/{body['metadata']['name']}?fieldManager=test&force=true", body, headers
+        )
+        answer = response.data
+        assert response.status in (200, 201), answer
+
+    def enforce(self, level):
+        """A level of Pod Security."""
+        metadata = {"name": self.namespace, "labels": {"pod-security.kubernetes.io/enforce": level}}
+        self.apply("/api/v1/namespaces", {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
+
+    def set_quota(self, hard):
+        quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "team"}, "spec": {"hard": hard}}
+        self.apply(self.path("resourcequotas"), quota)
+        wait_for(lambda: self.get(self.path("resourcequotas/team"))["status"].get("used", {}).keys() == hard.keys())
+        wait_for(
+            lambda: (found := self.get(self.path("resourcequotas/team")))["status"]["hard"] == found["spec"]["hard"]
+        )
+
+    def set_limit_range(self, **item):
+        spec = {"limits": [{"type": "Container", **item}]}
+        found = {"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "defaults"}, "spec": spec}
+        self.request("DELETE", self.path("limitranges/defaults")).drain_conn()
+        self.create("limitranges", found)
+
+    def add_claim(self, name, kind, folder):
+        """On a folder of this machine, as a `hostPath` or a `local` volume."""
+        shape = {"accessModes": ["ReadWriteMany"], "storageClassName": ""}
+        anywhere = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "Exists"}]}
+        source = {kind: {"path": str(folder)}, "nodeAffinity": {"required": {"nodeSelectorTerms": [anywhere]}}}
+        volume = {"metadata": {"name": self.namespace}, "spec": shape | source | {"capacity": {"storage": "1Gi"}}}
+        assert self.request("POST", "/api/v1/persistentvolumes", volume).status == 201
+        wanted = {"volumeName": self.namespace, "resources": {"requests": {"storage": "1Gi"}}}
+        self.create("persistentvolumeclaims", {"metadata": {"name": name}, "spec": shape | wanted})
+
     def delete(self, plural, name):
         assert self.request("DELETE", self.path(f"{plural}/{name}"), {"gracePeriodSeconds": 0}).status == 200
+
+    def evict(self, pod_name):
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod_name}}
+        response = self.request("POST", self.path(f"pods/{pod_name}/eviction"), eviction)
+        assert response.status in (201, 404), response.data
 
     def execute(self, pod_name, *command):
         from kubernetes import client, stream
@@ -144,12 +193,13 @@ class Kube:
 
 
 @pytest.fixture
-def kube(kubeconfig):
-    kube = Kube(kubeconfig)
-    assert kube.request("POST", "/api/v1/namespaces", {"metadata": {"name": kube.namespace}}).status == 201
+def kube(admin_kubeconfig, kubeconfig):
+    kube = Kube(admin_kubeconfig)
+    strict.prepare(kube)
     wait_for(lambda: kube.items("serviceaccounts"))
     yield kube
-    kube.request("DELETE", f"/api/v1/namespaces/{kube.namespace}")
+    for path in (f"namespaces/{kube.namespace}", f"persistentvolumes/{kube.namespace}"):
+        kube.request("DELETE", f"/api/v1/{path}")
 
 
 @pytest.fixture
@@ -182,16 +232,9 @@ def _is_listed(kube, crd_name):
 
 
 @pytest.fixture
-def claim(kube):
-    """The name of a claim in the test's namespace, on a folder of the node."""
-    shape = {"accessModes": ["ReadWriteMany"], "storageClassName": ""}
-    folder = {"path": f"/run/{kube.namespace}", "type": "DirectoryOrCreate"}
-    volume = {
-        "metadata": {"name": kube.namespace},
-        "spec": shape | {"capacity": {"storage": "1Gi"}, "hostPath": folder},
-    }
-    assert kube.request("POST", "/api/v1/persistentvolumes", volume).status == 201
-    wanted = {"volumeName": kube.namespace, "resources": {"requests": {"storage": "1Gi"}}}
-    kube.create("persistentvolumeclaims", {"metadata": {"name": "shared"}, "spec": shape | wanted})
-    yield "shared"
-    kube.request("DELETE", f"/api/v1/persistentvolumes/{kube.namespace}")
+def claim(kube, tmp_path):
+    """The name of a claim in the test's namespace. Both nodes reach its folder, which anyone may write."""
+    (tmp_path / "volume").mkdir()
+    (tmp_path / "volume").chmod(0o777)
+    kube.add_claim("shared", "hostPath", tmp_path / "volume")
+    return "shared"

@@ -1,7 +1,9 @@
 """Portals in processes of their own, used as their users would: by command line, REST and browser."""
 
 import contextlib
+import functools
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -21,7 +23,8 @@ def clean_environment(**extra):
 
 
 class Portal:
-    def __init__(self, folder):
+    def __init__(self, folder, migrated=None):
+        self._migrated = migrated
         self.folder, self.data, self.port = folder, folder / "data", free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.output = folder / "portal.log"
@@ -34,6 +37,8 @@ class Portal:
         )
 
     def up(self, *options, command=(BIN / "jobdeck",), **env):
+        if self._migrated and not self.data.exists():
+            shutil.copytree(self._migrated(), self.data)
         self.process = self.spawn(*command, "up", "--port", self.port, "--data", self.data, *options, **env)
         self.wait_until_ready(self.process)
         return self
@@ -79,13 +84,27 @@ class Portal:
         self.api.patch(f"queues/{name}/", json=changes).raise_for_status()
 
 
+@pytest.fixture(scope="session")
+def migrated_data(tmp_path_factory):
+    """Gives a data folder with only empty tables in it. Migrating is most of the time of a portal's first start."""
+
+    @functools.cache
+    def folder():
+        data = tmp_path_factory.mktemp("migrated")
+        env = clean_environment(JOBDECK_DATA_DIR=str(data), JOBDECK_SECRET_KEY="only for this test" * 2)
+        subprocess.run([BIN / "jobdeck", "manage", "migrate", "-v0"], env=env, check=True)
+        return data
+
+    return folder
+
+
 @pytest.fixture(scope="module")
-def start_portal(tmp_path_factory):
+def start_portal(tmp_path_factory, migrated_data):
     """Makes portals that end with the module. None of them may have logged a traceback."""
     portals = []
 
-    def new():
-        portals.append(Portal(tmp_path_factory.mktemp("portal")))
+    def new(*, is_migrated=True):
+        portals.append(Portal(tmp_path_factory.mktemp("portal"), migrated_data if is_migrated else None))
         return portals[-1]
 
     yield new

@@ -8,8 +8,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import urllib3
 
-from jobs.watcher import Watcher
+from jobs.clusters import namespaces
+from jobs.lifecycle.watcher import Watcher
 from quotas.models import Cluster
+from tests.services.cluster import Kube
 
 
 class Exchange(BaseHTTPRequestHandler):
@@ -30,7 +32,9 @@ class Exchange(BaseHTTPRequestHandler):
         headers = {
             name: value for name, value in self.headers.items() if name in ("Content-Type", "X-Ray-Authorization")
         }
-        return self.server.kube.request(self.command, self.path, json.loads(self.body) if self.body else None, headers)
+        return self.server.portal.request(
+            self.command, self.path, json.loads(self.body) if self.body else None, headers
+        )
 
     def relay(self, response):
         with contextlib.closing(response):
@@ -88,12 +92,14 @@ def standing_in(tmp_path):
 
 
 @pytest.fixture
-def api_server(tasks_run_inline, stand_in, kube):
-    """Jobdeck's cluster is the real one, reached through the stand-in."""
-    stand_in.kube = kube
-    Cluster.objects.create(
+def api_server(tasks_run_inline, stand_in, kube, kubeconfig):
+    """Jobdeck's cluster is the real one, reached through the stand-in with the portal's own rights."""
+    stand_in.portal = Kube(kubeconfig)
+    cluster = Cluster.objects.create(
         name="test", backend="kubernetes", kubeconfig=stand_in.kubeconfig, default_namespace=kube.namespace
     )
+    namespaces.visit_due(cluster)  # as the poll would have, long before the first job
+    stand_in.requests.clear()
     return stand_in
 
 

@@ -45,6 +45,22 @@ def accepts_connections(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
+def certificate(folder, name, *, signer=None, address=None, is_ca=False, is_old=False):
+    """Writes NAME.crt and NAME.key, and returns both. An old one lacks what Python 3.13 insists on by default."""
+    files = folder / f"{name}.crt", folder / f"{name}.key"
+    extensions = [f"basicConstraints=critical,CA:{str(is_ca).upper()}"]
+    extensions += [f"subjectAltName={address}"] if address else []
+    extensions += ["keyUsage=critical,keyCertSign"] if is_ca else []
+    extensions += ["subjectKeyIdentifier=none", "authorityKeyIdentifier=none"] if is_old else []
+    command = ["openssl", "req", "-x509", "-config", os.devnull, "-newkey", "ec", "-pkeyopt", "group:P-256", "-nodes"]
+    command += ["-subj", f"/CN={name}", "-out", files[0], "-keyout", files[1]]
+    command += ["-CA", signer[0], "-CAkey", signer[1]] if signer else []
+    subprocess.run(
+        [*command, *(word for each in extensions for word in ("-addext", each))], check=True, capture_output=True
+    )
+    return files
+
+
 @contextlib.contextmanager
 def postgres(*, is_durable=False):
     """Yields its port, and a function that crashes it and starts it again."""

@@ -9,7 +9,7 @@ publicUrl: ""
 # A Secret in the release's namespace, whose keys become environment variables. It needs JOBDECK_DATABASE_URL,
 # JOBDECK_REDIS_URL, JOBDECK_SECRET_KEY and JOBDECK_ADMIN_PASSWORD.
 secret: jobdeck
-# Any other setting of docs/operating.md.
+# Any other setting of docs/reference/settings.md.
 env: {}
 
 ingress:
@@ -37,16 +37,20 @@ tolerations: []
 # For the kubeconfigs of other clusters, in every pod of the portal.
 volumes: []
 volumeMounts: []
+# For a cloud's workload identity, which a kubeconfig's credential plugin may use.
 serviceAccountAnnotations: {}
+podLabels: {}
 
 jobs:
   # The portal may run jobs in these, and nowhere else. The first is for queues that name none.
   namespaces: [jobdeck-jobs]
   # With Pod Security `baseline`, and a NetworkPolicy that keeps other namespaces out. Uninstalling leaves them.
   createNamespaces: true
-  # The API server asks Ray heads for their status on port 8265, which wants the job's token. Only kube-system,
+  # The API server asks Ray heads for their status on port 8265, which wants the job's token. kube-system,
   # where its tunnels end, and these addresses reach that port. Give them if Ray jobs show no status.
   apiServerCidrs: []
+  # KubeRay's operator reaches that port too, from this namespace. Blank: from any that is not for jobs.
+  kuberayNamespace: ""
   # Other kinds of manifest, such as {group: jobset.x-k8s.io, resource: jobsets}.
   kinds: []
   admission: jobdeck  # or kueue

@@ -1,29 +1,38 @@
 """Calls through the official client, as plain JSON: its model objects are twenty times slower to build."""
 
 import contextlib
+import functools
 import json
 import queue
 import re
+import ssl
 import threading
 import time
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from typing import Any
 
 import urllib3
+import websocket
 from kubernetes import client, config
 from kubernetes.stream import ws_client
-from websocket import WebSocketException
 
-from jobs.backends.base import BackendError, Denied, Refused, Silent, Unavailable, Unreachable
+from jobs.backends.base import BackendError, Denied, Refused, Silent, Throttled, Unavailable, Unreachable
 from jobs.backends.kubernetes import credentials
+from jobs.backends.kubernetes.credential_plugin import Credential
 from jobs.kinds.base import Identity
 from portal.text.terminal import clean_message
 
 CONNECT_SECONDS = 5
 READ_SECONDS = 20
 _REFUSALS = (400, 404, 409, 410, 413, 422)  # not 401 or 403: credentials and permissions get mended
+# What it means when a CRD lacks a field that Jobdeck sets.
+_TOO_OLD = {"spec.rayClusterSpec.authOptions": "The cluster's KubeRay, or its CRDs, must be upgraded to 1.6 or later"}
+_RETRIES, _RETRY_SECONDS = 3, 5  # after a 429, and the waits together: callers hold leases
 _BUFFERED_PIECES = 100_000
 _STDIN_BYTES = 2**16
+_EXEC_PROTOCOLS = ["v5.channel.k8s.io", "v4.channel.k8s.io"]
+_STDIN_CHANNEL = b"\0"
+_NO_PROXY = {"http_proxy_host": "unused", "http_no_proxy": ["*"]}  # without a host, websocket reads the environment
 _TICK_SECONDS, _SLOWEST_TICK_SECONDS = 0.5, 3.0  # a thousand quiet streams must not keep the process awake
 _FLOOD_LINES, _PAUSE_FOR_LINE_SECONDS, _LONGEST_PAUSE_SECONDS = 50, 0.001, 0.25
 
@@ -43,10 +52,10 @@ class Forbidden(Denied):
     pass
 
 
-_connected: dict[credentials.Source, "Api"] = {}
+_connected: dict[credentials.CredentialSource, "Api"] = {}
 
 
-def connected(source: credentials.Source) -> "Api":
+def connected(source: credentials.CredentialSource) -> "Api":
     api = _connected.get(source)
     if api is None or api.is_outdated:
         api = _connected[source] = Api(source)
@@ -54,19 +63,22 @@ def connected(source: credentials.Source) -> "Api":
 
 
 class Api:
-    def __init__(self, source: credentials.Source) -> None:
+    def __init__(self, source: credentials.CredentialSource) -> None:
         self._files = credentials.files_of(source)
         self._versions = credentials.versions(self._files)
-        settings = credentials.load(source)
-        settings.retries = False
-        settings.connection_pool_maxsize = 2000  # each log that is followed holds one
-        self._client = client.ApiClient(settings)
+        self._plugin = credentials.plugin_of(source)
+        self._client_with = functools.lru_cache(maxsize=1)(functools.partial(_new_client, source))
+        self._client_with(None)  # a kubeconfig that cannot be used is found out now
         self._is_turned_away = False
 
     @property
     def is_outdated(self) -> bool:
         """After a 401 an exec plugin may have a new token, though no file of ours has changed."""
         return self._is_turned_away or credentials.versions(self._files) != self._versions
+
+    def _client(self) -> tuple[Any, ssl.SSLContext]:
+        """A new one for each credential, since a connection keeps the certificate that it began with."""
+        return self._client_with(self._plugin.credential() if self._plugin else None)
 
     def call(
         self,
@@ -118,21 +130,37 @@ class Api:
             ("stderr", "true"),
             *(("command", word) for word in command),
         ]
-        _, url, headers, *_ = self._client.param_serialize(
-            "GET", path, query_params=query, auth_settings=["BearerToken"]
-        )
-        headers = {name.lower(): value for name, value in headers.items()}
         try:
-            session = ws_client.WSClient(self._client.configuration, ws_client.get_websocket_url(url), headers, True)
-            with contextlib.closing(session):
-                session.sock.settimeout(READ_SECONDS)
+            socket = self._open_socket(path, query)
+            try:
                 for data in stdin:
                     for start in range(0, len(data), _STDIN_BYTES):
-                        session.write_stdin(data[start : start + _STDIN_BYTES])
-                session.run_forever(timeout=READ_SECONDS)
-        except (WebSocketException, OSError) as error:
-            body = getattr(error, "resp_body", None)
-            raise error_for(503, body or str(error).encode()) from None
+                        socket.send_binary(_STDIN_CHANNEL + data[start : start + _STDIN_BYTES])
+                deadline = time.monotonic() + READ_SECONDS
+                with contextlib.suppress(websocket.WebSocketConnectionClosedException):
+                    while socket.recv() and time.monotonic() < deadline:
+                        pass
+            finally:
+                socket.shutdown()  # type: ignore[no-untyped-call]  # close() does nothing once the server has closed
+        except (websocket.WebSocketException, OSError) as error:
+            status, body = getattr(error, "status_code", None), getattr(error, "resp_body", None)
+            self._is_turned_away |= status == 401
+            raise error_for(429 if status == 429 else 503, body or str(error).encode()) from None
+
+    def _open_socket(self, path: str, query: list[tuple[str, str]]) -> websocket.WebSocket:
+        """The client's own class for this takes neither a TLS context nor a timeout."""
+        api_client, tls = self._client()
+        settings = api_client.configuration
+        _, url, headers, *_ = api_client.param_serialize("GET", path, query_params=query, auth_settings=["BearerToken"])
+        proxy = ws_client.websocket_proxycare({}, settings, url, headers) if settings.proxy else _NO_PROXY
+        return websocket.create_connection(
+            ws_client.get_websocket_url(url),
+            READ_SECONDS,
+            header={name: value for name, value in headers.items() if name.lower() == "authorization"},
+            subprotocols=_EXEC_PROTOCOLS,
+            sslopt={"context": tls, "server_hostname": settings.tls_server_name},
+            **proxy,
+        )
 
     def _open(
         self,
@@ -145,7 +173,8 @@ class Api:
         acts_as: Identity | None = None,
     ) -> Any:
         parameters = [(name, value) for name, value in (query or {}).items() if value is not None]
-        _, url, sent, *rest = self._client.param_serialize(
+        api_client, _ = self._client()
+        _, url, sent, *rest = api_client.param_serialize(
             method,
             path,
             query_params=parameters,
@@ -158,18 +187,51 @@ class Api:
             for name, value in [("User", acts_as.user), *(("Group", group) for group in acts_as.groups)]:
                 sent.add(f"Impersonate-{name}", value.encode().decode("latin-1"))
         timeouts = (CONNECT_SECONDS, read_seconds)
-        response = self._client.call_api(method, url, sent, *rest, _request_timeout=timeouts).response
+        waits: list[int] = []
+        while True:
+            response = api_client.call_api(method, url, sent, *rest, _request_timeout=timeouts).response
+            if response.status != 429:
+                break
+            waits.append(_retry_after(response.headers))
+            if len(waits) > _RETRIES or sum(waits) > _RETRY_SECONDS:
+                break
+            response.drain_conn()
+            time.sleep(waits[-1])
         self._is_turned_away |= response.status == 401
         if response.status >= 300:
             raise error_for(response.status, response.data)
         return response
 
 
+def _new_client(source: credentials.CredentialSource, credential: Credential | None) -> tuple[Any, ssl.SSLContext]:
+    settings, tls = credentials.load(source, credential)
+    settings.retries = False
+    settings.connection_pool_maxsize = 2000  # each log that is followed holds one
+    api_client = client.ApiClient(settings)
+    # The client has no setting for a context. This one has read the files, which urllib3 would do at each connection.
+    pool_options = api_client.rest_client.pool_manager.connection_pool_kw
+    pool_options.update(ssl_context=tls, ca_certs=None, cert_file=None, key_file=None)
+    return api_client, tls
+
+
+def _retry_after(headers: Mapping[str, str]) -> int:
+    """The API server gives whole seconds. A proxy in front of it may give a date, or nothing."""
+    seconds = headers.get("Retry-After", "")
+    return int(seconds) if seconds.isdecimal() else 1
+
+
 def error_for(status: int, body: bytes) -> BackendError:
     message = body.decode(errors="replace")
     with contextlib.suppress(ValueError, KeyError, TypeError):
         message = json.loads(message)["message"]
+    if message.lstrip().startswith("<"):
+        message = f"A web page answered in place of Kubernetes, with status {status}. Check the address and any proxy."
     message = clean_message(message) or f"HTTP {status}"
+    for field, cause in _TOO_OLD.items():
+        if f'unknown field "{field}' in message:
+            message = f"{cause}: {message}"
+    if status == 429:
+        return Throttled(message)
     if status in (401, 403):
         return Forbidden(message) if status == 403 else Denied("It does not accept the portal's credentials (401).")
     return Rejection(status, message) if status in _REFUSALS else Unavailable(message)

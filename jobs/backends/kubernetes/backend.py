@@ -4,15 +4,27 @@ from collections.abc import Callable, Collection, Generator, Iterable, Iterator,
 from datetime import UTC, datetime
 from typing import Any
 
-from jobs.backends.base import ClusterEvent, Item, NoNamespace, OtherPod, Readings, Refused, Sighting, Unavailable
-from jobs.backends.kubernetes import metrics, objects, pod_status, watch
+from jobs.backends.base import (
+    ClusterEvent,
+    Item,
+    NoNamespace,
+    Observation,
+    OtherPod,
+    Readings,
+    Refused,
+    Throttled,
+    Unavailable,
+)
+from jobs.backends.kubernetes import causes, job_status, metrics, objects, pod_status, watch
 from jobs.backends.kubernetes.api import READ_SECONDS, Api, Forbidden, Rejection
-from jobs.kinds import manifests, pods, storage
-from jobs.kinds.base import PodStatus, Run
-from jobs.kinds.objects import CONTAINER, INSTALLATION_LABEL, RECEIVER, RUN_LABEL, Manifest
-from jobs.sizing.site import Node
+from jobs.kinds import pod_template, pod_volumes, rendering
+from jobs.kinds.base import LaunchSpec, PodStatus
+from jobs.kinds.object_metadata import CONTAINER, INSTALLATION_LABEL, RECEIVER, RUN_LABEL, Manifest
+from jobs.sizing.hardware import Node
+from jobs.spec.manifests.supported import JOB
 
 HEAD_READ_SECONDS = 5
+_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 
 class KubernetesBackend:
@@ -21,85 +33,94 @@ class KubernetesBackend:
         self._ours = f"{INSTALLATION_LABEL}={installation}"
 
     def list_nodes(self) -> list[Node]:
-        return [objects.read_node(node) for node in self._api.call("GET", "/api/v1/nodes")["items"]]
+        return list(self._list("/api/v1/nodes", objects.read_node).items)
 
     def list_other_pods(self, namespaces: Collection[str]) -> list[OtherPod]:
-        query = {
-            "labelSelector": self._ours.replace("=", "!="),
-            "fieldSelector": "status.phase!=Succeeded,status.phase!=Failed",
-            "resourceVersion": "0",  # from the API server's cache
-        }
-        try:
-            found = self._api.call("GET", "/api/v1/pods", query)["items"]
-        except Forbidden:
-            found = []
-            for namespace in namespaces:
-                with contextlib.suppress(Forbidden):
-                    found += self._api.call("GET", _pods(namespace), query)["items"]
-        return [objects.read_other_pod(pod) for pod in found]
+        others = {"labelSelector": self._ours.replace("=", "!="), "fieldSelector": _UNFINISHED}
+        with contextlib.suppress(Forbidden):
+            return list(self._list("/api/v1/pods", objects.read_other_pod, **others).items)
+        found = list[OtherPod]()
+        for namespace in namespaces:
+            with contextlib.suppress(Forbidden):
+                found += self._list(_pods(namespace), objects.read_other_pod, **others).items
+        return found
 
-    def launch(self, run: Run) -> None:
-        for position, manifest in enumerate(manifests.render(run)):
+    def launch(self, launch: LaunchSpec) -> None:
+        for position, manifest in enumerate(rendering.render(launch)):
             try:
-                self._create(run, manifest)
+                self._create(launch, manifest)
             except Unavailable as error:
                 error.had_no_effect &= position == 0
                 raise
 
-    def _create(self, run: Run, manifest: Manifest) -> None:
+    def _create(self, launch: LaunchSpec, manifest: Manifest) -> None:
         try:
-            self._api.call("POST", _collection(manifest), {"fieldValidation": "Strict"}, manifest, acts_as=run.acts_as)
+            self._api.call(
+                "POST", _collection(manifest), {"fieldValidation": "Strict"}, manifest, acts_as=launch.acts_as
+            )
         except Forbidden as error:
-            # The portal's own rights get mended, but what the owner may not do, or no one may, is the job's end.
-            if (run.acts_as and "cannot create" in str(error)) or "denied the request" in str(error):
+            # The portal's own rights get mended, but what the owner may not do is the job's end.
+            if launch.acts_as and "cannot create" in str(error):
                 raise Refused(str(error)) from None
             raise
         except Rejection as error:
-            if error.is_for_lack_of(run.namespace):
+            if error.is_for_lack_of(launch.namespace):
                 raise NoNamespace(str(error)) from None
             if error.status != 409:
                 raise
+            if "already exists" not in str(error):  # it lost a race for the count of a ResourceQuota
+                raise Throttled(str(error)) from None
             # An earlier try got through, unless the name is someone else's.
-            if not _belongs_to(run, self._api.call("GET", _address(manifest))):
+            if not _is_ours(self._api.call("GET", _address(manifest)), launch.installation, launch.name):
                 raise Refused(f"{error}, and is not this job's.") from None
 
-    def send_upload(self, run: Run, pod_name: str, parts: Iterable[bytes], size: int) -> None:
-        command = ["/bin/sh", "-c", storage.RECEIVE_UPLOAD, "sh", str(size)]
-        self._api.execute(f"{_pods(run.namespace)}/{pod_name}/exec", RECEIVER, command, parts)
+    def send_upload(self, launch: LaunchSpec, pod_name: str, parts: Iterable[bytes], size: int) -> None:
+        command = ["/bin/sh", "-c", pod_volumes.RECEIVE_UPLOAD, "sh", str(size)]
+        self._api.execute(f"{_pods(launch.namespace)}/{pod_name}/exec", RECEIVER, command, parts)
 
-    def stop(self, run: Run, pod_names: Sequence[str]) -> None:
+    def stop(self, launch: LaunchSpec, pod_names: Sequence[str]) -> None:
         # A deadline in the past makes the kubelet end the pod gracefully. Unlike deleting it, that keeps its log.
         headers = {"Content-Type": "application/merge-patch+json"}
         for name in pod_names:
             with _unless_missing():
-                patch = {"spec": {"activeDeadlineSeconds": pod_status.STOP_DEADLINE}}
-                self._api.call("PATCH", f"{_pods(run.namespace)}/{name}", body=patch, headers=headers)
+                patch = {"spec": {"activeDeadlineSeconds": causes.STOP_DEADLINE}}
+                self._api.call("PATCH", f"{_pods(launch.namespace)}/{name}", body=patch, headers=headers)
 
-    def remove(self, run: Run) -> None:
-        for manifest in reversed(manifests.identities(run)):
-            with _unless_missing():
-                found = self._api.call("GET", _address(manifest))
-                if _belongs_to(run, found):
-                    options = {"propagationPolicy": "Background", "preconditions": {"uid": found["metadata"]["uid"]}}
-                    self._api.call("DELETE", _address(manifest), body=options)
+    def kill(self, namespace: str, pod_names: Sequence[str]) -> None:
+        # Without the right to this, they still end when their owner is removed, but with their whole grace period.
+        with contextlib.suppress(Forbidden):
+            for name in pod_names:
+                with _unless_missing():
+                    self._api.call("DELETE", f"{_pods(namespace)}/{name}", body={"gracePeriodSeconds": 1})
 
-    def list_pods(self, namespace: str, run_name: str | None = None) -> Sighting[PodStatus]:
-        selector = f"{self._ours},{RUN_LABEL}={run_name}" if run_name else self._ours
-        return _read(watch.list_objects(self._api, _pods(namespace), selector)[0], pod_status.read_pod)
+    def remove(self, launch: LaunchSpec) -> None:
+        for manifest in reversed(rendering.identities(launch)):
+            delete_if_ours(self._api, _address(manifest), launch.installation, launch.name)
 
-    def list_events(self, namespace: str) -> Sighting[ClusterEvent]:
-        return _read(watch.list_objects(self._api, _events(namespace), None)[0], objects.read_event)
+    def list_pods(self, namespace: str, attempt_name: str | None = None) -> Observation[PodStatus]:
+        return self._list(_pods(namespace), _read_pod, labelSelector=self._selector(attempt_name))
 
-    def watch_pods(self, namespace: str, stop: threading.Event) -> Iterator[Sighting[PodStatus]]:
-        for sighting in watch.watch_objects(self._api, _pods(namespace), self._ours, stop):
-            yield _read(sighting, pod_status.read_pod)
+    def list_ended_indexes(self, namespace: str, attempt_name: str | None = None) -> list[PodStatus]:
+        path, selector = watch.collection(JOB, namespace), self._selector(attempt_name)
+        jobs = self._list(path, job_status.read_ended_pods, labelSelector=selector).items
+        ended = [pod for job in jobs for pod in job]
+        if not any(map(job_status.is_unexplained, ended)):
+            return ended
+        kills = self._list(_events(namespace), objects.read_event, fieldSelector="reason=Killing").items
+        return job_status.with_kills(ended, kills)
 
-    def watch_events(self, namespace: str, stop: threading.Event) -> Iterator[Sighting[ClusterEvent]]:
-        for sighting in watch.watch_objects(self._api, _events(namespace), None, stop):
-            yield _read(sighting, objects.read_event)
+    def list_events(self, namespace: str, subject: str | None = None) -> Observation[ClusterEvent]:
+        about = subject and f"involvedObject.name={subject}"
+        return self._list(_events(namespace), objects.read_event, fieldSelector=about)
+
+    def watch_pods(self, namespace: str, stop: threading.Event) -> Iterator[Observation[PodStatus]]:
+        return watch.watch_objects(self._api, _pods(namespace), self._ours, stop, _read_pod)
+
+    def watch_events(self, namespace: str, stop: threading.Event) -> Iterator[Observation[ClusterEvent]]:
+        return watch.watch_objects(self._api, _events(namespace), None, stop, objects.read_event)
 
     def read_log(
-        self, run: Run, pod_name: str, container: str, since: datetime | None, *, follow: bool
+        self, launch: LaunchSpec, pod_name: str, container: str, since: datetime | None, *, follow: bool
     ) -> Generator[bytes, None, None]:
         query = {
             "container": container or CONTAINER,
@@ -107,21 +128,27 @@ class KubernetesBackend:
             "follow": follow,
             "sinceTime": since.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ") if since else None,
         }
-        path = f"{_pods(run.namespace)}/{pod_name}/log"
+        path = f"{_pods(launch.namespace)}/{pod_name}/log"
         return self._api.stream(path, query, READ_SECONDS)
 
     def measure_pods(self, namespaces: Collection[str], nodes: Collection[str]) -> Readings:
         return metrics.measure(self._api, self._ours, namespaces, nodes)
 
-    def ask_head(self, run: Run, pod_name: str, path: str) -> Any:
+    def ask_head(self, launch: LaunchSpec, pod_name: str, path: str) -> Any:
         # The API server consumes Authorization, and passes this header on.
-        headers = {"X-Ray-Authorization": f"Bearer {run.token}"}
-        proxy = f"{_pods(run.namespace)}/{pod_name}:{pods.site_of(run).api_port}/proxy"
+        headers = {"X-Ray-Authorization": f"Bearer {launch.token}"}
+        proxy = f"{_pods(launch.namespace)}/{pod_name}:{pod_template.layout_of(launch).api_port}/proxy"
         return self._api.call("GET", proxy + path, headers=headers, read_seconds=HEAD_READ_SECONDS)
 
+    def _selector(self, attempt_name: str | None) -> str:
+        return f"{self._ours},{RUN_LABEL}={attempt_name}" if attempt_name else self._ours
 
-def _read(sighting: Sighting[watch.Object], read: Callable[[watch.Object], Item]) -> Sighting[Item]:
-    return Sighting([read(each) for each in sighting.items], sighting.at, sighting.whole)
+    def _list(self, path: str, read: Callable[[watch.Object], Item], **query: str | None) -> Observation[Item]:
+        return watch.list_objects(self._api, path, query, read)[0]
+
+
+def _read_pod(pod: watch.Object) -> PodStatus:
+    return pod_status.read_pod(pod, datetime.now(UTC))
 
 
 def _pods(namespace: str) -> str:
@@ -140,9 +167,17 @@ def _address(manifest: Manifest) -> str:
     return f"{_collection(manifest)}/{manifest['metadata']['name']}"
 
 
-def _belongs_to(run: Run, found: watch.Object) -> bool:
+def delete_if_ours(api: Api, path: str, installation: str, attempt_name: str) -> None:
+    with _unless_missing():
+        found = api.call("GET", path)
+        if _is_ours(found, installation, attempt_name):
+            options = {"propagationPolicy": "Background", "preconditions": {"uid": found["metadata"]["uid"]}}
+            api.call("DELETE", path, body=options)
+
+
+def _is_ours(found: watch.Object, installation: str, attempt_name: str) -> bool:
     labels = found["metadata"].get("labels", {})
-    return bool(labels.get(INSTALLATION_LABEL) == run.installation and labels.get(RUN_LABEL) == run.name)
+    return bool(labels.get(INSTALLATION_LABEL) == installation and labels.get(RUN_LABEL) == attempt_name)
 
 
 @contextlib.contextmanager

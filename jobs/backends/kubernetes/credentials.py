@@ -1,7 +1,9 @@
 """Where a cluster's credentials come from. They stay in the operator's files, and no message repeats them."""
 
+import base64
 import contextlib
 import os
+import ssl
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,31 +14,80 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from jobs.backends.base import Denied
+from jobs.backends.kubernetes.credential_plugin import Credential, Plugin
 from portal.text.terminal import clean_message
 
 OWN_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+OWN_CA_FILE = OWN_NAMESPACE_FILE.with_name("ca.crt")
 
 
 @dataclass(frozen=True)
-class Source:
+class CredentialSource:
     kubeconfig: str = ""
     context: str = ""
     is_in_cluster: bool = False  # the service account of the portal's own pod
 
 
-def load(source: Source) -> Any:
+def plugin_of(source: CredentialSource) -> Plugin | None:
+    if source.is_in_cluster or not source.kubeconfig:
+        return None
+    with _unusable(source):
+        cluster, user = _cluster_and_user(_read(source.kubeconfig), source.context)
+        if not user.get("exec") or user.get("token") or user.get("tokenFile"):
+            return None
+        return Plugin(user["exec"], cluster, Path(source.kubeconfig).parent)
+
+
+def load(source: CredentialSource, credential: Credential | None) -> tuple[Any, ssl.SSLContext]:
+    """The client's settings, with what the source's plugin gave in place of that plugin."""
     settings = client.Configuration()
     if not (source.kubeconfig or source.is_in_cluster):  # the client would fall back on ~/.kube/config
         raise Denied("The cluster has no kubeconfig.")
     with _unusable(source):
         if source.is_in_cluster:
             config.load_incluster_config(settings)
+            settings.proxy = None  # HTTPS_PROXY leads out of the cluster
         else:
-            config.load_kube_config(source.kubeconfig, source.context or None, settings, persist_config=False)
-    return settings
+            data, folder = _read(source.kubeconfig), str(Path(source.kubeconfig).absolute().parent)
+            _, user = _cluster_and_user(data, source.context)
+            user.pop("exec", None)
+            user.update(_as_user(credential) if credential else {})
+            loader = config.kube_config.KubeConfigLoader(data, source.context or None, config_base_path=folder)
+            loader.load_and_set(settings)
+        return settings, _tls_context(settings)
 
 
-def context_and_namespace(source: Source) -> tuple[str, str]:
+def _cluster_and_user(data: Any, context_name: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    def find(kind: str, name: str | None) -> dict[str, Any]:
+        """The client's loader has the words for one that is missing."""
+        return next((each[kind] or {} for each in data.get(f"{kind}s") or [] if each["name"] == name), {})
+
+    context = find("context", context_name or data.get("current-context"))
+    return find("cluster", context.get("cluster")), find("user", context.get("user"))
+
+
+def _as_user(credential: Credential) -> dict[str, str]:
+    fields = {
+        "token": credential.token,
+        "client-certificate-data": base64.b64encode(credential.certificate.encode()).decode(),
+        "client-key-data": base64.b64encode(credential.key.encode()).decode(),
+    }
+    return {name: value for name, value in fields.items() if value}
+
+
+def _tls_context(settings: Any) -> ssl.SSLContext:
+    """It checks the chain and the host name as kubectl does, whatever the version of Python."""
+    context = ssl.create_default_context(cafile=settings.ssl_ca_cert)
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # older clusters' certificates lack key identifiers
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # a cluster's CA need not be a root
+    if not settings.verify_ssl:
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    if settings.cert_file:
+        context.load_cert_chain(settings.cert_file, settings.key_file)
+    return context
+
+
+def context_and_namespace(source: CredentialSource) -> tuple[str, str]:
     """Of the named context, or else the current one."""
     with _unusable(source):
         if source.is_in_cluster:
@@ -50,12 +101,15 @@ def context_and_namespace(source: Source) -> tuple[str, str]:
         return name, contexts[name].get("namespace", "default")
 
 
-def files_of(source: Source) -> list[Path]:
+def files_of(source: CredentialSource) -> list[Path]:
     """The kubeconfig, and the tokens and certificates that it names."""
+    if source.is_in_cluster:
+        return [OWN_CA_FILE]
     named = []
     with contextlib.suppress(OSError, YAMLError, LookupError, TypeError, AttributeError, ValueError):
-        for user in (each["user"] for each in _read(source.kubeconfig)["users"]):
-            named += [str(user[key]) for key in ("tokenFile", "client-certificate", "client-key") if user.get(key)]
+        cluster, user = _cluster_and_user(_read(source.kubeconfig), source.context)
+        named += [str(user[key]) for key in ("tokenFile", "client-certificate", "client-key") if user.get(key)]
+        named += [str(cluster["certificate-authority"])]
     return (
         [Path(source.kubeconfig), *(Path(source.kubeconfig).parent / name for name in named)]
         if source.kubeconfig
@@ -78,11 +132,13 @@ def versions(files: list[Path]) -> list[tuple[int, int] | None]:
 def _read(kubeconfig: str) -> Any:
     if not Path(kubeconfig).is_file():  # a pipe or a device would never end
         raise FileNotFoundError(2, os.strerror(2))
-    return YAML(typ="safe").load(Path(kubeconfig))
+    reader = YAML(typ="safe", pure=True)
+    reader.version = (1, 1)  # as for kubectl, `no` is false
+    return reader.load(Path(kubeconfig))
 
 
 @contextlib.contextmanager
-def _unusable(source: Source) -> Iterator[None]:
+def _unusable(source: CredentialSource) -> Iterator[None]:
     what = "The portal's own identity" if source.is_in_cluster else f"The kubeconfig {source.kubeconfig}"
     try:
         yield

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterator
 
-from jobs.backends.base import Sighting
+from jobs.backends.base import Observation
 from jobs.backends.kubernetes import watch
 from jobs.backends.kubernetes.api import Api
 from quotas.formats.kueue.objects import API_VERSION
@@ -20,13 +20,12 @@ class Kueue:
     def list_setup(self) -> list[watch.Object]:
         return [each for plural in _SETUP for each in self._api.call("GET", f"/apis/{API_VERSION}/{plural}")["items"]]
 
-    def list_workloads(self) -> Sighting[Workload]:
-        return _read(watch.list_objects(self._api, _WORKLOADS, None)[0])
+    def list_workloads(self) -> Observation[Workload]:
+        return watch.list_objects(self._api, _WORKLOADS, {}, _read)[0]
 
-    def watch_workloads(self, stop: threading.Event) -> Iterator[Sighting[Workload]]:
-        return map(_read, watch.watch_objects(self._api, _WORKLOADS, None, stop))
+    def watch_workloads(self, stop: threading.Event) -> Iterator[Observation[Workload]]:
+        return watch.watch_objects(self._api, _WORKLOADS, None, stop, _read)
 
 
-def _read(sighting: Sighting[watch.Object]) -> Sighting[Workload]:
-    workloads = [read_workload(each, is_deleted=each.get(watch.DELETED, False)) for each in sighting.items]
-    return Sighting(workloads, sighting.at, sighting.whole)
+def _read(workload: watch.Object) -> Workload:
+    return read_workload(workload, is_deleted=workload.get(watch.DELETED, False))

@@ -7,7 +7,7 @@ from kubernetes.utils import parse_quantity
 
 from jobs.backends.base import ClusterEvent, OtherPod
 from jobs.backends.kubernetes.watch import Object
-from jobs.sizing.site import Node
+from jobs.sizing.hardware import Node
 from portal.text.terminal import clean_message
 from quotas.engine import resources
 from quotas.engine.machines import Taint
@@ -32,7 +32,8 @@ def read_other_pod(pod: Object) -> OtherPod:
 
 def read_event(event: Object) -> ClusterEvent:
     series = event.get("series") or {}
-    if event.get("reason") in _OUR_OWN_DOING:
+    is_of_a_manifests_probe = event.get("message", "").startswith(("Liveness", "Startup"))
+    if event.get("reason") in _OUR_OWN_DOING and not is_of_a_manifests_probe:
         event = event | {"type": "Normal", **_OUR_OWN_DOING[event["reason"]]}
     elif _HICCUP.search(event.get("message", "")):
         event = event | {"type": "Normal", "reason": "Retrying"}
@@ -67,7 +68,21 @@ def read_node(node: Object) -> Node:
     lasting = [taint for taint in taints if not taint.key.startswith(_PASSING_TAINTS)]
     is_open = lasting == taints and not node["spec"].get("unschedulable")
     metadata = node["metadata"]
-    return Node(metadata.get("labels", {}), allocatable | extended, scratch, metadata["name"], lasting, is_open)
+    ready = conditions_of(node).get("Ready", {})
+    down_since = read_time(ready.get("lastTransitionTime")) if ready.get("status") != "True" else None
+    return Node(
+        metadata.get("labels", {}),
+        allocatable | extended,
+        scratch,
+        metadata["name"],
+        lasting,
+        is_open,
+        down_since=down_since,
+    )
+
+
+def conditions_of(found: Object) -> dict[str, Object]:
+    return {each["type"]: each for each in found.get("status", {}).get("conditions") or []}
 
 
 def read_time(text: str | None) -> datetime | None:

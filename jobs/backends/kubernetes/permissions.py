@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from jobs.backends.kubernetes.api import Api, Forbidden, Rejection
-from jobs.spec.native.kinds import JOB
+from jobs.spec.manifests.supported import JOB
 
 
 class Permission(NamedTuple):
@@ -31,6 +31,13 @@ _IN_NAMESPACE = [
     ("get create", "pods/exec", "", "send uploads"),
     ("list watch", "events", "", "explain what holds a pod up"),
 ]
+_OPTIONAL_IN_NAMESPACE = [
+    ("list", "pods", "metrics.k8s.io", "show what pods use"),
+    ("delete", "pods", "", "end a lost node's pods at once when it is back"),
+    ("get", "namespaces", "", "meet Pod Security at the first attempt"),
+    ("list", "limitranges", "", "count the requests that a LimitRange adds"),
+    ("list", "resourcequotas", "", "start a job as soon as a ResourceQuota has room"),
+]
 _KUEUES = ("cohorts", "clusterqueues", "localqueues", "resourceflavors", "workloadpriorityclasses", "workloads")
 
 
@@ -40,11 +47,12 @@ def needed(
     for namespace in namespaces:
         for verbs, resource, group, purpose in _IN_NAMESPACE:
             yield from (Permission(verb, resource, group, namespace, purpose) for verb in verbs.split())
-        yield Permission("list", "pods", "metrics.k8s.io", namespace, "show what pods use", is_required=False)
+        for verb, resource, group, purpose in _OPTIONAL_IN_NAMESPACE:
+            yield Permission(verb, resource, group, namespace, purpose, is_required=False)
         for group, _, kind in (each.split("/") for each in served if each != JOB):
             for verb in ("create", "get", "delete", "list", "watch"):
                 yield Permission(verb, f"{kind.lower()}s", group, namespace, f"run a {kind}", is_required=False)
-    yield Permission("list", "nodes", "", "", "know the cluster's size", is_required=False)
+    yield Permission("list", "nodes", "", "", "know the cluster's size, and which nodes are down", is_required=False)
     yield Permission("list", "pods", "", "", "know what others' pods take", is_required=False)
     for verb, resource in [*(("list", each) for each in _KUEUES), ("watch", "workloads")] if kueue else ():
         yield Permission(verb, resource, "kueue.x-k8s.io", "", "follow Kueue")

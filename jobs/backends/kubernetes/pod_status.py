@@ -1,138 +1,149 @@
 """One of our pods, read into Jobdeck's terms."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import NamedTuple
 
-from jobs.backends.kubernetes.objects import read_time
+from jobs.backends.kubernetes.causes import Cause, cause_of, was_told_to_stop
+from jobs.backends.kubernetes.objects import conditions_of, read_time
 from jobs.backends.kubernetes.watch import DELETED, Object
-from jobs.kinds.base import AWAITING_UPLOAD, GONE, TOLD_TO_STOP, UNPACK_FAILED, ContainerState, Phase, PodStatus
-from jobs.kinds.objects import CONTAINER, GROUP_LABEL, INDEX_ANNOTATION, RECEIVER, RUN_LABEL, WHOLE_POD_LABEL
-from jobs.spec.native.base import UNLOGGED_ANNOTATION
+from jobs.kinds import pod_reasons, wrapper
+from jobs.kinds.base import Container, ContainerState, Phase, PodStatus
+from jobs.kinds.object_metadata import CONTAINER, GROUP_LABEL, INDEX_ANNOTATION, RECEIVER, RUN_LABEL, WHOLE_POD_LABEL
+from jobs.spec.manifests.base import UNLOGGED_ANNOTATION
 from portal.text.terminal import clean_message
 
-STOP_DEADLINE = 1  # second; how `stop` ends a pod, and how such a pod is recognised
 _INDEX_LABELS = ("training.kubeflow.org/replica-index", "spark-exec-id")
+_USUAL_WAITS = (None, "PodInitializing", "ContainerCreating", "Completed")
 
 
-class _Finding(NamedTuple):
-    phase: Phase
-    detail: Object  # the state of the container that tells most
+class _Containers(NamedTuple):
+    """What a pod's containers say together."""
+
+    name: str  # of the one that tells most
+    state: Object  # of that one; it has an exit code only once that is the pod's end
     is_ready: bool = False
     started_at: datetime | None = None
-    containers: list[list[str]] = []
+    logged: list[Container] = []
 
 
-def read_pod(pod: Object) -> PodStatus:
+def read_pod(pod: Object, now: datetime) -> PodStatus:
     metadata, status = pod["metadata"], pod.get("status", {})
-    conditions = {condition["type"]: condition for condition in status.get("conditions", [])}
     found = _by_all_containers(pod) if WHOLE_POD_LABEL in metadata["labels"] else _by_main_container(pod)
-    phase, reason, message = found.phase, found.detail.get("reason", ""), found.detail.get("message", "")
+    ended = found.state if "exitCode" in found.state else {}
+    cause = cause_of(pod, ended, now)
+    # Now and then the kubelet calls a pod failed a moment before it tells how the container ended. A pod that we
+    # stopped can wait for that, since it is deleted in the end.
+    if (
+        found.started_at
+        and was_told_to_stop(pod)
+        and not (ended or metadata.get("deletionTimestamp") or pod.get(DELETED))
+    ):
+        cause = Cause(None)
 
-    if phase == Phase.PENDING and (scheduled := conditions.get("PodScheduled", {})).get("status") == "False":
-        reason, message = scheduled.get("reason", ""), scheduled.get("message", "")
-    if phase == Phase.FAILED and reason != "OOMKilled":
-        if _was_told_to_stop(pod):
-            reason, message = TOLD_TO_STOP, ""
-        elif status.get("reason"):
-            reason, message = status["reason"], status.get("message", "")
-        elif (disruption := conditions.get("DisruptionTarget", {})).get("status") == "True":
-            reason, message = "Disrupted", disruption.get("message", "")
-        elif _ended_by_deletion(metadata, found.detail):
-            reason, message = GONE, ""
+    phase = cause.phase or (Phase.RUNNING if found.started_at else Phase.PENDING)
+    reason, message = cause.reason, cause.message
+    if not (reason or ended):
+        is_unplaced = (scheduled := conditions_of(pod).get("PodScheduled", {})).get("status") == "False"
+        waiting = scheduled if is_unplaced else found.state
+        reason, message = waiting.get("reason", ""), waiting.get("message", "")
+    is_at_fault = (
+        bool(ended) and phase == Phase.FAILED and not cause.disrupted_at and reason != pod_reasons.TOLD_TO_STOP
+    )
+    is_init = any(each["name"] == found.name for each in pod["spec"].get("initContainers", []))
+    if is_at_fault and is_init and reason in ("Error", "OOMKilled", "StartError"):
+        reason = pod_reasons.UNPACK_FAILED if _receives_upload(pod, found.name) else pod_reasons.INIT + reason
+    is_one_of_several = is_init or len(found.logged) > 1
+    main = found.logged[0].name if found.logged else CONTAINER
 
     return PodStatus(
         name=metadata["name"],
-        run=metadata["labels"].get(RUN_LABEL, ""),
+        attempt_name=metadata["labels"].get(RUN_LABEL, ""),
         group=metadata["labels"].get(GROUP_LABEL, ""),
         index=_index(metadata),
         phase=phase,
         ready=phase == Phase.RUNNING and found.is_ready,
         reason=clean_message(reason, limit=100),
         message=clean_message(message),
-        exit_code=found.detail.get("exitCode"),
+        exit_code=ended.get("exitCode") if cause.phase else None,
+        failed_container=found.name if is_at_fault and is_one_of_several else "",
         node=pod["spec"].get("nodeName", ""),
+        placed_at=read_time(status.get("startTime")),
         started_at=found.started_at,
-        finished_at=read_time(found.detail.get("finishedAt")),
+        disrupted_at=cause.disrupted_at,
+        finished_at=cause.finished_at,
         is_deleted=bool(pod.get(DELETED) or metadata.get("deletionTimestamp")),
-        containers=found.containers,
+        containers=found.logged,
+        starts={
+            "" if name == main else name: at for name, each in _statuses(pod).items() if (at := _first_start(each))
+        },
+        is_wrapped=wrapper.is_in(pod["spec"]),
     )
 
 
-def _was_told_to_stop(pod: Object) -> bool:
-    return bool(pod["spec"].get("activeDeadlineSeconds") == STOP_DEADLINE)
-
-
-def _ended_by_deletion(metadata: Object, detail: Object) -> bool:
-    """KubeRay deletes a pod as soon as it has failed, and then the deletion is not the cause."""
-    deadline, finished_at = read_time(metadata.get("deletionTimestamp")), read_time(detail.get("finishedAt"))
-    if not (deadline and finished_at):
-        return bool(deadline)
-    return deadline - timedelta(seconds=metadata.get("deletionGracePeriodSeconds", 0)) <= finished_at
-
-
-def _by_main_container(pod: Object) -> _Finding:
+def _by_main_container(pod: Object) -> _Containers:
     """Our container decides, not the pod's phase: that lags, and an injected sidecar may never end."""
-    status = pod.get("status", {})
     container = _statuses(pod).get(CONTAINER, {})
-    detail = _detail(container)
-    started_at = read_time(detail.get("startedAt"))
-    if "exitCode" in detail:
-        return _Finding(Phase.FAILED if detail["exitCode"] else Phase.SUCCEEDED, detail, started_at=started_at)
-    if early := _before_start(pod):
+    state = _state(container)
+    started_at = read_time(state.get("startedAt"))
+    if not started_at and (early := _by_init_containers(pod)):
         return early
-    # Now and then the kubelet calls a pod failed a moment before it tells how the container ended. A pod that we
-    # stopped can wait for that, since it is deleted in the end.
-    awaits_exit_code = started_at and _was_told_to_stop(pod)
-    if pod.get(DELETED) or (status.get("phase") in ("Failed", "Succeeded") and not awaits_exit_code):
-        return _Finding(Phase.FAILED, {"reason": GONE}, started_at=started_at)
-    return _Finding(Phase.RUNNING if started_at else Phase.PENDING, detail, container.get("ready", False), started_at)
+    return _Containers(CONTAINER, state, container.get("ready", False), started_at)
 
 
-def _by_all_containers(pod: Object) -> _Finding:
+def _by_init_containers(pod: Object) -> _Containers | None:
+    """The one that has failed or holds the pod up, whether it is ours or was injected."""
+    for container in pod.get("status", {}).get("initContainerStatuses", []):
+        name, state = container["name"], _state(container)
+        if (state.get("exitCode") and name not in _restarting(pod)) or (
+            "exitCode" not in state and state.get("reason") not in _USUAL_WAITS
+        ):
+            return _Containers(name, state)
+        if "running" in container.get("state", {}) and _receives_upload(pod, name):
+            return _Containers(name, {"reason": pod_reasons.AWAITING_UPLOAD})
+    return None
+
+
+def _by_all_containers(pod: Object) -> _Containers:
     annotations, spec, status = pod["metadata"].get("annotations", {}), pod["spec"], pod.get("status", {})
     unlogged, statuses = annotations.get(UNLOGGED_ANNOTATION, "").split(","), _statuses(pod)
-    if RECEIVER in unlogged and (early := _before_start(pod)):
+    if (early := _by_init_containers(pod)) and _receives_upload(pod, early.name):
         return early
     names = [each["name"] for each in [*spec["containers"], *spec.get("initContainers", [])]]
-    logged = [name for name in names if name not in unlogged] or names
-    details = {name: _detail(statuses.get(name, {})) for name in [*logged, *names]}
+    logged, restarting = [name for name in names if name not in unlogged] or names, _restarting(pod)
+    states = {name: _state(statuses.get(name, {})) for name in [*logged, *names]}
     starts = {name: start for name in logged if (start := _first_start(statuses.get(name, {})))}
-    restarting = {each["name"] for each in spec.get("initContainers", []) if each.get("restartPolicy") == "Always"}
-    restarting |= {each["name"] for each in spec["containers"] if spec.get("restartPolicy") == "Always"}
 
-    def state(name: str) -> ContainerState:
+    def progress(name: str) -> ContainerState:
         if name not in starts:
             return ContainerState.WAITING
-        is_done = details[name].get("exitCode") == 0 and name not in restarting
+        is_done = states[name].get("exitCode") == 0 and name not in restarting
         return ContainerState.DONE if is_done else ContainerState.STARTED
 
-    failed = [each for name, each in details.items() if each.get("exitCode") and name not in restarting]
-    if status.get("phase") == "Succeeded":
-        phase, detail = Phase.SUCCEEDED, details[logged[0]]
-    elif status.get("phase") == "Failed" or pod.get(DELETED):
-        phase, detail = (
-            Phase.FAILED,
-            min(failed, key=lambda each: each.get("finishedAt") or "", default={"reason": GONE}),
-        )
-    else:
-        usual = (None, "PodInitializing", "ContainerCreating", "Completed")
-        troubled = [each for each in details.values() if each.get("reason") not in usual and "exitCode" not in each]
-        phase, detail = Phase.RUNNING if starts else Phase.PENDING, next(iter(troubled), {})
-    is_ready = any((each["type"], each["status"]) == ("Ready", "True") for each in status.get("conditions", []))
-    containers = [[name, state(name).value] for name in logged]
-    return _Finding(phase, detail, is_ready, min(starts.values(), default=None), containers)
+    ended = [name for name in states if "exitCode" in states[name] and name not in restarting]
+    finishes = {name: states[name].get("finishedAt") or "" for name in ended}
+    telling = [
+        name for name in states if "exitCode" not in states[name] and states[name].get("reason") not in _USUAL_WAITS
+    ]
+    if status.get("phase") in ("Succeeded", "Failed") or pod.get(DELETED):
+        telling = sorted((name for name in finishes if states[name]["exitCode"]), key=finishes.__getitem__)
+        if not telling and all(each["name"] in finishes for each in spec["containers"]):
+            telling = [max(finishes, key=finishes.__getitem__)]
+    name, state = (telling[0], states[telling[0]]) if telling else ("", {})
+    is_ready = conditions_of(pod).get("Ready", {}).get("status") == "True"
+    containers = [Container(name, progress(name)) for name in logged]
+    return _Containers(name, state, is_ready, min(starts.values(), default=None), containers)
 
 
-def _before_start(pod: Object) -> _Finding | None:
-    """What the container that receives the upload says, while the pod has not got past it."""
-    state = {} if pod.get(DELETED) else _statuses(pod).get(RECEIVER, {}).get("state", {})
-    if state.get("terminated", {}).get("exitCode"):
-        return _Finding(Phase.FAILED, {"reason": UNPACK_FAILED, "message": state["terminated"].get("message", "")})
-    if pod.get("status", {}).get("phase") != "Pending":
-        return None
-    if "waiting" in state:
-        return _Finding(Phase.PENDING, state["waiting"])
-    return _Finding(Phase.PENDING, {"reason": AWAITING_UPLOAD}) if "running" in state else None
+def _receives_upload(pod: Object, container: str) -> bool:
+    """A manifest may have a container of the same name."""
+    unlogged = pod["metadata"].get("annotations", {}).get(UNLOGGED_ANNOTATION, "").split(",")
+    return container == RECEIVER and (WHOLE_POD_LABEL not in pod["metadata"]["labels"] or RECEIVER in unlogged)
+
+
+def _restarting(pod: Object) -> set[str]:
+    spec = pod["spec"]
+    sidecars = {each["name"] for each in spec.get("initContainers", []) if each.get("restartPolicy") == "Always"}
+    return sidecars | {each["name"] for each in spec.get("containers", []) if spec.get("restartPolicy") == "Always"}
 
 
 def _statuses(pod: Object) -> dict[str, Object]:
@@ -142,14 +153,14 @@ def _statuses(pod: Object) -> dict[str, Object]:
     }
 
 
-def _detail(container: Object) -> Object:
+def _state(container: Object) -> Object:
     return next(iter(container.get("state", {}).values()), {})
 
 
 def _first_start(container: Object) -> datetime | None:
     """As far back as Kubernetes tells."""
     before = container.get("lastState", {}).get("terminated", {})
-    return read_time(before.get("startedAt")) or read_time(_detail(container).get("startedAt"))
+    return read_time(before.get("startedAt")) or read_time(_state(container).get("startedAt"))
 
 
 def _index(metadata: Object) -> int | None:

@@ -2,20 +2,25 @@
 
 import contextlib
 import json
+import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from jobs.backends.base import Sighting, Silent, Unavailable
+from jobs.backends.base import Item, Observation, Silent, Unavailable
 from jobs.backends.kubernetes.api import Api, Rejection, error_for
 
+logger = logging.getLogger(__name__)
+
+PAGE_SIZE = 500
 WATCH_SECONDS = 25  # the server ends each watch after this long
 # A half-open connection never errors by itself, so the client needs a deadline of its own.
 READ_DEADLINE_SECONDS = 30.0
 DELETED = "jobdeck/deleted"  # set on the last state of an object that is gone
 
 Object = dict[str, Any]
+Query = Mapping[str, str | None]
 
 
 def collection(object_type: str, namespace: str) -> str:
@@ -24,17 +29,34 @@ def collection(object_type: str, namespace: str) -> str:
     return f"{'/api' if version == 'v1' else '/apis'}/{version}/namespaces/{namespace}/{kind.lower()}s"
 
 
-def list_objects(api: Api, path: str, selector: str | None) -> tuple[Sighting[Object], str]:
-    """The objects, and the version from which to watch them."""
-    at = datetime.now(UTC)
-    listing = api.call("GET", path, {"labelSelector": selector})
-    return Sighting(listing["items"], at, whole=True), listing["metadata"]["resourceVersion"]
+def list_objects(api: Api, path: str, query: Query, read: Callable[[Object], Item]) -> tuple[Observation[Item], str]:
+    """The objects, and the version from which to watch them. Only one page is in memory before it has been read."""
+    at, items, is_whole, token = datetime.now(UTC), list[Item](), True, None
+    while True:
+        page = api.call("GET", path, {**query, "limit": PAGE_SIZE, "continue": token})
+        found = _read_each(page["items"], read)
+        items += found
+        is_whole &= len(found) == len(page["items"])  # or what could not be read would count as deleted
+        if not (token := page["metadata"].get("continue")):
+            return Observation(items, at, is_whole), page["metadata"].get("resourceVersion", "")
 
 
-def watch_objects(api: Api, path: str, selector: str | None, stop: threading.Event) -> Iterator[Sighting[Object]]:
+def _read_each(objects: list[Object], read: Callable[[Object], Item]) -> list[Item]:
+    found = []
+    for each in objects:
+        try:
+            found.append(read(each))
+        except (LookupError, TypeError, ValueError, AttributeError):
+            logger.exception("%s cannot be read", each.get("metadata", {}).get("name"))
+    return found
+
+
+def watch_objects(
+    api: Api, path: str, selector: str | None, stop: threading.Event, read: Callable[[Object], Item]
+) -> Iterator[Observation[Item]]:
     while not stop.is_set():
-        sighting, version = list_objects(api, path, selector)
-        yield sighting
+        observation, version = list_objects(api, path, {"labelSelector": selector}, read)
+        yield observation
         try:
             while not stop.is_set():
                 with contextlib.suppress(Silent):
@@ -42,7 +64,7 @@ def watch_objects(api: Api, path: str, selector: str | None, stop: threading.Eve
                         version = reached
                         if stop.is_set():
                             return
-                        yield Sighting(objects, datetime.now(UTC))
+                        yield Observation(_read_each(objects, read), datetime.now(UTC))
         except Rejection as error:
             if error.status != 410:  # 410: the server no longer has that version's history, so list again
                 raise

@@ -19,12 +19,12 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 import psutil
 
-from jobs.backends.base import ClusterEvent, OtherPod, Readings, Refused, Sighting, Unavailable
+from jobs.backends.base import ClusterEvent, Observation, OtherPod, Readings, Refused, Unavailable
 from jobs.backends.local.pod import LOG_FILE, LOOPBACK, NODE, LocalPod
 from jobs.kinds import KINDS
-from jobs.kinds.base import Phase, PodStatus, Run, Site
-from jobs.sizing.site import Node
-from jobs.spec import grants
+from jobs.kinds.base import LaunchSpec, Phase, PodLayout, PodStatus
+from jobs.sizing.hardware import Node
+from jobs.spec import profile_limits
 from quotas.engine import resources
 
 MOST_PODS = 64
@@ -37,7 +37,7 @@ _WITHOUT_PROXY = build_opener(ProxyHandler({}))
 
 @dataclass
 class _Started:
-    site: Site
+    layout: PodLayout
     pods: dict[str, LocalPod] = field(default_factory=dict)
 
 
@@ -57,25 +57,25 @@ class LocalBackend:
     def list_other_pods(self, namespaces: Collection[str]) -> list[OtherPod]:
         return []
 
-    def launch(self, run: Run) -> None:
-        kind, run_dir = KINDS[run.spec.kind], self._root / run.name
+    def launch(self, launch: LaunchSpec) -> None:
+        kind, run_dir = KINDS[launch.spec.kind], self._root / launch.name
         with self._changed:
-            if run.name in self._runs:
+            if launch.name in self._runs:
                 return
-            site = Site(LOOPBACK, str(run_dir), next(self._ports), next(self._ports), shared_host=True)
-            started = self._runs[run.name] = _Started(site)
+            layout = PodLayout(LOOPBACK, str(run_dir), next(self._ports), next(self._ports), shared_host=True)
+            started = self._runs[launch.name] = _Started(layout)
             try:
                 run_dir.mkdir(parents=True, exist_ok=True)
                 for name, text in kind.helper_files().items():
                     (run_dir / name).write_text(text, "utf-8")
                 temp_dir = _temp_dir(run_dir)
-                for key, group in run.groups.items():
+                for key, group in launch.groups.items():
                     for index in range(group.count):
                         own_temp_dir = temp_dir / str(len(started.pods))
-                        program = kind.program(run.spec, group, replace(site, worker_port=next(self._ports)))
-                        program = replace(program, env=program.env | self._volume_variables(run))
-                        pod = LocalPod(run, key, index, run_dir, program, own_temp_dir, self._announce)
-                        if not run.spec.code.upload:
+                        program = kind.program(launch.spec, group, replace(layout, worker_port=next(self._ports)))
+                        program = replace(program, env=program.env | self._volume_variables(launch))
+                        pod = LocalPod(launch, key, index, run_dir, program, own_temp_dir, self._announce)
+                        if not launch.spec.code.upload:
                             pod.start()
                         started.pods[pod.status.name] = pod
             except OSError as error:
@@ -83,40 +83,48 @@ class LocalBackend:
             finally:
                 self._announce()
 
-    def send_upload(self, run: Run, pod_name: str, parts: Iterable[bytes], size: int) -> None:
-        for pod in self._pods(run.name):
+    def send_upload(self, launch: LaunchSpec, pod_name: str, parts: Iterable[bytes], size: int) -> None:
+        for pod in self._pods(launch.name):
             if pod.status.name == pod_name:
                 pod.unpack_and_start(b"".join(parts))
 
-    def stop(self, run: Run, pod_names: Sequence[str]) -> None:
-        for pod in self._pods(run.name):
+    def stop(self, launch: LaunchSpec, pod_names: Sequence[str]) -> None:
+        for pod in self._pods(launch.name):
             if pod.status.name in pod_names:
                 pod.stop()
 
-    def remove(self, run: Run) -> None:
-        _end(self._pods(run.name))
+    def kill(self, namespace: str, pod_names: Sequence[str]) -> None:
+        """Its one machine is never lost, and `remove` ends whatever still runs."""
+
+    def remove(self, launch: LaunchSpec) -> None:
+        _end(self._pods(launch.name))
         with self._changed:
-            self._runs.pop(run.name, None)
-        run_dir = self._root / run.name
+            self._runs.pop(launch.name, None)
+        run_dir = self._root / launch.name
         if (run_dir / "tmp").is_symlink():
             shutil.rmtree((run_dir / "tmp").readlink(), ignore_errors=True)
         shutil.rmtree(run_dir, ignore_errors=True)
 
     def shut_down(self) -> None:
-        """Forget the runs first, so that they count as lost with the portal and not as failures of their own."""
+        """Forget the attempts first, so that they count as lost with the portal and not as failures of their own."""
         with self._changed:
             pods = self._pods(None)
             self._runs.clear()
         _end(pods)
 
-    def list_pods(self, namespace: str, run_name: str | None = None) -> Sighting[PodStatus]:
+    def list_pods(self, namespace: str, attempt_name: str | None = None) -> Observation[PodStatus]:
         at = datetime.now(UTC)
-        return Sighting([pod.status for pod in self._pods(run_name) if pod.run.namespace == namespace], at, whole=True)
+        return Observation(
+            [pod.status for pod in self._pods(attempt_name) if pod.launch.namespace == namespace], at, whole=True
+        )
 
-    def list_events(self, namespace: str) -> Sighting[ClusterEvent]:
-        return Sighting([], datetime.now(UTC), whole=True)
+    def list_ended_indexes(self, namespace: str, attempt_name: str | None = None) -> list[PodStatus]:
+        return []
 
-    def watch_pods(self, namespace: str, stop: threading.Event) -> Iterator[Sighting[PodStatus]]:
+    def list_events(self, namespace: str, subject: str | None = None) -> Observation[ClusterEvent]:
+        return Observation([], datetime.now(UTC), whole=True)
+
+    def watch_pods(self, namespace: str, stop: threading.Event) -> Iterator[Observation[PodStatus]]:
         seen = -1
         while not stop.is_set():
             with self._changed:
@@ -126,16 +134,16 @@ class LocalBackend:
                 seen = self._version
             yield self.list_pods(namespace)
 
-    def watch_events(self, namespace: str, stop: threading.Event) -> Iterator[Sighting[ClusterEvent]]:
+    def watch_events(self, namespace: str, stop: threading.Event) -> Iterator[Observation[ClusterEvent]]:
         yield self.list_events(namespace)
         stop.wait()
 
     def read_log(
-        self, run: Run, pod_name: str, container: str, since: datetime | None, *, follow: bool
+        self, launch: LaunchSpec, pod_name: str, container: str, since: datetime | None, *, follow: bool
     ) -> Generator[bytes, None, None]:
-        pod = next((pod for pod in self._pods(run.name) if pod.status.name == pod_name), None)
+        pod = next((pod for pod in self._pods(launch.name) if pod.status.name == pod_name), None)
         try:
-            log = (self._root / run.name / pod_name / LOG_FILE).open("rb")
+            log = (self._root / launch.name / pod_name / LOG_FILE).open("rb")
         except OSError as error:
             raise Refused(str(error)) from None
         with log:
@@ -153,34 +161,34 @@ class LocalBackend:
 
     def measure_pods(self, namespaces: Collection[str], nodes: Collection[str]) -> Readings:
         running = (pod for pod in self._pods(None) if pod.status.phase == Phase.RUNNING)
-        return {(pod.run.namespace, pod.status.name): pod.measure() for pod in running}
+        return {(pod.launch.namespace, pod.status.name): pod.measure() for pod in running}
 
-    def ask_head(self, run: Run, pod_name: str, path: str) -> Any:
+    def ask_head(self, launch: LaunchSpec, pod_name: str, path: str) -> Any:
         try:
-            site = self._runs[run.name].site
-            url = f"http://{site.head_host}:{site.api_port}{path}"
-            request = Request(url, headers={"Authorization": f"Bearer {run.token}"})
+            layout = self._runs[launch.name].layout
+            url = f"http://{layout.head_host}:{layout.api_port}{path}"
+            request = Request(url, headers={"Authorization": f"Bearer {launch.token}"})
             with _WITHOUT_PROXY.open(request, timeout=5) as answer:
                 return json.load(answer)
         except (KeyError, OSError, HTTPException, ValueError) as error:
             raise Unavailable(f"Ray does not answer: {error}") from None
 
-    def _volume_variables(self, run: Run) -> dict[str, str]:
+    def _volume_variables(self, launch: LaunchSpec) -> dict[str, str]:
         """A process cannot be given mounts, so each volume is a folder that a variable points at."""
-        lasting = self._volumes_dir / run.spec.queue
+        lasting = self._volumes_dir / launch.spec.queue
         folders = {}
-        for mount in run.spec.mounts:
-            parent = self._root / run.name / "scratch" if run.profile.volumes[mount.name].scratch else lasting
-            folders[grants.volume_variable(mount.name)] = parent / mount.name
-        if name := grants.checkpoint_volume(run.spec, run.profile):
-            folders["JOBDECK_CHECKPOINT_DIR"] = lasting / name / "checkpoints" / run.job_id
+        for mount in launch.spec.mounts:
+            parent = self._root / launch.name / "scratch" if launch.profile.volumes[mount.name].scratch else lasting
+            folders[profile_limits.volume_variable(mount.name)] = parent / mount.name
+        if name := profile_limits.checkpoint_volume(launch.spec, launch.profile):
+            folders["JOBDECK_CHECKPOINT_DIR"] = lasting / name / "checkpoints" / launch.job_id
         for folder in folders.values():
             folder.mkdir(parents=True, exist_ok=True)
         return {variable: str(folder) for variable, folder in folders.items()}
 
-    def _pods(self, run_name: str | None) -> list[LocalPod]:
+    def _pods(self, attempt_name: str | None) -> list[LocalPod]:
         with self._changed:
-            runs = [started for name, started in self._runs.items() if run_name in (None, name)]
+            runs = [started for name, started in self._runs.items() if attempt_name in (None, name)]
             return [pod for started in runs for pod in started.pods.values()]
 
     def _announce(self) -> None:

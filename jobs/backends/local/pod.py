@@ -18,7 +18,8 @@ from pathlib import Path
 import psutil
 
 from jobs.backends.local.supervisor import ORPHAN_GRACE_SECONDS
-from jobs.kinds.base import AWAITING_UPLOAD, TOLD_TO_STOP, UNPACK_FAILED, Phase, PodStatus, Program, Run
+from jobs.kinds.base import LaunchSpec, Phase, PodStatus, Program
+from jobs.kinds.pod_reasons import AWAITING_UPLOAD, TOLD_TO_STOP, UNPACK_FAILED
 from portal.text.terminal import clean_message
 from quotas.engine.resources import CPU, MEMORY
 
@@ -33,7 +34,7 @@ _INHERITED = ("LANG", "LC_ALL", "TZ")
 class LocalPod:
     def __init__(
         self,
-        run: Run,
+        launch: LaunchSpec,
         group: str,
         index: int,
         run_dir: Path,
@@ -41,10 +42,10 @@ class LocalPod:
         temp_dir: Path,
         on_change: Callable[[], None],
     ) -> None:
-        name = f"{run.name}-{group}-{index}"
-        self.run = run
+        name = f"{launch.name}-{group}-{index}"
+        self.launch = launch
         self.dir = run_dir / name
-        self.status = PodStatus(name, run.name, group, index, Phase.PENDING, reason=AWAITING_UPLOAD, node=NODE)
+        self.status = PodStatus(name, launch.name, group, index, Phase.PENDING, reason=AWAITING_UPLOAD, node=NODE)
         self._program, self._temp_dir, self._on_change = program, temp_dir, on_change
         self._stopped = False
         self._starting = threading.Lock()
@@ -68,7 +69,7 @@ class LocalPod:
         work, home = self.dir / "work", self.dir / "home"
         for folder in (work, home, temp_dir):
             folder.mkdir(parents=True, exist_ok=True)
-        for name, text in self.run.spec.files.items():
+        for name, text in self.launch.spec.files.items():
             (work / name).write_text(text, "utf-8")
             (work / name).chmod(0o755)
         # Without this file in its home, a Ray head asks the clouds' metadata addresses where it runs.
@@ -79,10 +80,10 @@ class LocalPod:
         env |= {"HOME": str(home), "TMPDIR": str(temp_dir)}
         if site.ENABLE_USER_SITE:  # after `pip install --user`, packages would be lost with the home folder
             env["PYTHONUSERBASE"] = site.getuserbase()
-        env |= self.run.environment(self.status.group) | program.env
-        env |= {"JOBDECK_INDEX": str(self.status.index), "JOBDECK_TERMINATION_LOG": str(self.dir / "last-words")}
         if program.token_variable:
-            env |= {program.token_variable: self.run.token, "HOME": str(home)}
+            program = replace(program, env=program.env | {program.token_variable: self.launch.token, "HOME": str(home)})
+        env |= self.launch.environment(self.status.group) | program.env
+        env |= {"JOBDECK_INDEX": str(self.status.index), "JOBDECK_TERMINATION_LOG": str(self.dir / "last-words")}
 
         with (self.dir / LOG_FILE).open("ab") as log:
             self._process = subprocess.Popen(
@@ -90,13 +91,13 @@ class LocalPod:
                     sys.executable,
                     "-EP",
                     SUPERVISOR,
-                    str(self.run.spec.grace_period_s),
+                    str(self.launch.spec.grace_period_s),
                     "first" if program.relays_stop else "all",
-                    *self.run.command(program),
+                    *self.launch.command(program),
                 ],
                 stdin=subprocess.PIPE,
                 stdout=log,
-                cwd=self.run.spec.code.image_dir or work,
+                cwd=self.launch.spec.code.image_dir or work,
                 env=env,
                 start_new_session=True,  # Ctrl-C is for the portal, which then stops its jobs in good order
             )

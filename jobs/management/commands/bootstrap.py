@@ -4,9 +4,9 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
-from jobs import bootstrap
 from jobs.backends.base import BackendError
-from jobs.kueue.setup import set_admission
+from jobs.clusters.kueue_admission import set_admission
+from jobs.ops import bootstrap
 from portal.text.names import check_namespace
 from portal.text.problems import InputError
 from quotas.models import Cluster

@@ -10,8 +10,9 @@ from django.db import DatabaseError, connection
 from django.db.migrations.executor import MigrationExecutor
 from redis import Redis, RedisError
 
-from jobs import registry
-from portal.core import heartbeats
+from jobs.clusters import registry
+from portal.core.db import health
+from portal.core.workers import heartbeats
 from portal.text.terminal import clean_message
 from quotas.models import Cluster
 
@@ -20,6 +21,7 @@ class Result(NamedTuple):
     subject: str
     fault: str = ""
     fix: str = ""
+    remark: str = ""  # of what works, but could work better
 
 
 class Command(BaseCommand):
@@ -30,7 +32,7 @@ class Command(BaseCommand):
         has_faults = False
         for result in _results():
             fault = f": {clean_message(result.fault)}\n        Fix: {result.fix}" if result.fault else ""
-            self.stdout.write(f"{'FAILED' if fault else 'ok':<8}{result.subject}{fault}")
+            self.stdout.write(f"{'FAILED' if fault else 'ok':<8}{result.subject}{fault or result.remark}")
             has_faults |= bool(fault)
         sys.exit(int(has_faults))
 
@@ -43,8 +45,8 @@ def _results() -> Iterator[Result]:
     )
     if settings.REDIS_URL:
         yield _redis()
-    yield (database := _database())
-    if database.fault:
+    yield (of_database := _database())
+    if of_database.fault:
         return
     silent = f"Nothing has been heard for {heartbeats.SILENT_AFTER.seconds} s."
     start = "Start `celery -A portal.celery worker` and one `beat`, with this database and Redis."
@@ -62,16 +64,20 @@ def _results() -> Iterator[Result]:
 
 def _redis() -> Result:
     try:
-        with Redis.from_url(settings.REDIS_URL, socket_timeout=3, socket_connect_timeout=3) as redis:
+        with Redis.from_url(settings.REDIS_URL, **settings.REDIS_TIMEOUTS) as redis:
             redis.ping()
     except (RedisError, ValueError) as error:
-        return Result("Redis", str(error), "Check JOBDECK_REDIS_URL, and that Redis runs.")
+        fix = "Check JOBDECK_REDIS_URL, and that Redis runs."
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            fix = "In JOBDECK_REDIS_URL, use its certificate's host name, and give a private CA as ?ssl_ca_certs=FILE."
+        return Result("Redis", str(error), fix)
     return Result("Redis")
 
 
 def _database() -> Result:
-    if connection.settings_dict["OPTIONS"].pop("pool", None):  # it would only say that it timed out
-        connection.settings_dict["OPTIONS"].setdefault("connect_timeout", 5)
+    if health.has_full_disk():
+        return Result("Database", "Its disk is full.", f"Make room beside {connection.settings_dict['NAME']}.")
+    connection.settings_dict["OPTIONS"].pop("pool", None)  # it would only say that it timed out
     try:
         executor = MigrationExecutor(connection)
         is_behind = executor.migration_plan(executor.loader.graph.leaf_nodes())
@@ -89,4 +95,7 @@ def _cluster(cluster: Cluster) -> Result:
     if checkup.missing_namespaces:
         return Result(subject, f"It has no namespace {', '.join(checkup.missing_namespaces)}.", "Create them.")
     lacking = "; ".join(str(each) for each in checkup.missing if each.is_required)
-    return Result(subject, lacking and f"The portal may not {lacking}.", "Grant the roles in docs/clusters.md.")
+    optional = ", ".join(dict.fromkeys(f"{each.verb} {each.resource} {each.group}".strip() for each in checkup.missing))
+    remark = optional and f", but without these optional permissions: {optional}"
+    fix = "Grant the permissions that the portal lists at /manual/reference/permissions.md."
+    return Result(subject, lacking and f"The portal may not {lacking}.", fix, remark)

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
-from jobs.watcher import Watcher
+from jobs.lifecycle.watcher import Watcher
 from portal.core.apps import require_secret_key
 from quotas.models import Cluster
 

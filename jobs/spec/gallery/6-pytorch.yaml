@@ -13,7 +13,7 @@ parameters:
       import torch.distributed as dist
 
       has_gpu = torch.cuda.is_available()
-      device = f"cuda:{os.environ['LOCAL_RANK']}" if has_gpu else "cpu"
+      device = f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if has_gpu else "cpu"
       dist.init_process_group("nccl" if has_gpu else "gloo")
       rank = dist.get_rank()
 

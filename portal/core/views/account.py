@@ -5,6 +5,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import messages
+from django.contrib.auth.forms import PasswordChangeForm
 from django.contrib.auth.views import PasswordChangeView
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
@@ -13,8 +14,10 @@ from django.urls import reverse_lazy
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
-from portal.core import audit, tokens
-from portal.core.access import signed_in
+from portal.core import audit
+from portal.core.auth import tokens
+from portal.core.auth.permissions import signed_in
+from portal.core.models import ApiToken
 
 
 class TokenForm(forms.Form):
@@ -43,18 +46,29 @@ def token_list(request: HttpRequest) -> HttpResponse:
 @require_POST
 def token_revoke(request: HttpRequest, token_id: int) -> HttpResponse:
     user = signed_in(request)
-    token = get_object_or_404(user.tokens, pk=token_id)
+    revocable = ApiToken.objects.filter(user__is_service=False) if user.is_operator else user.tokens.all()
+    token = get_object_or_404(revocable, pk=token_id)
     tokens.revoke_token(token, actor=user)
     messages.success(request, f"The token “{token.name}” no longer works.")
-    return redirect("token-list")
+    return redirect("token-list") if token.user_id == user.pk else redirect("user-change", token.user_id)
+
+
+class OwnPasswordForm(PasswordChangeForm):
+    def save(self, commit: bool = True) -> Any:
+        """Django would save every field, and so undo what an operator did to the account meanwhile."""
+        user = super().save(commit=False)
+        user.save(update_fields=["password"])
+        return user
 
 
 class ChangePassword(PasswordChangeView):
+    form_class = OwnPasswordForm
     template_name = "core/password.html"
     success_url = reverse_lazy("password")
 
     @transaction.atomic
     def form_valid(self, form: Any) -> HttpResponse:
         audit.record(form.user, "user.change-password", form.user)
-        messages.success(self.request, "Your password was changed.")
+        still = " Your API tokens still work." * tokens.unexpired(form.user).exists()
+        messages.success(self.request, f"Your password was changed, and your other sessions have ended.{still}")
         return super().form_valid(form)

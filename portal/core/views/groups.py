@@ -7,17 +7,36 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
-from portal.core import groups
-from portal.core.access import require_operator, signed_in
-from portal.core.forms import code_area, show_problems
-from portal.text.problems import InputError
+from portal.core.auth import groups
+from portal.core.auth.permissions import require_operator, signed_in
+from portal.core.web.edit_conflicts import EditForm, locks
+from portal.core.web.forms import code_area, refusal_in
 
 
-class GroupForm(forms.Form):
+class GroupForm(EditForm):
     name = forms.CharField(max_length=150)
     members = forms.CharField(required=False, widget=code_area(3), help_text="Usernames, separated by commas or lines.")
 
+    # Each member counts by itself, so that adding one cannot bring back another who was removed meanwhile.
+    def saved_texts(self) -> dict[str, str]:
+        return dict.fromkeys(_usernames(self.initial["members"]), "a member")
 
+    def typed_texts(self) -> dict[str, str]:
+        return dict.fromkeys(_usernames(self.data.get("members", "")), "a member")
+
+    def put_text(self, key: str, text: str) -> None:
+        members = self.typed_texts() | {key: text}
+        self.data["members"] = ", ".join(name for name in members if members[name])  # type: ignore[index]
+
+    def label_of(self, key: str) -> str:
+        return key
+
+
+def _usernames(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
+@locks
 def group_page(request: HttpRequest, group_id: int | None = None) -> HttpResponse:
     require_operator(signed_in(request))
     group = None if group_id is None else get_object_or_404(Group, pk=group_id)
@@ -27,15 +46,13 @@ def group_page(request: HttpRequest, group_id: int | None = None) -> HttpRespons
     if form.is_valid() and group is None and Group.objects.filter(name=form.cleaned_data["name"]).exists():
         form.add_error("name", "There already is such a group.")
     if form.is_valid():
-        try:
-            usernames = set(form.cleaned_data["members"].replace(",", " ").split())
+        with refusal_in(form):
+            usernames = set(_usernames(form.cleaned_data["members"]))
             messages.success(
                 request,
                 f"{groups.set_group(form.cleaned_data['name'], usernames, actor=signed_in(request))} was saved.",
             )
             return redirect("group-list")
-        except InputError as error:
-            show_problems(form, error)
     listed = Group.objects.order_by("name").prefetch_related("user_set")
     return render(request, "core/groups.html", {"form": form, "group": group, "groups": listed})
 
@@ -43,5 +60,7 @@ def group_page(request: HttpRequest, group_id: int | None = None) -> HttpRespons
 @require_POST
 def group_delete(request: HttpRequest, group_id: int) -> HttpResponse:
     require_operator(signed_in(request))
-    groups.delete_group(get_object_or_404(Group, pk=group_id), actor=signed_in(request))
+    group = get_object_or_404(Group, pk=group_id)
+    groups.delete_group(group, actor=signed_in(request))
+    messages.success(request, f"{group} was deleted, and its members no longer have its roles.")
     return redirect("group-list")

@@ -4,6 +4,7 @@ import logging
 from datetime import timedelta
 from functools import cache
 from typing import Any
+from urllib.parse import urljoin
 
 from django.conf import settings
 from django.contrib import messages
@@ -16,8 +17,9 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.utils.http import url_has_allowed_host_and_scheme
 
-from portal.core import audit, oidc
-from portal.core.live import access_topic, nudge
+from portal.core import audit
+from portal.core.auth import oidc
+from portal.core.broadcasts import access_topic, broadcast
 from portal.core.models import User
 from portal.text.problems import InputError
 
@@ -68,6 +70,8 @@ def from_provider(request: HttpRequest) -> HttpResponse:
             claims = {**more, **claims} if more["sub"] == claims["sub"] else claims
     except Exception as error:  # whatever went wrong with the provider's answer, nobody is signed in
         return _refuse(request, "The sign-in did not succeed. Try again.", error)
+    if oidc.has_too_many_groups(claims):
+        claims = {**claims, **_groups_from_graph(provider, token)}
     try:
         user = oidc.user_for(claims)
     except InputError as error:
@@ -76,6 +80,18 @@ def from_provider(request: HttpRequest) -> HttpResponse:
     login(request, user, "django.contrib.auth.backends.ModelBackend")
     request.session.set_expiry(SESSION_LENGTH)
     return redirect(after if after.startswith("/") else "/")
+
+
+def _groups_from_graph(provider: Any, token: Any) -> dict[str, list[str]]:
+    """Microsoft Graph serves Entra ID's userinfo too, in every cloud. So the token goes to no new host."""
+    try:
+        address = urljoin(provider.server_metadata["userinfo_endpoint"], "/v1.0/me/getMemberObjects")
+        response = provider.post(address, token=token, json={"securityEnabledOnly": True})
+        response.raise_for_status()
+        return {settings.OIDC_GROUPS_CLAIM: list(response.json()["value"])}
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        logger.warning("Microsoft Graph did not list a user's groups: %r", error)
+        return {}
 
 
 def _refuse(request: HttpRequest, message: str, error: Exception) -> HttpResponse:
@@ -102,5 +118,5 @@ def _provider() -> Any:
 class SignOut(LogoutView):
     def post(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         user_id, response = request.user.pk, super().post(request, *args, **kwargs)
-        nudge(access_topic(user_id or 0))  # once the session is gone
+        broadcast(access_topic(user_id or 0))  # once the session is gone
         return response

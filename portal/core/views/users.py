@@ -8,14 +8,14 @@ from django.contrib.auth.validators import UnicodeUsernameValidator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_POST
 
-from portal.core import accounts
-from portal.core.access import require_operator, signed_in
-from portal.core.forms import show_problems
+from portal.core.auth import accounts
+from portal.core.auth.permissions import require_operator, signed_in
 from portal.core.models import User
-from portal.core.paging import page_of
+from portal.core.web.forms import refusal_as_message, refusal_in
+from portal.core.web.paging import page_of
 from portal.text.problems import InputError
+from portal.text.quantities import say_count
 
 
 class UserForm(forms.Form):
@@ -30,34 +30,47 @@ def user_list(request: HttpRequest) -> HttpResponse:
     require_operator(signed_in(request))
     form = UserForm(request.POST or None)
     if form.is_valid():
-        try:
+        with refusal_in(form):
             user, password = accounts.create_user(**form.cleaned_data, actor=signed_in(request))
             return _page(request, UserForm(), password_of=user, password=password)
-        except InputError as error:
-            show_problems(form, error)
     return _page(request, form)
 
 
-@require_POST
 @never_cache
 def user_change(request: HttpRequest, user_id: int) -> HttpResponse:
+    """Its page has the user's tokens."""
     actor = signed_in(request)
     require_operator(actor)
     user = get_object_or_404(User, is_service=False, pk=user_id)
+    if request.method != "POST":
+        return render(request, "core/user.html", {"account": user, "tokens": user.tokens.order_by("-created_at")})
     change = request.POST.get("change", "")
-    try:
+    with refusal_as_message(request):
         if change == "reset-password":
-            return _page(request, UserForm(), password_of=user, password=accounts.reset_password(user, actor=actor))
-        is_operator = {"promote": True, "demote": False}.get(change, user.is_operator)
-        is_active = {"enable": True, "disable": False}.get(change, user.is_active)
-        accounts.set_standing(user, is_operator=is_operator, is_active=is_active, actor=actor)
-    except InputError as error:
-        messages.error(request, str(error))
+            password = accounts.reset_password(user, actor=actor)
+            return _page(request, UserForm(), password_of=user, password=password, is_reset=True)
+        messages.success(request, _change(user, change, actor))
     return redirect("user-list")
+
+
+def _change(user: User, change: str, actor: User) -> str:
+    """What was done, in words."""
+    match change:
+        case "promote" | "demote":
+            accounts.set_operator(user, change == "promote", actor=actor)
+            return f"{user} is {'now' if change == 'promote' else 'no longer'} an operator."
+        case "enable":
+            accounts.enable(user, actor=actor)
+            return f"{user} can sign in again. Their old sessions and tokens stay ended."
+        case "disable":
+            revoked, cancelled = accounts.disable(user, actor=actor)
+            ended = f"revoked {say_count(revoked, 'token')} and cancelled {say_count(cancelled, 'job')}"
+            return f"{user} is disabled and signed out everywhere. That {ended}."
+    raise InputError("Choose what to change.")
 
 
 def _page(request: HttpRequest, form: UserForm, **extra: Any) -> HttpResponse:
     search = request.GET.get("search", "").replace("\0", "")
     users = User.objects.filter(is_service=False, username__icontains=search).order_by("username")
-    page = page_of(users.prefetch_related("memberships__tenant"), request)
+    page = page_of(users.prefetch_related("memberships__department"), request)
     return render(request, "core/users.html", {"form": form, "page": page, "search": search, **extra})

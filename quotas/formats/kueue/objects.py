@@ -1,19 +1,23 @@
 """The parts of Kueue's objects that Jobdeck reads, in v1beta2 and v1beta1."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from pydantic import field_validator
+
 from portal.text.names import is_namespace
-from portal.text.problems import InputError
 from portal.text.yaml import Document
-from quotas.formats.amounts import Part, Quantity
+from quotas.formats.amounts import Part, Quantity, ResourceName
 from quotas.formats.proposal import parse
-from quotas.profile import Namespace
+from quotas.spec.pod_profile import Namespace
 
 GROUP = "kueue.x-k8s.io"
 API_VERSION = f"{GROUP}/v1beta2"
 QUEUE_LABEL, PRIORITY_LABEL = f"{GROUP}/queue-name", f"{GROUP}/priority-class"
 NAME_ANNOTATION = "jobdeck.io/name"  # the department's name, where Kubernetes cannot spell it
+ROOT_ANNOTATION = "jobdeck.io/root"  # on a cohort that is a whole tree although it holds no queue
+SHARED_ANNOTATION = "jobdeck.io/shared-namespace"  # one that the queue uses for want of its own
 NAMESPACE_LABEL = "kubernetes.io/metadata.name"
 
 
@@ -24,7 +28,7 @@ class Metadata(Part):
 
 
 class ResourceQuota(Part):
-    name: str
+    name: ResourceName
     nominalQuota: Quantity
     borrowingLimit: Quantity | None = None
     lendingLimit: Quantity | None = None
@@ -33,6 +37,14 @@ class ResourceQuota(Part):
 class FlavorQuotas(Part):
     name: str
     resources: list[ResourceQuota] = []
+
+    @field_validator("resources")
+    @classmethod
+    def _each_once(cls, resources: list[ResourceQuota]) -> list[ResourceQuota]:
+        for name, count in Counter(each.name for each in resources).items():
+            if count > 1:
+                raise ValueError(f"{name} is given twice in this flavor.")
+        return resources
 
 
 class ResourceGroup(Part):
@@ -67,9 +79,7 @@ class Preemption(Part):
     borrowWithinCohort: dict[str, Any] = {}
 
 
-class NodeSpec(Part):
-    """Of a Cohort or a ClusterQueue."""
-
+class QuotaSpec(Part):
     parentName: str = ""
     cohortName: str = ""
     cohort: str = ""  # v1beta1
@@ -86,10 +96,12 @@ class NodeSpec(Part):
         return self.parentName or self.cohortName or self.cohort
 
 
-class QuotaNode(Part):
+class QuotaObject(Part):
+    """A Cohort or a ClusterQueue."""
+
     kind: str
     metadata: Metadata
-    spec: NodeSpec = NodeSpec()
+    spec: QuotaSpec = QuotaSpec()
 
     @property
     def department(self) -> str:
@@ -121,7 +133,7 @@ class PriorityClass(Part):
 
 @dataclass
 class Objects:
-    nodes: list[tuple[QuotaNode, int | None]] = field(default_factory=list)  # each with its line
+    with_quota: list[tuple[QuotaObject, int | None]] = field(default_factory=list)  # each with its line
     local_queues: list[LocalQueue] = field(default_factory=list)
     flavors: dict[str, Flavor] = field(default_factory=dict)
     priority_classes: dict[str, int] = field(default_factory=dict)
@@ -134,9 +146,9 @@ def sort_out(documents: list[Document]) -> Objects:
         group, _, version = str(document.data.get("apiVersion")).partition("/")
         kind = str(document.data.get("kind"))
         if group == GROUP and version not in ("v1beta1", "v1beta2"):
-            raise InputError(document.problem(("apiVersion",), "Kueue's v1beta2 and v1beta1 are read."))
+            raise document.error(("apiVersion",), "Kueue's v1beta2 and v1beta1 are read.")
         if kind in ("Cohort", "ClusterQueue"):
-            objects.nodes.append((parse(QuotaNode, document), document.lines.get(())))
+            objects.with_quota.append((parse(QuotaObject, document), document.lines.get(())))
         elif kind == "LocalQueue":
             objects.local_queues.append(parse(LocalQueue, document))
         elif kind == "ResourceFlavor":

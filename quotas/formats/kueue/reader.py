@@ -1,114 +1,203 @@
 """From Kueue's objects to departments. A cohort's own nominal quota is added to that of everything in it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 
 from portal.text.accelerators import KNOWN_LABELS
-from portal.text.problems import InputError, Problem
+from portal.text.problems import InputError
 from portal.text.quantities import parse_quantity
 from portal.text.yaml import Document
-from quotas.engine.resources import CPU, GPU, total, typed_gpus
-from quotas.engine.tree import Order, Quota, Tree
+from quotas.engine.resources import CPU, GPU, MEMORY, PODS, is_subtotal, label, total, typed_gpus
+from quotas.engine.tree import QueueingStrategy, Quota, Tree
 from quotas.formats.amounts import endless, our_name, read_amount
-from quotas.formats.kueue.objects import Flavor, Objects, QuotaNode, sort_out
-from quotas.formats.proposal import Proposal
-from quotas.outline.departments import Department, Outline, find, root_of
-from quotas.outline.rules import FACTORS
+from quotas.formats.kueue.objects import (
+    NAME_ANNOTATION,
+    ROOT_ANNOTATION,
+    SHARED_ANNOTATION,
+    Flavor,
+    Objects,
+    QuotaObject,
+    sort_out,
+)
+from quotas.formats.kueue.writer import weight_of
+from quotas.formats.proposal import Proposal, Target, require_few, some_of
+from quotas.spec.departments import DEFAULT_QUEUE, DepartmentSpec, TreeSpec, root_of
+from quotas.spec.rules import FACTORS, MAX_DEPTH
 
 
 @dataclass
 class _Amounts:
-    """A node's own, summed over its flavors. A limit that one flavor lacks is no limit."""
+    """A Cohort's or a ClusterQueue's own, summed over its flavors. A limit that one flavor lacks is no limit."""
 
     nominal: Counter[str] = field(default_factory=Counter)
     borrowing: dict[str, int] = field(default_factory=dict)
     lending: dict[str, int] = field(default_factory=dict)
 
 
-def read(documents: list[Document], current: Outline) -> Proposal:
+_Own = dict[str, tuple[QuotaObject, _Amounts]]  # by department
+
+
+def read(documents: list[Document], current: TreeSpec, target: Target) -> Proposal:
     objects = sort_out(documents)
-    proposal = read_tree(objects, current, may_replace_root=True)
+    renamed = _rename_cohorts(objects, current)
+    proposal = read_tree(objects, current, [MEMORY, GPU, *target.resources], may_replace_root=True)
+    proposal.warnings[:0] = renamed
     _read_namespaces(objects, proposal)
     if proposal.is_whole:
         proposal.end_whole_tree()
     else:
-        loners = [node.department for node, _ in objects.nodes if not node.spec.parent and node.spec.resourceGroups]
+        loners = [
+            given.department for given, _ in objects.with_quota if not given.spec.parent and given.spec.resourceGroups
+        ]
         for name in loners:
             proposal.warnings.append(f"{name} is in no cohort and so cannot borrow: its maximum is its guarantee.")
     proposal.warnings += _lost(objects)
     return proposal
 
 
-def read_tree(objects: Objects, current: Outline, *, may_replace_root: bool) -> Proposal:
-    """One cohort that holds all the rest is a whole tree. Anything else is added to the current one."""
+def _rename_cohorts(objects: Objects, current: TreeSpec) -> list[str]:
+    """Kueue lets a cohort have the name of a queue. Here that would make the queue a parent, which takes no jobs."""
+    queues = {given.department.lower() for given, _ in objects.with_quota if given.kind == "ClusterQueue"}
+    queues |= {DEFAULT_QUEUE} & {name for name, each in current.items() if each.parent} - _divided(current)
+    cohorts = [given for given, _ in objects.with_quota if given.kind == "Cohort"]
+    named = {given.metadata.name for given in cohorts if NAME_ANNOTATION in given.metadata.annotations}
+    used = {given.metadata.name for given in cohorts} | {given.spec.parent for given, _ in objects.with_quota}
+    names = {name: f"{name[:56]}-cohort" for name in sorted(used - named) if name.lower() in queues}
+    for name, new in names.items():
+        if new in used or new.lower() in queues:
+            raise InputError(f"Cohort {name} has the name of a queue, and {new} is taken too. Rename it.")
+    for given in cohorts:
+        given.metadata.name = names.get(given.metadata.name, given.metadata.name)
+    for given, _ in objects.with_quota:
+        given.spec.parentName = names.get(given.spec.parent, given.spec.parent)
+    return [f"Cohort {name} has the name of a queue, so it becomes department {new}." for name, new in names.items()]
+
+
+def _divided(tree_spec: TreeSpec) -> set[str | None]:
+    return {each.parent for each in tree_spec.values() if not each.person}
+
+
+def read_tree(
+    objects: Objects, current: TreeSpec, resources: Collection[str] = (), *, may_replace_root: bool
+) -> Proposal:
+    """One cohort that holds all the rest is a whole tree. Anything else is added to the current one.
+
+    A queue that does not list one of `resources` gets none of it, even if no other queue lists it either.
+    """
     proposal = Proposal(dict(current))
-    tops = [(node, line) for node, line in objects.nodes if not node.spec.parent]
-    cohorts = {node.metadata.name: node.department for node, _ in objects.nodes if node.kind == "Cohort"}
-    has_queues = len(cohorts) < len(objects.nodes)
-    is_closed = all(node.spec.parent in ("", *cohorts) for node, _ in objects.nodes)
-    if may_replace_root and len(tops) == 1 and tops[0][0].kind == "Cohort" and has_queues and is_closed:
+    tops = [(given, line) for given, line in objects.with_quota if not given.spec.parent]
+    cohorts = {given.metadata.name: given.department for given, _ in objects.with_quota if given.kind == "Cohort"}
+    is_closed = all(not given.spec.parent or given.spec.parent in cohorts for given, _ in objects.with_quota)
+    has_queues = len(cohorts) < len(objects.with_quota)
+    is_tree = len(tops) == 1 and tops[0][0].kind == "Cohort" and is_closed
+    if may_replace_root and is_tree and (has_queues or ROOT_ANNOTATION in tops[0][0].metadata.annotations):
         proposal.begin_whole_tree(tops[0][0].department, tops[0][1])
 
-    root, own = root_of(proposal.outline).name, {}
-    for node, line in objects.nodes:
-        spec = node.spec
-        existing = find(proposal.outline, node.department)
+    root, own = root_of(proposal.tree_spec).name, {}
+    for given, line in objects.with_quota:
+        spec = given.spec
+        existing = proposal.find(given.department)
         parent = existing.parent if existing and not proposal.is_whole else None if proposal.is_whole else root
         if spec.parent:
-            wanted = cohorts.get(spec.parent, spec.parent)
-            parent = (
-                find(proposal.outline, wanted) or proposal.outline.setdefault(wanted, Department(wanted, root))
-            ).name
-        weight = float(parse_quantity(spec.fairSharing.weight))
-        factor = min(FACTORS[1], max(FACTORS[0], round(1 / weight, 6) if weight else FACTORS[1]))
-        settings: dict[str, object] = {"parent": parent, "priority_factor": factor}
-        if node.kind == "ClusterQueue":
-            order = Order.STRICT if spec.queueingStrategy == "StrictFIFO" else Order.BEST_EFFORT
+            parent = proposal.find_or_add(cohorts.get(spec.parent, spec.parent)).name
+        settings: dict[str, object] = {"parent": parent, "priority_factor": _factor(given, proposal.warnings)}
+        if given.kind == "ClusterQueue":
+            order = QueueingStrategy.STRICT if spec.queueingStrategy == "StrictFIFO" else QueueingStrategy.BEST_EFFORT
             settings |= {"order": order, "is_paused": spec.stopPolicy != "None"}
-        name = proposal.put(node.department, line, **settings).name
-        own[name] = node, _own_amounts(node, objects.flavors)
+        name = proposal.put(given.department, line, **settings).name
+        own[name] = given, _own_amounts(given, objects.flavors)
 
-    tree = Tree(proposal.outline.values())
-    for name, line in proposal.lines.items():
-        if name not in tree:
-            raise InputError(Problem(f"The cohorts above {name} form a cycle.", line=line))
-    _set_quotas(proposal, tree, own, Tree(current.values()))
+    listed = {name for _, amounts in own.values() for name in amounts.nominal}
+    require_few(listed)
+    _check_places(proposal, [name for name, (given, _) in own.items() if given.kind == "ClusterQueue"])
+    # Kueue counts pods only where they are listed, and a job need not name its type of GPU.
+    asked_for = {name for name in (CPU, *resources, *listed) if name != PODS and not is_subtotal(name)}
+    tree = Tree(proposal.tree_spec.values())
+    _set_quotas(proposal, tree, own, Tree(current.values()), asked_for)
+    _deny_the_unlisted(proposal, tree, own, asked_for)
     return proposal
 
 
+def _factor(given: QuotaObject, warnings: list[str]) -> float:
+    weight = parse_quantity(given.spec.fairSharing.weight)
+    exact = float(1 / weight) if weight else float("inf")
+    if not FACTORS[0] <= exact <= FACTORS[1]:
+        nearest = min(FACTORS[1], max(FACTORS[0], exact))
+        warnings.append(f"{given.department}: a weight of {weight:f} gets the nearest priority factor, {nearest:,}.")
+        return nearest
+    short = (float(f"{exact:.{digits}g}") for digits in range(1, 9))  # 0.333333333 was written for 3
+    return next((each for each in short if weight_of(each) == weight), round(exact, 6))
+
+
+def _check_places(proposal: Proposal, queues: list[str]) -> None:
+    """Before a `Tree` is made, whose size is the square of its depth."""
+    for name, line in proposal.lines.items():
+        above = [name]
+        while parent := proposal.tree_spec[above[-1]].parent:
+            if parent in above:
+                raise InputError(f"The cohorts above {name} form a cycle.", line=line)
+            if len(above) == MAX_DEPTH:
+                raise InputError(f"{name} is deeper than the limit of {MAX_DEPTH} levels.", line=line)
+            above.append(parent)
+    divided = set() if proposal.is_whole else _divided(proposal.tree_spec)
+    for name in queues:
+        if name in divided or not proposal.tree_spec[name].parent:
+            message = f"ClusterQueue {name} has the name of a department that holds others. Rename it."
+            raise InputError(message, line=proposal.lines[name])
+
+
 def _set_quotas(
-    proposal: Proposal, tree: Tree[Department], own: dict[str, tuple[QuotaNode, _Amounts]], before: Tree[Department]
+    proposal: Proposal, tree: Tree[DepartmentSpec], own: _Own, before: Tree[DepartmentSpec], asked_for: set[str]
 ) -> None:
-    outline = proposal.outline
-    affected = {node.name for name in own for node in tree.path(name) if node.parent or node.name in own}
+    tree_spec = proposal.tree_spec
+    affected = {each.name for name in own for each in tree.path(name) if each.parent or each.name in own}
     sums: dict[str, dict[str, int]] = {}
-    for name in [each.name for each in reversed(list(tree)) if each.name in affected]:
+    boundless: defaultdict[str | None, set[str]] = defaultdict(set)
+    for name, parent in [(each.name, each.parent) for each in tree.upward if each.name in affected]:
         children = [each for each in tree.children(name) if each.name in affected or not proposal.is_whole]
         below = total(sums.get(each.name, each.quota.minimum) for each in children)
         if name in own:
-            node, amounts = own[name]
-            is_top = not node.spec.parent
+            given, amounts = own[name]
+            is_top = not given.spec.parent
         else:
-            amounts, is_top = _unchanged_amounts(before, name) if name in before else _Amounts(), name not in before
-        sums[name] = total([amounts.nominal, below])
-        finite = {resource: amount for resource, amount in sums[name].items() if amount < endless(resource)}
-        borrowing = dict.fromkeys(finite, 0) if is_top else amounts.borrowing
-        maximum = {resource: finite[resource] + extra for resource, extra in borrowing.items() if resource in finite}
-        lending = {key: min(most, finite[key]) for key, most in amounts.lending.items() if key in finite and not is_top}
-        outline[name] = replace(outline[name], quota=Quota(finite, maximum, lending))
-        proposal.check_memory(name, outline[name].quota)
+            amounts = _unchanged_amounts(before, name) if name in before else _Amounts()
+            is_top = name not in before or (parent == tree.root.name and not before.children(name))
+        boundless[name] |= {key for key, amount in amounts.nominal.items() if amount >= endless(key)}
+        boundless[parent] |= boundless[name]
+        sums[name] = total([{key: each for key, each in amounts.nominal.items() if each < endless(key)}, below])
+        finite = {key: amount for key, amount in sums[name].items() if key not in boundless[name]}
+        if is_top and parent:  # it borrows nothing, not even of a resource that a later file brings into it
+            finite = dict.fromkeys(asked_for - boundless[name], 0) | finite
+        borrowing = dict.fromkeys(finite, 0) if is_top else {}
+        if name not in own or not is_top:
+            borrowing |= {key: extra for key, extra in amounts.borrowing.items() if extra < endless(key)}
+        maximum = {key: finite[key] + extra for key, extra in borrowing.items() if key in finite}
+        lending = {key: min(most, finite[key]) for key, most in amounts.lending.items() if key in finite}
+        lending = {} if name in own and is_top else lending
+        tree_spec[name] = replace(tree_spec[name], quota=Quota(sums[name] if parent else finite, maximum, lending))
+        proposal.check_memory(name, tree_spec[name].quota)
 
-    # A ClusterQueue can use only what it lists.
-    for name, (node, amounts) in own.items():
-        if node.kind == "ClusterQueue":
-            top = [each.name for each in tree.path(name) if each.name in sums][-1]
-            unlisted = {key: 0 for key in sums[top] or [CPU] if key not in amounts.nominal and key != "pods"}
-            quota = outline[name].quota
-            outline[name] = replace(outline[name], quota=replace(quota, maximum={**quota.maximum, **unlisted}))
+
+def _deny_the_unlisted(proposal: Proposal, tree: Tree[DepartmentSpec], own: _Own, asked_for: set[str]) -> None:
+    """A ClusterQueue can use only what it lists."""
+    tree_spec, denied = proposal.tree_spec, defaultdict(list)
+    for name, (given, amounts) in own.items():
+        if given.kind == "ClusterQueue":
+            top = [each.name for each in tree.path(name) if each.parent or each.name in own][-1]
+            unlisted = sorted({*asked_for, *tree_spec[top].quota.minimum} - {PODS, *amounts.nominal})
+            quota = tree_spec[name].quota
+            maximum = {**quota.maximum, **dict.fromkeys(unlisted, 0)}
+            tree_spec[name] = replace(tree_spec[name], quota=replace(quota, maximum=maximum))
+            for resource in asked_for.intersection(unlisted) if amounts.nominal else ():
+                denied[resource].append(name)
+    proposal.warnings += [
+        f"{label(resource)} is not listed for {some_of(names)}. As in Kueue, no job there may ask for it."
+        for resource, names in sorted(denied.items())
+    ]
 
 
-def _unchanged_amounts(before: Tree[Department], name: str) -> _Amounts:
+def _unchanged_amounts(before: Tree[DepartmentSpec], name: str) -> _Amounts:
     """Of a department that the file only refers to: it grows and shrinks with what is in it."""
     quota, promised = before[name].quota, before.promised_below(name)
     names = {*quota.minimum, *quota.maximum}
@@ -119,9 +208,9 @@ def _unchanged_amounts(before: Tree[Department], name: str) -> _Amounts:
     )
 
 
-def _own_amounts(node: QuotaNode, flavors: dict[str, Flavor]) -> _Amounts:
+def _own_amounts(given: QuotaObject, flavors: dict[str, Flavor]) -> _Amounts:
     entries = defaultdict(list)
-    for flavor in (flavor for group in node.spec.resourceGroups for flavor in group.flavors):
+    for flavor in (flavor for group in given.spec.resourceGroups for flavor in group.flavors):
         labels = flavors[flavor.name].spec.nodeLabels if flavor.name in flavors else {}
         accelerator = next((labels[key] for key in KNOWN_LABELS if key in labels), "")
         for entry in flavor.resources:
@@ -140,32 +229,36 @@ def _own_amounts(node: QuotaNode, flavors: dict[str, Flavor]) -> _Amounts:
 
 
 def _read_namespaces(objects: Objects, proposal: Proposal) -> None:
-    queues = {node.metadata.name: node for node, _ in objects.nodes if node.kind == "ClusterQueue"}
+    queues = {given.metadata.name: given for given, _ in objects.with_quota if given.kind == "ClusterQueue"}
     wanted: dict[str, list[str]] = {}
-    for node in queues.values():
-        department = find(proposal.outline, node.department)
+    for given in queues.values():
+        department = proposal.find(given.department)
         assert department
         kept = [] if proposal.is_whole else department.namespaces
-        wanted[department.name] = [*kept, *node.spec.namespaceSelector.namespaces]
+        wanted[department.name] = [*kept, *given.spec.namespaceSelector.namespaces]
     for local in objects.local_queues:
         name, target = local.metadata.name, local.spec.clusterQueue
-        department = find(proposal.outline, queues[target].department if target in queues else target)
+        department = proposal.find(queues[target].department if target in queues else target)
         if department is None:
             proposal.warnings.append(f"LocalQueue {name} is left out: there is no ClusterQueue or queue {target}.")
         elif local.metadata.namespace is None:
             proposal.warnings.append(f"LocalQueue {name} is left out: it names no namespace.")
         else:
             wanted.setdefault(department.name, list(department.namespaces)).append(local.metadata.namespace)
+    for given in queues.values():
+        department, shared = proposal.find(given.department), given.metadata.annotations.get(SHARED_ANNOTATION)
+        assert department
+        wanted[department.name] = [namespace for namespace in wanted[department.name] if namespace != shared]
     holders = Counter(namespace for namespaces in wanted.values() for namespace in set(namespaces))
     for namespace in [namespace for namespace, count in holders.items() if count > 1]:
         proposal.warnings.append(f"Several queues use namespace {namespace}, so none of them gets it as its own.")
     for name, namespaces in wanted.items():
-        proposal.outline[name] = proposal.outline[name].with_namespaces([n for n in namespaces if holders[n] == 1])
+        proposal.tree_spec[name] = proposal.tree_spec[name].with_namespaces([n for n in namespaces if holders[n] == 1])
 
 
 def _lost(objects: Objects) -> Iterator[str]:
-    for node, _ in objects.nodes:
-        name, spec = node.department, node.spec
+    for given, _ in objects.with_quota:
+        name, spec = given.department, given.spec
         flavors = [flavor for group in spec.resourceGroups for flavor in group.flavors]
         listed = Counter(entry.name for flavor in flavors for entry in flavor.resources)
         if split := [resource for resource, count in listed.items() if count > 1]:
@@ -180,9 +273,9 @@ def _lost(objects: Objects) -> Iterator[str]:
         )
         if lost:
             yield f"{name}: {', '.join(lost)} cannot carry over."
-        if node.kind == "ClusterQueue" and not listed:
+        if given.kind == "ClusterQueue" and not listed:
             yield f"{name} has no quota, so it can run nothing."
-        elif node.kind == "ClusterQueue" and spec.parent and spec.preemption.reclaimWithinCohort != "Any":
+        elif given.kind == "ClusterQueue" and spec.parent and spec.preemption.reclaimWithinCohort != "Any":
             yield f"{name}: here it always reclaims, despite reclaimWithinCohort {spec.preemption.reclaimWithinCohort}."
     for local in objects.local_queues:
         if local.spec.unknown:

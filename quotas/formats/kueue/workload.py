@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from enum import IntEnum
-from typing import Any
+from typing import Any, cast
+
+from typing_extensions import TypedDict
 
 from portal.text.terminal import clean_message
 from quotas.engine.resources import PODS, Resources, times, total
@@ -13,7 +15,7 @@ from quotas.formats.amounts import read_amounts
 from quotas.formats.pods import pod_demand
 
 
-class Stage(IntEnum):
+class WorkloadStage(IntEnum):
     WAITING = 0
     RESERVED = 1  # it has quota, and admission checks remain
     ADMITTED = 2
@@ -24,10 +26,23 @@ class Stage(IntEnum):
 @dataclass(frozen=True)
 class Condition:
     type: str
-    is_true: bool
+    status: bool
     reason: str
     message: str
     at: datetime
+
+
+class WorkloadSummary(TypedDict):
+    """What a job's page and REST show."""
+
+    name: str
+    local_queue: str
+    cluster_queue: str
+    flavors: list[str]
+    priority: int
+    evictions: int
+    is_active: bool
+    conditions: list[Condition]
 
 
 @dataclass(frozen=True)
@@ -49,15 +64,17 @@ class Workload:
     is_deleted: bool = False
 
     def holds(self, condition: str) -> bool:
-        return condition in self.conditions and self.conditions[condition].is_true
+        return condition in self.conditions and self.conditions[condition].status
 
     @property
-    def stage(self) -> Stage:
+    def stage(self) -> WorkloadStage:
         if self.holds("Finished"):
-            return Stage.FINISHED
+            return WorkloadStage.FINISHED
         if not self.holds("QuotaReserved"):
-            return Stage.WAITING
-        return Stage.EVICTING if self.holds("Evicted") else Stage.ADMITTED if self.holds("Admitted") else Stage.RESERVED
+            return WorkloadStage.WAITING
+        if self.holds("Evicted"):
+            return WorkloadStage.EVICTING
+        return WorkloadStage.ADMITTED if self.holds("Admitted") else WorkloadStage.RESERVED
 
     @property
     def ending(self) -> str:
@@ -67,18 +84,18 @@ class Workload:
     @property
     def round(self) -> int:
         """Each eviction begins the next, once it is complete."""
-        return max(0, self.evictions - (self.stage is Stage.EVICTING))
+        return max(0, self.evictions - (self.stage is WorkloadStage.EVICTING))
 
     @property
     def progress(self) -> int:
         """It only grows, which tells old news from new when a list and a watch overtake each other."""
-        return self.round * len(Stage) + self.stage
+        return self.round * len(WorkloadStage) + self.stage
 
     @property
     def reason(self) -> str:
         """Why it waits, in Kueue's words."""
         unmet = (self.conditions.get(name) for name in ("QuotaReserved", "Admitted"))
-        return next((each.message for each in unmet if each and not each.is_true), "")
+        return next((each.message for each in unmet if each and not each.status), "")
 
     @property
     def preemptor(self) -> str:
@@ -86,6 +103,11 @@ class Workload:
         eviction = self.conditions.get("Evicted")
         named = re.search(r"\(UID: ([-\w]+)", eviction.message) if eviction else None
         return named[1] if named else ""
+
+    @property
+    def summary(self) -> WorkloadSummary:
+        shown = {name: getattr(self, name) for name in WorkloadSummary.__annotations__}
+        return cast(WorkloadSummary, shown | {"conditions": list(self.conditions.values())})
 
 
 def read_workload(data: Mapping[str, Any], *, is_deleted: bool = False) -> Workload:

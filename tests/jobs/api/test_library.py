@@ -2,8 +2,8 @@ import pytest
 
 from jobs.models import Job
 from portal.core.models import User
-from quotas import actions
-from quotas.outline.departments import Role
+from quotas.departments import actions
+from quotas.spec.departments import Role
 from tests.helpers import api_of, browser_of, post_json, submit
 
 GREET = "title: Greet\nparameters:\n  who: {default: world}\nkind: batch\nentrypoint: echo hello ${who}\n"

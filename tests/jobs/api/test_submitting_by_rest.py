@@ -2,7 +2,7 @@ import pytest
 
 from jobs.models import Job
 from portal.core.models import AuditEntry
-from quotas import actions
+from quotas.departments import actions
 from quotas.engine.tree import Quota
 from quotas.models import Cluster
 from tests.helpers import api_of, at_once, job_file, post_json, submit

@@ -1,12 +1,19 @@
+import random
 from datetime import timedelta
 
 import pytest
 from django.utils import timezone
 
 from jobs.models import Upload
-from jobs.orders import Order
+from jobs.ops import retention
+from jobs.submit.request import SubmitRequest
+from jobs.uploads import store
 from jobs.uploads.archive import Member, write_archive
-from tests.helpers import api_of, browser_of, job_file, submit_order
+from portal.core.models import User
+from portal.text.problems import InputError
+from quotas.departments import actions
+from quotas.spec.departments import Role
+from tests.helpers import api_of, browser_of, job_file, submit_request
 
 
 def post(client, content, content_type="application/octet-stream"):
@@ -28,7 +35,35 @@ def test_an_empty_body_is_refused(developer):
 def test_only_old_uploads_that_no_job_uses_are_removed(developer):
     api = api_of(developer)
     used, _ = (post(api, content).json()["id"] for content in (b"used", b"unused"))
-    submit_order(developer, Order(job_file(), upload=used))
+    job = submit_request(developer, SubmitRequest(job_file(), upload=used))
     Upload.objects.update(uploaded_at=timezone.now() - timedelta(days=2))
     new = post(api, b"new").json()["id"]
-    assert set(Upload.objects.values_list("pk", flat=True)) == {used, new}
+    retention.sweep()
+    assert set(Upload.objects.values_list("pk", flat=True)) == {job.upload_id, new}
+
+
+@pytest.mark.parametrize(("limit", "value"), [("MAX_UNUSED", 2), ("MAX_UNUSED_BYTES", 2500)])
+def test_a_users_oldest_unused_uploads_make_room(developer, outsider, monkeypatch, limit, value):
+    monkeypatch.setattr(store, limit, value)
+    api, noise = api_of(developer), random.Random(0).randbytes
+    others = post(api_of(outsider), noise(900)).json()["id"]
+    job = submit_request(developer, SubmitRequest(job_file(), upload=post(api, noise(900)).json()["id"]))
+    ids = [post(api, noise(900)).json()["id"] for _ in range(4)]
+    assert set(Upload.objects.values_list("pk", flat=True)) == {others, job.upload_id, *ids[-2:]}
+
+
+def test_someone_who_can_submit_nowhere_cannot_upload(research, operator):
+    nobody, viewer = User.objects.create_user("nobody"), User.objects.create_user("viewer")
+    actions.change_department(research, members={"viewer": Role.VIEWER}, actor=operator)
+    assert [post(api_of(user), b"pass").status_code for user in (nobody, viewer)] == [403, 403]
+    assert not Upload.objects.exists()
+
+
+def test_a_jobs_upload_can_be_run_by_its_queues_members_and_not_by_its_viewers(developer, outsider, research, operator):
+    job = submit_request(developer, SubmitRequest(job_file(), upload=post(api_of(developer), b"secret").json()["id"]))
+    clone = SubmitRequest(job_file(), queue="elsewhere", upload=job.upload_id)
+    actions.change_department(research, members={"outsider": Role.VIEWER}, actor=operator)
+    with pytest.raises(InputError, match="Only members of a job's queue"):
+        submit_request(outsider, clone)
+    actions.change_department(research, members={"outsider": Role.MEMBER}, actor=operator)
+    assert submit_request(outsider, clone).upload_id == job.upload_id

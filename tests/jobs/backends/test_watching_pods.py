@@ -1,10 +1,15 @@
 import json
 import threading
 
+import pytest
+
 from jobs.backends.kubernetes import watch
 from jobs.backends.kubernetes.api import Api
-from jobs.backends.kubernetes.credentials import Source
-from tests.helpers import submit, wait_for
+from jobs.backends.kubernetes.credentials import CredentialSource
+from jobs.clusters import registry
+from jobs.lifecycle import cluster_removal
+from quotas.models import Cluster
+from tests.helpers import log_of, poll_until, submit, wait_for
 from tests.services.proxy import watching
 
 
@@ -12,8 +17,9 @@ def is_pod_watch(exchange):
     return "/pods?" in exchange.path and "watch=true" in exchange.path
 
 
+@pytest.mark.full
 def test_an_expired_watch_lists_again_and_finds_every_change(api_server, kube, developer):
-    """Pitfall 8. No poll runs, so only the watcher can notice."""
+    """No poll runs, so only the watcher can notice."""
     job = submit(developer, "sleep 600", pods=8)
     finishing = submit(developer, "sleep 12", pods=2)
     gap_began, gap_ended = threading.Event(), threading.Event()
@@ -42,11 +48,10 @@ def test_an_expired_watch_lists_again_and_finds_every_change(api_server, kube, d
         gap_ended.set()
         wait_for(lambda: finishing.attempts.get().outcome == "succeeded" and job.attempts.first().outcome == "failed")
         wait_for(lambda: job.attempts.first().cleared_at)
-    assert job.attempts.first().cause.message == f"Pod {victim.label} was deleted or evicted."
+    assert job.attempts.first().cause.message == f"Pod {victim.label} was deleted before it had finished."
 
 
 def test_a_silent_watch_is_resumed_where_it_stopped(stand_in, monkeypatch):
-    """Pitfall 9."""
     monkeypatch.setattr(watch, "READ_DEADLINE_SECONDS", 0.2)
 
     def serve(exchange):
@@ -57,7 +62,36 @@ def test_a_silent_watch_is_resumed_where_it_stopped(stand_in, monkeypatch):
         return exchange.answer([event[:9], event[9:] + b"\n"], then="hang")
 
     stand_in.fault = serve
-    sightings = watch.watch_objects(Api(Source(str(stand_in.kubeconfig))), "/pods", "ours", threading.Event())
-    objects = (each for sighting in sightings for each in sighting.items)
+    observations = watch.watch_objects(
+        Api(CredentialSource(str(stand_in.kubeconfig))), "/pods", "ours", threading.Event(), dict
+    )
+    objects = (each for observation in observations for each in observation.items)
     assert [next(objects)["metadata"]["resourceVersion"] for _ in range(2)] == ["2", "3"]
     assert "resourceVersion=2" in stand_in.requests[2]
+
+
+def test_a_watch_ends_when_its_clusters_name_passes_to_another(api_server, kube, kubeconfig, developer, operator):
+    """Through the old address the job's pod cannot be found, as on another cluster."""
+    is_replaced, was_listed = threading.Event(), threading.Event()
+
+    def old_cluster(exchange):
+        if is_pod_watch(exchange):
+            is_replaced.wait()
+            return exchange.refuse(410)
+        if "/pods?" in exchange.path:
+            was_listed.set()
+            return exchange.answer([json.dumps({"items": [], "metadata": {"resourceVersion": "1"}}).encode()])
+        return False
+
+    api_server.fault = old_cluster
+    with watching():
+        was_listed.wait(60)
+        cluster_removal.remove(Cluster.objects.get(), actor=operator)
+        cluster, _ = registry.add("test", kubeconfig=str(kubeconfig), actor=operator)
+        registry.change(cluster, {"default_namespace": kube.namespace}, actor=operator)
+        job = submit(developer, "echo up; until [ -e /tmp/go ]; do sleep 0.1; done")
+        wait_for(lambda: log_of(job))  # no poll runs, so the new cluster is watched
+        is_replaced.set()
+        kube.execute(kube.items("pods")[0]["metadata"]["name"], "touch", "/tmp/go")
+        poll_until(job, "succeeded")
+    assert job.attempt_count == 1

@@ -1,5 +1,10 @@
+import pytest
+
 from jobs.diagnosis import ray_progress
 from tests.helpers import RAY_IMAGE, poll_until, submit
+
+pytestmark = pytest.mark.full
+
 
 ONE_AT_A_TIME = "python -c 'import ray, time; ray.get(ray.remote(lambda: time.sleep(600)).remote())'"
 

@@ -2,8 +2,8 @@ from datetime import timedelta
 
 import pytest
 
-from jobs import sampling
 from jobs.backends.kubernetes.metrics import read_pod_metrics
+from jobs.clusters import sampling
 from jobs.diagnosis import consumption
 from jobs.models import Consumption
 from portal.text.quantities import GIB, MIB
@@ -55,6 +55,7 @@ def measured(job, user):
     return api_of(user).get(f"/api/v1/jobs/{job.pk}/").json()["attempts"][0]["use"].get("main", {})
 
 
+@pytest.mark.full
 def test_the_kubelet_shows_a_busy_job_and_an_idle_one(api_server, developer, operator, monkeypatch):
     monkeypatch.setattr(sampling, "IDLE_AFTER", timedelta())
     busy = submit(developer, BUSY, name="spinner", cpu="200m", memory="128Mi")

@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from jobs.lifecycle.admission import admit_waiting
 from jobs.models import Attempt
-from quotas import actions
+from quotas.departments import actions
 from quotas.engine.tree import Quota
 from tests.helpers import api_of, browser_of, submit
 from tests.jobs.test_job_sets import finish

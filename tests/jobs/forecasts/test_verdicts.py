@@ -4,19 +4,19 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from jobs import registry
+from jobs.clusters import registry
+from jobs.forecasts.preview import Previewer
 from jobs.forecasts.suggestion import applied
 from jobs.lifecycle.admission import admit_waiting
 from jobs.models import Attempt, Job
-from jobs.orders import Order
-from jobs.previews import Previewer
 from jobs.spec.submission import Inputs
+from jobs.submit.request import SubmitRequest
 from portal.text import yaml
 from portal.text.problems import InputError
-from quotas import actions as quota_actions
-from quotas.engine.tree import Order as LineOrder
+from quotas.departments import actions as quota_actions
+from quotas.engine.tree import QueueingStrategy as LineOrder
 from quotas.engine.tree import Quota
-from tests.helpers import api_of, job_file, native_job, pod_spec, post_json, submit, submit_order
+from tests.helpers import api_of, job_file, job_manifest, pod_spec, post_json, seeds, submit, submit_request
 
 pytestmark = pytest.mark.usefixtures("cluster")
 
@@ -41,7 +41,7 @@ def limit(operator):
 
 
 def preview(user, text, **inputs):
-    return Previewer(Order(text, Inputs(**inputs)), user).preview()
+    return Previewer(SubmitRequest(text, Inputs(**inputs)), user).preview()
 
 
 def what_happens(user, order):
@@ -49,7 +49,7 @@ def what_happens(user, order):
     evicted = Attempt.objects.filter(outcome="evicted")
     before = evicted.count()
     try:
-        job = submit_order(user, order)
+        job = submit_request(user, order)
     except InputError:
         return "never", 0
     for _ in range(3):
@@ -59,14 +59,14 @@ def what_happens(user, order):
         return "borrows" if "borrowing" in attempt.events.get(reason="Admitted").message else "starts", 0
     if victims := evicted.count() - before:
         return "evicts", victims
-    return "waits", Job.objects.get(pk=job.pk).place_in_line - 1
+    return "waits", Job.objects.get(pk=job.pk).queue_position - 1
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", seeds(6))
 def test_the_verdict_is_what_admission_then_does_and_the_suggestion_starts(
     seed, developer, outsider, research, operator, limit
 ):
-    dice, elsewhere = random.Random(seed), outsider.memberships.get().tenant
+    dice, elsewhere = random.Random(seed), outsider.memberships.get().department
     limit(research.parent, cpu=12_000)
     limit(research, {"cpu": 6000}, cpu=dice.choice([8000, 12_000]), pods=dice.choice([6, 20]))
     limit(elsewhere, {"cpu": 4000})
@@ -74,7 +74,7 @@ def test_the_verdict_is_what_admission_then_does_and_the_suggestion_starts(
     for step in range(10):
         user = outsider if step < 3 else dice.choice([developer, developer, outsider])
         size = {"pods": dice.choice([1, 2, 3, 5, 9]), "cpu": dice.choice(["500m", "1", "2"])}
-        order = Order(job_file(**size, priority=dice.randrange(3), borrow=dice.random() > 0.15))
+        order = SubmitRequest(job_file(**size, priority=dice.randrange(3), borrow=dice.random() > 0.15))
         told = Previewer(order, user).preview()
         if told.suggestion and dice.random() < 0.5:
             assert what_happens(user, applied(told.suggestion, order))[0] in ("starts", "borrows")
@@ -117,7 +117,7 @@ def test_a_single_pod_is_made_smaller_and_a_manifest_narrower(developer, researc
     limit(research, cpu=4000)
     submit(developer, cpu="1")
     assert preview(developer, job_file(cpu="4")).suggestion.message == "3 CPU for each pod instead of 4 CPU"
-    narrower = preview(developer, yaml.dump(native_job(pod_spec(cpu="1"), parallelism=4))).suggestion
+    narrower = preview(developer, yaml.dump(job_manifest(pod_spec(cpu="1"), parallelism=4))).suggestion
     assert "parallelism: 3" in narrower.text
 
 

@@ -1,31 +1,30 @@
 """Uploads, volumes and elastic sizes with real local processes."""
 
-import io
-
 import pytest
 
-from jobs import actions, orders
-from jobs.orders import Order
+from jobs import actions
+from jobs.submit.request import SubmitRequest, from_template
 from jobs.uploads import store
-from jobs.uploads.archive import Member, write_archive
+from jobs.uploads.archive import Member
 from portal.text.problems import InputError
-from quotas import actions as quota_actions
+from quotas.departments import actions as quota_actions
 from quotas.engine.tree import Quota
-from tests.helpers import browser_of, job_file, log_of, poll_until, poll_until_cleared, submit, submit_order
+from tests.helpers import browser_of, job_file, log_of, poll_until, poll_until_cleared, submit, submit_request
 
 pytestmark = pytest.mark.usefixtures("local_cluster")
 
 
 def upload(user, files):
-    archive = write_archive([Member(name, text.encode()) for name, text in files.items()])
-    return store.save(io.BytesIO(archive), "code", unwrap=False, actor=user).pk
+    return store.save([Member(name, text.encode()) for name, text in files.items()], "code", actor=user).pk
 
 
 def test_an_upload_is_each_pods_working_directory_also_when_run_again(developer):
     code = upload(developer, {"main.py": "import greeting; print(greeting.WORD)", "libs/greeting.py": "WORD = 'hi'"})
-    job = submit_order(
+    job = submit_request(
         developer,
-        Order(job_file("python3 main.py", pods=2, working_dir=".", py_modules=["libs/greeting.py"]), upload=code),
+        SubmitRequest(
+            job_file("python3 main.py", pods=2, working_dir=".", py_modules=["libs/greeting.py"]), upload=code
+        ),
     )
     poll_until_cleared(job)
     [again], _ = actions.run_again(job, actor=developer)
@@ -34,16 +33,16 @@ def test_an_upload_is_each_pods_working_directory_also_when_run_again(developer)
 
 
 def test_a_typed_script_does_not_silently_hide_an_uploaded_one(developer):
-    order = orders.from_template("python", Order("", upload=upload(developer, {"main.py": ""})), actor=developer)
+    order = from_template("python", SubmitRequest("", upload=upload(developer, {"main.py": ""})), actor=developer)
     with pytest.raises(InputError, match=r"script: The upload has a main\.py too"):
-        submit_order(developer, order)
+        submit_request(developer, order)
 
 
 def test_a_local_folder_needs_an_upload_of_ones_own(developer, outsider):
     with pytest.raises(InputError, match="working_dir: This is on your machine"):
         submit(developer, working_dir=".")
     with pytest.raises(InputError, match="That upload no longer exists"):
-        submit_order(developer, Order(job_file(), upload=upload(outsider, {"secret.py": ""})))
+        submit_request(developer, SubmitRequest(job_file(), upload=upload(outsider, {"secret.py": ""})))
 
 
 def test_a_retry_finds_its_checkpoint_and_another_job_does_not(developer, research, operator):

@@ -9,10 +9,10 @@ from jobs.lifecycle import transitions
 from jobs.lifecycle.admission import admit_waiting
 from jobs.models import Job
 from portal.text.problems import InputError
-from quotas import actions as quota_actions
-from quotas import ledger
+from quotas.accounting import ledger
+from quotas.departments import actions as quota_actions
 from quotas.engine.tree import Quota
-from quotas.models import Claim, Cluster, Tenant
+from quotas.models import Claim, Cluster, Department
 from tests.helpers import api_of, at_once, browser_of, log_of, poll_until, submit
 
 
@@ -23,7 +23,7 @@ def halves(operator, developer, outsider):
         ("root", Quota(maximum={"cpu": 1000})),
         *((each, Quota({"cpu": 500})) for each in ("research", "elsewhere")),
     ]:
-        quota_actions.change_department(Tenant.objects.get(name=name), quota=quota, actor=operator)
+        quota_actions.change_department(Department.objects.get(name=name), quota=quota, actor=operator)
 
 
 @pytest.fixture
@@ -77,7 +77,6 @@ def test_a_victim_that_was_cancelled_while_stopping_does_not_come_back(cluster, 
 def test_a_stuck_victim_raises_an_alert_blocks_nobody_and_can_be_released(
     cluster, developer, outsider, operator, caplog
 ):
-    """Pitfall 22."""
     victim = after_a_pass(submit(developer, cpu="800m"))
     owner, unrelated = after_a_pass(submit(outsider, cpu="500m")), submit(developer, cpu="200m", priority=-1)
     assert (owner.state, owner.reason) == (
@@ -113,9 +112,9 @@ def test_racing_passes_evict_and_admit_once(transactional_db, cluster, developer
 def test_a_priority_cap_holds_for_waiting_jobs_too(cluster, developer, operator, research):
     quota_actions.change_department(research, is_paused=True, actor=operator)
     first, second = submit(developer, cpu="1", priority=5), submit(developer, cpu="1", priority=9)
-    assert (after_a_pass(first).reason, first.place_in_line) == ("Queue research is paused.", 2)
+    assert (after_a_pass(first).reason, first.queue_position) == ("Queue research is paused.", 2)
     quota_actions.change_department(research, max_priority=5, is_paused=False, actor=operator)
-    assert Job.objects.get(pk=first.pk).place_in_line == 1
+    assert Job.objects.get(pk=first.pk).queue_position == 1
     assert (after_a_pass(first).state, after_a_pass(second).state) == ("starting", "queued")
     assert "count up to 5" in submit(developer, priority=6).warnings[0]
 

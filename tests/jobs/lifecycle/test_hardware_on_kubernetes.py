@@ -3,18 +3,18 @@ import json
 
 import pytest
 
-from jobs import machines
-from jobs.inventory import measure
-from jobs.kinds import manifests
-from jobs.kinds.base import Run
+from jobs.clusters import machines
+from jobs.clusters.inventory import measure
+from jobs.kinds import rendering
+from jobs.kinds.base import LaunchSpec
 from jobs.models import Attempt, Job
 from jobs.sizing.csv_catalogue import shipped
-from jobs.sizing.site import INSTANCE_TYPE_LABEL, Policy, Site
+from jobs.sizing.hardware import INSTANCE_TYPE_LABEL, ClusterHardware, Policy
 from jobs.spec.templates import gallery
 from portal.text.problems import InputError
-from quotas import actions as quota_actions
+from quotas.departments import actions as quota_actions
 from quotas.models import Cluster, Inventory
-from quotas.profile import PodProfile
+from quotas.spec.pod_profile import PodProfile
 from tests.helpers import (
     BUSYBOX,
     ROOT,
@@ -78,9 +78,9 @@ def label_node(api_server, kube):
 def assert_pass_dry_run(kube, texts):
     for text in texts:
         for mode in ("pods", "machines"):
-            spec = from_file(text, Site(shipped(), Policy(mode=mode)), PROFILE, name="n").spec
+            spec = from_file(text, ClusterHardware(shipped(), Policy(mode=mode)), PROFILE, name="n").spec
             spec = spec.but(image="image:1", code=spec.code.but(upload="upload"))
-            for manifest in manifests.render(Run("here", "a" * 12, 1, kube.namespace, spec, PROFILE, "token")):
+            for manifest in rendering.render(LaunchSpec("here", "a" * 12, 1, kube.namespace, spec, PROFILE, "token")):
                 kube.assert_valid(manifest)
 
 
@@ -90,6 +90,7 @@ def test_rendered_manifests_pass_the_strict_dry_run(kube):
     assert_pass_dry_run(kube, [EVERYTHING, *own_kinds, *examples])
 
 
+@pytest.mark.full
 def test_those_of_the_public_samples_do_too(kube):
     assert_pass_dry_run(
         kube, [path.read_text() for path in samples("compute-configs/*.yaml") + samples("anyscale-jobs/*.yaml")]
@@ -128,19 +129,21 @@ def test_a_secret_reaches_the_pod_and_is_stored_nowhere(api_server, kube, develo
 
 
 def test_others_pods_take_room_and_a_node_that_is_being_cleared_is_avoided(api_server, developer, kube):
+    kube.enforce("baseline")  # for the pods that the test makes itself
     cluster = Cluster.objects.get()
     measure(cluster)
-    [machine] = Inventory.objects.get().machines
-    size = machine["allocatable"]["cpu"]
+    nodes = Inventory.objects.get().machines
+    size, names = max(each.allocatable["cpu"] for each in nodes), [each.name for each in nodes]
     container = {"name": "c", "image": BUSYBOX, "command": ["sleep", "600"], "resources": {"requests": {"cpu": "300m"}}}
-    pod = {"containers": [container], "nodeName": machine["name"], "terminationGracePeriodSeconds": 0}
-    kube.create("pods", {"metadata": {"name": "stray"}, "spec": pod})
-    wait_for(lambda: measure(cluster) or Inventory.objects.get().outsiders)
+    for name in names:
+        pod = {"containers": [container], "nodeName": name, "terminationGracePeriodSeconds": 0}
+        kube.create("pods", {"metadata": {"name": f"stray-{name}"}, "spec": pod})
+    wait_for(lambda: measure(cluster) and len(Inventory.objects.get().outsiders) == len(names))
     assert "the nodes of cluster test have none" in submit(developer, cpu=f"{size - 200}m").reason
 
     spec = from_file(job_file()).spec
-    [job] = manifests.render(
-        Run("here", "a" * 12, 1, kube.namespace, spec, PodProfile(), "", avoided_nodes=[machine["name"]])
+    [job] = rendering.render(
+        LaunchSpec("here", "a" * 12, 1, kube.namespace, spec, PodProfile(), "", avoided_nodes=names)
     )
     kube.create("jobs", job)
     refusals = wait_for(lambda: [each for each in kube.items("events") if each["reason"] == "FailedScheduling"])

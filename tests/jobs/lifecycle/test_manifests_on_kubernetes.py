@@ -4,22 +4,23 @@ import contextlib
 
 import pytest
 
-from jobs import actions, inventory, registry
-from jobs.kinds import manifests
-from jobs.kinds.base import Run
+from jobs import actions
+from jobs.clusters import inventory, registry
+from jobs.kinds import rendering
+from jobs.kinds.base import LaunchSpec
 from jobs.logs import store
 from jobs.logs.selection import choose_pod
 from jobs.spec import submission
 from jobs.spec.templates import gallery
 from portal.text.problems import InputError
-from quotas import actions as quota_actions
+from quotas.departments import actions as quota_actions
 from quotas.engine.tree import Quota
 from quotas.models import Claim, Cluster
-from quotas.profile import PodProfile
+from quotas.spec.pod_profile import PodProfile
 from tests.helpers import (
     from_template,
+    job_manifest,
     log_of,
-    native_job,
     pod_spec,
     poll_until,
     poll_until_cleared,
@@ -28,7 +29,7 @@ from tests.helpers import (
     submit_objects,
     wait_for,
 )
-from tests.jobs.spec.native.places import PLACES, rayjob
+from tests.jobs.spec.manifests.places import PLACES, rayjob
 from tests.services.proxy import watching
 
 MERGE = {"Content-Type": "application/merge-patch+json"}
@@ -51,7 +52,9 @@ PROFILE = PodProfile(
 
 
 def rendered(spec, kube, **settings):
-    return manifests.render(Run("here", "a" * 12, 1, kube.namespace, spec, PROFILE, "t", None, ["full"], **settings))
+    return rendering.render(
+        LaunchSpec("here", "a" * 12, 1, kube.namespace, spec, PROFILE, "t", None, ["full"], **settings)
+    )
 
 
 def test_a_job_gets_its_config_map_and_each_container_a_log(api_server, kube, developer):
@@ -65,7 +68,7 @@ def test_a_job_gets_its_config_map_and_each_container_a_log(api_server, kube, de
         first | {"name": "second", "command": ["echo", "beside"]},
     ]
     pod["initContainers"] = [first | {"name": "setup", "command": ["echo", "before"]}]
-    job = submit_objects(developer, settings, native_job(pod, suspend=True))
+    job = submit_objects(developer, settings, job_manifest(pod, suspend=True))
     made = {each["metadata"]["name"] for each in kube.items("configmaps")} - {"kube-root-ca.crt"}
     assert [name.startswith(f"jd-{job.pk}-1-") for name in made] == [True]
     poll_until_cleared(job)
@@ -77,29 +80,30 @@ def test_a_job_gets_its_config_map_and_each_container_a_log(api_server, kube, de
 
 
 def test_a_failed_job_names_its_pod_and_keeps_the_log(api_server, developer):
-    job = submit_objects(developer, native_job(pod_spec("echo why; exit 3")))
+    job = submit_objects(developer, job_manifest(pod_spec("echo why; exit 3")))
     poll_until_cleared(job)
     assert (job.state, log_of(job)) == ("failed", ["why"])
     assert "Pod main-0 exited with code 3" in job.reason and "backoff limit" in job.reason
 
 
+@pytest.mark.full
 def test_suspended_jobs_with_their_own_priority_class_queue_overtake_and_are_reclaimed(
     api_server, kube, developer, outsider, research, operator
 ):
     quota_actions.change_department(research.parent, quota=Quota({}, {"cpu": 200}), actor=operator)
     quota_actions.change_department(research, quota=Quota({"cpu": 100}), actor=operator)
-    quota_actions.change_department(outsider.memberships.get().tenant, quota=Quota({"cpu": 100}), actor=operator)
+    quota_actions.change_department(outsider.memberships.get().department, quota=Quota({"cpu": 100}), actor=operator)
 
     def hand_in(user, priority, script="trap 'echo told; exit' TERM; echo up; sleep 600 & wait"):
         level = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "level"}}
         pod = pod_spec(script, "100m", priorityClassName="level", terminationGracePeriodSeconds=20)
-        return submit_objects(user, level | {"value": priority}, native_job(pod, suspend=True))
+        return submit_objects(user, level | {"value": priority}, job_manifest(pod, suspend=True))
 
     with watching():
         own, borrower = hand_in(developer, 10), hand_in(developer, 5)
         later, urgent = hand_in(developer, 1), hand_in(developer, 100)
         poll_until(borrower, lambda: log_of(borrower) == log_of(own) == ["up"])
-        assert (urgent.place_in_line, later.place_in_line, len(kube.items("jobs"))) == (1, 2, 2)
+        assert (urgent.queue_position, later.queue_position, len(kube.items("jobs"))) == (1, 2, 2)
 
         owner = hand_in(outsider, 0)
         poll_until(owner, "running")
@@ -110,6 +114,7 @@ def test_suspended_jobs_with_their_own_priority_class_queue_overtake_and_are_rec
     assert kube.request("GET", "/apis/scheduling.k8s.io/v1/priorityclasses/level").status == 404
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("mpi", ["kubeflow.org/v2beta1", "kubeflow.org/v1"])
 def test_what_is_sent_for_the_samples_and_templates_passes_the_real_crds(kube, crds, mpi):
     crds(*(CRDS.values() if mpi.endswith("beta1") else ["training-*mpijobs*"]))
@@ -117,8 +122,8 @@ def test_what_is_sent_for_the_samples_and_templates_passes_the_real_crds(kube, c
     checked = set()
     for text in [*(path.read_text() for path in paths), *gallery().values()]:
         with contextlib.suppress(InputError):
-            for spec in (job.spec for job in submission.read(text) if job.spec.native):
-                if (spec.native.type == "kubeflow.org/v1/MPIJob") == (mpi == "kubeflow.org/v1"):
+            for spec in (job.spec for job in submission.read(text) if job.spec.manifest):
+                if (spec.manifest.type == "kubeflow.org/v1/MPIJob") == (mpi == "kubeflow.org/v1"):
                     for manifest in rendered(spec, kube):
                         kube.assert_valid(manifest)
                     checked.add(spec.kind)
@@ -177,6 +182,7 @@ class Controller:
         return self.kube.request("GET", self.path).status == 404
 
 
+@pytest.mark.full
 def test_each_kind_ends_as_its_controller_says_and_can_be_cancelled(
     api_server, kube, crds, developer, research, operator
 ):

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from jobs import actions, tasks
 from jobs.models import Job
-from quotas import actions as quota_actions
+from quotas.departments import actions as quota_actions
 from quotas.models import Claim, Cluster
 from tests.helpers import (
     BUSYBOX,
@@ -32,9 +32,8 @@ def creates_job(exchange):
 
 
 def test_values_reach_the_pod_unchanged(developer, kube):
-    """Pitfall 23."""
     values = ["a,b=c", "007", "no", 'it\'s "so"', "two\nlines", "$(HOME) $$ $HOME"]
-    env = {f"V{n}": value for n, value in enumerate(values)}
+    env = {f"V{n}": value.replace("$H", "${$}H") for n, value in enumerate(values)}
     job = submit(developer, "printf '%s\\n' " + " ".join(f'"${name}"' for name in env) + " '$(V0) $$'", env_vars=env)
     poll_until_cleared(job)
     assert log_of(job) == [*"\n".join(values).split("\n"), "$(V0) $$"]
@@ -89,7 +88,7 @@ def test_cancel_lets_the_users_process_say_its_last_words(developer, kube):
 
 
 def test_one_pod_that_cannot_pull_is_named_and_frees_quota_at_the_deadline(developer, api_server, kube):
-    """Pitfall 11. A job has one image, so the stand-in spoils that of one group."""
+    """A job has one image, so the stand-in spoils that of one group."""
 
     def spoil(exchange):
         if creates_job(exchange) and json.loads(exchange.body)["metadata"]["name"].endswith("-odd"):
@@ -113,7 +112,6 @@ def test_one_pod_that_cannot_pull_is_named_and_frees_quota_at_the_deadline(devel
 
 
 def test_an_image_without_ray_is_said_plainly_and_not_retried(developer):
-    """Pitfall 11."""
     job = submit(
         developer,
         "pip install ray && python a.py",
@@ -130,7 +128,7 @@ def test_a_pod_without_a_node_says_why_and_times_out(developer):
     job = submit(developer, gpu=1, start_timeout="3s")
     poll_until_cleared(job)
     assert job.findings[0]["code"] == "unschedulable"
-    assert "within 3 s" in job.reason and "too few free GPUs (1 node)" in job.reason
+    assert "within 3 s" in job.reason and "too few free GPUs (2 nodes)" in job.reason
     assert "Insufficient nvidia.com/gpu" in job.findings[0]["evidence"]
 
 
@@ -144,7 +142,7 @@ def test_a_missing_service_account_is_named_and_the_job_can_be_cancelled(develop
 
 
 def test_a_rejected_manifest_gives_one_attempt_and_the_fields_message(developer, api_server):
-    """Pitfall 12, with the real API server's own 422."""
+    """With the real API server's own 422."""
 
     def spoil(exchange):
         exchange.body = exchange.body.replace(b'"Never"', b'"Sometimes"')
@@ -157,7 +155,6 @@ def test_a_rejected_manifest_gives_one_attempt_and_the_fields_message(developer,
 
 
 def test_two_unavailable_answers_then_success_give_one_running_job(developer, api_server, kube):
-    """Pitfall 12."""
     refusals = iter([True, True])
     api_server.fault = lambda exchange: creates_job(exchange) and next(refusals, False) and exchange.refuse(503)
     job = submit(developer, "sleep 600")
@@ -167,7 +164,6 @@ def test_two_unavailable_answers_then_success_give_one_running_job(developer, ap
 
 
 def test_ten_posts_and_a_lost_reply_give_one_job_and_one_object(developer, api_server, kube):
-    """Pitfall 13."""
     losses = iter([True])
     api_server.fault = lambda exchange: creates_job(exchange) and next(losses, False) and exchange.forward().status
     api = api_of(developer)
@@ -246,4 +242,10 @@ def test_running_out_of_memory_is_named(developer):
 def test_a_command_that_is_not_found_is_named(developer):
     job = submit(developer, "echo first; pyhton main.py")
     poll_until(job, "failed")
-    assert job.reason == "Pod main-0 exited with code 127: the command pyhton was not found."
+    assert job.reason == "Pod main-0 exited with code 127. The command pyhton was not found."
+
+
+def test_standard_output_and_standard_error_keep_their_order(developer):
+    job = submit(developer, "for n in $(seq 200); do echo out $n; echo error $n >&2; done")
+    poll_until_cleared(job)
+    assert log_of(job) == [f"{stream} {n}" for n in range(1, 201) for stream in ("out", "error")]

@@ -5,8 +5,9 @@ import sys
 import psutil
 import pytest
 
-from jobs import actions, clusters
-from quotas import actions as quota_actions
+from jobs import actions
+from jobs.clusters import connections
+from quotas.departments import actions as quota_actions
 from quotas.engine.tree import Quota
 from quotas.models import Claim
 from tests.helpers import log_of, poll_until, poll_until_cleared, submit
@@ -55,7 +56,6 @@ def test_a_job_does_not_inherit_the_portals_environment(developer, research, ope
 
 
 def test_bad_bytes_do_not_stop_the_log_or_the_job(developer):
-    """Pitfall 5."""
     job = submit(
         developer,
         r"printf 'a\000b\377\303'; sleep 0.1; printf '\251\nnext\n'; printf 'x\000y' >$JOBDECK_TERMINATION_LOG; exit 1",
@@ -139,4 +139,4 @@ def test_the_runner_refuses_jobs_when_it_is_off(developer, settings):
     settings.LOCAL_RUNNER = False
     job = submit(developer, max_retries=3)
     assert (job.state, job.attempt_count) == ("failed", 1)
-    assert clusters.local_backend().list_pods("default").items == []
+    assert connections.local_backend().list_pods("default").items == []

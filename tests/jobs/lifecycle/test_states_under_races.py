@@ -7,22 +7,25 @@ import pytest
 from django.utils import timezone
 
 from jobs import actions
-from jobs.backends.base import Sighting
+from jobs.backends.base import Observation
 from jobs.backends.kubernetes.objects import read_event
 from jobs.kinds.base import PodStatus
-from jobs.lifecycle import admission, observations, ray, transitions
+from jobs.lifecycle import admission, pod_sync, ray_sync, retries, transitions
 from jobs.lifecycle.admission import admit_waiting
-from jobs.lifecycle.observations import record_events, record_pods
+from jobs.lifecycle.missing_pods import Owners
+from jobs.lifecycle.pod_sync import record_changes, record_events
 from jobs.models import Attempt, Event, Job
-from quotas import actions as quota_actions
+from quotas.departments import actions as quota_actions
+from quotas.engine.machines import Machine
 from quotas.engine.tree import Quota
-from quotas.models import Claim, Cluster
-from tests.helpers import at_once, submit
+from quotas.models import Claim, Cluster, Inventory
+from tests.helpers import admit, at_once, job_manifest, pod_spec, submit, submit_objects
 
 
 @pytest.fixture(autouse=True)
-def cluster(db):
-    return Cluster.objects.create(name="test", backend="kubernetes")
+def cluster(db, monkeypatch):
+    monkeypatch.setattr(Owners, "ended_indexes", lambda *_: [])  # its Jobs remember nothing
+    return Cluster.objects.create(name="test", backend="kubernetes", serves=["batch/v1/Job"])
 
 
 def admitted(user, **keys):
@@ -34,7 +37,7 @@ def admitted(user, **keys):
 def show(job, phase, attempt=1, **fields):
     started_at = None if phase == "pending" else timezone.now()
     status = PodStatus("pod", "run", "main", 0, phase, started_at=started_at, **fields)
-    record_pods(job.attempts.get(number=attempt).pk, Sighting([status], timezone.now()))
+    record_changes(job.attempts.get(number=attempt).pk, Observation([status], timezone.now()))
     job.refresh_from_db()
 
 
@@ -45,9 +48,20 @@ def finish_stopping(job, attempt=1):
     job.refresh_from_db()
 
 
+def test_admission_counts_a_pod_on_the_node_that_kubernetes_chose(developer, cluster):
+    nodes = [Machine(name, {"cpu": 1000, "memory": 2**30, "pods": 9}, {"name": name}) for name in "ab"]
+    Inventory.objects.create(cluster=cluster, machines=nodes)
+    show(admitted(developer, cpu="1"), "running", node="b")  # admission expected it on a
+
+    def state_on(node):
+        pod = pod_spec(cpu="1", nodeSelector={"name": node})
+        return admit(submit_objects(developer, job_manifest(pod))).state
+
+    assert (state_on("b"), state_on("a")) == ("queued", "starting")
+
+
 @pytest.mark.parametrize("order", list(permutations(["pending", "running", "cancel"])), ids="-".join)
 def test_a_cancelled_job_stays_cancelled_and_releases_once(developer, order):
-    """Pitfall 10."""
     job = admitted(developer)
     released = set()
     for happening in order:
@@ -90,12 +104,12 @@ def test_news_of_an_earlier_attempt_does_not_touch_the_next(developer):
     assert (job.state, job.attempt_count) == ("starting", 2)
 
 
-def test_a_listing_from_before_a_pod_existed_does_not_lose_it(developer):
+def test_a_listing_from_before_a_pod_existed_does_not_lose_it(developer, cluster):
     job, before = admitted(developer), timezone.now() - timedelta(seconds=1)
     show(job, "running")
-    record_pods(job.attempts.get().pk, Sighting([], before, whole=True))
+    pod_sync.record_namespace(cluster, "default", Observation([], before, whole=True))
     assert Job.objects.get().state == "running"
-    record_pods(job.attempts.get().pk, Sighting([], timezone.now(), whole=True))
+    pod_sync.record_namespace(cluster, "default", Observation([], timezone.now(), whole=True))
     assert job.attempts.get().cause.code == "node-lost"
 
 
@@ -127,11 +141,11 @@ def test_racing_passes_admit_each_job_once_and_within_quota(transactional_db, de
 
 def test_lost_pods_cost_no_retry_up_to_a_bound(developer):
     job = admitted(developer, max_retries=1)
-    for attempt in range(1, transitions.FREE_LOSSES + 3):
+    for attempt in range(1, retries.FREE_LOSSES + 3):
         admit_waiting()
-        show(job, "failed", attempt, reason="Evicted")
+        show(job, "failed", attempt, reason="Evicted", disrupted_at=timezone.now())
         finish_stopping(job, attempt)
-    assert (job.state, job.attempt_count) == ("failed", transitions.FREE_LOSSES + 2)
+    assert (job.state, job.attempt_count) == ("failed", retries.FREE_LOSSES + 2)
 
 
 def test_kubernetes_own_races_and_its_tearing_down_are_no_warnings(cluster, developer):
@@ -139,9 +153,9 @@ def test_kubernetes_own_races_and_its_tearing_down_are_no_warnings(cluster, deve
     attempt = job.attempts.get()
 
     def is_warning(reason, message):
-        about = {"metadata": {"uid": message[:60]}, "involvedObject": {"name": attempt.run_name}}
+        about = {"metadata": {"uid": message[:60]}, "involvedObject": {"name": attempt.name}}
         event = read_event(about | {"type": "Warning", "reason": reason, "message": message})
-        record_events(cluster, attempt.namespace, [event])
+        record_events(cluster, attempt.namespace, Observation([event], event.at))
         return attempt.events.get(message=message).is_warning
 
     assert is_warning("FailedMount", 'secret "absent" not found')
@@ -152,17 +166,17 @@ def test_kubernetes_own_races_and_its_tearing_down_are_no_warnings(cluster, deve
 
 
 def test_a_look_at_many_jobs_skips_none_that_changed_or_ran_out_of_time(developer, cluster, monkeypatch):
-    monkeypatch.setattr(observations, "MOST_REJUDGED", 0)
+    monkeypatch.setattr(pod_sync, "MOST_REJUDGED", 0)
     jobs = [admitted(developer), admitted(developer), admitted(developer, timeout_s=60), admitted(developer)]
     attempts = [job.attempts.get() for job in jobs]
     Attempt.objects.update(launched_at=timezone.now())
 
     def look(*phases):
         pods = [
-            PodStatus(f"pod-{each.pk}", each.run_name, "main", 0, phase, started_at=timezone.now())
+            PodStatus(f"pod-{each.pk}", each.name, "main", 0, phase, started_at=timezone.now())
             for each, phase in zip(attempts, phases, strict=False)
         ]
-        observations.record_namespace(cluster, attempts[0].namespace, Sighting(pods, timezone.now(), whole=True))
+        pod_sync.record_namespace(cluster, attempts[0].namespace, Observation(pods, timezone.now(), whole=True))
         return [Attempt.objects.get(pk=each.pk).stopping_at is not None for each in attempts]
 
     assert look("running", "running", "running", "running") == [False] * 4
@@ -174,10 +188,11 @@ def test_the_reason_follows_rays_answer_without_waiting_for_a_poll(developer, mo
     head = {"required_resources": {"CPU": 1, "memory": "2Gi"}}
     job = admitted(developer, kind="ray", compute_config={"head_node": head, "worker_nodes": []})
     attempt, now = job.attempts.get(), timezone.now()
-    record_pods(attempt.pk, Sighting([PodStatus("pod", "run", "head", 0, "running", ready=True, started_at=now)], now))
+    head_pod = PodStatus("pod", "run", "head", 0, "running", ready=True, started_at=now)
+    record_changes(attempt.pk, Observation([head_pod], now))
     status = {"job_state": "RUNNING", "workers": 0, "cpu": {"used": 1, "total": 1}, "gpu": None, "pending": []}
-    monkeypatch.setattr(ray, "connect", lambda attempt: (None, None))
-    monkeypatch.setattr(ray, "read_status", lambda ask: status)
-    ray.ask(attempt.pk)
+    monkeypatch.setattr(ray_sync, "connect", lambda attempt: (None, None))
+    monkeypatch.setattr(ray_sync, "read_status", lambda ask: status)
+    ray_sync.ask(attempt.pk)
     job.refresh_from_db()
     assert job.reason == "Running in 1 pod. Ray is up, and runs tasks."

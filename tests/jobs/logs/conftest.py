@@ -2,8 +2,9 @@ import pytest
 from django.utils import timezone
 
 from jobs.logs import store
-from jobs.logs.reader import Cursor, Line
+from jobs.logs.parser import LogLine
 from jobs.models import PodLog
+from jobs.models.log import Cursor
 from tests.helpers import submit
 
 
@@ -30,6 +31,6 @@ def write(pod_log):
 
     def write(index, texts):
         now = timezone.now().isoformat()
-        store.append(pod_log(index), [Line(now, str(text)) for text in texts], Cursor())
+        store.append(pod_log(index), [LogLine(now, str(text)) for text in texts], Cursor())
 
     return write

@@ -5,15 +5,16 @@ from django.db import OperationalError
 from django.utils import timezone
 
 from jobs.logs import leases, store
+from jobs.logs.batch_writer import BatchWriter
 from jobs.logs.leases import Leases
-from jobs.logs.reader import Cursor, Line
-from jobs.logs.scribe import Scribe
+from jobs.logs.parser import LogLine
 from jobs.models import PodLog
+from jobs.models.log import Cursor
 from tests.helpers import at_once, log_of
 
 
 def addition(pod_log, text):
-    return store.Addition(pod_log, [Line("2026-01-01T00:00:00Z", text)], Cursor(text), is_complete=False)
+    return store.Addition(pod_log, [LogLine("2026-01-01T00:00:00Z", text)], Cursor(text), is_complete=False)
 
 
 def test_a_lease_is_one_readers_until_it_is_dropped_or_lapses(pod_log, monkeypatch):
@@ -51,16 +52,16 @@ def test_a_reader_that_was_overtaken_does_not_hold_the_others_up(job, pod_log, w
     fresh, twin = addition(pod_log(1), "second"), addition(pod_log(1), "second")
     assert len(store.add_each([addition(stale, "first"), fresh, twin])) == 1
     assert log_of(job) == ["first", "second"]
-    assert [pod_log(index).cursor["stamp"] for index in range(2)] == ["", "second"]
+    assert [pod_log(index).cursor.stamp for index in range(2)] == ["", "second"]
 
 
 def test_a_crowds_lines_are_each_stored_once_and_in_order(transactional_db, job, pod_log):
-    scribe, logs = Scribe(), iter([pod_log(index) for index in range(12)])
+    writer, logs = BatchWriter(), iter([pod_log(index) for index in range(12)])
 
     def print_lines():
         own = next(logs)
         for number in range(5):
-            scribe.add(addition(own, str(number)))
+            writer.add(addition(own, str(number)))
         return own.pod_id
 
     for pod_id in at_once(12, print_lines):
@@ -69,18 +70,18 @@ def test_a_crowds_lines_are_each_stored_once_and_in_order(transactional_db, job,
 
 
 def test_all_of_a_crowd_learn_that_their_lines_were_not_stored(transactional_db, pod_log, monkeypatch):
-    scribe, line = Scribe(), addition(pod_log(0), "a")
+    writer, line = BatchWriter(), addition(pod_log(0), "a")
 
     def fail(additions):
         raise OperationalError
 
     def print_line():
         with pytest.raises(OperationalError):
-            scribe.add(line)
+            writer.add(line)
 
     with monkeypatch.context() as patch:
         patch.setattr(store, "add_each", fail)
         at_once(8, print_line)
-    scribe.add(line)
-    with pytest.raises(store.Overtaken):
-        scribe.add(addition(PodLog(pk=line.pod_log.pk, log_id=line.pod_log.log_id), "a"))
+    writer.add(line)
+    with pytest.raises(store.StaleCursor):
+        writer.add(addition(PodLog(pk=line.pod_log.pk, log_id=line.pod_log.log_id), "a"))

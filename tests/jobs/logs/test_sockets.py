@@ -5,22 +5,23 @@ import pytest
 from asgiref.sync import async_to_sync, sync_to_async
 from channels.testing import WebsocketCommunicator
 
-from jobs import sets
+from jobs import job_sets
+from jobs.broadcast_topics import job_topic
 from jobs.logs import store
 from jobs.models import Event, Pod
-from jobs.topics import job_topic
 from portal.asgi import application
-from portal.core import sockets, tokens
-from portal.core.live import nudge
-from quotas import actions
+from portal.core.auth import tokens
+from portal.core.broadcasts import broadcast
+from portal.core.sockets import consumers
+from quotas.departments import actions
 from tests.helpers import browser_of, submit
 
 pytestmark = pytest.mark.usefixtures("transactional_db")
 
 
 @pytest.fixture(autouse=True)
-def only_nudges_wake_a_socket(monkeypatch):
-    monkeypatch.setattr(sockets, "HEARTBEAT_SECONDS", 600)
+def only_broadcasts_wake_a_socket(monkeypatch):
+    monkeypatch.setattr(consumers, "HEARTBEAT_SECONDS", 600)
 
 
 def in_event_loop(test):
@@ -62,23 +63,23 @@ async def test_a_jobs_page_hears_how_a_pod_has_changed(developer, job, pod_log):
     socket = await connect(f"/ws/jobs/{job.pk}/", await bearer(developer))
     await socket.receive_json_from(10)
     await Pod.objects.filter(pk=pod).aupdate(phase="failed", reason="Error", exit_code=3)
-    await sync_to_async(nudge)(job_topic(job.pk))
+    await sync_to_async(broadcast)(job_topic(job.pk))
     assert await socket.receive_json_from(10) == {"badges": {f"pod-{pod}-state": ["failed", "Exit 3"]}}
     await socket.disconnect()
 
 
 @in_event_loop
 async def test_in_a_crowd_a_page_sits_out_heartbeats_but_not_news_and_a_log_never_does(developer, job, monkeypatch):
-    monkeypatch.setattr(sockets, "HEARTBEAT_SECONDS", 0.01)
-    monkeypatch.setattr(sockets, "CROWD", 0)
+    monkeypatch.setattr(consumers, "HEARTBEAT_SECONDS", 0.01)
+    monkeypatch.setattr(consumers, "CROWD", 0)
     headers = await bearer(developer)
     page, log = [await connect(f"/ws/jobs/{job.pk}/{end}", headers) for end in ("", "log/")]
     assert await page.receive_json_from(10) == {"badges": {}}
     async with asyncio.timeout(30):
-        while await page.receive_json_from(10) is not None:  # the nudge for the new token may come late
+        while await page.receive_json_from(10) is not None:  # the broadcast for the new token may come late
             pass
     assert [await texts(log) for _ in range(3)] == [[], [], []]
-    await sync_to_async(nudge)(job_topic(job.pk))
+    await sync_to_async(broadcast)(job_topic(job.pk))
     async with asyncio.timeout(30):
         while not (message := await page.receive_json_from(10)):
             pass
@@ -122,18 +123,18 @@ async def test_a_socket_closes_when_the_membership_goes(developer, research, ope
     socket = await connect(f"/ws/jobs/{job.pk}/log/", await bearer(developer))
     assert await texts(socket) == []
     await sync_to_async(actions.change_department)(research, members={}, actor=operator)
-    assert await socket.receive_output(10) == {"type": "websocket.close", "code": sockets.CLOSE_NOT_FOUND}
+    assert await socket.receive_output(10) == {"type": "websocket.close", "code": consumers.CLOSE_NOT_FOUND}
     await socket.disconnect()
 
 
 @in_event_loop
-async def test_access_that_went_without_a_nudge_is_noticed_in_time(developer, job, write, monkeypatch):
-    monkeypatch.setattr(sockets, "CHECK_SECONDS", 0)
+async def test_access_that_went_without_a_broadcast_is_noticed_in_time(developer, job, write, monkeypatch):
+    monkeypatch.setattr(consumers, "CHECK_SECONDS", 0)
     socket = await connect(f"/ws/jobs/{job.pk}/log/", await bearer(developer))
     assert await texts(socket) == []
     await developer.memberships.all().adelete()
     await sync_to_async(write)(0, ["secret"])
-    assert await socket.receive_output(10) == {"type": "websocket.close", "code": sockets.CLOSE_NOT_FOUND}
+    assert await socket.receive_output(10) == {"type": "websocket.close", "code": consumers.CLOSE_NOT_FOUND}
     await socket.disconnect()
 
 
@@ -154,7 +155,7 @@ async def test_viewers_of_one_log_share_each_read(developer, job, write, monkeyp
 async def test_a_user_has_only_so_many_sockets(developer, settings):
     settings.MAX_SOCKETS, headers = 1, await bearer(developer)
     first, second = await connect("/ws/queues/", headers), await connect("/ws/queues/", headers)
-    assert (await second.receive_output(10))["code"] == sockets.CLOSE_TOO_MANY
+    assert (await second.receive_output(10))["code"] == consumers.CLOSE_TOO_MANY
     for socket in (second, first):
         await socket.disconnect()
     third = await connect("/ws/queues/", headers)
@@ -165,7 +166,7 @@ async def test_a_user_has_only_so_many_sockets(developer, settings):
 @in_event_loop
 async def test_a_sets_events_come_once_after_its_oldest_were_removed(developer):
     jobs = [await sync_to_async(submit)(developer, job_set="nightly") for _ in range(4)]
-    await sync_to_async(lambda: sets.events_after(jobs[0].job_set, 0, 10))()
+    await sync_to_async(lambda: job_sets.events_after(jobs[0].job_set, 0, 10))()
     await Event.objects.filter(attempt__job__in=jobs[:2]).adelete()
     socket = await connect(f"/ws/job-sets/{jobs[0].job_set_id}/events/?limit=1", await bearer(developer))
     assert [(await socket.receive_json_from(10))["events"][0]["number"] for _ in range(2)] == [3, 4]

@@ -3,8 +3,9 @@ from asgiref.sync import async_to_sync
 from django.utils import timezone
 
 from jobs.logs import store
-from jobs.logs.reader import Cursor, Line, LogReader
+from jobs.logs.parser import LogLine, LogParser
 from jobs.models import Attempt, Log, PodLog
+from jobs.models.log import Cursor
 from tests.helpers import api_of, finish, log_of
 
 
@@ -68,9 +69,9 @@ def test_a_download_has_every_line(write, get, job):
 def test_a_second_reader_cannot_store_the_same_lines(write, job):
     write(0, [])
     first, second = PodLog.objects.get(), PodLog.objects.get()
-    store.append(first, [Line("now", "once")], Cursor())
-    with pytest.raises(store.Overtaken):
-        store.append(second, [Line("now", "once")], Cursor())
+    store.append(first, [LogLine("now", "once")], Cursor())
+    with pytest.raises(store.StaleCursor):
+        store.append(second, [LogLine("now", "once")], Cursor())
     assert log_of(job) == ["once"]
 
 
@@ -94,9 +95,8 @@ def test_a_log_past_its_limit_keeps_its_start_and_its_end(job, write, settings, 
 
 
 def test_a_million_lines_and_a_progress_bar(job, write, get, django_assert_max_num_queries):
-    """Pitfall 6."""
     write(0, (f"line {number}." for number in range(1, 1_000_001)))
-    reader, stamp = LogReader(Cursor()), b"2031-01-30T12:00:00.000000000Z "
+    reader, stamp = LogParser(Cursor()), b"2031-01-30T12:00:00.000000000Z "
     reader.open(timezone.now())
     pieces = [stamp, *(b"\r%d%%" % (number // 100) for number in range(1, 10_001)), b"\n"]
     lines = reader.feed(b"".join(pieces)) + reader.close(drained=True, is_last=True)

@@ -11,8 +11,8 @@ from jobs import tasks
 from jobs.diagnosis.finding import Finding
 from jobs.models import Attempt, Notice, Occasion
 from jobs.notices import actions, delivery
-from quotas import actions as quota_actions
 from quotas.billing.actions import set_rates
+from quotas.departments import actions as quota_actions
 from quotas.engine.tree import Quota
 from tests.helpers import admit, browser_of, finish, submit
 
@@ -69,7 +69,7 @@ def test_a_set_is_told_of_once_when_it_has_ended(developer):
 def test_an_eviction_arrives_by_email(mailbox, settings, developer, outsider, research, operator):
     settings.PUBLIC_URL = "https://jobs.example.com"
     quota_actions.change_department(research.parent, quota=Quota(maximum={"cpu": 1000}), actor=operator)
-    quota_actions.change_department(outsider.memberships.get().tenant, quota=Quota({"cpu": 1000}), actor=operator)
+    quota_actions.change_department(outsider.memberships.get().department, quota=Quota({"cpu": 1000}), actor=operator)
     browser_of(developer).post("/settings/notices/", {"email": "me@example.com", "by_email": ["evicted"]})
     victim = admit(submit(developer, cpu="1", name="größe"))
     admit(submit(outsider, cpu="1"))
@@ -87,7 +87,7 @@ def test_a_budget_is_told_to_those_who_may_see_it_and_to_the_webhooks_above(
     quota_actions.change_department(research, budget=Decimal(1), actor=operator)
     opt_in(developer), opt_in(outsider)
     hook = actions.add_webhook(research.parent, web_server.url, "json", ["budget"], actor=operator)
-    actions.add_webhook(outsider.memberships.get().tenant, web_server.url, "json", ["budget"], actor=operator)
+    actions.add_webhook(outsider.memberships.get().department, web_server.url, "json", ["budget"], actor=operator)
     admit(submit(developer, cpu="1"))
     clock.advance(minutes=50)
     tasks.bill()
@@ -128,5 +128,5 @@ def test_a_notice_is_given_up_after_a_day_and_holds_up_no_other(clock, web_serve
 
 
 def test_only_http_addresses_are_taken(research, operator):
-    typed = {"tenant": "research", "url": "file:///etc/passwd", "format": "json", "occasions": ["failed"]}
+    typed = {"department": "research", "url": "file:///etc/passwd", "format": "json", "occasions": ["failed"]}
     assert "Give a whole address" in browser_of(operator).post("/settings/webhooks/", typed).text

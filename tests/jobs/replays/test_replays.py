@@ -9,21 +9,21 @@ from jobs.diagnosis.finding import Finding
 from jobs.models import Attempt, Job, Replay
 from jobs.replays import actions as replays
 from portal.core.models import User
-from quotas import actions, store
 from quotas.billing.actions import set_rates
-from quotas.drafts import Draft
+from quotas.departments import actions, store
 from quotas.engine import replay as engine
 from quotas.engine.tree import Quota
-from quotas.models import Claim, Tenant
-from quotas.recollection import Recollection
-from tests.helpers import admit, api_of, browser_of, csv_of, finish, post_json, submit
+from quotas.engine_input.replay_input import ReplayInputBuilder
+from quotas.forms.draft import Draft
+from quotas.models import Claim, Department
+from tests.helpers import admit, admit_all, api_of, browser_of, csv_of, finish, post_json, seeds, submit
 
 STATES = ("stopping", "starting", "queued")
 
 
 @pytest.fixture
 def halves(clock, cluster, operator):
-    actions.change_department(Tenant.root(), quota=Quota(maximum={"cpu": 8000}), actor=operator)
+    actions.change_department(Department.root(), quota=Quota(maximum={"cpu": 8000}), actor=operator)
     for name in "ab":
         actions.create_department(name, quota=Quota({"cpu": 4000}), actor=operator)
     set_rates(cluster, {"cpu": "1", "memory": "0"}, actor=operator)
@@ -38,6 +38,7 @@ def live_through(seed, clock, user):
         stopping, running, waiting = (list(Job.objects.filter(state=it).order_by("created_at")) for it in STATES)
         roll = dice.random()
         if stopping:
+            stopping[0].attempts.filter(ended_at=None).update(stopping_at=clock.now)  # its pods ran until now
             finish(stopping[0])
         elif running and roll < 0.35:
             finish(dice.choice(running))
@@ -49,12 +50,12 @@ def live_through(seed, clock, user):
             queue = dice.choice(["a", "a", "b1", "b2"])
             submit(user, queue=queue, cpu=str(dice.randint(1, 3)), priority=dice.randint(0, 1), max_retries=1)
         for _ in range(2):
-            tasks.admit()
+            admit_all()
     clock.advance(seconds=1)
     return moments
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", seeds(4))
 def test_a_history_under_its_own_tree_repeats_its_admissions(halves, clock, operator, seed):
     for name in ("b1", "b2"):
         actions.create_department(name, parent="b", quota=Quota({"cpu": 2000}), actor=operator)
@@ -64,10 +65,10 @@ def test_a_history_under_its_own_tree_repeats_its_admissions(halves, clock, oper
     assert Claim.objects.exclude(evicted_at=None).exists()
 
     for start in (moments[0] - timedelta(seconds=1), quiet - timedelta(seconds=1)):
-        past = Recollection(start, clock.now, {})
-        stints = engine.replay(past.origin(store.load_tree()), past.history)
+        past = ReplayInputBuilder(start, clock.now, {})
+        claims = engine.replay(past.origin(store.load_tree()), past.history)
         subjects = dict(Claim.objects.values_list("pk", "subject"))
-        replayed = sorted((subjects[it.id], it.admitted_at) for it in stints if (it.admitted_at or start) > start)
+        replayed = sorted((subjects[it.id], it.admitted_at) for it in claims if (it.admitted_at or start) > start)
         real = sorted(Claim.objects.filter(admitted_at__gt=start).values_list("subject", "admitted_at"))
         assert [subject for subject, _ in replayed] == [subject for subject, _ in real]
         assert max(abs(one - other) for (_, one), (_, other) in zip(replayed, real, strict=True)) < timedelta(seconds=1)
@@ -76,7 +77,9 @@ def test_a_history_under_its_own_tree_repeats_its_admissions(halves, clock, oper
 @pytest.fixture
 def crowded(halves, clock, operator):
     """Queue a may use only its half, so its second job waited two hours beside an idle b."""
-    actions.change_department(Tenant.objects.get(name="a"), quota=Quota({"cpu": 4000}, {"cpu": 4000}), actor=operator)
+    actions.change_department(
+        Department.objects.get(name="a"), quota=Quota({"cpu": 4000}, {"cpu": 4000}), actor=operator
+    )
     jobs = [admit(submit(operator, queue="a", cpu="4")) for _ in range(2)]
     for job in jobs:
         clock.advance(hours=2)
@@ -102,7 +105,9 @@ def test_a_draft_is_compared_and_changes_nothing_until_it_is_applied(crowded, op
 
 def test_a_draft_is_not_applied_over_a_later_change(crowded, operator):
     replay = replays.start(Draft({"a|maximum|cpu": "8"}), 1, actor=operator)
-    actions.change_department(Tenant.objects.get(name="a"), quota=Quota({"cpu": 4000}, {"cpu": 6000}), actor=operator)
+    actions.change_department(
+        Department.objects.get(name="a"), quota=Quota({"cpu": 4000}, {"cpu": 6000}), actor=operator
+    )
     response = post_json(api_of(operator), f"replays/{replay.pk}/apply/")
     assert (response.status_code, Replay.objects.get().applied_at) == (400, None)
     assert store.load()["a"].quota.maximum == {"cpu": 6000}

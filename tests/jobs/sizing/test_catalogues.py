@@ -3,8 +3,8 @@ from decimal import Decimal
 import pytest
 
 from jobs.sizing.catalogue import InstanceType
+from jobs.sizing.catalogue_files import read_catalogue
 from jobs.sizing.csv_catalogue import shipped, write_csv
-from jobs.sizing.formats import read_catalogue
 from portal.text.problems import InputError
 from portal.text.quantities import GIB
 

@@ -2,10 +2,10 @@ from decimal import Decimal
 
 import pytest
 
-from jobs.sizing.arvados import read_arvados
-from jobs.sizing.choice import fitting, say_nothing_fits
+from jobs.sizing.arvados_catalogue import read_arvados
+from jobs.sizing.cheapest_fit import fitting, say_nothing_fits
 from jobs.sizing.csv_catalogue import shipped
-from jobs.sizing.site import Policy
+from jobs.sizing.hardware import Policy
 from jobs.spec.model import Shape
 from portal.text import yaml
 from portal.text.quantities import GIB, MIB

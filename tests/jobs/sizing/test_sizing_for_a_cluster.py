@@ -1,28 +1,30 @@
 import pytest
 
-from jobs.kinds import manifests
-from jobs.kinds.base import Run
+from jobs.kinds import rendering
+from jobs.kinds.base import LaunchSpec
 from jobs.sizing.csv_catalogue import shipped
-from jobs.sizing.resolve import machine_price, pod_price
-from jobs.sizing.site import INSTANCE_TYPE_LABEL, Node, Policy, Site
+from jobs.sizing.hardware import INSTANCE_TYPE_LABEL, ClusterHardware, Node, Policy
+from jobs.sizing.job_size import machine_price, pod_price
 from portal.text.problems import InputError
 from portal.text.quantities import GIB
-from quotas.profile import PodProfile
+from quotas.spec.pod_profile import PodProfile
 from tests.helpers import from_file
 
-PODS = Site(shipped("aws"))
-MACHINES = Site(shipped("aws"), Policy(mode="machines"))
+PODS = ClusterHardware(shipped("aws"))
+MACHINES = ClusterHardware(shipped("aws"), Policy(mode="machines"))
 POOL = {"selector": {"pool": "batch"}, "tolerations": [{"key": "batch", "operator": "Exists"}]}
 
 
-def ray_job(workers, site=PODS, head="{instance_type: m5.2xlarge}", profile=None):
-    return from_file(f"entrypoint: x\ncompute_config:\n  head_node: {head}\n  worker_nodes: [{workers}]", site, profile)
+def ray_job(workers, hardware=PODS, head="{instance_type: m5.2xlarge}", profile=None):
+    return from_file(
+        f"entrypoint: x\ncompute_config:\n  head_node: {head}\n  worker_nodes: [{workers}]", hardware, profile
+    )
 
 
-def worker_pod(workers, site, **profile):
+def worker_pod(workers, hardware, **profile):
     profile = PodProfile(**profile)
-    run = Run("here", "a" * 12, 1, "ns", ray_job(workers, site, profile=profile).spec, profile, "token")
-    return manifests.render(run)[-1]["spec"]["template"]["spec"]
+    run = LaunchSpec("here", "a" * 12, 1, "ns", ray_job(workers, hardware, profile=profile).spec, profile, "token")
+    return rendering.render(run)[-1]["spec"]["template"]["spec"]
 
 
 def required(pod):
@@ -36,7 +38,9 @@ def preferred(pod):
 
 
 def fixed(*labels, policy=None, **allocatable):
-    return Site(shipped("aws"), policy or Policy(), [Node(each, allocatable) for each in labels], is_fixed=True)
+    return ClusterHardware(
+        shipped("aws"), policy or Policy(), [Node(each, allocatable) for each in labels], is_fixed=True
+    )
 
 
 def test_with_free_shapes_a_machine_becomes_resources_and_a_coordinating_head_shrinks():
@@ -44,7 +48,7 @@ def test_with_free_shapes_a_machine_becomes_resources_and_a_coordinating_head_sh
         "{instance_type: g4dn.xlarge, max_nodes: 2}, {required_resources: {CPU: 3, memory: 5Gi}}"
     ).spec.groups
     assert (head.pod.cpu, head.pod.memory) == (4000, 8 * GIB)
-    assert (gpu.pod.cpu, gpu.pod.memory, gpu.pod.gpu, gpu.pod.accelerator, float(pod_price(gpu, shipped()))) == (
+    assert (gpu.shape.cpu, gpu.shape.memory, gpu.pod.gpu, gpu.pod.accelerator, float(pod_price(gpu, shipped()))) == (
         4000,
         16 * GIB,
         1,
@@ -56,7 +60,7 @@ def test_with_free_shapes_a_machine_becomes_resources_and_a_coordinating_head_sh
 
 @pytest.mark.parametrize(("workers", "head"), [("", ""), ("{instance_type: m5.large}", ", resources: {CPU: 8}")])
 def test_a_head_that_runs_tasks_keeps_its_machine(workers, head):
-    assert ray_job(workers, head=f"{{instance_type: m5.2xlarge{head}}}").spec.groups[0].pod.memory == 32 * GIB
+    assert ray_job(workers, head=f"{{instance_type: m5.2xlarge{head}}}").spec.groups[0].shape.memory == 32 * GIB
 
 
 def test_an_explicit_label_wins_and_logical_gpus_are_not_requested():
@@ -68,11 +72,13 @@ def test_an_explicit_label_wins_and_logical_gpus_are_not_requested():
 def test_with_named_machines_a_worker_takes_a_node_and_leaves_room_on_it():
     pod = worker_pod("{instance_type: g4dn.xlarge}", MACHINES)
     [container] = pod["containers"]
-    assert required(pod) == [
-        {INSTANCE_TYPE_LABEL: ("In", ["g4dn.xlarge"]), "karpenter.sh/capacity-type": ("NotIn", ["spot"])}
-    ]
+    [term] = required(pod)
+    assert (term[INSTANCE_TYPE_LABEL], term["karpenter.sh/capacity-type"]) == (
+        ("In", ["g4dn.xlarge"]),
+        ("NotIn", ["spot"]),
+    )
     # Karpenter lists 3920m and 14481Mi as allocatable on this machine.
-    assert container["resources"]["requests"] == {"cpu": "3.52", "memory": "13109Mi", "nvidia.com/gpu": "1"}
+    assert container["resources"]["requests"] == {"cpu": "3.52", "memory": "12990Mi", "nvidia.com/gpu": "1"}
     assert pod["affinity"]["podAntiAffinity"]
     assert not [word for word in container["command"] if word.startswith("--num-cpus")]  # Ray counts the machine's
 
@@ -97,41 +103,59 @@ def test_named_types_are_widened_only_on_request():
     assert allowed("{instance_type: g4dn.xlarge, allow_fallback: true}") == ["g4dn.xlarge", "g4dn.2xlarge"]
 
 
-def test_spot_is_required_or_preferred_by_karpenters_label():
+def test_spot_is_required_or_preferred_by_karpenters_label_first():
     spot, prefer = (
         worker_pod(f"{{instance_type: m5.large, market_type: {market}}}", MACHINES)
         for market in ("SPOT", "PREFER_SPOT")
     )
     assert required(spot)[0]["karpenter.sh/capacity-type"] == ("In", ["spot"])
-    assert ("karpenter.sh/capacity-type" in required(prefer)[0], preferred(prefer)) == (False, [["spot"]])
+    assert ("karpenter.sh/capacity-type" in required(prefer)[0], preferred(prefer)[0]) == (False, ["spot"])
     assert machine_price(ray_job("{instance_type: m5.large, market_type: SPOT}", MACHINES).spec, shipped()) is None
 
 
+@pytest.mark.parametrize("market", ["SPOT", "PREFER_SPOT", "ON_DEMAND"])
+def test_the_label_of_eks_node_groups_is_named_only_where_auto_mode_would_not_refuse_it(market):
+    def names_it(*labels):
+        hardware = ClusterHardware(shipped("aws"), nodes=[Node(each, {}) for each in labels])
+        return "eks.amazonaws.com" in str(worker_pod(f"{{market_type: {market}}}", hardware)["affinity"])
+
+    node_group, auto = {"eks.amazonaws.com/capacityType": "ON_DEMAND"}, {"eks.amazonaws.com/compute-type": "auto"}
+    assert [names_it(node_group), names_it(), names_it(auto), names_it(node_group, auto)] == [True, False, False, False]
+
+
+def test_a_fixed_cluster_of_spot_nodes_refuses_on_demand_and_blames_what_is_really_missing():
+    hardware = fixed({"cloud.google.com/gke-spot": "true"})
+    with pytest.raises(InputError, match="market_type: The cluster has only spot nodes"):
+        ray_job("{market_type: ON_DEMAND}", hardware)
+    with pytest.raises(InputError, match="node_pool: No node of the cluster has pool = batch"):
+        ray_job("{market_type: SPOT, node_pool: batch}", hardware, profile=PodProfile(node_pools={"batch": POOL}))
+
+
 @pytest.mark.parametrize(
-    "site",
+    "hardware",
     [
         fixed({"nvidia.com/gpu.product": "Tesla-T4"}),
         fixed({INSTANCE_TYPE_LABEL: "g4dn.2xlarge"}),
         fixed({"rack": "gpu"}, policy=Policy(accelerator_labels={"T4": {"rack": "gpu"}})),
     ],
 )
-def test_an_accelerator_is_checked_against_the_nodes_and_found_by_their_labels(site):
-    [(key, value)] = site.nodes[0].labels.items()
-    assert required(worker_pod("{instance_type: g4dn.xlarge}", site)) == [{key: ("In", [value])}]
+def test_an_accelerator_is_checked_against_the_nodes_and_found_by_their_labels(hardware):
+    [(key, value)] = hardware.nodes[0].labels.items()
+    assert required(worker_pod("{instance_type: g4dn.xlarge}", hardware)) == [{key: ("In", [value])}]
     with pytest.raises(InputError, match=r"line 4: .* The cluster has no L4. It has: T4\."):
-        ray_job("{instance_type: g6.2xlarge}", site)
+        ray_job("{instance_type: g6.2xlarge}", hardware)
 
 
 def test_a_fixed_cluster_picks_among_the_machines_it_has():
-    site = fixed({INSTANCE_TYPE_LABEL: "r5.8xlarge"}, policy=Policy(mode="machines"))
+    hardware = fixed({INSTANCE_TYPE_LABEL: "r5.8xlarge"}, policy=Policy(mode="machines"))
     small_head = "{required_resources: {CPU: 1}}"
-    assert ray_job("{required_resources: {CPU: 1}}", site, small_head).spec.groups[1].placement.instance_types == [
+    assert ray_job("{required_resources: {CPU: 1}}", hardware, small_head).spec.groups[1].placement.instance_types == [
         "r5.8xlarge"
     ]
     with pytest.raises(InputError, match=r"= m5.large. They have: r5.8xlarge"):
-        ray_job("{instance_type: m5.large}", site, small_head)
+        ray_job("{instance_type: m5.large}", hardware, small_head)
     with pytest.raises(InputError, match=r"The nearest is r5.8xlarge"):
-        ray_job("{required_resources: {CPU: 64}}", site, small_head)
+        ray_job("{required_resources: {CPU: 64}}", hardware, small_head)
 
 
 def test_extended_resources_are_requested_counted_and_checked():
@@ -147,13 +171,13 @@ def test_extended_resources_are_requested_counted_and_checked():
     [
         ("required_resources: {scratch: 900Ti}", "required_resources: No node of the cluster has 900 TiB of scratch"),
         ("node_pool: batch", "node_pool: No node of the cluster has pool = batch"),
-        ("market_type: SPOT", "market_type: No node of the cluster has karpenter.sh/capacity-type = spot"),
+        ("market_type: SPOT", "market_type: The cluster has no spot node"),
     ],
 )
 def test_what_no_node_has_is_refused_at_its_own_key(group, words):
-    site = Site(shipped("aws"), nodes=[Node({}, {}, scratch=100 * GIB)], is_fixed=True)
+    hardware = ClusterHardware(shipped("aws"), nodes=[Node({}, {}, scratch=100 * GIB)], is_fixed=True)
     with pytest.raises(InputError, match=words):
-        ray_job(f"{{{group}}}", site, profile=PodProfile(node_pools={"batch": POOL}))
+        ray_job(f"{{{group}}}", hardware, profile=PodProfile(node_pools={"batch": POOL}))
 
 
 def test_unlabelled_nodes_are_priced_from_the_catalogue_but_cannot_be_named_machines():

@@ -1,8 +1,8 @@
 import pytest
 
-from jobs.spec import drafts
+from jobs.spec import template_drafts, templates
 from jobs.spec.parameters import Parameter
-from jobs.spec.submission import Inputs, Surroundings, read
+from jobs.spec.submission import Inputs, ReadContext, read
 from jobs.spec.templates import gallery, read_template
 from portal.text.problems import InputError
 from tests.helpers import ROOT, from_file, from_template
@@ -60,13 +60,13 @@ def test_the_ray_cpu_template_quiets_ray_unless_overridden():
     by_machine = from_template(
         "ray-cpu", {"sized_by": "instance type", "workers": "9", "least_workers": "3"}
     ).spec.groups[1]
-    assert (by_machine.pod.cpu, by_machine.min_count, by_machine.count) == (8000, 3, 9)
+    assert (by_machine.shape.cpu, by_machine.min_count, by_machine.count) == (8000, 3, 9)
 
 
 def test_a_template_has_a_compute_config_per_cluster():
     text = "entrypoint: x\ncompute_config: {worker_nodes: [{name: usual}]}\n"
     text += "compute_configs:\n  gke: {worker_nodes: [{name: special}]}"
-    assert [read(text, Inputs(), Surroundings(cluster))[0].spec.groups[1].name for cluster in ("gke", "eks")] == [
+    assert [read(text, Inputs(), ReadContext(cluster))[0].spec.groups[1].name for cluster in ("gke", "eks")] == [
         "special",
         "usual",
     ]
@@ -74,7 +74,7 @@ def test_a_template_has_a_compute_config_per_cluster():
 
 @pytest.mark.parametrize("name", gallery())
 def test_the_built_in_templates_pass_their_own_check(name):
-    assert drafts.check(gallery()[name], Surroundings()) == []
+    assert template_drafts.check(gallery()[name], ReadContext()) == []
 
 
 @pytest.mark.parametrize(
@@ -91,22 +91,27 @@ def test_the_built_in_templates_pass_their_own_check(name):
 )
 def test_a_templates_error_names_its_line(text, line, words):
     with pytest.raises(InputError) as refusal:
-        drafts.check(text, Surroundings())
+        template_drafts.check(text, ReadContext())
     assert [each.line for each in refusal.value.problems if words in each.message] == [line], refusal.value
 
 
 @pytest.mark.parametrize("example", ["batch-job", "ray-small-job"])
 def test_a_job_file_becomes_a_template_that_gives_the_same_job(example):
     text = (ROOT / "examples" / f"{example}.yaml").read_text()
-    template = drafts.draft(text, "Mine", {})
+    template = template_drafts.draft(text, "Mine", {})
     assert list(read_template(template).parameters) == ["entrypoint", "image", "workers"]
-    assert drafts.check(template, Surroundings()) == []
+    assert template_drafts.check(template, ReadContext()) == []
     assert from_file(template).spec == from_file(text).spec
     assert from_file(template, values={"workers": "7"}).spec.smallest.groups[-1].count == 7
 
 
 def test_a_misspelt_placeholder_in_the_entrypoint_is_pointed_out():
-    warnings = drafts.check("parameters: {width: {}}\nentrypoint: echo ${widht} ${HOME}", Surroundings())
-    assert [str(each) for each in warnings if each.line == 2] == [
-        "line 2: entrypoint: ${widht} is left for the shell. Did you mean width?"
-    ]
+    with pytest.raises(InputError, match=r"line 2: entrypoint: There is no parameter widht\. Did you mean width"):
+        template_drafts.check("parameters: {width: {}}\nentrypoint: echo ${widht} ${HOME}", ReadContext())
+
+
+def test_a_built_in_template_needs_no_number_and_follows_those_that_have_one(tmp_path, monkeypatch):
+    for name in ("race", "deep-speed", "2-ray-cpu", "1-shell"):
+        (tmp_path / f"{name}.yaml").touch()
+    monkeypatch.setattr(templates, "GALLERY_DIR", tmp_path)
+    assert list(gallery.__wrapped__()) == ["shell", "ray-cpu", "deep-speed", "race"]

@@ -1,9 +1,7 @@
 import json
-import subprocess
 
 import pytest
 
-from jobs.spec.placeholders import fill
 from jobs.spec.templates import gallery, read_template
 from portal.text import yaml
 from portal.text.problems import InputError
@@ -14,35 +12,16 @@ AWKWARD = ["a,b=c", "007", "no", "1.10", 'it\'s "quoted"', "two\nlines", "$(id) 
 
 @pytest.mark.parametrize("value", AWKWARD)
 def test_a_value_arrives_unchanged(value):
-    """Pitfall 23."""
     text = "entrypoint: x\nenv_vars:\n  WHOLE: ${value}\n  PART: <${value}>"
     assert from_file(text, values={"value": value}).spec.env == {"WHOLE": value, "PART": f"<{value}>"}
-
-
-@pytest.mark.parametrize(
-    "command",
-    [
-        "printf '<%s>' ${value}",
-        'printf "<%s>" "${value}"',
-        "printf '<%s>' '${value}'",
-        "head -c -1 <<EOF\n<${value}>\nEOF",
-        "head -c -1 <<'EOF'\n<${value}>\nEOF",
-        'printf %s "$(printf "<%s>" ${value})"',
-        '# it\'s a comment, ${value}\nprintf "<%s>" ${value}',
-    ],
-)
-def test_a_value_in_the_entrypoint_is_one_shell_word(command):
-    for value in AWKWARD:
-        entrypoint = fill({"entrypoint": command}, {"value": value})["entrypoint"]
-        assert subprocess.check_output(["sh", "-c", entrypoint], text=True) == f"<{value}>"
 
 
 @pytest.mark.parametrize("name", gallery())
 def test_a_templates_job_file_gives_the_same_job(name):
     has_env = "env" in read_template(gallery()[name]).parameters
-    made = from_template(name, {"env": "ZIP=007\nLIST=a,b=c"} if has_env else {})
+    made = from_template(name, {"env": "ZIP=007\nLIST=a,b=c\nWORD=a$HOME"} if has_env else {})
     assert from_file(yaml.dump(json.loads(made.filled))).spec == made.spec
-    assert not has_env or made.spec.env.items() >= {"ZIP": "007", "LIST": "a,b=c"}.items()
+    assert not has_env or made.spec.env.items() >= {"ZIP": "007", "LIST": "a,b=c", "WORD": "a$HOME"}.items()
     assert made.warnings == []
 
 

@@ -4,30 +4,33 @@ import zipfile
 
 import pytest
 
-from jobs.spec.model import Code
-from jobs.uploads import archive
+from jobs.uploads import limits
 from jobs.uploads.archive import Member, read_archive, write_archive
-from portal.cli.packing import pack
 from portal.text.problems import InputError
 
 
-def zipped(files):
+def zipped(files, method=zipfile.ZIP_DEFLATED):
     output = io.BytesIO()
-    with zipfile.ZipFile(output, "w", zipfile.ZIP_DEFLATED) as file:
+    with zipfile.ZipFile(output, "w", method) as file:
         for name, content in files.items():
             file.writestr(name, content)
     return output.getvalue()
 
 
-def names(data, unwrap=False):
-    return [member.name for member in read_archive(io.BytesIO(data), unwrap=unwrap)]
+def read(data):
+    return read_archive(io.BytesIO(data))
 
 
-def test_a_zip_and_a_tar_of_one_folder_give_the_same_upload():
-    from_zip = zipped({"app/": "", "app\\b.py": "2", "app/lib/é.py": "1", "__MACOSX/app/._b.py": ""})
-    from_tar = write_archive([Member("./app/lib/é.py", b"1"), Member("./app/b.py", b"2")])
-    assert len({write_archive(read_archive(io.BytesIO(data), unwrap=True)) for data in (from_zip, from_tar)}) == 1
-    assert (names(from_tar, unwrap=True), names(from_tar)) == (["b.py", "lib/é.py"], ["app/b.py", "app/lib/é.py"])
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+@pytest.mark.parametrize("compression", ["", "gz", "bz2", "xz"])
+def test_a_zip_and_a_tar_of_one_folder_give_the_same_files(method, compression, tmp_path):
+    from_zip = zipped({"app\\b.py": "2" * 99, "app/é.py": "2" * 99, "__MACOSX/app/._b.py": ""}, method)
+    (tmp_path / "b.py").write_text("2" * 99)
+    (tmp_path / "é.py").hardlink_to(tmp_path / "b.py")
+    with tarfile.open(fileobj=(from_tar := io.BytesIO()), mode=f"w:{compression}") as tar:
+        for name in ("é.py", "b.py"):
+            tar.add(tmp_path / name, f"./app/{name}")
+    assert read(from_zip) == read(from_tar.getvalue()) == [Member("app/b.py", b"2" * 99), Member("app/é.py", b"2" * 99)]
 
 
 @pytest.mark.parametrize(
@@ -37,7 +40,8 @@ def test_a_zip_and_a_tar_of_one_folder_give_the_same_upload():
         (write_archive([Member("/etc/x")]), "leads outside"),
         (write_archive([Member("a/link", link="../..")]), "leads outside"),
         (write_archive([Member("a/top", link=".."), Member("out", link="a/top/..")]), "leads outside"),
-        (write_archive([Member("link", link="."), Member("link/x")]), "not a folder"),
+        (write_archive([Member("link", link="."), Member("link.txt"), Member("link/x")]), "not a folder"),
+        (zipped({"n" * 1025: ""}), "longer than the limit"),
         (zipped({"big": "0" * 2000}), "limit of 100 MiB"),
         (zipped({"folder/": ""}), "no files"),
         (b"print('not an archive')", "not a readable"),
@@ -46,37 +50,6 @@ def test_a_zip_and_a_tar_of_one_folder_give_the_same_upload():
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_harmful_or_broken_archive_is_refused(data, words, monkeypatch):
-    monkeypatch.setattr(archive, "MAX_CONTENT_BYTES", 1000)
+    monkeypatch.setattr(limits, "MAX_CONTENT_BYTES", 1000)
     with pytest.raises(InputError, match=words):
-        names(data)
-
-
-def test_packing_honours_excludes_and_every_gitignore(tmp_path):
-    files = {
-        ".gitignore": "*.log\nbuild/\n",
-        "sub/.gitignore": "!keep.log\n/local.py",
-        ".git/config": "",
-        ".jobdeck/secret-key": "",
-    }
-    files |= dict.fromkeys(
-        ["main.py", "a.log", "build/x", "data/big", "local.py", "sub/keep.log", "sub/b.log", "sub/local.py"], ""
-    )
-    for name, text in (
-        {f"app/{name}": text for name, text in files.items()} | {"libs/pkg/__init__.py": "", "req.txt": ""}
-    ).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    (tmp_path / "app/main.py").chmod(0o755)
-
-    data, name = pack(
-        Code(working_dir="app", excludes=["data"], modules=["libs/pkg"], requirements_file="req.txt"), tmp_path
-    )
-    assert name == "app"
-    assert names(data) == [
-        *(".gitignore", ".jobdeck/modules/pkg/__init__.py", ".jobdeck/requirements.txt"),
-        *("local.py", "main.py", "sub/.gitignore", "sub/keep.log"),
-    ]
-    with tarfile.open(fileobj=io.BytesIO(data)) as tar:
-        assert tar.getmember("main.py").mode == 0o755
-    with pytest.raises(InputError, match="absent is not on this machine"):
-        pack(Code(working_dir="absent"), tmp_path)
+        read(data)

@@ -11,7 +11,7 @@ PYTHON = "/new/template/python/"
 
 def python_form(**values):
     own = {"queue": "research", "form_key": "key", "name": values.pop("name", ""), "upload": ""}
-    own |= {name: values.pop(name, "") for name in ("job_set", "sweep")}
+    own |= {name: values.pop(name, "") for name in ("job_set", "sweep", "build_upload")}
     values = read_template(gallery()["python"]).defaults | {"volumes": []} | values
     return own | {f"p-{name}": value for name, value in values.items()}
 
@@ -56,7 +56,7 @@ def test_a_job_files_errors_quote_their_lines(developer):
 
 
 def test_a_clone_shows_what_was_submitted(developer):
-    """Pitfall 25: 2 where the default is another number, and 0 and empty values too."""
+    """It shows 2 where the default is another number, and 0 and empty values too."""
     browser = browser_of(developer)
     values = python_form(pods="2", gpu="0", start_timeout="", env="A=007", script="\nprint(1)")
     browser.post(PYTHON, values)

@@ -123,8 +123,13 @@ def test_a_sweep_asks_first_and_its_set_is_acted_on_by_name(local_portal):
 
 def test_a_dry_run_gives_the_verdict_and_neither_uploads_nor_submits(local_portal, tmp_path):
     before = local_portal.cli("list").stdout.count("\n")
-    fits = local_portal.cli("submit", "-", "--dry-run", input=job_file(working_dir="."), cwd=tmp_path)
-    assert (fits.returncode, fits.stdout.splitlines()[0], fits.stderr) == (0, "It starts now.", "")
+    for name in ("main.py", ".env"):
+        (tmp_path / name).write_text("pass")
+    fits = local_portal.cli(
+        "submit", "-", "--dry-run", input=job_file(working_dir=".", excludes=[".env"]), cwd=tmp_path
+    )
+    assert (fits.returncode, fits.stdout.splitlines()[0]) == (0, "It starts now.")
+    assert fits.stderr == f"Would upload {tmp_path.name}: 1 file, 4 B\nLeft out: .env (excludes).\n"
     too_many = local_portal.cli("submit", "--template=shell", "--set=pods=5000", "--set=cpu=1", "--dry-run")
     assert too_many.returncode == 2 and "instead of 5,000: --set=pods=" in too_many.stdout
     assert local_portal.cli("list").stdout.count("\n") == before

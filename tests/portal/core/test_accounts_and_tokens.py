@@ -5,7 +5,7 @@ import pytest
 from django.test import Client
 from django.utils import timezone
 
-from portal.core import tokens
+from portal.core.auth import tokens
 from portal.core.models import ApiToken, AuditEntry, User
 from tests.helpers import browser_of
 
@@ -80,4 +80,4 @@ def test_the_list_of_users_names_their_departments(operator, developer):
 
 def test_the_audit_gives_details_in_plain_words():
     entry = AuditEntry(details={"is_operator": False, "after": {"cpu": "0.04", "gpu": None}, "roles": [], "jobs": 0})
-    assert entry.detail_lines == ["is_operator: no", "after: cpu=0.04, gpu=none", "roles: none", "jobs: 0"]
+    assert entry.detail_lines == ["Operator: no", "After: cpu=0.04, gpu=none", "Roles: none", "Jobs: 0"]

@@ -3,7 +3,7 @@ import threading
 import pytest
 from kombu import Connection
 
-from portal.core import broker
+from portal.core.workers import broker
 
 
 @pytest.fixture

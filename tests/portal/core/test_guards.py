@@ -12,8 +12,9 @@ from django.db import OperationalError
 from django.test import Client
 
 from portal.asgi import application
-from portal.core import logs, rates
+from portal.core import log_context
 from portal.core.models import AuditEntry
+from portal.core.web import rate_limit
 from portal.text.problems import InputError
 from tests.helpers import api_of, browser_of, csv_of, submit
 from tests.services.portal import BIN, clean_environment
@@ -21,7 +22,7 @@ from tests.services.portal import BIN, clean_environment
 
 def test_requests_past_the_limit_are_refused_for_that_user_alone(settings, monkeypatch, developer, outsider):
     settings.MAX_REQUESTS_PER_MINUTE = 3
-    monkeypatch.setattr(rates, "time", type("Stopped", (), {"monotonic": lambda: 45.0}))
+    monkeypatch.setattr(rate_limit, "time", type("Stopped", (), {"monotonic": lambda: 45.0}))
     api, browser = api_of(developer), browser_of(developer)
     answers = [client.get(path) for client, path in [(api, "/api/v1/jobs/"), (browser, "/")] * 3]
     assert [each.status_code for each in answers] == [200] * 3 + [429] * 3
@@ -36,7 +37,9 @@ def test_a_queue_takes_only_so_many_waiting_jobs(settings, developer, outsider):
         submit(developer)
 
 
-@pytest.mark.parametrize(("path", "mib"), [("/sign-in/", 4), ("/api/v1/jobs/", 4), ("/api/v1/uploads/", 160)])
+@pytest.mark.parametrize(
+    ("path", "mib"), [("/sign-in/", 4), ("/api/v1/jobs/", 4), ("/api/v1/uploads/", 160), ("/api/v1/quotas/import/", 64)]
+)
 @pytest.mark.parametrize("says_its_length", [True, False])
 def test_a_request_past_the_limit_is_refused_before_it_ends(transactional_db, path, mib, says_its_length):
     @async_to_sync
@@ -64,11 +67,11 @@ def test_probes_answer_at_any_address_and_pages_do_not(db, settings):
 def test_log_records_name_their_request_and_job(developer, monkeypatch):
     job, lines = submit(developer), []
     record = logging.makeLogRecord({"msg": "two\nlines"})
-    monkeypatch.setattr("jobs.actions.cancel", lambda *_, **__: lines.append(logs.Json().format(record)))
+    monkeypatch.setattr("jobs.actions.cancel", lambda *_, **__: lines.append(log_context.Json().format(record)))
     response = api_of(developer).post(f"/api/v1/jobs/{job.pk}/cancel/", headers={"X-Request-Id": "from-the-proxy"})
     entry = json.loads(*lines)
     assert (entry["request"], entry["job"], entry["message"]) == (response["X-Request-Id"], job.pk, "two\nlines")
-    assert entry["request"] == "from-the-proxy" and "job" not in json.loads(logs.Json().format(record))
+    assert entry["request"] == "from-the-proxy" and "job" not in json.loads(log_context.Json().format(record))
 
 
 def test_the_audit_is_filtered_and_exported_as_text(developer, outsider, operator):
@@ -90,6 +93,8 @@ def test_the_audit_is_filtered_and_exported_as_text(developer, outsider, operato
         [BIN / "jobdeck", "manage", "watch"],
     ],
 )
+@pytest.mark.slow
+@pytest.mark.full
 def test_no_process_starts_without_a_secret_key(tmp_path, command):
     result = subprocess.run(command, env=clean_environment(), cwd=tmp_path, capture_output=True, text=True, timeout=90)
     assert result.returncode and "Set JOBDECK_SECRET_KEY" in result.stderr
@@ -121,7 +126,7 @@ def test_a_wrong_setting_is_refused_by_its_name(setting):
 
 def test_rest_says_when_the_database_is_away(developer, monkeypatch):
     api = api_of(developer)
-    monkeypatch.setattr("portal.core.tokens.user_for_token", Mock(side_effect=OperationalError))
+    monkeypatch.setattr("portal.core.auth.tokens.user_for_token", Mock(side_effect=OperationalError))
     assert api.get("/api/v1/jobs/").status_code == 503
 
 

@@ -1,12 +1,12 @@
 import pytest
 from django.test import Client
 
-from portal.core import accounts, oidc
+from portal.core.auth import accounts, oidc
 from portal.core.models import User
 from portal.text.problems import InputError
-from quotas import actions
-from quotas.models import Tenant
-from quotas.outline.departments import Role
+from quotas.departments import actions
+from quotas.models import Department
+from quotas.spec.departments import Role
 
 
 def try_password(username, password):
@@ -33,11 +33,11 @@ def test_groups_give_roles_and_the_operators_at_each_sign_in(settings, research,
     settings.OIDC_OPERATOR_GROUPS = ["platform"]
     actions.change_department(research, members={"group:lab": Role.MEMBER}, actor=operator)
     user = oidc.user_for(claims(groups=["lab"]))
-    assert (list(Tenant.objects.open_to(user)), user.is_operator) == ([research], False)
+    assert (list(Department.objects.open_to(user)), user.is_operator) == ([research], False)
     assert oidc.user_for(claims(groups="platform", preferred_username="renamed")).is_operator
     assert oidc.user_for(claims()) == user
     user.refresh_from_db()
-    assert (list(Tenant.objects.open_to(user)), user.is_operator, user.has_usable_password()) == ([], False, False)
+    assert (list(Department.objects.open_to(user)), user.is_operator, user.has_usable_password()) == ([], False, False)
 
 
 @pytest.mark.parametrize(("name", "message"), [("Operator", "Another account"), ("two words", "no usable name")])

@@ -2,13 +2,17 @@ from decimal import Decimal
 
 import pytest
 from django.core.exceptions import PermissionDenied
+from django.db import connection
 
 from jobs import tasks
 from portal.core.models import AuditEntry
-from quotas import actions
+from portal.text.problems import InputError
+from quotas.billing import budgets
 from quotas.billing.actions import set_rates
-from quotas.outline.departments import Role
-from tests.helpers import admit, api_of, browser_of, job_file, post_json, submit
+from quotas.departments import actions
+from quotas.models import Department
+from quotas.spec.departments import Role
+from tests.helpers import admit, api_of, at_once, browser_of, finish, job_file, post_json, submit
 
 
 @pytest.fixture
@@ -52,6 +56,49 @@ def test_changing_a_spent_budget_lets_jobs_start_at_once(clock, science, develop
     assert held.state == "queued"
     actions.change_department(science, **change, actor=operator)
     assert admit(held).state == "starting"
+
+
+def test_a_spent_budget_stays_spent_when_its_job_ends_during_the_check(transactional_db, clock, science, developer):
+    if connection.vendor != "postgresql":
+        pytest.skip("On SQLite nothing else writes during a transaction.")
+    job = admit(submit(developer, cpu="1"))
+    pass_time(clock, 11)
+
+    def end_it_after_the_sums_are_read(execute, sql, *arguments):
+        result = execute(sql, *arguments)
+        if "quotas_spending" in sql:
+            at_once(1, lambda: finish(job))
+        return result
+
+    with connection.execute_wrapper(end_it_after_the_sums_are_read):
+        budgets.check()
+    assert (job.state, list(Department.objects.out_of_budget())) == ("succeeded", [science])
+
+
+def test_a_budget_that_holds_jobs_lets_no_unpriced_one_run(science, cluster, developer, outsider, operator):
+    with pytest.raises(InputError, match=r"has no rate for its GPUs\. The budget of science holds"):
+        submit(developer, gpu=1)
+    assert admit(submit(outsider, gpu=1)).state == "starting"
+
+    rates = {"cpu": "1", "memory": "0"}
+    set_rates(cluster, rates | {"gpu": "2"}, actor=operator)
+    job = submit(developer, gpu=1)
+    set_rates(cluster, rates, actor=operator)
+    assert admit(job).state == "queued" and "It has no price" in job.reason
+    set_rates(cluster, rates | {"gpu": "0"}, actor=operator)
+    assert admit(job).state == "starting"
+
+
+def test_a_budget_that_only_warns_says_what_it_cannot_count(clock, science, developer, outsider, operator):
+    actions.change_department(science, budget_holds_jobs=False, actor=operator)
+    job = admit(submit(developer, gpu=1))
+    clock.advance(hours=1)
+    warning = "science is running 1 job with no price"
+    assert all(warning in browser_of(operator).get(path).text for path in ("/quotas/", "/costs/"))
+    assert warning not in browser_of(outsider).get("/quotas/").text
+    finish(job)
+    page = browser_of(operator).get("/costs/").text
+    assert warning not in page and "Without the unpriced time" in page
 
 
 def test_an_owner_sets_the_budgets_below_but_not_their_own(science, research, outsider, operator):

@@ -1,20 +1,22 @@
 import random
+import re
 from decimal import Decimal
 
 import pytest
 from django.db.models import Sum
 
-from jobs import machines, tasks
+from jobs import tasks
+from jobs.clusters import machines
 from jobs.models import Attempt, Job
 from portal.core.models import User
 from portal.text.problems import InputError
-from quotas import actions
 from quotas.billing.actions import change_billing, set_rates
-from quotas.billing.report import Report
+from quotas.billing.report import CostReport
+from quotas.departments import actions
 from quotas.engine.tree import Quota
 from quotas.models import Charge, Month, Spending
-from quotas.outline.departments import Role
-from tests.helpers import admit, api_of, browser_of, csv_of, finish, job_file, post_json, submit
+from quotas.spec.departments import Role
+from tests.helpers import admit, admit_all, api_of, browser_of, csv_of, finish, job_file, post_json, seeds, submit
 
 pytestmark = pytest.mark.usefixtures("clock")
 
@@ -25,7 +27,7 @@ def priced(clock, cluster, operator):
     return cluster
 
 
-def costs(user, month, by="departments"):
+def costs(user, month, by="subtotals"):
     return {row["Department"]: Decimal(row["Cost (USD)"]) for row in csv_of(user, "/costs/", month=month, csv=by)}
 
 
@@ -64,7 +66,7 @@ def assert_running_totals_match_the_charges():
     assert set(Spending.objects.values_list("month", "lineage", "amount")) == set(charged) != set()
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", seeds(3))
 def test_departments_users_days_and_jobs_add_up_exactly(clock, priced, operator, seed):
     chance, running = random.Random(seed), []
     for name, parent in [("a", "root"), ("a1", "a"), ("a2", "a"), ("b", "root")]:
@@ -83,7 +85,7 @@ def test_departments_users_days_and_jobs_add_up_exactly(clock, priced, operator,
         finish(job)
 
     assert_running_totals_match_the_charges()
-    reports = [Report(name, operator) for name in ("2031-01", "2031-02")]
+    reports = [CostReport(name, operator) for name in ("2031-01", "2031-02")]
     assert reports[0].month.closed_at and all(each.total.cost for each in reports)
     for report in reports:
         by_name = {each.name: each.total.cost for each in report.departments}
@@ -105,7 +107,7 @@ def test_a_closed_month_never_changes(clock, priced, developer, research, operat
     tasks.bill()
 
     def january():
-        tables = ("departments", "users", "cost-centres", "jobs", "days")
+        tables = ("departments", "users", "cost-centres", "jobs", "days", "subtotals")
         return [csv_of(operator, "/costs/", month="2031-01", csv=key) for key in tables]
 
     before = january()
@@ -134,13 +136,13 @@ def test_months_end_at_midnight_in_the_billing_time_zone(clock, priced, develope
 def test_hours_are_split_into_guaranteed_borrowed_and_lost(clock, priced, developer, outsider, research, operator):
     actions.change_department(research.parent, quota=Quota(maximum={"cpu": 4000}), actor=operator)
     actions.change_department(research, quota=Quota({"cpu": 1000}), actor=operator)
-    actions.change_department(outsider.memberships.get().tenant, quota=Quota({"cpu": 1000}), actor=operator)
+    actions.change_department(outsider.memberships.get().department, quota=Quota({"cpu": 1000}), actor=operator)
     admit(submit(developer, cpu="3", priority=1))
     victim = admit(submit(developer, cpu="1"))
     clock.advance(hours=2)
     admit(submit(outsider, cpu="1"))
     finish(victim)
-    tasks.admit()
+    admit_all()
     actions.change_department(research, quota=Quota({"cpu": 2000}), actor=operator)
     clock.advance(hours=1)
     report = api_of(operator).get("/api/v1/costs/2031-01/").json()
@@ -159,6 +161,36 @@ def test_the_report_has_a_budget_column_once_there_is_a_budget(clock, priced, de
     actions.change_department(research, budget=Decimal(10), actor=operator)
     page = browser_of(operator).get("/costs/").text
     assert "<th>Budget</th>" in page and "10% of 10.00" in page
+
+
+def test_every_column_of_the_departments_csv_counts_each_charge_once(clock, priced, developer, research, operator):
+    actions.create_department("science", actor=operator)
+    actions.change_department(research, parent="science", actor=operator)
+    admit(submit(developer, cpu="1"))
+    actions.create_department("vision", parent="research", actor=operator)  # research still runs a job of its own
+    admit(submit(developer, cpu="2"))
+    clock.advance(hours=1)
+    columns = ("Path", "Jobs", "Cost (USD)", "Core-hours guaranteed")
+    assert [[row[key] for key in columns] for row in csv_of(operator, "/costs/", csv="departments")] == [
+        ["root/science/research", "1", "1.000000", "1"],
+        ["root/science/research/vision", "1", "2.000000", "2"],
+    ]
+    assert costs(operator, "2031-01") == {"root": 3, "science": 3, "research": 3, "vision": 2}
+
+
+def test_a_department_that_moved_shows_all_that_it_spent_of_its_budget(
+    clock, priced, developer, outsider, research, operator
+):
+    actions.change_department(research, parent="elsewhere", budget=Decimal(10), actor=operator)
+    for parent, hours in (("elsewhere", 0.5), ("root", 9.7)):
+        actions.change_department(research, parent=parent, actor=operator)
+        job = admit(submit(developer, cpu="1"))
+        clock.advance(hours=hours)
+        finish(job)
+    for user in (operator, developer):
+        assert re.findall(r"\d+% of 10.00", browser_of(user).get("/costs/").text) == ["102% of 10.00"] * 2
+    assert "10.2" not in api_of(outsider).get("/api/v1/costs/2031-01/").text
+    assert "% of 10.00" not in browser_of(outsider).get("/costs/").text
 
 
 def test_people_see_only_their_departments_costs(clock, priced, developer, outsider):

@@ -2,28 +2,28 @@ from collections import Counter, defaultdict
 from datetime import timedelta
 
 from quotas.engine.admission import decide
+from quotas.engine.cluster_state import ClusterState, EmptyCluster
 from quotas.engine.machines import Machine, PodSet
 from quotas.engine.resources import times, total
-from quotas.engine.room import Ground, Room
 from quotas.engine.simulation import EPOCH, Simulation
-from quotas.engine.snapshot import Holding, Request, Site, Snapshot
-from quotas.engine.tree import RESERVE_AFTER_S, Node, Quota, Tree
+from quotas.engine.snapshot import ClusterSnapshot, Holding, Request, Snapshot
+from quotas.engine.tree import RESERVE_AFTER_S, DepartmentQuota, Quota, Tree
 
 NOW = EPOCH
 LONG = RESERVE_AFTER_S
 
 
 def node(name, parent="root", min=None, max=None, lends=None, **settings):
-    return Node(name, parent, Quota(min or {}, max or {}, lends or {}), **settings)
+    return DepartmentQuota(name, parent, Quota(min or {}, max or {}, lends or {}), **settings)
 
 
-def tree(*nodes):
-    return Tree([Node("root"), *nodes])
+def tree(*departments):
+    return Tree([DepartmentQuota("root"), *departments])
 
 
 def nodes_of(count, **size):
     """A cluster of equal machines, named n0, n1 and so on."""
-    return Site("c", times(size, count), [Machine(f"n{number}", size) for number in range(count)])
+    return ClusterSnapshot("c", times(size, count), [Machine(f"n{number}", size) for number in range(count)])
 
 
 def request(id, queue="a", *, priority=0, waited=0, pods=None, may_borrow=True, reclaims_on=None, **demand):
@@ -39,8 +39,8 @@ def holding(id, queue, *, priority=0, on=None, **amounts):
     return Holding(id, queue, "c", amounts, priority, NOW - timedelta(seconds=10_000 - id), pods)
 
 
-def decisions(tree, *requests, held=(), site=None, **capacity):
-    snapshot = Snapshot(tree, [site or Site("c", capacity)], held, requests)
+def decisions(tree, *requests, held=(), cluster=None, **capacity):
+    snapshot = Snapshot(tree, [cluster or ClusterSnapshot("c", capacity)], held, requests)
     return {decision.request.id: decision for decision in decide(snapshot, NOW)}
 
 
@@ -53,8 +53,8 @@ def victims(*arguments, **options):
 
 
 class World(Simulation):
-    def __init__(self, tree, site=None, half_life_s=None, **capacity):
-        super().__init__(Snapshot(tree, [site or Site("c", capacity)]), half_life_s=half_life_s)
+    def __init__(self, tree, cluster=None, half_life_s=None, **capacity):
+        super().__init__(Snapshot(tree, [cluster or ClusterSnapshot("c", capacity)]), half_life_s=half_life_s)
         self.seconds_used, self._counted_at = defaultdict(Counter), self.now
 
     def settle(self):
@@ -65,14 +65,14 @@ class World(Simulation):
 
     def _placed(self, decision):
         """Kubernetes knows nothing of reservations: a pod goes to the first machine with room that it may go to."""
-        [site], placed = self.sites, []
-        room = Room(Ground(site, self.tree), [*self.holdings.values()])
-        for pods in decision.granted_pods if site.machines else ():
+        [cluster], placed = self.clusters, []
+        state = ClusterState(EmptyCluster(cluster, self.tree), [*self.holdings.values()])
+        for pods in decision.granted_pods if cluster.machines else ():
             names = []
             for _ in range(pods.size):
-                spots = room.floor.place([pods._replace(size=1)], [room.now.machines], {}) or []
-                room.now.machines.shift(spots, -1)
-                names += [room.floor.names[number] for number, _ in spots]
+                spots = state.packer.place([pods._replace(size=1)], [state.now.machines], {}) or []
+                state.now.machines.shift(spots, -1)
+                names += [state.packer.names[number] for number, _ in spots]
             placed.append(pods._replace(machines=names))
         return placed
 

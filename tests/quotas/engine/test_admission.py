@@ -6,8 +6,8 @@ from quotas.engine import admission
 from quotas.engine.admission import decide
 from quotas.engine.explain import explain
 from quotas.engine.machines import PodSet
-from quotas.engine.snapshot import Site, Snapshot
-from quotas.engine.tree import Node, Order, Quota, Tree
+from quotas.engine.snapshot import ClusterSnapshot, Snapshot
+from quotas.engine.tree import DepartmentQuota, QueueingStrategy, Quota, Tree
 from tests.quotas.engine.builders import LONG, NOW, World, admitted, decisions, holding, node, request, tree
 
 FLAT = tree(node("a"), node("b"))
@@ -26,7 +26,7 @@ def test_a_job_that_does_not_fit_is_told_what_is_short_and_its_position():
 
 
 @pytest.mark.parametrize(
-    ("nodes", "asked", "reason"),
+    ("departments", "asked", "reason"),
     [
         ([node("a", max={"gpu": 1})], {"gpu": 2}, "The job needs 2 GPUs, but queue a may use at most 1 GPU."),
         (
@@ -47,8 +47,8 @@ def test_a_job_that_does_not_fit_is_told_what_is_short_and_its_position():
         ),
     ],
 )
-def test_a_job_that_can_never_run_is_told_why(nodes, asked, reason):
-    [decision] = decisions(tree(*nodes), request(1, **asked), gpu=8).values()
+def test_a_job_that_can_never_run_is_told_why(departments, asked, reason):
+    [decision] = decisions(tree(*departments), request(1, **asked), gpu=8).values()
     assert (decision.can_never_run, explain(decision)) == (True, reason)
 
 
@@ -59,9 +59,9 @@ def test_a_queue_goes_by_priority_then_age_and_priority_does_not_count_between_q
 
 
 def test_work_within_a_guarantee_goes_before_older_work_that_would_borrow():
-    nodes = tree(node("a"), node("d", min={"cpu": 2}), node("b", "d"), node("c", "d", min={"cpu": 1}))
+    departments = tree(node("a"), node("d", min={"cpu": 2}), node("b", "d"), node("c", "d", min={"cpu": 1}))
     line = [request(1, "a", waited=9, cpu=1), request(2, "b", waited=5, cpu=1), request(3, "c", cpu=1)]
-    assert [admitted(nodes, *line, cpu=size) for size in (1, 2)] == [[3], [2, 3]]
+    assert [admitted(departments, *line, cpu=size) for size in (1, 2)] == [[3], [2, 3]]
 
 
 def test_a_small_job_passes_until_the_large_one_has_waited_long():
@@ -73,7 +73,6 @@ def test_a_small_job_passes_until_the_large_one_has_waited_long():
 
 
 def test_a_large_job_starts_within_ten_minutes_of_reserving_and_blocks_only_what_it_needs():
-    """Pitfall 15."""
     world = World(FLAT, gpu=8, cpu=64)
     for minute in range(31):
         for number in range(8 if minute == 0 else 1):
@@ -100,15 +99,15 @@ def test_a_long_line_reserves_only_for_its_first_job():
 
 
 def test_a_reservation_does_not_keep_another_queue_from_its_guarantee():
-    nodes = tree(node("a"), node("b", min={"gpu": 2}))
+    departments = tree(node("a"), node("b", min={"gpu": 2}))
     line = [request(1, waited=LONG, gpu=8), request(2, "b", waited=1, gpu=3), request(3, "b", gpu=2)]
-    assert admitted(nodes, *line, held=[holding(9, "a", gpu=1)], gpu=8) == [3]
+    assert admitted(departments, *line, held=[holding(9, "a", gpu=1)], gpu=8) == [3]
 
 
-@pytest.mark.parametrize("order", Order)
+@pytest.mark.parametrize("order", QueueingStrategy)
 def test_a_job_that_can_never_run_blocks_nothing(order):
-    nodes = tree(node("a", max={"gpu": 4}, order=order))
-    assert admitted(nodes, request(1, waited=LONG, gpu=9), request(2, gpu=1)) == [2]
+    departments = tree(node("a", max={"gpu": 4}, order=order))
+    assert admitted(departments, request(1, waited=LONG, gpu=9), request(2, gpu=1)) == [2]
 
 
 def test_a_lowered_quota_stops_nothing_and_holds_back_only_jobs_that_need_that_resource():
@@ -117,27 +116,29 @@ def test_a_lowered_quota_stops_nothing_and_holds_back_only_jobs_that_need_that_r
 
 
 def test_a_lending_limit_holds_back_part_of_an_idle_guarantee_for_its_owner():
-    nodes = tree(node("a"), node("b", min={"cpu": 6}, lends={"cpu": 2}))
-    assert admitted(nodes, *(request(n, cpu=1) for n in range(10)), cpu=10) == list(range(6))
-    assert admitted(nodes, request(1, "b", cpu=4), held=[holding(9, "a", cpu=6)], cpu=10) == [1]
+    departments = tree(node("a"), node("b", min={"cpu": 6}, lends={"cpu": 2}))
+    assert admitted(departments, *(request(n, cpu=1) for n in range(10)), cpu=10) == list(range(6))
+    assert admitted(departments, request(1, "b", cpu=4), held=[holding(9, "a", cpu=6)], cpu=10) == [1]
 
 
 def test_a_job_that_a_lending_limit_holds_back_is_told_so():
-    nodes = tree(node("a"), node("b", min={"cpu": 4000}, lends={"cpu": 1000}))
-    [decision] = decisions(nodes, request(1, cpu=1000), held=[holding(9, "a", cpu=5000)], cpu=8000).values()
+    departments = tree(node("a"), node("b", min={"cpu": 4000}, lends={"cpu": 1000}))
+    [decision] = decisions(departments, request(1, cpu=1000), held=[holding(9, "a", cpu=5000)], cpu=8000).values()
     assert explain(decision).endswith("has 0 of its 8 CPU free. Lending limits keep back 3 CPU.")
 
 
 def test_nested_lending_limits_hold_back_the_larger_amount():
-    nodes = tree(
+    departments = tree(
         node("a"), node("d", min={"cpu": 8}, lends={"cpu": 0}), node("b", "d", min={"cpu": 4}, lends={"cpu": 0})
     )
-    assert admitted(nodes, *(request(n, cpu=1) for n in range(10)), cpu=10) == [0, 1]
+    assert admitted(departments, *(request(n, cpu=1) for n in range(10)), cpu=10) == [0, 1]
 
 
 def test_a_job_that_may_not_borrow_waits_for_its_own_guarantee():
-    nodes, held = tree(node("a", min={"cpu": 4000})), [holding(9, "a", cpu=3000)]
-    result = decisions(nodes, request(1, waited=LONG, cpu=2000, may_borrow=False), request(2, cpu=2000), held=held)
+    departments, held = tree(node("a", min={"cpu": 4000})), [holding(9, "a", cpu=3000)]
+    result = decisions(
+        departments, request(1, waited=LONG, cpu=2000, may_borrow=False), request(2, cpu=2000), held=held
+    )
     assert (
         explain(result[1])
         == "The job may not borrow and needs 2 CPU, and the guarantee of queue a has 1 of its 4 CPU free."
@@ -146,9 +147,9 @@ def test_a_job_that_may_not_borrow_waits_for_its_own_guarantee():
 
 
 def test_a_resource_with_no_guarantee_below_the_root_never_makes_a_borrower():
-    root = Node("root", quota=Quota({"pods": 10}, {"pods": 10}))
-    nodes = Tree([root, node("a", min={"cpu": 4})])
-    [decision] = decisions(nodes, request(1, pods=[PodSet({"cpu": 1, "pods": 1}, 4)], may_borrow=False)).values()
+    root = DepartmentQuota("root", quota=Quota({"pods": 10}, {"pods": 10}))
+    departments = Tree([root, node("a", min={"cpu": 4})])
+    [decision] = decisions(departments, request(1, pods=[PodSet({"cpu": 1, "pods": 1}, 4)], may_borrow=False)).values()
     assert (decision.wait, decision.borrows) == (None, False)
 
 
@@ -161,7 +162,9 @@ def test_a_pause_holds_for_everything_below():
 
 def test_limits_apply_on_each_cluster_and_the_first_with_room_is_chosen():
     queue = replace(node("a", max={"cpu": 1}), overrides={"two": Quota(maximum={"cpu": 2})})
-    snapshot = Snapshot(tree(queue), [Site("one"), Site("two")], requests=[request(n, cpu=1) for n in range(4)])
+    snapshot = Snapshot(
+        tree(queue), [ClusterSnapshot("one"), ClusterSnapshot("two")], requests=[request(n, cpu=1) for n in range(4)]
+    )
     assert [decision.cluster for decision in decide(snapshot, NOW)] == ["one", "two", "two", None]
 
 

@@ -9,8 +9,8 @@ import pytest
 from quotas.engine.admission import decide
 from quotas.engine.machines import Machine, PodSet
 from quotas.engine.resources import times, total
-from quotas.engine.snapshot import Site
-from quotas.engine.tree import Node, Order, Quota, Tree
+from quotas.engine.snapshot import ClusterSnapshot
+from quotas.engine.tree import DepartmentQuota, QueueingStrategy, Quota, Tree
 from tests.quotas.engine.builders import World
 
 HARD_SEEDS = [133, 148, 154, 456, 1283]  # elastic jobs at odds, nested lending limits, a node being cleared
@@ -19,7 +19,7 @@ RESOURCES = ("cpu", "gpu")
 
 
 def random_tree(dice, *, is_plain):
-    nodes = []
+    departments = []
 
     def grow(name, parent, depth):
         count = dice.choice([2, 3] if depth == 0 else [0, 0, 2] if depth < 3 else [0])
@@ -27,25 +27,29 @@ def random_tree(dice, *, is_plain):
         minimum = {each: below.get(each, 0) + dice.choice([0, 0, 2] if count else [0, 2, 4]) for each in RESOURCES}
         maximum = {each: minimum[each] + dice.choice([0, 3, 9]) for each in RESOURCES if parent and dice.random() < 0.3}
         lends = {"cpu": dice.randint(0, minimum["cpu"])} if parent and dice.random() < 0.2 else {}
-        order = Order.BEST_EFFORT if is_plain else dice.choice(list(Order))
-        nodes.append(
-            Node(name, parent, Quota(minimum, maximum, lends), order=order, reserve_after_s=10**9 if is_plain else 60)
+        order = QueueingStrategy.BEST_EFFORT if is_plain else dice.choice(list(QueueingStrategy))
+        departments.append(
+            DepartmentQuota(
+                name, parent, Quota(minimum, maximum, lends), order=order, reserve_after_s=10**9 if is_plain else 60
+            )
         )
         return minimum
 
     grow("n", None, 0)
-    return Tree(nodes)
+    return Tree(departments)
 
 
 def history(seed, *, is_plain=False):
     """A world after each of some random steps. A plain one has only quotas to hold a job back."""
     dice = random.Random(seed)
     tree = random_tree(dice, is_plain=is_plain)
-    site = Site("c", {each: tree.root.quota.minimum.get(each, 0) + dice.choice([0, 0, 3]) for each in RESOURCES})
+    cluster = ClusterSnapshot(
+        "c", {each: tree.root.quota.minimum.get(each, 0) + dice.choice([0, 0, 3]) for each in RESOURCES}
+    )
     if not is_plain and dice.random() < 0.5:
-        size = {each: amount // 3 + 1 for each, amount in site.capacity.items()}
-        site = Site("c", times(size, 3), [Machine(str(number), size) for number in range(3)])
-    world, queues = World(tree, site, half_life_s=600), [each.name for each in tree if not tree.children(each.name)]
+        size = {each: amount // 3 + 1 for each, amount in cluster.capacity.items()}
+        cluster = ClusterSnapshot("c", times(size, 3), [Machine(str(number), size) for number in range(3)])
+    world, queues = World(tree, cluster, half_life_s=600), [each.name for each in tree if not tree.children(each.name)]
     for number in range(25):
         if world.jobs and dice.random() < 0.2:
             world.finish(dice.choice(list(world.jobs.values())).name)
@@ -75,7 +79,10 @@ def used_within(world, name):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_no_maximum_is_ever_exceeded_and_a_steady_state_has_no_evictions(seed):
     for world in history(seed):
-        for name, limits in [("n", world.sites[0].capacity), *((each.name, each.quota.maximum) for each in world.tree)]:
+        for name, limits in [
+            ("n", world.clusters[0].capacity),
+            *((each.name, each.quota.maximum) for each in world.tree),
+        ]:
             used = used_within(world, name)
             assert all(used.get(resource, 0) <= limit for resource, limit in limits.items())
     world.advance(600)
@@ -94,6 +101,21 @@ def test_no_job_that_fits_its_queues_guarantee_is_left_waiting(seed):
         assert any(
             amount and used.get(name, 0) + amount > minimum.get(name, 0) for name, amount in request.demand.items()
         )
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_no_victim_is_readmitted_by_evicting_another_in_the_same_instant(seed):
+    dice = random.Random(seed)
+    for resources in (RESOURCES[:1], RESOURCES[1:], RESOURCES):
+        tree = random_tree(dice, is_plain=True)
+        world = World(tree, **{each: tree.root.quota.minimum.get(each, 0) for each in RESOURCES})
+        queues = [each.name for each in tree if not tree.children(each.name)]
+        for number in range(30):
+            pods = [PodSet({each: dice.randint(1, 3) for each in resources}, 1)]
+            world.submit(f"job{number}", dice.choice(queues), pods, priority=dice.randint(0, 2))
+            world.evictions.clear()
+            world.settle()
+            assert not {victim for victim, _ in world.evictions} & {job for _, job in world.evictions}
 
 
 @pytest.mark.parametrize("seed", SEEDS[::2])

@@ -3,8 +3,8 @@ from datetime import timedelta
 import pytest
 
 from quotas.engine import replay
-from quotas.engine.replay import History, Submission, Try
-from quotas.engine.snapshot import Site, Snapshot
+from quotas.engine.replay import PastAttempt, PastSubmission, ReplayInput
+from quotas.engine.snapshot import ClusterSnapshot, Snapshot
 from tests.quotas.engine.builders import NOW, node, request, tree
 
 
@@ -13,7 +13,7 @@ from tests.quotas.engine.builders import NOW, node, request, tree
 )
 def test_a_large_history_spaces_its_passes_only_over_a_backlog(monkeypatch, is_exact, starts):
     monkeypatch.setattr(replay, "MOST_EXACT", 8)
-    submissions = [Submission(request(number, cpu=1), [[Try(10)]]) for number in range(9)]
-    history = History(NOW, NOW + timedelta(minutes=replay.MOST_BACKLOG_PASSES), submissions, 3600, is_exact)
-    stints = replay.replay(Snapshot(tree(node("a")), [Site("c", {"cpu": 1})]), history)
-    assert [(each.admitted_at - NOW).seconds for each in stints] == starts
+    submissions = [PastSubmission(request(number, cpu=1), [[PastAttempt(10)]]) for number in range(9)]
+    history = ReplayInput(NOW, NOW + timedelta(minutes=replay.MOST_BACKLOG_PASSES), submissions, 3600, is_exact)
+    claims = replay.replay(Snapshot(tree(node("a")), [ClusterSnapshot("c", {"cpu": 1})]), history)
+    assert [(each.admitted_at - NOW).seconds for each in claims] == starts

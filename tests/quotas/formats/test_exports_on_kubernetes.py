@@ -11,8 +11,8 @@ from tests.quotas.formats.test_quota_files import EVERYTHING, TWO_DEPARTMENTS, r
 @pytest.mark.parametrize("name", files.WRITERS)
 def test_exports_pass_the_real_crds(kube, crds, name):
     crds("kueue-*", "ack-*")
-    for outline in (EVERYTHING, read(TWO_DEPARTMENTS).outline):
-        text, _ = files.write(name, outline, Target())
+    for tree_spec in (EVERYTHING, read(TWO_DEPARTMENTS).tree_spec):
+        text, _ = files.write(name, tree_spec, Target())
         for part, document in zip(text.split("---\n"), yaml.load_all(text), strict=True):
             data = document.data
             path = kube.custom_path(data["apiVersion"], data["kind"], is_namespaced="namespace" in data["metadata"])

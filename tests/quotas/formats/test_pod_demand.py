@@ -6,7 +6,6 @@ def container(cpu, key="requests", **fields):
 
 
 def test_a_sidecar_counts_beside_the_init_containers_after_it():
-    """Pitfall 20."""
     sidecar, init = container("500m", restartPolicy="Always"), container("4")
     pod = {"initContainers": [sidecar, init], "containers": [container("1")], "overhead": {"cpu": "250m"}}
     assert pod_demand(pod) == {"cpu": 4750, "pods": 1}

@@ -57,7 +57,7 @@ def test_check_fails_when_a_step_is_not_as_expected(running, status):
         (TREE + "- finish: x", "No job x was submitted"),
         (TREE + "- {}", "either submit or finish"),
         (TREE.replace("cpu: 4", "cpu: 3") + "- finish: x", "line 1: The departments in root are guaranteed 4 CPU"),
-        (TREE.replace("name: b", "name: a") + "- finish: x", "Another node is named a"),
+        (TREE.replace("name: b", "name: a") + "- finish: x", "Another department is named a"),
     ],
 )
 def test_a_wrong_scenario_is_refused_with_its_line(text, words):

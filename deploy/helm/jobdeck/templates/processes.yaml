@@ -9,8 +9,9 @@ readinessProbe: {httpGet: {path: "/readyz?only=database", port: http}, timeoutSe
 {{- $withoutPort := dict
   "startupProbe" (dict "exec" $isFresh "periodSeconds" 3 "timeoutSeconds" 10 "failureThreshold" 60)
   "livenessProbe" (dict "exec" $isFresh "periodSeconds" 60 "timeoutSeconds" 10) }}
+{{- /* An empty host is every address, of IPv4 and of IPv6, whichever there are. */}}
 {{- $commands := dict
-  "web" (list "uvicorn" "portal.asgi:application" "--host" "0.0.0.0" "--no-access-log" "--timeout-graceful-shutdown" "10")
+  "web" (list "uvicorn" "portal.asgi:application" "--host=" "--no-access-log" "--timeout-graceful-shutdown" "10")
   "worker" (list "celery" "-A" "portal.celery" "worker")
   "beat" (list "celery" "-A" "portal.celery" "beat")
   "watcher" (list "jobdeck" "manage" "watch") }}
@@ -36,6 +37,9 @@ spec:
       labels:
         {{- include "jobdeck.labels" $ | nindent 8 }}
         app.kubernetes.io/component: {{ $name }}
+        {{- range $key, $value := $.Values.podLabels }}
+        {{ $key | quote }}: {{ $value | quote }}
+        {{- end }}
     spec:
       {{- $more := eq $name "web" | ternary $probes $withoutPort }}
       {{- include "jobdeck.pod" (dict "root" $ "command" $command "resources" $own.resources "callsCluster" (ne $name "beat") "more" $more) | nindent 6 }}

@@ -38,7 +38,9 @@ metadata: {name: {{ $name }}-jobs}
 rules:
   - {apiGroups: [batch], resources: [jobs], verbs: [create, get, delete, list, watch]}
   - {apiGroups: [""], resources: [services, configmaps, secrets], verbs: [create, get, delete]}
-  - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch, delete]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [get]}
+  - {apiGroups: [""], resources: [limitranges, resourcequotas], verbs: [list]}
   - {apiGroups: [""], resources: [pods/log, pods/proxy], verbs: [get]}
   - {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
   - {apiGroups: [""], resources: [events], verbs: [list, watch]}

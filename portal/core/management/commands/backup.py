@@ -6,7 +6,7 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.db import DatabaseError
 
-from portal.core import backup
+from portal.core.db import backup
 from portal.text.problems import InputError
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
-from portal.core import backup
+from portal.core.db import backup
 from portal.text.problems import InputError
 
 

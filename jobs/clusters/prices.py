@@ -1,0 +1,75 @@
+"""What an hour of a job costs at today's prices."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cache
+
+from jobs.clusters import machines
+from jobs.sizing import csv_catalogue
+from jobs.sizing.catalogue import Catalogue
+from jobs.sizing.job_size import machine_price, pod_price
+from jobs.spec.model import JobSpec, KeyMessage
+from quotas.accounting.charges import tariff_of
+from quotas.models import Billing, Cluster, Department
+
+
+@dataclass(frozen=True)
+class Quote:
+    price: Decimal | None  # None when unknown
+    currency: str
+    basis: str  # what it is based on, or why it is unknown
+
+
+class Pricer:
+    """It reads the prices once, so it serves one request or one admission pass."""
+
+    def __init__(self) -> None:
+        self.tariff, self._catalogue = cache(tariff_of), cache(_catalogue)
+        self._billing = cache(Billing.current)
+        self._holder = cache(lambda queue: queue.lineage.filter(budget_holds_jobs=True).exclude(budget=None).first())
+
+    def machine_price(self, spec: JobSpec, cluster: Cluster | None) -> Decimal | None:
+        return machine_price(spec, self._catalogue(cluster))
+
+    def price(self, spec: JobSpec, cluster: Cluster | None) -> Decimal | None:
+        return self.tariff(cluster).price(spec.demand, self.machine_price(spec, cluster))
+
+    def quote(self, spec: JobSpec, cluster: Cluster | None) -> Quote:
+        price = self.price(spec, cluster)
+        if self.tariff(cluster).rates:
+            basis = f"cluster {cluster} has no rate for its GPUs" if price is None else f"at the rates of {cluster}"
+        elif cluster and cluster.is_local:
+            basis = "the local runner has no rates"
+        elif price is None:
+            unpriced = (each for each in spec.groups if pod_price(each, self._catalogue(cluster)) is None)
+            basis = f"the catalogue has no price for {_listed([each.priced_as or each.name for each in unpriced])}"
+        else:
+            basis = f"at the price of {_listed([each.priced_as for each in spec.groups])}"
+        return Quote(price, self._billing().currency, basis)
+
+    def budget_errors(self, spec: JobSpec, queue: Department, cluster: Cluster | None) -> list[KeyMessage]:
+        """A budget that holds jobs lets nothing run that it could not count. The local runner costs nothing."""
+        if cluster is None or cluster.is_local or not self._holder(queue) or self.price(spec, cluster) is not None:
+            return []
+        why = f"It has no price: {self.quote(spec, cluster).basis}."
+        rule = f"The budget of {self._holder(queue)} holds jobs that it cannot count."
+        return [((), f"{why} {rule} An operator sets prices under Settings → Billing.")]
+
+    def budget_signature(self, queue: Department, clusters: Sequence[Cluster]) -> list[object]:
+        """It changes when `budget_errors` may."""
+        if not self._holder(queue):
+            return []
+        prices = [each.rates or list(self._catalogue(each)) for each in clusters]
+        return [hashlib.sha256(repr(prices).encode()).hexdigest()]
+
+
+def _catalogue(cluster: Cluster | None) -> Catalogue:
+    if cluster is None:
+        return csv_catalogue.shipped()
+    return Catalogue([]) if cluster.is_local else machines.catalogue_of(machines.machines_of(cluster))
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(dict.fromkeys(names))

@@ -1,0 +1,81 @@
+"""Measuring what running pods use. The figures are only shown: they decide no state and no cost."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from datetime import datetime, timedelta
+
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from jobs.backends import prometheus
+from jobs.backends.base import BackendError, Readings
+from jobs.clusters.connections import backend_for
+from jobs.diagnosis import consumption
+from jobs.kinds.base import Phase, keyed_groups
+from jobs.models import Attempt, Consumption, Pod
+from jobs.models.consumption import STALE_AFTER
+from quotas.models import Cluster
+
+EVERY = timedelta(seconds=15)  # as often as metrics-server has news
+IDLE_AFTER = timedelta(minutes=10)
+
+
+def take_due() -> list[int]:
+    """The clusters to sample now. Each goes to one caller."""
+    now, busy = timezone.now(), Attempt.objects.filter(cleared_at=None, state__in=Attempt.ACTIVE).values("cluster")
+    due = Cluster.objects.filter(Q(sampled_at=None) | Q(sampled_at__lte=now - EVERY), pk__in=busy, trouble="")
+    return [key for key in due.values_list("pk", flat=True) if due.filter(pk=key).update(sampled_at=now)]
+
+
+def sample(cluster: Cluster) -> None:
+    attempts = Attempt.objects.on_cluster(cluster).filter(state__in=Attempt.ACTIVE)
+    running = Pod.objects.filter(attempt__in=attempts, phase=Phase.RUNNING)
+    pods = list(running.values_list("attempt", "group", "attempt__namespace", "name", "node"))
+    if not pods:
+        return
+    readings = _measure(cluster, {each[2] for each in pods}, {each[4] for each in pods})
+    found: defaultdict[int, dict[str, list[consumption.Reading]]] = defaultdict(dict)
+    for attempt_id, group, namespace, name, _ in pods:
+        if reading := readings.get((namespace, name)):
+            found[attempt_id].setdefault(group, []).append(reading)
+    now, earlier = timezone.now(), Consumption.objects.in_bulk(found)
+    records = [
+        _with_readings(earlier.get(each.pk) or Consumption(attempt=each), each, found[each.pk], now)
+        for each in attempts.select_related("job").only("admission", "job__spec")
+        if each.pk in found
+    ]
+    fields = ["uses", "sampled_at", "idle_resource", "idle_since"]
+    Consumption.objects.bulk_create(
+        records, 500, update_conflicts=True, update_fields=fields, unique_fields=["attempt"]
+    )
+
+
+def _measure(cluster: Cluster, namespaces: set[str], nodes: set[str]) -> Readings:
+    sources: list[Callable[[], Readings]] = [lambda: backend_for(cluster).measure_pods(namespaces, nodes)]
+    sources += [lambda: prometheus.measure_gpus(cluster.prometheus_url)] if cluster.prometheus_url else []
+    readings: Readings = defaultdict(dict)
+    errors = []
+    for source in sources:
+        try:
+            for pod, amounts in source().items():
+                readings[pod].update(amounts)
+        except BackendError as error:
+            errors.append(str(error))
+    Cluster.objects.filter(pk=cluster.pk).update(sampling_error=" ".join(errors))
+    return readings
+
+
+def _with_readings(
+    record: Consumption, attempt: Attempt, readings: dict[str, list[consumption.Reading]], now: datetime
+) -> Consumption:
+    readings = {key: readings[key] for key in keyed_groups(attempt.spec) if key in readings}
+    idle = consumption.idle_resource(attempt.spec, readings)
+    record.idle_since = (record.idle_since if idle == record.idle_resource else now) if idle else None
+    record.uses, record.sampled_at, record.idle_resource = consumption.with_readings(record.uses, readings), now, idle
+    return record
+
+
+def idle_on(cluster: Cluster) -> QuerySet[Consumption]:
+    now, attempts = timezone.now(), Attempt.objects.on_cluster(cluster).filter(state__in=Attempt.ACTIVE)
+    lasting = {"idle_since__lte": now - IDLE_AFTER, "sampled_at__gte": now - STALE_AFTER}
+    return Consumption.objects.filter(attempt__in=attempts, **lasting)

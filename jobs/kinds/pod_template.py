@@ -1,0 +1,129 @@
+"""The pods of one group of a batch, Ray or PyTorch job."""
+
+from jobs.kinds import KINDS, pod_scheduling, pod_security, pod_volumes, wrapper
+from jobs.kinds.base import LaunchSpec, ObjectShape, PodLayout, Program
+from jobs.kinds.object_metadata import (
+    CONTAINER,
+    GROUP_LABEL,
+    INDEX_ANNOTATION,
+    RECEIVER,
+    Manifest,
+    job_name,
+    labels_of,
+    literal,
+    pod_annotations,
+    present,
+    variables,
+)
+from jobs.sizing.namespace_policy import SCRATCH
+from jobs.spec.gpus import gpu_variables
+from portal.text.quantities import cpu_quantity, memory_quantity
+
+TOKEN_KEY = "auth_token"  # where KubeRay looks for it too
+_NO_GPUS = variables(gpu_variables([]))
+
+
+def first_host(launch: LaunchSpec) -> str:
+    return f"{job_name(launch, next(iter(launch.groups)))}-0"
+
+
+def layout_of(launch: LaunchSpec) -> PodLayout:
+    return PodLayout(
+        f"{first_host(launch)}.{launch.name}",
+        pod_volumes.HELPER_DIR,
+        is_submitted_for_us=launch.shape == ObjectShape.RAYJOB,
+    )
+
+
+def program_of(launch: LaunchSpec, key: str) -> Program:
+    return KINDS[launch.spec.kind].program(launch.spec, launch.groups[key], layout_of(launch))
+
+
+def template(launch: LaunchSpec, key: str) -> Manifest:
+    group, profile, program = launch.groups[key], launch.profile, program_of(launch, key)
+    volumes, mounts, paths = pod_volumes.for_pod(launch, group)
+    container = _container(launch, key, program, paths) | {"volumeMounts": mounts}
+    before = [receiver(container)] if launch.spec.code.upload else []
+    before += [
+        _checkpoint_maker(launch, container, each) for each in mounts if each["mountPath"] == pod_volumes.CHECKPOINT_DIR
+    ]
+    pod = {
+        "restartPolicy": "Never",
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        "terminationGracePeriodSeconds": launch.spec.grace_period_s,
+        "serviceAccountName": profile.service_account or None,
+        "imagePullSecrets": [{"name": name} for name in profile.pull_secrets] or None,
+        "subdomain": launch.name if KINDS[launch.spec.kind].needs_service else None,
+        "containers": [container],
+        "initContainers": before or None,
+        "volumes": volumes,
+        **pod_scheduling.for_pod(group, profile, launch.avoided_nodes),
+    }
+    pod_security.apply(pod, [*before, container], launch)
+    labels = profile.labels | pod_scheduling.pod_labels(group) | labels_of(launch) | {GROUP_LABEL: key}
+    metadata = {"labels": labels, "annotations": pod_annotations(launch)}
+    return {"metadata": metadata, "spec": present(pod)}
+
+
+def _container(launch: LaunchSpec, key: str, program: Program, paths: dict[str, str]) -> Manifest:
+    shape = launch.groups[key].pod
+    requests = {"cpu": cpu_quantity(shape.cpu), "memory": memory_quantity(shape.memory)}
+    requests |= {name: str(count) for name, count in launch.groups[key].devices.items()}
+    if shape.scratch:
+        requests[SCRATCH] = memory_quantity(shape.scratch)
+    unlimited = {SCRATCH, *([] if launch.profile.limit_cpu else ["cpu"])} - set(launch.rules.limited)
+    limits = {name: amount for name, amount in requests.items() if name not in unlimited}
+
+    values = launch.environment(key) | program.env | paths | {"JOBDECK_TERMINATION_LOG": "/dev/termination-log"}
+    env = variables(values)
+    index = {"fieldRef": {"fieldPath": f"metadata.annotations['{INDEX_ANNOTATION}']"}}
+    env.append({"name": "JOBDECK_INDEX", "valueFrom": index})
+    for variable, name in launch.spec.secrets.items():
+        source = launch.profile.secrets[name]
+        env.append({"name": variable, "valueFrom": {"secretKeyRef": {"name": source.secret, "key": source.key}}})
+    if program.token_variable:
+        env.append(
+            {"name": program.token_variable, "valueFrom": {"secretKeyRef": {"name": launch.name, "key": TOKEN_KEY}}}
+        )
+
+    command = wrapper.around(launch.command(program), relays_stop=program.relays_stop)
+    probe = {"tcpSocket": {"port": program.ready_port}, "periodSeconds": 2} if program.ready_port else None
+    return present(
+        {
+            "name": CONTAINER,
+            "image": launch.spec.image,
+            "command": [literal(word) for word in command],
+            "workingDir": pod_volumes.working_dir(launch.spec),
+            "env": env,
+            "resources": {"requests": requests, "limits": limits},
+            "readinessProbe": probe,
+        }
+    )
+
+
+def _checkpoint_maker(launch: LaunchSpec, main: Manifest, mount: Manifest) -> Manifest:
+    """The kubelet would make the job's folder as root, and then no other user could write to it."""
+    may_be_root = not launch.rules.is_restricted and launch.profile.run_as_user is None
+    return {
+        "name": "checkpoint",
+        "image": main["image"],
+        "command": ["/bin/sh", "-c", literal(pod_volumes.MAKE_CHECKPOINT_DIR), "sh", mount["subPath"]],
+        "env": _NO_GPUS,
+        "resources": main["resources"],
+        "volumeMounts": [{"name": mount["name"], "mountPath": pod_volumes.CHECKPOINT_DIR}],
+        **({"securityContext": {"runAsUser": 0}} if may_be_root else {}),
+    }
+
+
+def receiver(main: Manifest) -> Manifest:
+    """Waits for the upload. It uses the job's own image, so that no other has to be pulled."""
+    return {
+        "name": RECEIVER,
+        "image": main["image"],
+        "command": ["/bin/sh", "-c", literal(pod_volumes.AWAIT_UPLOAD)],
+        "env": _NO_GPUS,
+        "resources": main["resources"],
+        "volumeMounts": [pod_volumes.WORK_MOUNT],
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+    }

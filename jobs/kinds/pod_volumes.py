@@ -1,0 +1,83 @@
+"""What a pod mounts, and how an upload gets into it."""
+
+from typing import Any
+
+from jobs.kinds import KINDS
+from jobs.kinds.base import LaunchSpec
+from jobs.spec import profile_limits
+from jobs.spec.model import Group, JobSpec
+from portal.text.quantities import memory_quantity
+from quotas.spec.pod_profile import Volume
+
+WORK_DIR = "/jobdeck/work"
+HELPER_DIR = "/jobdeck/helpers"
+CHECKPOINT_DIR = "/jobdeck/checkpoint"
+WORK_MOUNT = {"name": "work", "mountPath": WORK_DIR}
+
+# Pods never call the portal. It runs the second script in the container that waits in the first. A transfer that
+# breaks off never gets its final name, so it can simply be sent again.
+AWAIT_UPLOAD = f"""trap 'exit 143' TERM
+cd {WORK_DIR}
+until [ -e .jobdeck-upload ]; do sleep 0.2 2>/dev/null || sleep 1; done
+tar -xzof .jobdeck-upload && rm -f .jobdeck-upload*
+"""
+RECEIVE_UPLOAD = f"""part={WORK_DIR}/.jobdeck-upload-$$
+if head -c "$1" >$part && [ $(wc -c <$part) = "$1" ]; then mv $part {WORK_DIR}/.jobdeck-upload; else rm -f $part; fi
+"""
+# Only the job's own pods mount its folder. If it cannot be made here, the kubelet still tries.
+MAKE_CHECKPOINT_DIR = f'cd {CHECKPOINT_DIR}; umask 0; mkdir -p "$1"; chmod a+rwx "${{1%/*}}" "$1" 2>/dev/null; true'
+
+
+def working_dir(spec: JobSpec) -> str | None:
+    """None leaves the image's own."""
+    return spec.code.image_dir or (WORK_DIR if spec.files or spec.code.upload else None)
+
+
+def for_pod(launch: LaunchSpec, group: Group) -> tuple[list[dict[str, Any]], list[dict[str, Any]], dict[str, str]]:
+    """The volumes, their mounts, and the variables that say where those are."""
+    spec, profile = launch.spec, launch.profile
+    # Shared memory counts against the pod's memory, so the pod's whole size is a bound that always fits.
+    sources: dict[str, Any] = {
+        "shm": {"emptyDir": {"medium": "Memory", "sizeLimit": memory_quantity(group.pod.memory)}}
+    }
+    mounts: list[dict[str, Any]] = [{"name": "shm", "mountPath": "/dev/shm"}]
+    variables = {}
+    if KINDS[spec.kind].helper_files():
+        sources["helpers"] = {"configMap": {"name": f"{launch.name}-helpers"}}
+        mounts.append({"name": "helpers", "mountPath": HELPER_DIR})
+    if spec.files or spec.code.upload:
+        sources["work"] = {"emptyDir": {}}
+        mounts.append(WORK_MOUNT)
+    if spec.files:
+        # Each file is mounted by itself, so that the folder around them stays writable.
+        sources["files"] = {"configMap": {"name": f"{launch.name}-files", "defaultMode": 0o755}}
+        mounts += [{"name": "files", "mountPath": f"{WORK_DIR}/{name}", "subPath": name} for name in spec.files]
+
+    def attach(name: str) -> str:
+        """A pod that lists one claim as two volumes never starts, so the names for a claim share the first's."""
+        volume = profile.volumes[name]
+        twins = {
+            other: each
+            for other, each in profile.volumes.items()
+            if other == name or (each.claim and each.claim == volume.claim)
+        }
+        pod_volume = f"data-{next(iter(twins))}"
+        sources[pod_volume] = _source(volume, read_only=all(each.read_only for each in twins.values()))
+        return pod_volume
+
+    for mount in spec.mounts:
+        path = profile_limits.mount_path(mount, profile)
+        read_only = profile.volumes[mount.name].read_only or mount.read_only
+        mounts.append({"name": attach(mount.name), "mountPath": path, "readOnly": read_only})
+        variables[profile_limits.volume_variable(mount.name)] = path
+    if name := profile_limits.checkpoint_volume(spec, profile):
+        mounts.append({"name": attach(name), "mountPath": CHECKPOINT_DIR, "subPath": f"checkpoints/{launch.job_id}"})
+        variables["JOBDECK_CHECKPOINT_DIR"] = CHECKPOINT_DIR
+    return [{"name": name, **source} for name, source in sources.items()], mounts, variables
+
+
+def _source(volume: Volume, *, read_only: bool) -> dict[str, Any]:
+    access = {"readOnly": read_only}
+    if volume.scratch:
+        return {"emptyDir": {"sizeLimit": volume.scratch}}
+    return {"csi" if volume.csi else "nfs" if volume.nfs else "persistentVolumeClaim": volume.source | access}

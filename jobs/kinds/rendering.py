@@ -1,0 +1,130 @@
+"""An attempt as Kubernetes objects: an Indexed Job per group, alone or in a JobSet; a RayJob; or the author's own."""
+
+import json
+
+from jobs.kinds import KINDS, build, own_manifest, pod_template, ray
+from jobs.kinds.base import LaunchSpec, ObjectShape
+from jobs.kinds.object_metadata import Manifest, job_name, labels_of, new_object, pod_annotations, present
+from jobs.kinds.ray_launcher import SUBMISSION_ID
+from jobs.spec.manifests.supported import JOB, JOBSET, RAYJOB
+
+_FIRST_RAY_WITH_TOKENS = "2.52.0"  # KubeRay wants a version with them, and the image's is not known here
+# In place of KubeRay's probe, which needs bash and wget in the image, and kills a pod without them after ten minutes.
+_ALWAYS_ALIVE = {"exec": {"command": ["/bin/sh", "-c", ":"]}, "periodSeconds": 3600, "failureThreshold": 1000}
+
+
+def render(launch: LaunchSpec) -> list[Manifest]:
+    """In the order to create them: what pods mount comes before the pods."""
+    if launch.spec.manifest:
+        return own_manifest.render(launch)
+    workloads = _workload_objects(launch)
+    if launch.shape == ObjectShape.RAYJOB:
+        specs = [_rayjob_spec(launch)]
+        # Otherwise KubeRay replaces a head that died, and submits the job to the new one.
+        workloads[0]["metadata"]["annotations"] |= {"ray.io/disable-provisioned-head-restart": "true"}
+    else:
+        jobs = {key: _job_spec(launch, key) for key in launch.groups}
+        specs = [_jobset_spec(jobs)] if launch.is_jobset else list(jobs.values())
+    for each, spec in zip(workloads, specs, strict=True):
+        each["spec"] = spec
+        if launch.kueue_labels is not None:
+            each["metadata"]["labels"] |= launch.kueue_labels
+            spec["suspend"] = True
+    return _supporting_objects(launch) + workloads
+
+
+def identities(launch: LaunchSpec) -> list[Manifest]:
+    """Enough of each object to find it, even when the attempt could not be rendered in full."""
+    if launch.spec.manifest:
+        return own_manifest.render(launch)
+    return _supporting_objects(launch) + _workload_objects(launch)
+
+
+def for_display(objects: list[Manifest]) -> list[Manifest]:
+    """Without the contents of Secrets, and of the files that the job's own text already has."""
+    hidden = ("data", "stringData", "binaryData")
+    return [each | {key: dict.fromkeys(each[key], "(not shown)") for key in hidden if key in each} for each in objects]
+
+
+def _workload_objects(launch: LaunchSpec) -> list[Manifest]:
+    if launch.shape == ObjectShape.JOBS:
+        return [new_object(launch, JOB, job_name(launch, key)) for key in launch.groups]
+    return [new_object(launch, JOBSET if launch.is_jobset else RAYJOB, launch.name)]
+
+
+def _supporting_objects(launch: LaunchSpec) -> list[Manifest]:
+    if launch.spec.kind == build.KIND:
+        return []
+    kind = KINDS[launch.spec.kind]
+    objects = []
+    if any(pod_template.program_of(launch, key).token_variable for key in launch.groups):
+        objects.append(new_object(launch, "v1/Secret", launch.name, stringData={pod_template.TOKEN_KEY: launch.token}))
+    if kind.helper_files():
+        objects.append(new_object(launch, "v1/ConfigMap", f"{launch.name}-helpers", data=kind.helper_files()))
+    if launch.spec.files:
+        objects.append(new_object(launch, "v1/ConfigMap", f"{launch.name}-files", data=launch.spec.files))
+    if kind.needs_service and not launch.is_jobset:  # a JobSet makes its own
+        spec = {"clusterIP": "None", "selector": labels_of(launch), "publishNotReadyAddresses": True}
+        objects.append(new_object(launch, "v1/Service", launch.name, spec=spec))
+    return objects
+
+
+def _job_spec(launch: LaunchSpec, key: str) -> Manifest:
+    is_build = launch.spec.kind == build.KIND
+    replacements = 0 if is_build else pod_template.program_of(launch, key).replacements
+    spec = {
+        "completionMode": "Indexed",
+        "completions": launch.groups[key].count,
+        "parallelism": launch.groups[key].count,
+        # Counted per index, a failure leaves the other pods alone. Otherwise Kubernetes deletes them, logs and all.
+        "backoffLimitPerIndex": replacements,
+        "template": build.template(launch) if is_build else pod_template.template(launch, key),
+    }
+    return spec if replacements else spec | {"podFailurePolicy": _failure_policy(launch, key)}
+
+
+def _failure_policy(launch: LaunchSpec, key: str) -> Manifest:
+    """The Job then remembers why it failed, for a portal that was away until the pod was gone."""
+    rules: list[Manifest] = [{"onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}]
+    # A failed Job deletes the pods that are left. And Kueue evicts by suspending it, which must not make it fail.
+    if launch.groups[key].count == 1 and launch.kueue_labels is None:
+        rules.append({"onExitCodes": {"operator": "NotIn", "values": [0]}})
+    return {"rules": [{"action": "FailJob", **rule} for rule in rules]}
+
+
+def _jobset_spec(specs: dict[str, Manifest]) -> Manifest:
+    jobs = [{"name": key, "replicas": 1, "template": {"spec": spec}} for key, spec in specs.items()]
+    success = {"operator": "All", "targetReplicatedJobs": ["head"]} if "head" in specs else None
+    network = {"enableDNSHostnames": True, "publishNotReadyAddresses": True}
+    return present({"replicatedJobs": jobs, "successPolicy": success, "network": network})
+
+
+def _rayjob_spec(launch: LaunchSpec) -> Manifest:
+    """The pods are those of plain Jobs. KubeRay submits over HTTP, so no pod is added and no log stream matters."""
+    templates = {key: pod_template.template(launch, key) for key in launch.groups}
+    for template in templates.values():
+        template["metadata"]["annotations"] = pod_annotations(launch) | {"ray.io/overwrite-container-cmd": "true"}
+        template["spec"]["containers"][0]["livenessProbe"] = _ALWAYS_ALIVE
+    head = templates.pop("head")
+    head["spec"]["hostname"] = pod_template.first_host(launch)
+    workers = [
+        {"groupName": key, **dict.fromkeys(["replicas", "minReplicas", "maxReplicas"], launch.groups[key].count)}
+        | {"rayStartParams": {}, "template": template}
+        for key, template in templates.items()
+    ]
+    cluster = {
+        "rayVersion": _FIRST_RAY_WITH_TOKENS,
+        # Before 1.6, KubeRay sends no token or one that only it knows. Its CRD then refuses this, as it should.
+        "authOptions": {"mode": "token", "secretName": launch.name},
+        "headGroupSpec": {"rayStartParams": {}, "template": head},
+        "workerGroupSpecs": workers,
+    }
+    return {
+        "submissionMode": "HTTPMode",
+        "jobId": SUBMISSION_ID,
+        "entrypoint": ray.driver_command(launch.spec, pod_template.layout_of(launch)),
+        "runtimeEnvYAML": json.dumps(launch.spec.runtime_env),
+        "shutdownAfterJobFinishes": True,  # Kueue insists
+        "ttlSecondsAfterFinished": 600,  # Jobdeck removes it sooner, once the logs are saved
+        "rayClusterSpec": cluster,
+    }

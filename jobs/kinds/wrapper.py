@@ -1,0 +1,61 @@
+"""The shell script that is the first process of each container that Jobdeck makes, and the marks that it leaves."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+# In its output, so that a log can be seen to be whole: at the start and at the end of each of the two streams.
+START, END = "[jobdeck:start]", "[jobdeck:end]"
+# In its termination message.
+TERMINATED, OUT_OF_MEMORY, NOT_FOR_MEMORY = "[jobdeck:sigterm]", "[jobdeck:oom]", "[jobdeck:sigkill]"
+
+_COMMENTED = f"""echo '{START}'
+echo '{START}' >&2
+# A user that the image does not know has no home, and no name, which PyTorch asks for.
+case $HOME in / | /root) [ -w "$HOME" ] || export HOME=/tmp USER="${{USER:-user}}" ;; esac
+mark() {{ echo "$1" >>/dev/termination-log; }} 2>/dev/null
+# A first process ignores SIGTERM unless it asks for it, and a shell does not pass it on.
+trap 'stopping=1; [ $$ = 1 ] && kill -TERM EVERYONE || kill -TERM $!' TERM
+# In a session of its own, the command cannot signal this script by `kill 0`.
+# It gets one stream, since the runtime would put the lines of two out of order, and the last one tells why it failed.
+$(command -v setsid) "$@" 2>&1 &
+wait $!
+status=$?
+if [ "$stopping" ]; then
+  wait $! 2>/dev/null
+  # If the signal simply killed the command, as it does a shell, its children have the rest of the time.
+  if [ $? = 143 ] && [ $$ = 1 ]; then while kill -0 -1 2>/dev/null; do sleep 1; done; fi
+  # A trainer that saves its work and exits with 0 has not finished, and the Job must not count it as complete.
+  status=143
+  mark '{TERMINATED}'
+fi
+trap '' TERM
+if [ $status = 137 ]; then
+  for file in /sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_control; do
+    while read -r key count; do
+      case $key:$count in oom_kill:0) mark '{NOT_FOR_MEMORY}' ;; oom_kill:*) mark '{OUT_OF_MEMORY}' ;; esac
+    done <$file
+  done 2>/dev/null
+fi
+echo '{END}'
+echo '{END}' >&2
+# containerd drops what is still in its pipes when a container exits. They hold about 128 KiB.
+written=999999
+{{ while read -r key count; do [ $key = wchar: ] && written=$count; done </proc/$$/io; }} 2>/dev/null
+if [ $written -gt 32768 ]; then sleep 2; elif [ $written -gt 2048 ]; then sleep 0.5 || sleep 1; fi 2>/dev/null
+exit $status
+"""
+_SCRIPT = re.sub(r"(?m)^ *#.*\n", "", _COMMENTED)
+
+
+def around(command: Sequence[str], *, relays_stop: bool = False) -> list[str]:
+    """SIGTERM goes to every process, so that a job can save its work, or only to a command that passes it on."""
+    return ["/bin/sh", "-c", _SCRIPT.replace("EVERYONE", "$!" if relays_stop else "-1"), "init", *command]
+
+
+def is_in(pod_spec: Mapping[str, Any]) -> bool:
+    return any(TERMINATED in word for each in pod_spec.get("containers", []) for word in each.get("command", []))
+
+
+def without_marks(message: str) -> str:
+    return re.sub(r"\[jobdeck:\w+\]\n?", "", message)

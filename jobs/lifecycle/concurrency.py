@@ -1,0 +1,51 @@
+"""Each cluster gets only a few of a worker's threads, so that one which hangs leaves the rest to the others."""
+
+import logging
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from django.db.models import QuerySet
+
+from jobs.models import Attempt
+from portal.core import log_context
+
+logger = logging.getLogger(__name__)
+
+THREADS_PER_CLUSTER = 5
+
+Work = tuple[Callable[[Any], None], Hashable, str]  # with the id of its job
+_lock = threading.Lock()
+_busy = Counter[int | None]()
+_backlogs: defaultdict[int | None, dict[Work, None]] = defaultdict(dict)  # in order, and each once
+
+
+def run(attempt: QuerySet[Attempt], work: Callable[[Any], None], argument: Hashable) -> None:
+    """Now or, if the attempt's cluster has all its threads, on the first of those to be free."""
+    cluster_id, job_id = attempt.values_list("cluster", "job").first() or (None, "")
+    with _lock:
+        if _busy[cluster_id] >= THREADS_PER_CLUSTER:
+            _backlogs[cluster_id][work, argument, job_id] = None
+            return
+        _busy[cluster_id] += 1
+    try:
+        with log_context.about(job=job_id):
+            work(argument)
+    finally:
+        while queued := _next_or_leave(cluster_id):
+            work, argument, job_id = queued
+            with log_context.about(job=job_id):
+                try:
+                    work(argument)
+                except Exception:
+                    logger.exception("%s(%s) failed", work.__name__, argument)
+
+
+def _next_or_leave(cluster_id: int | None) -> Work | None:
+    with _lock:
+        if queued := next(iter(_backlogs[cluster_id]), None):
+            del _backlogs[cluster_id][queued]
+        else:
+            _busy[cluster_id] -= 1
+        return queued

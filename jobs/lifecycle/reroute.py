@@ -1,0 +1,84 @@
+"""Keeping waiting claims' options in step with the clusters and the pod profiles. It is part of the admission pass."""
+
+from functools import partial
+from itertools import takewhile
+
+from django.db.models import QuerySet
+
+from jobs.diagnosis import queueing, startup
+from jobs.lifecycle import transitions
+from jobs.lifecycle.error_isolation import isolated
+from jobs.models import Attempt, Job
+from jobs.spec.model import JobSpec
+from jobs.submit.routing import Router
+from quotas.accounting import ledger
+from quotas.engine.snapshot import Option
+from quotas.models import Claim, Department
+
+MOST_RENEWED = 500  # in one pass
+
+
+def update_options() -> bool:
+    """Whether some are left for the next pass."""
+    router, left = Router(), MOST_RENEWED
+    in_use = list(_waiting().values_list("claim__department", "claim__signature").order_by().distinct())
+    queues = Department.objects.select_related("parent").in_bulk({queue_id for queue_id, _ in in_use})
+    for queue, signature in ((queues[queue_id], signature) for queue_id, signature in in_use):
+        if signature != router.signature(queue):
+            stale = (
+                _waiting().filter(claim__department=queue, claim__signature=signature).order_by("claim__waiting_since")
+            )
+            for attempt_id, job_id in stale.values_list("pk", "job")[:left]:
+                otherwise = partial(transitions.fail_unreadable, attempt_id)
+                with isolated(job_id, otherwise), transitions.locked(pk=attempt_id) as attempt:
+                    _update(attempt, queue, router)
+                left -= 1
+    return not left
+
+
+def _waiting() -> QuerySet[Attempt]:
+    waiting = Attempt.objects.filter(claim__state=Claim.State.WAITING, cluster=None)
+    return waiting.exclude(claim__signature__in=[Claim.AWAITS_IMAGE, Claim.AWAITS_RESOURCE_QUOTA])
+
+
+def _update(attempt: Attempt, queue: Department, router: Router) -> None:
+    job = attempt.job
+
+    def spec_on(cluster: str) -> JobSpec | None:
+        return None if job.is_sized_by_cluster and cluster not in job.sizings else job.spec_on(cluster)
+
+    route = router.route(spec_on, queue, job.owner.username, is_new=False)
+    options = _untried(route.options, job) if attempt.number > 1 else route.options
+    demand = job.spec.sized(route.sizing).smallest.demand
+    if not ledger.set_options(attempt.claim, options, router.signature(queue), demand):
+        return
+    Job.objects.filter(pk=job.pk).update(sizings=job.sizings_to_store(job.sizings | route.sizings))
+    if not options:
+        why = " ".join(message for _, message in route.notes.errors or route.notes.blockers)
+        has_clusters = router.clusters_of(queue)
+        finding = queueing.nowhere(why) if has_clusters else queueing.no_clusters(router.profile(queue).clusters)
+        transitions.explain_wait(job, finding.message, finding)
+
+
+def other_clusters(attempt: Attempt) -> set[str]:
+    """Where it could go, if not to the one that it was admitted to."""
+    offered = {each.cluster for each in attempt.claim.options}
+    return offered - {str(attempt.cluster), *_without_its_namespace(attempt.job)}
+
+
+def _without_its_namespace(job: Job) -> set[str]:
+    return set(job.attempts.filter(cause__code=startup.NO_NAMESPACE).values_list("cluster__name", flat=True))
+
+
+def _untried(options: list[Option], job: Job) -> list[Option]:
+    """Without the clusters that lack its namespace, and the pools where it has just waited in vain."""
+    lacking = _without_its_namespace(job)
+    options = [each for each in options if each.cluster not in lacking] or options
+    earlier = (
+        job.attempts.exclude(outcome="").order_by("-number").only("job", "outcome", "cluster", "admission", "cause")
+    )
+    moved = takewhile(lambda each: each.outcome == Attempt.Outcome.MOVED, earlier)
+    # One that its namespace refused has the API server's words, and did not wait for a node.
+    waited = (each for each in moved if each.admission.pool and not (each.cause and each.cause.evidence))
+    tried = {(str(each.cluster), each.admission.pool) for each in waited}
+    return [each for each in options if (each.cluster, each.pool) not in tried] or options

@@ -1,0 +1,192 @@
+"""From the kubelet's timestamped bytes to clean lines, each exactly once, across any number of reconnects.
+
+A stream can only be reopened at a whole second, and only the newest log file is served. So the reader reopens a
+little early and looks for the last line it has: the anchor. Everything up to the anchor is a repeat. With no
+anchor the log was rotated, and everything is new. Timestamps alone cannot tell, because they are not in order:
+standard output and error, and the two sides of a rotation, are stamped concurrently.
+"""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from jobs.kinds import wrapper
+from jobs.models.log import Cursor
+from portal.text.terminal import clean_line
+
+MAX_LINE_BYTES = 2**20
+CUT_MARK = b" [line cut at 1 MiB]"
+GAP_NOTE = "The log was rotated before it could be read. Lines may be missing here."
+LOST_START_NOTE = "The log was rotated before it could be read. Its first lines are missing here."
+LATE_START_NOTE = "The log was first read a while after its start. If it had been rotated, lines are missing here."
+
+_START, _END = wrapper.START.encode(), wrapper.END.encode()
+_PROMPT = timedelta(seconds=2)  # a first line this close to the container's start is the first that it printed
+_BURST_BYTES = 2**14
+_DISORDER = timedelta(seconds=1)  # how far out of order timestamps can be
+_ROTATION_INTERVAL = timedelta(seconds=10)  # the kubelet rotates no more often
+# The kubelet writes its own errors into the stream, without a timestamp. They are not the job's output.
+_STAMPED = re.compile(rb"^(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{9}(?:Z|[+-]\d\d:\d\d)) (.*)\n?", re.MULTILINE)
+
+_Raw = tuple[bytes, bytes]  # timestamp, text
+
+
+class LogLine(NamedTuple):
+    time: str
+    text: str
+    is_note: bool = False
+
+
+class LogParser:
+    def __init__(self, cursor: Cursor) -> None:
+        self.cursor = cursor
+        self.is_drained = False  # the last stream gave all that its file had
+        self._opened_at: datetime | None = None
+        self._was_away = False  # for long enough that a whole file may have come and gone
+        self._cut: _Raw | None = None  # the unfinished line at the end of a drained stream
+        self._unfinished = b""
+        self._held: list[_Raw] | None = None  # lines before the anchor, while it is being looked for
+        self._ties_left = 0
+        self._got_data = False
+        self._sizes = Counter[bytes]()  # of the stream's text by second, where there is no wrapper
+
+    def open(self, now: datetime) -> datetime | None:
+        """Begin a stream. It should start at the returned time."""
+        if self.cursor.stamp and self._opened_at:
+            # The file we have was still the newest when it was opened, and when its last line was written.
+            self._was_away |= now - max(self._opened_at, _moment(self.cursor.stamp)) >= _ROTATION_INTERVAL
+        self._opened_at = now
+        self._sizes.clear()
+        self._unfinished, self._held, self._ties_left, self._got_data = b"", [], self.cursor.ties, False
+        return _moment(self.cursor.stamp) - _DISORDER if self.cursor.stamp else None
+
+    def feed(self, data: bytes) -> list[LogLine]:
+        self._got_data |= bool(data)
+        whole, _, unfinished = (self._unfinished + data).rpartition(b"\n")
+        self._unfinished = _shortened(unfinished)
+        raws = _STAMPED.findall(whole)
+        for stamp, text in raws if self.cursor.ends_left is None else ():
+            self._sizes[stamp[:19]] += len(text) + 1
+        return self._accept(raws)
+
+    def may_be_cut(self, finished_at: datetime | None) -> bool:
+        """After the last stream. Without a wrapper's marks, only a burst just before the exit tells of the risk."""
+        if self.cursor.ends_left is not None or not self._sizes:
+            return bool(self.cursor.ends_left)
+        end = finished_at or _moment(self.cursor.latest)
+        since = f"{end - _PROMPT:%Y-%m-%dT%H:%M:%S}".encode()
+        return sum(size for second, size in self._sizes.items() if second >= since) >= _BURST_BYTES
+
+    def close(self, *, drained: bool, is_last: bool = False) -> list[LogLine]:
+        """End a stream. After the last one, a line without its newline counts too."""
+        if not drained:
+            self.is_drained &= not self._got_data
+            return []
+        tail = _STAMPED.findall(self._unfinished)
+        lines = self._accept(tail) if is_last else []
+        if self._held:
+            lines += self._begin_new_file()
+        if tail and not is_last:
+            stamp, text = tail[0]
+            continues = self._cut is not None and self._cut[0] != stamp
+            self._cut = (stamp, self._cut[1] + text) if self._cut and continues else (stamp, text)
+        if is_last:
+            lines += self.give_up()
+        if self.cursor.ends_left is None:
+            lines += self._note_on_start(None)
+        self.is_drained = True
+        return lines
+
+    def give_up(self) -> list[LogLine]:
+        """No more will come: what is left of an unfinished line."""
+        cut, self._cut = self._cut, None
+        return self._deliver([cut]) if cut else []
+
+    def _accept(self, raws: list[_Raw]) -> list[LogLine]:
+        if self._held is None:
+            return self._deliver(raws)
+        anchor, latest = self.cursor.stamp.encode(), self.cursor.latest.encode()
+        for position, raw in enumerate(raws):
+            if raw[0] == anchor:
+                self._ties_left -= 1
+                if not self._ties_left:
+                    self._held = self._cut = None  # the same file, so a cut line comes again
+                    self._was_away = False
+                    return self._deliver(raws[position + 1 :])
+            self._held.append(raw)
+            if raw[0] > latest and (len(self._held) == 1 or _moment(raw[0]) - _moment(latest) > _DISORDER):
+                return self._begin_new_file() + self._deliver(raws[position + 1 :])
+        return []
+
+    def _begin_new_file(self) -> list[LogLine]:
+        raws, cut, self._held, self._cut = self._held or [], self._cut, None, None
+        stamp, text = raws[0]
+        notes = [LogLine(stamp.decode(), GAP_NOTE, is_note=True)] if self._may_have_gap(stamp) else []
+        self._was_away = False
+        if cut and cut[0] != stamp:  # the rotation fell inside a line
+            raws[0] = (stamp, cut[1] + text)
+        return notes + self._deliver(raws)
+
+    def _may_have_gap(self, first_stamp: bytes) -> bool:
+        if not self.cursor.stamp:
+            return False
+        if not self.is_drained:
+            return True
+        return self._was_away and _moment(first_stamp) - _moment(self.cursor.stamp) >= _ROTATION_INTERVAL
+
+    def _deliver(self, raws: list[_Raw]) -> list[LogLine]:
+        if not raws:
+            return []
+        last = raws[-1][0]
+        ties = next((count for count, raw in enumerate(reversed(raws)) if raw[0] != last), len(raws))
+        if ties == len(raws) and last.decode() == self.cursor.stamp:
+            ties += self.cursor.ties
+        latest = max(self.cursor.latest, max(raws)[0].decode())
+        notes = self._note_on_start(raws[0])
+        self.cursor = replace(self.cursor, stamp=last.decode(), ties=ties, latest=latest)
+        raws = raws if self.cursor.ends_left is None else self._without_marks(raws)
+        return notes + [LogLine(at.decode(), clean_line(_capped(text).decode(errors="replace"))) for at, text in raws]
+
+    def _note_on_start(self, first: _Raw | None) -> list[LogLine]:
+        """Of a log's first line, or of its having none. Only a wrapper's mark tells for sure that none is missing."""
+        if not (self.cursor.unread_since and self._opened_at):
+            return []
+        started_at, self.cursor = _moment(self.cursor.unread_since), replace(self.cursor, unread_since="")
+        time = first[0].decode() if first else self._opened_at.isoformat()
+        if self.cursor.ends_left is not None:
+            return [] if first and first[1] == _START else [LogLine(time, LOST_START_NOTE, is_note=True)]
+        is_prompt = first is not None and _moment(first[0]) - started_at < _PROMPT
+        is_late = self._opened_at - started_at >= _ROTATION_INTERVAL
+        return [LogLine(time, LATE_START_NOTE, is_note=True)] if is_late and not is_prompt else []
+
+    def _without_marks(self, raws: list[_Raw]) -> list[_Raw]:
+        """An end mark shares the job's last line, if that had no newline."""
+        if not (marked := [text for _, text in raws if text.endswith((_START, _END))]):
+            return raws
+        ends = sum(text.endswith(_END) for text in marked)
+        self.cursor = replace(self.cursor, ends_left=max(0, (self.cursor.ends_left or 0) - ends))
+        return [(stamp, text.removesuffix(_END)) for stamp, text in raws if text not in (_START, _END)]
+
+
+def _shortened(unfinished: bytes) -> bytes:
+    """Keeps a progress bar that never ends its line from filling the memory."""
+    if len(unfinished) <= 2 * MAX_LINE_BYTES:
+        return unfinished
+    stamp, _, text = unfinished.partition(b" ")
+    return stamp + b" " + _last_drawings(text)[: MAX_LINE_BYTES + 1]
+
+
+def _capped(text: bytes) -> bytes:
+    if len(text) > MAX_LINE_BYTES:
+        text = _last_drawings(text)
+    return text if len(text) <= MAX_LINE_BYTES else text[:MAX_LINE_BYTES] + CUT_MARK
+
+
+def _last_drawings(text: bytes) -> bytes:
+    return b"\r".join(text.rsplit(b"\r", 3)[-3:])
+
+
+def _moment(stamp: str | bytes) -> datetime:
+    return datetime.fromisoformat(stamp if isinstance(stamp, str) else stamp.decode())

@@ -1,0 +1,1 @@
+"""Running the portal itself: its first start, its metrics, and removing old data."""

@@ -1,0 +1,65 @@
+"""Removing old logs, events and uploads, a little at a time. Jobs, their use and their cost stay."""
+
+import time
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from jobs.logs import store
+from jobs.models import Event, Job, Log, LogChunk, Notice, PodLog, Replay, SavedFile, Upload, UploadPart
+from jobs.uploads import store as uploads
+
+BATCH = 200
+MOST_SECONDS = 20  # of one sweep; the next goes on
+
+
+def sweep() -> None:
+    deadline = time.monotonic() + MOST_SECONDS
+    for steps in (_events(), _uploads(), _logs()):
+        for _ in steps:
+            if time.monotonic() > deadline:
+                return
+
+
+def _before(days: int) -> datetime | None:
+    return timezone.now() - timedelta(days=days) if days else None
+
+
+def _delete(rows: QuerySet[Any], batch: int = BATCH) -> Iterator[None]:
+    while keys := list(rows.order_by().values_list("pk", flat=True)[:batch]):
+        rows.model.objects.filter(pk__in=keys).only("pk").delete()
+        yield
+
+
+def _events() -> Iterator[None]:
+    if cutoff := _before(settings.KEEP_EVENTS_DAYS):
+        yield from _delete(Event.objects.filter(at__lt=cutoff, attempt__job__ended_at__lt=cutoff))
+        yield from _delete(Notice.objects.filter(at__lt=cutoff, due_at=None))
+        yield from _delete(Replay.objects.filter(until__lt=cutoff))
+
+
+def _uploads() -> Iterator[None]:
+    yield from _delete(uploads.unused().filter(uploaded_at__lt=timezone.now() - uploads.UNUSED_LIFETIME), batch=5)
+    if cutoff := _before(settings.KEEP_UPLOADS_DAYS):
+        needed = Job.objects.filter(Q(ended_at=None) | Q(ended_at__gte=cutoff)).exclude(upload=None).values("upload")
+        Upload.objects.filter(is_expired=False, uploaded_at__lt=cutoff).exclude(pk__in=needed).update(is_expired=True)
+        yield from _delete(UploadPart.objects.filter(upload__is_expired=True), batch=20)
+
+
+def _logs() -> Iterator[None]:
+    cutoff = _before(settings.KEEP_LOGS_DAYS)
+    due = Log.objects.filter(is_expired=False, is_complete=True, attempt__job__ended_at__lt=cutoff) if cutoff else None
+    while due is not None and (keys := list(due.values_list("pk", flat=True)[:BATCH])):
+        for key in keys:
+            with transaction.atomic():  # readers now see an empty log, and never half of one
+                Log.objects.filter(pk=key).update(line_count=0, size=0)
+                PodLog.objects.filter(log=key).update(line_count=0)
+            yield from _delete(LogChunk.objects.filter(log=key))
+            yield from _delete(SavedFile.objects.filter(pod__attempt=key))
+            store.note_expiry(key, f"This log was removed {settings.KEEP_LOGS_DAYS} days after its job ended.")
+            yield

@@ -1,0 +1,121 @@
+"""Checking a template that someone is writing, and drafting one from any job file."""
+
+import difflib
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from jobs.spec import placeholders, submission, unfilled_placeholders
+from jobs.spec.submission import Inputs, ReadContext
+from jobs.spec.templates import Template, is_template, read_template, take_template
+from jobs.spec.unfilled_placeholders import NAME_PLACEHOLDER
+from portal.text import yaml
+from portal.text.problems import InputError, Problem
+
+
+def check(text: str, read_context: ReadContext) -> list[Problem]:
+    """The warnings of a template or compute config, tried with example values. Raises InputError for its errors."""
+    document = yaml.only(placeholders.load_all(text))
+    template = take_template(document)
+    uses = list(placeholders.occurrences(document.data))
+    undeclared = unfilled_placeholders.find(document.data, uses, [*template.parameters, NAME_PLACEHOLDER]).needed
+    if undeclared and not submission.is_compute_config(document):
+        raise document.errors((use.path, _say_undeclared(use.name, template)) for use in undeclared)
+
+    values = with_examples(text, {})
+    by_cluster = document.data.get("compute_configs") if isinstance(document.data, dict) else None
+    warnings: list[Problem] = []
+    for cluster in [*(by_cluster if isinstance(by_cluster, dict) else []), read_context.cluster]:
+        try:
+            job, *_ = submission.read(text, Inputs("example", values), replace(read_context, cluster=cluster))
+        except InputError as error:
+            # A required quantity has no telling example, and the person who fills it in is told if theirs is wrong.
+            if real := [each for each in error.problems if each.field not in values]:
+                raise InputError.of(*(_on_its_line(each, template, document) for each in real)) from None
+        else:
+            blockers = [each for each in job.notes.blockers if each[0] not in ((), ("workers",))]
+            warnings += job.problems(job.notes.warnings + blockers)
+
+    used = {use.name for use in uses} | {other for each in template.parameters.values() for other in each.when}
+    warnings += [
+        document.problem(("parameters", name), "The job does not use it.")
+        for name in template.parameters
+        if name not in used
+    ]
+    return list(dict.fromkeys(warnings))
+
+
+def _say_undeclared(name: str, template: Template) -> str:
+    close = difflib.get_close_matches(name, template.parameters, n=1, cutoff=0.75)
+    return f"There is no parameter {name}. Did you mean {close[0]}?" if close else f"Add {name} under parameters."
+
+
+def with_examples(text: str, given: Mapping[str, str]) -> dict[str, str]:
+    """With a value for each required parameter that has none, so that a template can be tried as it is."""
+    template = take_template(placeholders.load_all(text)[0])
+    examples = {name: each.example for name, each in template.parameters.items() if each.example != each.default}
+    hidden = template.hidden(examples | dict(given))
+    return {name: value for name, value in examples.items() if name not in hidden} | dict(given)
+
+
+def _on_its_line(problem: Problem, template: Template, document: yaml.Document) -> Problem:
+    is_parameter = problem.line is None and problem.field in template.parameters
+    return document.problem(("parameters", problem.field), problem.message) if is_parameter else problem
+
+
+def draft(text: str, title: str, values: Mapping[str, str], position: int = 0) -> str:
+    """A template that gives this job by default. A job file gets parameters for what is most often changed."""
+    documents = placeholders.load_all(text)
+    jobs = [each for each in documents if not submission.is_compute_config(each)]
+    document = next(iter(jobs[position:] or jobs), None)
+    if document is None or not isinstance(document.data, dict):
+        return text
+    data = document.data
+    if is_template(document):
+        if not values:
+            return text
+        for name in values.keys() & read_template(text).parameters.keys():
+            data["parameters"][name] = (data["parameters"][name] or {}) | {"default": values[name]}
+        return yaml.dump(data | {"title": title})
+
+    for apart in filter(submission.is_compute_config, documents):
+        data["compute_config"] = data.get("compute_config") or apart.data
+    parameters: dict[str, dict[str, Any]] = {}
+    uses = [use for use in placeholders.occurrences(data) if use.name != NAME_PLACEHOLDER]
+    needed = {use.name for use in unfilled_placeholders.find(data, uses, values).needed}
+    for name in (use.name for use in uses if use.name in values or use.name in needed):
+        parameters[name] = {"default": values[name]} if name in values else {}
+
+    def offer(mapping: dict[str, Any], key: str, name: str, **parameter: Any) -> None:
+        if (
+            isinstance(value := mapping.get(key), str)
+            and name not in parameters
+            and not placeholders.PLACEHOLDER.search(value)
+        ):
+            parameters[name], mapping[key] = parameter | {"default": value}, f"${{{name}}}"
+
+    offer(data, "entrypoint", "entrypoint", type="command", required=True)
+    offer(data, "image_uri", "image")
+    config = data.get("compute_config")
+    groups = (config.get("worker_nodes") or config.get("worker_node_types")) if isinstance(config, dict) else None
+    for number, group in enumerate(groups if isinstance(groups, list) else [], start=1):
+        if isinstance(group, dict):
+            suffix, section = f"_{number}" if len(groups or []) > 1 else "", f"Group {group.get('name') or number}"
+            least, most = ("min_workers", "max_workers") if "max_workers" in group else ("min_nodes", "max_nodes")
+            is_fixed = group.get(least) in (None, group.get(most))
+            offer(
+                group, most, f"workers{suffix}", type="integer", label="Workers", min=0, required=True, section=section
+            )
+            if is_fixed and least in group:
+                group[least] = group.get(most)
+            offer(
+                group,
+                "instance_type",
+                f"machine{suffix}",
+                type="instance_type",
+                label="Instance type",
+                required=True,
+                section=section,
+            )
+    description = {"description": data.pop("description")} if isinstance(data.get("description"), str) else {}
+    return yaml.dump({"title": title, **description, "parameters": parameters} | data)

@@ -1,0 +1,149 @@
+"""Storing prepared jobs. A sweep has thousands, so they are written in batches."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from datetime import timedelta
+from functools import cache
+
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+
+from jobs.models import Job, JobSet, Source
+from jobs.submit import builds, new_attempts
+from jobs.submit.prepare import Prepared
+from portal.core import audit
+from portal.core.db import bulk
+from portal.core.models import User, random_id
+from portal.text.problems import InputError
+from quotas.accounting import ledger
+from quotas.models import Claim, Department
+
+BATCH = 1000  # jobs whose claims, attempts and events are in memory at once
+
+
+@transaction.atomic
+def store(prepared: Sequence[Prepared], key: str, fingerprint: str, actor: User) -> tuple[list[Job], bool]:
+    """A job for each, and whether any is new: a clientId that its queue has seen gives that job."""
+    if any(each.build or each.spec.client_id for each in prepared):
+        ledger.lock()  # so that two requests cannot both find none
+    for queue in ledger.lock_against_archiving({each.queue for each in prepared}):
+        raise InputError(f"Queue {queue} has just been archived.", "queue")
+    known = _by_client_id(prepared)
+    _refuse_split_gangs(prepared, known)
+    _refuse_overfull_queues([each.queue for each in prepared if (each.queue.pk, each.spec.client_id) not in known])
+    for packer in {each.packer for each in prepared}:
+        packer.save()
+    builder, jobs, new = _JobBuilder(), list[Job](), []
+    for each in prepared:
+        job = known.get((each.queue.pk, each.spec.client_id))
+        if job is None:
+            job = builder.job(each)
+            job.idempotency_key, job.fingerprint, job.position = key, fingerprint, len(jobs)
+            new.append((job, each))
+        if each.spec.client_id:
+            known[each.queue.pk, each.spec.client_id] = job
+        jobs.append(job)
+    if key and 0 < len(new) < len(jobs):
+        new[0][0].answered_ids = [job.pk for job in jobs]
+    new = [*builder.builds, *new]
+    for batch in (new[start : start + BATCH] for start in range(0, len(new), BATCH)):
+        bulk.insert([job for job, _ in batch])
+        # One that waits for its image gets its options when that is built.
+        new_attempts.queue_first(
+            [
+                (job, [], Claim.AWAITS_IMAGE) if each.build else (job, each.route.options, each.signature)
+                for job, each in batch
+            ]
+        )
+    _audit([job for job, _ in new], actor)
+    return jobs, bool(new)
+
+
+def _audit(jobs: Sequence[Job], actor: User) -> None:
+    """Several of one set are one entry, or a sweep would bury everything else."""
+    together = {key: count for key, count in Counter(job.job_set for job in jobs).items() if key and count > 1}
+    alone = [(job, {"queue": job.queue.name}) for job in jobs if job.job_set not in together]
+    audit.record_each(actor, "job.submit", alone)
+    for job_set, count in together.items():
+        audit.record(actor, "job-set.submit", job_set, queue=job_set.queue.name, jobs=count)
+
+
+def _refuse_overfull_queues(queues: Sequence[Department]) -> None:
+    for queue, count in Counter(queues).items():
+        waiting = queue.claims.filter(state=Claim.State.WAITING).count()
+        if waiting + count > settings.MAX_WAITING_JOBS:
+            limit = f"{settings.MAX_WAITING_JOBS:,} waiting jobs, and these {count:,} would make {waiting + count:,}"
+            raise InputError(f"Queue {queue} takes at most {limit}.", "queue")
+
+
+def _by_client_id(prepared: Sequence[Prepared]) -> dict[tuple[int, str], Job]:
+    ids = {each.spec.client_id for each in prepared} - {""}
+    earlier = Job.objects.filter(queue__in={each.queue for each in prepared}, client_id__in=ids).exclude(client_id="")
+    known = {(job.queue_id, job.client_id): job for job in (earlier.for_listing() if ids else ())}
+    for job in known.values():
+        job.was_known = True
+    return known
+
+
+def _refuse_split_gangs(prepared: Sequence[Prepared], known: Collection[tuple[int, str]]) -> None:
+    seen, repeated = set(known), defaultdict(set)
+    for each in prepared:
+        key = (each.queue.pk, each.spec.client_id)
+        repeated[each.spec.gang].add(key in seen)
+        seen |= {key} if each.spec.client_id else set()
+    if any(gang and len(answers) > 1 for gang, answers in repeated.items()):
+        raise InputError("Only some jobs of a gang have a new clientId. Give each of them a new one.")
+
+
+class _JobBuilder:
+    def __init__(self) -> None:
+        self._moment = timezone.now()
+        self._source = cache(lambda text: Source.objects.create(text=text))
+        self._set = cache(lambda queue, name: JobSet.objects.get_or_create(queue=queue, name=name)[0])
+        self._gang = cache(lambda name: random_id())
+        self._builds: dict[tuple[int, str], Job] = {}
+        self.builds: list[tuple[Job, Prepared]] = []
+
+    def job(self, prepared: Prepared) -> Job:
+        spec, request = prepared.spec, prepared.request
+        spec = spec.but(gang=spec.gang.but(name=self._gang(spec.gang.name))) if spec.gang else spec
+        build = self._build(prepared.build) if prepared.build else None
+        self._moment += timedelta(microseconds=1)  # queues and lists keep the file's order
+        job = Job(
+            queue=prepared.queue,
+            owner=prepared.owner,
+            job_set=self._set(prepared.queue, spec.job_set) if spec.job_set else None,
+            retry_of=prepared.retry_of,
+            client_id=spec.client_id,
+            source_id=prepared.retry_of.source_id if prepared.retry_of else self._source(request.text).pk,
+            filled=prepared.filled,
+            template=request.template,
+            template_version=request.template_version,
+            values=dict(prepared.values),
+            workers=dict(request.inputs.workers),
+            given_name=request.inputs.name,
+            upload_id=spec.code.upload or (spec.build.upload if spec.build and request.upload else None),
+            spec=spec,
+            is_sized_by_cluster=prepared.is_sized_by_cluster,
+            warnings=prepared.warnings,
+            build=build,
+            build_key=builds.key_of(spec),
+            name=spec.name,
+            kind=spec.kind,
+            priority=spec.priority,
+            demand=spec.demand,
+            reason=new_attempts.WAITING_FOR_IMAGE if build else new_attempts.WAITING_ITS_TURN,
+            attempt_count=1,
+            created_at=self._moment,
+        )
+        job.sizings = job.sizings_to_store(prepared.route.sizings)
+        return job
+
+    def _build(self, prepared: Prepared) -> Job:
+        key = (prepared.queue.pk, builds.key_of(prepared.spec))
+        if key not in self._builds:
+            self._builds[key] = builds.find_same(prepared.spec, prepared.queue) or self.job(prepared)
+            if self._builds[key]._state.adding:
+                self.builds.append((self._builds[key], prepared))
+        return self._builds[key]

@@ -1,0 +1,253 @@
+"""From what someone asks for to jobs that are ready to store: read, checked against their queue, and sized."""
+
+import contextlib
+import importlib.util
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+from jobs import library
+from jobs.clusters.connections import own_namespaces
+from jobs.models import Job
+from jobs.sizing.job_size import enlarged, widened
+from jobs.spec import submission
+from jobs.spec.manifests import profile_limits
+from jobs.spec.model import JobSpec
+from jobs.spec.submission import Submission
+from jobs.submit import builds
+from jobs.submit.request import SubmitRequest
+from jobs.submit.routing import HOPELESS, Route, Router
+from jobs.uploads.packer import Packer
+from portal.core.models import User
+from portal.text.problems import InputError, Problem
+from quotas.engine_input import gangs
+from quotas.models import Cluster, Department, KueueSetup
+from quotas.spec.departments import DEFAULT_QUEUE
+
+WIDENED = "Unlike its file says, it may use any machine that is at least as large, and one on demand for a spot one."
+ENLARGED = "The pods of {} have twice the memory of the run before, which its file does not show."
+_NO_TORCH = "Jobs run on the portal's machine, and its Python has no PyTorch. Install torch there with pip."
+MOST_NAMED = 20
+EVERY_CLUSTER = ""  # in place of a cluster's name, for a job that is the same on all
+
+
+@dataclass(frozen=True)
+class Prepared:
+    request: SubmitRequest
+    owner: User
+    packer: Packer  # has its part of an upload, which is not stored yet
+    queue: Department
+    spec: JobSpec  # sized for the first cluster of its route
+    route: Route
+    signature: str  # see `Router.signature`
+    filled: str = "{}"
+    values: Mapping[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    is_sized_by_cluster: bool = False
+    build: "Prepared | None" = None
+    retry_of: Job | None = None
+
+
+def usable_queues(user: User) -> list[Department]:
+    """The user's own, without those that no cluster would take because its Kueue does not know them."""
+    queues, clusters = Department.objects.open_to(user).order_by("name"), Cluster.objects.registered()
+    setups = KueueSetup.objects.filter(cluster__in=clusters)
+    if not setups or len(setups) < len(clusters):
+        return list(queues)
+    known = {each["department"] for setup in setups for each in setup.local_queues}
+    return [queue for queue in queues if queue.settings_from.name in known]
+
+
+class Preparer:
+    """What submitting would store, or the reasons to refuse. It changes nothing, and serves one request."""
+
+    def __init__(self, actor: User, *, refuses_hopeless: bool = True) -> None:
+        self.actor, self.router = actor, Router(refuses_hopeless=refuses_hopeless)
+        self._queues = {each.name.lower(): each for each in Department.objects.open_to(actor).order_by("name")}
+        self._packer = Packer(actor)
+        self._priority_cap = cache(lambda queue: queue.priority_cap)
+
+    def read(
+        self, request: SubmitRequest, combinations: list[dict[str, str]] | None = None
+    ) -> list[dict[str, Submission]]:
+        """Each job of the file, as it reads on each cluster."""
+        file = submission.File(request.text)
+        combinations = combinations or file.combinations(request.inputs)
+        names = [each.name for each in self.router.clusters if file.differs_by_cluster] or [EVERY_CLUSTER]
+        readings = [file.read(request.inputs, library.read_context(self.actor, name), combinations) for name in names]
+        return [dict(zip(names, alike, strict=True)) for alike in zip(*readings, strict=True)]
+
+    def prepare(self, request: SubmitRequest, jobs: Sequence[Mapping[str, Submission]] | None = None) -> list[Prepared]:
+        prepared = [self._prepare(job, request) for job in jobs or self.read(request)]
+        members = defaultdict(list)
+        for each in prepared:
+            members[each.spec.gang].append(each)
+        for together in (each for gang, each in members.items() if gang and self.router.refuses_hopeless):
+            if why := self.why_never(together):
+                raise InputError(f"{why} {HOPELESS}")
+        return prepared
+
+    def why_never(self, together: Sequence[Prepared]) -> str:
+        """Why one job, or the jobs of one gang, could never start. Blank if they could."""
+        first, options = together[0], gangs.together([each.route.options for each in together])
+        why = self.router.why_never(first.queue, options, first.spec.may_borrow)
+        if not first.spec.gang:
+            return why
+        why = why if options else "They share no cluster."
+        return why and f"The {len(together)} jobs of a gang start together. {why}"
+
+    def prepare_again(self, job: Job, *, with_gang: bool = False, wider: bool = False, larger: str = "") -> Prepared:
+        """The same description, sized for the clusters as they are now. `larger` names a group to give more memory."""
+        if job.upload_id:
+            self._packer.find(job.upload_id)  # it may have expired
+        changes = {"client_id": "", "gang": job.spec.gang if with_gang else None, "priority": job.shown_priority}
+        changes |= {"image": ""} if job.build_id else {}
+        names = job.sizings if job.is_sized_by_cluster else [EVERY_CLUSTER]
+        specs = {name: widened(job.spec_on(name)) if wider else job.spec_on(name) for name in names}
+        specs = {name: enlarged(spec, larger) if larger else spec for name, spec in specs.items()}
+        jobs = {
+            name: Submission(spec.but(**changes), filled=job.filled, values=job.values) for name, spec in specs.items()
+        }
+        changed = [WIDENED] * wider + [ENLARGED.format(larger)] * bool(larger)
+        return replace(self._prepare(jobs, SubmitRequest.of(job)), warnings=list(dict.fromkeys(job.warnings + changed)))
+
+    def _prepare(self, by_cluster: Mapping[str, Submission], request: SubmitRequest) -> Prepared:
+        usable = {name: each for name, each in by_cluster.items() if not (each.notes.errors or each.notes.blockers)}
+        job = next(iter((usable or by_cluster).values()))
+        queue, notes = self._choose_queue(job, request.queue), job.notes
+        profile = self.router.profile(queue)
+        spec = self._with_upload(job, request).but(queue=queue.name)
+        if not (spec.image or spec.build or spec.manifest):
+            spec = spec.but(image=profile.default_image or job.template.default_image)
+        if spec.manifest:
+            notes.errors += profile_limits.errors(spec.manifest, profile)
+        if (cap := self._priority_cap(queue)) is not None and spec.priority > cap:
+            notes.warn(("priority",), f"Priorities in queue {queue} count up to {cap}.")
+
+        def spec_on(cluster: str) -> JobSpec | None:
+            if EVERY_CLUSTER in by_cluster or not usable:
+                return spec
+            there = usable.get(cluster)
+            return spec.but(groups=there.spec.groups, start_timeout_s=there.spec.start_timeout_s) if there else None
+
+        route = self.router.route(spec_on, queue, self.actor.username, is_new=True)
+        notes.add(route.notes)
+        job.require_runnable()
+        if spec.kind == "pytorch" and route.cluster and route.cluster.is_local and not _has_torch():
+            notes.warn((), _NO_TORCH)
+        spec, build = spec.sized(route.sizing), None
+        if spec.build and request.will_upload:
+            with _refusing_builds(job):
+                builds.destination(spec.build, profile, self.router.clusters_of(queue))
+        elif spec.build:
+            spec, build = self._with_build(spec, job, request, queue)
+        # Whoever fills in a template does not see its lines.
+        warnings = [
+            str(replace(each, line=None) if request.template else each) for each in job.problems(notes.warnings)
+        ]
+        return replace(
+            self._routed(request, queue, spec, route),
+            filled=job.filled,
+            values=job.values,
+            warnings=warnings,
+            is_sized_by_cluster=EVERY_CLUSTER not in by_cluster,
+            build=build,
+        )
+
+    def _routed(self, request: SubmitRequest, queue: Department, spec: JobSpec, route: Route) -> Prepared:
+        return Prepared(request, self.actor, self._packer, queue, spec, route, self.router.signature(queue))
+
+    def _with_upload(self, job: Submission, request: SubmitRequest) -> JobSpec:
+        spec = job.spec
+        if request.upload and spec.manifest:
+            job.notes.error(("upload",), "A manifest's pods cannot be given an upload. Use a ConfigMap.")
+        elif (
+            request.upload
+            and not spec.code.upload
+            and (spec.code.needs_upload or not spec.build or request.build_upload)
+        ):
+            return self._packer.with_code(spec, request.upload, job.notes)
+        elif spec.code.needs_upload and not (spec.code.upload or request.will_upload):
+            key = "working_dir" if spec.code.working_dir else "py_modules" if spec.code.modules else "requirements"
+            how = "Upload the folder with the job, or submit with the command line, which does."
+            job.notes.block((key,), f"This is on your machine. {how}")
+        return spec
+
+    def _with_build(
+        self, spec: JobSpec, job: Submission, request: SubmitRequest, queue: Department
+    ) -> tuple[JobSpec, Prepared]:
+        assert spec.build
+        upload_id = spec.build.upload or request.build_upload or request.upload
+        upload, read = self._packer.context(spec, upload_id) if upload_id else None, self._packer.read_member
+        with _refusing_builds(job):
+            own = builds.plan(spec, self.router.profile(queue), self.router.clusters_of(queue), upload, read)
+        route = self.router.route(lambda _: own, queue, self.actor.username, is_new=True)
+        for _, message in route.notes.errors or route.notes.blockers:
+            raise InputError(f"Its image cannot be built. {message}")
+        context = own.code.upload
+        dockerfile = SubmitRequest(read(context, own.build.dockerfile if own.build else ""), upload=context)
+        build = self._routed(dockerfile, queue, own.sized(route.sizing), route)
+        return spec.but(build=spec.build.but(upload=context)), build
+
+    def _choose_queue(self, job: Submission, chosen: str) -> Department:
+        queues, wanted = self._queues, chosen or job.spec.queue
+        if not queues:
+            raise InputError("You are in no queue yet. Ask an operator to add you to a department.", "queue")
+        if job.spec.namespace and not wanted:
+            queues = {name: each for name, each in queues.items() if self._has(each, job.spec.namespace)} or queues
+        personal = {queue.settings_from.name.lower(): queue for queue in queues.values() if queue.person_id}
+        if job.spec.manifest and wanted and wanted.lower() not in personal | queues:
+            wanted = _department_of_local_queue(wanted, job.spec.namespace, personal | queues) or wanted
+            # An import keeps a LocalQueue's namespace as its queue's own, though not its name.
+            homes = [name for name, each in queues.items() if job.spec.namespace in each.profile.namespaces]
+            if wanted.lower() not in personal | queues and len(homes) == 1 and not (chosen or self._exists(wanted)):
+                said = (
+                    f"No queue is named {wanted}, so it goes to {homes[0]}, which has namespace {job.spec.namespace}."
+                )
+                job.notes.warn(("queue",), said)
+                wanted = homes[0]
+        with contextlib.suppress(KeyError):
+            return (personal | queues)[wanted.lower() or (next(iter(queues)) if len(queues) == 1 else DEFAULT_QUEUE)]
+        trouble = f"You are in no queue named “{wanted}”." if wanted else "Name a queue."
+        if (
+            Department.objects.visible_to(self.actor)
+            .live()
+            .filter(name__iexact=wanted, children__isnull=False)
+            .exists()
+        ):
+            trouble = f"{wanted} is not a queue. Jobs go to the queues inside it."
+        names = [queue.name for queue in queues.values()]
+        message = f"{trouble} Yours are: {', '.join(names[:MOST_NAMED])}{' and more' * (len(names) > MOST_NAMED)}."
+        raise InputError.of(Problem(message, "queue") if chosen else job.document.problem(("queue",), message))
+
+    def _exists(self, name: str) -> bool:
+        return Department.objects.live().filter(name__iexact=name).exists()
+
+    def _has(self, queue: Department, namespace: str) -> bool:
+        clusters = self.router.clusters_of(queue)
+        return any(namespace in own_namespaces(queue, cluster, self.actor.username) for cluster in clusters)
+
+
+def _department_of_local_queue(name: str, namespace: str, among: Collection[str]) -> str:
+    """A manifest's label names a LocalQueue, which may not be named like its ClusterQueue. Blank if unclear."""
+    found = {
+        each["department"].lower()
+        for local_queues in KueueSetup.objects.values_list("local_queues", flat=True)
+        for each in local_queues
+        if each["name"] == name and namespace in ("", each["namespace"])
+    }.intersection(among)
+    return found.pop() if len(found) == 1 else ""
+
+
+@contextlib.contextmanager
+def _refusing_builds(job: Submission) -> Iterator[None]:
+    try:
+        yield
+    except builds.CannotBuild as error:
+        key = "containerfile" if "containerfile" in job.document.data else "image_uri"
+        raise InputError.of(*job.problems([((key,), str(error))])) from None
+
+
+def _has_torch() -> bool:
+    return importlib.util.find_spec("torch") is not None

@@ -1,0 +1,47 @@
+"""What someone asks to run. Forms and REST each make one of these, and hand it to `submitting.submit`."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+
+from jobs import library
+from jobs.models import Job
+from jobs.spec.submission import Inputs
+from portal.core.models import User
+from portal.text.problems import InputError
+
+
+@dataclass(frozen=True)
+class SubmitRequest:
+    text: str
+    inputs: Inputs = field(default_factory=Inputs)
+    queue: str = ""
+    upload: str = ""
+    template: str = ""
+    template_version: int | None = None
+    build_upload: str = ""  # the context of its image, unless that is in `upload`
+    will_upload: bool = False  # it is only asked about, and what it needs from the user's machine is yet to come
+
+    @classmethod
+    def of(cls, job: Job) -> "SubmitRequest":
+        inputs = Inputs(job.given_name, job.values, job.workers)
+        return cls(job.text, inputs, job.queue.name, job.upload_id or "", job.template, job.template_version)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for two requests that ask for the same. A template's later version is still the same request."""
+        content = asdict(self) | ({"text": "", "template_version": None} if self.template else {})
+        return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def from_template(reference: str, request: SubmitRequest, *, actor: User) -> SubmitRequest:
+    """The request, with that template as its text."""
+    entry = library.find(library.Kind.TEMPLATE, reference, actor)
+    if entry is None:
+        names = ", ".join(each.name for each in library.entries(library.Kind.TEMPLATE, actor))
+        raise InputError(f"There is no template “{reference}”. There are: {names}.", "template")
+    inputs = request.inputs
+    if not inputs.name and not entry.own_name:
+        inputs = replace(inputs, name=entry.name)
+    return replace(request, text=entry.text, inputs=inputs, template=entry.name, template_version=entry.version)

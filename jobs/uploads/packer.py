@@ -1,0 +1,122 @@
+"""Giving each job of a request its part of an upload. Nothing is stored until the jobs are."""
+
+import io
+import posixpath
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache, partial
+
+from jobs.models import Upload
+from jobs.spec import runtime_env
+from jobs.spec.model import JobSpec
+from jobs.spec.notes import Notes
+from jobs.uploads import needed_paths, store
+from jobs.uploads.archive import Member, write_archive
+from jobs.uploads.needed_paths import Need
+from jobs.uploads.project import Project
+from portal.core.models import User
+from portal.text.files import read_text
+from portal.text.problems import InputError
+
+
+@dataclass(frozen=True)
+class _Part:
+    """All about it but its bytes, which a preview does without."""
+
+    digest: str
+    file_names: list[str]
+    content_size: int
+    own_files: Mapping[str, bytes]
+    left_out: str
+    has_folder: bool
+
+
+class Packer:
+    def __init__(self, actor: User) -> None:
+        self._actor, self.find = actor, cache(partial(store.find, user=actor))
+        self._parts: dict[tuple[Upload, Need], tuple[Upload, _Part]] = {}
+        self._read_stored = cache(store.read_member)
+
+    def with_code(self, spec: JobSpec, upload_id: str, notes: Notes) -> JobSpec:
+        upload, need = self.find(upload_id), Need.of_code(spec.code)
+        if need.folder == "." and upload.packed_for not in (None, "", "."):
+            notes.warn(("working_dir",), f"The upload holds only {upload.packed_for}, so the job starts there.")
+        need = replace(need, folder=".") if need.folder == upload.packed_for else need
+        if upload.packed_for is None or need.folder != "." or need.excludes:
+            name = upload.name
+            upload, part = self._part(upload, need, spec)
+            if message := needed_paths.say_if_absent(need, name, has_folder=part.has_folder):
+                notes.warn(("working_dir",), message)
+            if part.left_out:
+                notes.warn((), part.left_out)
+        return runtime_env.with_upload(spec, upload.pk, upload.file_names, partial(self.read_member, upload.pk), notes)
+
+    def context(self, spec: JobSpec, upload_id: str) -> Upload:
+        assert spec.build
+        upload = self.find(upload_id)
+        return self._part(upload, Need.of_build(spec.build), spec)[0] if upload.packed_for is None else upload
+
+    def read_member(self, upload_id: str, name: str) -> str:
+        for upload, part in self._parts.values():
+            if upload.pk == upload_id and name in part.own_files:
+                return read_text(io.BytesIO(part.own_files[name]))
+        return self._read_stored(upload_id, name)
+
+    def save(self) -> None:
+        """Store the parts, and take out of the projects they came from whatever no job needs."""
+        by_source = defaultdict(list)
+        for (source, need), (upload, _) in self._parts.items():
+            by_source[source].append((need, upload))
+        for source, parts in by_source.items():
+            project = Project(store.read_members(source.pk))
+            for need, upload in parts:
+                store.keep(upload, write_archive(_members(project, need, source.packed_for is not None)[0]))
+            if source.packed_for is None:
+                store.narrow(source, project.used())
+
+    def _part(self, source: Upload, need: Need, spec: JobSpec) -> tuple[Upload, _Part]:
+        key = source, need.unwrapping(source.wrapper, spec)
+        if key not in self._parts:
+            needed_paths.distinct(each for _, each in [*self._parts, key])
+            part = _describe(source.pk, hash(tuple(source.file_names)), source.packed_for is not None, key[1])
+            folder = (Need.of_build(spec.build) if need.dockerfile and spec.build else Need.of_code(spec.code)).folder
+            name = posixpath.basename(need.folder) if part.has_folder and need.folder != "." else source.name
+            upload = store.same_or_new(self._actor, name, part.digest, packed_for=folder)
+            upload.file_names, upload.content_size = part.file_names, part.content_size
+            twins = (
+                each for each, _ in self._parts.values() if (each.digest, each.packed_for) == (part.digest, folder)
+            )
+            self._parts[key] = next(twins, upload), part
+        return self._parts[key]
+
+
+@lru_cache(maxsize=16)  # a form asks at every key that is pressed
+def _describe(upload_id: str, version: int, is_packed: bool, need: Need) -> _Part:
+    """The version tells a project from what it becomes when it is narrowed."""
+    held = store.read_members(upload_id)
+    project = Project(held)
+    members, left_out = _members(project, need, is_packed)
+    return _Part(
+        store.digest_of(write_archive(members)),
+        [member.name for member in members if not member.is_folder],
+        sum(len(member.content) for member in members),
+        {
+            each.name: each.content[: 2**20 + 1]
+            for each in members
+            if each.name in (runtime_env.REQUIREMENTS_FILE, runtime_env.DOCKERFILE)
+        },
+        left_out if project.used() != held else "",  # or that was said when it was uploaded
+        needed_paths.has_folder(project, need),
+    )
+
+
+def _members(project: Project, need: Need, is_packed: bool) -> tuple[list[Member], str]:
+    selection = needed_paths.select(project, need, is_packed=is_packed)
+    members = selection.members()
+    if project.wanted:
+        lacking = f"The job needs {min(project.wanted)}, which was left out of the upload for another job file."
+        raise InputError(f"{lacking} Upload the folder again.", "upload")
+    if not members:
+        raise InputError(f"No file of the upload is left. {selection.left_out_in_words}".strip(), "upload")
+    return members, selection.left_out_in_words

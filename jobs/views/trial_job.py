@@ -1,0 +1,58 @@
+"""The last step of adding a department: one tiny job that shows whether its namespace, image and quota work."""
+
+from django import forms
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+
+from jobs.clusters.connections import namespace_for
+from jobs.submit import submitting
+from jobs.submit.request import SubmitRequest
+from jobs.submit.routing import Router
+from portal.core.auth.permissions import require_operator, signed_in
+from portal.text import yaml
+from portal.text.problems import InputError
+from quotas.models import Department
+
+IMAGE = "busybox:stable"
+_SCRIPT = """\
+echo "This pod runs as $(id) on $(uname -n)."
+if [ "$JOBDECK_CHECKPOINT_DIR" ]; then
+  touch "$JOBDECK_CHECKPOINT_DIR/test" || exit 1
+  echo "Checkpoints can be written."
+fi
+echo "The queue works."
+"""
+
+
+class TrialForm(forms.Form):
+    image = forms.CharField(max_length=500, help_text="Any image that has /bin/sh and that the cluster can pull.")
+
+
+def test_job(request: HttpRequest, name: str) -> HttpResponse:
+    user = signed_in(request)
+    require_operator(user)
+    department = get_object_or_404(Department.objects.live(), name=name)
+    cluster = next(iter(Router().clusters_of(department)), None)
+    form = TrialForm(request.POST or None, initial={"image": department.profile.default_image or IMAGE})
+    if form.is_valid():
+        group = {"name": "main", "required_resources": {"CPU": "10m", "memory": "32Mi"}}
+        file = {
+            "name": f"Test of {department}",
+            "kind": "batch",
+            "entrypoint": _SCRIPT,
+            "image_uri": form.cleaned_data["image"],
+            "max_retries": 0,
+            "compute_config": {"worker_nodes": [group], "flags": {"workload_starting_timeout": "5m"}},
+        }
+        try:
+            [job], _ = submitting.submit(SubmitRequest(yaml.dump(file), queue=department.name), actor=user)
+            return redirect(job)
+        except InputError as error:
+            form.add_error(None, " ".join(problem.message for problem in error.problems))
+    context = {
+        "department": department,
+        "form": form,
+        "cluster": cluster,
+        "namespace": cluster and namespace_for(department, cluster, user),
+    }
+    return render(request, "jobs/trial.html", context)

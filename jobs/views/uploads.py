@@ -1,0 +1,27 @@
+"""What static/js/working-dir.js has to know of the job in a form, to upload just what that needs."""
+
+from django.http import JsonResponse
+
+from jobs.forms.submit import SubmitForm
+from jobs.spec.submission import File
+from jobs.submit.prepare import Preparer
+from jobs.uploads import needed_paths
+from portal.core.models import User
+from portal.text.problems import InputError
+
+HEADER = "X-Describe-Job"
+
+
+def describe_job(form: SubmitForm, user: User) -> JsonResponse:
+    """`needs` changes when the folder has to be uploaded again."""
+    if not form.is_valid():
+        problems = [f"{field.label}: {error}" for field in form for error in field.errors]
+        return JsonResponse({"detail": problems[0]}, status=400)
+    try:
+        request = form.submit_request()
+        first = File(request.text).combinations(request.inputs)[0]
+        jobs = [job for by_cluster in Preparer(user).read(request, [first]) for job in by_cluster.values()]
+        asked = needed_paths.distinct(need for job in jobs for need in needed_paths.of_job(job.spec))
+    except InputError as error:
+        return JsonResponse({"detail": form.describe(error.problems[0])}, status=400)
+    return JsonResponse({"text": request.text, "values": {**request.inputs.values, **first}, "needs": repr(asked)})

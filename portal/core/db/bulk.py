@@ -1,0 +1,52 @@
+"""Writing thousands of rows at once."""
+
+from collections.abc import Sequence
+from operator import itemgetter
+
+from django.db import connection
+from django.db.models import JSONField, Model
+from pydantic_core import to_json
+
+FEW = 20
+
+
+def insert(rows: Sequence[Model]) -> None:
+    """As `bulk_create`, which spends most of its time on preparing each value anew. The rows are of one model."""
+    if not rows:
+        return
+    meta = rows[0]._meta
+    if len(rows) <= FEW or connection.vendor != "postgresql":
+        meta.model._default_manager.bulk_create(rows, batch_size=500)
+        return
+    fields, quote = meta.concrete_fields, connection.ops.quote_name
+    columns = ", ".join(quote(field.column or "") for field in fields)
+    values_of = itemgetter(*(field.attname for field in fields))
+    in_json = [index for index, field in enumerate(fields) if isinstance(field, JSONField)]
+    with connection.cursor() as cursor, connection.wrap_database_errors:
+        if rows[0].pk is None:
+            numbers = "SELECT nextval(%s) FROM generate_series(1, %s)"
+            cursor.execute(numbers, [f"{meta.db_table}_id_seq", len(rows)])
+            for row, (number,) in zip(rows, cursor.fetchall(), strict=True):
+                row.pk = number
+        with cursor.copy(f"COPY {quote(meta.db_table)} ({columns}) FROM STDIN") as copy:
+            for row in rows:
+                values = list(values_of(vars(row)))
+                for index in in_json:
+                    values[index] = None if values[index] is None else to_json(values[index]).decode()
+                copy.write_row(values)
+        # Or a plan from when the table was small would scan all of it for each foreign key that is checked.
+        cursor.execute("DISCARD PLANS")
+    for row in rows:
+        row._state.adding, row._state.db = False, connection.alias
+
+
+def update(rows: Sequence[Model], names: Sequence[str]) -> None:
+    """As `bulk_update`, which builds an expression for each value. The rows are of one model."""
+    if not rows:
+        return
+    meta, quote = rows[0]._meta, connection.ops.quote_name
+    fields = [*(field for field in meta.concrete_fields if field.name in names), meta.pk]
+    *changes, key = (f"{quote(field.column or '')} = %s" for field in fields)
+    values = [[field.get_db_prep_save(getattr(row, field.attname), connection) for field in fields] for row in rows]
+    with connection.cursor() as cursor:
+        cursor.executemany(f"UPDATE {quote(meta.db_table)} SET {', '.join(changes)} WHERE {key}", values)

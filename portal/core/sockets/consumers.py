@@ -1,0 +1,172 @@
+"""What all WebSockets share: who is connected, and a loop that wakes on a broadcast."""
+
+import asyncio
+import contextlib
+import logging
+import random
+import time
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+from channels.db import database_sync_to_async
+from channels.generic.websocket import AsyncWebsocketConsumer
+from django.conf import settings
+from django.contrib.auth import get_user
+from django.http import Http404, HttpRequest
+
+from portal.core.auth import tokens
+from portal.core.broadcasts import ACCESS, access_topic
+from portal.core.models import User
+from portal.core.sockets.fanout import Fanout, Question
+
+logger = logging.getLogger(__name__)
+
+HEARTBEAT_SECONDS = 5  # also how long a lost broadcast can delay a page, outside a crowd
+CROWD = 30  # sockets of one process; past that, only about so many are answered at a heartbeat
+CHECK_SECONDS = 60  # how long access can outlast a token's expiry, or a lost broadcast
+CHECKED_IN_THAT_TIME = 300  # sockets of one process; more take longer, or the checks would starve the pages
+PAUSE_FOR_TEN_SECONDS = 0.004  # a larger audience gets fewer and larger messages, which leaves time for pages
+CLOSE_NOT_FOUND, CLOSE_TOO_MANY = 4404, 4429
+
+Result = TypeVar("Result")
+
+_checker = ThreadPoolExecutor(1, "socket-checks")
+_open_sockets = Counter[int]()  # of this process, by user
+
+
+def socket_user(scope: Any) -> User:
+    """The user behind a bearer token or a same-origin session, read afresh so that revoking takes effect."""
+    headers = {name.decode(): value.decode("latin-1") for name, value in scope["headers"]}
+    user: object = None
+    if secret := tokens.bearer_secret(headers.get("authorization", "")):
+        user = tokens.user_for_token(secret)
+    elif _is_own_origin(headers.get("origin", ""), headers.get("host")):
+        request = HttpRequest()
+        session_key = scope["cookies"].get(settings.SESSION_COOKIE_NAME)
+        request.session = import_module(settings.SESSION_ENGINE).SessionStore(session_key)
+        user = get_user(request)
+    if not isinstance(user, User):
+        raise Http404
+    return user
+
+
+def _is_own_origin(origin: str, host: str | None) -> bool:
+    # Browsers send cookies with any site's WebSocket, so the page's origin has to be ours.
+    return urlsplit(origin).netloc == host or origin in settings.CSRF_TRUSTED_ORIGINS
+
+
+class TopicConsumer(AsyncWebsocketConsumer):
+    """Answers its `question` on connecting, after each broadcast and at each heartbeat. Those that pile up are one."""
+
+    channel_layer_alias = ""  # none: the fanout listens for it
+    pause_seconds = 0.01  # between messages
+    takes_turns = False  # for answers that are dear: in a crowd, most heartbeats are a bare `null`
+    _sender: asyncio.Task[None] | None = None
+
+    def check(self, user: User) -> None:
+        """Raises Http404 when the user may not listen, or no longer."""
+
+    def topics(self, user: User) -> list[str]:
+        """What to listen to, the busiest first. It follows the first `check`."""
+        raise NotImplementedError
+
+    def question(self) -> Question:
+        """A message with `more` is followed by the next at once."""
+        return (dict,)
+
+    def note_sent(self, message: dict[str, Any]) -> None:
+        pass
+
+    async def __call__(self, *arguments: Any, **options: Any) -> None:
+        try:
+            await super().__call__(*arguments, **options)
+        finally:
+            if self._sender:
+                self._sender.cancel()
+
+    async def connect(self) -> None:
+        try:
+            user, topics = await _in_checking_thread(lambda: (user := self._checked_user(), self.topics(user)))
+        except Http404:
+            await self.close()
+            return
+        await self.accept()
+        if _open_sockets[user.pk] >= settings.MAX_SOCKETS:  # only an open socket can be told why it is closed
+            await self.close(CLOSE_TOO_MANY, f"You have {settings.MAX_SOCKETS:,} sockets open, which is the limit.")
+            return
+        _open_sockets[user.pk] += 1
+        self._sender = asyncio.create_task(self._serve([*topics, ACCESS, access_topic(user.pk)]))
+        self._sender.add_done_callback(lambda _: _open_sockets.subtract([user.pk]))
+
+    def _checked_user(self) -> User:
+        self._checked_at = time.monotonic()
+        self.check(user := socket_user(self.scope))
+        return user
+
+    def _hear(self, topic: str) -> None:
+        self._changed_at = time.monotonic()
+        self._is_in_doubt |= topic.startswith(ACCESS)
+        self._wake.set()
+
+    async def _serve(self, topics: list[str]) -> None:
+        self._wake, self._changed_at, self._is_in_doubt = asyncio.Event(), 0.0, False
+        self._part_to_wait = random.random()  # so that those who were checked together are not due together
+        fanout = Fanout.current()
+        try:
+            async with fanout.listening(topics, self._hear):
+                self._changed_at = time.monotonic()  # an answer from before it listened may be stale
+                while True:
+                    if not await self._send_next(fanout):
+                        await self._wait(fanout.audience(topics[0]))
+                        while self._sits_out(fanout.audience(ACCESS)):
+                            await self._check_if_due()
+                            await self.send("null")
+                            await self._wait(fanout.audience(topics[0]))
+        except Http404:
+            await self.close(CLOSE_NOT_FOUND)
+        except OSError:
+            pass  # the client left in mid-send
+        except Exception as error:
+            if "after sending 'websocket.close'" not in str(error):  # uvicorn gave up on a client that was silent
+                logger.exception("A socket failed; its client will reconnect")
+                await self.close()
+
+    async def _send_next(self, fanout: Fanout) -> bool:
+        """Whether there may be more already."""
+        self._wake.clear()
+        changed_at = self._changed_at
+        answer = await fanout.ask(self.question())
+        await self._check_if_due()
+        await self.send(answer.text)  # it waits for a slow client, so nothing piles up for one
+        self.note_sent(answer.message)
+        if answer.asked_at < changed_at:
+            self._wake.set()
+        return bool(answer.message.get("more"))
+
+    async def _check_if_due(self) -> None:
+        interval = CHECK_SECONDS * max(1, Fanout.current().audience(ACCESS) / CHECKED_IN_THAT_TIME)
+        if self._is_in_doubt or time.monotonic() > self._checked_at + self._part_to_wait * interval:
+            self._part_to_wait = random.random() if self._is_in_doubt else 1
+            self._is_in_doubt = False
+            await _in_checking_thread(self._checked_user)
+
+    def _sits_out(self, socket_count: int) -> bool:
+        return self.takes_turns and not self._wake.is_set() and random.randrange(socket_count) >= CROWD
+
+    async def _wait(self, audience: int) -> None:
+        """To a tick of the clock, so that all who watch the same thing ask together."""
+        pause = max(self.pause_seconds, audience // 10 * PAUSE_FOR_TEN_SECONDS)
+        await asyncio.sleep(pause - time.monotonic() % pause)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(HEARTBEAT_SECONDS):
+                await self._wake.wait()
+
+
+async def _in_checking_thread(work: Callable[[], Result]) -> Result:
+    """A crowd that connects, or is checked again, must not hold up the lines of those who are already there."""
+    result: Result = await database_sync_to_async(work, thread_sensitive=False, executor=_checker)()
+    return result

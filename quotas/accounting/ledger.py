@@ -1,0 +1,218 @@
+"""Claims: only this module moves them. Each move is an UPDATE conditioned on the state it leaves."""
+
+import logging
+from collections.abc import Collection, Sequence
+from datetime import datetime, timedelta
+from decimal import Decimal
+from itertools import product
+
+from django.db import connection, transaction
+from django.db.models import F, Q, QuerySet, Value
+from django.db.models.functions import Least
+from django.utils import timezone
+from pydantic import TypeAdapter
+
+from portal.core import audit
+from portal.core.models import Installation
+from quotas.accounting import charges, summaries
+from quotas.broadcast_topics import broadcast_to_queue
+from quotas.engine import fair_share
+from quotas.engine.machines import PodSet
+from quotas.engine.resources import Resources, times
+from quotas.engine.snapshot import Option
+from quotas.models import Average, Claim, Cluster, Department, FairShare
+
+logger = logging.getLogger(__name__)
+
+State = Claim.State
+# For columns that are read as text, so that equal ones are parsed once.
+POD_SETS, OPTIONS = TypeAdapter(list[PodSet]), TypeAdapter(list[Option])
+RELEASE_PATIENCE = timedelta(seconds=300)  # or a minute past the job's grace period, if that is later
+
+
+def lock() -> None:
+    """Hold the one admission lock until the transaction ends. On SQLite every transaction already holds it."""
+    Installation.objects.select_for_update().get_or_create(pk=1)
+
+
+def lock_against_archiving(queues: Collection[Department]) -> list[Department]:
+    """Keep them from being archived until the transaction ends. Returns those that already are.
+
+    The lock is shared, so a large sweep holds up neither other submits nor admission. Django has no word for it.
+    """
+    keys = [each.pk for each in queues]
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT FROM quotas_department WHERE id = ANY(%s) ORDER BY id FOR KEY SHARE", [keys])
+    return list(Department.objects.filter(pk__in=keys).exclude(archived_at=None))
+
+
+@transaction.atomic
+def busy(names: Collection[str]) -> set[str]:
+    """Which have open claims. No submit adds one until the transaction ends: see `lock_against_archiving`."""
+    departments = list(
+        Department.objects.filter(name__in=names).order_by("pk").select_for_update().values_list("pk", flat=True)
+    )
+    return set(
+        Claim.objects.filter(department__in=departments, state__in=Claim.OPEN).values_list(
+            "department__name", flat=True
+        )
+    )
+
+
+def waiting_claims(queue: Department) -> QuerySet[Claim]:
+    """Its waiting claims, in their order."""
+    cap = queue.priority_cap
+    rank = F("priority") if cap is None else Least("priority", Value(float(cap)))
+    return queue.claims.filter(state=State.WAITING).annotate(rank=rank).order_by("-rank", "waiting_since", "pk")
+
+
+def position(claim: Claim) -> int:
+    """Of a waiting claim in its queue, from 1."""
+    line = waiting_claims(claim.department)
+    cap = claim.department.priority_cap
+    rank = claim.priority if cap is None else min(claim.priority, cap)
+    earlier = Q(waiting_since__lt=claim.waiting_since) | Q(waiting_since=claim.waiting_since, pk__lte=claim.pk)
+    return line.filter(Q(rank__gt=rank) | Q(earlier, rank=rank)).count()
+
+
+def bind(claim: Claim, cluster: Cluster | None) -> bool:
+    """It goes on waiting, but for that cluster."""
+    return _move(claim, [State.WAITING], cluster=cluster)
+
+
+def set_options(claim: Claim, options: Sequence[Option], signature: str, demand: Resources) -> bool:
+    """Say anew where a waiting claim may run."""
+    return _move(claim, [State.WAITING], options=options, signature=signature, resources=demand)
+
+
+def withdraw(claims: QuerySet[Claim]) -> None:
+    """Release those that wait. The caller broadcasts their queues."""
+    claims.filter(state=State.WAITING).update(state=State.RELEASED, released_at=timezone.now())
+
+
+def reprioritise(claims: QuerySet[Claim], priority: float) -> None:
+    claims.filter(state__in=Claim.OPEN).update(priority=priority)
+
+
+def reserve(
+    claim: Claim, cluster: Cluster, granted: Resources, pods: Sequence[PodSet] = (), at: datetime | None = None
+) -> bool:
+    """For a claim whose use Kueue times, and so begins at once."""
+    at = at or timezone.now()
+    if is_reserved := reserve_alike([claim], cluster, granted, pods, at, claim.machine_price):
+        begin_use(claim, at)
+    return is_reserved
+
+
+def reserve_alike(
+    claims: Sequence[Claim],
+    cluster: Cluster,
+    granted: Resources,
+    pods: Sequence[PodSet],
+    at: datetime,
+    machine_price: Decimal | None,
+) -> bool:
+    """They are of one queue, and the caller's locks keep either all of them waiting or none."""
+    terms = {"resources": granted, "pods": pods, "admitted_at": at, "machine_price": machine_price}
+    place = {"cluster": cluster, "lineage": _lineage(claims[0])}
+    if not _move_all(claims, [State.WAITING], state=State.RESERVED, **place, **terms):
+        return False
+    summaries.forget_from(at)
+    return True
+
+
+def begin_use(claim: Claim, at: datetime) -> None:
+    """Its first pod has a node. Until then it only kept its room, which is neither charged nor counted as use."""
+    if claim.admitted_at and not claim.started_at:
+        started_at = max(claim.admitted_at, min(at, timezone.now()))
+        if _move(claim, Claim.COUNTED, started_at=started_at):
+            charges.begin(claim, started_at)
+            summaries.forget_from(started_at)
+
+
+def end_charge(claim: Claim, at: datetime) -> None:
+    """Ahead of its release, when its use is found to have ended a while ago."""
+    if _move(claim, Claim.COUNTED, state=State.RELEASING):
+        charges.end(claim, at)
+
+
+def _lineage(claim: Claim) -> str:
+    parents = dict(Department.objects.filter(subtree=claim.department_id).values_list("pk", "parent"))
+    lineage, key = "/", claim.department_id
+    while key:
+        lineage, key = f"/{key}{lineage}", parents[key] or 0
+    return lineage
+
+
+def set_machine_price(claim: Claim, price: Decimal | None) -> None:
+    """It takes effect at the claim's admission or, after that, at `charges.reprice`."""
+    if price != claim.machine_price:
+        _move(claim, Claim.OPEN, machine_price=price)
+
+
+def hold(*claims: Claim) -> bool:
+    return _move_all(claims, [State.RESERVED], state=State.HELD)
+
+
+def begin_release(claim: Claim, grace_s: int) -> bool:
+    due = timezone.now() + max(RELEASE_PATIENCE, timedelta(seconds=grace_s + 60))
+    return _move(claim, [State.RESERVED, State.HELD], state=State.RELEASING, release_due=due)
+
+
+def note_eviction(claim: Claim, for_whom: Claim | None, at: datetime | None = None) -> None:
+    if claim.evicted_at is None:
+        _move(claim, Claim.COUNTED, evicted_at=at or timezone.now(), evicted_for=for_whom)
+        summaries.forget_from(at or timezone.now())
+
+
+@transaction.atomic
+def release(claim: Claim, at: datetime | None = None) -> bool:
+    now = timezone.now()
+    if _move(claim, [State.WAITING], state=State.RELEASED, released_at=now):
+        return True
+    claim.refresh_from_db(fields=["admitted_at", "started_at", "resources"])
+    ended = max(claim.started_at or claim.admitted_at or now, min(at or now, now))
+    began = claim.started_at or ended
+    if not _move(claim, Claim.COUNTED, state=State.RELEASED, released_at=ended):
+        return False
+    charges.end(claim, ended)
+    summaries.forget_from(ended)
+    average, _ = Average.objects.select_for_update().get_or_create(department_id=claim.department_id)
+    # As if it were still held, less the time since it ended.
+    uses = [
+        (claim.resources, (now - began).total_seconds()),
+        (times(claim.resources, -1), (now - ended).total_seconds()),
+    ]
+    age_s = (now - average.at).total_seconds()
+    average.amounts = fair_share.decayed(average.amounts, age_s, uses, FairShare.current().half_life_s)
+    average.at = now
+    average.save()
+    return True
+
+
+def overdue() -> QuerySet[Claim]:
+    return Claim.objects.filter(state=State.RELEASING, is_overdue=True)
+
+
+def raise_alerts() -> None:
+    """A claim whose pods do not stop stays counted, but admission no longer waits for it."""
+    for claim in Claim.objects.filter(state=State.RELEASING, is_overdue=False, release_due__lte=timezone.now()):
+        with transaction.atomic():
+            if Claim.objects.filter(pk=claim.pk, is_overdue=False).update(is_overdue=True):
+                logger.warning("The pods of %s on %s are overdue to stop.", claim.subject, claim.cluster)
+                audit.record(None, "claim.overdue", claim.department, subject=claim.subject)
+                broadcast_to_queue(claim.department_id)
+
+
+def _move(claim: Claim, sources: Sequence[Claim.State], **changes: object) -> bool:
+    return _move_all([claim], sources, **changes)
+
+
+def _move_all(claims: Sequence[Claim], sources: Sequence[Claim.State], **changes: object) -> bool:
+    moved = Claim.objects.filter(pk__in=[each.pk for each in claims], state__in=sources).update(**changes)
+    for claim, (name, value) in product(claims if moved else (), changes.items()):
+        setattr(claim, name, value)
+    for department_id in {each.department_id for each in claims if moved}:
+        broadcast_to_queue(department_id)
+    return bool(moved)

@@ -1,0 +1,1 @@
+"""Reading and changing the tree of departments. Every change goes through `revisions`."""

@@ -1,0 +1,131 @@
+"""One queue's requests during a pass, and which of them could do anything but wait."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+from itertools import count
+from operator import attrgetter
+
+from quotas.engine.cluster_state import ClusterState
+from quotas.engine.decision import Decision, Wait, Why
+from quotas.engine.headroom import Headroom
+from quotas.engine.snapshot import Request
+from quotas.engine.tree import DepartmentQuota, QueueingStrategy
+
+MOST_FAILED_PLANS = 5  # in one pass, each for another shape of job
+_UNEXAMINED = Wait(Why.IN_USE)  # it cannot start, and what exactly is short is worked out when someone asks
+
+Choice = tuple[Headroom, Request]
+
+
+class PendingQueue:
+    def __init__(
+        self, queue: DepartmentQuota, requests: list[Request], clusters: Sequence[ClusterState], now: datetime
+    ) -> None:
+        self.queue = queue.name
+        self._clusters = clusters
+        self._is_strict = queue.order is QueueingStrategy.STRICT
+        self._old_before = now - timedelta(seconds=queue.reserve_after_s)
+        for key in ("id", "since"):
+            requests.sort(key=attrgetter(key))
+        requests.sort(key=attrgetter("priority"), reverse=True)
+        self.undecided = requests[::-1]  # not yet decided; the head is last
+        # Side by side, since a record for each of a long line would take longer than deciding.
+        self._waiting: list[Request] = []
+        self._waits: list[Wait] = []
+        self._headrooms: list[Headroom] = []
+        self._reserved: set[str] = set()
+        self._blocked_by = Why.IN_USE  # what stopped the last job that reserved, and is likely to stop those behind it
+        self.failed_plans: list[object] = []
+
+    def __iter__(self) -> Iterator[Decision]:
+        """Whether a wait is for ever changes nothing in a pass, so that is only worked out for those who ask."""
+        return map(self._decision, self._waiting, self._waits, count(1))
+
+    def wait(self, request: Request, wait: Wait) -> None:
+        self._waiting.append(request)
+        self._waits.append(wait)
+
+    def close(self, wait: Wait) -> None:
+        self._leave(len(self.undecided), wait)
+
+    def _leave(self, count: int, wait: Wait) -> None:
+        if count:
+            self._waiting += reversed(self.undecided[-count:])
+            self._waits += [wait] * count
+            del self.undecided[-count:]
+
+    def headrooms(self) -> list[Headroom]:
+        if not self._headrooms or any(each.as_of != each.cluster.changes for each in self._headrooms):
+            self._headrooms = [Headroom(cluster, self.queue) for cluster in self._clusters]
+        return self._headrooms
+
+    def choices(self, request: Request) -> list[Choice]:
+        """Where it may run, in order, each with the request as it is there."""
+        if not request.options:
+            return [(headroom, request) for headroom in self.headrooms()]
+        headrooms = {each.cluster.name: each for each in self.headrooms()}
+        return [
+            (headrooms[each.cluster], request._replace(demand=each.demand, pods=each.pods, pool=each.pool))
+            for each in request.options
+        ]
+
+    def next_candidate(self) -> Request | None:
+        """Leave waiting those at the head that can only wait, up to one that might start, reclaim or reserve."""
+        headrooms = self.headrooms() if self.undecided else []
+        may_plan = len(self.failed_plans) < MOST_FAILED_PLANS
+        while self.undecided:
+            if self._reserved and len(headrooms) == 1:
+                self._leave(
+                    headrooms[0].count_blocked(reversed(self.undecided), self._reserved, self._blocked_by), _UNEXAMINED
+                )
+                if not self.undecided:
+                    break
+            request, wait = self.undecided[-1], None
+            for headroom, there in reversed(self.choices(request)):  # the first choice's reason comes last, and is kept
+                wait = headroom.obstacle(there)
+                if wait is None or (may_plan and headroom.guarantors and headroom.may_be_helped(there)):
+                    return request
+            assert wait
+            if self._is_strict or (request.queued_at <= self._old_before and self._would_reserve(request, wait)):
+                return request
+            self._leave(1, wait)
+        return None
+
+    def hold_back(self, request: Request, wait: Wait) -> None:
+        """It had its turn in vain. One that can never run holds up nobody."""
+        self.wait(request, wait)
+        reserves = request.queued_at <= self._old_before and self._would_reserve(request, wait)
+        if not (reserves or self._is_strict):
+            return
+        for headroom, there in self.choices(request):
+            if not headroom.never(there):
+                if reserves:
+                    self._reserved |= headroom.cluster.reserve(there)
+                    self._blocked_by = wait.why
+                    self._headrooms = []
+                if self._is_strict:
+                    self.close(Wait(Why.BEHIND))
+                return
+
+    def _would_reserve(self, request: Request, wait: Wait) -> bool:
+        """Of each resource only the first job reserves. One that waits for its own guarantee keeps nothing."""
+        demand, bounds = request.demand, wait.bounds
+        for name in self._reserved:
+            if (wanted := demand.get(name)) and (name not in bounds or wanted > bounds[name].free):
+                return False
+        return wait.why is not Why.WOULD_BORROW
+
+    def _decision(self, request: Request, wait: Wait, position: int) -> Decision:
+        """With the reason of the first choice where waiting can help."""
+        choices = [] if wait.why in (Why.PAUSED, Why.BUDGET_SPENT, Why.NEXT_PASS) else self.choices(request)
+        if not choices:
+            return Decision(request, wait, position)
+        nevers = [headroom.never(there) for headroom, there in choices]
+        headroom, there = choices[nevers.index(None) if None in nevers else 0]
+        if None not in nevers:
+            return Decision(there, nevers[0], position)
+        if wait is _UNEXAMINED:
+            wait = headroom.obstacle(there) or Wait(Why.NEXT_PASS)
+        elif nevers[0] and wait.why is not Why.BEHIND:
+            wait = headroom.obstacle(there) or headroom.no_machine
+        return Decision(there, wait, position)

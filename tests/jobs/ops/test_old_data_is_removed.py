@@ -1,0 +1,43 @@
+import pytest
+
+from jobs import actions, tasks
+from jobs.models import Event, LogChunk, UploadPart
+from jobs.ops import retention
+from jobs.submit.request import SubmitRequest
+from jobs.uploads import store
+from jobs.uploads.archive import Member
+from portal.text.problems import InputError
+from quotas.billing.actions import set_rates
+from tests.helpers import browser_of, job_file, log_of, poll_until_cleared, submit, submit_request
+
+
+def upload(user):
+    return store.save([Member("empty.txt")], "folder", packed_for=".", actor=user)
+
+
+def test_old_logs_events_and_uploads_go_and_the_job_and_its_cost_stay(
+    local_cluster, developer, operator, request, monkeypatch
+):
+    monkeypatch.setattr(retention, "BATCH", 2)
+    set_rates(local_cluster, {"cpu": "1000", "memory": "0"}, actor=operator)
+    old = submit_request(developer, SubmitRequest(job_file("seq 5000", working_dir="."), upload=upload(developer).pk))
+    new = submit(developer, "echo kept")
+    poll_until_cleared(old), poll_until_cleared(new)
+    cost, clock = old.cost, request.getfixturevalue("clock")
+
+    clock.now = old.ended_at
+    clock.advance(days=31)
+    tasks.tidy()
+    assert (len(log_of(old)), UploadPart.objects.count()) == (5000, 0)
+    with pytest.raises(InputError, match="no longer exists"):
+        actions.run_again(old, actor=developer)
+    assert upload(developer).parts.exists()
+
+    type(new).objects.filter(pk=new.pk).update(ended_at=clock.now)
+    clock.advance(days=60)
+    tasks.tidy()
+    tasks.tidy()
+    assert (log_of(old), log_of(new)) == (["This log was removed 90 days after its job ended."], ["kept"])
+    assert LogChunk.objects.count() == 2 and set(Event.objects.values_list("attempt__job", flat=True)) == {new.pk}
+    assert old.cost == cost and cost.amount > 0
+    assert browser_of(developer).get(old.get_absolute_url()).status_code == 200
