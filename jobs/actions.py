@@ -32,6 +32,7 @@ def run_again(job: Job, *, key: str = "", larger: str = "", actor: User) -> tupl
     _require_access(job, actor)
     if job.is_build:
         raise InputError("An image is built for the job that needs it. Run that job again.")
+    _refuse_workspace(job)
     # Keys are stored by owner, and whose run it would be may have changed since the first request.
     keys = {job.owner: key and f"{key} by {actor.pk}", actor: key}
     fingerprint = SubmitRequest.of(job).fingerprint
@@ -44,6 +45,12 @@ def run_again(job: Job, *, key: str = "", larger: str = "", actor: User) -> tupl
     return store_once([prepared], keys[owner], fingerprint, actor, owner)
 
 
+def _refuse_workspace(job: Job) -> None:
+    """A copy of its job would get its owner's home folder."""
+    if job.spec.home:
+        raise InputError("This job is a workspace. Its owner can start that again.")
+
+
 def _place_of_retry(job: Job) -> Job | None:
     """The job of its set that a new run would replace."""
     if not job.job_set_id or job.state not in _UNSUCCESSFUL or job.spec.gang:  # a gang is retried whole
@@ -53,13 +60,15 @@ def _place_of_retry(job: Job) -> Job | None:
 
 
 def can_widen(job: Job) -> bool:
-    return any(each["code"] == NO_CAPACITY for each in job.findings) and widened(job.spec) != job.spec
+    is_short = any(each["code"] == NO_CAPACITY for each in job.findings)
+    return is_short and not job.spec.home and widened(job.spec) != job.spec
 
 
 @transaction.atomic
 def widen(job: Job, *, actor: User) -> tuple[list[Job], bool]:
     """Replace a job for which no machine is on offer by one that is less particular."""
     _require_access(job, actor)
+    _refuse_workspace(job)
     owner = _owner_of_retry(job.owner, job.queue, actor)
     ledger.lock()  # before the job's, as admission takes them
     if earlier := earlier_answer(key := f"wider:{job.pk}", "wider", actor, owner):

@@ -46,6 +46,10 @@ def notices() -> None:
     _send("jobs.tasks.notify")
 
 
+def workspaces() -> None:
+    _send("jobs.tasks.workspaces")
+
+
 def replay(replay_id: str) -> None:
     _send("jobs.tasks.replay", replay_id)
 

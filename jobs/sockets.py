@@ -6,6 +6,7 @@ from django.http import Http404, QueryDict
 from django.urls import path
 from rest_framework.serializers import Serializer
 
+from jobs.access.sockets import ExecSocket, PortSocket
 from jobs.api.job_sets import EventQuery, event_page
 from jobs.api.serializers import LogQuery
 from jobs.broadcast_topics import job_topic, log_topic, notices_topic, replay_topic
@@ -13,6 +14,7 @@ from jobs.logs import store
 from jobs.logs.selection import choose_attempt, choose_pod
 from jobs.models import Attempt, Job, JobSet, Pod
 from jobs.notices.actions import unread
+from jobs.workspaces.ssh import SshSocket
 from portal.core.models import User
 from portal.core.sockets.consumers import TopicConsumer
 from portal.core.sockets.fanout import Question
@@ -151,6 +153,9 @@ _CONSUMERS: dict[str, Any] = {
     "ws/queues/": QueuesSocket,
     "ws/jobs/<slug:job_id>/": JobSocket,
     "ws/jobs/<slug:job_id>/log/": LogSocket,
+    "ws/jobs/<slug:job_id>/exec/": ExecSocket,
+    "ws/jobs/<slug:job_id>/port/": PortSocket,
+    "ws/workspaces/<slug:name>/ssh/": SshSocket,
     "ws/job-sets/<slug:set_id>/events/": SetEventsSocket,
     "ws/replays/<slug:replay_id>/": ReplaySocket,
     "ws/notices/": NoticesSocket,

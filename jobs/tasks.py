@@ -10,6 +10,7 @@ from jobs.notices import outbox
 from jobs.notices.delivery import send_due
 from jobs.ops import retention
 from jobs.replays import actions as replays
+from jobs.workspaces import upkeep
 from portal.core.auth import oidc
 from portal.core.workers import heartbeats
 from quotas.accounting import ledger, summaries
@@ -56,6 +57,18 @@ def sample_cluster(cluster_id: int) -> None:
 def sample() -> None:
     for cluster_id in sampling.take_due():
         sample_cluster.delay(cluster_id)
+
+
+@shared_task
+def workspaces() -> None:
+    for job_id in upkeep.take_due():
+        look_at_workspace.delay(job_id)
+    upkeep.remove_deleted()
+
+
+@shared_task
+def look_at_workspace(job_id: str) -> None:
+    concurrency.run_slow(upkeep.look_at, job_id)
 
 
 @shared_task

@@ -1,6 +1,7 @@
 from django.urls import path
 
 from jobs.views import (
+    access,
     cluster_settings,
     clusters,
     costs,
@@ -14,6 +15,7 @@ from jobs.views import (
     replays,
     submit,
     trial_job,
+    workspaces,
 )
 
 urlpatterns = [
@@ -58,4 +60,15 @@ urlpatterns = [
     path("jobs/<slug:job_id>/release/", job.release, name="job-release"),
     path("jobs/<slug:job_id>/widen/", job.widen, name="job-widen"),
     path("jobs/<slug:job_id>/run-again/", job.run_again, name="job-run-again"),
+    path("jobs/<slug:job_id>/apps/<slug:name>/", access.open_app, name="job-app"),
+    path("jobs/<slug:job_id>/stacks/", access.python_stacks, name="job-stacks"),
+    path("workspaces/", workspaces.workspace_list, name="workspace-list"),
+    path("workspaces/new/", workspaces.new, name="workspace-new"),
+    path("workspaces/<slug:name>/", workspaces.workspace_page, name="workspace"),
+    path("workspaces/<slug:name>/edit/", workspaces.edit, name="workspace-edit"),
+    path("workspaces/<slug:name>/start/", workspaces.start, name="workspace-start"),
+    path("workspaces/<slug:name>/stop/", workspaces.stop, name="workspace-stop"),
+    path("workspaces/<slug:name>/keep-running/", workspaces.keep_running, name="workspace-keep-running"),
+    path("workspaces/<slug:name>/delete/", workspaces.delete, name="workspace-delete"),
+    path("workspaces/<slug:name>/run-as-job/", workspaces.submit_folder, name="workspace-run-as-job"),
 ]

@@ -19,7 +19,8 @@ _take_quota_files = (reverse("quota-import"), reverse("replay-list"), "/api/v1/q
 _larger = dict.fromkeys(_take_quota_files, settings.DATA_UPLOAD_MAX_MEMORY_SIZE)
 pages = SizeLimit(_django, _larger | {"/api/v1/uploads/": MAX_ARCHIVE_BYTES})
 
-# This imports models, so it must follow Django's set-up above.
+# These import models, so they must follow Django's set-up above.
+from jobs.access.app_proxy import AppHosts  # noqa: E402
 from jobs.sockets import socket_routes  # noqa: E402
 
-application = ProtocolTypeRouter({"http": pages, "websocket": CookieMiddleware(URLRouter(socket_routes))})
+application = AppHosts(ProtocolTypeRouter({"http": pages, "websocket": CookieMiddleware(URLRouter(socket_routes))}))

@@ -1,6 +1,7 @@
 """Every setting comes from the environment; docs/reference/settings.md lists them."""
 
 import contextlib
+import re
 import ssl
 import sys
 from datetime import timedelta
@@ -43,6 +44,9 @@ if PUBLIC_URL:
         sys.exit("JOBDECK_PUBLIC_URL must begin with https:// or http://.")
     ALLOWED_HOSTS.append(urlsplit(PUBLIC_URL).hostname)
     CSRF_TRUSTED_ORIGINS.append(PUBLIC_URL)
+APPS_DOMAIN = env.str("JOBDECK_APPS_DOMAIN", "").lower().removeprefix("*").strip(".")
+if APPS_DOMAIN and not re.fullmatch(r"([a-z0-9][-a-z0-9]*\.)*[a-z][-a-z0-9]*", APPS_DOMAIN):
+    sys.exit("JOBDECK_APPS_DOMAIN must be a domain without a scheme or a port, such as apps.example.net.")
 if PUBLIC_URL.startswith("https:"):
     SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
@@ -165,8 +169,10 @@ OIDC_LAPSE_DAYS = _number("JOBDECK_OIDC_LAPSE_DAYS", 30)
 LOGIN_URL = LOGOUT_REDIRECT_URL = "sign-in"
 LOGIN_REDIRECT_URL = "job-list"
 # Browsers share cookies among the ports of a host, so keep clear of other Django sites on localhost.
-SESSION_COOKIE_NAME = "jobdeck_session"
-CSRF_COOKIE_NAME = "jobdeck_csrf"
+# With that prefix, an app under the portal's own domain cannot plant cookies on the portal.
+_cookie_prefix = "__Host-" if APPS_DOMAIN and PUBLIC_URL.startswith("https:") else ""
+SESSION_COOKIE_NAME = f"{_cookie_prefix}jobdeck_session"
+CSRF_COOKIE_NAME = f"{_cookie_prefix}jobdeck_csrf"
 # A form's percent-encoding can triple a job file of 1 MiB.
 MAX_REQUEST_BYTES = 4 * 2**20
 DATA_UPLOAD_MAX_MEMORY_SIZE = 64 * 2**20  # an encoded quota file; `asgi` holds other requests to the above
@@ -218,6 +224,7 @@ SPECTACULAR_SETTINGS = {
         "JobState": "jobs.models.Job.State",
         "AttemptState": "jobs.models.Attempt.State",
         "ReplayState": "jobs.models.Replay.State",
+        "WorkspaceState": "jobs.models.Workspace.State",
         "ClusterState": ["open", "drained"],
     },
 }
@@ -246,9 +253,10 @@ CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_PUBLISH_RETRY = False  # a lost message is made up for by the next poll
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_BEAT_SCHEDULER = "portal.core.workers.beat:Scheduler"  # in memory: nothing is worth keeping in a file
+_intervals = {"poll": POLL_SECONDS, "bill": 10, "notify": 10, "sample": 5, "workspaces": 5, "tidy": 300}
 CELERY_BEAT_SCHEDULE = {
     name: {"task": f"jobs.tasks.{name}", "schedule": seconds, "options": {"expires": 10 * seconds}}
-    for name, seconds in {"poll": POLL_SECONDS, "bill": 10, "notify": 10, "sample": 5, "tidy": 300}.items()
+    for name, seconds in _intervals.items()
 }
 
 LOGGING = {

@@ -2,6 +2,7 @@ from django.urls import include, path, re_path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 from rest_framework.routers import SimpleRouter
 
+from jobs.api.access import AccessViewSet
 from jobs.api.clusters import ClusterViewSet
 from jobs.api.job_sets import JobSetViewSet
 from jobs.api.jobs import JobViewSet
@@ -9,6 +10,7 @@ from jobs.api.library import ComputeConfigViewSet, TemplateViewSet
 from jobs.api.logs import LogViewSet
 from jobs.api.replays import ReplayViewSet
 from jobs.api.uploads import UploadViewSet
+from jobs.api.workspaces import WorkspaceViewSet
 from jobs.ops.metrics import metrics
 from portal.core.views.errors import no_such_route, server_error
 from quotas.api.costs import CostViewSet
@@ -18,6 +20,8 @@ from quotas.api.tree import TreeViewSet
 api = SimpleRouter()
 api.register("jobs", JobViewSet, basename="api-job")
 api.register("jobs", LogViewSet, basename="api-log")
+api.register("jobs", AccessViewSet, basename="api-access")
+api.register("workspaces", WorkspaceViewSet, basename="api-workspace")
 api.register("job-sets", JobSetViewSet, basename="api-job-set")
 api.register("templates", TemplateViewSet, basename="api-template")
 api.register("compute-configs", ComputeConfigViewSet, basename="api-compute-config")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Generic, Protocol, TypeVar
 
+from jobs.backends.streams import Stream
 from jobs.kinds.base import LaunchSpec, PodStatus
 from jobs.sizing.hardware import Node
 from jobs.spec.manifests.base import Progress
@@ -136,3 +137,13 @@ class Backend(Protocol):
 
     def ask_head(self, launch: LaunchSpec, pod_name: str, path: str) -> Any:
         """GET a path of the head's HTTP API, as JSON."""
+
+    async def open_exec(
+        self, launch: LaunchSpec, pod_name: str, container: str, command: list[str], *, tty: bool
+    ) -> Stream:
+        """Start a command in a running pod. Unlike the other calls, repeating this one runs it again."""
+
+    async def open_port(self, launch: LaunchSpec, pod_name: str, port: int) -> Stream: ...
+
+    def remove_home(self, namespace: str, claim: str) -> None:
+        """A workspace's volume, which outlasts its attempts."""

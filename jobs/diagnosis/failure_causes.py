@@ -59,7 +59,7 @@ def timed_out(seconds: int) -> Finding:
 def kept(label: str, exit_code: int, keep_s: int, lines: Sequence[str]) -> Finding:
     cause = with_log(Finding("failed", f"Pod {label} failed with exit code {exit_code}.", _SEE_LOG), exit_code, lines)
     message = f"{sentence(cause.message)} The job's pods are kept for {say_duration(keep_s)}, and charged as usual."
-    fix = "The Config tab has kubectl commands to look inside. Cancel the job to free them sooner."
+    fix = "Look inside with the Terminal tab, or with jobdeck shell. Cancel the job to free them sooner."
     return Finding("pods-kept", message, fix, evidence=cause.evidence)
 
 

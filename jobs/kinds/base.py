@@ -17,6 +17,8 @@ from quotas.spec.pod_profile import PodProfile
 
 # Runs its one argument in bash, or in sh where there is none.
 SHELL = ("/bin/sh", "-c", 'exec "$(command -v bash || echo /bin/sh)" -c "$1"', "sh")
+# For a command that is run in a local pod, whose /proc shows the whole machine: the ids of the pod's own processes.
+PROCESSES_VARIABLE = "JOBDECK_PROCESSES"
 _KEEP_IF_FAILED = f'seconds=$1; shift; "$@" && exit; code=$?; echo "{KEPT_MARK}$code"; sleep "$seconds"; exit $code'
 
 

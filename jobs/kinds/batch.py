@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from jobs.kinds import workspace
 from jobs.kinds.base import SHELL, JobResult, Phase, PodLayout, PodStatus, Program, kept_if_failed
 from jobs.spec.model import Group, JobSpec
 
@@ -15,7 +16,8 @@ class Batch:
         return {}
 
     def program(self, spec: JobSpec, group: Group, layout: PodLayout) -> Program:
-        return Program(kept_if_failed([*SHELL, spec.entrypoint], spec))
+        command = kept_if_failed([*SHELL, spec.entrypoint], spec)
+        return Program(command, token_variable=workspace.TOKEN_VARIABLE if spec.home else "")
 
     def result(self, spec: JobSpec, pods: Sequence[PodStatus], now: datetime) -> JobResult | None:
         if failed := [pod for pod in pods if pod.phase == Phase.FAILED]:

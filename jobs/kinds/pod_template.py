@@ -1,6 +1,6 @@
 """The pods of one group of a batch, Ray or PyTorch job."""
 
-from jobs.kinds import KINDS, pod_scheduling, pod_security, pod_volumes, wrapper
+from jobs.kinds import KINDS, pod_scheduling, pod_security, pod_volumes, workspace, wrapper
 from jobs.kinds.base import LaunchSpec, ObjectShape, PodLayout, Program
 from jobs.kinds.object_metadata import (
     CONTAINER,
@@ -44,9 +44,12 @@ def template(launch: LaunchSpec, key: str) -> Manifest:
     volumes, mounts, paths = pod_volumes.for_pod(launch, group)
     container = _container(launch, key, program, paths) | {"volumeMounts": mounts}
     before = [receiver(container)] if launch.spec.code.upload else []
-    before += [
-        _checkpoint_maker(launch, container, each) for each in mounts if each["mountPath"] == pod_volumes.CHECKPOINT_DIR
-    ]
+    for mount in mounts:
+        if mount["mountPath"] == pod_volumes.CHECKPOINT_DIR:
+            script = [literal(pod_volumes.MAKE_CHECKPOINT_DIR), "sh", mount["subPath"]]
+            before.append(_folder_maker(launch, "checkpoint", container, mount, script))
+        elif mount["mountPath"] == workspace.HOME_DIR:
+            before.append(_folder_maker(launch, "home", container, mount, [workspace.OPEN_HOME]))
     pod = {
         "restartPolicy": "Never",
         "automountServiceAccountToken": False,
@@ -102,16 +105,16 @@ def _container(launch: LaunchSpec, key: str, program: Program, paths: dict[str, 
     )
 
 
-def _checkpoint_maker(launch: LaunchSpec, main: Manifest, mount: Manifest) -> Manifest:
-    """The kubelet would make the job's folder as root, and then no other user could write to it."""
+def _folder_maker(launch: LaunchSpec, name: str, main: Manifest, mount: Manifest, script: list[str]) -> Manifest:
+    """A new volume, or a folder that the kubelet makes on one, belongs to root, and no other user could write to it."""
     may_be_root = not launch.rules.is_restricted and launch.profile.run_as_user is None
     return {
-        "name": "checkpoint",
+        "name": name,
         "image": main["image"],
-        "command": ["/bin/sh", "-c", literal(pod_volumes.MAKE_CHECKPOINT_DIR), "sh", mount["subPath"]],
+        "command": ["/bin/sh", "-c", *script],
         "env": _NO_GPUS,
         "resources": main["resources"],
-        "volumeMounts": [{"name": mount["name"], "mountPath": pod_volumes.CHECKPOINT_DIR}],
+        "volumeMounts": [{"name": mount["name"], "mountPath": mount["mountPath"]}],
         **({"securityContext": {"runAsUser": 0}} if may_be_root else {}),
     }
 

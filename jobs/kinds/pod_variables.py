@@ -34,7 +34,8 @@ def _import_lines(spec: JobSpec) -> Iterator[str]:
     for path in spec.code.import_dirs:
         folder = ("" if path.startswith("/") else '"$PWD"/') + shlex.quote(path)
         if path.endswith(".whl"):  # from within the archive, it would find neither its data nor its compiled parts
-            yield f'"$(command -v python3 || echo python)" -I -m zipfile -e {folder} {folder}.d || exit'
+            unpack = f'"$(command -v python3 || echo python)" -I -m zipfile -e {folder} {folder}.d'
+            yield f"[ -d {folder}.d ] || {unpack} || exit"
             folder += ".d"
         folders.append(folder)
     if _has_ray_working_dir(spec):

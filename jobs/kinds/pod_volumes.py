@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from jobs.kinds import KINDS
+from jobs.kinds import KINDS, workspace
 from jobs.kinds.base import LaunchSpec
 from jobs.spec import profile_limits
 from jobs.spec.model import Group, JobSpec
@@ -52,6 +52,12 @@ def for_pod(launch: LaunchSpec, group: Group) -> tuple[list[dict[str, Any]], lis
         # Each file is mounted by itself, so that the folder around them stays writable.
         sources["files"] = {"configMap": {"name": f"{launch.name}-files", "defaultMode": 0o755}}
         mounts += [{"name": "files", "mountPath": f"{WORK_DIR}/{name}", "subPath": name} for name in spec.files]
+
+    if spec.home and workspace.has_home(spec, group):
+        sources["home"] = {"persistentVolumeClaim": {"claimName": spec.home.claim}}
+        mounts.append({"name": "home", "mountPath": workspace.HOME_DIR})
+        variables[workspace.HOME_VARIABLE] = workspace.HOME_DIR
+        variables[workspace.JUPYTER_PORT_VARIABLE] = str(workspace.JUPYTER_PORT)
 
     def attach(name: str) -> str:
         """A pod that lists one claim as two volumes never starts, so the names for a claim share the first's."""

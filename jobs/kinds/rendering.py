@@ -4,9 +4,19 @@ import json
 
 from jobs.kinds import KINDS, build, own_manifest, pod_template, ray
 from jobs.kinds.base import LaunchSpec, ObjectShape
-from jobs.kinds.object_metadata import Manifest, job_name, labels_of, new_object, pod_annotations, present
+from jobs.kinds.object_metadata import (
+    INSTALLATION_LABEL,
+    RUN_LABEL,
+    Manifest,
+    job_name,
+    labels_of,
+    new_object,
+    pod_annotations,
+    present,
+)
 from jobs.kinds.ray_launcher import SUBMISSION_ID
 from jobs.spec.manifests.supported import JOB, JOBSET, RAYJOB
+from portal.text.quantities import memory_quantity
 
 _FIRST_RAY_WITH_TOKENS = "2.52.0"  # KubeRay wants a version with them, and the image's is not known here
 # In place of KubeRay's probe, which needs bash and wget in the image, and kills a pod without them after ten minutes.
@@ -30,11 +40,11 @@ def render(launch: LaunchSpec) -> list[Manifest]:
         if launch.kueue_labels is not None:
             each["metadata"]["labels"] |= launch.kueue_labels
             spec["suspend"] = True
-    return _supporting_objects(launch) + workloads
+    return _home_claims(launch) + _supporting_objects(launch) + workloads
 
 
 def identities(launch: LaunchSpec) -> list[Manifest]:
-    """Enough of each object to find it, even when the attempt could not be rendered in full."""
+    """Enough of each object to find it, even when the attempt could not be rendered in full. A home is not its own."""
     if launch.spec.manifest:
         return own_manifest.render(launch)
     return _supporting_objects(launch) + _workload_objects(launch)
@@ -50,6 +60,23 @@ def _workload_objects(launch: LaunchSpec) -> list[Manifest]:
     if launch.shape == ObjectShape.JOBS:
         return [new_object(launch, JOB, job_name(launch, key)) for key in launch.groups]
     return [new_object(launch, JOBSET if launch.is_jobset else RAYJOB, launch.name)]
+
+
+def _home_claims(launch: LaunchSpec) -> list[Manifest]:
+    """A workspace's first attempt makes it, and the later ones find it there."""
+    if not (home := launch.spec.home):
+        return []
+    spec = {
+        "accessModes": ["ReadWriteOnce"],
+        "resources": {"requests": {"storage": memory_quantity(home.size)}},
+        "storageClassName": home.storage_class or None,
+    }
+    claim = new_object(launch, "v1/PersistentVolumeClaim", home.claim, spec=present(spec))
+    claim["metadata"]["labels"] = launch.profile.labels | {
+        INSTALLATION_LABEL: launch.installation,
+        RUN_LABEL: home.claim,
+    }
+    return [claim]
 
 
 def _supporting_objects(launch: LaunchSpec) -> list[Manifest]:

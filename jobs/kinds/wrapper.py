@@ -9,10 +9,12 @@ START, END = "[jobdeck:start]", "[jobdeck:end]"
 # In its termination message.
 TERMINATED, OUT_OF_MEMORY, NOT_FOR_MEMORY = "[jobdeck:sigterm]", "[jobdeck:oom]", "[jobdeck:sigkill]"
 
+# A user that the image does not know has no home, and no name, which PyTorch asks for.
+FIND_HOME = 'case $HOME in / | /root) [ -w "$HOME" ] || export HOME=/tmp USER="${USER:-user}" ;; esac'
+
 _COMMENTED = f"""echo '{START}'
 echo '{START}' >&2
-# A user that the image does not know has no home, and no name, which PyTorch asks for.
-case $HOME in / | /root) [ -w "$HOME" ] || export HOME=/tmp USER="${{USER:-user}}" ;; esac
+{FIND_HOME}
 mark() {{ echo "$1" >>/dev/termination-log; }} 2>/dev/null
 # A first process ignores SIGTERM unless it asks for it, and a shell does not pass it on.
 trap 'stopping=1; [ $$ = 1 ] && kill -TERM EVERYONE || kill -TERM $!' TERM
@@ -24,7 +26,13 @@ status=$?
 if [ "$stopping" ]; then
   wait $! 2>/dev/null
   # If the signal simply killed the command, as it does a shell, its children have the rest of the time.
-  if [ $? = 143 ] && [ $$ = 1 ]; then while kill -0 -1 2>/dev/null; do sleep 1; done; fi
+  if [ $? = 143 ] && [ $$ = 1 ]; then
+    # The shell of a terminal ignores SIGTERM. It has no parent in the container.
+    for file in /proc/[0-9]*/stat; do
+      read -r pid name state parent rest <$file && [ $parent = 0 ] && [ $pid != 1 ] && kill -HUP $pid
+    done 2>/dev/null
+    while kill -0 -1 2>/dev/null; do sleep 1; done
+  fi
   # A trainer that saves its work and exits with 0 has not finished, and the Job must not count it as complete.
   status=143
   mark '{TERMINATED}'

@@ -14,6 +14,7 @@ from portal.core import log_context
 logger = logging.getLogger(__name__)
 
 THREADS_PER_CLUSTER = 5
+_SLOW = 0  # in place of a cluster's id
 
 Work = tuple[Callable[[Any], None], Hashable, str]  # with the id of its job
 _lock = threading.Lock()
@@ -24,6 +25,15 @@ _backlogs: defaultdict[int | None, dict[Work, None]] = defaultdict(dict)  # in o
 def run(attempt: QuerySet[Attempt], work: Callable[[Any], None], argument: Hashable) -> None:
     """Now or, if the attempt's cluster has all its threads, on the first of those to be free."""
     cluster_id, job_id = attempt.values_list("cluster", "job").first() or (None, "")
+    _run(cluster_id, work, argument, job_id)
+
+
+def run_slow(work: Callable[[str], None], job_id: str) -> None:
+    """For work that takes seconds by its nature. It has threads of its own, so that it delays no launch."""
+    _run(_SLOW, work, job_id, job_id)
+
+
+def _run(cluster_id: int | None, work: Callable[[Any], None], argument: Hashable, job_id: str) -> None:
     with _lock:
         if _busy[cluster_id] >= THREADS_PER_CLUSTER:
             _backlogs[cluster_id][work, argument, job_id] = None

@@ -202,6 +202,8 @@ def mark_running(attempt: Attempt, at: datetime) -> None:
     if _move(attempt, [State.STARTING], State.RUNNING, running_at=timestamps.in_order(attempt, at)):
         _update_job(attempt.job, state=Job.State.RUNNING)
         _note(attempt, "Running", "Its pods have started." if attempt.controller else "All pods have started.")
+        if attempt.job.spec.home:
+            send_task.workspaces()
 
 
 def explain(job: Job, reason: str, finding: Finding | None = None) -> None:
@@ -241,14 +243,14 @@ def _outcome(outcome: Attempt.Outcome, cause: Finding | None) -> dict[str, Any]:
     return {"outcome": Outcome.EVICTED if is_eviction else outcome, "cause": cause}
 
 
-def cancel(job_id: str, user_id: int | None) -> bool:
+def cancel(job_id: str, user_id: int | None, cause: Finding | None = None) -> bool:
     """False when it had ended, or was cancelled already."""
     job = Job.objects.filter(pk=job_id)
     if not job.filter(cancelled_by=None).unfinished().update(cancelled_by=user_id):
         return False
     # That also locked the job, so its attempt count stands still.
     with locked(job=job_id, number=job.values_list("attempt_count", flat=True).get()) as attempt:
-        stop(attempt, Outcome.CANCELLED)
+        stop(attempt, Outcome.CANCELLED, cause)
     return True
 
 
@@ -320,6 +322,7 @@ def end(attempt: Attempt) -> None:
     ending.save()
     # The first cause is often the real one.
     causes = list(dict.fromkeys([failures[0], failures[-1]])) if outcome == Outcome.FAILED else []
+    causes += [cause] if cause and attempt.outcome == Outcome.CANCELLED else []
     warnings = _warnings(attempt, outcome)
     reason = " ".join([_last_words(job, outcome, causes, len(failures)), *(each.message for each in warnings)])
     findings = [each.public() for each in (*causes, *warnings)]
@@ -356,7 +359,7 @@ def _warnings(attempt: Attempt, outcome: Attempt.Outcome) -> list[Finding]:
 
 def _last_words(job: Job, outcome: Attempt.Outcome, causes: list[Finding], failures: int) -> str:
     if outcome == Outcome.CANCELLED:
-        return f"Cancelled by {job.cancelled_by}."
+        return causes[0].message if causes else f"{'Stopped' if job.spec.home else 'Cancelled'} by {job.cancelled_by}."
     if outcome == Outcome.SUCCEEDED:
         on_retry = f", on attempt {job.attempt_count}" if job.attempt_count > 1 else ""
         return f"Succeeded after {say_duration(job.run_seconds or 1)}{on_retry}."

@@ -36,6 +36,12 @@ def job_evicted(job: Job, why: str) -> None:
     _store(Occasion.EVICTED, job, why)
 
 
+def workspace_is_idle(job: Job, warning: str) -> None:
+    """Its owner is told in the browser even without having asked for that."""
+    OutboxEntry.objects.create(occasion=Occasion.IDLE, department_id=job.queue_id, job=job, text=warning)
+    send_task.notices()
+
+
 def budget_crossed(alarm: BudgetAlarm) -> None:
     title = f"The budget of {alarm.department} is {'spent' if alarm.is_spent else 'running out'}"
     text = f"{title}\n{alarm.message}" + " Its new jobs wait." * alarm.holds_jobs
@@ -68,7 +74,10 @@ def _notices(entry: OutboxEntry) -> Iterator[Notice]:
         return
     content = {**message._asdict(), "department": entry.department, "at": entry.at}
     wanted = Subscription.objects.filter(occasion=message.occasion, user__is_active=True).select_related("user")
-    for each in wanted.filter(user=entry.job.owner_id) if entry.job else wanted:
+    subscriptions = list(wanted.filter(user=entry.job.owner_id) if entry.job else wanted)
+    if entry.job and entry.occasion == Occasion.IDLE:
+        subscriptions.append(Subscription(user=entry.job.owner, channel=Channel.BROWSER))
+    for each in subscriptions:
         if Department.objects.visible_to(each.user).filter(pk=entry.department_id).exists():
             due_at = None if each.channel == Channel.BROWSER else timezone.now()
             key = f"{message.key} {each.channel} {each.user_id}"
@@ -87,6 +96,8 @@ def _of_budget(entry: OutboxEntry) -> Message:
 
 def _of_job(entry: OutboxEntry, job: Job) -> Message | None:
     """A sweep of ten thousand jobs makes one message."""
+    if entry.occasion == Occasion.IDLE:
+        return Message(random_id(), entry.occasion, f"{job} is about to stop", entry.text, job.get_absolute_url())
     if entry.occasion == Occasion.EVICTED:
         key = f"evicted {job.job_set_id or job.pk} {entry.at.timestamp() // QUIET_S:.0f}"
         return Message(key, entry.occasion, f"{job} was evicted", entry.text, job.get_absolute_url())

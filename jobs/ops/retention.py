@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django.conf import settings
+from django.contrib.sessions.models import Session
 from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
@@ -37,6 +38,7 @@ def _delete(rows: QuerySet[Any], batch: int = BATCH) -> Iterator[None]:
 
 
 def _events() -> Iterator[None]:
+    yield from _delete(Session.objects.filter(expire_date__lt=timezone.now()))
     if cutoff := _before(settings.KEEP_EVENTS_DAYS):
         yield from _delete(Event.objects.filter(at__lt=cutoff, attempt__job__ended_at__lt=cutoff))
         yield from _delete(Notice.objects.filter(at__lt=cutoff, due_at=None))

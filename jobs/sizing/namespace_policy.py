@@ -49,7 +49,7 @@ class NamespacePolicy(Frozen):
         return PodRules(
             is_restricted=is_restricted,
             user=own_ids if images_of(spec) in self.root_images else None,
-            fs_group=own_ids if has_checkpoint else None,
+            fs_group=own_ids if has_checkpoint or spec.home else None,
             limited=[name for name in (CPU, SCRATCH) if any(self._needs_limit(name, each) for each in requests)],
         )
 

@@ -183,6 +183,14 @@ class Build(Frozen):
     reuse_s: int | None = None  # for how long a finished build stands for this one; None: for ever
 
 
+class Home(Frozen):
+    """The volume of a workspace."""
+
+    claim: str
+    size: int
+    storage_class: str = ""  # blank: the cluster's default
+
+
 class Sizing(Frozen):
     """The parts of a job's spec that depend on its cluster."""
 
@@ -216,6 +224,8 @@ class JobSpec(Frozen):
     start_timeout_s: int = DEFAULT_START_TIMEOUT_S
     grace_period_s: int = DEFAULT_GRACE_PERIOD_S  # between SIGTERM and SIGKILL
     keep_failed_s: int = 0  # for this long a pod whose command has failed lives on, to be looked into
+    ports: dict[str, int] = {}  # of its first pod, by name
+    home: Home | None = None  # only a workspace's job has one
     groups: list[Group]
     manifest: Manifest | None = Field(None, alias="native")
     build: Build | None = None

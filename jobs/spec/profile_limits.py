@@ -39,7 +39,7 @@ def mount_path(mount: Mount, profile: PodProfile) -> str:
 
 
 def checkpoint_volume(spec: JobSpec, profile: PodProfile) -> str:
-    return spec.checkpoint_volume or profile.checkpoint_volume
+    return "" if spec.home else spec.checkpoint_volume or profile.checkpoint_volume
 
 
 def volume_variable(name: str) -> str:

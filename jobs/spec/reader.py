@@ -63,6 +63,7 @@ def read_job(document: Document, notes: Notes) -> JobSpec | None:
         start_timeout_s=file.compute_config.flags.workload_starting_timeout,
         grace_period_s=file.grace_period_s,
         keep_failed_s=file.keep_failed_s or 0,
+        ports=file.ports,
         groups=read_groups(file, notes),
     )
 

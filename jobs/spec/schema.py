@@ -75,6 +75,18 @@ def _short_enough(seconds: int) -> int:
     return seconds
 
 
+def _port_name(name: str) -> str:
+    if not re.fullmatch(r"[a-z]([-a-z0-9]{0,28}[a-z0-9])?", name):
+        raise ValueError("A port's name becomes part of a host name: use up to 30 small letters, digits and hyphens.")
+    return name
+
+
+def _named_ports(value: Any) -> Any:
+    if isinstance(value, int | str | list):
+        raise ValueError("Give each port a name, as in {tensorboard: 6006}.")
+    return value
+
+
 def _lower(value: Any) -> Any:
     return value.lower() if isinstance(value, str) else value
 
@@ -108,6 +120,11 @@ Variables = dict[VariableName, Annotated[Text, AfterValidator(_passable)]]
 Files = Annotated[dict[Annotated[str, AfterValidator(_file_name)], Text], AfterValidator(_small_enough)]
 Labels = dict[LabelKey, Annotated[Text, AfterValidator(names.check_label_value)]]
 Texts = Annotated[list[str], BeforeValidator(_as_list)]
+Ports = Annotated[
+    dict[Annotated[str, BeforeValidator(_lower), AfterValidator(_port_name)], Annotated[int, Field(ge=1, le=65535)]],
+    Field(max_length=20),
+    BeforeValidator(_named_ports),
+]
 Bytes = Annotated[int, parsed_by(parse_memory)]
 
 
@@ -211,4 +228,5 @@ class JobFile(OptionsSection):
     checkpoint_volume: Name = ""
     grace_period_s: Annotated[Duration, AfterValidator(_short_enough)] = DEFAULT_GRACE_PERIOD_S
     keep_failed_s: Annotated[Duration, AfterValidator(_at_most_an_hour)] | None = None
+    ports: Ports = {}
     compute_config: ComputeConfig = ComputeConfig()

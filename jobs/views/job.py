@@ -20,9 +20,9 @@ from jobs.kinds.base import Phase, keyed_groups
 from jobs.kinds.object_metadata import RUN_LABEL
 from jobs.logs import store
 from jobs.logs.selection import choose_attempt
-from jobs.models import Attempt, Job, Pod
+from jobs.models import Attempt, Job, Pod, Workspace
 from jobs.sizing.job_size import enlarged
-from jobs.views import consumption
+from jobs.views import access, consumption
 from portal.core.auth.permissions import signed_in
 from portal.core.web.forms import refusal_as_message
 from portal.core.workers import heartbeats
@@ -77,6 +77,8 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
         "can_widen": actions.can_widen(job),
         "larger": _larger(job, attempt, culprit),
         "preemptor": _preemptor(request, job),
+        "access": access.context(job, attempt, pods, signed_in(request)),
+        "workspace": _workspace_of(request, job),
         "form_key": secrets.token_urlsafe(),
     }
     return render(request, "jobs/job.html", context)
@@ -86,7 +88,8 @@ def job_config(request: HttpRequest, job_id: str, number: int) -> HttpResponse:
     """The Config tab, loaded when it is opened: it can be large, and the page itself is fetched at every change."""
     job = _visible_job(request, job_id)
     attempt = choose_attempt(job, number)
-    context = {"job": job, "manifests": yaml.dump_all(attempt.manifests), "commands": _kubectl_commands(attempt)}
+    commands = _kubectl_commands(attempt) if signed_in(request).is_operator else []  # developers have no kubectl
+    context = {"job": job, "manifests": yaml.dump_all(attempt.manifests), "commands": commands}
     return render(request, "jobs/_config.html", context)
 
 
@@ -97,6 +100,12 @@ def saved_files(request: HttpRequest, job_id: str, number: int) -> HttpResponse:
     first = sorted(files[:MOST_SAVED_FILES], key=lambda it: (not it.name.startswith("worker-"), it.pod.group == "head"))
     context = {"job": job, "attempt": attempt, "files": first, "count": files.count()}
     return render(request, "jobs/_saved_files.html", context)
+
+
+def _workspace_of(request: HttpRequest, job: Job) -> Workspace | None:
+    if not job.spec.home:
+        return None
+    return Workspace.objects.visible_to(signed_in(request)).filter(home__claim=job.spec.home.claim).first()
 
 
 def _first_cluster(attempt: Attempt) -> Cluster | None:

@@ -30,9 +30,9 @@ class PortalUnreachable(CommandError):
 
 
 class Client:
-    def __init__(self) -> None:
-        self.url = (os.environ.get("JOBDECK_URL") or DEFAULT_URL).strip().rstrip("/")
-        token = os.environ.get("JOBDECK_TOKEN", "").strip()
+    def __init__(self, url: str = "", token: str = "") -> None:
+        self.url = (url or os.environ.get("JOBDECK_URL") or DEFAULT_URL).strip().rstrip("/")
+        self.token = token = token or os.environ.get("JOBDECK_TOKEN", "").strip()
         if not self.url.startswith(("http://", "https://")):
             raise CommandError(f"JOBDECK_URL must start with http:// or https://, as in {DEFAULT_URL}.", REFUSED)
         if not (token and token.isascii() and token.isprintable()):

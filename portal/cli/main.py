@@ -14,7 +14,7 @@ from typing import Annotated, Any, Literal
 import typer
 from typer.core import TyperGroup
 
-from portal.cli import clusters, offline, quotas, sets, templates
+from portal.cli import access, clusters, offline, quotas, sets, ssh, templates, workspaces
 from portal.cli import logs as log_output
 from portal.cli.client import REFUSED, Client, CommandError
 from portal.cli.common import AsJson, JobId, Raw, explanation, print_table
@@ -102,6 +102,13 @@ app.command()(offline.check)
 app.command()(offline.render)
 app.command()(quotas.simulate)
 app.command()(sets.watch)
+app.command()(access.shell)
+app.command("exec")(access.exec_command)
+app.command()(access.stacks)
+app.command()(access.port_forward)
+app.command()(ssh.ssh_config)
+app.command(hidden=True)(ssh.ssh_proxy)
+app.add_typer(workspaces.app, name="workspace")
 app.add_typer(sets.app, name="set")
 app.add_typer(clusters.app, name="cluster")
 app.add_typer(quotas.app, name="quota")

@@ -26,6 +26,7 @@ ACTIONS = {
     "job-set.reprioritise": "Changed a job set's priority",
     "job-set.submit": "Submitted jobs to a set",
     "job.cancel": "Cancelled a job",
+    "job.enter": "Entered someone else's job",
     "job.release": "Stopped counting a job's pods",
     "job.submit": "Submitted a job",
     "library.archive": "Archived a template or compute config",
@@ -53,6 +54,11 @@ ACTIONS = {
     "user.subscribe": "Chose their notices",
     "webhook.add": "Added a webhook",
     "webhook.remove": "Removed a webhook",
+    "workspace.change": "Changed a workspace",
+    "workspace.create": "Made a workspace",
+    "workspace.delete": "Deleted a workspace and its home folder",
+    "workspace.start": "Started a workspace",
+    "workspace.stop": "Stopped a workspace",
 }
 _LABELS = {"is_active": "enabled", "is_public": "for everyone"}
 

@@ -41,6 +41,8 @@ def start(options: UpOptions) -> None:
         raise CannotStart(f"Cannot listen on port {options.port}: {reason}. Choose another with --port.") from None
 
     with lock, listener:
+        if is_loopback:  # browsers take every name under it for this machine
+            os.environ.setdefault("JOBDECK_APPS_DOMAIN", "localhost")
         _configure(data, allowed_hosts=f"127.0.0.1,localhost,[::1],{options.host}" if is_loopback else "*")
         django.setup()
         from portal.up import server  # it imports models

@@ -37,6 +37,11 @@ repositories: {thumbnailer: registry.example.com/search/thumbnailer}
 credentials: {search-push: search-registry}
 cache_claim: build-cache
 scratch: 30Gi"""
+_WORKSPACES_EXAMPLE = """\
+idle_s: 1h
+max_running: 10
+max_gpus: 4
+home_size: 10Gi"""
 _ROLE_OF = "role of "
 _SETTINGS = ["parent", "order", *(name for name in store.PLAIN_SETTINGS if name != "pod_profile")]
 
@@ -124,6 +129,10 @@ class DepartmentForm(EditForm):
         _BUILDS_EXAMPLE,
         label="Image builds",
         help_text="The Secrets and the claim are in the cluster's namespace for builds.",
+    )
+    workspaces = yaml_field(
+        _WORKSPACES_EXAMPLE,
+        help_text="When an idle one stops, how many may run at once, and the size and storage_class of new homes.",
     )
     api_accounts = _names_field(
         "Service accounts whose pods get their API token. Spark and Argo need one.", label="API accounts"

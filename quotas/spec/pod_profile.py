@@ -114,6 +114,14 @@ class Builds(_Strict):
     scratch: Annotated[str, AfterValidator(lambda size: memory_quantity(parse_memory(size)))] | None = None
 
 
+class Workspaces(_Strict):
+    idle_s: Annotated[int, parsed_by(parse_duration)] | None = 3600  # None: they never stop by themselves
+    max_running: Annotated[int, Field(ge=0, le=10**9)] | None = None
+    max_gpus: Annotated[int, Field(ge=0, le=10**9)] | None = None
+    home_size: Annotated[str, AfterValidator(lambda size: memory_quantity(parse_memory(size)))] = "10Gi"
+    storage_class: ObjectName | None = None  # in place of the cluster's default
+
+
 class PodProfile(_Strict):
     clusters: list[Text] = []  # in order of preference; none: all
     namespace: str = ""  # blank: the cluster's default namespace
@@ -138,6 +146,7 @@ class PodProfile(_Strict):
     default_node_pool: str = ""
     overflow: list[str] = []  # node pools to try in turn, in place of the default one
     builds: Builds = Builds()
+    workspaces: Workspaces = Workspaces()
 
     # What manifests may name besides.
     api_accounts: list[ObjectName] = []  # service accounts whose pods get their API token

@@ -1,5 +1,6 @@
 """Calls through the official client, as plain JSON: its model objects are twenty times slower to build."""
 
+import asyncio
 import contextlib
 import functools
 import json
@@ -8,13 +9,17 @@ import re
 import ssl
 import threading
 import time
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from typing import Any
+from urllib.parse import urlencode, urlsplit
 
 import urllib3
 import websocket
 from kubernetes import client, config
 from kubernetes.stream import ws_client
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import InvalidStatus, WebSocketException
+from websockets.typing import Subprotocol
 
 from jobs.backends.base import BackendError, Denied, Refused, Silent, Throttled, Unavailable, Unreachable
 from jobs.backends.kubernetes import credentials
@@ -30,7 +35,7 @@ _TOO_OLD = {"spec.rayClusterSpec.authOptions": "The cluster's KubeRay, or its CR
 _RETRIES, _RETRY_SECONDS = 3, 5  # after a 429, and the waits together: callers hold leases
 _BUFFERED_PIECES = 100_000
 _STDIN_BYTES = 2**16
-_EXEC_PROTOCOLS = ["v5.channel.k8s.io", "v4.channel.k8s.io"]
+EXEC_PROTOCOLS = ["v5.channel.k8s.io", "v4.channel.k8s.io"]  # only the first can close a command's input
 _STDIN_CHANNEL = b"\0"
 _NO_PROXY = {"http_proxy_host": "unused", "http_no_proxy": ["*"]}  # without a host, websocket reads the environment
 _TICK_SECONDS, _SLOWEST_TICK_SECONDS = 0.5, 3.0  # a thousand quiet streams must not keep the process awake
@@ -149,18 +154,50 @@ class Api:
 
     def _open_socket(self, path: str, query: list[tuple[str, str]]) -> websocket.WebSocket:
         """The client's own class for this takes neither a TLS context nor a timeout."""
-        api_client, tls = self._client()
-        settings = api_client.configuration
-        _, url, headers, *_ = api_client.param_serialize("GET", path, query_params=query, auth_settings=["BearerToken"])
+        url, headers, settings, tls = self._socket_request(path, query)
         proxy = ws_client.websocket_proxycare({}, settings, url, headers) if settings.proxy else _NO_PROXY
         return websocket.create_connection(
-            ws_client.get_websocket_url(url),
+            url,
             READ_SECONDS,
-            header={name: value for name, value in headers.items() if name.lower() == "authorization"},
-            subprotocols=_EXEC_PROTOCOLS,
+            header=headers,
+            subprotocols=EXEC_PROTOCOLS,
             sslopt={"context": tls, "server_hostname": settings.tls_server_name},
             **proxy,
         )
+
+    async def open_stream(self, path: str, query: list[tuple[str, str]], protocols: Sequence[str]) -> ClientConnection:
+        """For the web process, where a connection may stay open for days."""
+        with _translated_errors():
+            url, headers, settings, tls = await asyncio.to_thread(self._socket_request, path, query)
+            secure: dict[str, Any] = {"ssl": tls, "server_hostname": settings.tls_server_name or urlsplit(url).hostname}
+            try:
+                return await connect(
+                    url,
+                    additional_headers=headers,
+                    subprotocols=list(map(Subprotocol, protocols)),
+                    proxy=settings.proxy or None,
+                    open_timeout=READ_SECONDS,
+                    ping_timeout=None,  # its answer waits behind the output that a slow reader has not taken
+                    close_timeout=1,
+                    compression=None,
+                    max_queue=4,
+                    **(secure if url.startswith("wss:") else {}),
+                )
+            except InvalidStatus as error:
+                self._is_turned_away |= error.response.status_code == 401
+                raise error_for(error.response.status_code, bytes(error.response.body)) from None
+            except TimeoutError:
+                raise Silent("The API server did not answer in time.") from None
+            except WebSocketException as error:
+                raise OSError(str(error)) from None
+
+    def _socket_request(
+        self, path: str, query: list[tuple[str, str]]
+    ) -> tuple[str, dict[str, str], Any, ssl.SSLContext]:
+        api_client, tls = self._client()
+        _, url, headers, *_ = api_client.param_serialize("GET", path, auth_settings=["BearerToken"])
+        credentials = {name: value for name, value in headers.items() if name.lower() == "authorization"}
+        return f"ws{url.removeprefix('http')}?{urlencode(query)}", credentials, api_client.configuration, tls
 
     def _open(
         self,

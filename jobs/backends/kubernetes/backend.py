@@ -16,7 +16,9 @@ from jobs.backends.base import (
     Unavailable,
 )
 from jobs.backends.kubernetes import causes, job_status, metrics, objects, pod_status, watch
-from jobs.backends.kubernetes.api import READ_SECONDS, Api, Forbidden, Rejection
+from jobs.backends.kubernetes.api import EXEC_PROTOCOLS, READ_SECONDS, Api, Forbidden, Rejection
+from jobs.backends.kubernetes.streams import ExecStream, PortStream
+from jobs.backends.streams import Stream
 from jobs.kinds import pod_template, pod_volumes, rendering
 from jobs.kinds.base import LaunchSpec, PodStatus
 from jobs.kinds.object_metadata import CONTAINER, INSTALLATION_LABEL, RECEIVER, RUN_LABEL, Manifest
@@ -29,7 +31,7 @@ _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 class KubernetesBackend:
     def __init__(self, api: Api, installation: str) -> None:
-        self._api = api
+        self._api, self._installation = api, installation
         self._ours = f"{INSTALLATION_LABEL}={installation}"
 
     def list_nodes(self) -> list[Node]:
@@ -71,7 +73,8 @@ class KubernetesBackend:
             if "already exists" not in str(error):  # it lost a race for the count of a ResourceQuota
                 raise Throttled(str(error)) from None
             # An earlier try got through, unless the name is someone else's.
-            if not _is_ours(self._api.call("GET", _address(manifest)), launch.installation, launch.name):
+            found, owner = self._api.call("GET", _address(manifest)), manifest["metadata"]["labels"][RUN_LABEL]
+            if not _is_ours(found, launch.installation, owner):
                 raise Refused(f"{error}, and is not this job's.") from None
 
     def send_upload(self, launch: LaunchSpec, pod_name: str, parts: Iterable[bytes], size: int) -> None:
@@ -139,6 +142,21 @@ class KubernetesBackend:
         headers = {"X-Ray-Authorization": f"Bearer {launch.token}"}
         proxy = f"{_pods(launch.namespace)}/{pod_name}:{pod_template.layout_of(launch).api_port}/proxy"
         return self._api.call("GET", proxy + path, headers=headers, read_seconds=HEAD_READ_SECONDS)
+
+    async def open_exec(
+        self, launch: LaunchSpec, pod_name: str, container: str, command: list[str], *, tty: bool
+    ) -> Stream:
+        stream = ExecStream(self._api, f"{_pods(launch.namespace)}/{pod_name}", container or CONTAINER)
+        await stream.start(command, tty=tty)
+        return stream
+
+    async def open_port(self, launch: LaunchSpec, pod_name: str, port: int) -> Stream:
+        path = f"{_pods(launch.namespace)}/{pod_name}/portforward"
+        return PortStream(await self._api.open_stream(path, [("ports", str(port))], EXEC_PROTOCOLS[1:]), port)
+
+    def remove_home(self, namespace: str, claim: str) -> None:
+        path = f"/api/v1/namespaces/{namespace}/persistentvolumeclaims/{claim}"
+        delete_if_ours(self._api, path, self._installation, claim)
 
     def _selector(self, attempt_name: str | None) -> str:
         return f"{self._ours},{RUN_LABEL}={attempt_name}" if attempt_name else self._ours

@@ -28,12 +28,14 @@ _IN_NAMESPACE = [
     ("patch", "pods", "", "stop pods and keep their logs"),
     ("get", "pods/log", "", "read logs"),
     ("get", "pods/proxy", "", "ask Ray"),
-    ("get create", "pods/exec", "", "send uploads"),
+    ("get create", "pods/exec", "", "send uploads, and open terminals"),
     ("list watch", "events", "", "explain what holds a pod up"),
 ]
 _OPTIONAL_IN_NAMESPACE = [
     ("list", "pods", "metrics.k8s.io", "show what pods use"),
     ("delete", "pods", "", "end a lost node's pods at once when it is back"),
+    ("get create", "pods/portforward", "", "open Ray's dashboard, JupyterLab and other ports"),
+    ("create get delete", "persistentvolumeclaims", "", "give workspaces their home folders"),
     ("get", "namespaces", "", "meet Pod Security at the first attempt"),
     ("list", "limitranges", "", "count the requests that a LimitRange adds"),
     ("list", "resourcequotas", "", "start a job as soon as a ResourceQuota has room"),
@@ -47,8 +49,9 @@ def needed(
     for namespace in namespaces:
         for verbs, resource, group, purpose in _IN_NAMESPACE:
             yield from (Permission(verb, resource, group, namespace, purpose) for verb in verbs.split())
-        for verb, resource, group, purpose in _OPTIONAL_IN_NAMESPACE:
-            yield Permission(verb, resource, group, namespace, purpose, is_required=False)
+        for verbs, resource, group, purpose in _OPTIONAL_IN_NAMESPACE:
+            for verb in verbs.split():
+                yield Permission(verb, resource, group, namespace, purpose, is_required=False)
         for group, _, kind in (each.split("/") for each in served if each != JOB):
             for verb in ("create", "get", "delete", "list", "watch"):
                 yield Permission(verb, f"{kind.lower()}s", group, namespace, f"run a {kind}", is_required=False)

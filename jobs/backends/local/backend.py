@@ -1,5 +1,7 @@
 """Runs jobs as processes of the portal's own machine. They end when the portal does."""
 
+import asyncio
+import contextlib
 import itertools
 import json
 import os
@@ -21,10 +23,13 @@ import psutil
 
 from jobs.backends.base import ClusterEvent, Observation, OtherPod, Readings, Refused, Unavailable
 from jobs.backends.local.pod import LOG_FILE, LOOPBACK, NODE, LocalPod
-from jobs.kinds import KINDS
+from jobs.backends.local.streams import TcpStream
+from jobs.backends.streams import Stream
+from jobs.kinds import KINDS, workspace
 from jobs.kinds.base import LaunchSpec, Phase, PodLayout, PodStatus
 from jobs.sizing.hardware import Node
 from jobs.spec import profile_limits
+from jobs.spec.model import Group
 from quotas.engine import resources
 
 MOST_PODS = 64
@@ -38,13 +43,14 @@ _WITHOUT_PROXY = build_opener(ProxyHandler({}))
 @dataclass
 class _Started:
     layout: PodLayout
+    ports: dict[int, int]  # what stands in for those that Jobdeck's own programs have in a real pod
     pods: dict[str, LocalPod] = field(default_factory=dict)
 
 
 class LocalBackend:
     def __init__(self, root: Path) -> None:
         self._root = root / "runs"
-        self._volumes_dir = root / "volumes"
+        self._volumes_dir, self._homes_dir = root / "volumes", root / "homes"
         self._runs: dict[str, _Started] = {}
         self._changed = threading.Condition()
         self._version = 0
@@ -63,7 +69,9 @@ class LocalBackend:
             if launch.name in self._runs:
                 return
             layout = PodLayout(LOOPBACK, str(run_dir), next(self._ports), next(self._ports), shared_host=True)
-            started = self._runs[launch.name] = _Started(layout)
+            ports = {PodLayout.api_port: layout.api_port} if launch.spec.kind == "ray" else {}
+            ports |= {workspace.JUPYTER_PORT: next(self._ports)} if launch.spec.home else {}
+            started = self._runs[launch.name] = _Started(layout, ports)
             try:
                 run_dir.mkdir(parents=True, exist_ok=True)
                 for name, text in kind.helper_files().items():
@@ -73,7 +81,8 @@ class LocalBackend:
                     for index in range(group.count):
                         own_temp_dir = temp_dir / str(len(started.pods))
                         program = kind.program(launch.spec, group, replace(layout, worker_port=next(self._ports)))
-                        program = replace(program, env=program.env | self._volume_variables(launch))
+                        variables = self._volume_variables(launch) | self._home_variables(launch, group)
+                        program = replace(program, env=program.env | variables)
                         pod = LocalPod(launch, key, index, run_dir, program, own_temp_dir, self._announce)
                         if not launch.spec.code.upload:
                             pod.start()
@@ -172,6 +181,38 @@ class LocalBackend:
                 return json.load(answer)
         except (KeyError, OSError, HTTPException, ValueError) as error:
             raise Unavailable(f"Ray does not answer: {error}") from None
+
+    async def open_exec(
+        self, launch: LaunchSpec, pod_name: str, container: str, command: list[str], *, tty: bool
+    ) -> Stream:
+        try:
+            return await asyncio.to_thread(self._running(launch, pod_name).open_exec, command, tty=tty)
+        except (OSError, ValueError) as error:
+            raise Refused(f"The command could not be started: {error}") from None
+
+    async def open_port(self, launch: LaunchSpec, pod_name: str, port: int) -> Stream:
+        pod = self._running(launch, pod_name)
+        real_port = self._runs[launch.name].ports.get(port, port)
+        if address := await asyncio.to_thread(pod.address_of, real_port):
+            with contextlib.suppress(OSError):
+                return TcpStream(*await asyncio.open_connection(address, real_port))
+        raise Refused(f"Nothing listens on port {port}.")
+
+    def remove_home(self, namespace: str, claim: str) -> None:
+        shutil.rmtree(self._homes_dir / claim, ignore_errors=True)
+
+    def _running(self, launch: LaunchSpec, pod_name: str) -> LocalPod:
+        for pod in self._pods(launch.name):
+            if pod.status.name == pod_name and pod.status.phase == Phase.RUNNING:
+                return pod
+        raise Refused("The pod is not running.")
+
+    def _home_variables(self, launch: LaunchSpec, group: Group) -> dict[str, str]:
+        if not (launch.spec.home and workspace.has_home(launch.spec, group)):
+            return {}
+        (home := self._homes_dir / launch.spec.home.claim).mkdir(parents=True, exist_ok=True)
+        port = self._runs[launch.name].ports[workspace.JUPYTER_PORT]
+        return {workspace.HOME_VARIABLE: str(home), workspace.JUPYTER_PORT_VARIABLE: str(port)}
 
     def _volume_variables(self, launch: LaunchSpec) -> dict[str, str]:
         """A process cannot be given mounts, so each volume is a folder that a variable points at."""

@@ -17,8 +17,9 @@ from pathlib import Path
 
 import psutil
 
-from jobs.backends.local.supervisor import ORPHAN_GRACE_SECONDS
-from jobs.kinds.base import LaunchSpec, Phase, PodStatus, Program
+from jobs.backends.local.streams import ProcessStream
+from jobs.backends.local.supervisor import ENTERED_FILE, ORPHAN_GRACE_SECONDS, POD_VARIABLE, entered_processes
+from jobs.kinds.base import PROCESSES_VARIABLE, LaunchSpec, Phase, PodStatus, Program
 from jobs.kinds.pod_reasons import AWAITING_UPLOAD, TOLD_TO_STOP, UNPACK_FAILED
 from portal.text.terminal import clean_message
 from quotas.engine.resources import CPU, MEMORY
@@ -84,6 +85,8 @@ class LocalPod:
             program = replace(program, env=program.env | {program.token_variable: self.launch.token, "HOME": str(home)})
         env |= self.launch.environment(self.status.group) | program.env
         env |= {"JOBDECK_INDEX": str(self.status.index), "JOBDECK_TERMINATION_LOG": str(self.dir / "last-words")}
+        self._env = env | {POD_VARIABLE: str(self.dir)}
+        self._folder = self.launch.spec.code.image_dir or work
 
         with (self.dir / LOG_FILE).open("ab") as log:
             self._process = subprocess.Popen(
@@ -97,8 +100,8 @@ class LocalPod:
                 ],
                 stdin=subprocess.PIPE,
                 stdout=log,
-                cwd=self.launch.spec.code.image_dir or work,
-                env=env,
+                cwd=self._folder,
+                env=self._env,
                 start_new_session=True,  # Ctrl-C is for the portal, which then stops its jobs in good order
             )
         self._measured = time.monotonic(), 0.0
@@ -108,14 +111,34 @@ class LocalPod:
         self._waiter = threading.Thread(target=self._attend, args=(program.ready_port, self._on_change), daemon=True)
         self._waiter.start()
 
+    def open_exec(self, command: list[str], *, tty: bool) -> ProcessStream:
+        (self.dir / ENTERED_FILE).touch()
+        own = " ".join(str(process.pid) for process in self.processes())
+        return ProcessStream(command, self._folder, self._env | {PROCESSES_VARIABLE: own}, tty=tty)
+
+    def processes(self) -> set[psutil.Process]:
+        """With those that were started from a terminal."""
+        found = set[psutil.Process]()
+        with contextlib.suppress(psutil.Error):
+            found.update(psutil.Process(self._process.pid).children(recursive=True))
+        return found | {each for each in entered_processes(self.dir) if each.pid != self._process.pid}
+
+    def address_of(self, port: int) -> str | None:
+        """Where one of its own processes listens. All local jobs share one machine's ports."""
+        for process in self.processes():
+            with contextlib.suppress(psutil.Error):
+                for each in process.net_connections("tcp"):
+                    if each.status == psutil.CONN_LISTEN and each.laddr.port == port:
+                        return {"0.0.0.0": LOOPBACK, "::": "::1"}.get(each.laddr.ip, each.laddr.ip)
+        return None
+
     def measure(self) -> dict[str, float]:
         """Its CPU is the mean since the last measurement."""
         busy_s, memory, now = 0.0, 0, time.monotonic()
-        with contextlib.suppress(psutil.Error):
-            for process in psutil.Process(self._process.pid).children(recursive=True):
-                with contextlib.suppress(psutil.Error):
-                    busy_s += sum(process.cpu_times()[:4])  # with that of its children which have ended
-                    memory += process.memory_info().rss
+        for process in self.processes():
+            with contextlib.suppress(psutil.Error):
+                busy_s += sum(process.cpu_times()[:4])  # with that of its children which have ended
+                memory += process.memory_info().rss
         (since, before), self._measured = self._measured, (now, busy_s)
         return {CPU: 1000 * max(0, busy_s - before) / max(1, now - since), MEMORY: memory}
 

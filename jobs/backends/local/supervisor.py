@@ -15,11 +15,23 @@ import sys
 import threading
 import time
 from datetime import UTC, datetime
+from pathlib import Path
 
 import psutil
 
 PR_SET_CHILD_SUBREAPER = 36
 ORPHAN_GRACE_SECONDS = 10  # so that Ctrl-C ends the portal soon
+# The portal starts a terminal's processes, so they are known by this variable. The file says that there may be some.
+POD_VARIABLE, ENTERED_FILE = "JOBDECK_POD_DIR", "entered"
+
+
+def entered_processes(pod_dir: Path) -> set[psutil.Process]:
+    found = set()
+    for pid in psutil.pids() if (pod_dir / ENTERED_FILE).exists() else ():
+        with contextlib.suppress(psutil.Error):
+            if (process := psutil.Process(pid)).environ().get(POD_VARIABLE) == str(pod_dir):
+                found.add(process)
+    return found
 
 
 def stamp_output(source: int) -> None:
@@ -88,6 +100,9 @@ def main(grace_seconds: float, whom: str, command: list[str]) -> int:
         if not is_patient:
             signal_descendants(signal.SIGKILL)
         time.sleep(0.02)
+    for process in entered_processes(Path(os.environ[POD_VARIABLE])) - {psutil.Process()}:
+        with contextlib.suppress(psutil.Error):
+            process.kill()
     stamper.join(timeout=5)
     exit_code = os.waitstatus_to_exitcode(ended[1])
     return exit_code if exit_code >= 0 else 128 - exit_code

@@ -8,7 +8,6 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from importlib import import_module
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -16,6 +15,7 @@ from channels.db import database_sync_to_async
 from channels.generic.websocket import AsyncWebsocketConsumer
 from django.conf import settings
 from django.contrib.auth import get_user
+from django.contrib.sessions.backends.db import SessionStore
 from django.http import Http404, HttpRequest
 
 from portal.core.auth import tokens
@@ -35,7 +35,7 @@ CLOSE_NOT_FOUND, CLOSE_TOO_MANY = 4404, 4429
 Result = TypeVar("Result")
 
 _checker = ThreadPoolExecutor(1, "socket-checks")
-_open_sockets = Counter[int]()  # of this process, by user
+open_sockets = Counter[int]()  # of this process, by user
 
 
 def socket_user(scope: Any) -> User:
@@ -45,13 +45,20 @@ def socket_user(scope: Any) -> User:
     if secret := tokens.bearer_secret(headers.get("authorization", "")):
         user = tokens.user_for_token(secret)
     elif _is_own_origin(headers.get("origin", ""), headers.get("host")):
-        request = HttpRequest()
-        session_key = scope["cookies"].get(settings.SESSION_COOKIE_NAME)
-        request.session = import_module(settings.SESSION_ENGINE).SessionStore(session_key)
-        user = get_user(request)
+        user = session_user(scope["cookies"].get(settings.SESSION_COOKIE_NAME))
     if not isinstance(user, User):
         raise Http404
     return user
+
+
+def session_user(session_key: str | None) -> User | None:
+    request = HttpRequest()
+    request.session = SessionStore(session_key)
+    return user if isinstance(user := get_user(request), User) else None
+
+
+def say_too_many() -> str:
+    return f"You have {settings.MAX_SOCKETS:,} sockets open, which is the limit."
 
 
 def _is_own_origin(origin: str, host: str | None) -> bool:
@@ -90,17 +97,17 @@ class TopicConsumer(AsyncWebsocketConsumer):
 
     async def connect(self) -> None:
         try:
-            user, topics = await _in_checking_thread(lambda: (user := self._checked_user(), self.topics(user)))
+            user, topics = await in_checking_thread(lambda: (user := self._checked_user(), self.topics(user)))
         except Http404:
             await self.close()
             return
         await self.accept()
-        if _open_sockets[user.pk] >= settings.MAX_SOCKETS:  # only an open socket can be told why it is closed
-            await self.close(CLOSE_TOO_MANY, f"You have {settings.MAX_SOCKETS:,} sockets open, which is the limit.")
+        if open_sockets[user.pk] >= settings.MAX_SOCKETS:  # only an open socket can be told why it is closed
+            await self.close(CLOSE_TOO_MANY, say_too_many())
             return
-        _open_sockets[user.pk] += 1
+        open_sockets[user.pk] += 1
         self._sender = asyncio.create_task(self._serve([*topics, ACCESS, access_topic(user.pk)]))
-        self._sender.add_done_callback(lambda _: _open_sockets.subtract([user.pk]))
+        self._sender.add_done_callback(lambda _: open_sockets.subtract([user.pk]))
 
     def _checked_user(self) -> User:
         self._checked_at = time.monotonic()
@@ -152,7 +159,7 @@ class TopicConsumer(AsyncWebsocketConsumer):
         if self._is_in_doubt or time.monotonic() > self._checked_at + self._part_to_wait * interval:
             self._part_to_wait = random.random() if self._is_in_doubt else 1
             self._is_in_doubt = False
-            await _in_checking_thread(self._checked_user)
+            await in_checking_thread(self._checked_user)
 
     def _sits_out(self, socket_count: int) -> bool:
         return self.takes_turns and not self._wake.is_set() and random.randrange(socket_count) >= CROWD
@@ -166,7 +173,7 @@ class TopicConsumer(AsyncWebsocketConsumer):
                 await self._wake.wait()
 
 
-async def _in_checking_thread(work: Callable[[], Result]) -> Result:
+async def in_checking_thread(work: Callable[[], Result]) -> Result:
     """A crowd that connects, or is checked again, must not hold up the lines of those who are already there."""
     result: Result = await database_sync_to_async(work, thread_sensitive=False, executor=_checker)()
     return result

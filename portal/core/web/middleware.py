@@ -4,6 +4,7 @@ import zoneinfo
 from collections.abc import Callable
 from functools import cache
 
+from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.urls import resolve
 from django.utils import timezone
@@ -22,7 +23,7 @@ PROBES = ("/healthz", "/readyz", "/metrics")
 # Plotly styles its charts inline. No script may be inline, or come from elsewhere.
 POLICY = (
     "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; object-src 'none'; "
-    "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+    "base-uri 'none'; frame-ancestors 'none'; form-action 'self'"
 )
 
 
@@ -67,7 +68,8 @@ def request_limit(get_response: View) -> View:
 def content_security_policy(get_response: View) -> View:
     def middleware(request: HttpRequest) -> HttpResponse:
         response = get_response(request)
-        response["Content-Security-Policy"] = POLICY
+        # After the sign-in form, a browser may be on its way to an app.
+        response["Content-Security-Policy"] = POLICY + (f" *.{settings.APPS_DOMAIN}:*" if settings.APPS_DOMAIN else "")
         return response
 
     return middleware

@@ -37,12 +37,12 @@ kind: ClusterRole
 metadata: {name: {{ $name }}-jobs}
 rules:
   - {apiGroups: [batch], resources: [jobs], verbs: [create, get, delete, list, watch]}
-  - {apiGroups: [""], resources: [services, configmaps, secrets], verbs: [create, get, delete]}
+  - {apiGroups: [""], resources: [services, configmaps, secrets, persistentvolumeclaims], verbs: [create, get, delete]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch, delete]}
   - {apiGroups: [""], resources: [namespaces], verbs: [get]}
   - {apiGroups: [""], resources: [limitranges, resourcequotas], verbs: [list]}
   - {apiGroups: [""], resources: [pods/log, pods/proxy], verbs: [get]}
-  - {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
+  - {apiGroups: [""], resources: [pods/exec, pods/portforward], verbs: [get, create]}
   - {apiGroups: [""], resources: [events], verbs: [list, watch]}
   - {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list]}
   {{- range .Values.jobs.kinds }}

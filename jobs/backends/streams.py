@@ -1,0 +1,81 @@
+"""A connection to a command or a port in a pod. Its channels are those of Kubernetes' exec protocol."""
+
+import asyncio
+import json
+from collections.abc import Coroutine
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
+
+STDIN, STDOUT, STDERR, STATUS, RESIZE, CLOSE_STDIN = 0, 1, 2, 3, 4, 255
+PIECE_BYTES = 2**16
+
+Result = TypeVar("Result")
+
+
+class Status(NamedTuple):
+    """How a stream ended. A command that ran to its end has an exit code."""
+
+    exit_code: int | None = None
+    error: str = ""
+
+    def message(self) -> tuple[int, bytes]:
+        return STATUS, json.dumps(self._asdict()).encode()
+
+    @classmethod
+    def read(cls, data: bytes) -> Self:
+        return cls(**json.loads(data))
+
+
+class Duplex(Protocol):
+    """Each direction waits for a slow reader, so nothing piles up."""
+
+    async def send(self, channel: int, data: bytes = b"") -> None:
+        """What comes too late for the other end is dropped."""
+
+    async def receive(self) -> tuple[int, bytes]:
+        """The last message is a `Status`."""
+
+
+class Stream(Duplex, Protocol):
+    async def aclose(self) -> None:
+        """A command that still runs gets SIGHUP, as when a terminal is closed."""
+
+
+class Output(NamedTuple):
+    stdout: bytes
+    stderr: bytes
+    status: Status
+
+
+class TooMuchOutput(Exception):
+    pass
+
+
+async def communicate(stream: Duplex, stdin: bytes, limit: int) -> Output:
+    """Feed a command, and collect up to `limit` bytes of what it prints. Its input is left open."""
+
+    async def feed() -> Output:
+        for start in range(0, len(stdin), PIECE_BYTES):
+            await stream.send(STDIN, stdin[start : start + PIECE_BYTES])
+        return await asyncio.Future()
+
+    async def collect() -> Output:
+        printed = {STDOUT: bytearray(), STDERR: bytearray()}
+        while (message := await stream.receive())[0] != STATUS:
+            printed[message[0]] += message[1]
+            if sum(map(len, printed.values())) > limit:
+                raise TooMuchOutput
+        return Output(bytes(printed[STDOUT]), bytes(printed[STDERR]), Status.read(message[1]))
+
+    return await first_of(feed(), collect())
+
+
+async def first_of(*coroutines: Coroutine[Any, Any, Result]) -> Result:
+    """Run them together until one returns or raises. The others are cancelled."""
+    tasks = [asyncio.create_task(each) for each in coroutines]
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        return next(task for task in tasks if task.done()).result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,0 +1,157 @@
+"""Sending a folder's changes to a workspace, without losing what was edited there.
+
+The workspace keeps a record of each file's hash as it was last sent. That tells which side has changed a file since.
+"""
+
+import asyncio
+import hashlib
+import io
+import json
+import posixpath
+import tarfile
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from jobs.uploads import file_selection
+from jobs.uploads.archive import Member
+from portal.cli.client import REFUSED, Client, CommandError
+from portal.cli.pod_streams import NOT_RUN, run_script
+from portal.cli.stream import say
+from portal.text.quantities import say_count
+
+RECORD, REMOVED = ".jobdeck/sent", ".jobdeck/removed"
+MOST_NAMED = 5
+_GO_TO = 'mkdir -p "./$1" && cd "./$1" || exit\n'
+_COMPARE = _GO_TO + f'cat {RECORD} 2>/dev/null; echo; head -c "$2" | xargs -0 sha256sum 2>/dev/null; true'
+# The record is last in the archive, so a transfer that breaks off is simply repeated.
+_UNPACK = (
+    _GO_TO
+    + f"""set -e
+head -c "$2" | tar -xzmof -
+xargs -0 rm -f <{REMOVED}
+printf '*\\n' >.jobdeck/.gitignore
+"""
+)
+# Ray's workers cannot see the home folder, so Ray ships them the working directory. A program's own choice wins.
+RUN = """cd "./$1" || exit
+shift
+if [ "$RAY_ADDRESS" ]; then
+  export RAY_JOB_CONFIG_JSON_ENV_VAR='{"runtime_env": {"working_dir": "."}}' RAY_OVERRIDE_JOB_RUNTIME_ENV=1
+  export PYTHONPATH="$PWD${PYTHONPATH:+:$PYTHONPATH}"
+fi
+exec "$@"
+"""
+
+Hashes = Mapping[str, str]  # by the file's name
+
+
+@dataclass
+class SyncPlan:
+    send: list[str] = field(default_factory=list)
+    remove: list[str] = field(default_factory=list)
+    keep: list[str] = field(default_factory=list)  # changed only there
+    conflicts: list[str] = field(default_factory=list)  # changed on both sides
+
+
+def plan(here: Hashes, there: Hashes, sent: Hashes) -> SyncPlan:
+    found = SyncPlan()
+    for name in sorted({*here, *sent}):
+        ours, theirs, before = here.get(name), there.get(name), sent.get(name)
+        if ours == theirs:
+            continue
+        if theirs in (None, before):
+            (found.send if ours else found.remove).append(name)
+        else:
+            (found.keep if ours in (None, before) else found.conflicts).append(name)
+    return found
+
+
+def send_changes(client: Client, job_id: str, folder: Path, target: str, *, overwrite: bool) -> str:
+    """Returns the folder there, from the home folder."""
+    target = posixpath.normpath(target.removeprefix("~/"))
+    if target.startswith("/") or target.split("/")[0] == "..":
+        raise CommandError("--to names a folder inside the workspace's home folder.", REFUSED)
+    if Path.home().is_relative_to(folder.resolve()):
+        raise CommandError("That would send your whole home folder. Run it in your project's folder.", REFUSED)
+    try:
+        selection = file_selection.for_code(folder, {}, None, [])
+        members = {each.name: each for each in selection.members() if not each.is_folder}
+    except OSError as error:
+        raise CommandError(f"{error.filename} cannot be read: {error.strerror}.", REFUSED) from None
+    is_first = asyncio.run(_send(client, job_id, members, target, overwrite))
+    if is_first and selection.left_out:
+        say(selection.left_out_in_words)
+    return target
+
+
+async def _send(client: Client, job_id: str, members: Mapping[str, Member], target: str, overwrite: bool) -> bool:
+    """Whether this folder had never been sent."""
+
+    async def run(script: str, stdin: bytes) -> bytes:
+        output = await run_script(client, job_id, script, target, str(len(stdin)), stdin=stdin)
+        if output.status.exit_code:
+            raise CommandError(
+                f"The files could not be sent: {output.stderr.decode(errors='replace').strip()}", NOT_RUN
+            )
+        return output.stdout
+
+    here = {name: hashlib.sha256(each.content).hexdigest() for name, each in members.items()}
+    sent, there = _read_comparison(await run(_COMPARE, _listed(here)))
+    if gone := sent.keys() - here.keys():
+        there |= _read_comparison(await run(_COMPARE, _listed(gone)))[1]
+    changes = plan(here, there, sent)
+    if overwrite:
+        changes = SyncPlan(
+            changes.send + changes.conflicts + [each for each in changes.keep if each in here], changes.remove
+        )
+    if changes.conflicts:
+        raise CommandError(
+            f"Nothing was sent, since the workspace has other changes to {_some(changes.conflicts)}. "
+            "Copy them here first, or replace them with --overwrite.",
+            REFUSED,
+        )
+    if changes.send or changes.remove or here != sent:
+        own = [Member(REMOVED, _listed(changes.remove)), Member(RECORD, json.dumps(here).encode())]
+        await run(_UNPACK, _archive([*(members[name] for name in changes.send), *own]))
+    if changes.send or changes.remove:
+        removed = f", and removed {len(changes.remove):,}" * bool(changes.remove)
+        say(f"Sent {say_count(len(changes.send), 'file')} to ~/{target}{removed}.")
+    if changes.keep:
+        say(f"Kept the workspace's own changes to {_some(changes.keep)}.")
+    return not sent
+
+
+def _listed(names: Iterable[str]) -> bytes:
+    """With one more that does not exist, since xargs would run its command even for none."""
+    return b"".join(f"./{name}\0".encode() for name in [*names, ".jobdeck/none"])
+
+
+def _read_comparison(output: bytes) -> tuple[dict[str, str], dict[str, str]]:
+    record, *lines = output.decode(errors="replace").split("\n")
+    try:
+        sent = dict(json.loads(record))
+    except (ValueError, TypeError):
+        sent = {}
+    # A line begins with a backslash if those of its name are doubled.
+    plain = (line[1:].replace("\\\\", "\\") if line.startswith("\\") else line for line in lines if line)
+    return sent, {line[68:]: line[:64] for line in plain}
+
+
+def _archive(members: Iterable[Member]) -> bytes:
+    output = io.BytesIO()
+    with tarfile.open(fileobj=output, mode="w:gz", compresslevel=1) as tar:
+        for member in members:
+            info = tarfile.TarInfo(member.name)
+            info.size, info.mode, info.mtime = (
+                len(member.content),
+                0o755 if member.is_executable else 0o644,
+                time.time(),
+            )
+            tar.addfile(info, io.BytesIO(member.content))
+    return output.getvalue()
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:MOST_NAMED]) + f" and {len(names) - MOST_NAMED:,} more" * (len(names) > MOST_NAMED)
