@@ -30,6 +30,8 @@ nav:
       - developers/waiting.md
       - developers/following.md
       - developers/debugging.md
+      - developers/terminals-and-ports.md
+      - developers/workspaces.md
       - developers/disruptions.md
       - developers/job-sets.md
       - developers/templates.md
@@ -46,6 +48,7 @@ nav:
       - operators/namespaces.md
       - operators/machines.md
       - operators/builds.md
+      - operators/workspaces.md
       - operators/costs.md
       - operators/notices.md
       - operators/monitoring.md

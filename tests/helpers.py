@@ -31,6 +31,7 @@ ROOT = Path(__file__).parent.parent
 BUSYBOX = "test.local/busybox:1"
 ROOT_BUSYBOX = "test.local/busybox:root"
 RAY_IMAGE = "test.local/ray:1"
+WORKSPACE_IMAGE = "test.local/workspace:1"
 TORCH_IMAGE = "test.local/torch:1"
 
 

@@ -40,8 +40,17 @@ class Site(Installation):  # type: ignore[misc]
 
 class Rig(contextlib.ExitStack):
     @cached_property
+    def _script(self) -> Any:
+        return self.enter_context(started(9))
+
+    @property
     def kubeconfig(self) -> Path:
-        return Path(os.environ.get("JOBDECK_TEST_KUBECONFIG") or self.enter_context(started(9)).kubeconfig)
+        return Path(os.environ.get("JOBDECK_TEST_KUBECONFIG") or self._script.kubeconfig)
+
+    def provide(self, image_command: str) -> None:
+        """A cluster that is given has its images already."""
+        if not os.environ.get("JOBDECK_TEST_KUBECONFIG"):
+            self._script(image_command)
 
     @contextlib.contextmanager
     def site(self, through: Path | None = None) -> Iterator[Site]:

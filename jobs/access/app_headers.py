@@ -34,7 +34,8 @@ def is_from_another_page(headers: Mapping[bytes, bytes], method: str) -> bool:
 def is_visit(headers: Mapping[bytes, bytes], method: str) -> bool:
     """It loads a whole tab. Over plain HTTP, browsers say so only by what they accept."""
     is_page = b"text/html" in headers.get(b"accept", b"")
-    return method == "GET" and is_page and headers.get(b"sec-fetch-dest", b"document") in (b"document", b"empty")
+    is_navigation = method == "GET" and headers.get(b"sec-fetch-mode", b"navigate") == b"navigate"
+    return is_navigation and is_page and headers.get(b"sec-fetch-dest", b"document") in (b"document", b"empty")
 
 
 def for_app(headers: Headers, scheme: str, authorization: str) -> Iterator[tuple[bytes, bytes]]:

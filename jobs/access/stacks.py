@@ -24,7 +24,8 @@ NO_PTRACE = (
 )
 _MARK = "[jobdeck:process]"
 _DUMP = f"""for pid; do
-  case $(readlink /proc/$pid/exe) in */[Pp]ython*) ;; *) continue ;; esac
+  program=$(readlink /proc/$pid/exe)
+  case ${{program##*/}} in [Pp]ython*) ;; *) continue ;; esac
   echo "{_MARK} $pid"
   if command -v py-spy >/dev/null; then py-spy dump --pid $pid 2>&1; fi
 done

@@ -9,7 +9,7 @@ IDLE = "workspace-idle"
 
 
 class Inspection(Frozen):
-    job_id: str
+    attempt_name: str
     at: datetime
     user: str  # blank if the image has no name for the id that it runs as
     programs: list[str]  # of those that a workspace uses

@@ -6,6 +6,8 @@ HOME_DIR = "/jobdeck/home"
 HOME_VARIABLE, JUPYTER_PORT_VARIABLE = "JOBDECK_HOME", "JOBDECK_JUPYTER_PORT"
 JUPYTER_PORT, TOKEN_VARIABLE = 8888, "JUPYTER_TOKEN"
 
+# As the shell spells it. On a Ray head, the command begins only once Ray is up.
+STARTED_FILE = '"${TMPDIR:-/tmp}/jobdeck-started-$JOBDECK_JOB_ID-$JOBDECK_ATTEMPT"'
 OPEN_HOME = f"chmod a+rwx {HOME_DIR} 2>/dev/null; true"  # only this workspace's pods mount it
 # Only what its owner starts gets this home. Ray's own processes keep the image's.
 ENTER_HOME = f"""if [ "${HOME_VARIABLE}" ]; then
@@ -25,6 +27,7 @@ for name in .bashrc .profile; do
 done
 {ENTER_HOME}export {TOKEN_VARIABLE}="${{RAY_AUTH_TOKEN:-${TOKEN_VARIABLE}}}"
 trap 'exit 0' TERM
+: >{STARTED_FILE}
 echo "The workspace is running. Its home folder is $HOME."
 # It may be installed later, and it is started again if it ends.
 while :; do

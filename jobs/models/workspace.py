@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from jobs.diagnosis import workspace_tools
 from jobs.diagnosis.finding import PublicFinding
+from jobs.kinds.base import attempt_name
 from jobs.models.job import Job
 from jobs.spec.model import Home
 from jobs.spec.workspace_settings import WorkspaceSettings
@@ -87,20 +88,19 @@ class Workspace(models.Model):
 
     @property
     def state(self) -> State:
-        """It is running only once it is known what its image has."""
+        """It is running only once its command has begun, and it is known what its image has."""
         if self.job.state in (Job.State.CANCELLED, Job.State.SUCCEEDED):
             return self.State.STOPPED
-        is_inspected = self.inspection is not None and self.inspection.job_id == self.job_id
-        return (
-            self.State.STARTING
-            if self.job.state == Job.State.RUNNING and not is_inspected
-            else self.State(self.job.state)
-        )
+        latest = attempt_name(self.job_id, self.job.attempt_count)
+        if self.job.state == Job.State.RUNNING and not (self.inspection and self.inspection.attempt_name == latest):
+            return self.State.STARTING
+        return self.State(self.job.state)
 
     @property
     def reason(self) -> str:
         if self.job.state == Job.State.RUNNING and not self.job.findings:
-            return "It is ready." if self.state == self.State.RUNNING else "Its pods have started."
+            waiting = "Its pods have started." + " Ray is starting." * (self.job.kind == "ray")
+            return "It is ready." if self.state == self.State.RUNNING else waiting
         return self.job.reason
 
     @property

@@ -20,6 +20,7 @@ from jobs.spec.workspace_settings import WorkspaceSettings
 from jobs.submit import create as create_jobs
 from jobs.submit.prepare import Prepared, Preparer
 from jobs.submit.request import SubmitRequest
+from jobs.submit.routing import Router
 from portal.core import audit
 from portal.core.broadcasts import broadcast
 from portal.core.models import User
@@ -45,11 +46,9 @@ def create(name: str, given: dict[str, Any], queue: str = "", cluster: str = "",
         raise InputError(f"You have {MAX_PER_USER} workspaces, which is the limit. Delete one first.")
     workspace = Workspace(owner=actor, name=name, settings=settings)
     first = _prepare(workspace, queue, cluster, "")
-    if first.route.cluster is None:
-        raise InputError("The portal has no cluster yet. An operator can add one.")
     limits = first.queue.profile.workspaces
-    workspace.queue, workspace.cluster = first.queue, first.route.cluster
-    workspace.namespace = _namespace(first.queue, first.route.cluster, actor)
+    workspace.queue, workspace.cluster = first.queue, _choose_cluster(first)
+    workspace.namespace = _namespace(first.queue, workspace.cluster, actor)
     size, storage_class = parse_memory(limits.home_size), limits.storage_class or ""
     workspace.home = Home(claim=f"jd-home-{workspace.pk}", size=size, storage_class=storage_class)
     prepared = _prepare_start(workspace)
@@ -150,6 +149,17 @@ def _prepare(workspace: Workspace, queue: str, cluster: str, namespace: str, hom
     if prepared.spec.kind == "batch" and prepared.spec.pod_count > 1:
         raise InputError("Without Ray, a workspace has one pod.", "job_keys")
     return replace(prepared, warnings=[re.sub(r"^line \d+: \S+: ", "", each) for each in prepared.warnings])
+
+
+def _choose_cluster(prepared: Prepared) -> Cluster:
+    """Its queue's first that could run it, and of those an open one."""
+    router, queue, able = Router(refuses_hopeless=True), prepared.queue, []
+    for cluster in router.clusters_of(queue):
+        options = [each for each in prepared.route.options if each.cluster == cluster.name]
+        able += [cluster] if options and not router.why_never(queue, options, prepared.spec.may_borrow) else []
+    if not able:
+        raise InputError("The portal has no cluster for it. An operator can add one.")
+    return min(able, key=lambda cluster: not cluster.takes_jobs)
 
 
 def _namespace(queue: Department, cluster: Cluster, user: User) -> str:

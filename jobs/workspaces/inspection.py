@@ -14,7 +14,7 @@ from jobs.access import processes
 from jobs.access.entering import EnteredPod
 from jobs.diagnosis.consumption import IDLE_SHARE
 from jobs.diagnosis.workspace_tools import Inspection
-from jobs.kinds.workspace import JUPYTER_PORT_VARIABLE, TOKEN_VARIABLE
+from jobs.kinds.workspace import JUPYTER_PORT_VARIABLE, STARTED_FILE, TOKEN_VARIABLE
 from portal.text.terminal import clean_message
 
 SAMPLE_SECONDS, BUSY_CORES = 2, 0.1
@@ -22,6 +22,11 @@ MOST_ENTRIES, PODS_AT_ONCE = 12, 16
 FIND_SSHD = 'PATH="$PATH:/usr/sbin:/usr/local/sbin" command -v sshd'
 
 _NEXT = "[jobdeck:next]"
+_AWAIT_START = f"""tries=0
+until [ -e {STARTED_FILE} ]; do
+  [ $((tries += 1)) -lt 20 ] && sleep 0.2 || exit
+done
+"""
 _TOOLS = f"""id -un 2>/dev/null | grep -v '^[0-9]*$'
 echo '{_NEXT}'
 command -v jupyter-lab; command -v rsync; {FIND_SSHD}
@@ -59,11 +64,14 @@ class Use(NamedTuple):
         return self.cores >= BUSY_CORES or self.gpu_share >= IDLE_SHARE or self.has_busy_kernel
 
 
-async def inspect(pod: EnteredPod) -> Inspection:
-    user, programs, entries = _parts((await pod.run(_TOOLS)).stdout, 3)
+async def inspect(pod: EnteredPod, *, has_started: bool) -> Inspection | None:
+    """None while the workspace's own command has yet to begin."""
+    if not (output := (await pod.run(_TOOLS if has_started else _AWAIT_START + _TOOLS)).stdout):
+        return None
+    user, programs, entries = _parts(output, 3)
     names = entries.splitlines()
     return Inspection(
-        job_id=pod.launch.job_id,
+        attempt_name=pod.launch.name,
         at=timezone.now(),
         user=user.strip() if re.fullmatch(r"[\w.][-\w.]{0,63}\n", user, re.ASCII) else "",  # it goes into SSH's config
         programs=sorted({path.rpartition("/")[2] for path in programs.splitlines()} & {"jupyter-lab", "rsync", "sshd"}),

@@ -22,6 +22,7 @@ from portal.text.problems import InputError
 
 COPY_SECONDS = 90
 MOST_ROUNDS = 10
+NAMES_AT_ONCE = 1000  # they have to fit on a command line
 _GO_TO = 'cd "./$1" 2>/dev/null || exit 9\n'
 _NO_FOLDER = 9
 # The home's own hidden files hold keys and history, and teammates can read a job's upload.
@@ -34,7 +35,7 @@ find -L . \( -path "$hidden" ! -path ./.gitignore -o -name .git -o -name .venv -
 true
 """
 )
-_PACK = _GO_TO + 'head -c "$2" | tar -chf - -T -'
+_PACK = _GO_TO + 'set -f; IFS="\n"; tar -chf - $(head -c "$2")'  # not every tar can read a list
 
 
 def submit(workspace: Workspace, folder: str, command: str, name: str = "", *, key: str = "", actor: User) -> Job:
@@ -86,13 +87,15 @@ async def _read_folder(pod: EnteredPod, folder: str) -> tuple[list[Member], str]
 
 
 async def _read_files(pod: EnteredPod, folder: str, names: list[str]) -> list[Member]:
-    listed = "".join(f"./{name}\n" for name in names).encode()
-    try:
-        packed = await pod.run(
-            _PACK, folder, str(len(listed)), stdin=listed, limit=MAX_ARCHIVE_BYTES, seconds=COPY_SECONDS
-        )
-    except TooMuchOutput:
-        raise InputError(f"{limits.TOO_LARGE} A .gitignore can name what to leave out.", "folder") from None
-    if packed.status.exit_code:
-        raise InputError(f"Its files could not be read: {packed.stderr.decode(errors='replace')[:300]}", "folder")
-    return read_archive(io.BytesIO(packed.stdout))
+    members, left = list[Member](), MAX_ARCHIVE_BYTES
+    for start in range(0, len(names), NAMES_AT_ONCE):
+        listed = "".join(f"./{name}\n" for name in names[start : start + NAMES_AT_ONCE]).encode()
+        try:
+            packed = await pod.run(_PACK, folder, str(len(listed)), stdin=listed, limit=left, seconds=COPY_SECONDS)
+        except TooMuchOutput:
+            raise InputError(f"{limits.TOO_LARGE} A .gitignore can name what to leave out.", "folder") from None
+        if packed.status.exit_code:
+            raise InputError(f"Its files could not be read: {packed.stderr.decode(errors='replace')[:300]}", "folder")
+        members += read_archive(io.BytesIO(packed.stdout))
+        left -= len(packed.stdout)
+    return members

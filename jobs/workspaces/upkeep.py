@@ -24,7 +24,7 @@ from quotas.models import Cluster
 
 logger = logging.getLogger(__name__)
 
-SHORTEST_INTERVAL, LONGEST_INTERVAL = timedelta(seconds=5), timedelta(minutes=1)
+SHORTEST_INTERVAL, LONGEST_INTERVAL = timedelta(seconds=4), timedelta(minutes=1)
 
 
 def take_due() -> list[str]:
@@ -32,9 +32,9 @@ def take_due() -> list[str]:
     now, due = timezone.now(), []
     for each in Workspace.objects.filter(job__state=Job.State.RUNNING).select_related("job", "queue"):
         with isolated():
-            limit = idle.limit_of(each) or timedelta.max
-            is_new = each.state == Workspace.State.STARTING
-            interval = SHORTEST_INTERVAL if is_new else max(SHORTEST_INTERVAL, min(LONGEST_INTERVAL, limit / 10))
+            interval = min(LONGEST_INTERVAL, (idle.limit_of(each) or timedelta.max) / 10)
+            if interval < SHORTEST_INTERVAL or each.state == Workspace.State.STARTING:
+                interval = SHORTEST_INTERVAL
             unchanged = Workspace.objects.filter(pk=each.pk, inspected_at=each.inspected_at)
             if (not each.inspected_at or now - each.inspected_at >= interval) and unchanged.update(inspected_at=now):
                 due.append(each.job_id)
@@ -51,13 +51,15 @@ def look_at(job_id: str) -> None:
         pods = entering.connect_to(attempt, entering.running_pods(attempt))
         if not (pods and attempt.running_at):
             return
-        found, before = async_to_sync(inspection.inspect)(pods[0]), workspace.inspection
+        before, had_started = workspace.inspection, workspace.state == Workspace.State.RUNNING
+        if not (found := async_to_sync(inspection.inspect)(pods[0], has_started=had_started)):
+            return
         with transaction.atomic():
             record.update(inspection=found)
             if not before or before.but(at=found.at) != found:
                 broadcast(job_topic(job_id))
                 broadcast_to_queue(workspace.queue_id)
-        has_just_started = not workspace.active_at or workspace.active_at < attempt.running_at
+        has_just_started = not (had_started and workspace.active_at and workspace.active_at > attempt.running_at)
         if has_just_started or _uses_gpus(attempt) or async_to_sync(inspection.is_at_work)(pods):
             record.mark_active(timezone.now())
         else:

@@ -26,6 +26,10 @@ def _storable(text: str) -> str:
     return text
 
 
+def _idle_limit(text: str) -> int:
+    return 0 if text.strip().lower() in ("never", "0") else parse_duration(text)
+
+
 def _repository(text: str) -> str:
     if "/" not in text or {":", "@"} & set(text.rpartition("/")[2]):
         raise ValueError("Name a repository with its registry and no tag, such as registry.example.com/team/images.")
@@ -115,7 +119,7 @@ class Builds(_Strict):
 
 
 class Workspaces(_Strict):
-    idle_s: Annotated[int, parsed_by(parse_duration)] | None = 3600  # None: they never stop by themselves
+    idle_s: Annotated[int, parsed_by(_idle_limit)] = 3600  # 0: they never stop by themselves
     max_running: Annotated[int, Field(ge=0, le=10**9)] | None = None
     max_gpus: Annotated[int, Field(ge=0, le=10**9)] | None = None
     home_size: Annotated[str, AfterValidator(lambda size: memory_quantity(parse_memory(size)))] = "10Gi"

@@ -70,6 +70,22 @@ def test_kuberay_reaches_ray_heads_and_no_job_can_pass_for_it(tmp_path):
     assert lets_in(policy, "ray-system", OPERATOR, 8265) and not lets_in(policy, "default", OPERATOR, 8265)
 
 
+def test_a_domain_for_apps_gets_a_wildcard_with_its_own_certificate(tmp_path):
+    [plain] = rendered(tmp_path, "Ingress")
+    assert ([each["host"] for each in plain["spec"]["rules"]], "tls" in plain["spec"]) == (["jobs.example.com"], False)
+    values = {"appsDomain": "apps.example.net", "ingress": {"tlsSecret": "portal", "appsTlsSecret": "apps"}}
+    [ingress] = rendered(tmp_path, "Ingress", **values)
+    portal, apps = ingress["spec"]["rules"]
+    assert (apps["host"], apps["http"]) == ("*.apps.example.net", portal["http"])
+    assert ingress["spec"]["tls"] == [
+        {"hosts": ["jobs.example.com"], "secretName": "portal"},
+        {"hosts": ["*.apps.example.net"], "secretName": "apps"},
+    ]
+    for each in rendered(tmp_path, "Deployment", **values):
+        [container] = each["spec"]["template"]["spec"]["containers"]
+        assert {"name": "JOBDECK_APPS_DOMAIN", "value": "apps.example.net"} in container["env"]
+
+
 def test_the_portal_s_pods_take_the_labels_of_a_workload_identity(tmp_path):
     deployments = rendered(tmp_path, "Deployment", podLabels={"example.com/use": True})
     assert [each["spec"]["template"]["metadata"]["labels"]["example.com/use"] for each in deployments] == ["true"] * 4

@@ -10,7 +10,7 @@ from django.utils import timezone
 from jobs import actions, library, tasks
 from jobs.clusters import namespaces
 from jobs.diagnosis.consumption import with_readings
-from jobs.models import Attempt, Consumption, Machines, Pod, SavedFile
+from jobs.models import Attempt, Consumption, Machines, Pod, SavedFile, Workspace
 from jobs.notices import actions as notices
 from jobs.replays import actions as replays
 from jobs.spec.manifests.supported import MANIFEST_KINDS
@@ -19,6 +19,8 @@ from jobs.spec.templates import gallery
 from jobs.submit.request import SubmitRequest
 from jobs.uploads import store as uploads
 from jobs.uploads.archive import Member
+from jobs.workspaces import actions as workspaces
+from jobs.workspaces import idle
 from portal.core.auth import tokens
 from portal.core.db import backup
 from quotas.billing.actions import change_billing, set_rates
@@ -38,6 +40,7 @@ from tests.helpers import (
     submit_objects,
     submit_request,
 )
+from tests.jobs.workspaces.conftest import as_running
 
 
 def test_write(local_cluster, clock, operator, developer, research, monkeypatch):
@@ -78,6 +81,11 @@ def test_write(local_cluster, clock, operator, developer, research, monkeypatch)
     actions.cancel(submit(developer, name="cancelled"), actor=developer)
     finish(admit(submit(developer, name="not-yet-announced")))
     submit_objects(developer, job_manifest())
+    forgotten = as_running(workspaces.create("forgotten", {"image": "busybox", "gpus": 1}, actor=developer))
+    for _ in ("warned", "stopped"):
+        clock.advance(hours=1)
+        idle.found_idle(Workspace.objects.get())
+    finish(forgotten.job)
     namespaces.learn(cluster, "default", {"pod_security": "restricted"})
     Machines.objects.get_or_create(cluster=cluster)
     KueueSetup.objects.create(cluster=cluster, flavors={"default": {}}, priority_classes={"high": 100})

@@ -4,17 +4,19 @@ from urllib.parse import urlsplit
 
 import pytest
 from asgiref.sync import async_to_sync
-from channels.testing import WebsocketCommunicator
+from channels.testing import HttpCommunicator, WebsocketCommunicator
 from django.contrib.auth.models import Group
 from django.db import transaction
 from django.test import Client
 from django.urls import get_resolver, resolve
 
 from jobs import library
+from jobs.access import app_sessions
 from jobs.notices import actions as notices
 from jobs.replays import actions as replays
 from jobs.sockets import socket_routes
 from jobs.spec.templates import gallery
+from jobs.workspaces import actions as workspaces
 from portal.asgi import application
 from portal.core.auth import tokens
 from portal.core.models import User
@@ -26,6 +28,8 @@ from quotas.spec.departments import Role
 from tests.helpers import api_of, browser_of, submit
 
 PEOPLE = ["anonymous", "outsider", "viewer", "member", "owner", "operator"]  # the roles are in queue research
+# The job and the workspace are the member's. To these routes, the owner of the department is only a teammate.
+ONLY = {"theirs": ["member"], "theirs and operators'": ["member", "operator"]}
 
 # By the least of them who gets through. An outsider must not learn that a HIDDEN route's subject exists.
 ROUTES = {
@@ -34,6 +38,8 @@ ROUTES = {
     """,
     "outsider": """
         GET / /new/ /new/file/ /new/template/shell/ /job-sets/ /quotas/ /costs/ /manual/ /manual/concepts.md
+        GET /workspaces/ /workspaces/new/ api/workspaces/
+        POST api/workspaces/
         GET /settings/ /settings/notices/ /settings/password/ /settings/tokens/
         POST /settings/notices/dismiss/1/ /settings/tokens/{own_token}/revoke/
         GET api/jobs/ api/job-sets/ api/templates/ api/templates/shell/ api/compute-configs/ api/queues/
@@ -57,6 +63,22 @@ ROUTES = {
         POST /job-sets/{set}/cancel/ /job-sets/{set}/reprioritise/ /job-sets/{set}/retry-failed/
         POST api/jobs/{job}/cancel/ api/jobs/{job}/run-again/ api/jobs/{job}/widen/
         POST api/job-sets/{set}/cancel/ api/job-sets/{set}/reprioritise/ api/job-sets/{set}/retry-failed/
+    """,
+    "theirs": """
+        HIDDEN
+        GET /workspaces/{workspace}/edit/ /workspaces/{workspace}/run-as-job/
+        POST /workspaces/{workspace}/start/ /workspaces/{workspace}/keep-running/
+        POST api/workspaces/{workspace}/start/ api/workspaces/{workspace}/run-as-job/
+        PATCH api/workspaces/{workspace}/
+    """,
+    "theirs and operators'": """
+        HIDDEN
+        GET /jobs/{job}/apps/web/ api/jobs/{job}/ports/ /workspaces/{workspace}/ api/workspaces/{workspace}/
+        POST /jobs/{job}/stacks/ api/jobs/{job}/stacks/ /workspaces/{workspace}/stop/ /workspaces/{workspace}/delete/
+        POST api/workspaces/{workspace}/stop/
+        DELETE api/workspaces/{workspace}/
+        WS /ws/jobs/{job}/exec/ /ws/jobs/{job}/port/ /ws/workspaces/{workspace}/ssh/
+        HOST web-{job}.apps.test
     """,
     "owner": """
         GET /settings/departments/ /settings/departments/import/ /settings/departments/research/edit/
@@ -86,7 +108,11 @@ ROUTES = {
     """,
 }
 OPEN_TO_ALL = {"sign-in/oidc/", "sign-in/oidc/return/", "sign-out/", r"^api/v1/[\s\S]*/$", "<path:anything>"}
-BODIES = {"reprioritise": {"priority": 1}, "pause": {"is_paused": "yes"}}
+BODIES = {"reprioritise": {"priority": 1}, "pause": {"is_paused": "yes"}, "run-as-job": {"command": "true"}}
+
+
+def let_in(least):
+    return ONLY.get(least) or PEOPLE[PEOPLE.index(least) :]
 
 
 def table():
@@ -102,9 +128,9 @@ def patterns(entries):
 
 
 def test_no_route_is_missing_from_the_table():
-    ids = dict.fromkeys(["job", "set", "replay", "own_token", "service", "webhook", "user", "group"], "1")
+    ids = dict.fromkeys(["job", "set", "replay", "own_token", "service", "webhook", "user", "group", "workspace"], "1")
     listed = [(method, urlsplit(path.format(month="2031-01", **ids)).path) for _, _, method, path in table()]
-    reached = {(resolve(path).func, method.lower()) for method, path in listed if method != "WS"}
+    reached = {(resolve(path).func, method.lower()) for method, path in listed if method not in ("WS", "HOST")}
     missing = [
         (str(each.pattern), method)
         for each in patterns(get_resolver().url_patterns)
@@ -117,18 +143,21 @@ def test_no_route_is_missing_from_the_table():
 
 
 @pytest.fixture
-def world(cluster, research, outsider, operator):
+def world(cluster, research, outsider, operator, settings):
+    settings.APPS_DOMAIN = "apps.test"
     people = {"anonymous": None, "outsider": outsider, "operator": operator}
     people |= {role: User.objects.create_user(role) for role in Role}
     actions.change_department(research, members={role: role for role in Role}, actor=operator)
     elsewhere = Department.objects.get(name="elsewhere")  # to upload, one must be able to submit somewhere
     actions.change_department(elsewhere, members=dict.fromkeys(["outsider", "viewer"], Role.MEMBER), actor=operator)
-    job, config = submit(people["member"], job_set="nightly"), "head_node: {instance_type: m5.xlarge}"
+    job = submit(people["member"], job_set="nightly", ports={"web": 80})
+    config = "head_node: {instance_type: m5.xlarge}"
     for name, text in {"stored": gallery()["shell"], "stored-config": config}.items():
         library.save(name, text, department=research, is_public=False, actor=operator)
     service_tokens.create("ci", research, Role.MEMBER, None, actor=operator)
     return people, {
         "job": job.pk,
+        "workspace": workspaces.create("dev", {"image": "busybox"}, actor=people["member"]).pk,
         "set": job.job_set_id,
         "month": months.current().name,
         "replay": replays.start(Draft({"research|maximum|cpu": "8"}), 1, actor=operator).pk,
@@ -145,7 +174,7 @@ def test_pages_and_rest_let_in_those_with_the_role_and_nobody_else(world, person
     user, wrong = people[person], []
     browser, api = (browser_of(user), api_of(user)) if user else (Client(), Client())
     ids["own_token"] = user.tokens.get().pk if user else 1
-    for least, is_hidden, method, path in (each for each in table() if each[2] != "WS"):
+    for least, is_hidden, method, path in (each for each in table() if each[2] not in ("WS", "HOST")):
         body, address = BODIES.get(path.split("/")[-2], {}), path.format(**ids)
         with transaction.atomic():
             if path.startswith(("/api/", "/metrics")):
@@ -155,7 +184,7 @@ def test_pages_and_rest_let_in_those_with_the_role_and_nobody_else(world, person
             transaction.set_rollback(True)
         status = 401 if response.get("Location", "").startswith("/sign-in/") else response.status_code
         refusals = [401] if user is None else [404] if is_hidden and person == "outsider" else [403, 404]
-        if status not in (refusals if PEOPLE.index(person) < PEOPLE.index(least) else [200, 201, 204, 302, 400, 415]):
+        if status not in ([200, 201, 204, 302, 400, 415] if person in let_in(least) else refusals):
             wrong.append((method, path, status))
     assert wrong == []
 
@@ -172,8 +201,29 @@ def test_sockets_let_in_those_with_the_role_and_nobody_else(transactional_db, wo
 
     secrets = {name: user and tokens.create_token(actor=user, name="t", lifetime=None) for name, user in people.items()}
     for least, _, _, path in (each for each in table() if each[2] == "WS"):
-        let_in = [person for person in PEOPLE if opens(path.format(**ids), secrets[person])]
-        assert let_in == PEOPLE[PEOPLE.index(least) :], path
+        assert [person for person in PEOPLE if opens(path.format(**ids), secrets[person])] == let_in(least), path
+
+
+def test_the_hosts_of_apps_let_in_those_with_the_role_and_nobody_else(transactional_db, world):
+    """Even with a cookie for the app, as someone has who was let in earlier."""
+    people, ids = world
+
+    @async_to_sync
+    async def status(host, cookie):
+        request = HttpCommunicator(application, "GET", "/", headers=[(b"host", host.encode()), (b"cookie", cookie)])
+        request.scope["raw_path"] = b"/"
+        return (await request.get_response(10))["status"]
+
+    def cookie_of(user):
+        code = app_sessions.new_code(browser_of(user).session.session_key if user else "", ids["job"], "web")
+        return f"jobdeck_app={app_sessions.cookie_for(code, ids['job'], 'web')}".encode()
+
+    [(least, _, _, host)] = (each for each in table() if each[2] == "HOST")
+    statuses = {person: status(host.format(**ids), cookie_of(people[person])) for person in PEOPLE}
+    # 503 says that the job has no pod yet.
+    assert statuses == dict.fromkeys(PEOPLE, 403) | {"anonymous": 401, "outsider": 404} | dict.fromkeys(
+        let_in(least), 503
+    )
 
 
 @pytest.mark.parametrize("path", ["/", "/?queue=research", "/api/v1/jobs/", "/job-sets/", "/api/v1/job-sets/"])

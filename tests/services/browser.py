@@ -8,7 +8,8 @@ from tests.helpers import ROOT, unavailable
 FLAGS = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
     *("--disable-background-networking", "--disable-component-update"),
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",  # also shows that no page needs a CDN
+    # This also shows that no page needs a CDN.
+    "--host-resolver-rules=MAP *.localhost 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
 SCREENSHOTS = ROOT / "test-results"
 
@@ -29,7 +30,8 @@ def sign_in(chromium, request):
     pages, errors = [], []
 
     def open_page(portal, username="admin", password=None, **options):
-        page = chromium.new_page(**{"base_url": portal.url, "viewport": {"width": 1360, "height": 860}} | options)
+        options = {"base_url": portal.url, "viewport": {"width": 1360, "height": 860}} | options
+        page = chromium.new_context(**options).new_page()
         pages.append(page)
         page.on("pageerror", lambda error: errors.append(str(error)))
         page.on("console", lambda line: "Content Security Policy" in line.text and errors.append(line.text))

@@ -5,6 +5,9 @@ image:
 
 # Where people reach the portal, such as https://jobs.example.com.
 publicUrl: ""
+# Ray's dashboard, JupyterLab and other ports of jobs get host names under this domain, such as jobs-apps.example.net.
+# Point *.DOMAIN at the ingress. Blank: people use `jobdeck port-forward` instead.
+appsDomain: ""
 
 # A Secret in the release's namespace, whose keys become environment variables. It needs JOBDECK_DATABASE_URL,
 # JOBDECK_REDIS_URL, JOBDECK_SECRET_KEY and JOBDECK_ADMIN_PASSWORD.
@@ -16,7 +19,8 @@ ingress:
   enabled: true
   className: ""
   tlsSecret: ""
-  # For ingress-nginx: uploads are up to 100 MiB. Sockets speak every five seconds, so no timeout has to be raised.
+  appsTlsSecret: ""  # with a certificate for *.appsDomain
+  # For ingress-nginx: uploads are up to 100 MiB. Sockets speak every 20 seconds, so no timeout has to be raised.
   annotations:
     nginx.ingress.kubernetes.io/proxy-body-size: 110m
 

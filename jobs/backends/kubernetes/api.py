@@ -171,13 +171,13 @@ class Api:
             url, headers, settings, tls = await asyncio.to_thread(self._socket_request, path, query)
             secure: dict[str, Any] = {"ssl": tls, "server_hostname": settings.tls_server_name or urlsplit(url).hostname}
             try:
-                return await connect(
+                socket = await connect(
                     url,
                     additional_headers=headers,
                     subprotocols=list(map(Subprotocol, protocols)),
                     proxy=settings.proxy or None,
                     open_timeout=READ_SECONDS,
-                    ping_timeout=None,  # its answer waits behind the output that a slow reader has not taken
+                    ping_interval=None,  # see `streams`
                     close_timeout=1,
                     compression=None,
                     max_queue=4,
@@ -190,6 +190,10 @@ class Api:
                 raise Silent("The API server did not answer in time.") from None
             except WebSocketException as error:
                 raise OSError(str(error)) from None
+        # At the end of a connection, uvloop drops what it has yet to decrypt for a slow reader. So it may hold none.
+        if limit := getattr(socket.transport, "set_read_buffer_limits", None):
+            limit(high=1, low=0)
+        return socket
 
     def _socket_request(
         self, path: str, query: list[tuple[str, str]]

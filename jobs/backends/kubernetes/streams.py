@@ -1,9 +1,16 @@
-"""`pods/exec` and `pods/portforward` over WebSockets, with no thread for each."""
+"""`pods/exec` and `pods/portforward` over WebSockets, with no thread for each.
+
+A server that has closed its end answers a ping with a reset, which drops all that a slow reader has yet to take. So
+pings go only to a quiet connection. The API server pings the node regardless, so a command that has printed much does
+not end until its output has come this far.
+"""
 
 import asyncio
 import contextlib
 import json
 import re
+import secrets
+from collections import deque
 
 from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed
@@ -13,29 +20,54 @@ from jobs.backends.kubernetes.api import EXEC_PROTOCOLS, READ_SECONDS, Api
 from jobs.backends.streams import CLOSE_STDIN, STATUS, STDERR, STDIN, STDOUT, Status
 from portal.text.terminal import clean_message
 
-LINGER_SECONDS = 2
+QUIET_SECONDS, LINGER_SECONDS = 20, 2
+MOST_TRAILING_BYTES = 2**23  # of standard output, that can be behind the last of standard error
 _LOST = "The connection to the pod was lost."
 _CANNOT_CLOSE = b"This cluster cannot tell a command that its input has ended. That needs Kubernetes 1.30.\n"
-# Kubernetes leaves a command running when its connection ends. Its process id lets us hang it up.
-_WITH_PID = ["/bin/sh", "-c", 'echo $$; exec "$@"', "sh"]
-_HANG_UP = ["/bin/sh", "-c", 'kill -HUP "-$1" || kill -HUP "$1"', "sh"]
+# Each prints its process id first, since Kubernetes leaves a command running when its connection ends.
+_ON_TERMINAL = 'echo $$; exec "$@"'
+_ON_PIPES = """echo $$
+"$@"
+status=$?
+written=999999
+{ while read -r key count; do [ $key = wchar: ] && written=$count; done </proc/$$/io; } 2>/dev/null
+[ $written -lt 65536 ] && exit $status
+trap 'kill $!; exit $status' HUP TERM USR1
+sleep 3600 <&- >&- 2>&- &
+printf '\\000%s' MARK >&2
+wait $!
+exit $status
+"""
+_HANG_UP, _RELEASE = 'kill -HUP "-$1" || kill -HUP "$1"', 'kill -USR1 "$1"'
 _PORT_DATA, _PORT_ERROR = 0, 1
+
+
+async def _next_message(socket: ClientConnection) -> bytes:
+    while True:
+        try:
+            async with asyncio.timeout(QUIET_SECONDS):
+                return await socket.recv(decode=False)
+        except TimeoutError:
+            await socket.pong()  # it asks for no answer, and keeps proxies from closing the connection
 
 
 class ExecStream:
     def __init__(self, api: Api, pod_path: str, container: str) -> None:
         self._api, self._path, self._container = api, f"{pod_path}/exec", container
         self._pid = ""  # while the command runs
-        self._unread: list[tuple[int, bytes]] = []
+        self._unread = deque[tuple[int, bytes]]()
+        self._mark = b"\0" + secrets.token_hex().encode()  # on standard error: the command waits to be released
+        self._start_of_mark = b""  # the end of standard error so far, if it could be that
         self._has_had_input = False
 
     async def start(self, command: list[str], *, tty: bool) -> None:
-        self._socket = await self._open([*_WITH_PID, *command], "stdin", "stdout", "tty" if tty else "stderr")
+        script = _ON_TERMINAL if tty else _ON_PIPES.replace("MARK", self._mark[1:].decode())
+        self._socket = await self._open(script, command, "stdin", "stdout", "tty" if tty else "stderr")
         try:
             async with asyncio.timeout(READ_SECONDS):
                 await self._read_pid()
         except BaseException as error:
-            await self._socket.close()
+            self._socket.transport.abort()
             if isinstance(error, TimeoutError):
                 raise Unreachable("The pod's node did not start the command in time.") from None
             raise
@@ -45,19 +77,20 @@ class ExecStream:
         while b"\n" not in line:
             channel, data = await self._receive()
             if channel == STATUS:
-                why = Status.read(data).error or clean_message(line.decode(errors="replace"))
+                why = Status.read(data).error or _LOST
                 raise Refused("The image has no /bin/sh." if "/bin/sh" in why else why)
             if channel == STDOUT:
-                line += data[:1000] if line else data
+                line += data
             else:
                 self._unread.append((channel, data))
         pid, _, rest = line.partition(b"\n")
-        self._pid = str(int(pid)) if pid.strip().isdigit() else ""
+        self._pid = pid.strip().decode() if pid.strip().isdigit() else ""
         self._unread += [(STDOUT, rest)] if rest else []
 
-    async def _open(self, command: list[str], *streams: str) -> ClientConnection:
+    async def _open(self, script: str, arguments: list[str], *streams: str) -> ClientConnection:
         query = [("container", self._container), *((each, "true") for each in streams)]
-        return await self._api.open_stream(self._path, query + [("command", word) for word in command], EXEC_PROTOCOLS)
+        query += [("command", word) for word in ["/bin/sh", "-c", script, "sh", *arguments]]
+        return await self._api.open_stream(self._path, query, EXEC_PROTOCOLS)
 
     async def send(self, channel: int, data: bytes = b"") -> None:
         self._has_had_input |= channel == STDIN
@@ -70,11 +103,35 @@ class ExecStream:
             await self._socket.send(bytes([channel]) + data)
 
     async def receive(self) -> tuple[int, bytes]:
-        return self._unread.pop(0) if self._unread else await self._receive()
+        while True:
+            channel, data = self._unread.popleft() if self._unread else await self._receive()
+            if channel == STATUS and self._start_of_mark:
+                self._unread.appendleft((channel, data))
+                data, self._start_of_mark = self._start_of_mark, b""
+                return STDERR, data
+            if channel != STDERR or (data := await self._without_mark(data)):
+                return channel, data
+
+    async def _without_mark(self, data: bytes) -> bytes:
+        data, mark, after = (self._start_of_mark + data).partition(self._mark)
+        if mark:
+            await self._release()
+        data += after
+        start = data.rfind(b"\0", -len(self._mark))
+        self._start_of_mark = data[start:] if start >= 0 and self._mark.startswith(data[start:]) else b""
+        return data.removesuffix(self._start_of_mark)
+
+    async def _release(self) -> None:
+        """Take the rest at once, however slow the reader is."""
+        await self._signal(_RELEASE)
+        size = 0
+        while size < MOST_TRAILING_BYTES and not (self._unread and self._unread[-1][0] == STATUS):
+            self._unread.append(await self._receive())
+            size += len(self._unread[-1][1])
 
     async def _receive(self) -> tuple[int, bytes]:
         try:
-            while len(message := await self._socket.recv(decode=False)) < 2:  # a channel is opened by an empty one
+            while len(message := await _next_message(self._socket)) < 2:  # a channel is opened by an empty one
                 pass
         except ConnectionClosed:
             return Status(error=_LOST).message()
@@ -86,11 +143,15 @@ class ExecStream:
 
     async def aclose(self) -> None:
         self._socket.transport.abort()  # a closing handshake would wait behind output that nobody reads
-        if pid := self._pid:
+        if self._pid:
+            with contextlib.suppress(BackendError):
+                await self._signal(_HANG_UP)
             self._pid = ""
-            with contextlib.suppress(BackendError, TimeoutError):
-                async with asyncio.timeout(READ_SECONDS), await self._open([*_HANG_UP, pid], "stderr") as socket:
-                    await socket.wait_closed()
+
+    async def _signal(self, script: str) -> None:
+        async with await self._open(script, [self._pid], "stderr") as socket:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(socket.wait_closed(), READ_SECONDS)
 
 
 def _status(status: dict[str, object]) -> Status:
@@ -128,9 +189,9 @@ class PortStream:
             if self._closer:
                 self._close_when_quiet()
             try:
-                message = await self._socket.recv(decode=False)
-            except ConnectionClosed:
-                return Status().message()
+                message = await _next_message(self._socket)
+            except ConnectionClosed as closed:
+                return Status(error="" if closed.rcvd or self._closer else _LOST).message()
             if self._closer:
                 self._closer.cancel()  # a slow reader is not a quiet pod
             if message[0] not in self._opened:  # each channel first sends the port's number

@@ -6,6 +6,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,15 +14,21 @@ from typing import Any
 from jobs.backends.streams import CLOSE_STDIN, PIECE_BYTES, RESIZE, STDERR, STDIN, STDOUT, Status
 
 EXIT_POLL_SECONDS = 0.25
-# A session's leader gets a controlling terminal by opening one. Without that, Ctrl-C would do nothing.
-_ON_TERMINAL = ["/bin/sh", "-c", 'exec "$@" <>"$0" >&0 2>&0']
+# Under nohup the portal ignores signals, which a command would inherit. Ctrl-C needs a controlling terminal too.
+_START = """import fcntl, os, signal, sys, termios
+for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGPIPE, signal.SIGXFSZ:
+    signal.signal(number, signal.SIG_DFL)
+if os.isatty(0):
+    fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+os.execvp(sys.argv[1], sys.argv[1:])
+"""
 
 
 class ProcessStream:
     def __init__(self, command: list[str], folder: Path | str, env: Mapping[str, str], *, tty: bool) -> None:
+        command = [sys.executable, "-ISc", _START, *command]
         if tty:
             ours, theirs = os.openpty()
-            command = [*_ON_TERMINAL, os.ttyname(theirs), *command]
             self._stdin, self._outputs, ends = os.dup(ours), {ours: STDOUT}, [theirs] * 3
         else:
             (stdin, self._stdin), (output, stdout), (errors, stderr) = os.pipe(), os.pipe(), os.pipe()

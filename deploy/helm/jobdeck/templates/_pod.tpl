@@ -27,7 +27,7 @@ containers:
     command: {{ toJson .command }}
     envFrom: [{secretRef: {name: {{ $values.secret | quote }}}}]
     env:
-      {{- $usual := dict "HOME" "/tmp" "JOBDECK_DATA_DIR" "/tmp/jobdeck" "JOBDECK_ALIVE_FILE" "/tmp/alive" "JOBDECK_LOG_FORMAT" "json" "JOBDECK_PUBLIC_URL" $values.publicUrl }}
+      {{- $usual := dict "HOME" "/tmp" "JOBDECK_DATA_DIR" "/tmp/jobdeck" "JOBDECK_ALIVE_FILE" "/tmp/alive" "JOBDECK_LOG_FORMAT" "json" "JOBDECK_PUBLIC_URL" $values.publicUrl "JOBDECK_APPS_DOMAIN" $values.appsDomain }}
       {{- range $name, $value := mergeOverwrite $usual $values.env }}
       - {name: {{ $name }}, value: {{ kindIs "float64" $value | ternary (toJson $value) $value | quote }}}
       {{- end }}

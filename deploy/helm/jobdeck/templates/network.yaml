@@ -21,11 +21,23 @@ spec:
   {{- with .Values.ingress.className }}
   ingressClassName: {{ . }}
   {{- end }}
-  {{- with .Values.ingress.tlsSecret }}
-  tls: [{hosts: [{{ $host | quote }}], secretName: {{ . | quote }}}]
+  {{- $hosts := list (list $host .Values.ingress.tlsSecret) }}
+  {{- with .Values.appsDomain }}
+  {{- $hosts = append $hosts (list (print "*." .) $.Values.ingress.appsTlsSecret) }}
+  {{- end }}
+  {{- $tls := list }}
+  {{- range $hosts }}
+  {{- if last . }}
+  {{- $tls = append $tls (dict "hosts" (list (first .)) "secretName" (last .)) }}
+  {{- end }}
+  {{- end }}
+  {{- with $tls }}
+  tls: {{ toJson . }}
   {{- end }}
   rules:
-    - host: {{ $host | quote }}
+    {{- range $hosts }}
+    - host: {{ first . | quote }}
       http:
-        paths: [{path: /, pathType: Prefix, backend: {service: {name: {{ .Release.Name }}, port: {name: http}}}}]
+        paths: [{path: /, pathType: Prefix, backend: {service: {name: {{ $.Release.Name }}, port: {name: http}}}}]
+    {{- end }}
 {{- end }}
