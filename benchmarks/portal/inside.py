@@ -107,7 +107,8 @@ def _throughput(site: Site, job_id: str, kubectl: list[str]) -> str:
             connection.sendall(b"\n")
             left, buffer = DOWNLOAD_MIB * 2**20, bytearray(2**20)
             while left:
-                assert (count := connection.recv_into(buffer))
+                count = connection.recv_into(buffer)
+                assert count
                 left -= count
 
     server = [BIN / "jobdeck", "exec", job_id, "--", "python", "-c", _SERVER]

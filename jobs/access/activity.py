@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 import time
 
 from channels.db import database_sync_to_async
@@ -14,6 +15,17 @@ from jobs.models import Workspace
 EVERY_SECONDS = 2
 _noted_at: dict[str, float] = {}  # by job
 _running = set[asyncio.Task[None]]()
+# An open tab talks by itself: JupyterLab saves its layout every ten seconds. These are what only a person causes there.
+_JUPYTER_CHANGE = re.compile(r"/api/(contents|sessions|terminals)\b")
+_JUPYTER_MESSAGE = re.compile(rb'^\["stdin"|"msg_type": ?"(execute_request|input_reply|complete_request)"')
+
+
+def is_jupyter_change(method: str, path: str) -> bool:
+    return method not in ("GET", "HEAD") and bool(_JUPYTER_CHANGE.match(path))
+
+
+def is_jupyter_input(message: str | bytes) -> bool:
+    return bool(_JUPYTER_MESSAGE.search(message.encode() if isinstance(message, str) else message))
 
 
 def note_input(launch: LaunchSpec) -> None:

@@ -146,7 +146,7 @@ class _AppRequest:
         is_chunked = b"transfer-encoding" in self._headers
         if not (has_body := is_chunked or int(self._headers.get(b"content-length", 0)) > 0):
             is_read.set()
-        if self._method not in ("GET", "HEAD"):  # an open page asks by itself, but only a person changes something
+        if activity.is_jupyter_change(self._method, self._scope["path"]):
             activity.note_input(pod.launch)
         headers = headers + [(b"transfer-encoding", b"chunked")] * is_chunked
         await first_of(self._pass_response(pod, port, headers, body() if has_body else None), wait_for_disconnect())
@@ -182,6 +182,7 @@ class _AppRequest:
 
     async def _pass_to_app(self, app: ClientConnection, pod: EnteredPod) -> None:
         while (message := await self._receive())["type"] == "websocket.receive":
-            await app.send(message["text"] if message.get("text") is not None else message["bytes"])
-            activity.note_input(pod.launch)
+            await app.send(data := message["text"] if message.get("text") is not None else message["bytes"])
+            if activity.is_jupyter_input(data):
+                activity.note_input(pod.launch)
         raise ConnectionResetError

@@ -119,6 +119,8 @@ def running_pods(attempt: Attempt, among: Sequence[Pod] | None = None) -> list[P
 
 
 def connect_to(attempt: Attempt, pods: Sequence[Pod], container: str = "") -> list[EnteredPod]:
+    if not pods:
+        return []
     backend, launch = connect(attempt)
     return [
         EnteredPod(

@@ -10,7 +10,7 @@ from rest_framework.response import Response
 from jobs.api.serializers import FindingSerializer, JobSerializer, PageField
 from jobs.models import Workspace
 from jobs.spec.workspace_settings import JOB_KEYS
-from jobs.workspaces import actions, idle, run_as_job
+from jobs.workspaces import actions, idle, inspection, run_as_job
 from portal.core.auth.permissions import signed_in
 from portal.core.web.api import StrictSerializer, read_body, read_query
 from quotas.api.fields import ResourcesField
@@ -40,6 +40,10 @@ class RunAsJobSerializer(StrictSerializer):
 
 class WorkspaceQuery(serializers.Serializer[Any]):
     all = serializers.BooleanField(default=False, help_text="For operators: everyone's.")
+
+
+class OneWorkspaceQuery(serializers.Serializer[Any]):
+    inspect = serializers.BooleanField(default=False, help_text="Look into it first, so that `home` is up to date.")
 
 
 class WorkspaceSerializer(serializers.ModelSerializer[Workspace]):
@@ -98,9 +102,12 @@ class WorkspaceViewSet(viewsets.GenericViewSet[Workspace]):
             actions.create(name, given, queue, cluster, actor=signed_in(request)), status.HTTP_201_CREATED
         )
 
-    @extend_schema(parameters=[_NAME])
+    @extend_schema(parameters=[_NAME, OneWorkspaceQuery])
     def retrieve(self, request: Request, name: str) -> Response:
-        return self._answer(self.get_object())
+        workspace = self.get_object()
+        if read_query(OneWorkspaceQuery, request)["inspect"]:
+            inspection.refresh(workspace)
+        return self._answer(workspace)
 
     @extend_schema(request=WorkspaceSettingsSerializer, parameters=[_NAME])
     def partial_update(self, request: Request, name: str) -> Response:

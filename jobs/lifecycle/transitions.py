@@ -233,7 +233,8 @@ def stop(attempt: Attempt, outcome: Attempt.Outcome, cause: Finding | None = Non
         ledger.begin_release(attempt.claim, attempt.job.spec.grace_period_s)
         if timestamps.latest_end(attempt) < now:  # the portal was away, and no budget should count that
             ledger.end_charge(attempt.claim, timestamps.end_of(attempt))
-        reason = f"{cause.message if cause else outcome.label + '.'} Stopping its pods and saving their logs."
+        why = cause.message if cause else "" if attempt.job.spec.home else f"{outcome.label}."
+        reason = f"{why} Stopping its pods and saving their logs.".strip()
         _update_job(attempt.job, state=Job.State.STOPPING, reason=reason, findings=[cause.public()] if cause else [])
         send_task.step(attempt.pk)
 

@@ -11,7 +11,7 @@ from jobs.forms.workspace import RunAsJobForm, WorkspaceForm
 from jobs.logs.selection import choose_attempt
 from jobs.models import Workspace
 from jobs.views import access
-from jobs.workspaces import actions, idle, run_as_job
+from jobs.workspaces import actions, idle, inspection, run_as_job
 from portal.core.auth.permissions import signed_in
 from portal.core.web.edit_conflicts import locks
 from portal.core.web.forms import refusal_as_message, refusal_in
@@ -119,6 +119,7 @@ def keep_running(request: HttpRequest, name: str) -> HttpResponse:
 def delete(request: HttpRequest, name: str) -> HttpResponse:
     workspace = _find(request, name)
     if request.method != "POST":
+        inspection.refresh(workspace)
         return render(request, "jobs/workspace_delete.html", {"workspace": workspace})
     actions.delete(workspace, actor=signed_in(request))
     messages.success(request, f"Workspace {workspace} is deleted.")
@@ -132,6 +133,7 @@ def submit_folder(request: HttpRequest, name: str) -> HttpResponse:
         given = dict(form.cleaned_data)
         with refusal_in(form):
             return redirect(run_as_job.submit(workspace, key=given.pop("form_key"), **given, actor=workspace.owner))
+    inspection.refresh(workspace)
     return render(request, "jobs/workspace_run_as_job.html", {"form": form, "workspace": workspace})
 
 

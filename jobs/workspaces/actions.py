@@ -21,6 +21,7 @@ from jobs.submit import create as create_jobs
 from jobs.submit.prepare import Prepared, Preparer
 from jobs.submit.request import SubmitRequest
 from jobs.submit.routing import Router
+from jobs.workspaces import inspection
 from portal.core import audit
 from portal.core.broadcasts import broadcast
 from portal.core.models import User
@@ -94,8 +95,13 @@ def change(workspace: Workspace, given: dict[str, Any], *, actor: User) -> None:
         audit.record(actor, "workspace.change", workspace)
 
 
-@transaction.atomic
 def stop(workspace: Workspace, *, actor: User) -> None:
+    inspection.refresh(workspace)
+    _cancel_job(workspace, actor)
+
+
+@transaction.atomic
+def _cancel_job(workspace: Workspace, actor: User) -> None:
     ledger.lock()  # as a start does
     if transitions.cancel(Workspace.objects.find(workspace.pk, actor).job_id, actor.pk):
         audit.record(actor, "workspace.stop", workspace, owner=workspace.owner.username)
@@ -105,7 +111,7 @@ def stop(workspace: Workspace, *, actor: User) -> None:
 @transaction.atomic
 def delete(workspace: Workspace, *, actor: User) -> None:
     """With its home folder, which `upkeep` removes once its pods have gone."""
-    stop(workspace, actor=actor)
+    _cancel_job(workspace, actor)
     Workspace.objects.filter(pk=workspace.pk).update(deleted_at=timezone.now())
     workspace.idle_stops.filter(until=None).update(until=timezone.now())
     audit.record(actor, "workspace.delete", workspace, owner=workspace.owner.username, volume=workspace.home.claim)

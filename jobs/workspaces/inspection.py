@@ -4,20 +4,28 @@ It asks the pods themselves, since a cluster need not have metrics-server or a G
 """
 
 import asyncio
+import contextlib
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from asgiref.sync import async_to_sync
 from django.utils import timezone
 
-from jobs.access import processes
+from jobs.access import entering, processes
 from jobs.access.entering import EnteredPod
+from jobs.backends.base import BackendError
+from jobs.backends.streams import TooMuchOutput
 from jobs.diagnosis.consumption import IDLE_SHARE
 from jobs.diagnosis.workspace_tools import Inspection
 from jobs.kinds.workspace import JUPYTER_PORT_VARIABLE, STARTED_FILE, TOKEN_VARIABLE
+from jobs.logs.selection import choose_attempt
+from jobs.models import Workspace
 from portal.text.terminal import clean_message
+from quotas.broadcast_topics import broadcast_to_queue
 
 SAMPLE_SECONDS, BUSY_CORES = 2, 0.1
+TOOLS_SECONDS = 10
 MOST_ENTRIES, PODS_AT_ONCE = 12, 16
 FIND_SSHD = 'PATH="$PATH:/usr/sbin:/usr/local/sbin" command -v sshd'
 
@@ -64,9 +72,29 @@ class Use(NamedTuple):
         return self.cores >= BUSY_CORES or self.gpu_share >= IDLE_SHARE or self.has_busy_kernel
 
 
-async def inspect(pod: EnteredPod, *, has_started: bool) -> Inspection | None:
-    """None while the workspace's own command has yet to begin."""
-    if not (output := (await pod.run(_TOOLS if has_started else _AWAIT_START + _TOOLS)).stdout):
+def refresh(workspace: Workspace) -> None:
+    """Before its home folder's contents are shown, or can no longer be read. If that fails, the last ones serve."""
+    if workspace.state == Workspace.State.RUNNING:
+        attempt = choose_attempt(workspace.job, None)
+        with contextlib.suppress(BackendError, TooMuchOutput):
+            for pod in entering.connect_to(attempt, entering.running_pods(attempt)[:1]):
+                store(workspace, pod)
+
+
+def store(workspace: Workspace, pod: EnteredPod) -> bool:
+    """False while the workspace's own command has yet to begin."""
+    script = _TOOLS if workspace.state == Workspace.State.RUNNING else _AWAIT_START + _TOOLS
+    if not (found := async_to_sync(_inspect)(pod, script)):
+        return False
+    before, workspace.inspection = workspace.inspection, found
+    Workspace.objects.filter(job=workspace.job_id).update(inspection=found)
+    if not before or before.but(at=found.at) != found:
+        broadcast_to_queue(workspace.queue_id)
+    return True
+
+
+async def _inspect(pod: EnteredPod, script: str) -> Inspection | None:
+    if not (output := (await pod.run(script, seconds=TOOLS_SECONDS)).stdout):
         return None
     user, programs, entries = _parts(output, 3)
     names = entries.splitlines()

@@ -4,21 +4,17 @@ import logging
 from datetime import timedelta
 
 from asgiref.sync import async_to_sync
-from django.db import transaction
 from django.utils import timezone
 
 from jobs.access import entering
 from jobs.backends.base import BackendError
 from jobs.backends.streams import TooMuchOutput
-from jobs.broadcast_topics import job_topic
 from jobs.clusters.connections import backend_for
 from jobs.diagnosis.consumption import IDLE_SHARE
 from jobs.lifecycle.error_isolation import isolated
 from jobs.logs.selection import choose_attempt
 from jobs.models import Attempt, Job, Workspace
 from jobs.workspaces import idle, inspection
-from portal.core.broadcasts import broadcast
-from quotas.broadcast_topics import broadcast_to_queue
 from quotas.engine.resources import GPU
 from quotas.models import Cluster
 
@@ -51,14 +47,9 @@ def look_at(job_id: str) -> None:
         pods = entering.connect_to(attempt, entering.running_pods(attempt))
         if not (pods and attempt.running_at):
             return
-        before, had_started = workspace.inspection, workspace.state == Workspace.State.RUNNING
-        if not (found := async_to_sync(inspection.inspect)(pods[0], has_started=had_started)):
+        had_started = workspace.state == Workspace.State.RUNNING
+        if not inspection.store(workspace, pods[0]):
             return
-        with transaction.atomic():
-            record.update(inspection=found)
-            if not before or before.but(at=found.at) != found:
-                broadcast(job_topic(job_id))
-                broadcast_to_queue(workspace.queue_id)
         has_just_started = not (had_started and workspace.active_at and workspace.active_at > attempt.running_at)
         if has_just_started or _uses_gpus(attempt) or async_to_sync(inspection.is_at_work)(pods):
             record.mark_active(timezone.now())

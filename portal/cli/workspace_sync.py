@@ -30,7 +30,7 @@ _UNPACK = (
     _GO_TO
     + f"""set -e
 head -c "$2" | tar -xzmof -
-xargs -0 rm -f <{REMOVED}
+xargs -0 rm -rf <{REMOVED}
 printf '*\\n' >.jobdeck/.gitignore
 """
 )
@@ -113,7 +113,9 @@ async def _send(client: Client, job_id: str, members: Mapping[str, Member], targ
             REFUSED,
         )
     if changes.send or changes.remove or here != sent:
-        own = [Member(REMOVED, _listed(changes.remove)), Member(RECORD, json.dumps(here).encode())]
+        # Python would go on using what it has compiled, if the size is the same and so is the second.
+        caches = {posixpath.join(posixpath.dirname(name), "__pycache__") for name in changes.send}
+        own = [Member(REMOVED, _listed([*changes.remove, *caches])), Member(RECORD, json.dumps(here).encode())]
         await run(_UNPACK, _archive([*(members[name] for name in changes.send), *own]))
     if changes.send or changes.remove:
         removed = f", and removed {len(changes.remove):,}" * bool(changes.remove)

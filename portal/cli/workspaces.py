@@ -141,7 +141,7 @@ def stop(name: Name, wait: Wait = True) -> None:
 def delete(name: Name, yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False) -> None:
     """Delete a workspace, with every file in its home folder."""
     client = Client()
-    workspace = client.get(f"workspaces/{name}/")
+    workspace = client.get(f"workspaces/{name}/", inspect=not yes)
     if not (yes or common.is_confirmed(f"This deletes {workspace['home']}\nDelete {workspace['name']}? [y/N] ")):
         raise CommandError("Nothing was deleted.")
     client.call("DELETE", f"workspaces/{workspace['id']}/")

@@ -78,11 +78,15 @@ def test_run_sends_what_changed_and_loses_no_edit_and_a_folder_runs_as_a_job(any
     first = laptop.run("dev", "cat a.txt lib/*; ls; exit 3", check=False)
     assert (first.returncode, first.stdout) == (3, "12a.txt\ngone.txt\nlib\n")
     assert first.stderr == "Sent 4 files to ~/project.\nLeft out: big.log (.gitignore).\n"
-    assert laptop.run("dev", "printf there >a.txt; echo made >made.log; echo key >~/.netrc").stderr == ""
+    assert (
+        laptop.run("dev", "printf there >a.txt; echo made >made.log; mkdir lib/__pycache__; echo key >~/.netrc").stderr
+        == ""
+    )
 
     (laptop.project / "gone.txt").unlink()
     laptop.write({"lib/-größe b.txt": "5"})
     second = laptop.run("dev", "cat a.txt lib/*; ls")
+    assert "__pycache__" not in laptop.run("dev", "ls lib").stdout
     assert second.stdout == "there5a.txt\nlib\nmade.log\n"
     assert second.stderr == "Sent 1 file to ~/project, and removed 1.\nKept the workspace's own changes to a.txt.\n"
     laptop.write({"a.txt": "here"})

@@ -1,6 +1,6 @@
 import pytest
 
-from jobs.access import processes
+from jobs.access import activity, processes
 from jobs.models import IdleStop, Notice, Workspace
 from jobs.notices import outbox
 from jobs.workspaces import actions, idle, inspection
@@ -64,6 +64,18 @@ def test_the_saving_is_its_gpus_while_it_stays_stopped(clock, create, developer,
     assert IdleStop.objects.get().gpus == 2
     assert f"saved {saved} GPU-hours" in browser_of(operator).get("/workspaces/").text
     assert "GPU-hours" not in browser_of(developer).get("/workspaces/").text
+
+
+def test_in_jupyterlab_only_what_a_person_does_is_input():
+    requests = [("PUT", "/api/contents/a.ipynb"), ("GET", "/api/contents/"), ("PUT", "/lab/api/workspaces/default")]
+    assert [activity.is_jupyter_change(*each) for each in requests] == [True, False, False]
+    messages = [
+        '["stdin","l"]',
+        b'\0{"msg_type":"execute_request"}',
+        '["set_size",1,2]',
+        b'{"msg_type":"debug_request"}',
+    ]
+    assert list(map(activity.is_jupyter_input, messages)) == [True, True, False, False]
 
 
 def listing(ticks):
