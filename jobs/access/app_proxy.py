@@ -23,7 +23,7 @@ from jobs.backends.base import BackendError, Refused
 from jobs.backends.streams import first_of
 from jobs.models import Job
 from portal.core.models import User
-from portal.core.sockets.consumers import in_checking_thread
+from portal.core.sockets.consumers import counted, in_checking_thread
 from portal.core.sockets.rechecks import keep_checking
 from portal.core.web.request_size import Receive, Send
 from portal.text.problems import InputError
@@ -68,7 +68,8 @@ class _AppRequest:
             token = f"{app.token_scheme} {pod.launch.token}" if app.token_scheme else ""
             headers = list(app_headers.for_app(self._scope["headers"], "https" if self._is_secure else "http", token))
             forward = self._forward_request if self._method else self._forward_socket
-            await first_of(forward(pod, app.port, headers), keep_checking(user.pk, self._check))
+            with counted(user.pk):
+                await first_of(forward(pod, app.port, headers), keep_checking(user.pk, self._check))
         except app_sessions.NotSignedIn:
             await self._send_to_portal()
         except (PermissionDenied, Http404) as error:

@@ -8,7 +8,6 @@ import contextlib
 import shlex
 from typing import Annotated, Any, NoReturn
 
-from django.conf import settings
 from django.core.exceptions import PermissionDenied
 from django.db import OperationalError
 from django.http import Http404
@@ -21,7 +20,7 @@ from jobs.backends.base import BackendError
 from jobs.backends.streams import CLOSE_STDIN, RESIZE, STATUS, STDIN, Status, Stream, first_of
 from jobs.models import Job
 from portal.core.models import User
-from portal.core.sockets.consumers import in_checking_thread, open_sockets, say_too_many, socket_user
+from portal.core.sockets.consumers import counted, in_checking_thread, socket_user
 from portal.core.sockets.rechecks import keep_checking
 from portal.core.web.request_size import Receive, Send
 from portal.text.problems import InputError
@@ -82,38 +81,36 @@ class StreamSocket:
         except (Http404, PermissionDenied):
             await self._send({"type": "websocket.close"})
             return
-        open_sockets[self._user.pk] += 1
-        try:
-            with contextlib.suppress(OSError):  # the client left, or says nothing
-                await self._send({"type": "websocket.accept"})
-                status = await self._run()
-                async with asyncio.timeout(REQUEST_SECONDS):
-                    await self._send_bytes(bytes([STATUS]) + status.message()[1])
-                    await self._send({"type": "websocket.close"})
-        finally:
-            open_sockets[self._user.pk] -= 1
+        with contextlib.suppress(OSError):  # the client left, or says nothing
+            await self._send({"type": "websocket.accept"})
+            status = await self._run()
+            async with asyncio.timeout(REQUEST_SECONDS):
+                await self._send_bytes(bytes([STATUS]) + status.message()[1])
+                await self._send({"type": "websocket.close"})
 
     async def _run(self) -> Status:
-        if open_sockets[self._user.pk] > settings.MAX_SOCKETS:
-            return Status(error=say_too_many())
         try:
-            async with asyncio.timeout(REQUEST_SECONDS):
-                request = await self._receive_bytes()
-            pod, stream = await self.open(request)
-            client = Windowed(self._send_bytes, self._receive_bytes)
-            async with contextlib.aclosing(stream):
-                return await first_of(
-                    _pass_output(stream, client),
-                    self._pass_input(client, stream, pod),
-                    client.keep_reading(),
-                    keep_checking(self._user.pk, self._check),
-                )
+            with counted(self._user.pk):
+                return await self._relay()
         except ValidationError as error:
             return Status(error=" ".join(f"{'.'.join(map(str, path))}: {words}" for path, words in findings(error)))
         except OperationalError:
             return Status(error="The portal's database does not answer.")
         except (BackendError, InputError, PermissionDenied, Http404) as error:
             return Status(error=entering.in_words(error))
+
+    async def _relay(self) -> Status:
+        async with asyncio.timeout(REQUEST_SECONDS):
+            request = await self._receive_bytes()
+        pod, stream = await self.open(request)
+        client = Windowed(self._send_bytes, self._receive_bytes)
+        async with contextlib.aclosing(stream):
+            return await first_of(
+                _pass_output(stream, client),
+                self._pass_input(client, stream, pod),
+                client.keep_reading(),
+                keep_checking(self._user.pk, self._check),
+            )
 
     async def _pass_input(self, client: Windowed, stream: Stream, pod: EnteredPod) -> NoReturn:
         while True:

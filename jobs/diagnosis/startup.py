@@ -19,6 +19,7 @@ _NOT_PULLED = ("Failed to pull image", "Failed to apply default image tag")
 _ORDINARY_WAITS = ("", "ContainerCreating", "PodInitializing", AWAITING_UPLOAD)
 _NO_ACCESS = re.compile(r"unauthorized|denied|authorization failed|no basic auth|\b40[13] ", re.IGNORECASE)
 _NO_SUCH_IMAGE = re.compile(r"not found|manifest unknown|invalid reference", re.IGNORECASE)
+_NO_VOLUME = re.compile(r"unbound immediate PersistentVolumeClaims|available persistent volumes to bind")
 # As in “0/3 nodes are available: 1 Insufficient cpu, 2 node(s) had untolerated taint {a: b}.”
 _COUNTED_REASON = re.compile(r"[:,] (\d+) ((?:[^,{]|\{[^}]*\})+?)(?=, |\. |\.?$)")
 # The scheduler's reasons, each as what is true of a node.
@@ -84,6 +85,12 @@ def delay(spec: JobSpec, pods: Sequence[PodStatus], events: Sequence[EventText] 
     pod = max(stuck, key=lambda pod: pod.reason in _PULL_FAILURES)
     if pod.reason in _PULL_FAILURES:
         return _image_pull(spec, pod)
+    if pod.reason == "Unschedulable" and spec.home and _NO_VOLUME.search(pod.message):
+        fix = (
+            "A new one can take a minute. If it takes longer, the cluster may lack a default storage class. "
+            "An operator can name one in the queue's pod profile, for the workspaces that are made afterwards."
+        )
+        return Finding("unschedulable", "The home folder has no volume yet.", fix, evidence=pod.message)
     if pod.reason == "Unschedulable":
         return _by_autoscaler(pod, events) or _unschedulable(pod)
     return pods_not_created(pod.message or pod.reason)

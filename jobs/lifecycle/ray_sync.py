@@ -37,6 +37,8 @@ def ask(attempt_id: int) -> None:
     active = Attempt.objects.filter(pk=attempt_id, state__in=Attempt.ACTIVE)
     now, ready_workers = timezone.now(), attempt.pods.filter(ready=True).exclude(group="head").count()
     symptom = ray_progress.symptom(status, ready_workers)
+    if attempt.job.spec.home and symptom != ray_progress.JOINING:  # between runs, a workspace's cluster has no work
+        symptom = ""
     before = attempt.ray
     since = before.symptom_since if before and before.symptom == symptom else now
     observed = RayObservation(status=status, seen_at=now, symptom=symptom, symptom_since=since)

@@ -168,7 +168,7 @@ def _build_card(build: Job) -> dict[str, Any]:
 def _larger(job: Job, attempt: Attempt, culprit: Pod | None) -> dict[str, str] | None:
     """The group that ran out of memory, and what a larger run would give each of its pods."""
     is_short = job.state == Job.State.FAILED and attempt.cause and attempt.cause.code == OUT_OF_MEMORY
-    if not (is_short and culprit) or job.is_build:
+    if not (is_short and culprit) or job.is_build or job.spec.home:
         return None
     group = keyed_groups(attempt.spec)[culprit.group]
     larger = keyed_groups(enlarged(attempt.spec, group.name))[culprit.group]

@@ -50,10 +50,20 @@ class KubernetesBackend:
     def launch(self, launch: LaunchSpec) -> None:
         for position, manifest in enumerate(rendering.render(launch)):
             try:
-                self._create(launch, manifest)
+                if manifest["kind"] != "PersistentVolumeClaim" or not self._has_home(manifest):
+                    self._create(launch, manifest)
             except Unavailable as error:
                 error.had_no_effect &= position == 0
                 raise
+
+    def _has_home(self, claim: Manifest) -> bool:
+        """A ResourceQuota that this very claim fills would refuse it before its name was found to be taken."""
+        try:
+            with _unless_missing():
+                return _is_ours(self._api.call("GET", _address(claim)), self._installation, claim["metadata"]["name"])
+        except Forbidden:
+            raise Refused("The portal has no permission for persistentvolumeclaims, which workspaces need.") from None
+        return False
 
     def _create(self, launch: LaunchSpec, manifest: Manifest) -> None:
         try:

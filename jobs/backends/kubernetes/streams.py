@@ -79,6 +79,8 @@ class ExecStream:
             if channel == STATUS:
                 why = Status.read(data).error or _LOST
                 raise Refused("The image has no /bin/sh." if "/bin/sh" in why else why)
+            if len(line) > 100 or len(self._unread) > 100:
+                raise Refused("The image's /bin/sh does not behave as a shell.")
             if channel == STDOUT:
                 line += data
             else:

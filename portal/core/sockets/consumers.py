@@ -6,7 +6,7 @@ import logging
 import random
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -22,6 +22,7 @@ from portal.core.auth import tokens
 from portal.core.broadcasts import ACCESS, access_topic
 from portal.core.models import User
 from portal.core.sockets.fanout import Fanout, Question
+from portal.text.problems import InputError
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +36,7 @@ CLOSE_NOT_FOUND, CLOSE_TOO_MANY = 4404, 4429
 Result = TypeVar("Result")
 
 _checker = ThreadPoolExecutor(1, "socket-checks")
-open_sockets = Counter[int]()  # of this process, by user
+_open_sockets = Counter[int]()  # of this process, by user
 
 
 def socket_user(scope: Any) -> User:
@@ -57,7 +58,19 @@ def session_user(session_key: str | None) -> User | None:
     return user if isinstance(user := get_user(request), User) else None
 
 
-def say_too_many() -> str:
+@contextlib.contextmanager
+def counted(user_id: int) -> Iterator[None]:
+    """For a connection to a pod, which counts as one of the user's sockets."""
+    if _open_sockets[user_id] >= settings.MAX_SOCKETS:
+        raise InputError(_say_too_many())
+    _open_sockets[user_id] += 1
+    try:
+        yield
+    finally:
+        _open_sockets[user_id] -= 1
+
+
+def _say_too_many() -> str:
     return f"You have {settings.MAX_SOCKETS:,} sockets open, which is the limit."
 
 
@@ -102,12 +115,12 @@ class TopicConsumer(AsyncWebsocketConsumer):
             await self.close()
             return
         await self.accept()
-        if open_sockets[user.pk] >= settings.MAX_SOCKETS:  # only an open socket can be told why it is closed
-            await self.close(CLOSE_TOO_MANY, say_too_many())
+        if _open_sockets[user.pk] >= settings.MAX_SOCKETS:  # only an open socket can be told why it is closed
+            await self.close(CLOSE_TOO_MANY, _say_too_many())
             return
-        open_sockets[user.pk] += 1
+        _open_sockets[user.pk] += 1
         self._sender = asyncio.create_task(self._serve([*topics, ACCESS, access_topic(user.pk)]))
-        self._sender.add_done_callback(lambda _: open_sockets.subtract([user.pk]))
+        self._sender.add_done_callback(lambda _: _open_sockets.subtract([user.pk]))
 
     def _checked_user(self) -> User:
         self._checked_at = time.monotonic()
