@@ -93,6 +93,8 @@ def _owner_of_retry(owner: User, queue: Department, actor: User) -> User:
 def cancel(job: Job, *, actor: User) -> None:
     """A job that has ended, or whose last attempt already has its outcome, keeps that outcome."""
     _require_access(job, actor)
+    if not may_cancel(job, actor):
+        raise PermissionDenied("A workspace is stopped only by its owner, an owner of its department, or an operator.")
     jobs = [job]
     if job.spec.gang:  # what is left of a gang that waits must not start
         ledger.lock()
@@ -101,6 +103,13 @@ def cancel(job: Job, *, actor: User) -> None:
     for each in jobs:
         if transitions.cancel(each.pk, actor.pk):
             audit.record(actor, "job.cancel", each)
+
+
+def may_cancel(job: Job, user: User) -> bool:
+    """For someone who may act on it. A teammate cannot see what unsaved work a workspace holds."""
+    if not job.spec.home or job.owner_id == user.pk:
+        return True
+    return Department.objects.with_role(user, Role.OWNER).filter(pk=job.queue_id).exists()
 
 
 def _gang_of(job: Job) -> JobQuerySet:

@@ -17,7 +17,7 @@ from jobs.access import activity, entering
 from jobs.access.entering import EnteredPod
 from jobs.access.flow_control import Windowed
 from jobs.backends.base import BackendError
-from jobs.backends.streams import CLOSE_STDIN, RESIZE, STATUS, STDIN, Status, Stream, first_of
+from jobs.backends.streams import CLOSE_STDIN, INTERRUPT, RESIZE, STATUS, STDIN, Status, Stream, first_of
 from jobs.models import Job
 from portal.core.models import User
 from portal.core.sockets.consumers import counted, in_checking_thread, socket_user
@@ -117,10 +117,10 @@ class StreamSocket:
             channel, data = await client.receive()
             if channel == RESIZE:
                 data = TerminalSize.model_validate_json(data).model_dump_json().encode()
-            elif channel not in (STDIN, CLOSE_STDIN):
+            elif channel not in (STDIN, CLOSE_STDIN, INTERRUPT):
                 raise InputError(f"There is no channel {channel}.")
             await stream.send(channel, data)
-            if self.is_input:
+            if self.is_input and channel == STDIN:
                 activity.note_input(pod.launch)
 
     async def _send_bytes(self, message: bytes) -> None:
@@ -147,7 +147,8 @@ class ExecSocket(StreamSocket):
         asked = ExecRequest.model_validate_json(request)
         doing = "ran a command" if asked.command else "opened a terminal"
         pod = await self.enter(doing, asked.pod, shlex.join(asked.command) or "a shell")
-        activity.note_input(pod.launch)
+        if asked.command:  # a workspace's page opens a terminal by itself
+            activity.note_input(pod.launch)
         return pod, await pod.open_exec(asked.command or entering.SHELL, tty=asked.tty)
 
 

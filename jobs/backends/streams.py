@@ -6,6 +6,7 @@ from collections.abc import Coroutine
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 STDIN, STDOUT, STDERR, STATUS, RESIZE, CLOSE_STDIN = 0, 1, 2, 3, 4, 255
+INTERRUPT = 6  # our own: SIGINT, for a command that has no terminal to press Ctrl-C in
 PIECE_BYTES = 2**16
 
 Result = TypeVar("Result")

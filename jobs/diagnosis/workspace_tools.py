@@ -28,11 +28,11 @@ class Inspection(Frozen):
 def findings(inspection: Inspection) -> list[Finding]:
     found = []
     if not inspection.has_jupyter:
-        fix = "Add pip install jupyterlab to the image, or run that in the workspace's terminal."
-        found.append(Finding("no-jupyterlab", "The image has no JupyterLab.", fix))
+        fix = "Install it in the image, or run this in the workspace's terminal: pip install --user jupyterlab"
+        found.append(Finding("no-jupyterlab", "JupyterLab is not installed.", fix))
     if "sshd" not in inspection.programs:
         fix = "Add the packages openssh-server and rsync to the image. The terminal works without them."
-        found.append(Finding("no-sshd", "The image has no sshd, so SSH, rsync and VS Code cannot connect.", fix))
+        found.append(Finding("no-sshd", "No SSH server is installed, so SSH, rsync and VS Code cannot connect.", fix))
     elif not inspection.user:
         message = "The image's /etc/passwd has no user with the id that the workspace runs as, and SSH needs one."
         found.append(Finding("no-ssh-user", message, "Add one with useradd, and make it the image's USER."))

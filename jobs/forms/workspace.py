@@ -32,12 +32,13 @@ class WorkspaceForm(EditForm):
     memory = forms.CharField()
     gpus = forms.IntegerField(label="GPUs", min_value=0, max_value=64)
     accelerator = forms.CharField(label="GPU type", required=False, widget=forms.TextInput({"placeholder": "Any"}))
-    has_ray = forms.BooleanField(label="Make it the head of a Ray cluster", required=False)
     ray_workers = forms.IntegerField(
         min_value=0,
         max_value=MAX_WORKERS,
         required=False,
-        help_text="Each has the size above, and the GPUs are theirs. With none, the head runs the tasks.",
+        widget=forms.NumberInput({"placeholder": "No Ray"}),
+        help_text="With a number, the workspace is the head of a Ray cluster. Each worker has the size above, and the "
+        "head has no GPU. With 0, the head has the GPUs and runs the tasks.",
     )
     job_keys = yaml_field(
         _KEYS_EXAMPLE, label="Keys of a job file", help_text="For variables, secrets, volumes and ports."
@@ -45,8 +46,7 @@ class WorkspaceForm(EditForm):
 
     def __init__(self, data: QueryDict | None, user: User, workspace: Workspace | None) -> None:
         settings = workspace.settings if workspace else WorkspaceSettings()
-        ray = {"has_ray": settings.ray_workers is not None, "ray_workers": settings.ray_workers or 0}
-        super().__init__(data, initial=dict(settings) | ray | {"job_keys": settings.job_keys or None})
+        super().__init__(data, initial=dict(settings) | {"job_keys": settings.job_keys or None})
         if workspace:
             del self.fields["name"], self.fields["queue"]
         else:
@@ -56,9 +56,8 @@ class WorkspaceForm(EditForm):
     @property
     def settings(self) -> dict[str, Any]:
         given = self.cleaned_data
-        workers = (given["ray_workers"] or 0) if given["has_ray"] or given["ray_workers"] else None
         chosen = {name: given[name] for name in WorkspaceSettings.model_fields}
-        return chosen | {"ray_workers": workers, "job_keys": given["job_keys"] or {}}
+        return chosen | {"job_keys": given["job_keys"] or {}}
 
 
 class RunAsJobForm(forms.Form):

@@ -97,7 +97,7 @@ def _of_budget(entry: OutboxEntry) -> Message:
 def _of_job(entry: OutboxEntry, job: Job) -> Message | None:
     """A sweep of ten thousand jobs makes one message."""
     if entry.occasion == Occasion.IDLE:
-        return Message(random_id(), entry.occasion, f"{job} is about to stop", entry.text, job.get_absolute_url())
+        return Message(random_id(), entry.occasion, f"{job} was found idle", entry.text, job.get_absolute_url())
     if entry.occasion == Occasion.EVICTED:
         key = f"evicted {job.job_set_id or job.pk} {entry.at.timestamp() // QUIET_S:.0f}"
         return Message(key, entry.occasion, f"{job} was evicted", entry.text, job.get_absolute_url())

@@ -74,6 +74,7 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
         "ray": _ray_card(job, attempt, pods) if job.kind == "ray" else None,
         "events": attempt.events.reverse()[:MOST_EVENTS],
         "may_act": actions.may_act_on(job, signed_in(request)),
+        "may_cancel": actions.may_cancel(job, signed_in(request)),
         "can_widen": actions.can_widen(job),
         "larger": _larger(job, attempt, culprit),
         "preemptor": _preemptor(request, job),

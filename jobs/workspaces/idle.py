@@ -54,7 +54,7 @@ def found_idle(workspace: Workspace) -> None:
     unchanged = Workspace.objects.filter(pk=workspace.pk, job=workspace.job_id, active_at=workspace.active_at)
     if workspace.warned_at is None and unchanged.filter(warned_at=None).update(warned_at=now):
         left = say_duration(_warning(limit).total_seconds())
-        message = f"Workspace {workspace} is idle, and will stop in {left} unless it is used. Its home folder is kept."
+        message = f"Unless it is used, workspace {workspace} stops {left} after this warning. Its home folder is kept."
         new_event(choose_attempt(workspace.job, None), "Idle", message, is_warning=True).save()
         outbox.workspace_is_idle(workspace.job, message)
         broadcast(job_topic(workspace.job_id))

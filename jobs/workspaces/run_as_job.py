@@ -9,6 +9,7 @@ from jobs.access import entering
 from jobs.access.entering import EnteredPod
 from jobs.backends.base import BackendError
 from jobs.backends.streams import TooMuchOutput
+from jobs.kinds.workspace import HOME_DIR
 from jobs.models import Job, Workspace
 from jobs.submit import submitting
 from jobs.submit.request import SubmitRequest
@@ -45,7 +46,7 @@ def submit(workspace: Workspace, folder: str, command: str, name: str = "", *, k
         raise InputError("Give the command to run.", "command")
     if workspace.state != Workspace.State.RUNNING:
         raise InputError(f"Its files can be read only while it runs, and it is {workspace.state}.")
-    folder = posixpath.normpath(folder.strip().removeprefix("~").lstrip("/") or ".")
+    folder = posixpath.normpath(folder.strip().removeprefix(HOME_DIR).removeprefix("~").lstrip("/") or ".")
     if folder.split("/")[0] == "..":
         raise InputError("Name a folder inside the home folder.", "folder")
     try:

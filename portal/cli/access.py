@@ -1,8 +1,10 @@
 """`jobdeck shell`, `exec`, `stacks` and `port-forward`."""
 
+import contextlib
 import errno
 import json
 import os
+import re
 import socket
 import textwrap
 from typing import Annotated, Any
@@ -10,9 +12,21 @@ from typing import Annotated, Any
 import typer
 
 from portal.cli.client import REFUSED, Client, CommandError
-from portal.cli.common import AsJson, JobId
+from portal.cli.common import AsJson
 from portal.cli.stream import say
 
+_KILLED = (129, 137, 143)  # by SIGHUP, SIGKILL or SIGTERM
+
+
+def _job_of(text: str) -> str:
+    if re.fullmatch(r"[0-9a-hjkmnp-tv-z]{12}", text.lower()):
+        return text.lower()
+    if not re.fullmatch(r"[-\w]+", text, re.ASCII):
+        raise typer.BadParameter("Give a job's id, or the name of one of your workspaces.")
+    return str(Client().get(f"workspaces/{text}/")["job"])
+
+
+JobOrWorkspace = Annotated[str, typer.Argument(metavar="ID", callback=_job_of, help="A job's id, or a workspace.")]
 Pod = Annotated[str, typer.Option(help="Such as worker-1 or main-0/CONTAINER. Default: the head, or the first.")]
 Command = Annotated[list[str], typer.Argument(metavar="-- COMMAND", help="The program and its arguments.")]
 
@@ -21,14 +35,14 @@ def has_terminal() -> bool:
     return os.isatty(0) and os.isatty(1)
 
 
-def shell(job_id: JobId, pod: Pod = "") -> None:
+def shell(job_id: JobOrWorkspace, pod: Pod = "") -> None:
     """Open a terminal in one of a job's pods."""
     command = [] if has_terminal() else ["/bin/sh"]
     run_attached(Client(), job_id, {"pod": pod, "command": command, "tty": has_terminal()})
 
 
 def exec_command(
-    job_id: JobId,
+    job_id: JobOrWorkspace,
     command: Command,
     pod: Pod = "",
     tty: Annotated[bool, typer.Option("--tty", "-t", help="Give it a terminal, as top or vim need.")] = False,
@@ -40,10 +54,14 @@ def exec_command(
 def run_attached(client: Client, job_id: str, request: dict[str, Any]) -> None:
     from portal.cli import pod_streams  # slow to import
 
-    raise typer.Exit(pod_streams.attach(client, f"jobs/{job_id}/exec/", request))
+    exit_code = pod_streams.attach(client, f"jobs/{job_id}/exec/", request)
+    with contextlib.suppress(CommandError):
+        if exit_code in _KILLED and (job := client.get(f"jobs/{job_id}/"))["state"] != "running":
+            say(f"The command was ended with its pod. {job['reason']}")
+    raise typer.Exit(exit_code)
 
 
-def stacks(job_id: JobId, as_json: AsJson = False) -> None:
+def stacks(job_id: JobOrWorkspace, as_json: AsJson = False) -> None:
     """Print what each Python process of a job is doing."""
     pods = Client().post(f"jobs/{job_id}/stacks/")
     if as_json:
@@ -57,7 +75,7 @@ def stacks(job_id: JobId, as_json: AsJson = False) -> None:
 
 
 def port_forward(
-    job_id: JobId,
+    job_id: JobOrWorkspace,
     port: Annotated[str, typer.Argument(metavar="PORT", help="Its number, or its name in the job file.")],
     local: Annotated[
         int | None, typer.Option(min=0, max=65535, help="The port here. Default: the same, or else a free one.")

@@ -17,7 +17,18 @@ from websockets.exceptions import InvalidStatus, WebSocketException
 
 from jobs.access.flow_control import Windowed
 from jobs.backends import streams
-from jobs.backends.streams import CLOSE_STDIN, PIECE_BYTES, RESIZE, STATUS, STDIN, STDOUT, Output, Status, first_of
+from jobs.backends.streams import (
+    CLOSE_STDIN,
+    INTERRUPT,
+    PIECE_BYTES,
+    RESIZE,
+    STATUS,
+    STDIN,
+    STDOUT,
+    Output,
+    Status,
+    first_of,
+)
 from portal.cli.client import Client, CommandError
 
 NOT_RUN = 255  # as for ssh, so that a script can tell the portal's failure from most commands'
@@ -87,12 +98,28 @@ def attach(client: Client, path: str, request: dict[str, Any]) -> int:
 
     async def work(connection: Windowed) -> int:
         with _raw_terminal() if tty else contextlib.nullcontext():
-            return await first_of(_print_output(connection), _send_input(connection, tty))
+            passing = [_pass_interrupt(connection)] if "command" in request else []
+            return await first_of(_print_output(connection), _send_input(connection, tty), *passing)
 
     try:
         return asyncio.run(using(client, path, request, work))
     except KeyboardInterrupt:
         return INTERRUPTED
+
+
+async def _pass_interrupt(connection: Windowed) -> int:
+    """The first Ctrl-C is for the command, which may save its work. The second gives up on it."""
+    pressed = asyncio.Semaphore(0)
+    with contextlib.suppress(NotImplementedError):  # on Windows
+        asyncio.get_running_loop().add_signal_handler(signal.SIGINT, pressed.release)
+
+    async def interrupt() -> int:
+        await connection.send(INTERRUPT)
+        return await asyncio.Future[int]()
+
+    await pressed.acquire()
+    await first_of(interrupt(), pressed.acquire())
+    return INTERRUPTED
 
 
 async def _print_output(connection: Windowed) -> int:

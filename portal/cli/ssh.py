@@ -57,8 +57,10 @@ def refresh_config(client: Client) -> None:
     """For someone who has set SSH up, so that a new workspace needs no further step."""
     from portal.core.disk import write_private
 
-    if (config := _folder(client) / "config").exists():
-        write_private(config, _hosts(config.parent, client.get("workspaces/")))
+    folder = _folder(client)
+    # With another token, these may be someone else's workspaces.
+    if (folder / "config").exists() and json.dumps(client.token) in (folder / "portal.json").read_text():
+        write_private(folder / "config", _hosts(folder, client.get("workspaces/")))
 
 
 def _folder(client: Client) -> Path:
@@ -79,7 +81,7 @@ def _hosts(folder: Path, workspaces: list[dict[str, Any]]) -> str:
     proxy = join([str(Path(sys.argv[0]).absolute()), "ssh-proxy", str(folder)]).replace("%", "%%")
     blocks = [
         f"""Host {" ".join(_aliases(each["name"]))}
-  User {each["ssh_user"]}
+  User {each["ssh_user"] or "unknown"}
   ProxyCommand {proxy} {each["name"]}
   IdentityFile "{(folder / "key").as_posix().replace("%", "%%")}"
   IdentitiesOnly yes
@@ -88,7 +90,7 @@ def _hosts(folder: Path, workspaces: list[dict[str, Any]]) -> str:
   UserKnownHostsFile {os.devnull}
   LogLevel ERROR"""
         for each in workspaces
-        if re.fullmatch(r"[-\w.]+ [-\w.]+", f"{each['name']} {each['ssh_user']}", re.ASCII)
+        if re.fullmatch(r"[-\w.]+ [-\w.]*", f"{each['name']} {each['ssh_user']}", re.ASCII)
     ]
     note = "# Written by jobdeck ssh-config. Host keys are not checked: the portal vouches for the pod."
     return "\n\n".join([note, *blocks])

@@ -13,6 +13,7 @@ import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from jobs.uploads import file_selection
 from jobs.uploads.archive import Member
@@ -34,12 +35,26 @@ xargs -0 rm -rf <{REMOVED}
 printf '*\\n' >.jobdeck/.gitignore
 """
 )
-# Ray's workers cannot see the home folder, so Ray ships them the working directory. A program's own choice wins.
-RUN = """cd "./$1" || exit
+# Ray's workers cannot see the home folder, so Ray ships them the files that were sent. It is given links to just those,
+# since the folder also fills with what the runs write. A program's own choice of a working directory wins.
+_LINK = f"""
+import contextlib, hashlib, json, os, tempfile
+names = list(filter(os.path.isfile, json.load(open("{RECORD}"))["files"]))
+digest = hashlib.sha256(ascii([os.getcwd(), names]).encode()).hexdigest()
+links = os.path.join(tempfile.gettempdir(), "jobdeck-" + digest[:16])
+os.makedirs(links, exist_ok=True)
+for name in names:
+    link = os.path.join(links, name)
+    os.makedirs(os.path.dirname(link), exist_ok=True)
+    with contextlib.suppress(FileExistsError):
+        os.symlink(os.path.abspath(name), link)
+print(json.dumps(dict(runtime_env=dict(working_dir=links))))
+"""
+RUN = f"""cd "./$1" || exit
 shift
 if [ "$RAY_ADDRESS" ]; then
-  export RAY_JOB_CONFIG_JSON_ENV_VAR='{"runtime_env": {"working_dir": "."}}' RAY_OVERRIDE_JOB_RUNTIME_ENV=1
-  export PYTHONPATH="$PWD${PYTHONPATH:+:$PYTHONPATH}"
+  RAY_JOB_CONFIG_JSON_ENV_VAR=$("$(command -v python3 || echo python)" -ISc '{_LINK}') || exit
+  export RAY_JOB_CONFIG_JSON_ENV_VAR RAY_OVERRIDE_JOB_RUNTIME_ENV=1 PYTHONPATH="$PWD${{PYTHONPATH:+:$PYTHONPATH}}"
 fi
 exec "$@"
 """
@@ -80,13 +95,15 @@ def send_changes(client: Client, job_id: str, folder: Path, target: str, *, over
         members = {each.name: each for each in selection.members() if not each.is_folder}
     except OSError as error:
         raise CommandError(f"{error.filename} cannot be read: {error.strerror}.", REFUSED) from None
-    is_first = asyncio.run(_send(client, job_id, members, target, overwrite))
+    is_first = asyncio.run(_send(client, job_id, folder.resolve(), members, target, overwrite))
     if is_first and selection.left_out:
         say(selection.left_out_in_words)
     return target
 
 
-async def _send(client: Client, job_id: str, members: Mapping[str, Member], target: str, overwrite: bool) -> bool:
+async def _send(
+    client: Client, job_id: str, folder: Path, members: Mapping[str, Member], target: str, overwrite: bool
+) -> bool:
     """Whether this folder had never been sent."""
 
     async def run(script: str, stdin: bytes) -> bytes:
@@ -98,7 +115,20 @@ async def _send(client: Client, job_id: str, members: Mapping[str, Member], targ
         return output.stdout
 
     here = {name: hashlib.sha256(each.content).hexdigest() for name, each in members.items()}
-    sent, there = _read_comparison(await run(_COMPARE, _listed(here)))
+    record, there = _read_comparison(await run(_COMPARE, _listed(here)))
+    is_ours = record.get("folder") == str(folder)
+    if record and not (is_ours or overwrite):
+        raise CommandError(
+            f"Nothing was sent, since ~/{target} holds the files of {record.get('folder')}. "
+            "Choose another place with --to, or send these on top with --overwrite.",
+            REFUSED,
+        )
+    # A file that is merely left out now has not been deleted.
+    sent = (
+        {name: each for name, each in record["files"].items() if name in here or not (folder / name).exists()}
+        if is_ours
+        else {}
+    )
     if gone := sent.keys() - here.keys():
         there |= _read_comparison(await run(_COMPARE, _listed(gone)))[1]
     changes = plan(here, there, sent)
@@ -112,17 +142,20 @@ async def _send(client: Client, job_id: str, members: Mapping[str, Member], targ
             "Copy them here first, or replace them with --overwrite.",
             REFUSED,
         )
-    if changes.send or changes.remove or here != sent:
+    if changes.send or changes.remove or not is_ours or here != record["files"]:
         # Python would go on using what it has compiled, if the size is the same and so is the second.
         caches = {posixpath.join(posixpath.dirname(name), "__pycache__") for name in changes.send}
-        own = [Member(REMOVED, _listed([*changes.remove, *caches])), Member(RECORD, json.dumps(here).encode())]
+        own = [
+            Member(REMOVED, _listed([*changes.remove, *caches])),
+            Member(RECORD, json.dumps({"folder": str(folder), "files": here}).encode()),
+        ]
         await run(_UNPACK, _archive([*(members[name] for name in changes.send), *own]))
     if changes.send or changes.remove:
-        removed = f", and removed {len(changes.remove):,}" * bool(changes.remove)
+        removed = f", and removed {_some(changes.remove)}" * bool(changes.remove)
         say(f"Sent {say_count(len(changes.send), 'file')} to ~/{target}{removed}.")
     if changes.keep:
         say(f"Kept the workspace's own changes to {_some(changes.keep)}.")
-    return not sent
+    return not is_ours
 
 
 def _listed(names: Iterable[str]) -> bytes:
@@ -130,7 +163,7 @@ def _listed(names: Iterable[str]) -> bytes:
     return b"".join(f"./{name}\0".encode() for name in [*names, ".jobdeck/none"])
 
 
-def _read_comparison(output: bytes) -> tuple[dict[str, str], dict[str, str]]:
+def _read_comparison(output: bytes) -> tuple[dict[str, Any], dict[str, str]]:
     record, *lines = output.decode(errors="replace").split("\n")
     try:
         sent = dict(json.loads(record))

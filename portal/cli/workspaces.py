@@ -150,12 +150,6 @@ def delete(name: Name, yes: Annotated[bool, typer.Option("--yes", "-y", help="Do
 
 
 @app.command()
-def shell(name: Name, pod: access.Pod = "") -> None:
-    """Open a terminal in a workspace."""
-    access.shell(_running(Client(), name)["job"], pod)
-
-
-@app.command()
 def run(
     name: Name,
     command: access.Command,

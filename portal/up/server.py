@@ -1,6 +1,7 @@
 """The whole portal in one process: the web server, with a Celery worker, beat and the watcher in threads."""
 
 import contextlib
+import logging
 import shlex
 import shutil
 import signal
@@ -94,6 +95,8 @@ def _background_work() -> Iterator[None]:
         clock.stop()
         worker_state.should_stop = 0  # type: ignore[assignment]
         local_backend().shut_down()
+        # A task that arrives while Python exits cannot start, which Celery would report as a crash.
+        logging.getLogger("celery.worker").disabled = True
 
 
 def _welcome(url: str, cluster: Cluster) -> str:

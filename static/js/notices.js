@@ -1,5 +1,6 @@
 // Shows the viewer's unread notices behind a bell. A new one opens it for a moment, and goes to the desktop.
 
+import { csrfToken } from "./csrf.js";
 import { keepConnected } from "./socket.js";
 
 const box = document.getElementById("notices");
@@ -37,7 +38,7 @@ function show({ notices, count }) {
 
 document.addEventListener("click", ({ target }) => box.contains(target) || (box.open = false));
 box.querySelector("button").addEventListener("click", () => {
-  const headers = { "X-CSRFToken": /jobdeck_csrf=(\w+)/.exec(document.cookie)?.[1] };
+  const headers = { "X-CSRFToken": csrfToken() };
   fetch(`/settings/notices/dismiss/${newest}/`, { method: "POST", headers });
 });
 

@@ -1,5 +1,7 @@
 // Small behaviours that any page can ask for with an attribute.
 
+import { csrfToken } from "./csrf.js";
+
 document.cookie = `jobdeck_zone=${Intl.DateTimeFormat().resolvedOptions().timeZone}; path=/; max-age=31536000; samesite=lax`;
 
 function toggleTheme() {
@@ -56,7 +58,7 @@ document.addEventListener("keydown", (event) => {
 
 // Signing in again, in any tab, changes the token that forms must carry.
 function freshenCsrfTokens() {
-  const token = /jobdeck_csrf=(\w+)/.exec(document.cookie)?.[1];
+  const token = csrfToken();
   for (const field of token ? document.getElementsByName("csrfmiddlewaretoken") : []) field.value = token;
 }
 addEventListener("focus", freshenCsrfTokens);

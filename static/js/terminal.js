@@ -116,6 +116,7 @@ function show() {
 
 async function connect() {
   const [library, pod] = [await import("../vendor/xterm/xterm.js"), picker.value];
+  screens.dataset.empty = ""; // which gives it its full height
   if (!sessions.has(pod)) sessions.set(pod, new Session(library, pod));
   if (!sessions.get(pod).socket) sessions.get(pod).connect();
   show();

@@ -6,6 +6,7 @@ import json
 import os
 import random
 import select
+import signal
 import socket
 import subprocess
 import termios
@@ -16,8 +17,9 @@ import httpx
 import pytest
 from websockets.sync.client import connect
 
+from portal.text import yaml
 from tests.end_to_end.inside import add_member, bearer, execute, forwarded, running_job, status_of, wait_for_line
-from tests.helpers import BUSYBOX, wait_for
+from tests.helpers import BUSYBOX, job_manifest, pod_spec, wait_for
 from tests.services.portal import BIN
 from tests.services.servers import running
 
@@ -113,6 +115,15 @@ def test_a_command_ends_with_its_connection(portal, job_id):
     wait_for(lambda: execute(portal, job_id, "rm hung-up").returncode == 0)
 
 
+def test_ctrl_c_reaches_a_command_that_has_no_terminal(portal, job_id):
+    script = "import time\ntry: print('started', flush=True); time.sleep(600)\nexcept KeyboardInterrupt: exit('saved')"
+    command = [BIN / "jobdeck", "exec", job_id, "--", "python", "-c", script]
+    with running(command, stdout=subprocess.PIPE, env=portal.client_environment()) as process:
+        assert process.stdout.readline() == b"started\n"
+        process.send_signal(signal.SIGINT)
+        assert (process.stdout.read(), process.wait()) == (b"saved\n", 1)
+
+
 class Screen:
     """The other side of the terminal that `jobdeck shell` runs in."""
 
@@ -195,6 +206,19 @@ def test_taking_access_away_ends_an_open_terminal(portal, change):
             env = portal.client_environment() | {"JOBDECK_DATA_DIR": str(portal.data)}
             portal.cli("manage", "shell", "-v0", "-c", code[change], env=env, check=True)
             assert json.loads(terminal.recv(60)[1:]) == {"exit_code": None, "error": "You no longer have access."}
+
+
+@pytest.mark.full
+def test_each_container_of_a_manifest_can_be_entered(cluster_portal):
+    spec = pod_spec("sleep 600")
+    spec["containers"] = [
+        spec["containers"][0] | {"name": name, "env": [{"name": "WHO", "value": name}]} for name in "ab"
+    ]
+    job_id = cluster_portal.submit(yaml.dump(job_manifest(spec)))
+    cluster_portal.wait_for_state(job_id, "running")
+    said = [execute(cluster_portal, job_id, "echo $WHO", *each).stdout for each in ([], ["--pod", "main-0/b"])]
+    cluster_portal.api.post(f"jobs/{job_id}/cancel/")
+    assert said == [b"a\n", b"b\n"]
 
 
 def test_a_teammate_is_told_why_not(portal, job_id):

@@ -88,14 +88,25 @@ def test_run_sends_what_changed_and_loses_no_edit_and_a_folder_runs_as_a_job(any
     second = laptop.run("dev", "cat a.txt lib/*; ls")
     assert "__pycache__" not in laptop.run("dev", "ls lib").stdout
     assert second.stdout == "there5a.txt\nlib\nmade.log\n"
-    assert second.stderr == "Sent 1 file to ~/project, and removed 1.\nKept the workspace's own changes to a.txt.\n"
+    assert (
+        second.stderr == "Sent 1 file to ~/project, and removed gone.txt.\nKept the workspace's own changes to a.txt.\n"
+    )
     laptop.write({"a.txt": "here"})
     assert "other changes to a.txt" in laptop.run("dev", "true", check=False).stderr
     assert laptop.run("dev", "cat a.txt", "--overwrite").stdout == "here"
 
+    # Neither ignoring a file nor sending another folder of the same name removes anything.
+    laptop.write({".gitignore": "*.log\na.txt"})
+    assert laptop.run("dev", "cat a.txt").stdout == "here"
+    laptop.write({".gitignore": "*.log"})
+    (namesake := laptop.home / "project").mkdir()
+    (namesake / "other.txt").touch()
+    assert f"holds the files of {laptop.project}" in laptop.run("dev", "true", cwd=namesake, check=False).stderr
+    assert laptop.run("dev", "cat a.txt").stdout == "here"
+
     listing = ["--", "sh", "-c", "find . -type f | sort"]
     files = [".gitignore", "a.txt", "lib/-größe b.txt"]
-    for folder, prefix in [("project", "./"), ("", "./project/")]:
+    for folder, prefix in [("/jobdeck/home/project", "./"), ("", "./project/")]:
         job_id = laptop.jobdeck("workspace", "submit", "dev", "--folder", folder, *listing).stdout.strip()
         assert laptop.portal.wait_for_state(job_id, "succeeded")["image"] == BUSYBOX
         assert laptop.portal.log(job_id) == [prefix + name for name in files]
@@ -104,6 +115,7 @@ def test_run_sends_what_changed_and_loses_no_edit_and_a_folder_runs_as_a_job(any
     )
 
 
+@pytest.mark.full
 def test_the_home_is_kept_across_a_stop_and_goes_with_the_workspace(any_laptop):
     laptop = any_laptop
     laptop.create("dev", BUSYBOX)
@@ -127,7 +139,7 @@ def test_the_home_follows_it_to_another_node_and_its_volume_is_removed_at_the_en
     laptop.portal.set_queue(pod_profile={"namespace": kube.namespace})
     nodes[0].cordon()
     created = laptop.create("dev", image)
-    assert "The image has no JupyterLab" in created.stderr and "openssh-server" in created.stderr
+    assert "JupyterLab is not installed" in created.stderr and "openssh-server" in created.stderr
     laptop.run("dev", "echo kept >~/note")
     nodes[0].uncordon()
     nodes[1].drain()
@@ -173,6 +185,7 @@ def test_ssh_rsync_scp_and_a_tunnel_work_with_no_open_port(laptop, provide, tmp_
     laptop.create("taken", WORKSPACE_IMAGE)
     assert laptop.jobdeck("ssh-config").stdout == "ssh dev\nssh taken.jobdeck\n"
     assert config.read_text().count("Include") == 1 and config.read_text().endswith("HostName 127.0.0.1\n")
+    assert laptop.jobdeck("exec", "dev", "--", "cat", "copy/a.txt").stdout == "copied"
     laptop.jobdeck("workspace", "stop", "dev")
     assert "jobdeck workspace start dev" in call(*ssh, "dev", "true").stderr
 
@@ -207,15 +220,19 @@ def test_jupyterlab_runs_a_cell_and_keeps_it_running_until_it_is_idle(laptop, si
         ]
     assert address.partition("=")[2] not in "".join(portal.log(job_id))
 
-    portal.set_queue(pod_profile={"workspaces": {"idle_s": 21}})
+    portal.set_queue(pod_profile={"workspaces": {"idle_s": 30}})
     first = laptop.workspace("notebook")["stops_at"]
     seen = {first}
     wait_for(lambda: seen.add(laptop.workspace("notebook")["stops_at"]) or len(seen) > 6)
     assert None not in seen
     execute(portal, job_id, "touch done")
     expect(page.locator("#idle-warning")).to_be_visible()
-    expect(page.locator("#notices")).to_contain_text("notebook is about to stop")
-    expect(page.locator("#reason")).to_have_text("Stopped after it had been idle for 21 s.")
+    due = laptop.workspace("notebook")["stops_at"]
+    page.reload()  # looking at it is not using it
+    expect(page.locator("#terminal-state")).to_have_text("Connected.")
+    assert laptop.workspace("notebook")["stops_at"] == due
+    expect(page.locator("#notices")).to_contain_text("notebook was found idle")
+    expect(page.locator("#reason")).to_have_text("Stopped after it had been idle for 30 s.")
 
 
 @pytest.mark.full
@@ -224,6 +241,7 @@ def test_on_a_ray_cluster_each_run_reaches_the_workers_and_rays_own_work_is_not_
     if "cluster" in request.node.name.rpartition("[")[2]:
         request.getfixturevalue("provide")("workspace-image")
     laptop.create("big", WORKSPACE_IMAGE, "--ray-workers", "1", memory="2Gi")
+    laptop.run("big", "truncate -s 2G checkpoint")  # more than Ray would send
     for answer in (1, 2):
         laptop.write({"main.py": ON_RAY, "helper.py": f"ANSWER = {answer}"})
         assert re.match(rf"answered {answer} ", laptop.run("big", "python main.py").stdout)

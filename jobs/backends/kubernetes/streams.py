@@ -17,7 +17,7 @@ from websockets.exceptions import ConnectionClosed
 
 from jobs.backends.base import BackendError, Refused, Unreachable
 from jobs.backends.kubernetes.api import EXEC_PROTOCOLS, READ_SECONDS, Api
-from jobs.backends.streams import CLOSE_STDIN, STATUS, STDERR, STDIN, STDOUT, Status
+from jobs.backends.streams import CLOSE_STDIN, INTERRUPT, STATUS, STDERR, STDIN, STDOUT, Status
 from portal.text.terminal import clean_message
 
 QUIET_SECONDS, LINGER_SECONDS = 20, 2
@@ -26,19 +26,21 @@ _LOST = "The connection to the pod was lost."
 _CANNOT_CLOSE = b"This cluster cannot tell a command that its input has ended. That needs Kubernetes 1.30.\n"
 # Each prints its process id first, since Kubernetes leaves a command running when its connection ends.
 _ON_TERMINAL = 'echo $$; exec "$@"'
-_ON_PIPES = """echo $$
+_ON_PIPES = """trap : INT
+echo $$
 "$@"
 status=$?
 written=999999
 { while read -r key count; do [ $key = wchar: ] && written=$count; done </proc/$$/io; } 2>/dev/null
 [ $written -lt 65536 ] && exit $status
-trap 'kill $!; exit $status' HUP TERM USR1
+trap 'kill $!; exit $status' HUP INT TERM USR1
 sleep 3600 <&- >&- 2>&- &
 printf '\\000%s' MARK >&2
 wait $!
 exit $status
 """
-_HANG_UP, _RELEASE = 'kill -HUP "-$1" || kill -HUP "$1"', 'kill -USR1 "$1"'
+_HANG_UP, _INTERRUPT = (f'kill -{name} "-$1" || kill -{name} "$1"' for name in ("HUP", "INT"))
+_RELEASE = 'kill -USR1 "$1"'
 _PORT_DATA, _PORT_ERROR = 0, 1
 
 
@@ -95,6 +97,9 @@ class ExecStream:
         return await self._api.open_stream(self._path, query, EXEC_PROTOCOLS)
 
     async def send(self, channel: int, data: bytes = b"") -> None:
+        if channel == INTERRUPT:
+            await self._signal(_INTERRUPT)
+            return
         self._has_had_input |= channel == STDIN
         if channel == CLOSE_STDIN:
             if self._socket.subprotocol != EXEC_PROTOCOLS[0]:
@@ -145,12 +150,13 @@ class ExecStream:
 
     async def aclose(self) -> None:
         self._socket.transport.abort()  # a closing handshake would wait behind output that nobody reads
-        if self._pid:
-            with contextlib.suppress(BackendError):
-                await self._signal(_HANG_UP)
-            self._pid = ""
+        with contextlib.suppress(BackendError):
+            await self._signal(_HANG_UP)
+        self._pid = ""
 
     async def _signal(self, script: str) -> None:
+        if not self._pid:
+            return
         async with await self._open(script, [self._pid], "stderr") as socket:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(socket.wait_closed(), READ_SECONDS)

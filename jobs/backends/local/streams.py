@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from jobs.backends.streams import CLOSE_STDIN, PIECE_BYTES, RESIZE, STDERR, STDIN, STDOUT, Status
+from jobs.backends.streams import CLOSE_STDIN, INTERRUPT, PIECE_BYTES, RESIZE, STDERR, STDIN, STDOUT, Status
 
 EXIT_POLL_SECONDS = 0.25
 # Under nohup the portal ignores signals, which a command would inherit. Ctrl-C needs a controlling terminal too.
@@ -48,6 +48,8 @@ class ProcessStream:
                 os.close(descriptor)
 
     async def send(self, channel: int, data: bytes = b"") -> None:
+        if channel == INTERRUPT:
+            self._signal(signal.SIGINT)
         if self._stdin not in self._open:
             return
         if channel == CLOSE_STDIN and not self._tty:
@@ -87,10 +89,13 @@ class ProcessStream:
             await _ready(list(self._outputs), loop.add_reader, loop.remove_reader, seconds)
 
     async def aclose(self) -> None:
+        self._signal(signal.SIGHUP)
+        self._close(*self._open)
+
+    def _signal(self, number: int) -> None:
         if self._process.poll() is None:
             with contextlib.suppress(OSError):
-                os.killpg(self._process.pid, signal.SIGHUP)
-        self._close(*self._open)
+                os.killpg(self._process.pid, number)
 
     def _close(self, *descriptors: int) -> None:
         for descriptor in descriptors:

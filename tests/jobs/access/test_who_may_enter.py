@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -115,6 +117,14 @@ def test_an_apps_host_serves_nothing_of_the_portal(transactional_db, job, develo
         return await request.get_response(10)
 
     assert get()["status"] == 401
+
+
+@pytest.mark.parametrize("url, prefix", [("https://jobs.example.com", "__Host-"), ("http://jobs.example.com", "")])
+def test_over_https_no_app_can_plant_the_portals_cookies(url, prefix):
+    env = {"JOBDECK_PUBLIC_URL": url, "JOBDECK_APPS_DOMAIN": "*.Apps.Example.com"}
+    code = "from portal.settings import *; print(APPS_DOMAIN, SESSION_COOKIE_NAME, CSRF_COOKIE_NAME)"
+    printed = subprocess.check_output([sys.executable, "-c", code], env=env, text=True)
+    assert printed.split() == ["apps.example.com", f"{prefix}jobdeck_session", f"{prefix}jobdeck_csrf"]
 
 
 def test_without_a_domain_the_page_gives_the_command(job, developer, settings):

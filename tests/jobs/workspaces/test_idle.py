@@ -21,7 +21,7 @@ def test_it_is_warned_ten_minutes_before_it_stops(clock, create, developer):
     assert [idle_for(clock, minutes=each) for each in (49, 1, 9, 1)] == ["running", "warned", "warned", "stopped"]
     outbox.make_notices()
     assert [(each.user, each.channel, each.title) for each in Notice.objects.all()] == [
-        (developer, "browser", "dev is about to stop")
+        (developer, "browser", "dev was found idle")
     ]
     finish(workspace.job)
     assert (workspace.job.reason, workspace.job.findings[0]["code"]) == (

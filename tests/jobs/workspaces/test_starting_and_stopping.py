@@ -72,12 +72,14 @@ def test_it_never_starts_in_a_namespace_that_lacks_its_home(create, set_profile,
     assert {each["metadata"]["namespace"] for each in objects_of(workspace)} == {"old"}
 
 
-def test_nobody_gets_its_home_by_running_its_job_again(create, research, operator):
+def test_a_teammate_can_neither_stop_it_nor_get_its_home_by_running_its_job_again(create, research, operator):
     teammate = User.objects.create_user("teammate")
     departments.change_department(
         research, members=dict.fromkeys(["developer", "teammate"], Role.MEMBER), actor=operator
     )
-    stop(workspace := create())
+    workspace = create()
+    assert post_json(api_of(teammate), f"jobs/{workspace.job_id}/cancel/").status_code == 403
+    job_actions.cancel(workspace.job, actor=operator)
     for again in (job_actions.run_again, job_actions.widen):
         with pytest.raises(InputError, match="is a workspace"):
             again(workspace.job, actor=teammate)
@@ -132,7 +134,7 @@ def test_the_form_makes_one_and_changes_it_for_its_next_start(cluster, developer
     assert not form.save({"name": "dev", "image": "busybox", "memory": "much"}) and form["name"] == "dev"
     assert form.save({"memory": "2Gi", "job_keys": "ports: {board: 6006}"})
     workspace = Workspace.objects.get()
-    assert OpenForm(browser, f"/workspaces/{workspace.pk}/edit/", "cpu").save({"has_ray": "on"})
+    assert OpenForm(browser, f"/workspaces/{workspace.pk}/edit/", "cpu").save({"ray_workers": "0"})
     assert workspace.job.kind == "batch"
     stop(workspace)
     browser.post(f"/workspaces/{workspace.pk}/start/")
