@@ -5,7 +5,6 @@ import concurrent.futures
 import contextlib
 import json
 import os
-import shutil
 import signal
 import sys
 import threading
@@ -142,7 +141,8 @@ async def _send_input(connection: Windowed, tty: bool) -> NoReturn:
         loop.add_signal_handler(signal.SIGWINCH, resized.set)
 
     async def send_size() -> None:
-        columns, lines = shutil.get_terminal_size()
+        # Not by way of COLUMNS and LINES, which keep their values when the window changes.
+        columns, lines = os.get_terminal_size(1) if os.isatty(1) else (80, 24)
         await connection.send(RESIZE, json.dumps({"Width": columns, "Height": lines}).encode())
 
     def read() -> None:

@@ -25,7 +25,12 @@ from portal.text.quantities import say_count
 RECORD, REMOVED = ".jobdeck/sent", ".jobdeck/removed"
 MOST_NAMED = 5
 _GO_TO = 'mkdir -p "./$1" && cd "./$1" || exit\n'
-_COMPARE = _GO_TO + f'cat {RECORD} 2>/dev/null; echo; head -c "$2" | xargs -0 sha256sum 2>/dev/null; true'
+_COMPARE = f"""{_GO_TO}command -v sha256sum >/dev/null || {{ echo 'The image has no sha256sum.' >&2; exit 1; }}
+cat {RECORD} 2>/dev/null
+echo
+head -c "$2" | xargs -0 sha256sum 2>/dev/null
+true
+"""
 # The record is last in the archive, so a transfer that breaks off is simply repeated.
 _UNPACK = (
     _GO_TO

@@ -149,7 +149,7 @@ def test_the_shell_is_a_real_terminal(portal, job_id):
     terminal = {"stdin": theirs, "stdout": theirs, "stderr": theirs, "start_new_session": True}
     with subprocess.Popen(
         [BIN / "jobdeck", "shell", job_id],
-        env=portal.client_environment(),
+        env=portal.client_environment() | {"COLUMNS": "50", "LINES": "10"},
         preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
         **terminal,
     ) as process:
