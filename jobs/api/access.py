@@ -36,6 +36,7 @@ class PodStacksSerializer(serializers.Serializer[Any]):
 @extend_schema(tags=["jobs"])
 class AccessViewSet(viewsets.GenericViewSet[Job]):
     queryset = Job.objects.none()  # tells the schema the model
+    serializer_class = PodStacksSerializer
     lookup_value_regex = "[-\\w]+"
 
     @extend_schema(responses=PortSerializer(many=True))

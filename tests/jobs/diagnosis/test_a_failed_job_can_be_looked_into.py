@@ -46,14 +46,14 @@ def test_a_job_that_succeeds_is_not_kept(local_cluster, developer):
     poll_until(submit(developer, "true", keep_failed_s="1h"), "succeeded")
 
 
-def test_a_failed_ray_job_leaves_its_workers_logs(api_server, provide, developer):
+def test_a_failed_ray_job_leaves_its_workers_logs(api_server, provide, developer, operator):
     job = ray_job(provide, developer, files={"main.py": TASK}, env_vars={"CRASH": "yes"}, keep_failed_s=8)
     poll_until(job, lambda: [each for each in job.findings if each["code"] == "pods-kept"])
     assert "WorkerCrashedError" in job.reason
-    assert (
-        f"exec -it {job.attempts.get().pods.get(group='head').name}"
-        in browser_of(developer).get(f"/jobs/{job.pk}/attempts/1/config/").text
-    )
+    command = f"exec -it {job.attempts.get().pods.get(group='head').name}"
+    configs = [browser_of(user).get(f"/jobs/{job.pk}/attempts/1/config/").text for user in (operator, developer)]
+    assert [command in each for each in configs] == [True, False]
+    assert ">head (failed)</option>" in browser_of(developer).get(job.get_absolute_url()).text
     poll_until_cleared(job)
     assert job.state == "failed" and not [
         line for line in log_of(job) if "only the worker" in line or "jobdeck:" in line
