@@ -90,10 +90,7 @@ def find_job(job_id: str, user: User) -> Job:
 
 def enter(job: Job, user: User, doing: str, *, pod: str = "", command: str = "") -> EnteredPod:
     """`job` is from `find_job`. Without a pod's name it is the head, or the first. `doing` is as in “opened a port”."""
-    attempt = choose_attempt(job, None)
-    running = running_pods(attempt)
-    if not running:
-        raise InputError(f"No pod of the job is running. It is {job.state}.")
+    attempt, running = require_running(job)
     if command:  # a pod that is kept is there to be looked into
         running.sort(key=lambda each: each.kept_at is None)
     try:
@@ -106,6 +103,13 @@ def enter(job: Job, user: User, doing: str, *, pod: str = "", command: str = "")
     [entered] = connect_to(attempt, [chosen], container)
     record_entry(attempt, user, doing, command)
     return entered
+
+
+def require_running(job: Job) -> tuple[Attempt, list[Pod]]:
+    attempt = choose_attempt(job, None)
+    if not (running := running_pods(attempt)):
+        raise InputError(f"No pod of the job is running. It is {job.state}.")
+    return attempt, running
 
 
 def running_pods(attempt: Attempt, among: Sequence[Pod] | None = None) -> list[Pod]:

@@ -10,10 +10,8 @@ from jobs.access import entering, processes
 from jobs.access.entering import EnteredPod
 from jobs.backends.base import BackendError
 from jobs.backends.streams import TooMuchOutput
-from jobs.logs.selection import choose_attempt
 from jobs.models import Job
 from portal.core.models import User
-from portal.text.problems import InputError
 from portal.text.terminal import clean_line, clean_message, without_colour
 
 MOST_PODS, MOST_PROCESSES, PODS_AT_ONCE = 64, 128, 8
@@ -50,9 +48,7 @@ class PodStacks:
 
 def dump(job: Job, user: User) -> list[PodStacks]:
     """`job` is from `entering.find_job`."""
-    attempt = choose_attempt(job, None)
-    if not (running := entering.running_pods(attempt)):
-        raise InputError(f"No pod of the job is running. It is {job.state}.")
+    attempt, running = entering.require_running(job)
     pods = entering.connect_to(attempt, running[:MOST_PODS])
     entering.record_entry(attempt, user, "read the stacks of its processes")
     found = async_to_sync(_dump_each)(pods)

@@ -15,6 +15,7 @@ from jobs.uploads.archive import Member
 from jobs.uploads.patterns import Patterns
 from jobs.uploads.project import AnyPath, ProjectPath, read_lines, size_and_mode
 from portal.text.problems import InputError, Problem
+from portal.text.quantities import say_some
 
 # `.jobdeck` is also where `make run` keeps a portal's data and secrets.
 ALWAYS_LEFT_OUT = (".git", OWN_DIR, "__pycache__")
@@ -61,8 +62,7 @@ class Selection(Generic[AnyPath]):
     @property
     def left_out_in_words(self) -> str:
         def some(names: Sequence[str]) -> str:
-            more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
-            return ", ".join(sorted(names, key=lambda name: (name.count("/", 0, -1), name))[:MOST_NAMED]) + more
+            return say_some(sorted(names, key=lambda name: (name.count("/", 0, -1), name)), MOST_NAMED)
 
         parts = [f"{some(names)} ({reason})" for reason, names in sorted(self.left_out.items())]
         return f"Left out: {'; '.join(parts)}." if parts else ""

@@ -23,14 +23,13 @@ from jobs.submit.request import SubmitRequest
 from jobs.submit.routing import Router
 from jobs.workspaces import inspection
 from portal.core import audit
-from portal.core.broadcasts import broadcast
 from portal.core.models import User
 from portal.text import yaml
 from portal.text.problems import InputError
 from portal.text.quantities import parse_memory, say_count
 from portal.text.validation import validated
 from quotas.accounting import ledger
-from quotas.broadcast_topics import queue_topic
+from quotas.broadcast_topics import broadcast_to_queue
 from quotas.engine.resources import GPU
 from quotas.models import Cluster, Department
 
@@ -115,7 +114,7 @@ def delete(workspace: Workspace, *, actor: User) -> None:
     Workspace.objects.filter(pk=workspace.pk).update(deleted_at=timezone.now())
     workspace.idle_stops.filter(until=None).update(until=timezone.now())
     audit.record(actor, "workspace.delete", workspace, owner=workspace.owner.username, volume=workspace.home.claim)
-    broadcast(queue_topic(workspace.queue_id))
+    broadcast_to_queue(workspace.queue_id)
     send_task.workspaces()
 
 

@@ -5,22 +5,19 @@ The workspace keeps a record of each file's hash as it was last sent. That tells
 
 import asyncio
 import hashlib
-import io
 import json
 import posixpath
-import tarfile
-import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from jobs.uploads import file_selection
-from jobs.uploads.archive import Member
+from jobs.uploads.archive import Member, write_archive
 from portal.cli.client import REFUSED, Client, CommandError
 from portal.cli.pod_streams import NOT_RUN, run_script
 from portal.cli.stream import say
-from portal.text.quantities import say_count
+from portal.text.quantities import say_count, say_some
 
 RECORD, REMOVED = ".jobdeck/sent", ".jobdeck/removed"
 MOST_NAMED = 5
@@ -143,7 +140,7 @@ async def _send(
         )
     if changes.conflicts:
         raise CommandError(
-            f"Nothing was sent, since the workspace has other changes to {_some(changes.conflicts)}. "
+            f"Nothing was sent, since the workspace has other changes to {say_some(changes.conflicts, MOST_NAMED)}. "
             "Copy them here first, or replace them with --overwrite.",
             REFUSED,
         )
@@ -154,12 +151,12 @@ async def _send(
             Member(REMOVED, _listed([*changes.remove, *caches])),
             Member(RECORD, json.dumps({"folder": str(folder), "files": here}).encode()),
         ]
-        await run(_UNPACK, _archive([*(members[name] for name in changes.send), *own]))
+        await run(_UNPACK, write_archive([*(members[name] for name in changes.send), *own]))
     if changes.send or changes.remove:
-        removed = f", and removed {_some(changes.remove)}" * bool(changes.remove)
+        removed = f", and removed {say_some(changes.remove, MOST_NAMED)}" * bool(changes.remove)
         say(f"Sent {say_count(len(changes.send), 'file')} to ~/{target}{removed}.")
     if changes.keep:
-        say(f"Kept the workspace's own changes to {_some(changes.keep)}.")
+        say(f"Kept the workspace's own changes to {say_some(changes.keep, MOST_NAMED)}.")
     return not is_ours
 
 
@@ -177,21 +174,3 @@ def _read_comparison(output: bytes) -> tuple[dict[str, Any], dict[str, str]]:
     # A line begins with a backslash if those of its name are doubled.
     plain = (line[1:].replace("\\\\", "\\") if line.startswith("\\") else line for line in lines if line)
     return sent, {line[68:]: line[:64] for line in plain}
-
-
-def _archive(members: Iterable[Member]) -> bytes:
-    output = io.BytesIO()
-    with tarfile.open(fileobj=output, mode="w:gz", compresslevel=1) as tar:
-        for member in members:
-            info = tarfile.TarInfo(member.name)
-            info.size, info.mode, info.mtime = (
-                len(member.content),
-                0o755 if member.is_executable else 0o644,
-                time.time(),
-            )
-            tar.addfile(info, io.BytesIO(member.content))
-    return output.getvalue()
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:MOST_NAMED]) + f" and {len(names) - MOST_NAMED:,} more" * (len(names) > MOST_NAMED)

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from portal.text.problems import InputError
-from portal.text.quantities import MIB
+from portal.text.quantities import MIB, say_some
 from portal.text.validation import findings, sections
 from portal.text.yaml import Document
 from quotas.engine.resources import MEMORY, gpu_type, label, names_in
@@ -115,7 +115,7 @@ def require_few(resources: Collection[str]) -> None:
 
 def some_of(names: Iterable[str]) -> str:
     listed = list(names)
-    return ", ".join(listed[:MOST_NAMED]) + f" and {len(listed) - MOST_NAMED:,} more" * (len(listed) > MOST_NAMED)
+    return say_some(listed, MOST_NAMED)
 
 
 def shared_tree(tree_spec: TreeSpec) -> Tree[DepartmentSpec]:
