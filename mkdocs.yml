@@ -27,6 +27,7 @@ nav:
       - developers/submitting.md
       - developers/code.md
       - developers/kinds.md
+      - developers/autoscaling.md
       - developers/waiting.md
       - developers/following.md
       - developers/debugging.md

@@ -6,10 +6,10 @@ from functools import cache
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
 
-from jobs import job_sets
+from jobs import job_sets, send_task
 from jobs.diagnosis.startup import NO_CAPACITY
 from jobs.lifecycle import transitions
-from jobs.models import Attempt, Job, JobQuerySet, JobSet
+from jobs.models import Attempt, ExtraWorker, Job, JobQuerySet, JobSet
 from jobs.sizing.job_size import widened
 from jobs.spec import sweeps
 from jobs.spec.schema import MAX_PRIORITY
@@ -168,6 +168,11 @@ def release(job: Job, *, actor: User) -> None:
     for attempt_id in job.attempts.filter(claim__in=ledger.overdue()).values_list("pk", flat=True):
         with transitions.locked(pk=attempt_id) as attempt:
             transitions.give_up_on(attempt)
+        audit.record(actor, "job.release", job)
+    for worker in ExtraWorker.objects.open().filter(attempt__job=job, claim__in=ledger.overdue()):
+        with transitions.locked(pk=worker.attempt_id):
+            ledger.release(worker.claim)
+        send_task.admission()
         audit.record(actor, "job.release", job)
 
 

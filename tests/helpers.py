@@ -45,11 +45,11 @@ def seeds(count):
     return [pytest.param(seed, marks=[pytest.mark.full] * bool(seed)) for seed in range(count)]
 
 
-def wait_for(condition, seconds=90):
+def wait_for(condition, seconds=90, every=0.05):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"Still not true after {seconds} s: {condition}"
-        time.sleep(0.05)
+        time.sleep(every)
     return result
 
 

@@ -6,7 +6,7 @@ from importlib import import_module
 
 import django
 
-PARTS = ["starting", "logs", "throughput", "pages", "browser", "inside", "watcher", "footprint"]
+PARTS = ["starting", "logs", "throughput", "pages", "browser", "inside", "autoscaling", "watcher", "footprint"]
 
 
 def main(parts: list[str]) -> None:

@@ -1,6 +1,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from django.db.models import Prefetch
 from django_filters.rest_framework import DjangoFilterBackend
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import mixins, pagination, status, viewsets
@@ -14,7 +15,7 @@ from jobs.forecasts.preview import Previewer
 from jobs.forecasts.start_time import StartTime, estimate
 from jobs.forms.job_filter import JobFilter
 from jobs.logs.selection import choose_attempt
-from jobs.models import Job, JobQuerySet
+from jobs.models import Attempt, Job, JobQuerySet
 from jobs.submit import submitting
 from jobs.submit.request import SubmitRequest
 from portal.core.auth.permissions import signed_in
@@ -54,9 +55,8 @@ class JobViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.Gene
         if self.action == "list":
             return Job.objects.listed_for(signed_in(self.request))
         jobs = Job.objects.visible_to(signed_in(self.request))
-        return jobs.select_related("queue", "owner", "job_set", "source").prefetch_related(
-            "attempts__pods", "attempts__cluster"
-        )
+        attempts = Prefetch("attempts", Attempt.objects.select_related("cluster", "autoscaling"))
+        return jobs.select_related("queue", "owner", "job_set", "source").prefetch_related(attempts, "attempts__pods")
 
     def get_object(self) -> Job:
         return self.get_queryset().find(self.kwargs["pk"])

@@ -108,6 +108,7 @@ class VerdictSerializer(serializers.Serializer[Any]):
     reason = serializers.CharField(allow_blank=True)
     cluster = serializers.CharField(allow_blank=True, help_text="Where it starts, unless it waits.")
     count = serializers.IntegerField(help_text="Of the jobs that it evicts, or waits behind.")
+    workers = serializers.IntegerField(help_text="The extra Ray workers that it takes back from jobs which run on.")
     jobs = JobNameSerializer(many=True, help_text="The first few of those that you may see.")
     starting = serializers.IntegerField(help_text="How many of the request's jobs start now; of a sweep's, up to 200.")
     is_estimate = serializers.BooleanField(help_text="Kueue decides.")
@@ -241,6 +242,16 @@ class WorkloadSerializer(serializers.Serializer[Any]):
     conditions = ConditionSerializer(many=True)
 
 
+class WorkerCountsSerializer(serializers.Serializer[Any]):
+    at = serializers.DateTimeField()
+    wanted, granted, busy = (serializers.IntegerField() for _ in range(3))
+
+
+class AutoscalingSerializer(serializers.Serializer[Any]):
+    history = WorkerCountsSerializer(many=True, help_text="One entry for each change. The last holds now.")
+    obstacles = FindingSerializer(many=True, help_text="Why it does not grow.")
+
+
 class AttemptSerializer(serializers.ModelSerializer[Attempt]):
     cluster = serializers.CharField(source="cluster.name", allow_null=True)
     cause = FindingSerializer(allow_null=True)
@@ -248,6 +259,7 @@ class AttemptSerializer(serializers.ModelSerializer[Attempt]):
     workload = WorkloadSerializer(allow_null=True, help_text="Where Kueue admits it.")
     controller_state = serializers.CharField(source="progress.state", allow_blank=True)
     ray = serializers.SerializerMethodField()
+    autoscaling = AutoscalingSerializer(allow_null=True, help_text="Of a Ray job that autoscales, once Ray is up.")
     pool = serializers.CharField(source="admission.pool", read_only=True)
     use = serializers.SerializerMethodField(help_text="Of one pod, by group and resource: latest, mean and peak.")
     smaller_sizes = serializers.ListField(child=serializers.CharField(), help_text="Once it has succeeded.")
@@ -257,7 +269,7 @@ class AttemptSerializer(serializers.ModelSerializer[Attempt]):
         model = Attempt
         fields = [
             *("number", "state", "outcome", "cause", "cluster", "namespace", "groups", "pods", "ray"),
-            *("workload", "pool", "controller", "controller_state", "use", "smaller_sizes"),
+            *("workload", "pool", "controller", "controller_state", "use", "smaller_sizes", "autoscaling"),
             *("queued_at", "admitted_at", "started_at", "running_at", "stopping_at", "ended_at", "cleared_at"),
         ]
         read_only_fields = fields

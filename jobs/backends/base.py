@@ -101,6 +101,11 @@ class Backend(Protocol):
 
     def launch(self, launch: LaunchSpec) -> None: ...
 
+    def add_worker(self, launch: LaunchSpec, group: str, index: int) -> None:
+        """To a Ray job that autoscales."""
+
+    def remove_worker(self, launch: LaunchSpec, group: str, index: int) -> None: ...
+
     def send_upload(self, launch: LaunchSpec, pod_name: str, parts: Iterable[bytes], size: int) -> None:
         """Give the attempt's archive to a pod that is waiting for it."""
 

@@ -93,6 +93,18 @@ def shape_on(cluster: Cluster, spec: JobSpec) -> ObjectShape:
     return ObjectShape.JOBSET if cluster.uses_kueue and len(spec.smallest.groups) > 1 else ObjectShape.JOBS
 
 
+def why_no_autoscaling(cluster: Cluster | None) -> str:
+    """Blank where a Ray job can add workers."""
+    if cluster is None or cluster.is_local:
+        return ""
+    if cluster.uses_kueue:
+        return f"Kueue admits the jobs of cluster {cluster}, so they cannot autoscale."
+    if cluster.shape != ObjectShape.JOBS:
+        kind = "JobSet" if cluster.shape == ObjectShape.JOBSET else "RayJob"
+        return f"Cluster {cluster} runs it as a {kind}, so it cannot autoscale."
+    return ""
+
+
 def backend_for(cluster: Cluster, installation: str = "") -> Backend:
     if cluster.is_local:
         return local_backend()

@@ -61,7 +61,7 @@ def check(spec: JobSpec, cluster: Cluster, notes: Notes) -> None:
         notes.error(("borrow",), f"{because}, and cannot promise this.")
     if spec.gang:
         notes.error(("spec",), f"{because}, and cannot admit several jobs together.")
-    if spec.is_elastic:
+    if spec.is_elastic and spec.kind != "ray":
         notes.warn(("compute_config",), "Kueue needs a fixed size, so each group gets its smallest.")
 
 

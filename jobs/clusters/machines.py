@@ -94,5 +94,7 @@ def change(
 def _reprice(cluster: Cluster, catalogue: Catalogue) -> None:
     attempts = Attempt.objects.on_cluster(cluster).filter(claim__state__in=Claim.OPEN).order_by("claim")
     for attempt in () if cluster.is_local else attempts.select_related("job", "claim").defer("manifests"):
-        ledger.set_machine_price(attempt.claim, machine_price(attempt.spec, catalogue))
+        ledger.set_machine_price(attempt.claim, machine_price(attempt.claimed_spec, catalogue))
+        for worker in attempt.extra_workers.open() if attempt.autoscales else ():
+            ledger.set_machine_price(worker.claim, machine_price(worker.spec_of(attempt), catalogue))
     charges.reprice()

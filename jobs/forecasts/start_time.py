@@ -1,7 +1,7 @@
 """When a waiting job may start, going by the time limits and the past run times of the jobs in its way."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from django.core.cache import cache
@@ -62,6 +62,7 @@ def estimate(job: Job) -> StartTime | None:
 def _estimate(claim: Claim) -> StartTime:
     now = timezone.now()
     present = snapshots.take(now, pod_locations(), with_kueue=True)
+    present = replace(present, requests=[each for each in present.requests if not each.part_of])
     together = Claim.objects.filter(gang=claim.gang, state=Claim.State.WAITING)
     key = together.aggregate(first=Min("pk"))["first"] if claim.gang else claim.pk
     if not any(each.id == key for each in present.requests):
@@ -105,6 +106,7 @@ class _RunTimes:
                 "claim", "job__spec__timeout_s", "job__spec__keep_failed_s", *self._LIKENESS
             )
         }
+        self._holdings = {each.id: each for each in present.holdings}
 
     @staticmethod
     def _ended(present: Snapshot) -> QuerySet[Attempt]:
@@ -118,7 +120,9 @@ class _RunTimes:
         return max(0, min(min(past, default=0), limit or float("inf")) - age_s)
 
     def most_left(self, claim_id: int, age_s: float) -> float | None:
-        """Earlier runs say nothing of one that has outlasted them all."""
+        """Earlier runs say nothing of one that has outlasted them all. An extra worker may last as long as its job."""
+        if (worker := self._holdings.get(claim_id)) and (job := self._holdings.get(worker.part_of)):
+            claim_id, age_s = job.id, age_s + (worker.admitted_at - job.admitted_at).total_seconds()
         past, limit = self._known.get(claim_id, ([], None))
         bounds = [max(past)] if past and max(past) > age_s else []
         bounds += [limit] if limit else []

@@ -41,6 +41,7 @@ class Verdict:
     reason: str = ""
     cluster: str = ""
     count: int = 0  # of the jobs that it evicts, or waits behind
+    workers: int = 0  # that it takes back from jobs which run on
     jobs: list[Job] = field(default_factory=list)  # the first few of those that the user may see
     starting: int = 0  # how many of the request's jobs start now
     is_estimate: bool = False  # Kueue decides
@@ -51,11 +52,12 @@ class Verdict:
 
     @property
     def headline(self) -> str:
-        others = say_count(self.count, "job")
+        others, workers = say_count(self.count, "job"), say_count(self.workers, "extra Ray worker")
+        victims = " and ".join([others] * bool(self.count) + [workers] * bool(self.workers))
         return {
             VerdictKind.STARTS: "It starts now.",
             VerdictKind.BORROWS: "It starts now by borrowing, and so may be evicted.",
-            VerdictKind.EVICTS: f"It starts by evicting {others}.",
+            VerdictKind.EVICTS: f"It starts by evicting {victims}.",
             VerdictKind.WAITS: f"It waits behind {others}." if self.count else "It waits, first in its queue.",
             VerdictKind.NEVER: HOPELESS,
         }[self.kind]
@@ -120,9 +122,11 @@ class Forecaster:
             return self._behind(job, Verdict(VerdictKind.WAITS, explain(decision)))
         their_gangs = Claim.objects.filter(pk__in=decision.victims).exclude(gang="").values("gang")
         victims = Claim.objects.filter(Q(pk__in=decision.victims) | Q(gang__in=their_gangs, state__in=Claim.COUNTED))
-        subjects = list(victims.order_by("pk").values_list("subject", flat=True))
+        subjects = list(victims.of_jobs().order_by("pk").values_list("subject", flat=True))
+        workers = victims.exclude(subject__in=subjects).count()
         reason = "Borrowers are using its guarantee, so it starts once they have stopped."
-        return Verdict(VerdictKind.EVICTS, reason, decision.cluster or "", len(subjects), self._visible(subjects))
+        cluster, jobs = decision.cluster or "", self._visible(subjects)
+        return Verdict(VerdictKind.EVICTS, reason, cluster, len(subjects), workers, jobs)
 
     def _behind(self, job: Prepared, verdict: Verdict) -> Verdict:
         ahead = ledger.waiting_claims(job.queue).filter(Q(rank__gte=self._rank(job)))

@@ -133,7 +133,7 @@ class LaunchSpec:
 
     def environment(self, group_key: str) -> dict[str, str]:
         own = {"JOBDECK_JOB_ID": self.job_id, "JOBDECK_ATTEMPT": str(self.number), "JOBDECK_GROUP": group_key}
-        own["JOBDECK_GROUP_SIZE"] = str(self.groups[group_key].count)
+        own["JOBDECK_GROUP_SIZE"] = str(self.groups[group_key].count + self.groups[group_key].most_extra)
         # Python holds back its output when it is not on a terminal, and live logs would wait for it.
         defaults = {"PYTHONUNBUFFERED": "1", **self.profile.env}
         defaults = gpu_variables(self.groups[group_key].devices) | defaults

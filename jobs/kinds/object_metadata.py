@@ -10,6 +10,7 @@ INSTALLATION_LABEL = "jobdeck.io/installation"
 JOB_LABEL = "jobdeck.io/job"
 RUN_LABEL = "jobdeck.io/run"
 GROUP_LABEL = "jobdeck.io/group"
+INDEX_LABEL = "jobdeck.io/index"  # of an extra worker, which has a Job of its own and would be 0 there
 WHOLE_POD_LABEL = "jobdeck.io/whole-pod"  # every container's output and exit count, not only `main`'s
 INDEX_ANNOTATION = "batch.kubernetes.io/job-completion-index"
 CONTAINER = "main"

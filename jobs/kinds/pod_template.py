@@ -6,6 +6,7 @@ from jobs.kinds.object_metadata import (
     CONTAINER,
     GROUP_LABEL,
     INDEX_ANNOTATION,
+    INDEX_LABEL,
     RECEIVER,
     Manifest,
     job_name,
@@ -39,7 +40,7 @@ def program_of(launch: LaunchSpec, key: str) -> Program:
     return KINDS[launch.spec.kind].program(launch.spec, launch.groups[key], layout_of(launch))
 
 
-def template(launch: LaunchSpec, key: str) -> Manifest:
+def template(launch: LaunchSpec, key: str, extra_index: int | None = None) -> Manifest:
     group, profile, program = launch.groups[key], launch.profile, program_of(launch, key)
     volumes, mounts, paths = pod_volumes.for_pod(launch, group)
     container = _container(launch, key, program, paths) | {"volumeMounts": mounts}
@@ -65,6 +66,10 @@ def template(launch: LaunchSpec, key: str) -> Manifest:
     }
     pod_security.apply(pod, [*before, container], launch)
     labels = profile.labels | pod_scheduling.pod_labels(group) | labels_of(launch) | {GROUP_LABEL: key}
+    if extra_index is not None:
+        labels[INDEX_LABEL] = str(extra_index)
+        index = next(each for each in container["env"] if each["name"] == "JOBDECK_INDEX")
+        index["valueFrom"] = {"fieldRef": {"fieldPath": f"metadata.labels['{INDEX_LABEL}']"}}
     metadata = {"labels": labels, "annotations": pod_annotations(launch)}
     return {"metadata": metadata, "spec": present(pod)}
 

@@ -8,13 +8,20 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from jobs.kinds.base import SHELL, JobResult, Phase, PodLayout, PodStatus, Program
-from jobs.kinds.ray_launcher import CLUSTER_SWITCH, KEEP_VARIABLE, NOT_STARTED, START_TIMEOUT_VARIABLE
+from jobs.kinds.ray_launcher import (
+    AUTOSCALES_VARIABLE,
+    CLUSTER_SWITCH,
+    KEEP_VARIABLE,
+    NOT_STARTED,
+    START_TIMEOUT_VARIABLE,
+)
 from jobs.kinds.ray_start import ANY_AGENT_PORT, TOO_OLD
 from jobs.spec import ray_nodes
-from jobs.spec.model import ACCELERATOR_LABEL, Group, JobSpec
+from jobs.spec.model import Group, JobSpec
 
 LAUNCHER = Path(__file__).with_name("ray_launcher.py")
 STARTER = LAUNCHER.with_name("ray_start.py")
+REPORTER = LAUNCHER.with_name("ray_reporter.py")
 RAY_MISSING = "The ray command was not found."
 WORKER_REPLACEMENTS = 3
 REPLACEMENT_WAIT = timedelta(seconds=90)  # Kubernetes waits 10, 20, then 40 seconds to replace a pod
@@ -43,7 +50,7 @@ class Ray:
     needs_service = True
 
     def helper_files(self) -> dict[str, str]:
-        return {path.name: path.read_text("utf-8") for path in (LAUNCHER, STARTER)}
+        return {path.name: path.read_text("utf-8") for path in (LAUNCHER, STARTER, REPORTER)}
 
     def program(self, spec: JobSpec, group: Group, layout: PodLayout) -> Program:
         head = f"{layout.head_host}:{layout.head_port}"
@@ -71,11 +78,13 @@ class Ray:
         own = spec.env.keys() | dict(spec.expanded_env).keys()
         env = {name: value for name, value in defaults.items() if name not in own} | _ENV
         env[START_TIMEOUT_VARIABLE] = str(spec.start_timeout_s)
-        if labels := group.ray_labels | ({ACCELERATOR_LABEL: group.pod.accelerator} if group.pod.accelerator else {}):
+        if labels := ray_nodes.labels(group):
             # No form of --labels suits every version of Ray, and older ones refuse names under ray.io/ there.
             env["RAY_OVERRIDE_LABELS"] = json.dumps(labels)
         if spec.keep_failed_s:
             env[KEEP_VARIABLE] = str(spec.keep_failed_s)
+        if spec.autoscales:
+            env[AUTOSCALES_VARIABLE] = "1"
         if layout.shared_host:
             env[CLUSTER_SWITCH] = "0"
         program = Program(
@@ -97,9 +106,24 @@ class Ray:
         workers = [pod for pod in pods if pod.group != "head"]
         if workers and all(pod.has_ended for pod in workers) and not ray_nodes.runs_tasks(spec.groups[0], spec.groups):
             endings = sorted(workers, key=lambda pod: pod.finished_at or now)
+            if spec.autoscales:  # it gets new ones, unless those keep failing too
+                failures = failures_in_a_row(workers)
+                return JobResult(False, failures[0]) if len(failures) > WORKER_REPLACEMENTS else None
             if now - (endings[-1].finished_at or now) > REPLACEMENT_WAIT:
                 return JobResult(succeeded=False, culprit=endings[0])
         return None
+
+
+def failures_in_a_row(workers: Sequence[PodStatus]) -> list[PodStatus]:
+    """The last workers to end, as far as they failed by their own fault. Those that ran side by side count once."""
+    ended = [(pod.finished_at, pod.name, pod) for pod in workers if pod.finished_at and not pod.disrupted_at]
+    found: list[PodStatus] = []
+    for finished_at, _, pod in sorted(ended, reverse=True):
+        if pod.phase != Phase.FAILED:
+            break
+        if not found or finished_at <= (found[0].placed_at or found[0].started_at or finished_at):
+            found.insert(0, pod)
+    return found
 
 
 def driver_command(spec: JobSpec, layout: PodLayout) -> str:

@@ -36,12 +36,13 @@ DRIVER_PID_FILE = RAY_DIR / "driver.pid"
 # The portal takes lines with these marks out of the job's output: see jobs/logs/control_lines.py.
 FILE_MARK, KEPT_MARK = "[jobdeck:file] ", "[jobdeck:kept] "
 KEEP_VARIABLE, START_TIMEOUT_VARIABLE = "JOBDECK_KEEP_FAILED_S", "JOBDECK_START_TIMEOUT_S"
+AUTOSCALES_VARIABLE = "JOBDECK_AUTOSCALES"
 # With this variable at 0, Ray keeps to loopback and never works out its address by way of a public DNS server's.
 CLUSTER_SWITCH = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
 # How a pod's last words begin: see jobs/diagnosis/ray_failures.py.
 NOT_STARTED, TOO_SLOW, STOPPED = "Ray could not start: ", "Ray was still waiting for ", "Ray stopped: "
 # The most telling first. Of Ray's daemons only the complaints are of use.
-SAVED_LOGS = ("worker-*.err", "worker-*.out", "raylet.err", "gcs_server.err", "runtime_env_setup-*.log")
+SAVED_LOGS = ("worker-*.err", "worker-*.out", "raylet.err", "gcs_server.err", "runtime_env_setup-*.log", "jobdeck_*")
 SAVED_COMPLAINTS = ("raylet.out", "gcs_server.out", "python-core-worker-*.log")
 MOST_SAVED_FILES, MOST_SAVED_BYTES, MOST_READ_BYTES = 12, 8 * 1024, 2**20  # the bytes are of each file
 _COMPLAINT = re.compile(r"\[[-\d]+ [\d:,]+ [WEFC] ")
@@ -164,8 +165,8 @@ def run_worker(head_address: str, options: list[str]) -> None:
         except OSError as error:
             pause(0.5, deadline, f"its head at {head_address} ({error})")
 
-    def stop(*_: object) -> None:
-        """Serve the driver for as long as its head lasts."""
+    def stop() -> None:
+        """Serve the driver for as long as its head lasts, or until Ray has drained this node."""
         with contextlib.suppress(OSError):
             while True:
                 socket.create_connection(head, timeout=2).close()
@@ -173,7 +174,10 @@ def run_worker(head_address: str, options: list[str]) -> None:
         save_logs()
         os._exit(1)
 
-    signal.signal(signal.SIGTERM, stop)
+    signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=stop, daemon=True).start())
+    # Ray's record of the node then tells which pod it is.
+    group, index = os.environ["JOBDECK_GROUP"], os.environ["JOBDECK_INDEX"]
+    os.environ.update(RAY_NODE_TYPE_NAME=group, RAY_CLOUD_INSTANCE_ID=f"{group}-{index}")
     start_ray([*options, "--block"], start_deadline())
 
 
@@ -280,9 +284,19 @@ def attend(command: str, options: list[str]) -> None:
         signal.pause()
 
 
+def keep_reporting() -> None:
+    command = [sys.executable, str(Path(__file__).with_name("ray_reporter.py")), str(RAY_DIR)]
+    with (RAY_DIR / "session_latest" / "logs" / "jobdeck_reporter.err").open("ab") as log:
+        while True:
+            subprocess.run(command, stdout=log, stderr=log, check=False)
+            time.sleep(5)
+
+
 def run_head(api_port: str, command: str, runtime_env: str, options: list[str]) -> None:
     deadline = start_deadline()
     start_ray(options, deadline)
+    if os.environ.get(AUTOSCALES_VARIABLE):
+        threading.Thread(target=keep_reporting, daemon=True).start()
     command = "exec " + shlex.join([sys.executable, __file__, "driver", str(DRIVER_PID_FILE), "exec " + command])
     jobs_url = f"http://{'[::1]' if ipv6_address() else '127.0.0.1'}:{api_port}/api/jobs/"
     submission = {"entrypoint": command, "submission_id": SUBMISSION_ID, "runtime_env": json.loads(runtime_env)}

@@ -15,8 +15,10 @@ import inspect
 import os
 import random
 import re
+import signal
 import socket
 import sys
+import threading
 import time
 import types
 from collections.abc import Callable
@@ -110,6 +112,22 @@ def wait_while_the_dashboard_lives(services: Any) -> None:
         services.range = lambda *bounds: range(sys.maxsize) if bounds == (200,) else range(*bounds)
 
 
+def end_when_drained(services: Any) -> None:
+    """A raylet that was drained exits cleanly, and `ray start --block` would wait on for ever."""
+    start_raylet = services.start_raylet
+
+    def wait_for(raylet: Any) -> None:
+        if raylet.process.wait() in (0, signal.SIGTERM, -signal.SIGTERM):
+            os._exit(0)
+
+    def start_and_watch(*args: Any, **kwargs: Any) -> Any:
+        raylet = start_raylet(*args, **kwargs)
+        threading.Thread(target=wait_for, args=[raylet], daemon=True).start()
+        return raylet
+
+    services.start_raylet = start_and_watch
+
+
 def main(options: list[str]) -> None:
     set_waits(int(os.environ["JOBDECK_START_TIMEOUT_S"]))
     arguments = ["ray", "start", *with_agent_ports(options)]
@@ -123,6 +141,8 @@ def main(options: list[str]) -> None:
     name_the_agents_http_port(services)
     wait_while_the_raylet_lives(services)
     wait_while_the_dashboard_lives(services)
+    if "--block" in options and os.environ.get("JOBDECK_AUTOSCALES"):
+        end_when_drained(services)
     cli: Any = importlib.import_module("ray.scripts.scripts")
     # Kept to loopback, `ray start` refuses to add a node, although nodes on one machine work.
     cli.ray_constants = types.SimpleNamespace(**{**vars(cli.ray_constants), "ENABLE_RAY_CLUSTER": True})

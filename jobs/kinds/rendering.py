@@ -33,7 +33,7 @@ def render(launch: LaunchSpec) -> list[Manifest]:
         # Otherwise KubeRay replaces a head that died, and submits the job to the new one.
         workloads[0]["metadata"]["annotations"] |= {"ray.io/disable-provisioned-head-restart": "true"}
     else:
-        jobs = {key: _job_spec(launch, key) for key in launch.groups}
+        jobs = {key: _job_spec(launch, key) for key in _groups_with_pods(launch)}
         specs = [_jobset_spec(jobs)] if launch.is_jobset else list(jobs.values())
     for each, spec in zip(workloads, specs, strict=True):
         each["spec"] = spec
@@ -41,6 +41,23 @@ def render(launch: LaunchSpec) -> list[Manifest]:
             each["metadata"]["labels"] |= launch.kueue_labels
             spec["suspend"] = True
     return _home_claims(launch) + _supporting_objects(launch) + workloads
+
+
+def extra_worker(launch: LaunchSpec, key: str, index: int) -> Manifest:
+    """Each has a Job of its own, since an Indexed Job can give up only its highest indexes."""
+    spec = {
+        "completionMode": "Indexed",
+        "completions": 1,
+        "parallelism": 1,
+        "backoffLimitPerIndex": 0,  # another is asked for if the work still needs it
+        "podFailurePolicy": _failure_policy(is_alone=True),
+        "template": pod_template.template(launch, key, index),
+    }
+    return new_object(launch, JOB, extra_worker_name(launch.name, key, index), spec=spec)
+
+
+def extra_worker_name(attempt_name: str, key: str, index: int) -> str:
+    return f"{attempt_name}-{key}--{index}"  # no group's key has two hyphens in a row
 
 
 def identities(launch: LaunchSpec) -> list[Manifest]:
@@ -56,9 +73,13 @@ def for_display(objects: list[Manifest]) -> list[Manifest]:
     return [each | {key: dict.fromkeys(each[key], "(not shown)") for key in hidden if key in each} for each in objects]
 
 
+def _groups_with_pods(launch: LaunchSpec) -> list[str]:
+    return [key for key, group in launch.groups.items() if group.count]
+
+
 def _workload_objects(launch: LaunchSpec) -> list[Manifest]:
     if launch.shape == ObjectShape.JOBS:
-        return [new_object(launch, JOB, job_name(launch, key)) for key in launch.groups]
+        return [new_object(launch, JOB, job_name(launch, key)) for key in _groups_with_pods(launch)]
     return [new_object(launch, JOBSET if launch.is_jobset else RAYJOB, launch.name)]
 
 
@@ -107,14 +128,15 @@ def _job_spec(launch: LaunchSpec, key: str) -> Manifest:
         "backoffLimitPerIndex": replacements,
         "template": build.template(launch) if is_build else pod_template.template(launch, key),
     }
-    return spec if replacements else spec | {"podFailurePolicy": _failure_policy(launch, key)}
+    # Kueue evicts a Job by suspending it, which must not make it fail.
+    is_alone = launch.groups[key].count == 1 and launch.kueue_labels is None
+    return spec if replacements else spec | {"podFailurePolicy": _failure_policy(is_alone=is_alone)}
 
 
-def _failure_policy(launch: LaunchSpec, key: str) -> Manifest:
+def _failure_policy(*, is_alone: bool) -> Manifest:
     """The Job then remembers why it failed, for a portal that was away until the pod was gone."""
     rules: list[Manifest] = [{"onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}]
-    # A failed Job deletes the pods that are left. And Kueue evicts by suspending it, which must not make it fail.
-    if launch.groups[key].count == 1 and launch.kueue_labels is None:
+    if is_alone:  # a failed Job deletes the pods that are left
         rules.append({"onExitCodes": {"operator": "NotIn", "values": [0]}})
     return {"rules": [{"action": "FailJob", **rule} for rule in rules]}
 

@@ -4,10 +4,12 @@
    admits, `kueue_handover` sends the job there and `kueue_workloads` follows it.
 2. `launching` creates its objects, and `upload_transfer` sends its code. `refusals` acts on what is turned away.
 3. `pod_sync` records its pods, with `missing_pods` and `lost_nodes` for those that give no news. `ray_sync` asks Ray.
-4. `attempt_status` says how it stands, and `outcomes` whether it is over.
-5. `stopping` ends its pods, and `root_cause` looks at a failure again once the logs are stored.
+4. `attempt_status` says how it stands, and `outcomes` whether it is over. `finished_pods` gives quota back meanwhile.
+5. For a Ray job that grows and shrinks, `autoscaling` acts on `ray_reports`. It asks for workers through
+   `worker_claims`, and `worker_pods` creates and removes them.
+6. `stopping` ends its pods, and `root_cause` looks at a failure again once the logs are stored.
    `retries` says whether the job runs again.
 
 `watcher` and `polling` notice what changes, and `reconcile` runs the step that is due.
-Only `transitions` changes states.
+Only `transitions` changes the states of jobs and attempts.
 """

@@ -17,15 +17,15 @@ from jobs.clusters.connections import trouble_of
 from jobs.clusters.prices import Pricer
 from jobs.diagnosis import queueing
 from jobs.diagnosis.finding import Finding
-from jobs.kinds.base import ENDED, Phase, keyed_groups
-from jobs.lifecycle import image_builds, kueue_handover, refusals, reroute, transitions
+from jobs.kinds.base import ENDED, keyed_groups
+from jobs.lifecycle import image_builds, kueue_handover, refusals, reroute, transitions, worker_claims
 from jobs.lifecycle.error_isolation import isolated
-from jobs.models import Attempt, Job, Pod
+from jobs.models import Attempt, ExtraWorker, Job, Pod
 from jobs.spec.model import Sizing
 from jobs.submit import new_attempts
 from portal.core.workers import heartbeats
 from quotas.accounting import ledger
-from quotas.engine.admission import decide
+from quotas.engine.admission import Decisions, decide
 from quotas.engine.decision import Decision, Why
 from quotas.engine.explain import explain
 from quotas.engine_input import snapshots
@@ -60,7 +60,9 @@ def admit_waiting() -> None:
         decisions = decide(snapshots.take(now, pod_locations()), now)
         clusters = Cluster.objects.in_bulk(field_name="name")
         pricer = Pricer()
-        _start({each.request.id: each for each in decisions.moves if not each.wait}, clusters, pricer)
+        starts = [each for each in decisions.moves if not each.wait]
+        _start({each.request.id: each for each in starts if not each.request.part_of}, clusters, pricer)
+        _start_workers({each.request.id: each for each in starts if each.request.part_of}, pricer)
         for decision in (each for each in decisions.moves if each.wait and each.victims):
             with isolated():
                 _reclaim(decision, clusters[decision.cluster or ""])
@@ -72,20 +74,52 @@ def admit_waiting() -> None:
         heads = (
             decision for pending_queue in decisions.pending_queues for decision in islice(pending_queue, EXPLAINED)
         )
-        _explain(
-            {each.request.id: each for each in chain(decisions.moves, heads) if each.wait}, left_to_kueue, clusters
-        )
+        waits = {each.request.id: each for each in chain(decisions.moves, heads) if each.wait}
+        _explain(waits, left_to_kueue, clusters)
+        _explain_workers(decisions)
         if decisions.is_unfinished or has_stale_options:
             send_task.admission()
         heartbeats.beat(heartbeats.ADMISSION, time.monotonic() - began)
 
 
 def _reclaim(decision: Decision, cluster: Cluster) -> None:
-    with transitions.locked(claim=decision.request.id) as attempt:
-        if ledger.bind(attempt.claim, cluster):  # it may have been cancelled meanwhile, and then nobody is evicted
-            for victim_id in _with_gangs(decision.victims, Claim.State.RESERVED, Claim.State.HELD):
-                with transitions.locked(claim=victim_id) as victim:
-                    transitions.evict(victim, attempt)
+    """A claim may have been cancelled or replaced since the snapshot. The next pass then decides anew."""
+    key = decision.request.id
+    attempt = transitions.lock_each(**{"extra_workers__claim" if decision.request.part_of else "claim": key}).first()
+    claim = Claim.objects.filter(pk=key).first()
+    if attempt and claim and ledger.bind(claim, cluster):
+        victim_ids = _with_gangs(decision.victims, Claim.State.RESERVED, Claim.State.HELD)
+        for victim in transitions.lock_each(claim__in=victim_ids):
+            transitions.evict(victim, attempt)
+        for owner, worker in _lock_workers(victim_ids):
+            if worker.claim.state != Claim.State.RELEASING:
+                transitions.evict_worker(owner, worker, attempt)
+
+
+def _lock_workers(claim_ids: Collection[int]) -> list[tuple[Attempt, ExtraWorker]]:
+    workers = ExtraWorker.objects.filter(claim__in=claim_ids)
+    attempts = {each.pk: each for each in transitions.lock_each(pk__in=workers.values("attempt"))}
+    return [(attempts[each.attempt_id], each) for each in workers.open()]
+
+
+def _start_workers(decisions: Mapping[int, Decision], pricer: Pricer) -> None:
+    leaders = _with_gangs(decisions, Claim.State.WAITING) if decisions else {}
+    for attempt, worker in _lock_workers(leaders) if leaders else ():
+        with isolated(attempt.job_id), transaction.atomic():
+            worker_claims.admit(attempt, worker, decisions[leaders[worker.claim_id]].avoids, pricer)
+            worker_claims.launch_soon(attempt, worker)
+
+
+def _explain_workers(decisions: Decisions) -> None:
+    """The first that waits speaks for all of its job's."""
+    firsts: dict[int, Decision] = {}
+    of_workers = (each for each in decisions.pending_queues if each.is_of_workers)
+    for decision in chain(decisions.moves, *of_workers):
+        if decision.wait and decision.request.part_of:
+            firsts.setdefault(decision.request.part_of, decision)
+    for key, decision in firsts.items():
+        reason, waiting = explain(decision), ExtraWorker.objects.filter(attempt__claim=key, cleared_at=None, index=None)
+        waiting.exclude(reason=reason).update(reason=reason)
 
 
 def _with_gangs(claim_ids: Collection[int], *states: Claim.State) -> dict[int, int]:
@@ -109,7 +143,7 @@ def _start(decisions: Mapping[int, Decision], clusters: Mapping[str, Cluster], p
             if terms := _terms(attempt, decisions[leaders[attempt.claim_id]], clusters, pricer):
                 alike.setdefault(repr(terms), (terms, []))[1].append(attempt)
     for terms, together in alike.values():
-        transitions.admit(together, terms)
+        transitions.admit(together, terms, pricer)
 
 
 def _terms(
@@ -131,27 +165,25 @@ def pod_locations() -> snapshots.PodLocations:
     attempts = Attempt.objects.filter(claim__state__in=Claim.COUNTED, cluster__autoscales=False)
     attempts = attempts.filter(kueue_labels__isnull=True)
     pods = defaultdict(list)
-    for attempt_id, *pod in Pod.objects.filter(attempt__in=attempts).values_list("attempt", "group", "phase", "node"):
-        pods[attempt_id].append(pod)
-    found = {}
-    for key, claim_id, controller, sizing in attempts.values_list(
-        "pk", "claim", "controller", Cast("admission__sizing", TextField())
-    ):
-        # A controller may start another pod in place of one that has succeeded.
-        done = [] if controller else [name for name, phase, _ in pods[key] if phase == Phase.SUCCEEDED]
-        live = [(name, node) for name, phase, node in pods[key] if node and phase not in ENDED]
-        if done or live:
-            found[claim_id] = [
-                (count - done.count(group), [node for name, node in live if name == group])
-                for group, count in _pod_counts(sizing).items()
-            ]
+    found: dict[int, list[list[str]]] = {}
+    workers = ExtraWorker.objects.filter(attempt__in=attempts, cleared_at=None).exclude(index=None)
+    extra = {tuple(place): key for key, *place in workers.values_list("claim", "attempt", "group", "index")}
+    placed = Pod.objects.filter(attempt__in=attempts).exclude(phase__in=ENDED).exclude(node="")
+    for attempt_id, group, index, node in placed.values_list("attempt", "group", "index", "node"):
+        if (claim_id := extra.get((attempt_id, group, index))) is None:
+            pods[attempt_id].append((group, node))
+        else:
+            found[claim_id] = [[node]]
+    for key, claim_id, sizing in attempts.values_list("pk", "claim", Cast("admission__sizing", TextField())):
+        if live := pods[key]:
+            found[claim_id] = [[node for name, node in live if name == group] for group in _group_keys(sizing)]
     return found
 
 
 @lru_cache(maxsize=10_000)
-def _pod_counts(sizing: str) -> dict[str, int]:
-    """By the key of each group. Every pass asks this of every running job."""
-    return {key: group.count for key, group in keyed_groups(Sizing.model_validate_json(sizing)).items()}
+def _group_keys(sizing: str) -> list[str]:
+    """One for each of its claim's pod sets. Every pass asks this of every running job."""
+    return [key for key, group in keyed_groups(Sizing.model_validate_json(sizing)).items() if group.count]
 
 
 def _explain(heads: dict[int, Decision], explained: set[int], clusters: Mapping[str, Cluster]) -> None:

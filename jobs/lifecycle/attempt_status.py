@@ -13,10 +13,10 @@ from jobs.diagnosis.finding import Finding
 from jobs.kinds import KINDS
 from jobs.kinds.base import Phase, PodStatus
 from jobs.kinds.pod_reasons import GONE, NODE_LOST
-from jobs.lifecycle import outcomes, refusals, transitions
+from jobs.lifecycle import finished_pods, outcomes, refusals, transitions
 from jobs.lifecycle.upload_transfer import UPLOAD_FAILED
 from jobs.logs import store
-from jobs.models import Attempt, Event
+from jobs.models import Attempt, Autoscaling, Event
 from portal.text.quantities import say_count
 from quotas.accounting import ledger
 
@@ -37,7 +37,10 @@ def update_status(attempt: Attempt, pods: Sequence[PodStatus]) -> None:
     # A manifest's controller may make its pods one after another.
     if started == spec.pod_count or (spec.manifest and started and all(pod.phase != Phase.PENDING for pod in pods)):
         transitions.mark_running(attempt, max(starts.values()))
-    if outcome := outcomes.ending_of(attempt, pods, now):
+    outcome = outcomes.ending_of(attempt, pods, now)
+    timed_out_at = _past_due(attempt.started_at, spec.timeout_s, now) if spec.timeout_s else None
+    finished_pods.give_back(attempt, pods, until=outcome.at if outcome else timed_out_at)
+    if outcome:
         if attempt.launched_at and attempt.progress.succeeded and not pods:  # they came and went unseen
             ledger.begin_use(attempt.claim, attempt.launched_at)
             transitions.mark_first_pod(attempt, attempt.launched_at)
@@ -63,8 +66,8 @@ def update_status(attempt: Attempt, pods: Sequence[PodStatus]) -> None:
         refusals.stop_for(attempt, delay)
     elif any(pod.node_down_at for pod in pods if not pod.has_ended) and (worry := _disruption(attempt, pods)):
         transitions.explain(attempt.job, worry.message, worry)  # no time limit is its fault meanwhile
-    elif spec.timeout_s and (due := _past_due(attempt.started_at, spec.timeout_s, now)):
-        transitions.stop(attempt, Attempt.Outcome.FAILED, failure_causes.timed_out(spec.timeout_s), due)
+    elif spec.timeout_s and timed_out_at:
+        transitions.stop(attempt, Attempt.Outcome.FAILED, failure_causes.timed_out(spec.timeout_s), timed_out_at)
     elif (
         is_unplaced
         and attempt.admission.patience_s
@@ -114,6 +117,12 @@ def _say_running(attempt: Attempt, pods: Sequence[PodStatus]) -> str:
             [f" Pod {pod.label} keeps crashing." for pod in running if pod.reason == "CrashLoopBackOff"][:1]
         )
         return f"Running in {say_count(len(running), 'pod')}.{crashing}" if running else "Waiting for its controller."
+    if spec.autoscales:
+        workers = sum(pod.group != "head" for pod in running)
+        most = sum(group.count + group.most_extra for group in spec.groups) - 1
+        is_up = any(pod.ready for pod in running if pod.group == "head")
+        warming = "" if is_up else " Ray is still starting."
+        return f"Running with {workers:,} of up to {say_count(most, 'worker')}.{warming}"
     some = "" if len(running) == spec.pod_count else f"{len(running):,} of "
     unready = sum(not pod.ready for pod in running)
     warming = f" {KINDS[spec.kind].label} is still starting in {unready:,} of them." if unready else ""
@@ -132,6 +141,8 @@ def _killed_tasks(attempt: Attempt, now: datetime) -> Finding | None:
 def _ray_worry(attempt: Attempt, pods: Sequence[PodStatus]) -> Finding | None:
     """Counted up to Ray's last answer, so that a head that is silent is accused of nothing."""
     ray = attempt.ray
+    if attempt.autoscales and (record := Autoscaling.objects.filter(attempt=attempt, is_stalled=True).first()):
+        return record.obstacles[0]
     if not (ray and ray.symptom_since):
         return None
     lasted = {ray.symptom: (ray.seen_at - ray.symptom_since).total_seconds()}

@@ -11,7 +11,7 @@ from jobs.clusters.connections import backend_for, controllers_of
 from jobs.kinds import pod_reasons
 from jobs.kinds.base import Phase, PodStatus, keyed_groups
 from jobs.models import Attempt, Pod
-from quotas.models import Cluster
+from quotas.models import Claim, Cluster
 
 
 class Owners:
@@ -61,7 +61,9 @@ def vanished(pods: Sequence[Pod], observation: Observation[PodStatus]) -> list[P
 def are_unseen(attempt: Attempt, labels: set[str]) -> bool:
     """It was launched, but not all of its pods were ever seen."""
     expected = 1 if attempt.controller else attempt.spec.pod_count
-    return attempt.state in Attempt.ACTIVE and attempt.may_have_objects and len(labels) < expected
+    workers = attempt.extra_workers.open().filter(claim__state=Claim.State.HELD) if attempt.autoscales else ()
+    is_lacking = len(labels) < expected or any(each.label not in labels for each in workers)
+    return attempt.state in Attempt.ACTIVE and attempt.may_have_objects and is_lacking
 
 
 def statuses_of(

@@ -16,17 +16,17 @@ from jobs.backends.base import Backend, ClusterEvent, ControllerStatus, Denied, 
 from jobs.broadcast_topics import job_topic
 from jobs.kinds.base import ENDED, ContainerState, Phase, PodStatus, attempt_name, parse_attempt_name
 from jobs.kinds.pod_reasons import AWAITING_UPLOAD, GONE, NODE_LOST, TOLD_TO_STOP
-from jobs.lifecycle import missing_pods, transitions
+from jobs.lifecycle import missing_pods, transitions, worker_claims
 from jobs.lifecycle.attempt_status import update_status
 from jobs.lifecycle.error_isolation import isolated
 from jobs.lifecycle.missing_pods import Owners
-from jobs.models import Attempt, Event, Pod, PodLog
+from jobs.models import Attempt, Event, ExtraWorker, Pod, PodLog
 from jobs.models.log import Cursor
 from jobs.spec.manifests.base import Progress
 from jobs.spec.manifests.supported import JOB
 from portal.core.broadcasts import broadcast
 from quotas.accounting import ledger
-from quotas.models import Cluster
+from quotas.models import Claim, Cluster
 
 _PROGRESS: dict[str, int] = {Phase.PENDING: 0, Phase.RUNNING: 1, **dict.fromkeys(ENDED, 2)}
 _SIGNS = ("phase", "ready", "reason", "node", "is_deleted", "containers")
@@ -57,6 +57,10 @@ def _pressing(attempts: QuerySet[Attempt], by_attempt: Mapping[str, list[PodStat
     known, found, now = defaultdict[int, dict[str, Any]](dict), set(), timezone.now()
     for attempt_id, name, *signs in Pod.objects.filter(attempt__in=attempts).values_list("attempt", "name", *_SIGNS):
         known[attempt_id][name] = None if signs[0] in ENDED else signs
+    unplaced = ExtraWorker.objects.open().filter(
+        attempt__in=attempts, claim__state=Claim.State.HELD, claim__started_at=None
+    )
+    awaiting = set(unplaced.values_list("attempt", flat=True))
     times = ["launched_at", "started_at", "job__spec__timeout_s"]
     times += ["admission__sizing__start_timeout_s", "admission__patience_s"]
     for key, job_id, number, state, launched_at, started_at, timeout_s, *start_limits in attempts.values_list(
@@ -71,7 +75,12 @@ def _pressing(attempts: QuerySet[Attempt], by_attempt: Mapping[str, list[PodStat
             *((launched_at, each) for each in start_limits if state == Attempt.State.STARTING),
         ]
         is_late = any(since and seconds and (now - since).total_seconds() >= seconds for since, seconds in limits)
-        if seen != known[key] or is_late or (not seen and launched_at and now - launched_at > PODS_APPEAR_WITHIN):
+        if (
+            key in awaiting
+            or seen != known[key]
+            or is_late
+            or (not seen and launched_at and now - launched_at > PODS_APPEAR_WITHIN)
+        ):
             found.add(key)
     return found
 
@@ -112,12 +121,14 @@ def record_changes(attempt_id: int, observation: Observation[PodStatus]) -> None
 
 def _record(attempt: Attempt, stored: list[Pod], statuses: Sequence[PodStatus], at: datetime) -> list[PodStatus]:
     pods, changed = {pod.name: pod for pod in stored}, False
+    workers = list(attempt.extra_workers.filter(cleared_at=None).select_related("claim")) if attempt.autoscales else []
+    leaving = {each.label for each in workers if each.stopping_at}
     for status in statuses:
         pod = pods.setdefault(status.name, Pod(attempt=attempt))
         if status.index is None:  # in the order that they appear
             taken = [each.index for each in pods.values() if each.pk and each.group == status.group]
             status = replace(status, index=pod.index if pod.pk else max(taken, default=-1) + 1)
-        changed |= _update(attempt, pod, status, at)
+        changed |= _update(attempt, pod, status, at, is_leaving=bool(attempt.stopping_at) or status.label in leaving)
     if changed:
         broadcast(job_topic(attempt.job_id))
 
@@ -125,6 +136,7 @@ def _record(attempt: Attempt, stored: list[Pod], statuses: Sequence[PodStatus], 
     placed = list(filter(None, (pod.placed_at or pod.started_at for pod in known)))
     if placed and not attempt.is_with_kueue:  # Kueue's own times count there
         ledger.begin_use(attempt.claim, min(placed))
+    worker_claims.follow_pods(attempt, workers, known)
     if attempt.state in Attempt.ACTIVE:
         update_status(attempt, known)
     elif changed and attempt.stopping_at:
@@ -132,7 +144,7 @@ def _record(attempt: Attempt, stored: list[Pod], statuses: Sequence[PodStatus], 
     return known
 
 
-def _update(attempt: Attempt, pod: Pod, status: PodStatus, at: datetime) -> bool:
+def _update(attempt: Attempt, pod: Pod, status: PodStatus, at: datetime, *, is_leaving: bool) -> bool:
     if pod.reason == NODE_LOST and pod.has_ended:  # its node may be back, but the work has moved on
         return False
     if pod.has_ended and pod.exit_code is None and status.exit_code is not None:  # the kubelet may tell it later
@@ -146,7 +158,7 @@ def _update(attempt: Attempt, pod: Pod, status: PodStatus, at: datetime) -> bool
     status = replace(status, started_at=status.started_at or pod.started_at)
     if status.disrupted_at and pod.disrupted_at and status.reason == TOLD_TO_STOP:
         status = replace(status, reason=pod.reason)  # the platform came first
-    is_our_doing = attempt.stopping_at and status.reason in (TOLD_TO_STOP, GONE)
+    is_our_doing = is_leaving and status.reason in (TOLD_TO_STOP, GONE)
     may_be_kueues = attempt.is_with_kueue and status.is_deleted and status.reason == GONE  # that is how it evicts
     if status.phase == Phase.FAILED and (is_our_doing or may_be_kueues):
         status = replace(status, phase=Phase.STOPPED, reason="", message="", disrupted_at=None)

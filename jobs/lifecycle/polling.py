@@ -22,7 +22,7 @@ from jobs.clusters.connections import (
 from jobs.lifecycle import kueue_workloads, lost_nodes, pod_sync, ray_sync, refusals, transitions, upload_transfer
 from jobs.lifecycle.error_isolation import isolated
 from jobs.logs import collector
-from jobs.models import Attempt, Job
+from jobs.models import Attempt, ExtraWorker, Job
 from quotas.models import Cluster
 
 LEASE = timedelta(seconds=60)
@@ -112,7 +112,8 @@ def _poll_namespace(cluster: Cluster, namespace: str) -> None:
     attempts = Attempt.objects.on_cluster(cluster).filter(namespace=namespace)
     if not (states := set(attempts.values_list("state", flat=True).order_by().distinct())):
         return
-    if Attempt.State.STARTING in states:
+    workers = ExtraWorker.objects.filter(attempt__in=attempts)
+    if Attempt.State.STARTING in states or workers.open().filter(index__isnull=False, claim__started_at=None).exists():
         with contextlib.suppress(BackendError):  # events only explain
             pod_sync.record_events(cluster, namespace, backend.list_events(namespace))
     pod_sync.record_namespace(cluster, namespace, pods)
@@ -121,7 +122,9 @@ def _poll_namespace(cluster: Cluster, namespace: str) -> None:
     unfollowed = collector.unread().filter(pod__started_at__lt=a_while_ago).values("log")
     unlaunched = attempts.filter(Attempt.unleased(), launched_at=None, stopping_at=None)
     send_task.launch(list(unlaunched.order_by("pk").values_list("pk", flat=True)))
-    _step_each(attempts.filter(Q(stopping_at__isnull=False) | Q(pk__in=unfollowed)))
+    _step_each(
+        attempts.filter(Q(stopping_at__isnull=False) | Q(pk__in=unfollowed) | Q(pk__in=workers.due().values("attempt")))
+    )
     for pod_id in upload_transfer.waiting_pods().filter(attempt__in=attempts).values_list("pk", flat=True):
         send_task.send_upload(pod_id)
     for attempt in ray_sync.askable(attempts).only("ray"):

@@ -1,4 +1,4 @@
-"""Asking a job's Ray head how it is doing. The answer is only shown; it never decides a state."""
+"""Asking a job's Ray head how it is doing. Its status is only shown; `autoscaling` acts on what work is waiting."""
 
 import logging
 
@@ -10,6 +10,7 @@ from jobs.broadcast_topics import job_topic
 from jobs.clusters.connections import connect
 from jobs.diagnosis import ray_progress
 from jobs.kinds.ray_status import read_status
+from jobs.lifecycle import autoscaling
 from jobs.lifecycle.pod_sync import record_changes
 from jobs.models import Attempt
 from jobs.models.attempt import RayObservation
@@ -26,6 +27,8 @@ def ask(attempt_id: int) -> None:
     attempt = askable(Attempt.objects.filter(pk=attempt_id)).select_related("job", "cluster").first()
     if attempt is None:
         return
+    if attempt.autoscales:
+        autoscaling.look(attempt)
     head = attempt.pods.filter(group="head").latest("pk").name
     try:
         backend, launch_spec = connect(attempt)

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from jobs.backends.base import BackendError, Throttled, Unavailable
 from jobs.clusters.connections import connect
-from jobs.lifecycle import transitions
+from jobs.lifecycle import transitions, worker_pods
 from jobs.lifecycle.error_isolation import isolated
 from jobs.lifecycle.launching import create_objects
 from jobs.lifecycle.pod_sync import sync_attempt
@@ -74,4 +74,5 @@ def _take_step(attempt: Attempt) -> None:
     else:
         if attempt.progress.succeeded is not None:
             sync_attempt(attempt, connect(attempt)[0])
+        worker_pods.step(attempt)
         catch_up_attempt(attempt)

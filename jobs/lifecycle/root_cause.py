@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
-from jobs.diagnosis import failure_causes
+from jobs.diagnosis import failure_causes, ray_growth
 from jobs.diagnosis.finding import Finding
 from jobs.kinds import KINDS
 from jobs.kinds.base import PodStatus
@@ -22,6 +22,9 @@ def refine(attempt: Attempt, culprits_events: Sequence[str]) -> None:
     if attempt.state != Attempt.State.STOPPING or attempt.outcome != Attempt.Outcome.FAILED or cause is None:
         return
     pods = {pod.name: pod for pod in attempt.pods.all()}
+    if cause.pod in pods and _lost_a_worker(attempt):
+        transitions.set_cause(attempt, ray_growth.failed_after_eviction(cause))
+        return
     if cause.pod in pods and cause.code != failure_causes.NODE_LOST:
         statuses = {name: pod.status(attempt.name) for name, pod in pods.items()}
         cause = (
@@ -32,6 +35,14 @@ def refine(attempt: Attempt, culprits_events: Sequence[str]) -> None:
     culprit = pods.get(cause.pod)
     lines = [text for _, text in _last_lines(attempt, culprit)]
     transitions.set_cause(attempt, failure_causes.with_log(cause, culprit.exit_code if culprit else None, lines))
+
+
+def _lost_a_worker(attempt: Attempt) -> bool:
+    """To an eviction, while it had work, and shortly before the job failed."""
+    if not (attempt.autoscales and attempt.stopping_at):
+        return False
+    evicted = attempt.extra_workers.filter(claim__evicted_at__isnull=False, claim__is_idle=False)
+    return evicted.exclude(claim__released_at__lt=attempt.stopping_at - FOLLOWS_WITHIN).exists()
 
 
 def _earlier_disruption(attempt: Attempt, culprit: PodStatus, pods: Sequence[PodStatus]) -> Finding | None:

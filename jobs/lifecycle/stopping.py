@@ -9,7 +9,7 @@ from django.utils import timezone
 from jobs.backends.base import Backend, BackendError, Unavailable
 from jobs.kinds.base import LaunchSpec, Phase, PodStatus
 from jobs.kinds.pod_reasons import NODE_LOST
-from jobs.lifecycle import root_cause, transitions
+from jobs.lifecycle import root_cause, transitions, worker_pods
 from jobs.lifecycle.launching import trouble_finding
 from jobs.lifecycle.pod_sync import sync_attempt
 from jobs.logs import collector
@@ -57,6 +57,7 @@ def continue_stopping(attempt: Attempt, backend: Backend, launch_spec: LaunchSpe
     transitions.close_log(attempt)
     # Should their node come back, they must not write over the checkpoints of the next attempt.
     backend.kill(attempt.namespace, lost)
+    worker_pods.remove_all(attempt, backend, launch_spec)
     backend.remove(launch_spec)
     if all(pod.has_ended for pod in sync_attempt(attempt, backend)):
         with transitions.locked(pk=attempt.pk) as current:

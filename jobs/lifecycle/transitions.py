@@ -19,13 +19,14 @@ from jobs import send_task
 from jobs.broadcast_topics import job_topic, log_topic
 from jobs.clusters.connections import namespace_for, shape_on
 from jobs.clusters.prices import Pricer
-from jobs.diagnosis import failure_causes, log_warnings, queueing, startup
+from jobs.diagnosis import failure_causes, log_warnings, queueing, ray_growth, startup
 from jobs.diagnosis.finding import Finding
-from jobs.kinds.base import controller_of
-from jobs.lifecycle import retries, timestamps
-from jobs.models import Attempt, Event, Job, JobQuerySet, Log
+from jobs.kinds.base import controller_of, keyed_groups
+from jobs.lifecycle import retries, timestamps, worker_claims
+from jobs.models import Attempt, Event, ExtraWorker, Job, JobQuerySet, Log
 from jobs.models.attempt import Admission
 from jobs.notices import outbox
+from jobs.spec import ray_nodes
 from jobs.spec.model import JobSpec
 from jobs.submit.new_attempts import WAITING_ITS_TURN, broadcast_to_queues, new_event, say_joined, waiting_claim
 from portal.core.broadcasts import broadcast
@@ -37,7 +38,7 @@ from quotas.accounting import ledger
 from quotas.broadcast_topics import broadcast_to_queue
 from quotas.engine.decision import Decision
 from quotas.engine.machines import PodSet
-from quotas.engine.resources import Resources
+from quotas.engine.resources import Resources, times, total
 from quotas.models import Claim, Cluster
 
 logger = logging.getLogger(__name__)
@@ -91,6 +92,7 @@ class AdmissionTerms:
     pods: list[PodSet]
     machine_price: Decimal | None
     message: str
+    first_worker: str = ""  # the key of a group, for one of whose workers room is kept
 
 
 def terms_for(job: Job, cluster: Cluster, decision: Decision, has_more_options: bool, pricer: Pricer) -> AdmissionTerms:
@@ -100,17 +102,21 @@ def terms_for(job: Job, cluster: Cluster, decision: Decision, has_more_options: 
     namespace = spec.namespace or namespace_for(job.queue, cluster, job.owner)
     patience_s = profile.pool(pool).wait_s if pool and has_more_options else None
     admission = Admission(profile=profile, pool=pool, patience_s=patience_s, avoided_nodes=list(decision.avoids))
-    fields = _admission_fields(cluster, namespace, spec.with_counts(counts), admission)
+    admitted = spec.at_its_start if spec.autoscales else spec.with_counts(counts)
+    fields = _admission_fields(cluster, namespace, admitted, admission)
     elastic = [pair for pair in zip(spec.groups, counts, strict=True) if pair[0].min_count < pair[0].count]
-    sizes = "".join(f" Group {group.name} got {count} of up to {group.count} pods." for group, count in elastic)
+    verb = "starts with" if spec.autoscales else "got"
+    sizes = "".join(f" Group {group.name} {verb} {count} of up to {group.count} pods." for group, count in elastic)
     borrowing = " Its queue is borrowing, so it may be evicted." if decision.borrows else ""
     message = f"Admitted to cluster {cluster}{f', pool {pool}' if pool else ''}.{sizes}{borrowing}"
-    pods = [each for each in decision.granted_pods if each.size]
-    price = pricer.machine_price(spec.with_counts(counts), cluster)
-    return AdmissionTerms(job.queue_id, fields, decision.granted, pods, price, message)
+    pods = [each._replace(size=count) for each, count in zip(decision.granted_pods, counts, strict=True) if count]
+    granted, first = total(times(each.resources, each.size) for each in pods), ray_nodes.first_worker(spec)
+    first_key = next((key for key, group in keyed_groups(spec).items() if group is first), "")
+    price = pricer.machine_price(admitted, cluster)
+    return AdmissionTerms(job.queue_id, fields, granted, pods, price, message, first_key)
 
 
-def admit(attempts: Sequence[Attempt], terms: AdmissionTerms) -> None:
+def admit(attempts: Sequence[Attempt], terms: AdmissionTerms, pricer: Pricer) -> None:
     """They were seen to be queued under their jobs' locks."""
     now, jobs, keys = timezone.now(), [each.job for each in attempts], [each.pk for each in attempts]
     claims, fields = [each.claim for each in attempts], terms.attempt_fields
@@ -123,6 +129,10 @@ def admit(attempts: Sequence[Attempt], terms: AdmissionTerms) -> None:
         job.state = Job.State.STARTING
     bulk.insert([new_event(each, "Admitted", terms.message) for each in attempts])
     broadcast(*(job_topic(job.pk) for job in jobs))
+    for attempt in lock_each(pk__in=keys) if terms.first_worker else ():
+        [worker] = worker_claims.request(attempt, [terms.first_worker], is_first=True)
+        worker_claims.admit(attempt, worker, attempt.admission.avoided_nodes, pricer)
+        ledger.set_idle(worker.claim, is_idle=True)
     send_task.launch(keys)
 
 
@@ -134,6 +144,18 @@ def evict(victim: Attempt, for_whom: Attempt) -> None:
         stop(victim, Outcome.EVICTED, cause)
         outbox.job_evicted(victim.job, cause.message)
         _note(for_whom, "Reclaiming", f"A job that queue {victim.job.queue} ran on borrowed capacity is making way.")
+
+
+def evict_worker(attempt: Attempt, worker: ExtraWorker, for_whom: Attempt) -> None:
+    if worker.label:
+        other = for_whom.job
+        ledger.note_eviction(worker.claim, for_whom.claim)
+        said = ray_growth.worker_evicted(worker.label, queueing.Preemptor(other.queue.name, other.owner.username))
+        _note(attempt, "WorkerEvicted", said, is_warning=True)
+        _note(
+            for_whom, "Reclaiming", f"A worker that queue {attempt.job.queue} ran on borrowed capacity is making way."
+        )
+    worker_claims.stop(attempt, worker)
 
 
 def hand_over(attempt: Attempt, cluster: Cluster, namespace: str, labels: dict[str, str], pricer: Pricer) -> None:
@@ -231,8 +253,9 @@ def stop(attempt: Attempt, outcome: Attempt.Outcome, cause: Finding | None = Non
         clear(attempt)
     elif _move(attempt, [State.QUEUED, *Attempt.ACTIVE], State.STOPPING, **ending):
         ledger.begin_release(attempt.claim, attempt.job.spec.grace_period_s)
-        if timestamps.latest_end(attempt) < now:  # the portal was away, and no budget should count that
+        if was_away := timestamps.latest_end(attempt) < now:  # the portal was, and no budget should count that
             ledger.end_charge(attempt.claim, timestamps.end_of(attempt))
+        worker_claims.stop_all(attempt, was_away=was_away)
         why = cause.message if cause else "" if attempt.job.spec.home else f"{outcome.label}."
         reason = f"{why} Stopping its pods and saving their logs.".strip()
         _update_job(attempt.job, state=Job.State.STOPPING, reason=reason, findings=[cause.public()] if cause else [])
@@ -290,7 +313,7 @@ def cancel_unplaced(jobs: JobQuerySet, user: User) -> int:
 
 def reprioritise(jobs: JobQuerySet, priority: int, queue_id: int) -> int:
     count = jobs.update(priority=priority)
-    ledger.reprioritise(Claim.objects.filter(attempt__job__in=jobs), priority)
+    ledger.reprioritise(Claim.objects.filter(subject__in=jobs.values("pk")), priority)
     broadcast_to_queue(queue_id)
     send_task.admission()
     return count
@@ -335,6 +358,7 @@ def give_up_on(attempt: Attempt) -> None:
     """Without waiting for its cluster. It stays uncleared, so that whatever it has there is removed later."""
     end(attempt)
     close_log(attempt)
+    worker_claims.release_all(attempt)
     if ledger.release(attempt.claim, attempt.ended_at):
         send_task.admission()
 
@@ -348,6 +372,9 @@ def clear(attempt: Attempt) -> None:
     """Nothing of the attempt is left on the cluster, so its resources go to the next job."""
     if Attempt.objects.filter(pk=attempt.pk, state=State.ENDED, cleared_at=None).update(cleared_at=timezone.now()):
         ledger.release(attempt.claim, attempt.ended_at)
+        worker_claims.release_all(attempt)
+        if attempt.autoscales:
+            attempt.extra_workers.filter(cleared_at=None).update(cleared_at=timezone.now())
         send_task.admission()
 
 

@@ -7,7 +7,7 @@ from jobs.models import Attempt, Job
 
 def choose_attempt(job: Job, number: int | None) -> Attempt:
     """The latest, unless one is named."""
-    attempt = job.attempts.filter(number=number or job.attempt_count).select_related("cluster").first()
+    attempt = job.attempts.filter(number=number or job.attempt_count).select_related("cluster", "claim").first()
     if attempt is None:
         raise Http404(f"The job has no attempt {number}.")
     return attempt

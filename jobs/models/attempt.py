@@ -113,6 +113,19 @@ class Attempt(Leased):
         return self.job.spec.sized(self.admission.sizing)
 
     @property
+    def autoscales(self) -> bool:
+        return self.admission.sizing is not None and self.admission.sizing.autoscales
+
+    @property
+    def claimed_spec(self) -> JobSpec:
+        """With the pods that its own claim holds: neither extra workers, nor those that have finished."""
+        spec = self.spec
+        if self.claim.purpose != Claim.Purpose.REMAINDER:
+            return spec
+        left = zip((group for group in spec.groups if group.count), self.claim.pods, strict=True)
+        return spec.but(groups=[group.but(count=pods.size) for group, pods in left])
+
+    @property
     def name(self) -> str:
         """On the cluster, where the name of each of its objects starts with this."""
         return attempt_name(self.job_id, self.number)

@@ -82,7 +82,9 @@ def _queues() -> Iterator[GaugeMetricFamily]:
     depth = _gauge("queue_jobs", "Jobs that wait, or hold resources.", "queue", "state")
     oldest = _gauge("queue_oldest_wait_seconds", "Of the job that has waited longest.", "queue")
     waits = _gauge("queue_recent_wait_seconds", "Of the jobs admitted in the last 15 minutes.", "queue", "percentile")
-    waiting, admitted = (Claim.objects.filter(state__in=states) for states in ([Claim.State.WAITING], Claim.COUNTED))
+    waiting, admitted = (
+        Claim.objects.of_jobs().filter(state__in=states) for states in ([Claim.State.WAITING], Claim.COUNTED)
+    )
     for state, claims in (("waiting", waiting), ("admitted", admitted)):
         counts = dict(claims.values_list("department__name").annotate(Count("pk")))
         for name, count in (dict.fromkeys(queues, 0) | counts).items():
@@ -93,7 +95,7 @@ def _queues() -> Iterator[GaugeMetricFamily]:
         oldest.add_metric([name], (now - since).total_seconds())
     recent: dict[str, list[float]] = {}
     for claims in (admitted, Claim.objects.filter(released_at__gt=now - RECENT)):
-        for name, since, until in claims.filter(admitted_at__gt=now - RECENT).values_list(
+        for name, since, until in claims.filter(admitted_at__gt=now - RECENT, purpose=Claim.Purpose.JOB).values_list(
             "department__name", "queued_at", "admitted_at"
         ):
             recent.setdefault(name, []).append(((until or since) - since).total_seconds())

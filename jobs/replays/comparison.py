@@ -10,7 +10,7 @@ from jobs.clusters.prices import Pricer
 from jobs.models import Job, Replay
 from jobs.models.replay import Comparison, ComparisonRow, ReplayTotals
 from quotas.engine import series
-from quotas.engine.replay import ReplayedClaim, replay
+from quotas.engine.replay import PastWorker, ReplayedClaim, replay
 from quotas.engine.tree import DepartmentQuota, Tree
 from quotas.engine_input.replay_input import ReplayInputBuilder, claims_during
 from quotas.models import Billing, Claim, Cluster
@@ -59,7 +59,7 @@ def _by_department(claims: list[ReplayedClaim], tree: Tree[DepartmentQuota]) -> 
 def _agreement(claims: list[ReplayedClaim], past: ReplayInputBuilder, precision: timedelta) -> float | None:
     replayed = defaultdict[int, list[datetime]](list)
     for each in claims:
-        replayed[each.id] += [each.admitted_at] if each.admitted_at else []
+        replayed[each.id] += [each.admitted_at] if each.admitted_at and not each.change else []
     agrees = [
         any(abs(moment - claim.admitted_at) <= precision for moment in replayed[key])
         for key, members in past.members.items()
@@ -79,14 +79,16 @@ class _Summary:
         start, end, *_ = self._past.history
         waits, use, cost, is_partly_unpriced = defaultdict[int, float](float), Counter[str](), 0.0, False
         for claim in (each for each in claims if not each.is_refused):
-            waits[claim.id] += ((claim.admitted_at or claim.ended_at or end) - claim.queued_at).total_seconds()
+            if not claim.change:
+                waits[claim.id] += ((claim.admitted_at or claim.ended_at or end) - claim.queued_at).total_seconds()
             if claim.admitted_at:
                 held, price = (claim.ended_at or end) - claim.admitted_at, self._price(claim)
                 use.update({name: amount * (held / (end - start)) for name, amount in claim.resources.items()})
                 cost += float(price or 0) * (held / timedelta(hours=1))
                 is_partly_unpriced |= price is None
         ordered = sorted(waits.values()) or [0]
-        counts = sum(each.is_evicted for each in claims), sum(not (it.admitted_at or it.ended_at) for it in claims)
+        of_jobs = [each for each in claims if not isinstance(each.change, PastWorker)]
+        counts = sum(each.is_evicted for each in of_jobs), sum(not (it.admitted_at or it.ended_at) for it in of_jobs)
         wait_s = statistics.fmean(ordered), series.percentile(ordered, 95)
         return ReplayTotals(
             *wait_s, *counts, dict(use), cost, is_partly_unpriced, sum(each.is_refused for each in claims)
@@ -95,7 +97,10 @@ class _Summary:
     def _price(self, claim: ReplayedClaim) -> Decimal | None:
         if id(claim) not in self._prices:
             cluster, members = self._clusters[claim.cluster], self._past.members[claim.id]
-            parts = [self._machine_price(claims, claim, cluster) for claims in members]
+            parts = [
+                claim.change.machine_price if claim.change else self._machine_price(claims, claim, cluster)
+                for claims in members
+            ]
             machine_price = None if None in parts else sum(filter(None, parts), Decimal(0))
             self._prices[id(claim)] = self._pricer.tariff(cluster).price(claim.resources, machine_price)
         return self._prices[id(claim)]

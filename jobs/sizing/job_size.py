@@ -10,6 +10,7 @@ from jobs.sizing.allocatable import room_on
 from jobs.sizing.catalogue import Catalogue, InstanceType
 from jobs.sizing.hardware import INSTANCE_TYPE_LABEL, ClusterHardware
 from jobs.spec import ray_nodes
+from jobs.spec.groups import menu, require_choice
 from jobs.spec.model import COORDINATOR_CPU, COORDINATOR_MEMORY, Asked, Group, JobSpec, Placement, Shape
 from jobs.spec.notes import Notes
 from portal.text.accelerators import canonical, satisfies
@@ -22,7 +23,13 @@ class _Refusal(Exception):
         self.key, self.message = key, message
 
 
-def size_job(spec: JobSpec, hardware: ClusterHardware, profile: PodProfile, notes: Notes) -> JobSpec:
+def size_job(
+    spec: JobSpec, hardware: ClusterHardware, profile: PodProfile, notes: Notes, why_fixed: str = ""
+) -> JobSpec:
+    """`why_fixed` is given for a cluster where a Ray job cannot autoscale."""
+    spec = spec.but(autoscales=spec.kind == "ray" and spec.is_elastic and not why_fixed)
+    if spec.autoscales:
+        spec = _without_unavailable_groups(spec, hardware, profile, notes)
     groups = list(spec.groups)
     # What a head needs depends on what its workers have.
     for index, group in sorted(enumerate(spec.groups), key=lambda pair: pair[1].role == "head"):
@@ -33,13 +40,31 @@ def size_job(spec: JobSpec, hardware: ClusterHardware, profile: PodProfile, note
             notes.error(group.path if spec.manifest else (*group.path, refusal.key), refusal.message)
     if notes.errors or spec.kind != "ray":
         return spec.but(groups=groups)
-    spec = ray_nodes.with_somewhere_to_run(spec.but(groups=groups))
+    spec = spec.but(groups=groups)
+    if not spec.autoscales:
+        require_choice(groups, notes, why_fixed)
+        spec = ray_nodes.with_somewhere_to_run(spec)
     notes.errors += ray_nodes.errors(spec)
     if groups[0].pod.memory < ray_nodes.USUAL_HEAD:
         notes.warn((*groups[0].path, "required_resources", "memory"), "A Ray head usually needs 3Gi or more.")
     if not any(ray_nodes.runs_tasks(group, spec.groups) for group in spec.groups):
         notes.block(groups[0].path, "No node advertises a CPU or a GPU, so tasks would have nowhere to run.")
     return spec
+
+
+def _without_unavailable_groups(spec: JobSpec, hardware: ClusterHardware, profile: PodProfile, notes: Notes) -> JobSpec:
+    """A menu often lists more kinds of machine than one cluster has."""
+    offered, refusals = menu(spec.groups), {}
+    for group in offered:
+        try:
+            _check_hardware(_size_group(group, spec.groups, hardware, Notes()), hardware, profile)
+        except _Refusal as refusal:
+            refusals[group.path] = refusal
+    if len(refusals) == len(offered):
+        return spec
+    for path, reason in refusals.items():
+        notes.warn((*path, reason.key), f"This group gets no workers. {reason.message}")
+    return spec.but(groups=[group for group in spec.groups if group.path not in refusals])
 
 
 def widened(spec: JobSpec) -> JobSpec:
@@ -65,8 +90,9 @@ def enlarged(spec: JobSpec, group_name: str) -> JobSpec:
 
 def machine_price(spec: JobSpec, catalogue: Catalogue) -> Decimal | None:
     """For an hour, in US dollars. Unknown when any part is."""
-    known = [price * group.count for group in spec.groups if (price := pod_price(group, catalogue)) is not None]
-    return round(sum(known, Decimal(0)), 8) if len(known) == len(spec.groups) else None
+    groups = [group for group in spec.groups if group.count]
+    known = [price * group.count for group in groups if (price := pod_price(group, catalogue)) is not None]
+    return round(sum(known, Decimal(0)), 8) if len(known) == len(groups) else None
 
 
 def pod_price(group: Group, catalogue: Catalogue) -> Decimal | None:

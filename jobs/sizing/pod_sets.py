@@ -1,6 +1,7 @@
 """A sized job's groups, as admission needs them."""
 
 from jobs.sizing.placement import excluded_labels, required_terms, tolerations
+from jobs.spec import ray_nodes
 from jobs.spec.model import Group, JobSpec
 from quotas.engine.machines import Needs, PodSet, PodToleration
 from quotas.engine.resources import pool_pods
@@ -8,10 +9,14 @@ from quotas.spec.pod_profile import PodProfile
 
 
 def pod_sets(spec: JobSpec, profile: PodProfile) -> list[PodSet]:
-    return [
-        PodSet(pod_demand(group, profile), group.min_count, group.count - group.min_count, _needs(group, profile))
-        for group in spec.groups
-    ]
+    if spec.autoscales:
+        first = ray_nodes.first_worker(spec)
+        return [pod_set(group, profile, group.min_count + (group is first)) for group in spec.groups]
+    return [pod_set(group, profile, group.min_count, group.count - group.min_count) for group in spec.groups]
+
+
+def pod_set(group: Group, profile: PodProfile, size: int, extra: int = 0) -> PodSet:
+    return PodSet(pod_demand(group, profile), size, extra, _needs(group, profile))
 
 
 def pod_demand(group: Group, profile: PodProfile) -> dict[str, int]:

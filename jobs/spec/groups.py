@@ -51,6 +51,13 @@ def menu(groups: list[Group]) -> list[Group]:
     return optional if len(optional) > 1 else []
 
 
+def require_choice(groups: list[Group], notes: Notes, why: str = "") -> None:
+    """For a job that keeps the size that it starts with."""
+    if offered := menu(groups):
+        choices = ", ".join(f"{group.name} (up to {group.count})" for group in offered)
+        notes.block(("workers",), f"{why} These groups are a menu. Say how many of each: {choices}.".strip())
+
+
 def with_choices(groups: list[Group], counts: Mapping[str, int], notes: Notes) -> list[Group]:
     """Fix the size of the groups that the submitter has counted. Once any of a menu is chosen, the rest are empty."""
     workers = {group.name: group for group in groups if group.role == "worker"}
@@ -63,9 +70,6 @@ def with_choices(groups: list[Group], counts: Mapping[str, int], notes: Notes) -
     offered = menu(groups)
     if any(group.name in counts for group in offered):
         counts = {group.name: 0 for group in offered} | dict(counts)
-    elif offered:
-        choices = ", ".join(f"{group.name} (up to {group.count})" for group in offered)
-        notes.block(("workers",), f"These groups are a menu. Say how many of each: {choices}.")
     chosen = [
         group.but(count=counts[group.name], min_count=counts[group.name])
         if group.role == "worker" and group.name in counts

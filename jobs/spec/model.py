@@ -11,6 +11,7 @@ from quotas.engine import resources
 
 DEFAULT_START_TIMEOUT_S = 30 * 60
 DEFAULT_GRACE_PERIOD_S = 30
+DEFAULT_IDLE_TIMEOUT_S = 60
 ACCELERATOR_LABEL = "ray.io/accelerator-type"
 COORDINATOR_CPU, COORDINATOR_MEMORY = 4000, 8 * GIB  # a head that runs no tasks
 
@@ -75,6 +76,7 @@ class Group(Frozen):
     written_at: KeyPath = ()  # in a manifest
     count: int
     min_count: int  # below `count` when the group is elastic
+    most_extra: int = 0  # in an attempt that autoscales: how many workers it may add to `count`
     asked: Asked
     advertised: dict[str, float] = {}  # what Ray is told the node has, where that differs from the pod's size
     ray_labels: dict[str, str] = {}
@@ -196,6 +198,8 @@ class Sizing(Frozen):
 
     groups: list[Group]
     start_timeout_s: int
+    idle_timeout_s: int = DEFAULT_IDLE_TIMEOUT_S
+    autoscales: bool = False
 
 
 class JobSpec(Frozen):
@@ -222,6 +226,8 @@ class JobSpec(Frozen):
     max_retries: int = 1
     timeout_s: int | None = None
     start_timeout_s: int = DEFAULT_START_TIMEOUT_S
+    autoscales: bool = False  # it starts at its minimum, and has more workers only while its work needs them
+    idle_timeout_s: int = DEFAULT_IDLE_TIMEOUT_S  # after which it gives such a worker back
     grace_period_s: int = DEFAULT_GRACE_PERIOD_S  # between SIGTERM and SIGKILL
     keep_failed_s: int = 0  # for this long a pod whose command has failed lives on, to be looked into
     ports: dict[str, int] = {}  # of its first pod, by name
@@ -248,11 +254,17 @@ class JobSpec(Frozen):
         return self.with_counts([group.min_count for group in self.groups]) if self.is_elastic else self
 
     @property
+    def at_its_start(self) -> "JobSpec":
+        """Of one that autoscales. Its empty groups stay, since they may get workers."""
+        groups = [group.but(count=group.min_count, most_extra=group.count - group.min_count) for group in self.groups]
+        return self.but(groups=groups)
+
+    @property
     def sizing(self) -> Sizing:
-        return Sizing(groups=self.groups, start_timeout_s=self.start_timeout_s)
+        return Sizing(**{name: getattr(self, name) for name in Sizing.model_fields})
 
     def sized(self, sizing: Sizing | None) -> "JobSpec":
-        return self.but(groups=sizing.groups, start_timeout_s=sizing.start_timeout_s) if sizing else self
+        return self.but(**dict(sizing)) if sizing else self
 
     def with_counts(self, counts: Sequence[int]) -> "JobSpec":
         sized = zip(self.groups, counts, strict=True)

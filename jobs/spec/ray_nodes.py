@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from jobs.spec.model import Group, JobSpec, KeyMessage
+from jobs.spec.model import ACCELERATOR_LABEL, Group, JobSpec, KeyMessage
 from portal.text.quantities import MIB, say_memory
 from portal.text.yaml import KeyPath
 
@@ -26,6 +26,10 @@ def advertised(group: Group, groups: Sequence[Group]) -> dict[str, float]:
     return {**cpu, "GPU": group.pod.gpu} | group.advertised
 
 
+def labels(group: Group) -> dict[str, str]:
+    return group.ray_labels | ({ACCELERATOR_LABEL: group.pod.accelerator} if group.pod.accelerator else {})
+
+
 def _has_the_only_gpus(head: Group, groups: Sequence[Group]) -> bool:
     offers = [bool(each.pod.gpu and each.advertised.get("GPU", 1)) for each in (head, *groups[1:])]
     return offers[0] and not any(offers[1:])
@@ -37,11 +41,19 @@ def runs_tasks(group: Group, groups: Sequence[Group]) -> bool:
 
 
 def with_somewhere_to_run(spec: JobSpec) -> JobSpec:
-    """An elastic job must not shrink to nodes that run no tasks."""
+    """An elastic job that keeps its size must not shrink to nodes that run no tasks."""
     able = [group for group in spec.groups if runs_tasks(group, spec.groups)]
     if len(able) != 1 or able[0].min_count:  # several that may be empty are a menu, which the submitter settles
         return spec
     return spec.but(groups=[group.but(min_count=1) if group is able[0] else group for group in spec.groups])
+
+
+def first_worker(spec: JobSpec) -> Group | None:
+    """Of a job that autoscales from a head that runs no tasks. It is admitted only with room for one such worker."""
+    able = [group for group in spec.groups if runs_tasks(group, spec.groups)]
+    if not spec.autoscales or any(group.min_count for group in able):
+        return None
+    return min(able, key=lambda group: (group.pod.gpu, group.pod.cpu, group.pod.memory), default=None)
 
 
 def object_store_size(group: Group, spec: JobSpec) -> int:

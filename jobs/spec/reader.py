@@ -61,6 +61,7 @@ def read_job(document: Document, notes: Notes) -> JobSpec | None:
         max_retries=file.max_retries,
         timeout_s=file.timeout_s,
         start_timeout_s=file.compute_config.flags.workload_starting_timeout,
+        idle_timeout_s=file.compute_config.flags.idle_termination_seconds,
         grace_period_s=file.grace_period_s,
         keep_failed_s=file.keep_failed_s or 0,
         ports=file.ports,

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from jobs.spec.model import DEFAULT_GRACE_PERIOD_S, DEFAULT_START_TIMEOUT_S
+from jobs.spec.model import DEFAULT_GRACE_PERIOD_S, DEFAULT_IDLE_TIMEOUT_S, DEFAULT_START_TIMEOUT_S
 from portal.text import names
 from portal.text.durations import parse_duration
 from portal.text.quantities import MIB, parse_cpu, parse_memory
@@ -171,6 +171,7 @@ class Workers(NodeSection):
 
 class Flags(Section):
     workload_starting_timeout: Duration = DEFAULT_START_TIMEOUT_S
+    idle_termination_seconds: Duration = DEFAULT_IDLE_TIMEOUT_S
 
 
 class ComputeConfig(Section):

@@ -278,6 +278,8 @@ def _read_one(
             raise InputError.of(*value_problems, *_located(notes.errors, each, places))
         menu = groups.menu(spec.groups)
         spec = spec.but(groups=groups.with_choices(spec.groups, inputs.workers, notes))
+        if spec.kind != "ray":  # whether a Ray job has to choose depends on its cluster
+            groups.require_choice(spec.groups, notes)
         return Submission(spec, notes, each, filled, template, places, menu, dict(inputs.values))
 
     if not armada.is_submit_file(document):

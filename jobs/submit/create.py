@@ -71,7 +71,7 @@ def _audit(jobs: Sequence[Job], actor: User) -> None:
 
 def _refuse_overfull_queues(queues: Sequence[Department]) -> None:
     for queue, count in Counter(queues).items():
-        waiting = queue.claims.filter(state=Claim.State.WAITING).count()
+        waiting = Claim.objects.of_jobs().filter(department=queue, state=Claim.State.WAITING).count()
         if waiting + count > settings.MAX_WAITING_JOBS:
             limit = f"{settings.MAX_WAITING_JOBS:,} waiting jobs, and these {count:,} would make {waiting + count:,}"
             raise InputError(f"Queue {queue} takes at most {limit}.", "queue")

@@ -129,7 +129,7 @@ class Preparer:
             if EVERY_CLUSTER in by_cluster or not usable:
                 return spec
             there = usable.get(cluster)
-            return spec.but(groups=there.spec.groups, start_timeout_s=there.spec.start_timeout_s) if there else None
+            return spec.sized(there.spec.sizing) if there else None
 
         route = self.router.route(spec_on, queue, self.actor.username, is_new=True)
         notes.add(route.notes)

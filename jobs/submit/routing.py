@@ -11,7 +11,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from jobs.clusters import kueue_queues, machines, namespaces
-from jobs.clusters.connections import allowed, own_namespaces, shape_on
+from jobs.clusters.connections import allowed, own_namespaces, shape_on, why_no_autoscaling
 from jobs.clusters.prices import Pricer
 from jobs.kinds import build
 from jobs.kinds.base import ObjectShape
@@ -180,7 +180,13 @@ class Router:
             if not (spec.image or spec.build or spec.manifest or is_local):
                 notes.block(("image_uri",), f"Name an image: queue {queue} has no default one.")
         if not notes.errors:
-            spec = size_job(spec, self._hardware_of(cluster), profile, notes)
+            why_fixed = why_no_autoscaling(cluster)
+            spec = size_job(spec, self._hardware_of(cluster), profile, notes, why_fixed)
+            if why_fixed and spec.kind == "ray" and spec.is_elastic:
+                size = (
+                    "its smallest size" if cluster and cluster.uses_kueue else "the largest size that fits at its start"
+                )
+                notes.warn(("compute_config",), f"{why_fixed} Each group keeps {size}.")
         if not notes.errors:
             notes.errors += self.policy_for(spec, queue, cluster, username).errors(spec)
             notes.errors += self._pricer.budget_errors(spec, queue, cluster)

@@ -83,7 +83,7 @@ def department(request: HttpRequest, name: str) -> HttpResponse:
 
 def _line(department: Department, most: int) -> list[QueuePosition]:
     """The heads of all its queues, then the second of each, and so on."""
-    waiting = Claim.objects.filter(state=Claim.State.WAITING)
+    waiting = Claim.objects.of_jobs().filter(state=Claim.State.WAITING)
     queues = list(department.subtree.filter(pk__in=waiting.values("department")).order_by("name")[:most])
     claims = [
         (position, claim)

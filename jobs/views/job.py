@@ -22,13 +22,15 @@ from jobs.logs import store
 from jobs.logs.selection import choose_attempt
 from jobs.models import Attempt, Job, Pod, Workspace
 from jobs.sizing.job_size import enlarged
-from jobs.views import access, consumption
+from jobs.spec.model import JobSpec
+from jobs.views import access, autoscaling, consumption
 from portal.core.auth.permissions import signed_in
 from portal.core.web.forms import refusal_as_message
 from portal.core.workers import heartbeats
 from portal.text import yaml
 from portal.text.quantities import say_memory
-from quotas.models import Cluster
+from quotas.charts import base as charts
+from quotas.models import Claim, Cluster
 
 MOST_EVENTS = 200
 MOST_PODS = 200
@@ -49,7 +51,10 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
     job = _visible_job(request, job_id)
     number = request.GET.get("attempt", "")
     attempt = choose_attempt(job, int(number) if number.isdecimal() and len(number) < 7 else None)
-    pods = sorted(attempt.pods.all(), key=lambda pod: pod.group != "head")
+    if "csv" in request.GET:
+        return charts.download(autoscaling.charts(attempt), request.GET["csv"], f"{job.pk}-workers")
+    every_pod = sorted(attempt.pods.all(), key=lambda pod: pod.group != "head")
+    pods = autoscaling.without_former_workers(attempt, every_pod)
     shown = pods if len(pods) <= MOST_PODS else sorted(pods, key=_is_untroubled)[:MOST_PODS]
     culprit = next((pod for pod in pods if attempt.cause and pod.name == attempt.cause.pod), None)
     context = {
@@ -58,7 +63,11 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
         "attempts": job.attempts.select_related("cluster").defer("manifests"),
         "start_time": start_time.estimate(job) if job.state == Job.State.QUEUED else None,
         "workers_silent_since": heartbeats.workers_silent_since() if job.state == Job.State.QUEUED else None,
-        "quote": None if attempt.ended_at else Pricer().quote(attempt.spec, attempt.cluster or _first_cluster(attempt)),
+        "quote": None
+        if attempt.ended_at
+        else Pricer().quote(_priced(attempt), attempt.cluster or _first_cluster(attempt)),
+        "size": job.spec_on(str(attempt.cluster)) if attempt.autoscales else attempt.spec,
+        "autoscaling": autoscaling.card(attempt),
         "cost": job.cost,
         "consumption": consumption.card(attempt),
         "saved_file_count": store.saved_files(attempt.pk).count() if job.kind == "ray" else 0,
@@ -66,8 +75,8 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
         "pods": [(pod, pod.badge(job.is_build)) for pod in shown],
         "pod_count": len(pods),
         "pods_ready": sum(pod.ready and not pod.node_down_at for pod in pods),
-        "logged_pods": [pod for pod in pods if pod.started_at],
-        "has_one_log": attempt.spec.pod_count == 1 and len(pods) <= 1 and not any(pod.containers[1:] for pod in pods),
+        "logged_pods": [pod for pod in every_pod if pod.started_at],
+        "has_one_log": _has_one_log(attempt, every_pod),
         "culprit": culprit,
         "build": _build_card(job.build) if job.build else None,
         "dependents": job.dependents.only("name").order_by("created_at")[:MOST_DEPENDENTS] if job.is_build else None,
@@ -101,6 +110,16 @@ def saved_files(request: HttpRequest, job_id: str, number: int) -> HttpResponse:
     first = sorted(files[:MOST_SAVED_FILES], key=lambda it: (not it.name.startswith("worker-"), it.pod.group == "head"))
     context = {"job": job, "attempt": attempt, "files": first, "count": files.count()}
     return render(request, "jobs/_saved_files.html", context)
+
+
+def _has_one_log(attempt: Attempt, pods: list[Pod]) -> bool:
+    is_alone = attempt.spec.pod_count == 1 and len(pods) <= 1 and not attempt.autoscales
+    return is_alone and not any(pod.containers[1:] for pod in pods)
+
+
+def _priced(attempt: Attempt) -> JobSpec:
+    """The pods that it holds now. One that may grow is priced at its largest."""
+    return attempt.job.spec_on(str(attempt.cluster)) if attempt.autoscales else attempt.claimed_spec
 
 
 def _workspace_of(request: HttpRequest, job: Job) -> Workspace | None:
@@ -180,7 +199,7 @@ def _preemptor(request: HttpRequest, job: Job) -> Job | None:
     """The job for which this one is waiting again, if the viewer may see it."""
     if not any(finding["code"] == PREEMPTED for finding in job.findings):
         return None
-    latest = job.queue.claims.filter(subject=job.pk).exclude(evicted_at=None).order_by("-pk")[:1]
+    latest = Claim.objects.filter(subject=job.pk).exclude(evicted_at=None).order_by("-pk")[:1]
     subjects = list(latest.values_list("evicted_for__subject", flat=True))
     return Job.objects.visible_to(signed_in(request)).only("name").filter(pk__in=subjects).first()
 
@@ -225,6 +244,7 @@ def _ray_card(job: Job, attempt: Attempt, pods: list[Pod]) -> dict[str, Any]:
         "is_over": is_over,
         "seen_at": seen_at,
         "is_stale": seen_at and (timezone.now() - seen_at).total_seconds() > 15,
+        "autoscales": attempt.autoscales,
         "workers_wanted": attempt.spec.pod_count - 1,
         "worker_pods_ready": sum(pod.ready for pod in pods if pod.group != "head"),
     }

@@ -149,12 +149,14 @@ def _preview(request: HttpRequest, form: SubmitForm) -> dict[str, Any]:
     try:
         previewer = Previewer(form.submit_request(), user)
         context["menu"] = [(group, form.workers.get(group.name, "")) for group in previewer.first.menu]
+        context["menu_is_optional"] = previewer.first.spec.kind == "ray"
         preview = previewer.preview()
     except InputError as error:
         awaits_menu = context.get("menu") and not any(form.workers.values())  # an untouched menu is no mistake
         problems = [each for each in error.problems if not (awaits_menu and each.field == "workers")]
         return context | {
-            "problems": [form.describe(each) for each in problems] or ["Say how many of each worker you want."]
+            "menu_is_optional": context.get("menu_is_optional") and problems == list(error.problems),
+            "problems": [form.describe(each) for each in problems] or ["Say how many of each worker you want."],
         }
     first, cluster = preview.jobs[0], preview.jobs[0].route.cluster
     if cluster and not cluster.is_local:
@@ -183,6 +185,7 @@ def _as_run(job: prepare.Prepared, cluster: Cluster, user: User) -> LaunchSpec:
             kueue_queues.setup_of(cluster), job.queue, user.username, spec.priority, spec.namespace
         )
         namespace, spec, labels = (place.namespace, spec.smallest, place.labels) if place else (namespace, spec, None)
+    spec = spec.at_its_start if spec.autoscales else spec
     profile = job.queue.profile.in_pool(job.route.options[0].pool)
     rules = namespaces.rules_for(namespaces.record_of(cluster, namespace).policy, spec, profile)
     shape = shape_on(cluster, spec)

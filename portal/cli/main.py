@@ -155,6 +155,10 @@ def status(job_id: JobId, as_json: AsJson = False) -> None:
         print(Client().get(f"jobs/{job_id}/start-time/")["message"])
     for pod in job["attempts"][-1]["pods"]:
         print(f"  {pod['label']:<24} {pod['phase']:<10} {'ready' if pod['ready'] else pod['reason']}".rstrip())
+    if (autoscaling := job["attempts"][-1]["autoscaling"]) and autoscaling["history"] and job["state"] == "running":
+        print("Workers: {wanted} wanted, {granted} granted, {busy} busy.".format(**autoscaling["history"][-1]))
+        for obstacle in autoscaling["obstacles"]:
+            print(obstacle["message"])
     for advice in job["attempts"][-1]["smaller_sizes"]:
         print(advice)
     if (cost := job["cost"]) and cost["is_priced"]:

@@ -122,8 +122,10 @@ def render(
     from portal.text import yaml
     from quotas.spec.pod_profile import PodProfile
 
-    objects = []
-    for number, job in enumerate(_sized(files.read_text(file), name, values, workers, catalogue, mode), start=1):
+    objects, kind = [], {"jobset": "JobSet", "rayjob": "RayJob"}.get(shape)
+    why_fixed = f"A {kind} cannot autoscale." if kind else ""
+    jobs = _sized(files.read_text(file), name, values, workers, catalogue, mode, why_fixed=why_fixed)
+    for number, job in enumerate(jobs, start=1):
         if shape == "rayjob" and job.spec.kind != "ray" and not job.spec.manifest:
             raise InputError(f"Only a Ray job can be a RayJob, and this is a {job.spec.kind} job.")
         if needs_queue := [] if job.spec.manifest else list(profile_limits.errors(job.spec, PodProfile(), local=False)):
@@ -131,7 +133,8 @@ def render(
             raise InputError.of(*job.problems([(path, message) for path, _ in needs_queue]))
         for problem in job.problems(job.notes.blockers + job.notes.warnings):
             say(f"Warning: {problem}")
-        spec = job.spec.but(image=job.spec.image or job.template.default_image or "IMAGE")
+        # Without the portal nothing would add its workers.
+        spec = job.spec.but(autoscales=False, image=job.spec.image or job.template.default_image or "IMAGE")
         launch_spec = LaunchSpec(
             "example", f"example{number:05}", 1, namespace, spec, PodProfile(), token="replace-me", shape=shape
         )
@@ -147,6 +150,7 @@ def _sized(
     catalogue: typer.FileBinaryRead | None,
     mode: Literal["pods", "machines"],
     with_examples: bool = False,
+    why_fixed: str = "",
 ) -> list["Submission"]:
     from jobs.sizing import catalogue_files, csv_catalogue
     from jobs.sizing.catalogue import Catalogue
@@ -166,7 +170,7 @@ def _sized(
         given = template_drafts.with_examples(text, given)
     jobs = submission.read(text, submission.Inputs(name, given, common.counts(workers)))
     for job in jobs:
-        job.spec = size_job(job.spec, hardware, PodProfile(), job.notes)
+        job.spec = size_job(job.spec, hardware, PodProfile(), job.notes, why_fixed)
         if job.notes.errors:
             raise InputError.of(*job.problems(job.notes.errors))
     return jobs

@@ -62,7 +62,7 @@ def submit(
     body |= {"text": files.read_text(file)} if file else {"template": template}
     client = Client()
     jobs = _read_here(client, body)
-    if jobs and jobs[0].menu and not workers and sys.stdin.isatty():
+    if jobs and jobs[0].menu and jobs[0].spec.kind != "ray" and not workers and sys.stdin.isatty():
         body["workers"] = _ask_how_many(jobs[0])
     if working_dir and not jobs:  # without its excludes, nothing may leave this machine
         client.post("jobs/preview/", body | {"will_upload": True})

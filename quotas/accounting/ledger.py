@@ -61,10 +61,11 @@ def busy(names: Collection[str]) -> set[str]:
 
 
 def waiting_claims(queue: Department) -> QuerySet[Claim]:
-    """Its waiting claims, in their order."""
+    """Those of its waiting jobs, in their order."""
     cap = queue.priority_cap
     rank = F("priority") if cap is None else Least("priority", Value(float(cap)))
-    return queue.claims.filter(state=State.WAITING).annotate(rank=rank).order_by("-rank", "waiting_since", "pk")
+    waiting = Claim.objects.of_jobs().filter(department=queue, state=State.WAITING)
+    return waiting.annotate(rank=rank).order_by("-rank", "waiting_since", "pk")
 
 
 def position(claim: Claim) -> int:
@@ -91,6 +92,14 @@ def withdraw(claims: QuerySet[Claim]) -> None:
     claims.filter(state=State.WAITING).update(state=State.RELEASED, released_at=timezone.now())
 
 
+def discard(claims: QuerySet[Claim]) -> None:
+    """Workers that were wanted for a while and never admitted. A busy job asks for too many to keep them."""
+    waiting = claims.filter(state=State.WAITING)
+    for department_id in set(waiting.values_list("department", flat=True)):
+        broadcast_to_queue(department_id)
+    waiting.delete()
+
+
 def reprioritise(claims: QuerySet[Claim], priority: float) -> None:
     claims.filter(state__in=Claim.OPEN).update(priority=priority)
 
@@ -115,6 +124,7 @@ def reserve_alike(
 ) -> bool:
     """They are of one queue, and the caller's locks keep either all of them waiting or none."""
     terms = {"resources": granted, "pods": pods, "admitted_at": at, "machine_price": machine_price}
+    terms |= {"gang": ""} if claims[0].purpose in Claim.OF_WORKERS else {}  # they come together, and go one by one
     place = {"cluster": cluster, "lineage": _lineage(claims[0])}
     if not _move_all(claims, [State.WAITING], state=State.RESERVED, **place, **terms):
         return False
@@ -151,6 +161,12 @@ def set_machine_price(claim: Claim, price: Decimal | None) -> None:
         _move(claim, Claim.OPEN, machine_price=price)
 
 
+def set_idle(claim: Claim, *, is_idle: bool) -> None:
+    if is_idle != claim.is_idle:
+        Claim.objects.filter(pk=claim.pk).update(is_idle=is_idle)
+        claim.is_idle = is_idle
+
+
 def hold(*claims: Claim) -> bool:
     return _move_all(claims, [State.RESERVED], state=State.HELD)
 
@@ -162,8 +178,32 @@ def begin_release(claim: Claim, grace_s: int) -> bool:
 
 def note_eviction(claim: Claim, for_whom: Claim | None, at: datetime | None = None) -> None:
     if claim.evicted_at is None:
-        _move(claim, Claim.COUNTED, evicted_at=at or timezone.now(), evicted_for=for_whom)
-        summaries.forget_from(at or timezone.now())
+        at = at or timezone.now()
+        if _move(claim, Claim.COUNTED, evicted_at=at, evicted_for=for_whom) and claim.purpose not in Claim.OF_WORKERS:
+            _of_same_attempt(claim).update(lost_at=at)
+        summaries.forget_from(at)
+
+
+def _of_same_attempt(claim: Claim) -> QuerySet[Claim]:
+    """A job's other claims are all made after the one that its attempt was admitted with."""
+    if claim.user_id is None:  # several Workloads from outside may have one subject
+        return Claim.objects.filter(pk=claim.pk)
+    its_jobs = Claim.objects.filter(subject=claim.subject)
+    return its_jobs.filter(pk__gte=its_jobs.filter(purpose=Claim.Purpose.JOB, pk__lte=claim.pk).latest("pk").pk)
+
+
+@transaction.atomic
+def shrink(claim: Claim, left: Resources, pods: Sequence[PodSet], machine_price: Decimal | None, at: datetime) -> Claim:
+    """No claim changes its size, so that sums over the past stay right. Returns the smaller one that replaces it."""
+    remainder = Claim.objects.select_for_update(no_key=True).get(pk=claim.pk)
+    release(claim, at)
+    remainder.pk, remainder._state.adding = None, True
+    remainder.purpose, remainder.started_at, remainder.options = Claim.Purpose.REMAINDER, claim.released_at, []
+    remainder.resources, remainder.pods, remainder.machine_price = left, list(pods), machine_price
+    remainder.save()
+    assert remainder.started_at
+    charges.begin(remainder, remainder.started_at)
+    return remainder
 
 
 @transaction.atomic

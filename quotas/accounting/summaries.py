@@ -108,16 +108,16 @@ def uses(claims: QuerySet[Claim], since: datetime, until: datetime) -> Iterator[
     """Of those that were held at some time between the two."""
     held = claims.filter(Q(state__in=Claim.COUNTED) | Q(released_at__gte=since), admitted_at__lt=until)
     rows = held.values_list(
-        "cluster", "lineage", "user", "subject", Cast("resources", TextField()), *ClaimUse._fields[5:]
+        "cluster", "lineage", "user", "subject", Cast("resources", TextField()), "purpose", *ClaimUse._fields[6:]
     )
-    for cluster, lineage, user, subject, sizes, *moments in rows:
+    for cluster, lineage, user, subject, sizes, purpose, *moments in rows:
         times = [each.timestamp() if each else math.inf for each in moments]
-        yield ClaimUse(cluster, lineage, str(user or ""), subject, amounts(sizes), *times)
+        yield ClaimUse(cluster, lineage, str(user or ""), subject, amounts(sizes), purpose == Claim.Purpose.JOB, *times)
 
 
 def evictions(since: datetime, until: datetime) -> dict[Place, Counter[Eviction]]:
     found = defaultdict[Place, Counter[Eviction]](Counter)
-    evicted = Claim.objects.filter(evicted_at__gte=since, evicted_at__lt=until)
+    evicted = Claim.objects.of_jobs().filter(evicted_at__gte=since, evicted_at__lt=until)
     for cluster, lineage, victim, other_lineage, other in evicted.values_list(
         "cluster", "lineage", "department", "evicted_for__lineage", "evicted_for__department"
     ):

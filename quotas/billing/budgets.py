@@ -61,7 +61,7 @@ def alarms(departments: Collection[Department]) -> list[BudgetAlarm | UnpricedAl
     found = BudgetAlarm.objects.filter(department__in=budgeted).select_related("department", "month")
     crossed = found.order_by("-is_spent", "department__name")[:MOST_ALARMS_SHOWN]
     running, unpriced = Charge.objects.filter(until=None, price=None), Counter[int]()
-    for lineage, count in running.values_list("claim__lineage").annotate(Count("pk")):
+    for lineage, count in running.values_list("claim__lineage").annotate(Count("claim__subject", distinct=True)):
         unpriced.update(dict.fromkeys(budgeted.keys() & ids_in(lineage), count))
     return [*crossed, *(UnpricedAlarm(budgeted[key], count) for key, count in unpriced.most_common(MOST_ALARMS_SHOWN))]
 

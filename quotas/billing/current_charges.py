@@ -44,14 +44,14 @@ def current_month() -> Month:
 def entries(month: Month, now: datetime) -> list[ChargeEntry]:
     of_claim = (f"claim__{name}" for name in ("subject", "lineage", "user", "cluster"))
     rows = month.charges.annotate(sizes=Cast("claim__resources", TextField())).values_list(
-        *of_claim, "sizes", "since", "until", "price", "amount", "claim__evicted_at"
+        *of_claim, "sizes", "since", "until", "price", "amount", "claim__lost_at"
     )
     found = []
-    for subject, lineage, user, cluster, sizes, since, until, price, amount, evicted_at in rows.order_by("pk"):
+    for subject, lineage, user, cluster, sizes, since, until, price, amount, lost_at in rows.order_by("pk"):
         if until is None:
             until = max(since, min(now, month.until))
             amount = charges.amount_of(price, since, until)
-        is_lost = evicted_at is not None and evicted_at < month.until
+        is_lost = lost_at is not None and lost_at < month.until
         use = (amounts(sizes), since, until, (until - since).total_seconds())
         found.append(ChargeEntry(subject, lineage, user, cluster, *use, price, amount, is_lost))
     return found
@@ -78,6 +78,6 @@ def cost_of(claims: QuerySet[Claim]) -> Cost | None:
         if charge.month.currency != billing.currency:
             amount = round(amount * billing.exchange_rate / charge.month.exchange_rate)
         amounts.append(amount)
-        lost += amount if charge.claim.evicted_at else 0
+        lost += amount if charge.claim.lost_at else 0
     totals = from_millionths(sum(amounts)), from_millionths(lost)
     return Cost(*totals, billing.currency, unpriced_s, bool(amounts)) if found else None

@@ -51,15 +51,15 @@ class Overview:
         # Options are long, and with one cluster they have nothing to add.
         has_choice = Exists(Cluster.objects.exclude(pk=cluster.pk) if cluster else Cluster.objects.none())
         options = Case(When(has_choice, cluster=None, then=Cast("options", TextField())))
-        alike = claims.values_list("department__name", "state", Cast("resources", TextField()), options)
-        for queue, state, sizes, offered, count in alike.annotate(count=Count("pk")):
+        alike = claims.values_list("department__name", "state", "purpose", Cast("resources", TextField()), options)
+        for queue, state, purpose, sizes, offered, count in alike.annotate(count=Count("pk")):
             is_waiting = state == Claim.State.WAITING
             demands = _demands(offered or "[]")
             demand = demands.get(str(cluster)) if demands else amounts(sizes)
             if demand is None:  # it waits for other clusters
                 continue
             (self._waiting if is_waiting else self._used)[queue].update(resources.times(demand, count))
-            for department in self.tree.path(queue):
+            for department in () if purpose in Claim.OF_WORKERS else self.tree.path(queue):
                 (self._waiting_jobs if is_waiting else self._active_jobs)[department.name] += count
 
     @cached_property

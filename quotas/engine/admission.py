@@ -10,6 +10,7 @@ from operator import attrgetter
 from quotas.engine.cluster_state import Allocation, ClusterState, EmptyCluster
 from quotas.engine.decision import Decision, Wait, Why
 from quotas.engine.fair_share import FairShareOrder, Rank
+from quotas.engine.growth import MOST_CONSIDERED, Growth
 from quotas.engine.headroom import Headroom
 from quotas.engine.pending import Choice, PendingQueue
 from quotas.engine.preemption import choose_victims
@@ -19,6 +20,9 @@ from quotas.engine.snapshot import Request, Snapshot
 # These bound a pass's time. The next pass goes on where this one stopped.
 MOST_STARTS = 200
 MOST_RECLAIMS = 20
+
+# Within a queue, they have their turns in this order. A job was admitted with room for its first worker.
+_FIRST_WORKERS, _JOBS, _OTHER_WORKERS = range(3)
 
 
 @dataclass(frozen=True)
@@ -61,13 +65,26 @@ class _Pass:
         self.is_unfinished = False
         by_queue, self.reclaimers = defaultdict(list), []
         for request in snapshot.requests:
-            by_queue[request.queue].append(request)
+            by_queue[request.queue, _turn_of(request)].append(request)
             if request.reclaims_on:
                 self.reclaimers.append(request)
         self.pending_queues = {
-            queue: PendingQueue(tree[queue], by_queue[queue], self.clusters, now) for queue in sorted(by_queue)
+            key: PendingQueue(tree[key[0]], by_queue[key], self.clusters, now) for key in sorted(by_queue)
         }
-        for pending in self.pending_queues.values():
+        self._close_those_that_cannot_start(snapshot)
+        self.growth: dict[str, Growth] = {}  # by cluster, if any job wants a worker
+        if workers := [each for key in by_queue if key[1] != _JOBS for each in by_queue[key]]:
+            jobs = (each for key, each in self.pending_queues.items() if key[1] == _JOBS)
+            heads = {each.queue: each.undecided[::-1][:MOST_CONSIDERED] for each in jobs if each.undecided}
+            for empty in empty_clusters:
+                holdings = [each for each in snapshot.holdings if each.cluster == empty.cluster.name]
+                self.growth[empty.cluster.name] = Growth(empty, holdings, workers, heads)
+
+    def _close_those_that_cannot_start(self, snapshot: Snapshot) -> None:
+        tree = self.tree
+        for (_, turn), pending in self.pending_queues.items():
+            if turn == _FIRST_WORKERS:  # or the job would be charged for its head, and never end
+                continue
             if paused := [department.name for department in tree.path(pending.queue) if department.is_paused]:
                 pending.close(Wait(Why.PAUSED, root=tree.root.name, department=paused[-1]))
             elif spent := [
@@ -79,17 +96,9 @@ class _Pass:
 
     def run(self) -> Decisions:
         self._serve_reclaimers()
-        self.fair_share_order.begin(
-            {queue: rank for queue, pending in self.pending_queues.items() if (rank := self._rank(pending))}
-        )
-        while self.starts < MOST_STARTS and self.reclaims < MOST_RECLAIMS and (turn := self.fair_share_order.take()):
-            pending = self.pending_queues[turn[0]]
-            granted: Resources = {}
-            rank = self._rank(pending)
-            if rank == turn[1]:  # otherwise the others' moves have changed its standing
-                granted = self._move(pending)
-                rank = self._rank(pending)
-            self.fair_share_order.give_back(pending.queue, rank, granted)
+        self._take_turns()
+        if self.growth and self._may_go_on and self._drop_reservations_that_stall_growth():
+            self._take_turns()
         unserved = [pending for pending in self.pending_queues.values() if pending.undecided]
         for pending in unserved:
             pending.close(Wait(Why.NEXT_PASS))
@@ -99,10 +108,48 @@ class _Pass:
             list(self.moves.values()), list(self.pending_queues.values()), self.is_unfinished or bool(unserved)
         )
 
+    @property
+    def _may_go_on(self) -> bool:
+        return self.starts < MOST_STARTS and self.reclaims < MOST_RECLAIMS
+
+    def _take_turns(self) -> None:
+        queues = dict.fromkeys(queue for queue, _ in self.pending_queues)
+        self.fair_share_order.begin({queue: found[1] for queue in queues if (found := self._next_of(queue))})
+        while self._may_go_on and (turn := self.fair_share_order.take()):
+            granted: Resources = {}
+            found = self._next_of(turn[0])
+            if found and found[1] == turn[1]:  # otherwise the others' moves have changed its standing
+                granted = self._move(found[0])
+                found = self._next_of(turn[0])
+            self.fair_share_order.give_back(turn[0], found[1] if found else None, granted)
+
+    def _next_of(self, queue: str) -> tuple[PendingQueue, Rank] | None:
+        for turn in (_FIRST_WORKERS, _JOBS, _OTHER_WORKERS):
+            if (pending := self.pending_queues.get((queue, turn))) and (rank := self._rank(pending)):
+                return pending, rank
+        return None
+
+    def _pending_of(self, request: Request) -> PendingQueue:
+        return self.pending_queues[request.queue, _turn_of(request)]
+
+    def _drop_reservations_that_stall_growth(self) -> bool:
+        """Now that all jobs have had their turn. Whether the workers get another."""
+        stalling = [
+            (cluster, job)
+            for cluster in self.clusters
+            for job in self.growth[cluster.name].stalled_among(cluster.reservers)
+        ]
+        for cluster, job in stalling:
+            cluster.drop_reservation(job)
+        for (_, turn), pending in self.pending_queues.items() if stalling else ():
+            if turn != _JOBS:
+                pending.reopen()
+        return bool(stalling)
+
     def _serve_reclaimers(self) -> None:
         """Those for whom others were evicted go before anyone, their own queue included."""
         for request in sorted(self.reclaimers, key=attrgetter("since", "id")):
-            pending = self.pending_queues[request.queue]
+            pending = self._pending_of(request)
             choices = [choice for choice in pending.choices(request) if choice[0].cluster.name == request.reclaims_on]
             if pending.undecided and (self._start(choices) or self._reclaim(pending, choices)):
                 pending.undecided.remove(request)
@@ -120,6 +167,11 @@ class _Pass:
         """The head of the line has its turn. Returns what it got."""
         request = pending.undecided.pop()
         choices = pending.choices(request)
+        if _turn_of(request) == _OTHER_WORKERS:
+            headroom, there = choices[0]
+            if self.growth[headroom.cluster.name].takes_guarantee(there, headroom, self.moves):
+                pending.wait(request, Wait(Why.JOB_GOES_FIRST))
+                return {}
         if self._start(choices) or self._reclaim(pending, choices):
             decision = self.moves[request.id]
             return request.demand if decision.wait else decision.granted
@@ -145,7 +197,9 @@ class _Pass:
             spots = cluster.spots_for(request, guarantor)
             if spots is None or headroom.never(request):
                 continue
-            allocation = Allocation(request.id, request.queue, request.demand, spots, request.priority)
+            allocation = Allocation(
+                request.id, request.queue, request.demand, spots, request.priority, part_of=request.part_of
+            )
             decision = Decision(request, None, cluster=cluster.name, extra_pods=(0,) * len(request.pods))
             avoids, places = cluster.to_avoid(spots, guarantor), cluster.packer.named(spots)
             self.moves[request.id] = decision._replace(borrows=borrows, avoids=avoids, places=places)
@@ -205,5 +259,10 @@ class _Pass:
         cluster.evict(victim)
         if victim.admitted_at is None:  # it was to start in this pass, and simply does not
             self.elastic.pop(victim, None)
-            self.pending_queues[victim.queue].wait(self.moves.pop(victim.id).request, Wait(Why.NEXT_PASS))
+            request = self.moves.pop(victim.id).request
+            self._pending_of(request).wait(request, Wait(Why.NEXT_PASS))
             self.is_unfinished = True
+
+
+def _turn_of(request: Request) -> int:
+    return _JOBS if not request.part_of else _FIRST_WORKERS if request.is_first else _OTHER_WORKERS

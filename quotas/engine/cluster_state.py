@@ -25,10 +25,14 @@ class Allocation:
     spots: Spots = field(default_factory=list)
     priority: float = 0
     admitted_at: datetime | None = None  # None: in this very pass
+    part_of: int = 0  # as of a `Holding`
+    is_idle: bool = False
 
 
 def _eviction_rank(allocation: Allocation) -> tuple[float, ...]:
     return (
+        not allocation.part_of,
+        not allocation.is_idle,
         allocation.priority,
         -(allocation.admitted_at.timestamp() if allocation.admitted_at else math.inf),
         -allocation.id,
@@ -80,7 +84,9 @@ class ClusterState:
         self.name, self.has_machines = cluster.name, bool(cluster.machines)
         self.tree, self.packer, self.empty = empty.tree, empty.packer, empty.empty
         allocations = {
-            Allocation(each.id, each.queue, each.resources, spots, each.priority, each.admitted_at): each.state
+            Allocation(
+                each.id, each.queue, each.resources, spots, each.priority, each.admitted_at, each.part_of, each.is_idle
+            ): each.state
             for each, spots in zip(holdings, self._locate(holdings), strict=True)
         }
         staying = [allocation for allocation, state in allocations.items() if state is not HoldingState.LEAVING]
@@ -96,7 +102,7 @@ class ClusterState:
         for allocation in (allocation for allocation in staying if allocations[allocation] is HoldingState.RUNNING):
             self._running[allocation.queue].append(allocation)
         self.borrowers = set(filter(self._borrows, self._running))  # or they did, earlier in this pass
-        # Of the borrowers: lowest priority first, then newest.
+        # Of the borrowers: extra workers before whole jobs. Then lowest priority first, and then newest.
         self.evictable = sorted(
             (each for name in self.borrowers for each in self._running.pop(name)), key=_eviction_rank
         )
@@ -105,6 +111,7 @@ class ClusterState:
         self._reserved_resources: set[tuple[str, str]] = set()
         self._drains: list[Allocation] = []
         self._promised: Spots = []
+        self.reservers: list[Request] = []
 
     def _locate(self, holdings: Sequence[Holding]) -> list[Spots]:
         """Where their pods are. Those that Kubernetes has yet to place are put where they would fit."""
@@ -182,7 +189,13 @@ class ClusterState:
             allocation.spots = self.packer.drain_for(request.pods, self.soon.machines)
             self._drains.append(allocation)
         self.changes += top != request.queue
+        self.reservers.append(request)
         return set(names).union(*short.values()) or set(request.demand)
+
+    def drop_reservation(self, request: Request) -> None:
+        for kept in (*self._reservations.values(), self._drains):
+            kept[:] = [each for each in kept if each.id != request.id]
+        self.changes += 1
 
     # What there is for a request.
 

@@ -17,6 +17,7 @@ class Why(Enum):
     NO_MACHINE_TO_RECLAIM = auto()  # nor would one have, were the borrowers evicted
     RECLAIMING = auto()  # it starts when the jobs that are stopping have stopped
     BEHIND = auto()  # in a strict queue
+    JOB_GOES_FIRST = auto()  # an extra worker leaves a guarantee to a job that waits for it
     PAUSED = auto()
     BUDGET_SPENT = auto()
     NEXT_PASS = auto()

@@ -39,9 +39,8 @@ class DryRun:
         request = self.requests.pop(decision.request.id)
         self._last_admission = max(self.now, self._last_admission + _TICK)  # so that one is always the newer
         place, size = (request.queue, decision.cluster or ""), decision.granted
-        self.holdings[request.id] = Holding(
-            request.id, *place, size, request.priority, self._last_admission, self._placed(decision)
-        )
+        holding = Holding(request.id, *place, size, request.priority, self._last_admission, self._placed(decision))
+        self.holdings[request.id] = holding._replace(part_of=request.part_of)
 
     def _placed(self, decision: Decision) -> list[PodSet]:
         """Kubernetes' part: the pods go where admission expected them to, and stay there."""

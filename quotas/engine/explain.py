@@ -9,6 +9,7 @@ from quotas.engine.resources import CPU, MEMORY, PODS, Resources, is_subtotal, l
 _FIXED = {
     Why.RECLAIMING: "It fits a guarantee, and starts when the jobs that are making way have stopped.",
     Why.BEHIND: "The queue is strict, so it waits for the jobs ahead of it.",
+    Why.JOB_GOES_FIRST: "Another job is waiting for the same guarantee, and goes first.",
     Why.NEXT_PASS: "Waiting its turn.",
     Why.NO_CLUSTER: "No cluster is taking jobs.",
 }
@@ -50,6 +51,7 @@ def _obstacle(decision: Decision) -> str:
     department = next(iter(short.values())).department
     needs, place = _listed(say(name, demand[name]) for name in short), _place(decision, department)
     most = _listed(say(name, bound.free) for name, bound in short.items())
+    needs += " more" * bool(decision.request.part_of)
     if wait.why is Why.TOO_LARGE:
         if any(bound.unlent for bound in short.values()):
             return f"The job needs {needs}, but only {most} of {place} is not kept back by lending limits."

@@ -25,9 +25,11 @@ class Headroom:
             self.free = {name: min(bound, self.free[name]) for name, bound in idle.items()}
         self._limits = sorted(((name, max(0, bound.free)) for name, bound in self.free.items()), key=itemgetter(1))
         self._widest = cluster.soon.machines.most_free()
-        self._unused = cluster.soon.usage.unused_guarantees(queue, reserved)
+        self.unused_guarantees = cluster.soon.usage.unused_guarantees(queue, reserved)
         self.guarantors = [
-            (department, left) for department, left in self._unused.items() if max(left.values(), default=0) > 0
+            (department, left)
+            for department, left in self.unused_guarantees.items()
+            if max(left.values(), default=0) > 0
         ]
         self.in_use = Wait(
             Why.IN_USE,
@@ -44,7 +46,9 @@ class Headroom:
         return lowest_guarantor(demand, self.guarantors)
 
     def borrows(self, demand: Resources) -> bool:
-        return any(demand.get(name, 0) > max(0, left) for name, left in self._unused.get(self.queue, {}).items())
+        return any(
+            demand.get(name, 0) > max(0, left) for name, left in self.unused_guarantees.get(self.queue, {}).items()
+        )
 
     def obstacle(self, request: Request) -> Wait | None:
         """What keeps it from starting now without help."""
@@ -98,7 +102,7 @@ class Headroom:
     def extra_pods(self, request: Request, granted: list[int], within: str | None) -> Spots:
         """Raise `granted` by as many pods as fit, if need be within a department's guarantee. Pod sets take turns."""
         left = {name: bound.free for name, bound in self.free.items()}
-        for name, amount in self._unused.get(within or "", {}).items():
+        for name, amount in self.unused_guarantees.get(within or "", {}).items():
             left[name] = min(amount, left.get(name, amount))
         spots: Spots = []
         taken = self._drained
@@ -121,7 +125,7 @@ class Headroom:
 
     @cached_property
     def _would_borrow(self) -> Wait:
-        minimum, unused = self.cluster.tree[self.queue].quota.minimum, self._unused.get(self.queue, {})
+        minimum, unused = self.cluster.tree[self.queue].quota.minimum, self.unused_guarantees.get(self.queue, {})
         bounds = {name: Bound(left, self.queue, minimum.get(name, 0)) for name, left in unused.items()}
         return Wait(Why.WOULD_BORROW, self.cluster.name, bounds=bounds)
 

@@ -1,7 +1,7 @@
-"""One queue's requests during a pass, and which of them could do anything but wait."""
+"""One queue's jobs, or its jobs' extra workers, during a pass, and which of them could do anything but wait."""
 
 from collections.abc import Iterator, Sequence
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import count
 from operator import attrgetter
 
@@ -25,6 +25,9 @@ class PendingQueue:
         self._clusters = clusters
         self._is_strict = queue.order is QueueingStrategy.STRICT
         self._old_before = now - timedelta(seconds=queue.reserve_after_s)
+        self.is_of_workers = any(each.part_of for each in requests[:1])
+        if self.is_of_workers:  # they hold nobody back, or two growing jobs could wait for each other
+            self._is_strict, self._old_before = False, datetime.min.replace(tzinfo=UTC)
         for key in ("id", "since"):
             requests.sort(key=attrgetter(key))
         requests.sort(key=attrgetter("priority"), reverse=True)
@@ -47,6 +50,11 @@ class PendingQueue:
 
     def close(self, wait: Wait) -> None:
         self._leave(len(self.undecided), wait)
+
+    def reopen(self) -> None:
+        """Give those that wait for room another turn."""
+        if self._waits and self._waits[0].why not in (Why.PAUSED, Why.BUDGET_SPENT):
+            self.undecided, self._waiting, self._waits, self.failed_plans = self._waiting[::-1], [], [], []
 
     def _leave(self, count: int, wait: Wait) -> None:
         if count:
@@ -126,6 +134,6 @@ class PendingQueue:
             return Decision(there, nevers[0], position)
         if wait is _UNEXAMINED:
             wait = headroom.obstacle(there) or Wait(Why.NEXT_PASS)
-        elif nevers[0] and wait.why is not Why.BEHIND:
+        elif nevers[0] and wait.why not in (Why.BEHIND, Why.JOB_GOES_FIRST):
             wait = headroom.obstacle(there) or headroom.no_machine
         return Decision(there, wait, position)

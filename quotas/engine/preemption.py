@@ -35,7 +35,7 @@ class _Plan:
         self.contested: set[str] = set()  # the guaranteed resources that the evictions are about
 
     def take(self) -> bool:
-        """Victims by lowest priority, then newest, until the job fits."""
+        """Victims in the order of `ClusterState.evictable`, until the job fits."""
         while not self._fits():
             # An eviction at home may allow one abroad, so it goes round again for as long as it gets further.
             count, short = len(self.victims), self._short_of_quota()
@@ -54,6 +54,8 @@ class _Plan:
     def spare(self) -> None:
         """In reverse, those that later victims have made needless."""
         for victim in list(self.victims)[-2::-1]:
+            if victim.part_of and any(each.id == victim.part_of for each in self.victims):
+                continue  # it goes with its job in any case
             self.cluster.soon.add(victim)
             if self._fits() and not self._is_unfair_to(each for each in self.victims if each is not victim):
                 del self.victims[victim]

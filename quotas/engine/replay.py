@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from decimal import Decimal
 from typing import NamedTuple
 
 from quotas.engine.cluster_state import ClusterState
 from quotas.engine.decision import Decision
+from quotas.engine.machines import PodSet
 from quotas.engine.pending import PendingQueue
 from quotas.engine.resources import Resources
 from quotas.engine.simulation import SimulatedJob, Simulation
@@ -17,9 +19,29 @@ from quotas.engine.snapshot import Holding, HoldingState, Request, Snapshot
 MOST_EXACT, BACKLOG, MOST_BACKLOG_PASSES = 2000, 5, 3000
 
 
+class PastSize(NamedTuple):
+    """What a job held once some of its pods had finished."""
+
+    since_s: float  # all such times count from the job's admission
+    resources: Resources
+    pods: Sequence[PodSet] = ()
+    machine_price: Decimal | None = None
+
+
+class PastWorker(NamedTuple):
+    """One that a job added. It is wanted for the same part of the job's run, however long it then has to wait."""
+
+    since_s: float
+    request: Request
+    admitted_s: float
+    until_s: float | None
+    machine_price: Decimal | None = None
+
+
 class PastAttempt(NamedTuple):
     run_s: float | None  # None: it outlasts the history
     stop_s: float = 0  # if it is evicted
+    changes: Sequence[PastSize | PastWorker] = ()  # the earliest first
 
 
 class PastSubmission(NamedTuple):
@@ -46,7 +68,7 @@ class ReplayInput(NamedTuple):
 
 @dataclass
 class ReplayedClaim:
-    """One wait of a submission, and the run that followed."""
+    """One wait of a submission and the run that followed, or a later change of that run's size."""
 
     id: int
     queue: str
@@ -58,6 +80,7 @@ class ReplayedClaim:
     extra_pods: Sequence[int] = ()
     is_evicted: bool = False
     is_refused: bool = False  # it could never run
+    change: PastSize | PastWorker | None = None
 
 
 def replay(
@@ -75,6 +98,8 @@ class _Replay(Simulation):
         self._claims: list[ReplayedClaim] = []
         self._current: dict[int, ReplayedClaim] = {}
         self._runs: dict[int, list[Sequence[PastAttempt]]] = {}  # what is left of them
+        self._changes: dict[int, list[tuple[datetime, PastSize | PastWorker]]] = {}  # those to come, by job
+        self._wanted_until: dict[int, datetime | None] = {}  # of the workers that wait or run
         self._pace, self._next_pass, self._is_pass_due = history.pace, history.start, False
 
     def run(self, report: Callable[[float], None]) -> list[ReplayedClaim]:
@@ -105,7 +130,10 @@ class _Replay(Simulation):
                 self._next_pass = self.now + self._pace
 
     def _moments(self) -> Iterable[datetime]:
-        return [*super()._moments(), self._next_pass] if self._is_pass_due else super()._moments()
+        yield from super()._moments()
+        yield from (each[0][0] for each in self._changes.values())
+        yield from filter(None, self._wanted_until.values())
+        yield from [self._next_pass] * self._is_pass_due
 
     def _arrive(self, submission: PastSubmission) -> None:
         key = submission.request.id
@@ -116,12 +144,13 @@ class _Replay(Simulation):
             )
             self._claims.append(self._current[key])
             return
-        self._enqueue(SimulatedJob(str(key), submission.request, *submission.runs[0][0]))
+        self._enqueue(SimulatedJob(str(key), submission.request, *submission.runs[0][0][:2]))
         if holding := submission.holding:
             self.holdings[key] = holding._replace(priority=self.requests.pop(key).priority)
             self._occupy(key)
             if key in self._due:
                 self._due[key] = max(self.now, self._due[key] - (self.now - holding.admitted_at))
+            self._plan_changes(key, holding.admitted_at)
 
     def _could_never_run(self, request: Request) -> bool:
         pending = PendingQueue(self.tree[request.queue], [], self._empty_states, self.now)
@@ -129,12 +158,18 @@ class _Replay(Simulation):
 
     def _enqueue(self, job: SimulatedJob) -> None:
         super()._enqueue(job)
-        self._current[job.request.id] = ReplayedClaim(job.request.id, job.request.queue, self.now)
-        self._claims.append(self._current[job.request.id])
+        self._begin_claim(job.request)
+
+    def _begin_claim(self, request: Request, change: PastSize | PastWorker | None = None) -> None:
+        change = change or (self._current[request.id].change if request.part_of else None)
+        self._current[request.id] = ReplayedClaim(request.part_of or request.id, request.queue, self.now, change=change)
+        self._claims.append(self._current[request.id])
 
     def _start(self, decision: Decision) -> None:
         super()._start(decision)
         self._current[decision.request.id].extra_pods = decision.extra_pods
+        if not decision.request.part_of:
+            self._plan_changes(decision.request.id, self.now)
 
     def _occupy(self, key: int) -> None:
         super()._occupy(key)
@@ -147,8 +182,69 @@ class _Replay(Simulation):
         super()._vacate(key)
 
     def _runs_again(self, job: SimulatedJob, was_evicted: bool) -> bool:
+        if job.request.part_of:
+            return True  # until it is no longer wanted
+        self._end_changes(job.request.id)
         runs = self._runs[job.request.id]
         runs[:1] = [runs[0][1:] or runs[0]] if was_evicted else []
         if runs:
-            job.run_s, job.stop_s = runs[0][0]
+            job.run_s, job.stop_s, _ = runs[0][0]
         return bool(runs)
+
+    # How a job's size changes while it runs.
+
+    def _plan_changes(self, key: int, admitted_at: datetime) -> None:
+        if changes := self._runs[key][0][0].changes:
+            self._changes[key] = [(admitted_at + timedelta(seconds=each.since_s), each) for each in changes]
+            self._make_changes(key)
+
+    def _end_changes(self, key: int) -> None:
+        self._changes.pop(key, None)
+        for worker in self._wanted_until:
+            if self.jobs[worker].request.part_of == key:
+                self._wanted_until[worker] = self.now
+
+    def _clear_due(self) -> bool:
+        has_changed = super()._clear_due()
+        for key in [key for key, changes in self._changes.items() if changes[0][0] <= self.now]:
+            self._make_changes(key)
+            has_changed = True
+        for key in [key for key, moment in self._wanted_until.items() if moment and moment <= self.now]:
+            if not self.requests.pop(key, None):
+                self._vacate(key)
+            self._current[key].ended_at, has_changed = self.now, True
+            del self._wanted_until[key], self.jobs[key]
+        return has_changed
+
+    def _make_changes(self, key: int) -> None:
+        changes = self._changes.pop(key)
+        while changes and changes[0][0] <= self.now and self.holdings[key].state is HoldingState.RUNNING:
+            moment, change = changes.pop(0)
+            if isinstance(change, PastSize):
+                self._shrink(key, change)
+            else:
+                self._want_worker(key, change, moment - timedelta(seconds=change.since_s))
+        if changes and self.holdings[key].state is HoldingState.RUNNING:
+            self._changes[key] = changes
+
+    def _shrink(self, key: int, size: PastSize) -> None:
+        holding, due = self.holdings[key], self._due.get(key)
+        left = {name: min(amount, size.resources.get(name, amount)) for name, amount in holding.resources.items()}
+        self._vacate(key)
+        self._begin_claim(self.jobs[key].request, size)
+        self.holdings[key] = holding._replace(resources=left, pods=size.pods)
+        self._occupy(key)
+        self._due |= {key: due} if due else {}
+
+    def _want_worker(self, job_key: int, worker: PastWorker, admitted_at: datetime) -> None:
+        """One that the job had from its start, or when the history began, does not have to wait."""
+        job, key = self.holdings[job_key], worker.request.id
+        options = [each._replace(cluster=job.cluster) for each in worker.request.options]
+        request = worker.request._replace(part_of=job_key, options=options, since=self.now, queued_at=self.now)
+        self._wanted_until[key] = None if worker.until_s is None else admitted_at + timedelta(seconds=worker.until_s)
+        super()._enqueue(SimulatedJob(str(key), request, None, self.jobs[job_key].stop_s))
+        self._begin_claim(request, worker)
+        if admitted_at + timedelta(seconds=worker.admitted_s) <= self.now:
+            del self.requests[key]
+            self.holdings[key] = job._replace(id=key, resources=request.demand, pods=request.pods, part_of=job_key)
+            self._occupy(key)

@@ -34,6 +34,8 @@ class Request(NamedTuple):
     # apart from its pool.
     options: Sequence[Option] = ()
     pool: str = ""  # of the option that a decision is about
+    part_of: int = 0  # for a worker above a running job's minimum: the id of that job's holding
+    is_first: bool = False  # without this worker, its job has nowhere to run its tasks
 
 
 class HoldingState(Enum):
@@ -51,6 +53,8 @@ class Holding(NamedTuple):
     admitted_at: datetime
     pods: Sequence[PodSet] = ()
     state: HoldingState = HoldingState.RUNNING
+    part_of: int = 0  # as of a request
+    is_idle: bool = False  # such a worker has no work to lose
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ class ClaimUse(NamedTuple):
     user: str  # an id; blank for a workload from outside
     subject: str
     resources: Resources
+    is_admission: bool  # of a job, and not a later change of its size
     queued_at: float
     admitted_at: float
     started_at: float  # infinite if no pod has had a node
@@ -54,9 +55,8 @@ class UsageSummary:
     @staticmethod
     def of(uses: Sequence[ClaimUse], start: float, end: float, resources: Iterable[str]) -> "UsageSummary":
         spans = [(max(use.started_at, start), min(use.released_at, end), use) for use in uses]
-        summary = UsageSummary(
-            waits=Counter(max(0, u.admitted_at - u.queued_at) for u in uses if start <= u.admitted_at < end)
-        )
+        admissions = (use for use in uses if use.is_admission and start <= use.admitted_at < end)
+        summary = UsageSummary(waits=Counter(max(0, use.admitted_at - use.queued_at) for use in admissions))
         for name in resources:
             users, jobs = defaultdict[str, Any](float), defaultdict[str, Any](float)
             changes = defaultdict[float, int](int)

@@ -22,6 +22,7 @@ def as_one_request(members: Sequence[Request]) -> Request:
     return min(members, key=lambda each: each.id)._replace(
         demand=total(each.demand for each in members),
         priority=max(each.priority for each in members),
+        is_first=any(each.is_first for each in members),
         options=together([each.options for each in members]),
     )
 

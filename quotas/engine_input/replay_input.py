@@ -5,12 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
+from operator import attrgetter
 
 from django.db.models import Q, QuerySet
 
 from quotas.accounting import ledger
 from quotas.engine.fair_share import remaining
-from quotas.engine.replay import PastAttempt, PastSubmission, ReplayInput
+from quotas.engine.replay import PastAttempt, PastSize, PastSubmission, PastWorker, ReplayInput
 from quotas.engine.snapshot import Holding, Option, Request, Snapshot
 from quotas.engine.tree import DepartmentQuota, Tree
 from quotas.engine_input import gangs, snapshots
@@ -18,6 +19,8 @@ from quotas.models import Claim, Cluster, FairShare
 
 HALF_LIVES_READ = 8  # before the start; what is older counts for under half a percent
 USUAL_RUN_S = 3600  # of a job that never ran, when no other did either
+
+Changes = list[PastSize | PastWorker]
 
 
 def claims_during(start: datetime, end: datetime) -> QuerySet[Claim]:
@@ -30,9 +33,8 @@ class ReplayInputBuilder:
     def __init__(self, start: datetime, end: datetime, ready_at: Mapping[str, datetime]) -> None:
         """`ready_at` has the subjects that could not start until some time after they were queued."""
         self._start, self._ready_at, self._half_life_s = start, ready_at, FairShare.current().half_life_s
-        claims = list(
-            claims_during(start, end).select_related("department").defer("department__pod_profile").order_by("pk")
-        )
+        during = claims_during(start, end).select_related("department").defer("department__pod_profile")
+        claims, self._changes = _one_for_each_attempt(during.order_by("pk"))
         used = {each.cluster_id for each in claims}
         clusters = Cluster.objects.registered().filter(Q(state=Cluster.State.OPEN) | Q(pk__in=used))
         self.clusters = {each.pk: each for each in clusters}
@@ -68,6 +70,8 @@ class ReplayInputBuilder:
         holdings = [each.holding for each in parts if each.holding]
         longest = max(parts, key=lambda each: each.runs[0][0].run_s or float("inf"))
         holding = gangs.as_one_holding(holdings)._replace(id=request.id) if holdings else None
+        if members[1:]:  # one member's changes of size are not the gang's
+            longest = longest._replace(runs=[[each._replace(changes=()) for each in run] for run in longest.runs])
         return longest._replace(request=snapshots.as_first_option(request), holding=holding)
 
     def _of_job(self, claims: list[Claim]) -> PastSubmission:
@@ -91,20 +95,21 @@ class ReplayInputBuilder:
             if claim.evicted_at:
                 evicted.append(claim)
             else:
-                runs.append(self._tries(evicted, _held_s(claim)))
+                runs.append(self._tries(evicted, _held_s(claim), self._changes[claim.pk]))
                 evicted = []
         if evicted or not claims[-1].admitted_at:
-            runs.append(self._tries(evicted, self._usual_s.get(claims[0].department_id, USUAL_RUN_S)))
+            runs.append(self._tries(evicted, self._usual_s.get(claims[0].department_id, USUAL_RUN_S), []))
         return runs
 
-    def _tries(self, evicted: list[Claim], last_s: float | None) -> list[PastAttempt]:
+    def _tries(self, evicted: list[Claim], last_s: float | None, changes: Changes) -> list[PastAttempt]:
         """One that was evicted after longer than the next took must have saved its work, so both count."""
-        tries = [PastAttempt(last_s, self._usual_stop_s)]
+        tries = [PastAttempt(last_s, self._usual_stop_s, changes)]
         for claim in reversed(evicted):
             held_s, next_s = _held_s(claim), tries[0].run_s
             run_s = None if held_s is None or next_s is None else next_s if next_s > held_s else held_s + next_s
             stop_s = _seconds(claim.evicted_at, claim.released_at)
-            tries.insert(0, PastAttempt(run_s, self._usual_stop_s if stop_s is None else stop_s))
+            stop_s = self._usual_stop_s if stop_s is None else stop_s
+            tries.insert(0, PastAttempt(run_s, stop_s, self._changes[claim.pk]))
         return tries
 
     def _averages_at_start(self) -> dict[str, Counter[str]]:
@@ -116,6 +121,47 @@ class ReplayInputBuilder:
             began, ended = (remaining(_seconds(each, start) or 0, self._half_life_s) for each in (since, until))
             averages[queue].update({name: amount * (ended - began) for name, amount in amounts.items()})
         return dict(averages)
+
+
+def _one_for_each_attempt(claims: Iterable[Claim]) -> tuple[list[Claim], defaultdict[int, Changes]]:
+    """Each ends as the last that replaced it did. Those, and its workers' claims, become its changes of size."""
+    firsts: list[Claim] = []
+    latest: dict[str, Claim] = {}
+    changes = defaultdict[int, Changes](list)
+    for claim in sorted(claims, key=_in_order_of_attempts):
+        first = latest.get(claim.subject)
+        if claim.purpose in Claim.OF_WORKERS:
+            if first and first.admitted_at and claim.admitted_at:
+                changes[first.pk] += _as_changes(claim, first, is_first_change=not changes[first.pk])
+        elif first and claim.purpose == Claim.Purpose.REMAINDER:
+            since_s = _seconds(first.admitted_at, claim.started_at) or 0
+            changes[first.pk].append(PastSize(since_s, claim.resources, claim.pods, claim.machine_price))
+            first.evicted_at, first.released_at = claim.evicted_at, claim.released_at
+        else:
+            firsts.append(claim)
+            latest[claim.subject] = claim
+    for each in changes.values():
+        each.sort(key=attrgetter("since_s"))
+    return sorted(firsts, key=attrgetter("pk")), changes
+
+
+def _in_order_of_attempts(claim: Claim) -> tuple[datetime, int]:
+    """A remainder has the times of the claim that it replaced, so it comes before that one's workers."""
+    return claim.queued_at, claim.pk
+
+
+def _as_changes(worker: Claim, job: Claim, *, is_first_change: bool) -> Changes:
+    is_first, pods, since = worker.purpose == Claim.Purpose.FIRST_WORKER, worker.options[0].pods, worker.queued_at
+    request = Request(worker.pk, worker.department.name, worker.resources, worker.priority, since, since)
+    request = request._replace(pods=pods, may_borrow=worker.may_borrow, options=worker.options, is_first=is_first)
+    since_s, admitted_s, until_s = (
+        _seconds(job.admitted_at, each) for each in (worker.queued_at, worker.admitted_at, worker.released_at)
+    )
+    if is_first and is_first_change and job.options and job.options[0].demand != job.resources:
+        # The job was admitted with room for it.
+        alone = PastSize(0, job.resources, job.pods, job.machine_price)
+        return [alone, PastWorker(0, request, 0, until_s, worker.machine_price)]
+    return [PastWorker(since_s or 0, request, admitted_s or 0, until_s, worker.machine_price)]
 
 
 def _seconds(since: datetime | None, until: datetime | None) -> float | None:

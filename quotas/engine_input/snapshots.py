@@ -24,8 +24,8 @@ from quotas.engine_input import gangs
 from quotas.models import Average, Claim, Cluster, Department, FairShare, Inventory
 from quotas.models.claim import amounts
 
-# By claim, for each of its pod sets: how many pods have not ended, and the machines of those that are placed.
-PodLocations = Mapping[int, Sequence[tuple[int, Sequence[str]]]]
+# By claim, for each of its pod sets: the machines of the pods that are placed and have not ended.
+PodLocations = Mapping[int, Sequence[Sequence[str]]]
 
 
 def take(now: datetime, pod_locations: PodLocations, *, with_kueue: bool = False) -> Snapshot:
@@ -40,24 +40,35 @@ def take(now: datetime, pod_locations: PodLocations, *, with_kueue: bool = False
     claims = Claim.objects.annotate(
         **{f"{key}_text": Cast(key, TextField()) for key in ("resources", "pods", "options")}
     )
-    shared = ("pk", "department", "cluster", "resources_text", "priority", "gang")
+    shared = ("pk", "department", "cluster", "resources_text", "priority", "gang", "purpose", "subject")
 
     holdings: defaultdict[object, list[Holding]] = defaultdict(list)
     stopping = set()
     counted = claims.filter(state__in=Claim.COUNTED).values_list(
-        *shared, "pods_text", "admitted_at", "state", "is_overdue"
+        *shared, "pods_text", "admitted_at", "state", "is_overdue", "is_idle"
     )
-    for key, department, cluster, sizes, priority, gang, sets, admitted_at, state, is_overdue in counted:
+    # By its id, the claim of each job. An attempt that is ending has a lower one than the next.
+    own_claims = dict(sorted((row[7], row[0]) for row in counted if row[6] not in Claim.OF_WORKERS))
+    for key, department, cluster, sizes, priority, gang, purpose, subject, *rest in counted:
+        sets, admitted_at, state, is_overdue, is_idle = rest
+        part_of = own_claims.get(subject, key) if purpose in Claim.OF_WORKERS else 0
         queue, pods = names[department], _pods(sets)
         if key in pod_locations:
-            pods = [
-                each._replace(size=size, machines=at) for each, (size, at) in zip(pods, pod_locations[key], strict=True)
-            ]
+            pods = [each._replace(machines=at) for each, at in zip(pods, pod_locations[key], strict=True)]
         usual = HoldingState.LEAVING if state == Claim.State.RELEASING else HoldingState.RUNNING
         holding_state = HoldingState.STUCK if is_overdue else usual
         priority = min(priority, caps.get(queue, priority))
         holding = Holding(
-            key, queue, clusters[cluster].name, amounts(sizes), priority, admitted_at, pods, holding_state
+            key,
+            queue,
+            clusters[cluster].name,
+            amounts(sizes),
+            priority,
+            admitted_at,
+            pods,
+            holding_state,
+            part_of,
+            is_idle,
         )
         holdings[(gang, cluster) if gang and holding_state is HoldingState.RUNNING else key].append(holding)
         stopping |= {gang} if gang and holding_state is HoldingState.LEAVING else set()
@@ -67,9 +78,11 @@ def take(now: datetime, pod_locations: PodLocations, *, with_kueue: bool = False
     usable_of = cache(lambda text: usable(ledger.OPTIONS.validate_json(text), by_name, with_kueue=with_kueue))
     ours = Q() if with_kueue else Q(cluster=None) | Q(cluster__admission=Cluster.Admission.JOBDECK)
     waiting = claims.filter(ours, state=Claim.State.WAITING).exclude(gang__in=stopping)  # it waits to be whole again
-    for key, department, cluster, sizes, priority, gang, options, since, queued_at, may_borrow in waiting.values_list(
+    growing_on = set()
+    for key, department, cluster, sizes, priority, gang, purpose, subject, *rest in waiting.values_list(
         *shared, "options_text", "waiting_since", "queued_at", "may_borrow"
     ):
+        options, since, queued_at, may_borrow = rest
         queue, reclaims_on = names[department], cluster and clusters[cluster].name
         priority = min(priority, caps.get(queue, priority))
         places = usable_of(options)
@@ -77,19 +90,30 @@ def take(now: datetime, pod_locations: PodLocations, *, with_kueue: bool = False
             places = usable([Option(clusters[cluster].name, amounts(sizes))], by_name, with_kueue=True)
             reclaims_on = None
         request = Request(key, queue, amounts(sizes), priority, since, queued_at, (), may_borrow, reclaims_on, places)
+        if purpose in Claim.OF_WORKERS:  # also on a cluster that takes no new jobs, whose jobs have to finish
+            places = [each for each in ledger.OPTIONS.validate_json(options) if _is_ours(by_name.get(each.cluster))]
+            growing_on |= {each.cluster for each in places}
+            is_first = purpose == Claim.Purpose.FIRST_WORKER
+            request = request._replace(options=places, part_of=own_claims.get(subject, key), is_first=is_first)
         requests[gang or key].append(request)
 
     whole = (each[0] if len(each) == 1 else gangs.as_one_request(each) for each in requests.values())
     return Snapshot(
         tree,
         cluster_snapshots(
-            each for each in clusters.values() if each.takes_jobs and (with_kueue or not each.uses_kueue)
+            each
+            for each in clusters.values()
+            if each.name in growing_on or (each.takes_jobs and (with_kueue or not each.uses_kueue))
         ),
         [each[0] if len(each) == 1 else gangs.as_one_holding(each) for each in holdings.values()],
         [as_first_option(each) for each in whole if each.options],
         past_use(tree, now),
         set(Department.objects.out_of_budget().values_list("name", flat=True)),
     )
+
+
+def _is_ours(cluster: Cluster | None) -> bool:
+    return cluster is not None and not (cluster.trouble or cluster.uses_kueue)
 
 
 def usable(options: Sequence[Option], clusters: Mapping[str, Cluster], *, with_kueue: bool) -> list[Option]:

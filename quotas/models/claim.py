@@ -26,6 +26,12 @@ def amounts(text: str) -> Any:
     return json.loads(text)
 
 
+class ClaimQuerySet(models.QuerySet["Claim"]):
+    def of_jobs(self) -> "ClaimQuerySet":
+        """Without those of extra workers. Of the open ones, that leaves one for each job."""
+        return self.exclude(purpose__in=Claim.OF_WORKERS)
+
+
 class Claim(models.Model):
     """A hold on resources. Claims are the ledger behind every chart: use runs from `started_at` to `released_at`."""
 
@@ -36,6 +42,13 @@ class Claim(models.Model):
         RELEASING = "releasing"  # its pods are stopping
         RELEASED = "released"
 
+    class Purpose(models.TextChoices):
+        JOB = "job"  # an attempt is admitted with it
+        REMAINDER = "remainder"  # it replaced its attempt's claim when some pods had finished
+        WORKER = "worker"  # one Ray worker above its job's minimum
+        FIRST_WORKER = "first_worker"  # the same, for a job that has nowhere else to run tasks
+
+    OF_WORKERS = (Purpose.WORKER, Purpose.FIRST_WORKER)
     COUNTED = (State.RESERVED, State.HELD, State.RELEASING)
     OPEN = (State.WAITING, *COUNTED)
     # The signatures of claims that get no options until their image is built, or until their namespace has room.
@@ -49,6 +62,8 @@ class Claim(models.Model):
     # While it waits: where others are being evicted for it, or where it was handed to Kueue.
     cluster = models.ForeignKey(Cluster, models.PROTECT, null=True, related_name="+")
     state = models.CharField(max_length=12, choices=State, default=State.WAITING)
+    purpose = models.CharField(max_length=12, choices=Purpose, default=Purpose.JOB, db_default=Purpose.JOB)
+    is_idle = models.BooleanField(default=False, db_default=False)  # of a worker, which is then evicted first
     resources: Resources = json_field()  # while it waits, the least it can start with
     pods: list[PodSet] = json_field(default=list)  # once admitted
     options: list[Option] = json_field(default=list)  # where it may run
@@ -64,12 +79,15 @@ class Claim(models.Model):
     started_at = models.DateTimeField(null=True)  # its first pod got a node
     evicted_at = models.DateTimeField(null=True)
     evicted_for = models.ForeignKey("self", models.SET_NULL, null=True, related_name="victims", db_index=False)
+    lost_at = models.DateTimeField(null=True)  # its whole attempt was evicted, so its work is done again
     release_due = models.DateTimeField(null=True)  # by when its pods should be gone
     is_overdue = models.BooleanField(default=False)
     released_at = models.DateTimeField(null=True, db_index=True)
 
     workload = models.CharField(max_length=64, blank=True)  # the uid of Kueue's Workload
     workload_progress = models.PositiveIntegerField(default=0)  # see `formats.kueue.workload.Workload.progress`
+
+    objects = ClaimQuerySet.as_manager()
 
     class Meta:
         indexes = [

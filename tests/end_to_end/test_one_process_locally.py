@@ -11,6 +11,14 @@ from tests.services.portal import BIN
 
 pytestmark = pytest.mark.full
 
+GROWS_AND_SHRINKS = """
+import time, ray
+ray.init(logging_level="ERROR")
+ray.get(ray.remote(lambda: None).remote())
+while "CPU" in ray.cluster_resources():
+    time.sleep(0.1)
+"""
+
 
 def test_the_batch_example_succeeds(local_portal):
     result = local_portal.cli("submit", ROOT / "examples/batch-job.yaml", "--follow", "--raw")
@@ -18,7 +26,7 @@ def test_the_batch_example_succeeds(local_portal):
     assert sorted(result.stdout.splitlines()) == [f"pod {pod} counts {n}" for pod in (0, 1) for n in (1, 2, 3)]
 
 
-def test_the_ray_example_succeeds_and_addresses_only_loopback(start_portal):
+def test_the_ray_example_and_a_job_that_autoscales_succeed_and_address_only_loopback(start_portal):
     if not shutil.which("strace"):
         unavailable("strace is not installed.")
     portal = start_portal(is_migrated=False)
@@ -37,6 +45,12 @@ def test_the_ray_example_succeeds_and_addresses_only_loopback(start_portal):
     ]
     result = portal.up(command=traced).cli("submit", ROOT / "examples/ray-small-job.yaml", "--follow", "--raw")
     assert (result.returncode, result.stdout.splitlines()[-1]) == (0, "workers: 2"), result.stderr
+    size = {"required_resources": {"CPU": "100m", "memory": "2Gi"}}
+    config = {"head_node": size, "worker_nodes": [size | {"min_nodes": 0, "max_nodes": 2}]}
+    config["flags"] = {"idle_termination_seconds": 2}
+    text = job_file("python main.py", kind="ray", files={"main.py": GROWS_AND_SHRINKS}, compute_config=config)
+    [attempt] = portal.wait_for_state(portal.submit(text), "succeeded")["attempts"]
+    assert [pod["phase"] for pod in attempt["pods"]] == ["succeeded", "succeeded"]
 
     addresses = set(re.findall(r'(?:inet_addr\(|AF_INET6, )"([^"]+)"', trace.read_text(errors="replace")))
     assert "127.0.0.1" in addresses

@@ -9,8 +9,10 @@ from django.utils import timezone
 
 from jobs import actions, library, tasks
 from jobs.clusters import namespaces
+from jobs.diagnosis import ray_growth
 from jobs.diagnosis.consumption import with_readings
-from jobs.models import Attempt, Consumption, Machines, Pod, SavedFile, Workspace
+from jobs.models import Attempt, Autoscaling, Consumption, Machines, Pod, SavedFile, Workspace
+from jobs.models.autoscaling import WorkerCounts
 from jobs.notices import actions as notices
 from jobs.replays import actions as replays
 from jobs.spec.manifests.supported import MANIFEST_KINDS
@@ -78,6 +80,10 @@ def test_write(local_cluster, clock, operator, developer, research, monkeypatch)
     change_billing(time_zone="Europe/Berlin", actor=operator)
     for name in ("python", "ray", "pytorch"):
         admit(submit_request(developer, SubmitRequest(gallery()[name], Inputs(name), template=name)))
+    groups = {"worker_nodes": [{"name": "cpu", "min_nodes": 0, "max_nodes": 3}]}
+    growing = admit(submit(developer, name="autoscales", kind="ray", compute_config=groups)).attempts.get()
+    obstacles = [ray_growth.at_maximum(growing.spec.groups[1])]
+    Autoscaling.objects.create(attempt=growing, history=[WorkerCounts(timezone.now(), 3, 1, 0)], obstacles=obstacles)
     actions.cancel(submit(developer, name="cancelled"), actor=developer)
     finish(admit(submit(developer, name="not-yet-announced")))
     submit_objects(developer, job_manifest())

@@ -56,6 +56,13 @@ class KubernetesBackend:
                 error.had_no_effect &= position == 0
                 raise
 
+    def add_worker(self, launch: LaunchSpec, group: str, index: int) -> None:
+        self._create(launch, rendering.extra_worker(launch, group, index))
+
+    def remove_worker(self, launch: LaunchSpec, group: str, index: int) -> None:
+        path = f"{watch.collection(JOB, launch.namespace)}/{rendering.extra_worker_name(launch.name, group, index)}"
+        delete_if_ours(self._api, path, launch.installation, launch.name)
+
     def _has_home(self, claim: Manifest) -> bool:
         """A ResourceQuota that this very claim fills would refuse it before its name was found to be taken."""
         try:

@@ -9,7 +9,7 @@ from jobs.backends.kubernetes.objects import conditions_of, read_time
 from jobs.backends.kubernetes.watch import Object
 from jobs.kinds import pod_reasons
 from jobs.kinds.base import Phase, PodStatus
-from jobs.kinds.object_metadata import CONTAINER, GROUP_LABEL, RUN_LABEL
+from jobs.kinds.object_metadata import CONTAINER, GROUP_LABEL, INDEX_LABEL, RUN_LABEL
 
 # As in “Container main for pod ns/name-0-x1y2z failed with exit code 3 matching FailJob rule at index 1”.
 _BY_POLICY = re.compile(r"[Pp]od \S+-(\d+)-\w+ (?:failed with exit code (\d+)|has condition DisruptionTarget)")
@@ -27,7 +27,7 @@ def read_ended_pods(job: Object) -> list[PodStatus]:
             name=f"{job['metadata']['name']}-{index}",
             attempt_name=labels.get(RUN_LABEL, ""),
             group=labels.get(GROUP_LABEL, ""),
-            index=index,
+            index=int(labels.get(INDEX_LABEL, index)),
             phase=phase,
             reason=pod_reasons.COLLECTED,
             exit_code=exit_code,

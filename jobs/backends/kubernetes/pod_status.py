@@ -8,7 +8,15 @@ from jobs.backends.kubernetes.objects import conditions_of, read_time
 from jobs.backends.kubernetes.watch import DELETED, Object
 from jobs.kinds import pod_reasons, wrapper
 from jobs.kinds.base import Container, ContainerState, Phase, PodStatus
-from jobs.kinds.object_metadata import CONTAINER, GROUP_LABEL, INDEX_ANNOTATION, RECEIVER, RUN_LABEL, WHOLE_POD_LABEL
+from jobs.kinds.object_metadata import (
+    CONTAINER,
+    GROUP_LABEL,
+    INDEX_ANNOTATION,
+    INDEX_LABEL,
+    RECEIVER,
+    RUN_LABEL,
+    WHOLE_POD_LABEL,
+)
 from jobs.spec.manifests.base import UNLOGGED_ANNOTATION
 from portal.text.terminal import clean_message
 
@@ -167,5 +175,6 @@ def _index(metadata: Object) -> int | None:
     labels = metadata["labels"]
     if labels.get("jobset.sigs.k8s.io/replicatedjob-replicas", "1") != "1":  # each replica counts from 0
         return None
-    given = [metadata.get("annotations", {}).get(INDEX_ANNOTATION, ""), *(labels.get(key, "") for key in _INDEX_LABELS)]
+    given = [labels.get(INDEX_LABEL, ""), metadata.get("annotations", {}).get(INDEX_ANNOTATION, "")]
+    given += [labels.get(key, "") for key in _INDEX_LABELS]
     return next((int(each) for each in given if each.isdecimal() and len(each) < 9), None)

@@ -45,6 +45,7 @@ class _Started:
     layout: PodLayout
     ports: dict[int, int]  # what stands in for those that Jobdeck's own programs have in a real pod
     pods: dict[str, LocalPod] = field(default_factory=dict)
+    numbers: Iterator[int] = field(default_factory=itertools.count)  # for the pods' temporary folders
 
 
 class LocalBackend:
@@ -71,26 +72,49 @@ class LocalBackend:
             layout = PodLayout(LOOPBACK, str(run_dir), next(self._ports), next(self._ports), shared_host=True)
             ports = {PodLayout.api_port: layout.api_port} if launch.spec.kind == "ray" else {}
             ports |= {workspace.JUPYTER_PORT: next(self._ports)} if launch.spec.home else {}
-            started = self._runs[launch.name] = _Started(layout, ports)
+            self._runs[launch.name] = _Started(layout, ports)
             try:
                 run_dir.mkdir(parents=True, exist_ok=True)
                 for name, text in kind.helper_files().items():
                     (run_dir / name).write_text(text, "utf-8")
-                temp_dir = _temp_dir(run_dir)
                 for key, group in launch.groups.items():
                     for index in range(group.count):
-                        own_temp_dir = temp_dir / str(len(started.pods))
-                        program = kind.program(launch.spec, group, replace(layout, worker_port=next(self._ports)))
-                        variables = self._volume_variables(launch) | self._home_variables(launch, group)
-                        program = replace(program, env=program.env | variables)
-                        pod = LocalPod(launch, key, index, run_dir, program, own_temp_dir, self._announce)
-                        if not launch.spec.code.upload:
-                            pod.start()
-                        started.pods[pod.status.name] = pod
+                        self._start_pod(launch, key, index)
             except OSError as error:
                 raise Refused(f"Its processes could not be started: {error}") from None
             finally:
                 self._announce()
+
+    def add_worker(self, launch: LaunchSpec, group: str, index: int) -> None:
+        with self._changed:
+            try:
+                if launch.name in self._runs and not self._worker(launch, group, index):
+                    self._start_pod(launch, group, index)
+            except OSError as error:
+                raise Refused(f"Its processes could not be started: {error}") from None
+            self._announce()
+
+    def remove_worker(self, launch: LaunchSpec, group: str, index: int) -> None:
+        for pod in self._worker(launch, group, index):
+            _end([pod])
+            with self._changed:
+                self._runs[launch.name].pods.pop(pod.status.name, None)
+
+    def _worker(self, launch: LaunchSpec, group: str, index: int) -> list[LocalPod]:
+        return [pod for pod in self._pods(launch.name) if (pod.status.group, pod.status.index) == (group, index)]
+
+    def _start_pod(self, launch: LaunchSpec, key: str, index: int) -> None:
+        started, run_dir, group = self._runs[launch.name], self._root / launch.name, launch.groups[key]
+        layout = replace(started.layout, worker_port=next(self._ports))
+        program = KINDS[launch.spec.kind].program(launch.spec, group, layout)
+        variables = self._volume_variables(launch) | self._home_variables(launch, group)
+        temp_dir = _temp_dir(run_dir) / str(next(started.numbers))
+        pod = LocalPod(
+            launch, key, index, run_dir, replace(program, env=program.env | variables), temp_dir, self._announce
+        )
+        if not launch.spec.code.upload:
+            pod.start()
+        started.pods[pod.status.name] = pod
 
     def send_upload(self, launch: LaunchSpec, pod_name: str, parts: Iterable[bytes], size: int) -> None:
         for pod in self._pods(launch.name):

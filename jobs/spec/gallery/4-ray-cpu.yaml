@@ -50,7 +50,7 @@ parameters:
   worker_cpu: {type: quantity, label: CPU per worker, default: 0.25, required: true, section: Workers, when: {sized_by: resources}}
   worker_memory: {type: quantity, label: Memory per worker, default: 1Gi, required: true, section: Workers, when: {sized_by: resources}}
   workers: {type: integer, default: 2, min: 1, required: true, section: Workers}
-  least_workers: {type: integer, label: At least, min: 1, section: Workers, help: To start with fewer when quota is short.}
+  least_workers: {type: integer, label: At least, min: 0, section: Workers, help: "It then starts with this many, and has more only while its tasks need them."}
   node_pool: {section: Workers, help: Blank means the queue's usual nodes.}
   head_cpu: {type: quantity, label: Head CPU, default: 0.5, required: true, section: Head}
   head_memory: {type: quantity, default: 3Gi, required: true, section: Head}

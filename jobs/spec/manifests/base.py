@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
 from jobs.spec.manifests.fields import Object, at
+from jobs.spec.model import Group
 from jobs.spec.notes import Notes
 from portal.text.yaml import KeyPath
 
@@ -68,6 +69,10 @@ class ManifestKind:
 
     def adapt(self, manifest: Object, name: str, counts: dict[str, int], pull_secrets: list[str]) -> None:
         """Before it gets this name: hold it to the admitted `counts`, by group."""
+
+    def pods_left(self, manifest: Object, group: Group, succeeded: int) -> int:
+        """The most that the group can still run at once. Some controllers replace pods that have finished."""
+        return group.count
 
     def rename_hosts(self, manifest: Object, host: str, new: str) -> None:
         """In commands and variables. The namespace goes too, since a pod looks for a host in its own first."""

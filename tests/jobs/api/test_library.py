@@ -91,13 +91,18 @@ def test_the_jobs_of_one_file_are_submitted_all_or_none(developer):
     assert Job.objects.count() == 2
 
 
-def test_the_form_asks_how_many_of_a_menu(developer):
+def test_the_form_offers_to_fix_the_sizes_of_a_menu(developer):
     groups = "".join(f"\n  - {{name: {name}, min_nodes: 0, max_nodes: 9}}" for name in ("cpu", "gpu"))
     form, browser = (
         {"text": f"entrypoint: x\ncompute_config:\n  worker_nodes:{groups}", "form_key": "k"},
         browser_of(developer),
     )
     assert 'name="workers-gpu"' in browser.post("/new/file/", form, headers={"HX-Request": "true"}).text
-    assert browser.post("/new/file/", form).status_code == 400
+    assert browser.post("/new/file/", form | {"text": "kind: batch\n" + form["text"]}).status_code == 400
+    browser.post("/new/file/", form | {"form_key": "blank"})
+    assert Job.objects.get().spec.autoscales
     browser.post("/new/file/", form | {"workers-cpu": "", "workers-gpu": "2"})
-    assert [(group.name, group.count) for group in Job.objects.get().spec.groups] == [("head", 1), ("gpu", 2)]
+    assert [(group.name, group.count) for group in Job.objects.latest("created_at").spec.groups] == [
+        ("head", 1),
+        ("gpu", 2),
+    ]

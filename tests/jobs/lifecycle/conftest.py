@@ -66,6 +66,13 @@ class ScriptedBackend:
                 name = f"{launch.name}-{key}-{index}"
                 self.pods.setdefault(name, PodStatus(name, launch.name, key, index, Phase.PENDING))
 
+    def add_worker(self, launch, group, index):
+        name = f"{launch.name}-{group}--{index}"
+        self.pods.setdefault(name, self._answer(PodStatus(name, launch.name, group, index, Phase.PENDING)))
+
+    def remove_worker(self, launch, group, index):
+        self._answer(self.pods).pop(f"{launch.name}-{group}--{index}", None)
+
     def stop(self, launch, pod_names):
         for name in self._answer(pod_names if self.obeys_stop else []):
             self.end(self.pods[name].label, 143, reason=pod_reasons.TOLD_TO_STOP)

@@ -80,19 +80,20 @@ def test_macros_are_filled_from_the_values_and_never_from_the_environment(monkey
         ("min_nodes: 2", (2, 2)),
         ("", (1, 1)),
         ("min_nodes: 2, max_nodes: 5", (2, 5)),
-        ("min_nodes: 0, max_nodes: 5", (1, 5)),
+        ("min_nodes: 0, max_nodes: 5", (0, 5)),
     ],
 )
-def test_a_groups_size_and_that_it_never_leaves_nowhere_to_run_tasks(bounds, size):
+def test_a_groups_size(bounds, size):
     assert sizes(from_file(f"entrypoint: x\ncompute_config: {{worker_nodes: [{{name: w, {bounds}}}]}}").spec) == [
         ("w", *size)
     ]
 
 
-def test_several_groups_with_minimum_zero_are_a_menu():
-    with pytest.raises(InputError, match=r"Say how many of each: cpu \(up to 100\), gpu"):
-        from_file(MENU).require_runnable()
-    assert sizes(from_file(MENU, workers={"gpu": 2}).spec) == [("gpu", 2, 2)]
+def test_several_groups_with_minimum_zero_autoscale_unless_their_sizes_are_chosen():
+    from_file(MENU).require_runnable()
+    assert from_file(MENU).spec.autoscales
+    chosen = from_file(MENU, workers={"gpu": 2}).spec
+    assert (sizes(chosen), chosen.autoscales) == ([("gpu", 2, 2)], False)
     with pytest.raises(InputError, match="0 to 100 workers, not 101"):
         from_file(MENU, workers={"gpu": 101})
 

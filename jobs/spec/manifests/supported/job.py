@@ -3,6 +3,7 @@ from collections.abc import Iterable
 from jobs.spec.manifests import pod_fields
 from jobs.spec.manifests.base import ManifestKind, Pods, Progress, by_conditions
 from jobs.spec.manifests.fields import Object, alike, cleanup, count, jobdecks_to_set, text, whole
+from jobs.spec.model import Group
 from jobs.spec.notes import Notes
 
 _FAILURE_RULE = {
@@ -30,6 +31,9 @@ class JobManifest(ManifestKind):
         if spec["template"]["spec"].get("restartPolicy") not in ("Never", "OnFailure"):
             notes.block(("spec", "template", "spec"), "A Job's pods need restartPolicy: Never or OnFailure.")
         yield Pods("main", ("spec", "template"), spec["template"]["spec"], width(spec))
+
+    def pods_left(self, manifest: Object, group: Group, succeeded: int) -> int:
+        return int(min(group.count, manifest["spec"].get("completions", group.count) - succeeded))
 
     def progress(self, status: Object) -> Progress:
         return by_conditions(status, "Complete")

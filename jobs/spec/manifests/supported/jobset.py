@@ -3,8 +3,9 @@ from collections.abc import Iterable
 
 from jobs.spec.manifests import pod_fields
 from jobs.spec.manifests.base import ManifestKind, Pods, Progress, by_conditions
-from jobs.spec.manifests.fields import Object, alike, cleanup, count, flag, jobdecks_to_set, text
+from jobs.spec.manifests.fields import Object, alike, at, cleanup, count, flag, jobdecks_to_set, text
 from jobs.spec.manifests.supported.job import JobManifest, width
+from jobs.spec.model import Group
 from jobs.spec.notes import Notes
 
 # JobSet allows 54 characters for its own name, a group's name and the two indexes. Ours takes up to 22.
@@ -58,6 +59,13 @@ class JobSetManifest(ManifestKind):
         if old:
             host = rf"{re.escape(old)}(-(?:{groups})-[^\s.]{{1,60}})\.{re.escape(subdomain)}"
             self.rename_hosts(manifest, host, rf"{name}\1.{name}")
+
+    def pods_left(self, manifest: Object, group: Group, succeeded: int) -> int:
+        if manifest["spec"].get("failurePolicy"):  # a restart runs the finished ones again
+            return group.count
+        jobs = at(manifest, group.path[:3])
+        completions = jobs["template"]["spec"].get("completions", width(jobs["template"]["spec"]))
+        return int(min(group.count, jobs.get("replicas", 1) * completions - succeeded))
 
     def progress(self, status: Object) -> Progress:
         return by_conditions(status, "Completed")

@@ -19,6 +19,7 @@ from jobs.spec.manifests.fields import (
     quantity,
     text,
 )
+from jobs.spec.model import Group
 from jobs.spec.notes import Notes
 
 _REPLICAS = mapping_of({"replicas": count, "restartPolicy": text, "template": pod_fields.TEMPLATE})
@@ -53,6 +54,9 @@ class _TrainingJob(ManifestKind):
             host = rf"{old}(-(?:{'|'.join(self.roles).lower()})-\d+)"
             self.rename_hosts(manifest, rf"{host}\.{old}", rf"{name}\1.{name}")
             self.rename_hosts(manifest, host, rf"{name}\1")
+
+    def pods_left(self, manifest: Object, group: Group, succeeded: int) -> int:
+        return group.count - succeeded
 
     def progress(self, status: Object) -> Progress:
         return by_conditions(status, "Succeeded")

@@ -89,6 +89,24 @@ def test_a_job_waits_runs_is_evicted_and_resumes_as_kueue_says(kueue, kube, deve
     assert first.admitted_at <= first.evicted_at <= first.released_at <= second.admitted_at <= second.released_at
 
 
+def test_finished_pods_stop_counting_and_stay_so_after_an_eviction(kueue, kube, developer):
+    job, name = hand_over(kueue, developer, "[ $JOBDECK_INDEX = 0 ] || sleep 600", pods=2, grace_period_s=1)
+
+    def held():
+        claims = Claim.objects.filter(subject=job.pk, state__in=Claim.COUNTED)
+        return [each.resources["cpu"] for each in claims]
+
+    admit(kueue, name)
+    poll_until(job, lambda: held() == [10] and job.state == "running")
+    kueue.write(name, "evicting")
+    kueue.suspend(name, True)
+    poll_until(job, lambda: all(each["status"]["phase"] == "Succeeded" for each in kube.items("pods")))
+    kueue.write(name, "evicted")
+    poll_until(job, lambda: held() == [])
+    admit(kueue, name, "readmitted")
+    poll_until(job, lambda: held() == [10] and job.state == "running")
+
+
 def test_a_pod_that_someone_else_deleted_is_lost_and_not_evicted(kueue, kube, developer):
     job, name = hand_over(kueue, developer, "sleep 600")
     admit(kueue, name)
@@ -183,6 +201,27 @@ def test_several_groups_need_jobset_and_become_one(kueue, kube, crds, developer)
     )[-1]
     assert jobset["spec"]["successPolicy"]["targetReplicatedJobs"] == ["head"]
     assert kube.request("POST", f"{path}?dryRun=All&fieldValidation=Strict", jobset).status == 201
+
+
+def test_a_ray_job_keeps_its_smallest_size_and_its_menu_has_to_be_chosen(kueue, kube, crds, developer):
+    crds("jobset-*")
+    inventory.discover(Cluster.objects.get())
+    size = {"required_resources": {"CPU": "10m", "memory": "3Gi"}, "max_nodes": 5}
+
+    def ray_job(**least):
+        config = {"head_node": {"required_resources": size["required_resources"]}}
+        config["worker_nodes"] = [size | {"name": name, "min_nodes": count} for name, count in least.items()]
+        return submit(developer, queue="department-a", kind="ray", compute_config=config)
+
+    with pytest.raises(InputError, match=r"Kueue admits .* cannot autoscale\. These groups are a menu"):
+        ray_job(a=0, b=0)
+    for least, size_given in ((2, 2), (0, 1)):
+        job = ray_job(a=least)
+        assert "cannot autoscale. Each group keeps its smallest size." in str(job.warnings)
+        [jobset] = kube.get(kube.custom_path("jobset.x-k8s.io/v1alpha2", "JobSet"))["items"]
+        assert [each["template"]["spec"]["parallelism"] for each in jobset["spec"]["replicatedJobs"]] == [1, size_given]
+        actions.cancel(job, actor=developer)
+        poll_until_cleared(job)
 
 
 def test_the_verdict_and_the_start_time_are_labelled_as_estimates(kueue, developer):
