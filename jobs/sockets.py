@@ -3,7 +3,7 @@
 from typing import Any
 
 from django.http import Http404, QueryDict
-from django.urls import path
+from django.urls import path, re_path
 from rest_framework.serializers import Serializer
 
 from jobs.access.sockets import ExecSocket, PortSocket
@@ -14,6 +14,8 @@ from jobs.logs import store
 from jobs.logs.selection import choose_attempt, choose_pod
 from jobs.models import Attempt, Job, JobSet, Pod
 from jobs.notices.actions import unread
+from jobs.ray_api.tail import TailSocket
+from jobs.ray_api.urls import TAIL_ROUTE
 from jobs.workspaces.ssh import SshSocket
 from portal.core.models import User
 from portal.core.sockets.consumers import TopicConsumer
@@ -161,4 +163,8 @@ _CONSUMERS: dict[str, Any] = {
     "ws/notices/": NoticesSocket,
     "<path:anything>": UnknownSocket,
 }
-socket_routes: list[Any] = [path(route, consumer.as_asgi()) for route, consumer in _CONSUMERS.items()]
+_RAY_TAIL: Any = TailSocket.as_asgi()
+socket_routes: list[Any] = [
+    re_path(TAIL_ROUTE, _RAY_TAIL),
+    *(path(route, consumer.as_asgi()) for route, consumer in _CONSUMERS.items()),
+]

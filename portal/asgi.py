@@ -17,7 +17,8 @@ require_secret_key()
 _django = get_asgi_application()
 _take_quota_files = (reverse("quota-import"), reverse("replay-list"), "/api/v1/quotas/import/", "/api/v1/replays/")
 _larger = dict.fromkeys(_take_quota_files, settings.DATA_UPLOAD_MAX_MEMORY_SIZE)
-pages = SizeLimit(_django, _larger | {"/api/v1/uploads/": MAX_ARCHIVE_BYTES})
+_larger |= dict.fromkeys(["/api/v1/uploads/", "/ray/*/api/packages/*"], MAX_ARCHIVE_BYTES)
+pages = SizeLimit(_django, _larger)
 
 # These import models, so they must follow Django's set-up above.
 from jobs.access.app_proxy import AppHosts  # noqa: E402

@@ -35,6 +35,7 @@ api.register("quotas", TreeViewSet, basename="api-tree")
 handler500 = server_error
 urlpatterns = [
     path("", include("jobs.urls")),
+    path("", include("jobs.ray_api.urls")),
     path("", include("quotas.urls")),
     path("", include("portal.core.urls")),
     path("metrics", metrics),

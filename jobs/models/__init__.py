@@ -8,6 +8,7 @@ from jobs.models.log import Log, LogChunk, PodLog, SavedFile
 from jobs.models.machines import Machines
 from jobs.models.namespace import Namespace
 from jobs.models.notice import Channel, Notice, Occasion, OutboxEntry, Subscription, Webhook
+from jobs.models.ray_submission import RaySubmission
 from jobs.models.replay import Replay
 from jobs.models.upload import Upload, UploadPart
 from jobs.models.workspace import IdleStop, Workspace

@@ -27,6 +27,7 @@ ACTIONS = {
     "job-set.submit": "Submitted jobs to a set",
     "job.cancel": "Cancelled a job",
     "job.enter": "Entered someone else's job",
+    "job.hide-from-ray": "Deleted a job from the list of Ray's client",
     "job.release": "Stopped counting a job's pods",
     "job.submit": "Submitted a job",
     "library.archive": "Archived a template or compute config",

@@ -21,7 +21,7 @@ from django.http import Http404, HttpRequest
 from portal.core.auth import tokens
 from portal.core.broadcasts import ACCESS, access_topic
 from portal.core.models import User
-from portal.core.sockets.fanout import Fanout, Question
+from portal.core.sockets.fanout import Answer, Fanout, Question
 from portal.text.problems import InputError
 
 logger = logging.getLogger(__name__)
@@ -79,6 +79,10 @@ def _is_own_origin(origin: str, host: str | None) -> bool:
     return urlsplit(origin).netloc == host or origin in settings.CSRF_TRUSTED_ORIGINS
 
 
+class NothingMore(Exception):
+    """A consumer has sent all that it ever will."""
+
+
 class TopicConsumer(AsyncWebsocketConsumer):
     """Answers its `question` on connecting, after each broadcast and at each heartbeat. Those that pile up are one."""
 
@@ -97,6 +101,9 @@ class TopicConsumer(AsyncWebsocketConsumer):
     def question(self) -> Question:
         """A message with `more` is followed by the next at once."""
         return (dict,)
+
+    async def send_answer(self, answer: Answer) -> None:
+        await self.send(answer.text)
 
     def note_sent(self, message: dict[str, Any]) -> None:
         pass
@@ -146,6 +153,8 @@ class TopicConsumer(AsyncWebsocketConsumer):
                             await self._check_if_due()
                             await self.send("null")
                             await self._wait(fanout.audience(topics[0]))
+        except NothingMore:
+            await self.close()
         except Http404:
             await self.close(CLOSE_NOT_FOUND)
         except OSError:
@@ -161,7 +170,7 @@ class TopicConsumer(AsyncWebsocketConsumer):
         changed_at = self._changed_at
         answer = await fanout.ask(self.question())
         await self._check_if_due()
-        await self.send(answer.text)  # it waits for a slow client, so nothing piles up for one
+        await self.send_answer(answer)  # it waits for a slow client, so nothing piles up for one
         self.note_sent(answer.message)
         if answer.asked_at < changed_at:
             self._wake.set()

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Awaitable, Callable, Mapping
+from fnmatch import fnmatchcase
 from typing import Any
 
 from django.conf import settings
@@ -14,11 +15,12 @@ Send = Callable[[Mapping[str, Any]], Awaitable[None]]
 
 class SizeLimit:
     def __init__(self, application: Callable[..., Awaitable[None]], larger: Mapping[str, int]) -> None:
-        """`larger` has the limits of the paths that take more than the usual."""
+        """`larger` has the limits of the paths that take more than the usual. A `*` in one stands for any text."""
         self._application, self._larger = application, larger
 
     async def __call__(self, scope: Any, receive: Receive, send: Send) -> None:
-        limit, received = self._larger.get(scope["path"], settings.MAX_REQUEST_BYTES), 0
+        larger = (limit for pattern, limit in self._larger.items() if fnmatchcase(scope["path"], pattern))
+        limit, received = next(larger, settings.MAX_REQUEST_BYTES), 0
 
         async def receive_within_limit() -> Mapping[str, Any]:
             nonlocal received

@@ -1,0 +1,83 @@
+"""The folders and wheels that Ray's client uploads. It chooses their names, so each user has their own."""
+
+import re
+import zipfile
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import IO
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from jobs.models import Upload
+from jobs.spec.runtime_env import MODULES_DIR, OWN_DIR
+from jobs.uploads import limits, store
+from jobs.uploads.archive import Member, read_archive
+from portal.core.models import User
+from portal.text.problems import InputError
+
+SCHEME = "gcs://"
+WHEEL = ".whl"
+
+
+def is_stored(name: str, user: User) -> bool:
+    """A wheel's name has no hash, and a rebuilt one keeps its name. So the client is always made to send it."""
+    return not name.endswith(WHEEL) and bool(_named(name, user).update(uploaded_at=timezone.now()))
+
+
+def save(name: str, file: IO[bytes], *, actor: User) -> None:
+    _check_name(name)
+    if name.endswith(WHEEL):
+        members = [Member(name, file.read(limits.MAX_CONTENT_BYTES + 1))]
+    else:
+        members = [] if _is_empty_zip(file) else read_archive(file)
+    _check_size(members)
+    store.save(members, name, packed_for=SCHEME + name, actor=actor)
+
+
+def combine(working_dir: str, py_modules: Sequence[str], *, actor: User) -> tuple[str, list[str]]:
+    """One upload, laid out as `jobdeck submit` does it, and its modules' names. The id is blank if it has no files."""
+    members = _members(working_dir, actor, "working_dir") if working_dir else []
+    if py_modules and any(each.name.partition("/")[0] == OWN_DIR for each in members):
+        raise InputError(f"Jobdeck puts py_modules into {OWN_DIR}. Add that folder to excludes.", "working_dir")
+    names: list[str] = []
+    for uri in dict.fromkeys(py_modules):
+        module = _members(uri, actor, "py_modules")
+        for name in sorted({each.name.partition("/")[0] for each in module}):
+            if name in names:
+                raise InputError(f"Two of them are named {name}.", "py_modules")
+            names.append(name)
+        members += [replace(each, name=f"{MODULES_DIR}/{each.name}") for each in module]
+        _check_size(members)
+    return store.save(members, "working directory", packed_for=".", actor=actor).pk if members else "", names
+
+
+def _check_name(name: str) -> None:
+    if not re.fullmatch(r"\w[-\w.+!]{0,199}", name, re.ASCII):
+        raise InputError("A package's name has up to 200 letters, digits and the signs - _ . + and !.")
+
+
+def _named(name: str, user: User) -> QuerySet[Upload]:
+    _check_name(name)
+    return Upload.objects.filter(owner=user, packed_for=SCHEME + name, is_expired=False)
+
+
+def _members(uri: str, user: User, key: str) -> list[Member]:
+    upload = _named(uri.removeprefix(SCHEME), user).order_by("uploaded_at").last()
+    if upload is None:
+        raise InputError(f"You have not uploaded {uri}, or it has expired. Name the folder on your machine.", key)
+    return store.read_members(upload.pk)
+
+
+def _is_empty_zip(file: IO[bytes]) -> bool:
+    """Ray takes an empty working directory. Its zip is nothing but the record that ends one."""
+    is_empty = file.read(4) == b"PK\5\6" and zipfile.is_zipfile(file)
+    file.seek(0)
+    return is_empty
+
+
+def _check_size(members: Sequence[Member]) -> None:
+    if len(members) > limits.MAX_FILES:
+        raise InputError(limits.TOO_MANY)
+    if sum(len(each.content) for each in members) > limits.MAX_CONTENT_BYTES:
+        raise InputError(limits.TOO_LARGE)
