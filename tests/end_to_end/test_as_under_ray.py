@@ -1,4 +1,4 @@
-"""The same projects are run by plain `ray job submit` and by `jobdeck submit`, and must print the same."""
+"""The same projects are run under plain Ray, by `jobdeck submit` and by Ray's client, and must print the same."""
 
 import json
 import os
@@ -14,6 +14,7 @@ import pytest
 from portal.text.terminal import COLOUR
 from tests.helpers import free_port, wait_for
 from tests.services.portal import BIN
+from tests.services.ray_client import RayCommand
 from tests.services.servers import running
 
 pytestmark = pytest.mark.full
@@ -136,8 +137,12 @@ def ray_job_submit(folder):
 
 def seen(result):
     assert result.returncode == 0, result.stdout + result.stderr
+    return seen_in(result.stdout)
+
+
+def seen_in(output):
     # A task's import of a name that both places have is the one difference, and the manual names it.
-    lines = [line for line in COLOUR.sub("", result.stdout).splitlines() if "task both" not in line]
+    lines = [line for line in COLOUR.sub("", output).splitlines() if "task both" not in line]
     return sorted(line.partition("seen: ")[2] for line in lines if "seen: " in line)
 
 
@@ -149,3 +154,7 @@ def test_a_job_prints_what_it_does_under_ray(local_portal, ray_job_submit, folde
     theirs = seen(ray_job_submit(JOBS[name]))
     assert "task mylib 'working_dir'" in theirs and "line 11" in theirs
     assert seen(local_portal.cli("submit", "job.json", "--follow", cwd=folder)) == theirs
+    ray = RayCommand("newest", f"{local_portal.url}/ray/default", local_portal.token, folder)
+    assert (
+        seen_in(ray.job("submit", f"--runtime-env-json={json.dumps(JOBS[name])}", "--", *ENTRYPOINT.split())) == theirs
+    )

@@ -12,6 +12,7 @@ from django.urls import get_resolver, resolve
 
 from jobs import library
 from jobs.access import app_sessions
+from jobs.models import RaySubmission
 from jobs.notices import actions as notices
 from jobs.replays import actions as replays
 from jobs.sockets import socket_routes
@@ -46,6 +47,9 @@ ROUTES = {
         GET api/costs/ api/costs/settings/ api/costs/{month}/ api/costs/{month}/jobs/ api/quotas/fair-share/
         POST api/jobs/ api/jobs/preview/ api/uploads/
         WS /ws/queues/ /ws/notices/
+        GET /ray/research/api/version /ray/research/api/packages/gcs/-
+        PUT /ray/research/api/packages/gcs/a.zip
+        POST /ray/research/api/jobs/
     """,
     "viewer": """
         HIDDEN
@@ -56,6 +60,8 @@ ROUTES = {
         GET api/job-sets/{set}/events/ api/queues/research/ api/costs/{month}/?department=research
         GET api/templates/stored/ api/compute-configs/stored-config/
         WS /ws/jobs/{job}/ /ws/jobs/{job}/log/ /ws/job-sets/{set}/events/
+        GET /ray/research/api/jobs/ /ray/research/api/jobs/{job} /ray/research/stored-config/api/jobs/{job}/logs
+        WS /ray/research/api/jobs/{job}/logs/tail
     """,
     "member": """
         HIDDEN
@@ -63,6 +69,7 @@ ROUTES = {
         POST /job-sets/{set}/cancel/ /job-sets/{set}/reprioritise/ /job-sets/{set}/retry-failed/
         POST api/jobs/{job}/cancel/ api/jobs/{job}/run-again/ api/jobs/{job}/widen/
         POST api/job-sets/{set}/cancel/ api/job-sets/{set}/reprioritise/ api/job-sets/{set}/retry-failed/
+        POST /ray/research/api/jobs/{job}/stop
     """,
     "theirs": """
         HIDDEN
@@ -70,6 +77,7 @@ ROUTES = {
         POST /workspaces/{workspace}/start/ /workspaces/{workspace}/keep-running/
         POST api/workspaces/{workspace}/start/ api/workspaces/{workspace}/run-as-job/
         PATCH api/workspaces/{workspace}/
+        DELETE /ray/research/api/jobs/{job}
     """,
     "theirs and operators'": """
         HIDDEN
@@ -151,6 +159,7 @@ def world(cluster, research, outsider, operator, settings):
     elsewhere = Department.objects.get(name="elsewhere")  # to upload, one must be able to submit somewhere
     actions.change_department(elsewhere, members=dict.fromkeys(["outsider", "viewer"], Role.MEMBER), actor=operator)
     job = submit(people["member"], job_set="nightly", ports={"web": 80})
+    RaySubmission.objects.create(job=job, owner=job.owner, submission_id="nightly")
     config = "head_node: {instance_type: m5.xlarge}"
     for name, text in {"stored": gallery()["shell"], "stored-config": config}.items():
         library.save(name, text, department=research, is_public=False, actor=operator)
@@ -177,7 +186,7 @@ def test_pages_and_rest_let_in_those_with_the_role_and_nobody_else(world, person
     for least, is_hidden, method, path in (each for each in table() if each[2] not in ("WS", "HOST")):
         body, address = BODIES.get(path.split("/")[-2], {}), path.format(**ids)
         with transaction.atomic():
-            if path.startswith(("/api/", "/metrics")):
+            if path.startswith(("/api/", "/ray/", "/metrics")):
                 response = getattr(api, method.lower())(address, body, content_type="application/json")
             else:
                 response = getattr(browser, method.lower())(address, body or None)
