@@ -28,6 +28,7 @@ nav:
       - developers/code.md
       - developers/kinds.md
       - developers/autoscaling.md
+      - developers/ray-client.md
       - developers/waiting.md
       - developers/following.md
       - developers/debugging.md

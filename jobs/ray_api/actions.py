@@ -64,8 +64,7 @@ def submit(request: JobSubmitRequest, queue: str, compute_config: str, *, actor:
     prepared = _prepare(job_file.write(request, queue, compute_config, actor=actor), actor)
     for sizing in [prepared.spec.sizing, *prepared.route.sizings.values()]:
         driver_size.require_room(request, sizing.groups[0])
-    if driver_size.is_asked_for(request):
-        prepared = replace(prepared, warnings=[*prepared.warnings, driver_size.NOT_RESERVED])
+    prepared = replace(prepared, warnings=[*prepared.warnings, *driver_size.warnings(request, prepared.spec.groups)])
     try:
         with transaction.atomic():
             [job], _ = create.store([prepared], "", prepared.request.fingerprint, actor)
@@ -100,9 +99,6 @@ def _for_rays_client(problem: Problem) -> Problem:
     if problem.field == "image_uri" and "no default" in problem.message:
         how = "Ask an operator to set default_image in its pod profile, to an image that has Ray."
         return Problem(f"The queue has no default image. {how}")
-    if problem.field == "workers":
-        how = "Ray's client cannot say that, so choose a compute config with at most one group that may be empty."
-        return Problem(f"{problem.message} {how}", "compute_config")
     return replace(problem, line=None)
 
 

@@ -1,17 +1,17 @@
 """`--entrypoint-num-cpus` and its like. The driver always runs on the head, so the head must have what they ask for."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from jobs.ray_api.request import JobSubmitRequest
+from jobs.spec import ray_nodes
 from jobs.spec.groups import read_groups
 from jobs.spec.model import Group
 from jobs.spec.notes import Notes
 from jobs.spec.schema import JobFile
 from portal.text.problems import InputError
 from portal.text.quantities import MIB, say_memory
-
-NOT_RESERVED = "The head has what the entrypoint asks for, but Ray does not reserve it. Tasks there may use it too."
 
 
 def is_asked_for(request: JobSubmitRequest) -> bool:
@@ -27,8 +27,8 @@ def lone_head(request: JobSubmitRequest) -> dict[str, Any]:
         "memory": f"{math.ceil((usual.asked.memory + request.entrypoint_memory) / MIB)}Mi",
         "GPU": math.ceil(request.entrypoint_num_gpus),
     }
-    custom = {"resources": request.entrypoint_resources} if request.entrypoint_resources else {}
-    return {"required_resources": size} | custom
+    custom = {name: math.ceil(amount) for name, amount in request.entrypoint_resources.items()}
+    return {"required_resources": size} | ({"resources": custom} if custom else {})
 
 
 def require_room(request: JobSubmitRequest, head: Group) -> None:
@@ -45,6 +45,13 @@ def require_room(request: JobSubmitRequest, head: Group) -> None:
     for name, asked in request.entrypoint_resources.items():
         if asked > (held := head.advertised.get(name, 0)):
             raise _refusal(f"{held:g} of {name}", "entrypoint_resources")
+
+
+def warnings(request: JobSubmitRequest, groups: Sequence[Group]) -> list[str]:
+    """The driver has a head to itself only if that runs no tasks."""
+    if is_asked_for(request) and ray_nodes.runs_tasks(groups[0], groups):
+        return ["The head has what the entrypoint asks for, but Ray does not reserve it. Tasks there may use it too."]
+    return []
 
 
 def _refusal(held: str, key: str) -> InputError:

@@ -13,6 +13,8 @@ from portal.core.models import User
 from portal.core.sockets.consumers import NothingMore, TopicConsumer
 from portal.core.sockets.fanout import Answer, Fanout, Question
 
+FRAME_CHARACTERS = 2**19  # the client drops a socket whose frame exceeds 4 MiB
+
 
 class TailSocket(TopicConsumer):
     """It closes once the job has ended and its whole log is sent."""
@@ -53,8 +55,9 @@ class TailSocket(TopicConsumer):
 
     async def send_answer(self, answer: Answer) -> None:
         message = answer.message
-        if text := self._with_notes(message):
-            await self.send(text)
+        text = self._with_notes(message)
+        for start in range(0, len(text), FRAME_CHARACTERS):
+            await self.send(text[start : start + FRAME_CHARACTERS])
         self._place = message["place"]
         if message["attempt_id"] != self._attempt_id:
             self._attempt_id = message["attempt_id"]

@@ -14,6 +14,8 @@ from jobs.diagnosis.consumption import with_readings
 from jobs.models import Attempt, Autoscaling, Consumption, Machines, Pod, SavedFile, Workspace
 from jobs.models.autoscaling import WorkerCounts
 from jobs.notices import actions as notices
+from jobs.ray_api import actions as ray_jobs
+from jobs.ray_api.request import JobSubmitRequest
 from jobs.replays import actions as replays
 from jobs.spec.manifests.supported import MANIFEST_KINDS
 from jobs.spec.submission import Inputs
@@ -87,6 +89,8 @@ def test_write(local_cluster, clock, operator, developer, research, monkeypatch)
     actions.cancel(submit(developer, name="cancelled"), actor=developer)
     finish(admit(submit(developer, name="not-yet-announced")))
     submit_objects(developer, job_manifest())
+    sent = {"submission_id": "from-ray", "metadata": {"team": "a"}, "runtime_env": {"image_uri": "rayproject/ray"}}
+    ray_jobs.submit(JobSubmitRequest(entrypoint="python main.py", **sent), "research", "small", actor=developer)
     forgotten = as_running(workspaces.create("forgotten", {"image": "busybox", "gpus": 1}, actor=developer))
     for _ in ("warned", "stopped"):
         clock.advance(hours=1)

@@ -156,6 +156,20 @@ def test_the_tail_follows_every_attempt_and_closes_at_the_end(transactional_db, 
     with_tail(ray, job, talk)
 
 
+def test_no_frame_is_too_large_for_the_client(transactional_db, ray):
+    job, lines = admit(ray.submit()), ["\ufffd" * 2**19, "\ufffd" * 2**20]  # as bytes that are not text are stored
+    write(job, *lines)
+
+    async def talk(socket):
+        frames = []
+        while "".join(frames).count("\n") < 2:
+            frames.append(await socket.receive_from(10))
+        return frames
+
+    frames = with_tail(ray, job, talk)
+    assert "".join(frames).split() == lines and max(len(each.encode()) for each in frames) < 4 * 2**20
+
+
 @pytest.fixture
 def waited_for(transactional_db, ray, monkeypatch):
     """A job as `ray job submit` leaves it, just before it opens the tail."""

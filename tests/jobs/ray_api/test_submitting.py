@@ -2,6 +2,7 @@ import pytest
 
 from jobs import actions, library
 from jobs.models import Job
+from jobs.ops import retention
 from jobs.spec import env_references
 from jobs.uploads import limits, store
 from portal.core.models import AuditEntry
@@ -14,7 +15,7 @@ from tests.pages import OpenForm
 
 CONFIG = """
 head_node: {required_resources: {CPU: 2, memory: 4Gi}, resources: {licence: 1}}
-worker_nodes: [{name: small, required_resources: {CPU: 1, memory: 2Gi}, max_nodes: 3}]
+worker_nodes: [{name: small, required_resources: {CPU: 1, memory: 2Gi}, min_nodes: 3, max_nodes: 3}]
 """
 
 
@@ -56,11 +57,6 @@ def test_the_address_names_a_compute_config(configured, address):
 def test_a_wrong_address_is_refused_with_the_choices(configured, developer):
     assert "no compute config “large”. You can use: pair" in configured(address="research/large").refusal()
     assert "no queue named “other”. Yours are: research" in RayClient(developer, "other").refusal()
-
-
-def test_a_menu_of_groups_is_refused(configured):
-    menu = "worker_nodes: [{name: a, min_nodes: 0, max_nodes: 2}, {name: b, min_nodes: 0, max_nodes: 2}]"
-    assert "Ray's client cannot say that" in configured(menu).refusal()
 
 
 def test_without_a_default_image_the_request_must_name_one(developer, cluster):
@@ -128,6 +124,19 @@ def test_one_user_cannot_plant_or_use_anothers_package(ray, teammate):
     assert files_of(ray.submit(runtime_env={"working_dir": uri})) == {"main.py": b"mine"}
 
 
+def test_a_package_is_removed_a_day_after_it_was_last_asked_for(ray, clock):
+    old, reused = ray.upload("old.zip", {"main.py": "old"}), ray.upload("reused.zip", {"main.py": "reused"})
+    job = ray.submit(runtime_env={"working_dir": old})
+    clock.advance(hours=20)
+    assert ray.get("packages/gcs/reused.zip").status_code == 200
+    clock.advance(hours=5)
+    retention.sweep()
+    assert ray.get("packages/gcs/old.zip").status_code == 404
+    assert "it has expired" in ray.refusal(runtime_env={"working_dir": old})
+    assert files_of(job) == {"main.py": b"old"}
+    assert files_of(ray.submit(runtime_env={"working_dir": reused})) == {"main.py": b"reused"}
+
+
 def test_a_rebuilt_wheel_replaces_the_one_of_its_name(ray):
     for content in (b"first", b"second", b"first"):
         assert ray.get("packages/gcs/lib-1.whl").status_code == 404
@@ -174,7 +183,7 @@ def test_bad_requests_are_refused_in_text(ray, fields, words):
 
 
 def test_a_head_alone_grows_to_hold_the_driver(ray):
-    asked = {"num_cpus": 2.5, "num_gpus": 0.5, "memory": GIB, "resources": {"licence": 2}}
+    asked = {"num_cpus": 2.5, "num_gpus": 0.5, "memory": GIB, "resources": {"licence": 1.5}}
     job = ray.submit(**{f"entrypoint_{name}": amount for name, amount in asked.items()})
     [head] = job.spec.groups
     assert (head.pod.cpu, head.pod.gpu, head.pod.memory, head.advertised) == (3000, 1, 5 * GIB, {"licence": 2})
@@ -183,7 +192,8 @@ def test_a_head_alone_grows_to_hold_the_driver(ray):
 
 def test_a_compute_configs_head_must_hold_the_driver(configured):
     ray = configured()
-    assert ray.submit(entrypoint_num_cpus=2, entrypoint_resources={"licence": 1}).spec.groups[0].pod.cpu == 2000
+    job = ray.submit(entrypoint_num_cpus=2, entrypoint_resources={"licence": 1})
+    assert (job.spec.groups[0].pod.cpu, job.warnings) == (2000, [])
     assert "head, which has 2 CPU" in ray.refusal(entrypoint_num_cpus=2.5)
     assert "head, which has 0 GPU" in ray.refusal(entrypoint_num_gpus=1)
     assert "head, which has 4 GiB" in ray.refusal(entrypoint_memory=5 * GIB)
