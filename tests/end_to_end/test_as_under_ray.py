@@ -155,6 +155,5 @@ def test_a_job_prints_what_it_does_under_ray(local_portal, ray_job_submit, folde
     assert "task mylib 'working_dir'" in theirs and "line 11" in theirs
     assert seen(local_portal.cli("submit", "job.json", "--follow", cwd=folder)) == theirs
     ray = RayCommand("newest", f"{local_portal.url}/ray/default", local_portal.token, folder)
-    assert (
-        seen_in(ray.job("submit", f"--runtime-env-json={json.dumps(JOBS[name])}", "--", *ENTRYPOINT.split())) == theirs
-    )
+    output = ray.job("submit", f"--runtime-env-json={json.dumps(JOBS[name])}", "--", *ENTRYPOINT.split())
+    assert seen_in(output) == theirs

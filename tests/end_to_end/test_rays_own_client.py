@@ -3,6 +3,7 @@
 import json
 import random
 import re
+import shlex
 import signal
 
 import pytest
@@ -17,16 +18,18 @@ pytestmark = [pytest.mark.full, pytest.mark.parametrize("version", VERSIONS)]
 
 CONFIG = """
 head_node: {required_resources: {CPU: 200m, memory: 3Gi}}
-worker_nodes: [{name: helpers, required_resources: {CPU: 200m, memory: 1Gi}, max_nodes: 1}]
+worker_nodes: [{name: helpers, required_resources: {CPU: 200m, memory: 1Gi}, min_nodes: 1, max_nodes: 1}]
 """
 MAIN = """
-import os, time, ray
+import os, sys, time, ray
+print("given", sys.argv[1])
 print("task ran in", ray.get(ray.remote(lambda: os.environ["JOBDECK_GROUP"]).remote()))
 print("data has", os.path.getsize("data.bin"))
 while not os.path.exists("/tmp/go"):
     time.sleep(0.1)
 print("the end")
 """
+LITERAL = "$(HOME)$$${name}"  # Kubernetes, a shell and a job file would each change it
 PROGRAM = """
 import asyncio
 name = client.submit_job(entrypoint="echo ${unset}one $WORD; sleep 600", metadata={"team": "a"},
@@ -139,7 +142,8 @@ def test_submit_fails_when_its_token_is_revoked(version, paused_portal, project,
     page.get_by_role("button", name="Create").click()
     expect(page.get_by_role("row", name=version)).to_be_visible()
     token = re.search(r"jd_[-\w]{40,}", page.content())[0]
-    ray = RayCommand(version, f"{paused_portal.url}/ray/default", token, project)
+    address = re.search(r"--address (\S+)", page.locator("#ray-client").inner_text())[1]
+    ray = RayCommand(version, address.replace("QUEUE/COMPUTE_CONFIG", "default"), token, project)
     with ray.started("submit", "--", "true", until="paused") as submit:
         page.get_by_role("row", name=version).get_by_role("button", name="Revoke").click()
         assert submit.wait(90) == 1 and "expired or revoked" in submit.printed()
@@ -156,9 +160,14 @@ def test_a_job_with_its_own_cluster_outlives_a_restart(
     (project / "main.py").write_text(MAIN)
     (project / "data.bin").write_bytes(random.Random(0).randbytes(6 * 2**20))  # more than other requests may have
     options = ["--working-dir", ".", "--metadata-json", json.dumps({"team": "a"})]
-    with ray.started("submit", *options, "--", "python", "main.py", until=f"data has {6 * 2**20}") as submit:
+    command = [
+        "python",
+        "main.py",
+        LITERAL if version == "newest" else shlex.quote(LITERAL),
+    ]  # the oldest does not quote
+    with ray.started("submit", *options, "--", *command, until=f"data has {6 * 2**20}") as submit:
         job_id = job_id_in(submit.printed())
-        assert "task ran in helpers" in submit.printed()
+        assert f"given {LITERAL}\n" in submit.printed() and "task ran in helpers" in submit.printed()
         portal.process.send_signal(signal.SIGTERM if version == "newest" else signal.SIGKILL)
         portal.process.wait()
         portal.up("--kubeconfig", kubeconfig)

@@ -37,16 +37,8 @@ class RayCommand:
         self._options = {"env": env, "cwd": folder, "stderr": subprocess.STDOUT}
 
     def _job(self, verb, *arguments):
-        return [
-            self._bin / "python3",
-            self._bin / "ray",
-            "job",
-            verb,
-            "--address",
-            self.address,
-            *self._flags,
-            *arguments,
-        ]
+        ray = [self._bin / "python3", self._bin / "ray"]
+        return [*ray, "job", verb, "--address", self.address, *self._flags, *arguments]
 
     def _run(self, command):
         return subprocess.run(command, stdout=subprocess.PIPE, text=True, timeout=300, **self._options)
