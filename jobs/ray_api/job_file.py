@@ -1,5 +1,6 @@
 """Ray's request, written as the job file that the job's page shows and that Clone starts from."""
 
+import re
 from typing import Any
 
 from jobs.ray_api import driver_size, packages
@@ -11,6 +12,9 @@ from jobs.submit.request import SubmitRequest
 from portal.core.models import User
 from portal.text import yaml
 from portal.text.problems import InputError
+
+# What may begin a placeholder, and the few characters that do not come back from a job file as they were written.
+_CHANGED_BY_READING = re.compile(r"\$\{|\{\{|[\x85\ufdd0-\ufdd5]")
 
 
 def write(request: JobSubmitRequest, queue: str, compute_config: str, *, actor: User) -> SubmitRequest:
@@ -55,7 +59,7 @@ def _as_literal(file: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
     Changing the job after its file was read would do too, but its clone would then be refused.
     """
     values = {}
-    if "${" in file.get("entrypoint", "") or "{{" in file.get("entrypoint", ""):
+    if _CHANGED_BY_READING.search(file.get("entrypoint", "")):
         values["entrypoint"] = file["entrypoint"]
         file = {"name": name_of("", file["entrypoint"])} | file
         file |= {"entrypoint": "${entrypoint}", "parameters": {"entrypoint": {"type": "command"}}}

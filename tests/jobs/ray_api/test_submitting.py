@@ -115,6 +115,11 @@ def test_what_looks_like_a_placeholder_stays_as_it_is(ray, text):
     assert clone_of(job).spec == job.spec
 
 
+@pytest.mark.parametrize("text", ["echo a\x85b", "echo \ufdd0", "null", "007", " echo '#: '\r\n"])
+def test_the_entrypoint_is_not_read_as_yaml(ray, text):
+    assert ray.submit(text).spec.entrypoint == text
+
+
 def test_one_user_cannot_plant_or_use_anothers_package(ray, teammate):
     uri = teammate.upload("_ray_pkg_1.zip", {"main.py": "theirs"})
     assert [each.get("packages/gcs/_ray_pkg_1.zip").status_code for each in (ray, teammate)] == [404, 200]
