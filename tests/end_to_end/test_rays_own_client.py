@@ -18,13 +18,13 @@ pytestmark = [pytest.mark.full, pytest.mark.parametrize("version", VERSIONS)]
 
 CONFIG = """
 head_node: {required_resources: {CPU: 200m, memory: 3Gi}}
-worker_nodes: [{name: helpers, required_resources: {CPU: 200m, memory: 1Gi}, min_nodes: 1, max_nodes: 1}]
+worker_nodes: [{name: helpers, required_resources: {CPU: 200m, memory: 1Gi}, min_nodes: 0, max_nodes: 1}]
 """
 MAIN = """
 import os, sys, time, ray
 print("given", sys.argv[1])
 print("task ran in", ray.get(ray.remote(lambda: os.environ["JOBDECK_GROUP"]).remote()))
-print("data has", os.path.getsize("data.bin"))
+print("data has", ray.get(ray.remote(lambda: os.path.getsize("data.bin")).remote()))
 while not os.path.exists("/tmp/go"):
     time.sleep(0.1)
 print("the end")
