@@ -18,14 +18,14 @@ def no_group(bundles: Sequence[Bundle]) -> Finding:
 
 
 def at_maximum(group: Group) -> Finding:
-    most = say_count(group.count + group.most_extra, "worker")
-    message = f"Its work needs more of group {group.name} than the {most} that max_nodes allows."
+    most = group.count + group.most_extra
+    message = f"Its work could use more workers in group {group.name}, whose max_nodes is {most:,}."
     return Finding(NOT_GROWING, message, "Tasks take turns meanwhile. Actors and placement groups may wait for ever.")
 
 
 def waits(reason: str, count: int) -> Finding:
     message = f"{say_count(count, 'more worker')} {'is' if count == 1 else 'are'} waiting. {reason}"
-    return Finding(NOT_GROWING, message.strip(), "They start by themselves once that changes.")
+    return Finding(NOT_GROWING, message.strip(), "A waiting worker starts by itself once that changes.")
 
 
 def refused(label: str, message: str) -> Finding:

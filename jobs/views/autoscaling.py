@@ -56,6 +56,6 @@ def _chart(attempt: Attempt, record: Autoscaling) -> Chart:
     ]
     highest = max((max(each[1:]) for each in history), default=0)
     axes = {"xaxis": {"type": "date"}, "yaxis": base.amount_axis("workers", highest, is_count=True)}
-    figure = base.figure(traces[::-1], hovermode="x unified", height=220, legend={"traceorder": "reversed"}, **axes)
+    figure = base.figure(traces[::-1], hovermode="x unified", legend={"traceorder": "reversed"}, **axes)
     empty = "Ray never reported its workers." if attempt.stopping_at else "They are drawn once Ray is up."
     return Chart("workers", "Workers over time", figure, ["From", *_LINES], history[::-1], when_empty=empty)

@@ -99,7 +99,7 @@ def test_the_page_says_why_it_does_not_grow_and_a_reclaim_takes_a_worker_and_not
     expect(card).to_contain_text("3 wanted · 1 granted · 1 busy")
     portal.set_queue(queue, maximum={"cpu": None})
     expect(card).to_contain_text("3 wanted · 3 granted · 3 busy")
-    expect(card).to_contain_text("more of group workers than the 3 workers that max_nodes allows")
+    expect(card).to_contain_text("more workers in group workers, whose max_nodes is 3")
     assert cpu_in_use(portal, queue) == 400
 
     owner = portal.submit(job_file("sleep 600", cpu="100m", queue="owner"))
