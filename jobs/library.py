@@ -95,14 +95,15 @@ def _written(text: str, *path: str) -> str:
 def find(kind: Kind, reference: str, user: User) -> LibraryEntry | None:
     """By `name`, or `name:version`."""
     name, _, number = reference.strip().lower().partition(":")
-    if kind == Kind.TEMPLATE and name in gallery() and not number:
-        return LibraryEntry(name, None, gallery()[name])
     if not name.isprintable() or not (number == "" or (number.isdecimal() and len(number) < 9)):
         return None
     items = LibraryItem.objects.visible_to(user).filter(kind=kind, name=name, is_archived=False)
     versions = LibraryVersion.objects.filter(item__in=items, **{"number": int(number)} if number else {})
     version = versions.order_by("number").last()
-    return LibraryEntry(name, version.number, version.text) if version else None
+    if version:  # it may be older than a built-in template of its name
+        return LibraryEntry(name, version.number, version.text)
+    is_built_in = kind == Kind.TEMPLATE and name in gallery() and not number
+    return LibraryEntry(name, None, gallery()[name]) if is_built_in else None
 
 
 def entries(kind: Kind, user: User) -> list[LibraryEntry]:
@@ -116,7 +117,8 @@ def entries(kind: Kind, user: User) -> list[LibraryEntry]:
             summary = summarise(text)
             LibraryItem.objects.filter(name=name, latest=number).update(summary=summary)
         stored.append(LibraryEntry(name, number, text, summary))
-    return built_in + stored
+    hidden = {entry.name for entry in stored}
+    return [entry for entry in built_in if entry.name not in hidden] + stored
 
 
 def read_context(user: User, cluster: str) -> ReadContext:
@@ -158,7 +160,8 @@ def save(
     with transaction.atomic():
         ledger.lock()  # so that two authors cannot take one name or version number
         item = LibraryItem.objects.filter(name=name).first() or LibraryItem(name=name, kind=kind)
-        if name in gallery() or (item.pk and item not in LibraryItem.objects.editable_by(actor)):
+        is_taken = item not in LibraryItem.objects.editable_by(actor) if item.pk else name in gallery()
+        if is_taken:
             raise InputError(f"The name {name} is taken.", "name")
         if item.kind != kind:
             raise InputError(f"{name} is a {item.get_kind_display().lower()}, and this is not.", "name")

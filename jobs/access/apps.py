@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from django.conf import settings
 
-from jobs.kinds import workspace
+from jobs.kinds import spark, workspace
 from jobs.kinds.base import PodLayout
 from jobs.spec.model import JobSpec
 
@@ -26,6 +26,8 @@ def apps_of(spec: JobSpec) -> dict[str, App]:
     own = [App("jupyter", "JupyterLab", workspace.JUPYTER_PORT, "token")] if spec.home else []
     if spec.kind in _RAY_KINDS:
         own.append(App("ray", "Ray dashboard", PodLayout.api_port, "" if spec.manifest else "Bearer"))
+    if spec.kind == "spark":
+        own.append(App("spark", "Spark UI", spark.UI_PORT))
     schemes = {app.port: app.token_scheme for app in own}
     named = [App(name, name, port, schemes.get(port, "")) for name, port in spec.ports.items()]
     return {app.name: app for app in [*own, *named]}

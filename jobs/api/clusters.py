@@ -29,7 +29,7 @@ class ClusterSerializer(StrictSerializer):
     error = serializers.CharField(read_only=True)
     serves = serializers.ListField(child=serializers.CharField(), read_only=True, help_text="Such as batch/v1/Job.")
     default_namespace = serializers.CharField(required=False)
-    shape = serializers.ChoiceField(Cluster.Shape.choices, required=False, help_text="Of batch, Ray and PyTorch jobs.")
+    shape = serializers.ChoiceField(Cluster.Shape.choices, required=False, help_text="Of jobs that are not manifests.")
     login_hint = serializers.CharField(required=False, allow_blank=True, help_text="Shown when credentials expire.")
     impersonates = serializers.BooleanField(required=False)
     impersonation_prefix = serializers.CharField(required=False, allow_blank=True)

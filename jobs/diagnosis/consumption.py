@@ -66,7 +66,7 @@ def smaller_sizes(spec: JobSpec, uses: UseByGroup) -> list[str]:
         enough = {name: _enough(name, measured[name].peak, group, spec) for name in HEADROOM if name in measured}
         less = {name: amount for name, amount in enough.items() if amount <= WORTH_IT * group.pod_demand[name]}
         changes = [f"{cpu_quantity(less[CPU])} CPU instead of {cpu_quantity(group.pod.cpu)}"] if CPU in less else []
-        if MEMORY in less:
+        if MEMORY in less and spec.kind != "spark":  # its pods must hold their heaps, however little of those is used
             changes.append(f"{memory_quantity(less[MEMORY])} of memory instead of {memory_quantity(group.pod.memory)}")
         if group.pod.gpu and GPU in measured and measured[GPU].peak < IDLE_SHARE:
             changes.append("no GPU")

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from jobs.diagnosis import log_tail, ray_failures
 from jobs.diagnosis.finding import Finding, sentence
-from jobs.kinds import pod_reasons
+from jobs.kinds import KINDS, pod_reasons
 from jobs.kinds.base import PodStatus, keyed_groups
-from jobs.kinds.pytorch import rank_of
+from jobs.kinds.distributed import MISSING, UNREACHABLE, Distributed
 from jobs.spec.model import JobSpec
 from portal.text.durations import say_duration
 from portal.text.quantities import memory_quantity, say_memory
@@ -67,9 +67,17 @@ def failure(spec: JobSpec, pod: PodStatus, *, local: bool) -> Finding:
     if pod.disrupted_at:
         return disrupted(pod, local=local)
     found = replace(_failure(spec, pod, local), pod=pod.name)
-    if spec.kind == "pytorch" and spec.pod_count > 1:
-        return replace(found, message=f"Rank {rank_of(spec, pod)} failed first. {found.message}")
-    return found
+    if not isinstance(kind := KINDS.get(spec.kind), Distributed):
+        return found
+    if pod.message.startswith(MISSING):
+        message = f"The image {spec.image} does not have {pod.message.removeprefix(MISSING)}."
+        return Finding("command-not-found", message, kind.image_advice, permanent=True, pod=pod.name)
+    if pod.message.startswith(UNREACHABLE):
+        message = f"Pod {pod.label} waited {say_duration(spec.start_timeout_s)} for the others. {sentence(pod.message)}"
+        fix = "Ask an operator whether the job's pods may reach each other, and whether the cluster's DNS works."
+        return Finding("start-timeout", message, fix, pod=pod.name)
+    member = kind.member(spec, pod) if spec.pod_count > 1 else ""
+    return replace(found, message=f"{member} failed first. {found.message}") if member else found
 
 
 def disrupted(pod: PodStatus, *, local: bool = False) -> Finding:
@@ -170,4 +178,4 @@ def with_log(cause: Finding, exit_code: int | None, lines: Sequence[str]) -> Fin
     if cause.fix != _SEE_LOG or not exit_code:  # the cluster has said why
         return replace(cause, evidence=log_tail.excerpt(lines))
     found = log_tail.read(exit_code, lines)
-    return replace(found, message=f"{cause.message} {found.message}".strip(), pod=cause.pod)
+    return replace(found, message=f"{cause.message} {found.message}".strip(), pod=cause.pod, began_in=cause.began_in)

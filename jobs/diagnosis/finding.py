@@ -21,6 +21,7 @@ class Finding:
     pod: str = ""  # the name of the one whose log tells more
     evidence: str = ""  # in the words of the cluster, or of the job's own log
     is_eviction: bool = False  # the platform chose to end it, so it never costs a retry
+    began_in: str = ""  # the name of the pod that failed first, where `pod` only reports that
 
     def public(self) -> PublicFinding:
         return {"code": self.code, "message": self.message, "fix": self.fix, "evidence": self.evidence}

@@ -38,7 +38,7 @@ class ClusterForm(EditForm):
 
     default_namespace = forms.CharField(help_text="For queues that have none of their own.")
     shape = forms.ChoiceField(
-        label="Create jobs as", choices=Cluster.Shape.choices, help_text="For batch, Ray and PyTorch jobs."
+        label="Create jobs as", choices=Cluster.Shape.choices, help_text="For jobs that are not manifests."
     )
 
     login_hint = forms.CharField(

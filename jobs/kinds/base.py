@@ -193,6 +193,10 @@ class PodLayout:
     worker_port: int = 6380
     shared_host: bool = False  # all pods are processes of one machine
     is_submitted_for_us: bool = False  # KubeRay submits the Ray job, and asks the head how it ended
+    host_patterns: Mapping[str, str] = field(default_factory=dict)  # by group key, with {} for a pod's index
+
+    def host(self, group_key: str, index: int) -> str:
+        return self.host_patterns[group_key].format(index)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The pods of one group of a batch, Ray or PyTorch job."""
+"""The pods of one group of a job that is not a manifest."""
 
 from jobs.kinds import KINDS, pod_scheduling, pod_security, pod_volumes, workspace, wrapper
 from jobs.kinds.base import LaunchSpec, ObjectShape, PodLayout, Program
@@ -33,6 +33,7 @@ def layout_of(launch: LaunchSpec) -> PodLayout:
         f"{first_host(launch)}.{launch.name}",
         pod_volumes.HELPER_DIR,
         is_submitted_for_us=launch.shape == ObjectShape.RAYJOB,
+        host_patterns={key: f"{job_name(launch, key)}-{{}}.{launch.name}" for key in launch.groups},
     )
 
 

@@ -1,10 +1,9 @@
 """Every pod runs the entrypoint as one node of a `torchrun` group, or as one rank. All must succeed."""
 
 import re
-from collections.abc import Mapping, Sequence
 
-from jobs.kinds.base import SHELL, Phase, PodLayout, PodStatus, Program, kept_if_failed, keyed_groups
-from jobs.kinds.batch import Batch
+from jobs.kinds.base import SHELL, PodLayout, PodStatus, Program, kept_if_failed
+from jobs.kinds.distributed import Distributed, first_rank, rank_of
 from jobs.spec.model import Group, JobSpec
 
 PORT = 29500
@@ -16,9 +15,10 @@ _BYSTANDER = re.compile(
 )
 
 
-class PyTorch(Batch):
+class PyTorch(Distributed):
     label = "PyTorch"
-    needs_service = True
+    needs_cluster = False
+    bystander = _BYSTANDER
 
     def program(self, spec: JobSpec, group: Group, layout: PodLayout) -> Program:
         address, port = layout.head_host, str(layout.head_port if layout.shared_host else PORT)
@@ -29,34 +29,8 @@ class PyTorch(Batch):
         # Lightning takes this variable to mean that all the pod's processes are started, and would wait for the others.
         env |= {"LOCAL_RANK": "0"} if env["PET_NPROC_PER_NODE"] == "1" else {}
         env |= {"GLOO_SOCKET_IFNAME": "lo"} if layout.shared_host else {}
-        command = ["/bin/sh", "-c", _WITH_RANK, "sh", str(_first_rank(spec, group)), *SHELL, spec.entrypoint]
+        command = ["/bin/sh", "-c", _WITH_RANK, "sh", str(first_rank(spec.groups, group)), *SHELL, spec.entrypoint]
         return Program(kept_if_failed(command, spec), env)
 
-
-def _first_rank(spec: JobSpec, group: Group) -> int:
-    return sum(each.count for each in spec.groups[: spec.groups.index(group)])
-
-
-def rank_of(spec: JobSpec, pod: PodStatus) -> int:
-    return _first_rank(spec, keyed_groups(spec)[pod.group]) + (pod.index or 0)
-
-
-def first_to_fail(pods: Sequence[PodStatus], last_lines: Mapping[str, Sequence[tuple[str, str]]]) -> PodStatus | None:
-    """The others follow it within the one second that Kubernetes' times tell apart, so their last words decide.
-
-    `last_lines` has the time and text of each, by the pod's name.
-    """
-
-    def failed_at(pod: PodStatus) -> str:
-        times = [
-            time
-            for time, text in last_lines.get(pod.name, [])
-            if text.lstrip("[rank0123456789]: ").startswith("Traceback")
-        ]
-        return times[0] if times else pod.finished_at.isoformat() if pod.finished_at else "9"
-
-    def is_at_fault(pod: PodStatus) -> bool:
-        has_failed = pod.phase == Phase.FAILED or pod.exit_code not in (None, 0, 137, 143)
-        return has_failed and not any(_BYSTANDER.search(text) for _, text in last_lines.get(pod.name, []))
-
-    return min(filter(is_at_fault, pods), key=failed_at, default=None)
+    def member(self, spec: JobSpec, pod: PodStatus) -> str:
+        return f"Rank {rank_of(spec, pod)}"

@@ -1,14 +1,15 @@
 """A failure's cause, looked at again once all of the attempt's pods have stopped and their logs are stored."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import timedelta
 
 from jobs.diagnosis import failure_causes, ray_growth
 from jobs.diagnosis.finding import Finding
 from jobs.kinds import KINDS
 from jobs.kinds.base import PodStatus
+from jobs.kinds.distributed import Distributed
 from jobs.kinds.pod_reasons import GONE
-from jobs.kinds.pytorch import first_to_fail
 from jobs.lifecycle import transitions
 from jobs.logs import store
 from jobs.models import Attempt, Pod
@@ -29,11 +30,13 @@ def refine(attempt: Attempt, culprits_events: Sequence[str]) -> None:
         statuses = {name: pod.status(attempt.name) for name, pod in pods.items()}
         cause = (
             _earlier_disruption(attempt, statuses[cause.pod], list(statuses.values()))
-            or _first_rank(attempt, list(pods.values()), cause)
+            or _first_member(attempt, list(pods.values()), statuses[cause.pod])
             or failure_causes.with_events(cause, statuses[cause.pod], culprits_events)
         )
     culprit = pods.get(cause.pod)
-    lines = [text for _, text in _last_lines(attempt, culprit)]
+    lines: Sequence[str] = [text for _, text in _last_lines(attempt, culprit)]
+    if isinstance(kind := KINDS.get(attempt.job.kind), Distributed):
+        lines = kind.without_aftermath(lines)
     transitions.set_cause(attempt, failure_causes.with_log(cause, culprit.exit_code if culprit else None, lines))
 
 
@@ -59,16 +62,18 @@ def _earlier_disruption(attempt: Attempt, culprit: PodStatus, pods: Sequence[Pod
     return None
 
 
-def _first_rank(attempt: Attempt, pods: Sequence[Pod], cause: Finding) -> Finding | None:
-    if attempt.job.kind != "pytorch":
+def _first_member(attempt: Attempt, pods: Sequence[Pod], culprit: PodStatus) -> Finding | None:
+    """Unless that is the pod which was blamed at first, and there is nothing to add."""
+    if not isinstance(kind := KINDS.get(attempt.job.kind), Distributed):
         return None
-    last_lines = {pod.name: _last_lines(attempt, pod) for pod in pods[:MOST_RANKS_READ]}
-    first = first_to_fail([pod.status(attempt.name) for pod in pods[:MOST_RANKS_READ]], last_lines)
-    return (
-        failure_causes.failure(attempt.spec, first, local=attempt.is_local)
-        if first and first.name != cause.pod
-        else None
-    )
+    read = sorted(pods, key=lambda pod: pod.name != culprit.name)[:MOST_RANKS_READ]
+    statuses = [pod.status(attempt.name) for pod in read]
+    last_lines = {pod.name: _last_lines(attempt, pod) for pod in read}
+    first = kind.first_to_fail(statuses, last_lines) or culprit
+    found = failure_causes.failure(attempt.spec, first, local=attempt.is_local)
+    if report := kind.reported_by(first, statuses, last_lines):
+        return replace(found, message=f"{report.sentence} {found.message}", began_in=report.pod_name)
+    return None if first.name == culprit.name else found
 
 
 def _last_lines(attempt: Attempt, pod: Pod | None) -> list[tuple[str, str]]:

@@ -9,7 +9,7 @@ from jobs.sizing import cheapest_fit, placement
 from jobs.sizing.allocatable import room_on
 from jobs.sizing.catalogue import Catalogue, InstanceType
 from jobs.sizing.hardware import INSTANCE_TYPE_LABEL, ClusterHardware
-from jobs.spec import ray_nodes
+from jobs.spec import ray_nodes, spark_conf
 from jobs.spec.groups import menu, require_choice
 from jobs.spec.model import COORDINATOR_CPU, COORDINATOR_MEMORY, Asked, Group, JobSpec, Placement, Shape
 from jobs.spec.notes import Notes
@@ -34,10 +34,13 @@ def size_job(
     # What a head needs depends on what its workers have.
     for index, group in sorted(enumerate(spec.groups), key=lambda pair: pair[1].role == "head"):
         try:
-            groups[index] = _priced(group, hardware) if spec.manifest else _size_group(group, groups, hardware, notes)
+            so_far = spec.but(groups=groups)
+            groups[index] = _priced(group, hardware) if spec.manifest else _size_group(group, so_far, hardware, notes)
             _check_hardware(groups[index], hardware, profile)
         except _Refusal as refusal:
             notes.error(group.path if spec.manifest else (*group.path, refusal.key), refusal.message)
+    if spec.kind == "spark" and not notes.errors:
+        spark_conf.check_job(spec.but(groups=groups), notes)
     if notes.errors or spec.kind != "ray":
         return spec.but(groups=groups)
     spec = spec.but(groups=groups)
@@ -108,14 +111,15 @@ def _priced(group: Group, hardware: ClusterHardware) -> Group:
     return group.but(priced_as=basis.name if basis else "", share=float(share))
 
 
-def _size_group(group: Group, groups: list[Group], hardware: ClusterHardware, notes: Notes) -> Group:
-    asked = group.asked
+def _size_group(group: Group, spec: JobSpec, hardware: ClusterHardware, notes: Notes) -> Group:
+    asked, groups, is_ray = group.asked, spec.groups, spec.kind == "ray"
     named = [_find(name, hardware) for name in asked.instance_types]
     takes_machine = hardware.policy.mode == "machines" and (group.role == "worker" or bool(named))
     need = _shape_of(named, asked) if named else Shape.model_validate(asked.model_dump())
     must_fit = named
-    is_shrunk = bool(named) and not takes_machine and ray_nodes.only_coordinates(group.but(pod=need), groups)
-    if need.gpu and not ray_nodes.advertised(group.but(pod=need), groups)["GPU"] and "GPU" not in group.advertised:
+    is_shrunk = is_ray and bool(named) and not takes_machine and ray_nodes.only_coordinates(group.but(pod=need), groups)
+    offers_gpus = not is_ray or "GPU" in group.advertised or ray_nodes.advertised(group.but(pod=need), groups)["GPU"]
+    if need.gpu and not offers_gpus:
         fate = "The head gets no GPU" if is_shrunk else "Ray gives the head's GPUs no tasks"
         keep = f"To use them too, give head_node resources: {{CPU: {max(1, need.cpu // 1000)}, GPU: {need.gpu}}}."
         notes.warn(group.path, f"{fate}, since the workers have GPUs. {keep}")
@@ -127,7 +131,7 @@ def _size_group(group: Group, groups: list[Group], hardware: ClusterHardware, no
 
     basis: InstanceType | None
     if takes_machine:
-        machines = _machines(need, named, asked, hardware)
+        machines = _machines(need, named, asked, hardware, needs_all_memory=spec.kind == "spark" and not named)
         pod = _fitted(need, machines, hardware)
         if pod is None:
             raise _Refusal("instance_type", f"{machines[0].name} has no room beside the kubelet and the daemon sets.")
@@ -191,7 +195,9 @@ def _arm(named: list[InstanceType]) -> str:
     return "arm64" if all(each.architecture == "arm64" for each in named) else ""
 
 
-def _machines(need: Shape, named: list[InstanceType], asked: Asked, hardware: ClusterHardware) -> list[InstanceType]:
+def _machines(
+    need: Shape, named: list[InstanceType], asked: Asked, hardware: ClusterHardware, *, needs_all_memory: bool
+) -> list[InstanceType]:
     for machine in named:
         if not machine.is_sold_as(asked.market):
             raise _Refusal("market_type", f"{machine.name} is sold only as {machine.market.upper()}.")
@@ -200,6 +206,8 @@ def _machines(need: Shape, named: list[InstanceType], asked: Asked, hardware: Cl
     # A machine stands in for a machine when it is at least as large, so no reserve is taken off twice.
     policy = hardware.policy.model_copy(update={"memory_reserve_percent": Decimal(0)}) if named else hardware.policy
     types = list(hardware.catalogue)
+    if needs_all_memory:  # a pod that is cut down to its machine would no longer hold its heap
+        types = [each for each in types if room_on(each, hardware)[1] >= need.memory] or types
     machines = cheapest_fit.fitting(types, need, asked.market, policy)
     # The cheap ones do not exist here and never will. With no known type at all, the check of the nodes says so.
     if not _present(machines + named, hardware) and _present(types, hardware):

@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from jobs.spec import schema
+from jobs.spec import schema, spark_memory, tensorflow_tasks
 from jobs.spec.model import ACCELERATOR_LABEL, COORDINATOR_CPU, COORDINATOR_MEMORY, Asked, Group
 from jobs.spec.notes import Notes
 from portal.text.quantities import GIB
 
 TPU_RESOURCE = "google.com/tpu"
+_MOST_PODS = dict.fromkeys(["tensorflow", "mpi", "spark"], 1000)  # the names of all travel in one argument
+_MOST_SLOTS = 10_000
 _CONFIG = ("compute_config",)
 _WORKERS = (*_CONFIG, "worker_nodes")
 
@@ -16,13 +18,17 @@ _WORKERS = (*_CONFIG, "worker_nodes")
 def read_groups(file: schema.JobFile, notes: Notes) -> list[Group]:
     config = file.compute_config
     nodes = config.worker_nodes or ([] if file.kind == "ray" else [schema.Workers(name="main")])
-    workers = [_workers(node, position, nodes, notes) for position, node in enumerate(nodes)]
+    size = _default_size(file, "worker")
+    workers = [_workers(node, position, nodes, size, notes) for position, node in enumerate(nodes)]
     for group in workers:
         if group.name in [earlier.name for earlier in workers[: group.position]]:
             notes.error((*group.path, "name"), f"Another group is named {group.name}.")
     workers = [group for group in workers if group.count]
 
-    if file.kind != "ray":
+    if file.kind in ("mpi", "spark"):
+        node, size = config.head_node or schema.NodeSection(), _default_size(file, "head")
+        groups = [_group(node, size, notes, name=node.name or "head", role="head", count=1, min_count=1), *workers]
+    elif file.kind != "ray":
         if config.head_node:
             message = f"A {file.kind} job has no head. Describe its pods under worker_nodes."
             notes.error((*_CONFIG, "head_node"), message)
@@ -39,9 +45,16 @@ def read_groups(file: schema.JobFile, notes: Notes) -> list[Group]:
         used = "This became one worker shaped like the head's machine. List worker_nodes to choose."
         notes.warn((*_CONFIG, "auto_select_worker_config"), "Only the listed groups are used." if nodes else used)
 
-    pods = sum(group.count for group in groups)
-    if not 1 <= pods <= schema.MAX_PODS:
-        notes.error(_WORKERS, f"A job has 1 to {schema.MAX_PODS:,} pods; this one has {pods:,}.")
+    if file.kind == "tensorflow":
+        tensorflow_tasks.check(groups, notes)
+    for group in workers if file.kind == "mpi" else ():
+        if (slots := group.advertised.get("slots", 1)) % 1 or not 1 <= slots <= _MOST_SLOTS:
+            notes.error((*group.path, "resources", "slots"), f"Expected a whole number from 1 to {_MOST_SLOTS:,}.")
+
+    pods, most = sum(group.count for group in groups), _MOST_PODS.get(file.kind, schema.MAX_PODS)
+    if not 1 <= pods <= most:
+        job = f"A job with kind: {file.kind}" if file.kind in _MOST_PODS else "A job"
+        notes.error(_WORKERS, f"{job} has 1 to {most:,} pods; this one has {pods:,}.")
     return groups
 
 
@@ -79,7 +92,13 @@ def with_choices(groups: list[Group], counts: Mapping[str, int], notes: Notes) -
     return [group for group in chosen if group.count]
 
 
-def _workers(node: schema.Workers, position: int, nodes: list[schema.Workers], notes: Notes) -> Group:
+def _default_size(file: schema.JobFile, role: str) -> tuple[int, int]:
+    return 1000, spark_memory.default_for(role, file.spark_conf) if file.kind == "spark" else GIB
+
+
+def _workers(
+    node: schema.Workers, position: int, nodes: list[schema.Workers], size: tuple[int, int], notes: Notes
+) -> Group:
     count = next(size for size in (node.max_nodes, node.min_nodes or None, 1) if size is not None)
     least = count if node.min_nodes is None else node.min_nodes
     if least > count:
@@ -89,7 +108,7 @@ def _workers(node: schema.Workers, position: int, nodes: list[schema.Workers], n
         name = node.instance_type[0] if node.instance_type else "worker"
         alike = [each for each in nodes if not each.name and each.instance_type[:1] == node.instance_type[:1]]
         name += f"-{position + 1}" if len(alike) > 1 else ""
-    return _group(node, (1000, GIB), notes, name=name, role="worker", position=position, count=count, min_count=least)
+    return _group(node, size, notes, name=name, role="worker", position=position, count=count, min_count=least)
 
 
 def _group(node: schema.NodeSection, default_size: tuple[int, int], notes: Notes, **identity: Any) -> Group:

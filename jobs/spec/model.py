@@ -101,6 +101,11 @@ class Group(Frozen):
         return self.machine or self.pod
 
     @property
+    def whole_cpus(self) -> int:
+        """Those of its machine, if it names one, although the system keeps a part of the last."""
+        return max(1, self.shape.cpu // 1000)
+
+    @property
     def pod_demand(self) -> dict[str, int]:
         pod = self.pod
         return {
@@ -221,6 +226,7 @@ class JobSpec(Frozen):
     files: dict[str, str] = {}  # small text files for the working directory, by name
     code: Code = Code()
     runtime_env: dict[str, Any] = {}  # Ray's
+    spark_conf: dict[str, str] = {}
     mounts: list[Mount] = []
     checkpoint_volume: str = ""
     max_retries: int = 1

@@ -33,6 +33,8 @@ def read_job(document: Document, notes: Notes) -> JobSpec | None:
         (notes.errors if is_error else notes.warnings).append((path, message))
     if VISIBLE_GPUS in file.env_vars:
         notes.warn(("env_vars", VISIBLE_GPUS), "Not used: a pod sees the GPUs that it asks for.")
+    if file.spark_conf and file.kind != "spark":
+        notes.error(("spark_conf",), "Only a job with kind: spark has these settings.")
     if "\xa0" in file.entrypoint:
         notes.warn(("entrypoint",), "It has a no-break space, which the shell reads as part of a word.")
     variables = {name: value for name, value in file.env_vars.items() if name not in file.secrets}
@@ -56,6 +58,7 @@ def read_job(document: Document, notes: Notes) -> JobSpec | None:
         files=file.files,
         code=code,
         runtime_env=runtime_env,
+        spark_conf=file.spark_conf,
         mounts=[Mount(name=each.name, mount_path=each.mount_path, read_only=each.read_only) for each in file.volumes],
         checkpoint_volume=file.checkpoint_volume,
         max_retries=file.max_retries,

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from jobs.spec.model import DEFAULT_GRACE_PERIOD_S, DEFAULT_IDLE_TIMEOUT_S, DEFAULT_START_TIMEOUT_S
+from jobs.spec.spark_conf import check_spark_conf
 from portal.text import names
 from portal.text.durations import parse_duration
 from portal.text.quantities import MIB, parse_cpu, parse_memory
@@ -126,6 +127,8 @@ Ports = Annotated[
     BeforeValidator(_named_ports),
 ]
 Bytes = Annotated[int, parsed_by(parse_memory)]
+Kind = Literal["ray", "batch", "pytorch", "tensorflow", "jax", "mpi", "spark"]
+SparkConf = Annotated[dict[str, Text], AfterValidator(check_spark_conf)]
 
 
 class Section(BaseModel):
@@ -211,7 +214,7 @@ class CommandSection(BaseModel):
 
 
 class JobFile(OptionsSection):
-    kind: Annotated[Literal["ray", "batch", "pytorch"], BeforeValidator(_lower)] = "ray"
+    kind: Annotated[Kind, BeforeValidator(_lower)] = "ray"
     entrypoint: Entrypoint
     image_uri: str = ""
     containerfile: str = ""
@@ -223,6 +226,7 @@ class JobFile(OptionsSection):
     py_modules: Texts = []
     requirements: Texts = []
     runtime_env: dict[str, Any] = {}
+    spark_conf: SparkConf = {}
     volumes: list[
         Annotated[MountSection, BeforeValidator(lambda each: {"name": each} if isinstance(each, str) else each)]
     ] = []

@@ -13,8 +13,9 @@ from pydantic_core import to_jsonable_python
 from jobs.clusters import kueue_queues, machines, namespaces
 from jobs.clusters.connections import allowed, own_namespaces, shape_on, why_no_autoscaling
 from jobs.clusters.prices import Pricer
-from jobs.kinds import build
+from jobs.kinds import KINDS, build
 from jobs.kinds.base import ObjectShape
+from jobs.kinds.distributed import Distributed
 from jobs.models import Machines, Namespace
 from jobs.sizing.job_size import size_job
 from jobs.sizing.namespace_policy import NamespacePolicy
@@ -225,7 +226,7 @@ def _shape_only(spec: JobSpec, cluster: Cluster | None) -> JobSpec:
 def _unserved(spec: JobSpec, cluster: Cluster | None) -> list[KeyMessage]:
     if cluster is None or cluster.is_local:
         why = "needs a Kubernetes cluster, and jobs run on the portal's machine."
-        if spec.manifest:
+        if spec.manifest or (isinstance(own := KINDS[spec.kind], Distributed) and own.needs_cluster):
             return [(("kind",), f"The kind {spec.kind} {why}")]
         return [(("image_uri",), f"Building an image {why}")] if spec.build else []
     shapes = {ObjectShape.JOBS: JOB, ObjectShape.JOBSET: JOBSET, ObjectShape.RAYJOB: RAYJOB}

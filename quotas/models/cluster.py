@@ -63,7 +63,7 @@ class Cluster(Leased):
     impersonation_prefix = models.CharField(max_length=100, blank=True)
 
     state = models.CharField(max_length=12, choices=State, default=State.OPEN)
-    shape = models.CharField(max_length=12, choices=Shape, default=Shape.JOBS)  # of batch, Ray and PyTorch jobs
+    shape = models.CharField(max_length=12, choices=Shape, default=Shape.JOBS)  # of jobs that are not manifests
     builder_image = models.CharField(max_length=500, blank=True)
     build_namespace = models.CharField(max_length=63, blank=True)
     build_cpu = models.BigIntegerField(default=1000)

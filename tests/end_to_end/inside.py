@@ -61,5 +61,11 @@ def status_of(socket):
     return json.loads(next(each for each in socket if each[0] == 3)[1:])
 
 
+def open_app(page, name):
+    with page.context.expect_page() as opened:
+        page.get_by_role("link", name=name, exact=True).click()
+    return opened.value
+
+
 def wait_for_line(portal, job_id, line):
     wait_for(lambda: any(line in each for each in portal.log(job_id)))

@@ -7,7 +7,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from tests.end_to_end.inside import PASSWORD, add_member, forwarded, running_job, wait_for_line
+from tests.end_to_end.inside import PASSWORD, add_member, forwarded, open_app, running_job, wait_for_line
 from tests.helpers import WORKSPACE_IMAGE, wait_for
 
 # As careless as an app can be: it lets every other page read it.
@@ -65,12 +65,6 @@ def wait_for_a_lock():
 
 ray.get(wait_for_a_lock.remote())
 """
-
-
-def open_app(page, name):
-    with page.context.expect_page() as opened:
-        page.get_by_role("link", name=name, exact=True).click()
-    return opened.value
 
 
 def test_the_terminal_tab_takes_keys_paste_and_ctrl_c_in_each_pod(cluster_portal, sign_in):

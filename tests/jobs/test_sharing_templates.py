@@ -73,3 +73,14 @@ def test_lists_read_no_stored_template_more_than_once(operator, developer, monke
     assert stored_ones_read_by(browser_of(developer), "/new/") == 1
     assert stored_ones_read_by(browser_of(developer), "/new/") == 0
     assert stored_ones_read_by(api_of(developer), "/api/v1/templates/") == 0
+
+
+def test_a_stored_template_keeps_a_name_that_a_later_release_gives_to_a_built_in_one(operator, developer):
+    shared = {"department": None, "is_public": True, "actor": operator}
+    with pytest.raises(InputError, match="is taken"):
+        library.save("jax", JOB, **shared)
+    library.save("train", JOB, **shared)
+    LibraryItem.objects.update(name="jax")
+    library.save("jax", JOB + "priority: 1\n", **shared)
+    assert library.find(library.Kind.TEMPLATE, "jax", developer).version == 2
+    assert [each.version for each in library.entries(library.Kind.TEMPLATE, developer) if each.name == "jax"] == [2]

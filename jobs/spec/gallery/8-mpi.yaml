@@ -1,48 +1,39 @@
 title: MPI
-description: An mpirun across several workers, as an MPIJob. The cluster needs Kubeflow's MPI operator.
+description: Open MPI's mpirun across several workers. It needs nothing installed on the cluster.
 icon: affiliate
 parameters:
-  command: {type: command, default: mpirun /home/mpiuser/pi, required: true, help: It runs on the launcher. mpirun finds the workers by itself.}
-  image: {type: image, default: "mpioperator/mpi-pi:openmpi", required: true, help: "Build yours on mpioperator/openmpi, which has sshd and the user mpiuser."}
+  command: {type: command, default: mpirun /home/mpiuser/pi, required: true, help: It runs on the head. mpirun finds the workers by itself.}
+  script: {type: file, label: Python script, help: "Optional. It is saved as main.py in every pod, for mpirun python3 main.py in an image with mpi4py."}
+  image: {type: image, default: "mpioperator/mpi-pi:openmpi", required: true, help: "It needs Open MPI and Perl, but no sshd."}
   workers: {type: integer, default: 2, min: 1, required: true, section: Size}
   slots: {type: integer, label: Ranks per worker, default: 1, min: 1, required: true, section: Size}
   cpu: {type: quantity, label: CPU per worker, default: 0.5, required: true, section: Size}
   memory: {type: quantity, label: Memory per worker, default: 1Gi, required: true, section: Size}
-  gpu: {type: integer, label: GPUs per worker, min: 0, section: Size}
-  timeout: {type: duration, label: Time limit, section: Limits, help: "Such as 90m. Blank means none."}
+  gpu: {type: integer, label: GPUs per worker, default: 0, min: 0, section: Size}
+  env: {type: pairs, label: Environment variables, section: Environment, help: One NAME=value a line.}
+  secrets: {type: pairs, section: Environment, help: "One NAME=secret a line, from those that your queue is allowed."}
+  volumes: {type: volumes, section: Environment, help: "Each is mounted at /mnt/NAME, unless the operator chose a path."}
+  max_retries: {type: integer, label: Retries, default: 0, min: 0, required: true, section: Limits, help: Extra attempts after a failure.}
+  timeout: {type: duration, label: Time limit, section: Limits, help: "For each attempt, such as 90m. Blank means none."}
   priority: {type: integer, default: 0, section: Limits, help: Higher runs first in its queue.}
 
+name: mpi
+kind: mpi
 priority: ${priority}
+max_retries: ${max_retries}
 timeout_s: ${timeout}
-apiVersion: kubeflow.org/v2beta1
-kind: MPIJob
-metadata: {name: mpi}
-spec:
-  slotsPerWorker: ${slots}
-  launcherCreationPolicy: WaitForWorkersReady
-  sshAuthMountPath: /home/mpiuser/.ssh
-  mpiReplicaSpecs:
-    Launcher:
-      replicas: 1
-      template:
-        spec:
-          securityContext: {runAsUser: 1000}
-          containers:
-            - name: launcher
-              image: ${image}
-              command: [/bin/sh, -c, ${command}]
-              resources:
-                requests: {cpu: 100m}
-                limits: {memory: 256Mi}
-    Worker:
-      replicas: ${workers}
-      template:
-        spec:
-          securityContext: {runAsUser: 1000}
-          containers:
-            - name: worker
-              image: ${image}
-              command: [/usr/sbin/sshd, -De, -f, /home/mpiuser/.sshd_config]
-              resources:
-                requests: {cpu: ${cpu}}
-                limits: {memory: ${memory}, nvidia.com/gpu: ${gpu}}
+image_uri: ${image}
+secrets: ${secrets}
+volumes: ${volumes}
+env_vars: ${env}
+entrypoint: ${command}
+files:
+  main.py: ${script}
+compute_config:
+  head_node:
+    required_resources: {CPU: 100m, memory: 256Mi}
+  worker_nodes:
+    - name: worker
+      max_nodes: ${workers}
+      required_resources: {CPU: ${cpu}, memory: ${memory}, GPU: ${gpu}}
+      resources: {slots: ${slots}}

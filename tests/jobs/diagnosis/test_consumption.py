@@ -20,6 +20,13 @@ def advice(samples, **size):
     return consumption.smaller_sizes(spec, uses)
 
 
+def test_a_spark_pod_is_not_told_to_do_without_the_memory_for_its_heap():
+    samples = [[{"cpu": 100, "memory": GIB // 4}] * 2] * 4
+    assert advice(samples, kind="spark", cpu="4", memory="8Gi") == [
+        "Each pod of main would probably do with 0.2 CPU instead of 4."
+    ]
+
+
 def test_the_suggested_size_leaves_room_above_the_busiest_pods_peak():
     quiet, burst = {"cpu": 100, "memory": GIB}, {"cpu": 1500, "memory": 3 * GIB}
     samples = [[quiet, quiet]] * 3 + [[quiet, burst]]

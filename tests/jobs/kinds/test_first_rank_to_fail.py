@@ -1,9 +1,10 @@
 from datetime import UTC, datetime
 
 from jobs.kinds.base import PodStatus
-from jobs.kinds.pytorch import first_to_fail
+from jobs.kinds.pytorch import PyTorch
 
 TRACEBACK = "[rank1]: Traceback (most recent call last):"
+first_to_fail = PyTorch().first_to_fail
 
 
 def rank(index, exit_code=1):

@@ -132,7 +132,8 @@ def test_what_is_sent_for_the_samples_and_templates_passes_the_real_crds(kube, c
 
 def test_our_own_kinds_pass_as_a_jobset_and_a_rayjob(kube, crds):
     crds(CRDS["JobSet"], CRDS["RayJob"])
-    for name, shape in [("ray", "rayjob"), ("ray", "jobset"), ("pytorch", "jobset"), ("shell", "jobset")]:
+    names = ["ray", "pytorch", "shell", "tensorflow", "jax", "mpi", "spark"]
+    for name, shape in [("ray", "rayjob"), *((name, "jobset") for name in names)]:
         for manifest in rendered(from_template(name, {}).spec.but(image="image:1"), kube, shape=shape):
             kube.assert_valid(manifest)
 

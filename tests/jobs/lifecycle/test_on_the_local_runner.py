@@ -7,6 +7,7 @@ import pytest
 
 from jobs import actions
 from jobs.clusters import connections
+from portal.text.problems import InputError
 from quotas.departments import actions as quota_actions
 from quotas.engine.tree import Quota
 from quotas.models import Claim
@@ -37,6 +38,12 @@ def test_pytorch_pods_get_their_rank_and_one_address(developer):
     poll_until_cleared(job)
     address = log_of(job)[0].split()[-1]
     assert sorted(log_of(job)) == [f"0 0 2 {address}", f"1 1 2 {address}"] and address.startswith("127.")
+
+
+@pytest.mark.parametrize("kind", ["tensorflow", "jax", "mpi", "spark"])
+def test_the_other_frameworks_are_refused(developer, kind):
+    with pytest.raises(InputError, match=f"The kind {kind} needs a Kubernetes cluster"):
+        submit(developer, kind=kind, memory="1Gi")
 
 
 def test_a_pytorch_job_is_warned_when_the_machine_has_no_pytorch(developer, monkeypatch):

@@ -39,7 +39,7 @@ def test_environment_values_arrive_as_typed():
         ("name: a", None, "entrypoint: This is required"),
         ("name: a\nentrypont: x", 2, "Did you mean entrypoint?"),
         ("entrypoint: x\nimage: busybox", 2, "Did you mean image_uri?"),
-        ("entrypoint: x\nkind: spark", 2, "'batch' or 'pytorch'"),
+        ("entrypoint: x\nkind: dask", 2, "'mpi' or 'spark'"),
         ("entrypoint: [a, b]", 1, "Expected text"),
         ("entrypoint: x\nmax_retries: -1", 2, "greater than or equal to 0"),
         ("entrypoint: x\ntimeout_s: soon", 2, "not a length of time"),

@@ -2,9 +2,12 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from jobs import library
 from jobs.models import Job
 from jobs.spec.templates import gallery, read_template
-from tests.helpers import browser_of, job_file, submit
+from portal.text import yaml
+from tests.helpers import browser_of, job_file, pod_spec, submit
+from tests.jobs.spec.manifests.places import PLACES
 
 PYTHON = "/new/template/python/"
 
@@ -105,9 +108,12 @@ def test_more_jobs_cost_the_list_no_more_queries(developer):
     assert len(set(counts)) == 1
 
 
-def test_the_gallery_sets_apart_what_no_cluster_serves(developer, cluster):
+def test_the_gallery_sets_apart_what_no_cluster_serves(developer, operator, cluster):
     cluster.serves = ["batch/v1/Job", "kubeflow.org/v1/TFJob"]
     cluster.save()
+    for kind in ("TFJob", "MPIJob"):
+        text = yaml.dump(PLACES[kind](pod_spec()))
+        library.save(kind.lower(), text, department=None, is_public=True, actor=operator)
     page = browser_of(developer).get("/new/").context
-    assert [entry.name for entry in page["unserved"]] == ["mpi", "spark"]
-    assert {"pytorch", "tensorflow"} <= {entry.name for entry in page["entries"]}
+    assert [entry.name for entry in page["unserved"]] == ["mpijob"]
+    assert {"tfjob", "tensorflow", "jax", "mpi", "spark"} <= {entry.name for entry in page["entries"]}

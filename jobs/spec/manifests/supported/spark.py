@@ -20,7 +20,7 @@ from jobs.spec.manifests.fields import (
     uses,
 )
 from jobs.spec.notes import Notes
-from portal.text.quantities import MIB
+from jobs.spec.spark_memory import mebibytes
 
 _LEAST_OVERHEAD_MIB = 384
 _SHAPES_PODS = re.compile(r"spark\.(kubernetes\.|master$|submit\.|\w+\.resource\.|app\.name$)")
@@ -39,15 +39,6 @@ def _no_option(value: str) -> str:
     if value.lstrip().startswith("-"):
         raise NotAllowed("This cannot start with a hyphen.")
     return value
-
-
-def mebibytes(value: str) -> int:
-    """In Java's notation `512m` is mebibytes, and to Spark so is a bare number."""
-    match = re.fullmatch(r"(\d{1,15})(b|[kmgtp]b?)?", value.strip().lower())
-    if not match:
-        raise ValueError(f"“{value}” is not an amount of memory as Spark reads it. Write it like 512m or 4g.")
-    size: int = int(match[1]) * 1024 ** "bkmgtp".index((match[2] or "m")[0])
-    return size // MIB
 
 
 def _memory(value: str) -> str:
