@@ -67,6 +67,8 @@ class LedByHead(Distributed):
 
     def first_to_fail(self, pods: Sequence[PodStatus], last_lines: LastLines) -> PodStatus | None:
         """A head follows a worker at once, and may even end sooner. Workers outlive their head by minutes."""
+        if lacking := next((pod for pod in pods if pod.message.startswith(MISSING)), None):
+            return lacking  # all fail alike, but one that was told to stop meanwhile no longer says why
         endings = [
             (pod.finished_at + _HEAD_START * (pod.group == "head"), pod)
             for pod in pods

@@ -25,7 +25,7 @@ _NOTE = re.compile(r"Rank (?P<rank>\d+) (starts|exited with code (?P<code>\d{1,3
 # Open MPI frames its messages. These are the ones that follow a rank's failure.
 _BOX = re.compile(r"^-{74}$.*?^-{74}$", re.MULTILINE | re.DOTALL)
 _FOLLOWS = re.compile(r"Primary job +terminated|failure of the peer")
-_LOST_PEER_CODE = 14  # with which Open MPI 5 aborts a rank whose peer has gone, and then mpirun itself
+_LOST_PEER_CODE = 14  # with which Open MPI 5 aborts a rank whose peer has gone
 _LOST_PEER = re.compile(r"^\[\S+\] \*{3} An error occurred in Socket closed(\n\[\S+\] \*{3}.*)*", re.MULTILINE)
 
 
@@ -64,8 +64,9 @@ class Mpi(LedByHead):
             if (found := _NOTE.match(text))
         )
         named = [found[found.lastindex or 0] for _, text in last_lines[pod.name] if (found := _FAILED.search(text))]
-        exited = [rank for _, rank, code, _, _ in notes if code and int(code) != _LOST_PEER_CODE]
-        ranks = exited + named if pod.exit_code == _LOST_PEER_CODE else named + exited
+        codes = {rank: int(code) for _, rank, code, _, _ in notes if code}
+        # Where a rank left no note, mpirun's own code is that rank's. The sort keeps the order otherwise.
+        ranks = sorted([*named, *codes], key=lambda rank: codes.get(rank, pod.exit_code) == _LOST_PEER_CODE)
         if not ranks:
             return None
         for _, rank, _, name, label in reversed(notes):

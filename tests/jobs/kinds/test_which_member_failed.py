@@ -5,6 +5,7 @@ import pytest
 
 from jobs.kinds import KINDS
 from jobs.kinds.base import PodStatus
+from jobs.kinds.distributed import MISSING
 from tests.helpers import from_file, job_file
 
 NOW = datetime(2026, 1, 1, 1, tzinfo=UTC)
@@ -66,12 +67,19 @@ def test_mpirun_names_the_rank_or_else_the_first_to_exit_is_named(said, expected
     assert KINDS["mpi"].reported_by(pods[0], pods, lines).sentence == expected
 
 
-def test_a_rank_that_only_lost_another_is_not_named_although_mpirun_names_it():
-    pods = [replace(pod("head", 0, "failed"), exit_code=14), pod("worker", 0), pod("worker", 1)]
+@pytest.mark.parametrize(("mpiruns_code", "note"), [(14, ""), (3, "Rank 0 exited with code 14.")])
+def test_a_rank_that_only_lost_another_is_not_named_although_mpirun_names_it(mpiruns_code, note):
+    pods = [replace(pod("head", 0, "failed"), exit_code=mpiruns_code), pod("worker", 0), pod("worker", 1)]
     said = ['prterun has exited due to process rank 0 with PID 36 on node run-worker-0 calling "abort"']
-    said += ["Rank 0 exited with code 14.", "Rank 1 exited with code 3."]
+    said += [note, "Rank 1 exited with code 3."]
     lines = printed((each, [(second, said[second])]) for second, each in enumerate(pods))
     assert KINDS["mpi"].reported_by(pods[0], pods, lines) == ("Rank 1 failed first, in pod worker-1.", pods[2].name)
+
+
+def test_of_pods_that_all_lack_the_framework_the_one_that_says_so_is_blamed():
+    head = replace(pod("head", 0, "failed"), exit_code=127, message=f"{MISSING}bash")
+    worker = replace(pod("worker", 0, "failed"), phase="stopped", exit_code=127)
+    assert KINDS["spark"].first_to_fail([worker, head], {}) == head
 
 
 def test_only_what_open_mpi_says_after_a_rank_failed_is_passed_over():
