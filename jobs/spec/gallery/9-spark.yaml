@@ -43,7 +43,6 @@ env_vars: ${env}
 entrypoint: class=${main_class}; spark-submit ${class:+--class "$class"} ${application} ${argument}
 spark_conf:
   spark.log.level: WARN
-  spark.executor.syncLogLevel.enabled: true
   ${settings}:
   spark.driver.memory: ${driver_memory}
   spark.executor.memory: ${memory}
