@@ -21,9 +21,10 @@ STARTED_AT = "ray.get(ray.remote(resources={{'{}': 1}})(lambda: time.time()).rem
 def measure(rig: Rig) -> Iterator[str]:
     rig.provide("ray-image")
     with rig.site() as site:
-        job = RayJob(site.portal, site.kube, "default", {"w": {"max_nodes": 1, "resources": {"added": 1}}}, idle_s=2)
+        job = RayJob(site.portal, site.kube, "default", {"added": {"max_nodes": 1, "resources": {"added": 1}}}, idle_s=2)
         pairs = [_first_tasks(job, number) for number in range(RUNS)]
-        job.end()
+        [attempt] = job.end()["attempts"]
+        assert len(attempt["pods"]) == 1 + RUNS
         ours, bare = (p50(each) for each in zip(*pairs, strict=True))
         name = "Task submitted → running on a new worker, median; a worker's Job created by hand"
         yield row(

@@ -18,6 +18,7 @@ from quotas.engine.tree import Quota
 from quotas.engine_input.replay_input import ReplayInputBuilder
 from quotas.models import Claim, Cluster
 from tests.helpers import api_of, browser_of, csv_of, poll_until, poll_until_cleared, story, submit
+from tests.quotas.charts.test_usage_charts import table
 
 SIZE = {"required_resources": {"CPU": 1, "memory": "4Gi"}}
 
@@ -105,6 +106,8 @@ def test_each_worker_is_counted_and_charged_for_its_own_time(ray, developer, bac
     poll_until_cleared(job)
     assert round(job.cost.amount, 3) == 2 * 3 + 2 * 1
     assert not Claim.objects.filter(state__in=Claim.OPEN).exists()
+    [(_, cpu_hours)] = table(developer, "/quotas/research/", "users", "7d")
+    assert float(cpu_hours) == pytest.approx(8, abs=0.001)
     rows = csv_of(developer, f"/jobs/{job.pk}/", csv="workers")
     assert [(row["Wanted"], row["Granted"], row["Busy"]) for row in rows[:2]] == [("1", "1", "0"), ("1", "3", "0")]
 
