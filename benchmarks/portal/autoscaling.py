@@ -21,7 +21,9 @@ STARTED_AT = "ray.get(ray.remote(resources={{'{}': 1}})(lambda: time.time()).rem
 def measure(rig: Rig) -> Iterator[str]:
     rig.provide("ray-image")
     with rig.site() as site:
-        job = RayJob(site.portal, site.kube, "default", {"added": {"max_nodes": 1, "resources": {"added": 1}}}, idle_s=2)
+        job = RayJob(
+            site.portal, site.kube, "default", {"added": {"max_nodes": 1, "resources": {"added": 1}}}, idle_s=2
+        )
         pairs = [_first_tasks(job, number) for number in range(RUNS)]
         [attempt] = job.end()["attempts"]
         assert len(attempt["pods"]) == 1 + RUNS

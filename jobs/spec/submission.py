@@ -148,8 +148,7 @@ class File:
         return list(map(dict, dict.fromkeys(kept)))
 
     def read(self, inputs: Inputs, read_context: ReadContext, combinations: list[dict[str, str]]) -> list[Submission]:
-        retired = {name for _, template in self._jobs for name in template.retired_parameters}
-        self._names.refuse_unknown([name for name in inputs.values if name not in retired] + list(inputs.sweep))
+        self._names.refuse_unknown([*inputs.values, *inputs.sweep])
         written = self._length + sum(map(len, inputs.values.values()))
         _check_size(len(combinations) * written)
         allowed, filled = _FREE_GROWTH, 0

@@ -38,7 +38,6 @@ class Template(BaseModel):
     ] = "template"
     default_image: str = ""  # used when neither the job nor its queue names one
     parameters: dict[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], Parameter] = {}
-    retired_parameters: list[str] = []  # values for these are still accepted, and not used
 
     @property
     def defaults(self) -> dict[str, str]:

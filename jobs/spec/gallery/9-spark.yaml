@@ -1,7 +1,6 @@
 title: Spark
 description: A driver and its executors, with the Spark UI. It needs nothing installed on the cluster.
 icon: sparkles
-retired_parameters: [language, spark_version]
 parameters:
   script:
     type: file

@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from jobs.kinds.distributed import sitecustomize
 
 
@@ -15,3 +17,22 @@ def test_the_images_own_sitecustomize_still_runs_and_other_programs_fail_as_usua
     result = subprocess.run(command, env=env, capture_output=True, text=True)
     assert (result.returncode, result.stdout) == (1, "of the image\nsitecustomize\n")
     assert result.stderr.endswith("KeyError: 1\n")
+
+
+@pytest.mark.parametrize(
+    ("program", "status", "aborted"),
+    [
+        ("sys.exit(3)", 3, "3\n"),
+        ("sys.exit('no data')", 1, "1\n"),
+        ("sys.exit(0)", 0, ""),
+        ("try:\n sys.exit(3)\nexcept SystemExit as error:\n assert error.code == 3", 0, ""),
+    ],
+)
+def test_only_an_exit_that_fails_and_is_not_caught_aborts_mpi(tmp_path, program, status, aborted):
+    (tmp_path / "sitecustomize.py").write_text(sitecustomize()["sitecustomize.py"])
+    (tmp_path / "mpi4py").mkdir()
+    (tmp_path / "mpi4py/MPI.py").touch()
+    (tmp_path / "mpi4py/run.py").write_text("set_abort_status = print")
+    command = [sys.executable, "-c", f"import sys, mpi4py.MPI\n{program}"]
+    result = subprocess.run(command, env={"PYTHONPATH": str(tmp_path)}, capture_output=True, text=True)
+    assert (result.returncode, result.stdout) == (status, aborted)

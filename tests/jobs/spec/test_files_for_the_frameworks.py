@@ -8,13 +8,13 @@ from portal.text.problems import InputError
 from portal.text.quantities import GIB, MIB
 from tests.helpers import from_file, from_template, job_file
 
-# Each parameter that these templates had in 0.2.0, when they were manifests.
+# The parameters that these templates have had since the first release.
 _SHARED = {"image": "mine:1", "timeout": "1h", "priority": "2"}
 RELEASED = {
     "tensorflow": {"script": "print(1)", "workers": "3", "cpu": "2", "memory": "3Gi", "gpu": ""},
     "mpi": {"command": "mpirun a", "workers": "3", "slots": "2", "cpu": "2", "memory": "3Gi", "gpu": "1"},
-    "spark": {"language": "Java", "application": "local:///a.jar", "main_class": "A", "argument": "1"}
-    | {"settings": "spark.a=b", "spark_version": "3.5.1", "executors": "3", "cores": "2"}
+    "spark": {"application": "local:///a.jar", "main_class": "A", "argument": "1"}
+    | {"settings": "spark.a=b", "executors": "3", "cores": "2"}
     | {"memory": "4g", "driver_memory": "2g"},
 }
 
