@@ -21,6 +21,7 @@ IDLE, EVICTED = "idle", "evicted"  # as in worker-3.idle. The latter holds its g
 PAUSE_SECONDS = 0.5
 RPC_SECONDS = 10
 MOST_SHAPES = 1000
+DRAIN_SECONDS = 5  # until the other nodes have heard that one was drained
 _REQUEST_KEY = b"autoscaler_resource_request"  # where `request_resources` writes
 _IN = 1  # of Ray's operators for labels; the other is “not in”
 
@@ -54,6 +55,22 @@ def read_node(node: Any, status: str) -> dict[str, Any]:
     }
 
 
+class IdleTimes:
+    """When one node leaves, Ray now and then counts the idle time of the others from zero, though they got no work."""
+
+    def __init__(self) -> None:
+        self._latest: dict[str, tuple[float, float]] = {}  # by pod: Ray's count, and what Ray has forgotten
+
+    def correct(self, nodes: list[dict[str, Any]], *, is_after_drain: bool) -> None:
+        earlier, self._latest = self._latest, {}
+        for node in (each for each in nodes if each["status"] == "IDLE"):
+            counted, forgotten = earlier.get(node["pod"], (0, 0))
+            if node["idle_s"] < counted:
+                forgotten = forgotten + counted if is_after_drain else 0
+            self._latest[node["pod"]] = node["idle_s"], forgotten
+            node["idle_s"] += forgotten
+
+
 class Reporter:
     def __init__(self, ray_dir: Path) -> None:
         address = (ray_dir / "ray_current_cluster").read_text().strip()
@@ -62,6 +79,7 @@ class Reporter:
         self._folder = ray_dir / FOLDER
         self._folder.mkdir(exist_ok=True)
         self._samples: dict[str, dict[str, Any]] = {}  # what a node of each group turned out to have
+        self._idle_times, self._drained_at = IdleTimes(), -float("inf")
 
     def run(self) -> None:
         while True:
@@ -75,6 +93,7 @@ class Reporter:
 
     def _report(self, state: Any) -> dict[str, Any]:
         nodes = [read_node(node, self._messages.NodeStatus.Name(node.status)) for node in state.node_states]
+        self._idle_times.correct(nodes, is_after_drain=time.monotonic() - self._drained_at < DRAIN_SECONDS)
         self._samples.update({node["group"]: node for node in nodes if node["group"] and node["status"] != "DEAD"})
         stored = json.loads(self._gcs.internal_kv_get(_REQUEST_KEY, None, timeout=RPC_SECONDS) or "[]")
         shapes = Counter(json.dumps(each, sort_keys=True) for each in stored)
@@ -96,6 +115,7 @@ class Reporter:
             is_idle, grace_s = path.suffix == f".{IDLE}", int(path.read_text().strip() or 0)
             path.unlink()
             if path.stem in ids:
+                self._drained_at = time.monotonic()
                 reason = "DRAIN_NODE_REASON_" + ("IDLE_TERMINATION" if is_idle else "PREEMPTION")
                 arguments = [ids[path.stem], self._messages.DrainNodeReason.Value(reason), path.suffix[1:]]
                 try:

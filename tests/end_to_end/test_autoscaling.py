@@ -107,7 +107,8 @@ def test_the_page_says_why_it_does_not_grow_and_a_reclaim_takes_a_worker_and_not
     expect(card).to_contain_text("3 wanted · 2 granted · 2 busy")
     assert (len(job.workers), cpu_in_use(portal, queue)) == (2, 300)
     wait_for(lambda: chart(page, "workers-chart").get("Granted", {}).get("y", [0])[-1] == 2)
-    page.screenshot(path=SCREENSHOTS / "autoscaling.png", full_page=True)
+    page.screenshot(path=SCREENSHOTS / "autoscaling-page.png", full_page=True)
+    page.locator(".card", has=page.locator("#workers-chart")).screenshot(path=SCREENSHOTS / "autoscaling.png")
 
     portal.api.post(f"jobs/{owner}/cancel/")
     job.wait_for_counts(wanted=3, granted=3, busy=3)
