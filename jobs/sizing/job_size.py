@@ -60,7 +60,7 @@ def _without_unavailable_groups(spec: JobSpec, hardware: ClusterHardware, profil
     offered, refusals = menu(spec.groups), {}
     for group in offered:
         try:
-            _check_hardware(_size_group(group, spec.groups, hardware, Notes()), hardware, profile)
+            _check_hardware(_size_group(group, spec, hardware, Notes()), hardware, profile)
         except _Refusal as refusal:
             refusals[group.path] = refusal
     if len(refusals) == len(offered):
