@@ -54,7 +54,7 @@ class RayNode(BaseModel):
     labels: dict[str, str] = {}
 
 
-class Report(BaseModel):
+class RayReport(BaseModel):
     """As `ray_reporter` writes it."""
 
     nodes: list[RayNode]
@@ -98,7 +98,7 @@ class _Room:
         return self.left.get(name, name.startswith(_ON_EVERY_NODE))
 
 
-def plan(spec: JobSpec, report: Report, pods: Mapping[str, str], leaving: Sequence[str] = ()) -> Plan:
+def plan(spec: JobSpec, report: RayReport, pods: Mapping[str, str], leaving: Sequence[str] = ()) -> Plan:
     """`pods` has the group of each worker that runs or is on its way, by its label. Those of the minimum come first.
 
     `leaving` has the group of each that is stopping, since those count towards `max_nodes` too.
@@ -107,7 +107,7 @@ def plan(spec: JobSpec, report: Report, pods: Mapping[str, str], leaving: Sequen
 
 
 class _Planner:
-    def __init__(self, spec: JobSpec, report: Report, pods: Mapping[str, str], leaving: Sequence[str]) -> None:
+    def __init__(self, spec: JobSpec, report: RayReport, pods: Mapping[str, str], leaving: Sequence[str]) -> None:
         self._report, self._plan = report, Plan()
         groups = {key: group for key, group in keyed_groups(spec).items() if group.role == "worker"}
         self._models = {key: _model(key, group, spec, report) for key, group in groups.items()}
@@ -193,7 +193,7 @@ def _fit(room: _Room, bundle: Bundle) -> tuple[float, ...]:
     return -sum(not name.startswith(usual) for name in unused), round(filled, 2), count, -room.left.get("memory", 0)
 
 
-def _model(key: str, group: Group, spec: JobSpec, report: Report) -> RayNode:
+def _model(key: str, group: Group, spec: JobSpec, report: RayReport) -> RayNode:
     """A new worker of the group. Until one has joined, what Ray finds out by itself has to be estimated."""
     if sample := report.samples.get(key):
         total = {name: amount for name, amount in sample.total.items() if not _is_of_one_node(name)}

@@ -14,7 +14,7 @@ from jobs.diagnosis import failure_causes, ray_growth, startup
 from jobs.diagnosis.finding import Finding
 from jobs.kinds import ray, ray_demand
 from jobs.kinds.base import keyed_groups, pod_label
-from jobs.kinds.ray_demand import Report
+from jobs.kinds.ray_demand import RayReport
 from jobs.kinds.rendering import extra_worker_name
 from jobs.lifecycle import finished_pods, ray_reports, transitions, worker_claims
 from jobs.lifecycle.pod_sync import record_changes
@@ -64,7 +64,7 @@ def _without_report(attempt: Attempt, record: Autoscaling, error: str) -> list[s
 
 
 class _Look:
-    def __init__(self, attempt: Attempt, record: Autoscaling, report: Report) -> None:
+    def __init__(self, attempt: Attempt, record: Autoscaling, report: RayReport) -> None:
         self.attempt, self.record, self.now = attempt, record, timezone.now()
         self.spec, self.groups = attempt.spec, keyed_groups(attempt.spec)
         self.nodes = {node.pod: node for node in report.nodes if node.pod}

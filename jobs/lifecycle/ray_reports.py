@@ -10,7 +10,7 @@ from jobs.backends.base import Backend, Unavailable
 from jobs.backends.streams import TooMuchOutput, communicate
 from jobs.clusters.connections import connect
 from jobs.kinds.base import LaunchSpec
-from jobs.kinds.ray_demand import Report
+from jobs.kinds.ray_demand import RayReport
 from jobs.kinds.ray_reporter import EVICTED, FOLDER, IDLE, REPORT
 from jobs.models import Attempt
 from portal.text.terminal import clean_message
@@ -23,11 +23,11 @@ _TAKE = _ENTER + f'mv {REPORT} "taken-$$" 2>/dev/null || exit 0; cat "taken-$$";
 _LEAVE = _ENTER + 'seconds=$1; shift; for name; do echo "$seconds" >draft-$$; mv draft-$$ "$name"; done'
 
 
-def take(attempt: Attempt) -> Report | None:
+def take(attempt: Attempt) -> RayReport | None:
     """None while there is no new one."""
     output = _run(attempt, _TAKE)
     try:
-        return Report.model_validate_json(output) if output else None
+        return RayReport.model_validate_json(output) if output else None
     except ValidationError as error:
         raise Unavailable(f"Its report cannot be read: {error.errors()[0]['msg']}") from None
 

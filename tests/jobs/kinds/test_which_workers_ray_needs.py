@@ -1,6 +1,6 @@
 import pytest
 
-from jobs.kinds.ray_demand import Bundle, PlacementGroup, RayNode, Report, plan
+from jobs.kinds.ray_demand import Bundle, PlacementGroup, RayNode, RayReport, plan
 from portal.text import yaml
 from tests.helpers import from_file
 
@@ -17,7 +17,7 @@ def planned(*nodes, starting=(), leaving=(), most=3, groups=GROUPS, **demand):
     workers = [{"name": name, "min_nodes": 0, "max_nodes": most, **GROUPS[name]} for name in groups]
     spec = from_file(yaml.dump({"entrypoint": "x", "compute_config": {"worker_nodes": workers}})).spec
     pods = {node.pod: node.group for node in nodes} | {pod: pod.split("-")[0] for pod in starting}
-    return plan(spec.at_its_start, Report(nodes=[HEAD, *nodes], **demand), pods, leaving)
+    return plan(spec.at_its_start, RayReport(nodes=[HEAD, *nodes], **demand), pods, leaving)
 
 
 def small(number, free):

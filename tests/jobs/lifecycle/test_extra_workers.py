@@ -8,7 +8,7 @@ import pytest
 from jobs import actions, tasks
 from jobs.backends.base import Unavailable
 from jobs.kinds.base import Phase
-from jobs.kinds.ray_demand import Bundle, RayNode, Report
+from jobs.kinds.ray_demand import Bundle, RayNode, RayReport
 from jobs.lifecycle import autoscaling, ray_reports
 from quotas.billing.actions import set_rates
 from quotas.departments import actions as departments
@@ -61,7 +61,7 @@ class Ray:
             if since := self.idle_since.get(label):
                 node.status, node.available, node.idle_s = "IDLE", node.total, (self.clock.now - since).total_seconds()
             nodes.append(node)
-        return Report(nodes=nodes, pending=[Bundle(resources={"CPU": 1}, count=self.tasks - len(self.workers))])
+        return RayReport(nodes=nodes, pending=[Bundle(resources={"CPU": 1}, count=self.tasks - len(self.workers))])
 
     def drain_idle(self, attempt, labels):
         for label in labels:
