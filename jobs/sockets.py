@@ -83,7 +83,8 @@ def _lines(job_id: str, source: tuple[Any, ...], after: int, limit: int, tail: i
         after = max(after, view.total - tail)
     lines = view.read(after, limit)
     progress = {"total": view.total, "is_complete": view.is_complete, "more": after + len(lines) < view.total}
-    return {**Job.objects.values("state", "reason", "attempt_count").get(pk=job_id), "lines": lines, **progress}
+    output = {"lines": lines, "unfinished": [] if view.is_complete else store.unfinished_lines(*source)}
+    return {**Job.objects.values("state", "reason", "attempt_count").get(pk=job_id), **output, **progress}
 
 
 class SetEventsSocket(TopicConsumer):

@@ -4,7 +4,8 @@ from celery import shared_task
 
 from jobs.clusters import sampling
 from jobs.clusters.connections import clusters_in_use
-from jobs.lifecycle import admission, concurrency, polling, ray_sync, reconcile, upload_transfer
+from jobs.lifecycle import admission, concurrency, polling, ray_sync, reconcile, stall_checks, upload_transfer
+from jobs.metrics import catching_up
 from jobs.models import Attempt
 from jobs.notices import outbox
 from jobs.notices.delivery import send_due
@@ -50,7 +51,9 @@ def poll_cluster(cluster_id: int) -> None:
 
 @shared_task
 def sample_cluster(cluster_id: int) -> None:
-    sampling.sample(Cluster.objects.get(pk=cluster_id))
+    cluster = Cluster.objects.get(pk=cluster_id)
+    sampling.sample(cluster)
+    stall_checks.check(cluster)
 
 
 @shared_task
@@ -69,6 +72,11 @@ def workspaces() -> None:
 @shared_task
 def look_at_workspace(job_id: str) -> None:
     concurrency.run_slow(upkeep.look_at, job_id)
+
+
+@shared_task
+def read_metrics() -> None:
+    catching_up.catch_up_all()
 
 
 @shared_task

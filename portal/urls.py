@@ -8,6 +8,7 @@ from jobs.api.job_sets import JobSetViewSet
 from jobs.api.jobs import JobViewSet
 from jobs.api.library import ComputeConfigViewSet, TemplateViewSet
 from jobs.api.logs import LogViewSet
+from jobs.api.metrics import MetricViewSet, SetResultsViewSet
 from jobs.api.replays import ReplayViewSet
 from jobs.api.uploads import UploadViewSet
 from jobs.api.workspaces import WorkspaceViewSet
@@ -20,9 +21,11 @@ from quotas.api.tree import TreeViewSet
 api = SimpleRouter()
 api.register("jobs", JobViewSet, basename="api-job")
 api.register("jobs", LogViewSet, basename="api-log")
+api.register("jobs", MetricViewSet, basename="api-metric")
 api.register("jobs", AccessViewSet, basename="api-access")
 api.register("workspaces", WorkspaceViewSet, basename="api-workspace")
 api.register("job-sets", JobSetViewSet, basename="api-job-set")
+api.register("job-sets", SetResultsViewSet, basename="api-set-results")
 api.register("templates", TemplateViewSet, basename="api-template")
 api.register("compute-configs", ComputeConfigViewSet, basename="api-compute-config")
 api.register("uploads", UploadViewSet, basename="api-upload")

@@ -16,11 +16,11 @@ head -c 600 "$@" 2>/dev/null)
 _RECORD = re.compile(
     r"^==> /proc/(\d+)/stat <==\n\1 \(.*\) (\S) ((?:-?\d+ ){14}).*\n\n==> /proc/\1/cmdline <==\n(.*)", re.MULTILINE
 )
-# What Ray and JupyterLab run whether or not the job does anything.
+# What Ray, JupyterLab and the wrapper run whether or not the job does anything.
 _SERVICES = re.compile(
     r"ray::(IDLE|_?JobSupervisor|DashboardAgent|RuntimeEnvAgent)|ray-dashboard|\S*/ray/core/src/"
-    r"|\S*python\S* (-\w )*(\S*/ray/(dashboard|autoscaler|_private)/|\S*/ray_(launcher|start)\.py|\S*/jupyter-lab "
-    r"|ray\.util\.client|from multiprocessing\.(resource_tracker|forkserver.*'ray\.dashboard))"
+    r"|\S*python\S* (-\w+ )*(\S*/ray/(dashboard|autoscaler|_private)/|\S*/ray_(launcher|start)\.py|\S*/jupyter-lab "
+    r"|import os, select, sys, time|ray\.util\.client|from multiprocessing\.(resource_tracker|forkserver.*'ray\.dashboard))"
 )
 
 

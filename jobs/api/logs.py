@@ -1,8 +1,7 @@
-from collections.abc import AsyncIterator
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from asgiref.sync import sync_to_async
 from django.http import HttpResponse, StreamingHttpResponse
 from django.utils.http import content_disposition_header
 from drf_spectacular.utils import extend_schema
@@ -17,6 +16,7 @@ from jobs.logs.selection import choose_attempt, choose_pod
 from jobs.models import Attempt, Job
 from portal.core.auth.permissions import signed_in
 from portal.core.web.api import read_query
+from portal.core.web.streaming import asynchronously
 from portal.text.terminal import without_colour
 
 MOST_MATCHES = 1000
@@ -60,7 +60,9 @@ class LogViewSet(viewsets.ViewSet):
             filter(None, [attempt.name, query["pod"].removeprefix(f"{attempt.name}-").replace("/", "-")])
         )
         headers = {"Content-Disposition": content_disposition_header(True, f"{file_name}.log") or ""}
-        return StreamingHttpResponse(_text(view, query["raw"]), "text/plain; charset=utf-8", headers=headers)
+        return StreamingHttpResponse(
+            asynchronously(_text(view, query["raw"])), "text/plain; charset=utf-8", headers=headers
+        )
 
     @extend_schema(parameters=[serializers.AttemptQuery], responses={(200, "text/plain"): str})
     @action(detail=True, url_path="log/ray")
@@ -82,10 +84,8 @@ class LogViewSet(viewsets.ViewSet):
         return attempt, store.open_view(attempt.pk, *choose_pod(attempt, query["pod"]))
 
 
-async def _text(view: store.LogView, raw: bool) -> AsyncIterator[str]:
-    """Asynchronous, because under ASGI Django would first collect an ordinary iterator in memory."""
-    pages = view.pages(0, view.total)
-    while lines := await sync_to_async(lambda: next(pages, None))():
+def _text(view: store.LogView, raw: bool) -> Iterator[str]:
+    for lines in view.pages(0, view.total):
         if raw:
             yield "".join(f"{line['text']}\n" for line in lines if not line["is_note"])
         else:

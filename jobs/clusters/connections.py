@@ -182,7 +182,8 @@ def launch_spec_of(attempt: Attempt, installation: str = "") -> LaunchSpec:
     token = salted_hmac("jobdeck.run-token", attempt.name, algorithm="sha256").hexdigest()
     profile = attempt.admission.profile
     place = (installation or Installation.current().uid, attempt.job_id, attempt.number, attempt.namespace)
-    terms = (attempt.kueue_labels, attempt.admission.avoided_nodes, attempt.admission.shape, attempt.pod_rules)
+    avoided = [*attempt.admission.avoided_nodes, *(attempt.cluster.excluded_nodes if attempt.cluster else [])]
+    terms = (attempt.kueue_labels, avoided, attempt.admission.shape, attempt.pod_rules)
     return LaunchSpec(*place, attempt.spec, profile, token, *terms)
 
 

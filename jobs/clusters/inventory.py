@@ -67,7 +67,8 @@ def _machines(cluster: Cluster, nodes: Sequence[Node], pods: Sequence[OtherPod])
         accelerator, _ = hardware.accelerator_of(node)
         sizes = [node.allocatable, total(on_node[node.name])]
         allocatable, taken = (size | typed_gpus(accelerator, size.get(GPU, 0)) for size in sizes)
-        found.append(Machine(node.name, allocatable, node.labels, node.taints, node.is_open, taken))
+        is_open = node.is_open and node.name not in cluster.excluded_nodes
+        found.append(Machine(node.name, allocatable, node.labels, node.taints, is_open, taken))
     return found
 
 

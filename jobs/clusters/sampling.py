@@ -1,4 +1,4 @@
-"""Measuring what running pods use. The figures are only shown: they decide no state and no cost."""
+"""Measuring what running pods use. The figures decide no cost, and no state but that a job has stalled."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -10,9 +10,9 @@ from django.utils import timezone
 from jobs.backends import prometheus
 from jobs.backends.base import BackendError, Readings
 from jobs.clusters.connections import backend_for
-from jobs.diagnosis import consumption
+from jobs.diagnosis import consumption, stalls
 from jobs.kinds.base import Phase, keyed_groups
-from jobs.models import Attempt, Consumption, Pod
+from jobs.models import Attempt, Consumption, Pod, PodLog
 from jobs.models.consumption import STALE_AFTER
 from quotas.models import Cluster
 
@@ -39,15 +39,29 @@ def sample(cluster: Cluster) -> None:
         if reading := readings.get((namespace, name)):
             found[attempt_id].setdefault(group, []).append(reading)
     now, earlier = timezone.now(), Consumption.objects.in_bulk(found)
+    printed = _last_output(attempts)
+    unmeasured = {attempt_id for attempt_id, _, namespace, name, _ in pods if (namespace, name) not in readings}
     records = [
-        _with_readings(earlier.get(each.pk) or Consumption(attempt=each), each, found[each.pk], now)
+        _with_readings(
+            earlier.get(each.pk) or Consumption(attempt=each),
+            each,
+            found[each.pk],
+            now,
+            printed.get(each.pk),
+            is_whole=each.pk not in unmeasured,
+        )
         for each in attempts.select_related("job").only("admission", "job__spec")
         if each.pk in found
     ]
-    fields = ["uses", "sampled_at", "idle_resource", "idle_since"]
+    fields = ["uses", "sampled_at", "idle_resource", "idle_since", "pace"]
     Consumption.objects.bulk_create(
         records, 500, update_conflicts=True, update_fields=fields, unique_fields=["attempt"]
     )
+
+
+def _last_output(attempts: QuerySet[Attempt]) -> dict[int, datetime]:
+    logs = PodLog.objects.filter(log__in=attempts.values("pk")).values_list("log", "cursor")
+    return dict(sorted((key, datetime.fromisoformat(cursor.latest)) for key, cursor in logs if cursor.latest))
 
 
 def _measure(cluster: Cluster, namespaces: set[str], nodes: set[str]) -> Readings:
@@ -66,9 +80,19 @@ def _measure(cluster: Cluster, namespaces: set[str], nodes: set[str]) -> Reading
 
 
 def _with_readings(
-    record: Consumption, attempt: Attempt, readings: dict[str, list[consumption.Reading]], now: datetime
+    record: Consumption,
+    attempt: Attempt,
+    readings: dict[str, list[consumption.Reading]],
+    now: datetime,
+    printed_at: datetime | None,
+    *,
+    is_whole: bool,
 ) -> Consumption:
     readings = {key: readings[key] for key in keyed_groups(attempt.spec) if key in readings}
+    is_working = not is_whole or stalls.is_working(attempt.spec, readings)
+    # Nothing is known of a time without samples.
+    pace = record.pace._replace(resting_since=None) if record.sampled_at and record.is_stale else record.pace
+    record.pace = pace.with_sample(printed_at, is_working, now)
     idle = consumption.idle_resource(attempt.spec, readings)
     record.idle_since = (record.idle_since if idle == record.idle_resource else now) if idle else None
     record.uses, record.sampled_at, record.idle_resource = consumption.with_readings(record.uses, readings), now, idle

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from jobs.diagnosis import log_tail, ray_failures
+from jobs.diagnosis import hardware_failures, log_tail, ray_failures
 from jobs.diagnosis.finding import Finding, sentence
 from jobs.kinds import KINDS, pod_reasons
 from jobs.kinds.base import PodStatus, keyed_groups
@@ -31,6 +31,10 @@ _DISRUPTIONS = {
 }
 _FAILED_PROBE = re.compile(r"(Liveness|Startup) probe (failed|errored)")
 _SEE_LOG = "The end of its log should say why."
+
+
+def is_platforms_fault(cause: Finding) -> bool:
+    return cause.code in (NODE_LOST, hardware_failures.GPU_FAULT)
 
 
 def deleted_from_cluster() -> Finding:
@@ -89,9 +93,9 @@ def disrupted(pod: PodStatus, *, local: bool = False) -> Finding:
     message = f"Pod {pod.label} {what.format(node=f'node {pod.node}' if pod.node else 'its node')}."
     fix = "This was not the job's doing. With a checkpoint, the next attempt loses little work."
     evidence = f"{pod.reason}: {pod.message}" if pod.message else ""
-    return Finding(
-        NODE_LOST, message, fix, pod=pod.name, evidence=evidence, is_eviction=pod.reason in pod_reasons.ANNOUNCED
-    )
+    is_eviction = pod.reason in pod_reasons.ANNOUNCED
+    node = "" if is_eviction or pod.reason in (pod_reasons.GONE, pod_reasons.SIGNALLED) else pod.node
+    return Finding(NODE_LOST, message, fix, pod=pod.name, evidence=evidence, is_eviction=is_eviction, node=node)
 
 
 def being_disrupted(pod: PodStatus) -> Finding:
@@ -144,7 +148,8 @@ def _failure(spec: JobSpec, pod: PodStatus, local: bool) -> Finding:
     reason, subject = pod.reason.removeprefix(pod_reasons.INIT), _subject(pod)
     if reason == pod_reasons.DISK_FULL:
         message = f"Pod {pod.label} was evicted for using too much disk. {pod.message}"
-        return Finding("failed", message, "Ask for more scratch space, or write to a volume.")
+        fix = "Ask for more scratch space, or write to a volume."
+        return Finding(hardware_failures.DISK_FULL, message, fix, permanent=True)
     if reason == "DeadlineExceeded":
         return Finding("timeout", f"Pod {pod.label} ran past its activeDeadlineSeconds.", "Raise that limit.")
     if reason == pod_reasons.COLLECTED:
@@ -171,11 +176,12 @@ def _failure(spec: JobSpec, pod: PodStatus, local: bool) -> Finding:
     return Finding("failed", f"{subject} {ending}. {pod.message}".strip(), _SEE_LOG)
 
 
-def with_log(cause: Finding, exit_code: int | None, lines: Sequence[str]) -> Finding:
+def with_log(cause: Finding, exit_code: int | None, lines: Sequence[str], node: str = "") -> Finding:
     """The cause, as far as the end of the failed pod's log makes it clearer."""
     if cause.code != "failed":
         return cause
     if cause.fix != _SEE_LOG or not exit_code:  # the cluster has said why
         return replace(cause, evidence=log_tail.excerpt(lines))
     found = log_tail.read(exit_code, lines)
+    found = hardware_failures.read(found, lines, node) or found
     return replace(found, message=f"{cause.message} {found.message}".strip(), pod=cause.pod, began_in=cause.began_in)

@@ -22,6 +22,7 @@ class Finding:
     evidence: str = ""  # in the words of the cluster, or of the job's own log
     is_eviction: bool = False  # the platform chose to end it, so it never costs a retry
     began_in: str = ""  # the name of the pod that failed first, where `pod` only reports that
+    node: str = ""  # the one that the next attempt should avoid
 
     def public(self) -> PublicFinding:
         return {"code": self.code, "message": self.message, "fix": self.fix, "evidence": self.evidence}

@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from jobs.kinds import relay
+
 # In its output, so that a log can be seen to be whole: at the start and at the end of each of the two streams.
 START, END = "[jobdeck:start]", "[jobdeck:end]"
 # In its termination message.
@@ -15,12 +17,13 @@ FIND_HOME = 'case $HOME in / | /root) [ -w "$HOME" ] || export HOME=/tmp USER="$
 _COMMENTED = f"""echo '{START}'
 echo '{START}' >&2
 {FIND_HOME}
+{relay.start(END)}
 mark() {{ echo "$1" >>/dev/termination-log; }} 2>/dev/null
 # A first process ignores SIGTERM unless it asks for it, and a shell does not pass it on.
 trap 'stopping=1; [ $$ = 1 ] && kill -TERM EVERYONE || kill -TERM $!' TERM
 # In a session of its own, the command cannot signal this script by `kill 0`.
 # It gets one stream, since the runtime would put the lines of two out of order, and the last one tells why it failed.
-$(command -v setsid) "$@" 2>&1 &
+$(command -v setsid) "$@" >&3 2>&3 3>&- &
 wait $!
 status=$?
 if [ "$stopping" ]; then
@@ -31,6 +34,8 @@ if [ "$stopping" ]; then
     for file in /proc/[0-9]*/stat; do
       read -r pid name state parent rest <$file && [ $parent = 0 ] && [ $pid != 1 ] && kill -HUP $pid
     done 2>/dev/null
+    # The relay ends with the last of them.
+    exec 3>&1
     while kill -0 -1 2>/dev/null; do sleep 1; done
   fi
   # A trainer that saves its work and exits with 0 has not finished, and the Job must not count it as complete.
@@ -45,7 +50,8 @@ if [ $status = 137 ]; then
     done <$file
   done 2>/dev/null
 fi
-echo '{END}'
+echo '{END}' >&3 2>/dev/null || echo '{END}'
+[ "$relay" ] && wait $relay
 echo '{END}' >&2
 # containerd drops what is still in its pipes when a container exits. They hold about 128 KiB.
 written=999999

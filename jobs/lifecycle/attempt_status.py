@@ -78,7 +78,9 @@ def update_status(attempt: Attempt, pods: Sequence[PodStatus]) -> None:
         is_starting and not is_taking_turns and (due := _past_due(_starting_since(attempt), spec.start_timeout_s, now))
     ):
         transitions.stop(attempt, Attempt.Outcome.FAILED, startup.start_timed_out(spec.start_timeout_s, delay), due)
-    elif worry := _disruption(attempt, pods) or delay or _killed_tasks(attempt, now) or _ray_worry(attempt, pods):
+    elif worry := (
+        _disruption(attempt, pods) or delay or _killed_tasks(attempt, now) or _ray_worry(attempt, pods) or attempt.stall
+    ):
         transitions.explain(attempt.job, worry.message, worry)
     elif not is_starting:
         transitions.explain(attempt.job, _say_running(attempt, pods))

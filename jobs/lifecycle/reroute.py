@@ -13,7 +13,7 @@ from jobs.spec.model import JobSpec
 from jobs.submit.routing import Router
 from quotas.accounting import ledger
 from quotas.engine.snapshot import Option
-from quotas.models import Claim, Department
+from quotas.models import Claim, Department, Inventory
 
 MOST_RENEWED = 500  # in one pass
 
@@ -48,7 +48,9 @@ def _update(attempt: Attempt, queue: Department, router: Router) -> None:
         return None if job.is_sized_by_cluster and cluster not in job.sizings else job.spec_on(cluster)
 
     route = router.route(spec_on, queue, job.owner.username, is_new=False)
-    options = _untried(route.options, job) if attempt.number > 1 else route.options
+    options = route.options
+    if attempt.number > 1:
+        options = [_off_faulty_nodes(each, job, queue, router) for each in _untried(options, job)]
     demand = job.spec.sized(route.sizing).smallest.demand
     if not ledger.set_options(attempt.claim, options, router.signature(queue), demand):
         return
@@ -68,6 +70,19 @@ def other_clusters(attempt: Attempt) -> set[str]:
 
 def _without_its_namespace(job: Job) -> set[str]:
     return set(job.attempts.filter(cause__code=startup.NO_NAMESPACE).values_list("cluster__name", flat=True))
+
+
+def _off_faulty_nodes(option: Option, job: Job, queue: Department, router: Router) -> Option:
+    """Those that its earlier attempts failed for, unless it could then not run at all."""
+    earlier = job.attempts.filter(cluster__name=option.cluster).exclude(cause=None).only("job", "cause")
+    if not (nodes := tuple(sorted({each.cause.node for each in earlier if each.cause and each.cause.node}))):
+        return option
+    pods = [each._replace(needs=each.needs._replace(avoids=nodes)) for each in option.pods]
+    fixed = Inventory.objects.filter(cluster__name=option.cluster, cluster__autoscales=False).first()
+    machines = [each for each in fixed.machines if each.is_open] if fixed else []
+    has_others = not fixed or all(any(machine.admits(each.needs) for machine in machines) for each in pods if each.size)
+    elsewhere = option._replace(pods=pods)
+    return elsewhere if has_others and not router.why_never(queue, [elsewhere], job.spec.may_borrow) else option
 
 
 def _untried(options: list[Option], job: Job) -> list[Option]:

@@ -6,13 +6,15 @@ from jobs.diagnosis import failure_causes
 from jobs.diagnosis.finding import Finding
 from jobs.models import Attempt
 
-FREE_LOSSES = 5  # of a node or a pod without warning, before they cost a retry: the job may be what kills its node
+FREE_LOSSES = (
+    5  # of a node, a GPU or a pod without warning, before they cost a retry: the job may be what kills its node
+)
 
 
 def runs_again(attempt: Attempt, failures: Sequence[Finding]) -> bool:
     """`failures` has the cause of each of the job's attempts that failed, this one included."""
     cause = attempt.cause
-    losses = [] if attempt.is_local else [each for each in failures if each.code == failure_causes.NODE_LOST]
+    losses = [] if attempt.is_local else [each for each in failures if failure_causes.is_platforms_fault(each)]
     if attempt.outcome in (Attempt.Outcome.EVICTED, Attempt.Outcome.MOVED):
         return True
     if cause in losses and len(losses) <= FREE_LOSSES:

@@ -37,7 +37,8 @@ def refine(attempt: Attempt, culprits_events: Sequence[str]) -> None:
     lines: Sequence[str] = [text for _, text in _last_lines(attempt, culprit)]
     if isinstance(kind := KINDS.get(attempt.job.kind), Distributed):
         lines = kind.without_aftermath(lines)
-    transitions.set_cause(attempt, failure_causes.with_log(cause, culprit.exit_code if culprit else None, lines))
+    exit_code, node = (culprit.exit_code, "" if attempt.is_local else culprit.node) if culprit else (None, "")
+    transitions.set_cause(attempt, failure_causes.with_log(cause, exit_code, lines, node))
 
 
 def _lost_a_worker(attempt: Attempt) -> bool:

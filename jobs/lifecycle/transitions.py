@@ -101,7 +101,7 @@ def terms_for(job: Job, cluster: Cluster, decision: Decision, has_more_options: 
     counts = [group.min_count + extra for group, extra in zip(spec.groups, decision.extra_pods, strict=True)]
     namespace = spec.namespace or namespace_for(job.queue, cluster, job.owner)
     patience_s = profile.pool(pool).wait_s if pool and has_more_options else None
-    admission = Admission(profile=profile, pool=pool, patience_s=patience_s, avoided_nodes=list(decision.avoids))
+    admission = Admission(profile=profile, pool=pool, patience_s=patience_s, avoided_nodes=list(decision.all_avoided))
     admitted = spec.at_its_start if spec.autoscales else spec.with_counts(counts)
     fields = _admission_fields(cluster, namespace, admitted, admission)
     elastic = [pair for pair in zip(spec.groups, counts, strict=True) if pair[0].min_count < pair[0].count]
@@ -162,9 +162,10 @@ def hand_over(attempt: Attempt, cluster: Cluster, namespace: str, labels: dict[s
     """It is created on the cluster, suspended, and stays queued."""
     spec, profile = attempt.job.spec_on(cluster.name), attempt.job.queue.profile
     smallest = spec.with_counts([group.min_count for group in spec.groups])
-    place = _admission_fields(
-        cluster, namespace, smallest, Admission(profile=profile.in_pool(next(iter(profile.overflow), "")))
-    )
+    here = (pods for each in attempt.claim.options if each.cluster == cluster.name for pods in each.pods)
+    faulty = sorted({name for pods in here for name in pods.needs.avoids})
+    admission = Admission(profile=profile.in_pool(next(iter(profile.overflow), "")), avoided_nodes=faulty)
+    place = _admission_fields(cluster, namespace, smallest, admission)
     if _move(attempt, [State.QUEUED], State.QUEUED, kueue_labels=labels, **place):
         ledger.bind(attempt.claim, cluster)
         ledger.set_machine_price(attempt.claim, pricer.machine_price(spec.smallest, cluster))
@@ -181,7 +182,7 @@ def start_admitted(attempt: Attempt, how: str) -> None:
 
 def return_to_kueue(attempt: Attempt, eviction: Finding) -> None:
     """Kueue suspends an evicted object and resumes it later. A new attempt would lose the job its place there."""
-    undone = dict.fromkeys(["admitted_at", "started_at", "running_at", "ray"])
+    undone = dict.fromkeys(["admitted_at", "started_at", "running_at", "ray", "stall"])
     if _move(attempt, Attempt.ACTIVE, State.QUEUED, queued_at=timezone.now(), **undone):
         _update_job(attempt.job, state=Job.State.QUEUED, reason=eviction.message, findings=[eviction.public()])
         _note(attempt, "Evicted", eviction.message, is_warning=True)

@@ -43,7 +43,8 @@ def remove_all(attempt: Attempt, backend: Backend, launch_spec: LaunchSpec) -> N
 def _launch(attempt: Attempt, backend: Backend, launch_spec: LaunchSpec, worker: ExtraWorker) -> bool:
     assert attempt.cluster and worker.index is not None
     acts_as = identity_of(attempt.job.owner, attempt.cluster) if attempt.cluster.impersonates else None
-    launch_spec = replace(launch_spec, avoided_nodes=worker.claim.pods[0].needs.avoids, acts_as=acts_as)
+    avoided = [*worker.claim.pods[0].needs.avoids, *(attempt.cluster.excluded_nodes if attempt.cluster else [])]
+    launch_spec = replace(launch_spec, avoided_nodes=avoided, acts_as=acts_as)
     try:
         backend.add_worker(launch_spec, worker.group, worker.index)
     except (Refused, Denied) as error:  # the next poll tries again

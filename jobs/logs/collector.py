@@ -18,7 +18,7 @@ from jobs.kinds.base import ContainerState
 from jobs.logs import store
 from jobs.logs.batch_writer import BatchWriter
 from jobs.logs.leases import Leases
-from jobs.logs.parser import LogLine, LogParser
+from jobs.logs.parser import LogLine, LogParser, unfinished_line
 from jobs.models import Attempt, PodLog
 from portal.core import log_context
 
@@ -87,7 +87,8 @@ def follow(pod_log_id: int, leases: Leases, stop: threading.Event) -> None:
 def abandon(pod_log: PodLog) -> None:
     with contextlib.suppress(store.StaleCursor):
         cursor = pod_log.cursor
-        store.append(pod_log, [] if cursor.ends_left == 0 else [_lost_note()], cursor, is_complete=True)
+        lines = unfinished_line(cursor) + ([] if cursor.ends_left == 0 else [_lost_note()])
+        store.append(pod_log, lines, cursor, is_complete=True)
 
 
 def _lost_note() -> LogLine:

@@ -49,13 +49,15 @@ class ControlLines:
 
 
 def separate(lines: Sequence[LogLine]) -> tuple[Sequence[LogLine], ControlLines]:
-    texts = [line.text for line in lines]
+    texts = [line.text for line in lines if not line.is_drawing]
     control_lines, output, whole = ControlLines(warnings=log_warnings.find(texts)), [], "\n".join(texts)
     if FILE_MARK not in whole and KEPT_MARK not in whole:
         return lines, control_lines
     for line in lines:
         before, is_kept, code = line.text.rpartition(KEPT_MARK)
-        if line.text.startswith(FILE_MARK):
+        if line.is_drawing:
+            output.append(line)
+        elif line.text.startswith(FILE_MARK):
             name, _, text = line.text.removeprefix(FILE_MARK).partition(" ")
             control_lines.files[name[:200]] += f"{without_colour(text)}\n"
         elif is_kept and code.isascii() and code.isdigit() and len(code) <= 3:

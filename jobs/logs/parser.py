@@ -12,9 +12,9 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from jobs.kinds import wrapper
+from jobs.kinds import relay, wrapper
 from jobs.models.log import Cursor
-from portal.text.terminal import clean_line
+from portal.text.terminal import clean_line, without_colour
 
 MAX_LINE_BYTES = 2**20
 CUT_MARK = b" [line cut at 1 MiB]"
@@ -23,6 +23,9 @@ LOST_START_NOTE = "The log was rotated before it could be read. Its first lines 
 LATE_START_NOTE = "The log was first read a while after its start. If it had been rotated, lines are missing here."
 
 _START, _END = wrapper.START.encode(), wrapper.END.encode()
+_MORE = relay.MORE.encode()
+_CURSOR_UP = "\x1b[A"  # after an inner bar of tqdm's, whose newline then only leads back down
+_LONGEST_DRAWING = 4096
 _PROMPT = timedelta(seconds=2)  # a first line this close to the container's start is the first that it printed
 _BURST_BYTES = 2**14
 _DISORDER = timedelta(seconds=1)  # how far out of order timestamps can be
@@ -37,6 +40,7 @@ class LogLine(NamedTuple):
     time: str
     text: str
     is_note: bool = False
+    is_drawing: bool = False  # it is no line of the log, since it was drawn over or its line has yet to end
 
 
 class LogParser:
@@ -102,7 +106,9 @@ class LogParser:
     def give_up(self) -> list[LogLine]:
         """No more will come: what is left of an unfinished line."""
         cut, self._cut = self._cut, None
-        return self._deliver([cut]) if cut else []
+        lines = self._deliver([cut]) if cut else []
+        lines, self.cursor = lines + unfinished_line(self.cursor), replace(self.cursor, unfinished="")
+        return lines
 
     def _accept(self, raws: list[_Raw]) -> list[LogLine]:
         if self._held is None:
@@ -147,7 +153,27 @@ class LogParser:
         notes = self._note_on_start(raws[0])
         self.cursor = replace(self.cursor, stamp=last.decode(), ties=ties, latest=latest)
         raws = raws if self.cursor.ends_left is None else self._without_marks(raws)
+        whole = b"".join([text for _, text in raws])
+        if self.cursor.unfinished or b"\r" in whole or _MORE in whole:
+            return notes + self._with_drawings(raws)
         return notes + [LogLine(at.decode(), clean_line(_capped(text).decode(errors="replace"))) for at, text in raws]
+
+    def _with_drawings(self, raws: list[_Raw]) -> list[LogLine]:
+        """It joins the parts of a line that the relay has broken."""
+        lines, unfinished = list[LogLine](), self.cursor.unfinished
+        for stamp, raw in raws:
+            time, part = stamp.decode(), _capped(raw.removesuffix(_MORE)).decode(errors="replace")
+            shown, is_inner = clean_line(unfinished + part), part.endswith(_CURSOR_UP)
+            is_open = (raw.endswith(_MORE) or is_inner) and len(shown) <= _LONGEST_DRAWING
+            # Unless the part goes on with it, what was unfinished has been given already.
+            pieces = (unfinished + part).split("\r")[bool(unfinished and (part[:1] == "\r" or "\r" in unfinished)) :]
+            drawings = [text for each in pieces if without_colour(text := clean_line(each[:_LONGEST_DRAWING])).strip()]
+            is_last_kept = not is_open and drawings[-1:] == [shown[:_LONGEST_DRAWING]]
+            lines += [LogLine(time, each, is_drawing=True) for each in drawings[: -1 if is_last_kept else None]]
+            lines += [] if is_open else [LogLine(time, shown)]
+            unfinished = shown + "\r" * (is_inner or part.endswith("\r")) if is_open else ""
+        self.cursor = replace(self.cursor, unfinished=unfinished)
+        return lines
 
     def _note_on_start(self, first: _Raw | None) -> list[LogLine]:
         """Of a log's first line, or of its having none. Only a wrapper's mark tells for sure that none is missing."""
@@ -168,6 +194,11 @@ class LogParser:
         ends = sum(text.endswith(_END) for text in marked)
         self.cursor = replace(self.cursor, ends_left=max(0, (self.cursor.ends_left or 0) - ends))
         return [(stamp, text.removesuffix(_END)) for stamp, text in raws if text not in (_START, _END)]
+
+
+def unfinished_line(cursor: Cursor) -> list[LogLine]:
+    """For a log that ends in the middle of a bar."""
+    return [LogLine(cursor.stamp, cursor.unfinished.rstrip("\r"))] if cursor.unfinished.strip() else []
 
 
 def _shortened(unfinished: bytes) -> bytes:

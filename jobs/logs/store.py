@@ -15,7 +15,7 @@ from jobs.broadcast_topics import log_topic
 from jobs.kinds.base import pod_label
 from jobs.logs.control_lines import separate
 from jobs.logs.parser import LogLine
-from jobs.models import Log, LogChunk, PodLog, SavedFile
+from jobs.models import Log, LogChunk, PodLog, Redraws, SavedFile
 from jobs.models.log import Cursor
 from portal.core.broadcasts import broadcast
 from portal.core.db import bulk
@@ -26,6 +26,8 @@ CHUNK_LINES = 1000
 PAGE_LINES, PAGE_CHARACTERS = 10_000, 2**19  # a read stops early beyond these
 END_LINES, END_CHARACTERS = 2000, 2**20  # of each container, that a full log still takes
 LAST_LINE_WIDTH = 2000
+MOST_DRAWINGS = 5000  # of one addition
+MOST_UNFINISHED = 8  # that a viewer is shown
 _FIRST_CHUNKS, _MOST_CHUNKS, _QUERY_BYTES = 16, 200, 4 * MIB  # of one query
 _LINES_PER_STEP_BACK = 20_000
 
@@ -42,12 +44,24 @@ class NumberedLine(TypedDict):
     is_note: bool
 
 
+class UnfinishedLine(TypedDict):
+    time: str
+    pod: str
+    text: str
+
+
 class Addition:
     """One pod's next lines, compressed before any lock is taken."""
 
     def __init__(self, pod_log: PodLog, lines: Sequence[LogLine], cursor: Cursor, is_complete: bool) -> None:
         self.pod_log, self.cursor, self.is_complete = pod_log, cursor, is_complete
         self.lines, self.control_lines = separate(lines)
+        self.drawings: list[tuple[int, str, str]] = []
+        if any(line.is_drawing for line in self.lines):
+            counts = accumulate((not line.is_drawing for line in self.lines), initial=pod_log.line_count)
+            numbered = zip(counts, self.lines, strict=False)
+            self.drawings = [(count, line.time, line.text) for count, line in numbered if line.is_drawing]
+            self.lines = [line for line in self.lines if not line.is_drawing]
         self.packed = _packed(self.lines)
 
 
@@ -75,6 +89,11 @@ def add_each(additions: Sequence[Addition]) -> set[Addition]:
     LogChunk.objects.bulk_create([chunk for each in due for chunk in _chunks(each, logs[each.pod_log.log_id])])
     bulk.update([each.pod_log for each in due], ["line_count", "cursor", "is_complete"])
     bulk.update(list(logs.values()), ["line_count", "size"])
+    Redraws.objects.bulk_create(
+        Redraws(pod_log=each.pod_log, last_line=each.pod_log.line_count, drawings=each.drawings[-MOST_DRAWINGS:])
+        for each in due
+        if each.drawings and not each.pod_log.held_count
+    )
     for each in due:
         each.control_lines.store(each.pod_log.log_id, each.pod_log.pod_id)
     broadcast(*map(log_topic, logs))
@@ -211,6 +230,15 @@ def open_view(attempt_id: int, pod_id: int | None = None, container: str = "") -
     log = Log.objects.get(pk=attempt_id)
     owner = PodLog.objects.filter(pod=pod_id, container=container).first() if pod_id else log
     return LogView(owner, owner.line_count if owner else 0, log.is_complete or bool(owner and owner.is_complete))
+
+
+def unfinished_lines(attempt_id: int, pod_id: int | None = None, container: str = "") -> list[UnfinishedLine]:
+    logs = PodLog.objects.filter(log=attempt_id, **({"pod": pod_id, "container": container} if pod_id else {}))
+    rows = logs.drawing().order_by("pk").values_list("cursor", "pod__group", "pod__index", "container")
+    return [
+        UnfinishedLine(time=cursor.stamp, pod=pod_label(*speaker), text=cursor.unfinished.rstrip())
+        for cursor, *speaker in rows[:MOST_UNFINISHED]
+    ]
 
 
 def last_lines(attempt_id: int, pod_id: int | None, count: int, container: str = "") -> list[tuple[str, str]]:

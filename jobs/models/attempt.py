@@ -33,7 +33,7 @@ class Admission(Frozen):
     shape: str = ObjectShape.JOBS
     pool: str = ""  # of its queue's overflow
     patience_s: int | None = None  # for a node there, when it has somewhere else to go
-    avoided_nodes: list[str] = []  # they were being cleared for another job
+    avoided_nodes: list[str] = []  # they had failed it before, or were being cleared for another job
 
 
 class RayObservation(Frozen):
@@ -90,6 +90,7 @@ class Attempt(Leased):
     workload: WorkloadSummary | None = json_field(null=True)  # what Kueue last said of it
 
     ray: RayObservation | None = json_field(null=True)
+    stall: Finding | None = json_field(null=True)  # while it seems to hang
 
     queued_at = models.DateTimeField(default=timezone.now)
     admitted_at = models.DateTimeField(null=True)
@@ -105,7 +106,10 @@ class Attempt(Leased):
 
     class Meta:
         ordering = ["number"]
-        indexes = [models.Index(fields=["cluster"], condition=Q(cleared_at=None), name="attempts_on_cluster")]
+        indexes = [
+            models.Index(fields=["cluster"], condition=Q(cleared_at=None), name="attempts_on_cluster"),
+            models.Index(fields=["cluster", "ended_at"], condition=Q(outcome="failed"), name="failed_attempts"),
+        ]
         constraints = [models.UniqueConstraint(fields=["job", "number"], name="attempt_numbers_differ")]
 
     @property

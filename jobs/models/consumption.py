@@ -4,6 +4,7 @@ from django.db import models
 from django.utils import timezone
 
 from jobs.diagnosis.consumption import UseByGroup
+from jobs.diagnosis.stalls import Pace
 from jobs.models.attempt import Attempt
 from portal.core.db.fields import json_field
 
@@ -18,6 +19,7 @@ class Consumption(models.Model):
     sampled_at = models.DateTimeField()
     idle_resource = models.CharField(max_length=12, blank=True)
     idle_since = models.DateTimeField(null=True)
+    pace: Pace = json_field(default=list, db_default=[])
 
     @property
     def is_stale(self) -> bool:

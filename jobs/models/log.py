@@ -18,6 +18,7 @@ class Cursor:
     latest: str = ""  # the highest stamp so far
     unread_since: str = ""  # its container's start, until the log is known to begin there or not
     ends_left: int | None = None  # of the wrapper's marks; None where there is no wrapper
+    unfinished: str = ""  # the latest drawing of a line that has yet to end
 
     @staticmethod
     def at_start(started_at: datetime | None, is_wrapped: bool) -> "Cursor":
@@ -34,6 +35,12 @@ class Log(models.Model):
     is_expired = models.BooleanField(default=False)  # its lines have been removed
 
 
+class PodLogQuerySet(models.QuerySet["PodLog"]):
+    def drawing(self) -> "PodLogQuerySet":
+        """Those that are in the middle of a line, as a progress bar is."""
+        return self.filter(is_complete=False, cursor__unfinished__regex=r"\S")
+
+
 class PodLog(Leased):
     """How far one container's output has been stored. Whoever reads it holds the lease."""
 
@@ -45,9 +52,16 @@ class PodLog(Leased):
     held = models.BinaryField(default=b"")  # the last of those, packed like a chunk, until the container ends
     cursor: Cursor = json_field(default=dict)
     is_complete = models.BooleanField(default=False)
+    metrics_line = models.BigIntegerField(default=0, db_default=0)  # how many lines were read for metrics
+    are_metrics_read = models.BooleanField(default=False, db_default=False)
+
+    objects = PodLogQuerySet.as_manager()
 
     class Meta:
-        indexes = [models.Index(fields=["log"], condition=Q(is_complete=False), name="unfinished_pod_logs")]
+        indexes = [
+            models.Index(fields=["log"], condition=Q(is_complete=False), name="unfinished_pod_logs"),
+            models.Index(fields=["id"], condition=Q(are_metrics_read=False), name="logs_with_unread_metrics"),
+        ]
         constraints = [models.UniqueConstraint(fields=["pod", "container"], name="one_log_per_container")]
 
 
@@ -66,6 +80,14 @@ class LogChunk(models.Model):
             models.UniqueConstraint(fields=["log", "last_line"], name="merged_lines_once"),
             models.UniqueConstraint(fields=["pod_log", "last_pod_line"], name="pod_lines_once"),
         ]
+
+
+class Redraws(models.Model):
+    """What a pod drew and then drew over. It is kept only until its metrics have been read."""
+
+    pod_log = models.ForeignKey(PodLog, models.CASCADE, related_name="redraws")
+    last_line = models.BigIntegerField()  # of the pod, when they were stored
+    drawings: list[tuple[int, str, str]] = json_field()  # how many lines came before each, its time, and its text
 
 
 class SavedFile(models.Model):

@@ -14,6 +14,7 @@ class Occasion(models.TextChoices):
     SUCCEEDED = "succeeded", "A job succeeds"
     FAILED = "failed", "A job fails, or someone else cancels it"
     EVICTED = "evicted", "A job is evicted"
+    STALLED = "stalled", "A job seems to hang"
     IDLE = "idle", "A workspace is about to stop for being idle"
     BUDGET = "budget", "A budget reaches its threshold, or is spent"
 

@@ -15,7 +15,7 @@ from portal.core.models import random_id
 from quotas.models import BudgetAlarm, Department
 
 BATCH = 200
-QUIET_S = 600  # in which a job, or a set, is said to be evicted only once
+QUIET_S = 600  # in which a job, or a set, is said to be evicted, or to hang, only once
 
 
 class Message(NamedTuple):
@@ -34,6 +34,12 @@ def job_ended(job: Job) -> None:
 
 def job_evicted(job: Job, why: str) -> None:
     _store(Occasion.EVICTED, job, why)
+
+
+def job_stalled(job: Job, why: str) -> None:
+    """Its owner is told in the browser even without having asked for that."""
+    OutboxEntry.objects.create(occasion=Occasion.STALLED, department_id=job.queue_id, job=job, text=why)
+    send_task.notices()
 
 
 def workspace_is_idle(job: Job, warning: str) -> None:
@@ -75,7 +81,7 @@ def _notices(entry: OutboxEntry) -> Iterator[Notice]:
     content = {**message._asdict(), "department": entry.department, "at": entry.at}
     wanted = Subscription.objects.filter(occasion=message.occasion, user__is_active=True).select_related("user")
     subscriptions = list(wanted.filter(user=entry.job.owner_id) if entry.job else wanted)
-    if entry.job and entry.occasion == Occasion.IDLE:
+    if entry.job and entry.occasion in (Occasion.IDLE, Occasion.STALLED):
         subscriptions.append(Subscription(user=entry.job.owner, channel=Channel.BROWSER))
     for each in subscriptions:
         if Department.objects.visible_to(each.user).filter(pk=entry.department_id).exists():
@@ -98,9 +104,9 @@ def _of_job(entry: OutboxEntry, job: Job) -> Message | None:
     """A sweep of ten thousand jobs makes one message."""
     if entry.occasion == Occasion.IDLE:
         return Message(random_id(), entry.occasion, f"{job} was found idle", entry.text, job.get_absolute_url())
-    if entry.occasion == Occasion.EVICTED:
-        key = f"evicted {job.job_set_id or job.pk} {entry.at.timestamp() // QUIET_S:.0f}"
-        return Message(key, entry.occasion, f"{job} was evicted", entry.text, job.get_absolute_url())
+    if what := {Occasion.EVICTED.value: "was evicted", Occasion.STALLED.value: "seems to hang"}.get(entry.occasion):
+        key = f"{entry.occasion} {job.job_set_id or job.pk} {entry.at.timestamp() // QUIET_S:.0f}"
+        return Message(key, entry.occasion, f"{job} {what}", entry.text, job.get_absolute_url())
     if job.job_set is None:
         title = f"{job} {'was ' * (job.state == Job.State.CANCELLED)}{job.state}"
         return Message(f"ended {job.pk}", entry.occasion, title, entry.text, job.get_absolute_url())

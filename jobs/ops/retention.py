@@ -12,6 +12,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from jobs.logs import store
+from jobs.metrics.catching_up import catch_up
 from jobs.models import Event, Job, Log, LogChunk, Notice, PodLog, Replay, SavedFile, Upload, UploadPart
 from jobs.uploads import store as uploads
 
@@ -58,6 +59,8 @@ def _logs() -> Iterator[None]:
     due = Log.objects.filter(is_expired=False, is_complete=True, attempt__job__ended_at__lt=cutoff) if cutoff else None
     while due is not None and (keys := list(due.values_list("pk", flat=True)[:BATCH])):
         for key in keys:
+            if not catch_up(PodLog.objects.filter(log=key), MOST_SECONDS):  # its metrics outlast it
+                return
             with transaction.atomic():  # readers now see an empty log, and never half of one
                 Log.objects.filter(pk=key).update(line_count=0, size=0)
                 PodLog.objects.filter(log=key).update(line_count=0)

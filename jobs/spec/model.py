@@ -237,6 +237,9 @@ class JobSpec(Frozen):
     grace_period_s: int = DEFAULT_GRACE_PERIOD_S  # between SIGTERM and SIGKILL
     keep_failed_s: int = 0  # for this long a pod whose command has failed lives on, to be looked into
     ports: dict[str, int] = {}  # of its first pod, by name
+    reads_metrics: bool = True
+    metrics: dict[str, str] = {}  # the only names to read, each with its best end: min, max or blank
+    stall_timeout_s: int | None = None
     home: Home | None = None  # only a workspace's job has one
     groups: list[Group]
     manifest: Manifest | None = Field(None, alias="native")

@@ -68,6 +68,9 @@ def read_job(document: Document, notes: Notes) -> JobSpec | None:
         grace_period_s=file.grace_period_s,
         keep_failed_s=file.keep_failed_s or 0,
         ports=file.ports,
+        reads_metrics=file.metrics is not False,
+        metrics=file.metrics if isinstance(file.metrics, dict) else {},
+        stall_timeout_s=file.stall_timeout_s,
         groups=read_groups(file, notes),
     )
 

@@ -12,12 +12,14 @@ from portal.text.durations import parse_duration
 from portal.text.quantities import MIB, parse_cpu, parse_memory
 from portal.text.terminal import CONTROL, REORDERING
 from portal.text.validation import parsed_by
-from quotas.spec.pod_profile import LabelKey
+from quotas.spec.pod_profile import LabelKey, StallTimeout
 
 MAX_PODS = 10_000
 MAX_PRIORITY = 10**9  # as of a PriorityClass
 MAX_GRACE_PERIOD_S = 15 * 60  # a job that reclaims its guarantee waits this long
 GRACE_PERIOD_LIMIT = f"A grace period is at most {MAX_GRACE_PERIOD_S // 60} minutes."
+MAX_METRICS = 100
+_SWITCHES = {"true": True, "on": True, "yes": True, "false": False, "off": False, "no": False, "none": False}
 MAX_ARGUMENT_BYTES = 100_000  # Linux passes at most 128 KiB in one argument or variable
 MAX_FILES_BYTES = 900_000  # they travel in a ConfigMap, which holds 1 MiB
 
@@ -86,6 +88,23 @@ def _named_ports(value: Any) -> Any:
     if isinstance(value, int | str | list):
         raise ValueError("Give each port a name, as in {tensorboard: 6006}.")
     return value
+
+
+def _metrics(value: Any) -> bool | dict[str, str]:
+    if isinstance(value, bool) or str(value).lower() in _SWITCHES:
+        return _SWITCHES[str(value).lower()]
+    if isinstance(value, str):
+        value = value.replace(",", " ").split()
+    if isinstance(value, list) and all(isinstance(each, str) for each in value):
+        value = dict.fromkeys(value)
+    if not isinstance(value, dict) or len(value) > MAX_METRICS:
+        raise ValueError(f"Give false, or up to {MAX_METRICS} names, as in [loss, energy] or {{energy: min}}.")
+    for name, goal in value.items():
+        if not re.fullmatch(r"[A-Za-z][\w./@-]{0,99}", str(name), re.ASCII):
+            raise ValueError(f"“{name}” is not a metric's name: begin with a letter, and write _ for a space.")
+        if str(goal or "min").lower() not in ("min", "max"):
+            raise ValueError(f"Say whether {name} is best at its min or its max.")
+    return {str(name): (goal or "").lower() for name, goal in value.items()}
 
 
 def _lower(value: Any) -> Any:
@@ -233,5 +252,7 @@ class JobFile(OptionsSection):
     checkpoint_volume: Name = ""
     grace_period_s: Annotated[Duration, AfterValidator(_short_enough)] = DEFAULT_GRACE_PERIOD_S
     keep_failed_s: Annotated[Duration, AfterValidator(_at_most_an_hour)] | None = None
+    stall_timeout_s: StallTimeout | None = None
+    metrics: Annotated[bool | dict[str, str], BeforeValidator(_metrics)] = True
     ports: Ports = {}
     compute_config: ComputeConfig = ComputeConfig()

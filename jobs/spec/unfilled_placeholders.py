@@ -22,7 +22,7 @@ _USUAL = re.compile(
 _ALMOST_A_PLACEHOLDER = re.compile(r"\$\{([a-z][a-z0-9_]*+)(?:[-.][A-Za-z]\w*+)++\}", re.ASCII)
 _NOT_TEXT = {
     *("name", "kind", "priority", "max_retries", "timeout_s", "image_uri", "workload_starting_timeout"),
-    *("borrow", "grace_period_s", "keep_failed_s"),
+    *("borrow", "grace_period_s", "keep_failed_s", "stall_timeout_s", "metrics"),
     *("instance_type", "market_type", "min_nodes", "max_nodes", "min_workers", "max_workers", "CPU", "GPU", "memory"),
 }
 

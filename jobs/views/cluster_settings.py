@@ -5,7 +5,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
-from jobs.clusters import kueue_admission, registry
+from jobs.clusters import failing_nodes, kueue_admission, registry
 from jobs.forms.cluster import ClusterForm, NewClusterForm
 from jobs.lifecycle import cluster_removal
 from jobs.models import Attempt
@@ -72,6 +72,18 @@ def set_state(request: HttpRequest, name: str) -> HttpResponse:
     cluster = _find(request, name)
     with refusal_as_message(request):
         registry.change(cluster, {"state": request.POST.get("state")}, actor=signed_in(request))
+    return redirect(cluster)
+
+
+@require_POST
+def set_node(request: HttpRequest, name: str) -> HttpResponse:
+    cluster, is_excluded = _find(request, name), "exclude" in request.POST
+    node = request.POST.get("exclude" if is_excluded else "include", "").strip()
+    with refusal_as_message(request):
+        failing_nodes.set_excluded(cluster, node, is_excluded, actor=signed_in(request))
+        messages.success(
+            request, f"Node {node} gets {'no new jobs. What runs there goes on' if is_excluded else 'jobs again'}."
+        )
     return redirect(cluster)
 
 

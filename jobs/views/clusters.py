@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 
-from jobs.clusters import namespaces
+from jobs.clusters import failing_nodes, namespaces
 from jobs.clusters.kueue_queues import NO_JOBSET
 from jobs.clusters.sampling import IDLE_AFTER
 from jobs.kinds.base import ENDED, keyed_groups
@@ -46,6 +46,8 @@ def cluster_page(request: HttpRequest, name: str) -> HttpResponse:
         "kinds": cluster.served_kinds,
         "kueue": kueue,
         "idle": idle_allocations(cluster),
+        "failing_nodes": [] if cluster.is_local else failing_nodes.worth_showing(cluster),
+        "node_names": failing_nodes.node_names(cluster),
         "idle_after": IDLE_AFTER.total_seconds(),
         "overdue": ledger.overdue().filter(cluster=cluster).select_related("department", "cluster"),
         "warnings": (_kueue_warnings(kueue, cluster) if kueue else []) + _permission_warnings(cluster),

@@ -77,6 +77,7 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
         "pods_ready": sum(pod.ready and not pod.node_down_at for pod in pods),
         "logged_pods": [pod for pod in every_pod if pod.started_at],
         "has_one_log": _has_one_log(attempt, every_pod),
+        "has_metrics_tab": not (job.is_build or job.spec.home),
         "culprit": culprit,
         "build": _build_card(job.build) if job.build else None,
         "dependents": job.dependents.only("name").order_by("created_at")[:MOST_DEPENDENTS] if job.is_build else None,

@@ -5,6 +5,7 @@ from django.shortcuts import render
 
 from jobs.clusters.connections import allowed
 from jobs.forms.job_filter import JobFilter
+from jobs.metrics.progress import bars_of
 from jobs.models import Job
 from jobs.submit.prepare import usable_queues
 from portal.core.auth.permissions import signed_in
@@ -28,8 +29,10 @@ def job_list(request: HttpRequest) -> HttpResponse:
         for cluster in list[Cluster | None](allowed(queue.profile, clusters)) or [None]
     ]
     shown = sorted(places, key=lambda place: not overview(place[1]).is_busy(place[0]))[:MOST_QUEUE_CARDS]
+    page = page_of(jobs.qs.for_table(), request)
     context = {
-        "page": page_of(jobs.qs.for_table(), request),
+        "page": page,
+        "bars": bars_of(page),
         "filters": jobs.form,
         "is_filtered": any(request.GET.get(name) for name in ("search", "state", "queue", "owner", "since", "until")),
         "queues": queues,

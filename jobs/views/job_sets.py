@@ -7,6 +7,7 @@ from django.views.decorators.http import require_POST
 
 from jobs import actions, job_sets
 from jobs.forms.job_filter import JobFilter
+from jobs.metrics.progress import bars_of
 from jobs.models import JobSet
 from portal.core.auth.permissions import signed_in
 from portal.core.web.forms import refusal_as_message
@@ -28,9 +29,11 @@ def set_page(request: HttpRequest, set_id: str) -> HttpResponse:
     [job_set] = job_sets.with_progress([_visible_set(request, set_id)])
     jobs = JobFilter(request.GET, job_sets.current_jobs(job_set).for_table()).qs
     in_order = jobs if request.GET.get("sort") else jobs.order_by("created_at")
+    page = page_of(in_order, request)
     context = {
         "job_set": job_set,
-        "page": page_of(in_order, request),
+        "page": page,
+        "bars": bars_of(page),
         "retried": job_set.jobs.exclude(retry_of=None).count(),
         "events": job_sets.latest_events(job_set, MOST_EVENTS),
         "may_act": actions.may_act_on(job_set, signed_in(request)),

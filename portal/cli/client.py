@@ -25,6 +25,10 @@ class CommandError(Exception):
         self.exit_status = exit_status
 
 
+class NotFound(CommandError):
+    pass
+
+
 class PortalUnreachable(CommandError):
     pass
 
@@ -80,7 +84,8 @@ class Client:
         if status < 300:
             return data
         message = "\n".join(str(Problem(**problem)) for problem in data.get("errors", [])) or data.get("detail")
-        raise CommandError(message or f"{url} answered {status}.", REFUSED if status in (400, 409, 413) else FAILED)
+        kind = NotFound if status == 404 else CommandError
+        raise kind(message or f"{url} answered {status}.", REFUSED if status in (400, 409, 413) else FAILED)
 
 
 def _open(request: Request) -> Any:

@@ -1,12 +1,14 @@
 """Printing a job's log. Only the job's output goes to standard output; Jobdeck's words go to standard error."""
 
 import contextlib
+import shutil
 import sys
 from datetime import datetime
 from typing import Any
 
 from portal.cli.client import Client
 from portal.cli.stream import messages, say
+from portal.text.terminal import without_colour
 
 
 def show(client: Client, job_id: str, attempt: int | None, pod: str | None, raw: bool, tail: int | None) -> None:
@@ -15,7 +17,7 @@ def show(client: Client, job_id: str, attempt: int | None, pod: str | None, raw:
         page = client.get(f"jobs/{job_id}/log/", attempt=attempt, pod=pod, after=after, limit=10_000, tail=tail)
         after, tail = max(0, page["total"] - tail) if tail else after, None
         attempt, total = page["attempt"], page["total"] if total is None else total
-        _print(page["lines"], raw)
+        print_lines(page["lines"], raw)
         after += len(page["lines"])
 
 
@@ -32,13 +34,15 @@ def follow(
         say("Building its image.")
         with contextlib.redirect_stdout(sys.stderr):  # that is not the job's output
             follow(client, job["build"], None, None, raw)
-    last_reason = ""
+    last_reason, bars = "", _Bars(raw)
     while True:
         for message in messages(client, f"jobs/{job_id}/log/", "lines", after, attempt=attempt):
-            _print([line for line in message["lines"] if pod in (None, line["pod"])], raw)
+            bars.erase()
+            print_lines([line for line in message["lines"] if pod in (None, line["pod"])], raw)
             is_waiting = message["attempt_count"] == attempt and message["state"] in ("queued", "starting")
             if is_waiting and message["reason"] != last_reason:
                 say(last_reason := message["reason"])
+            bars.draw([line for line in message.get("unfinished", []) if pod in (None, line["pod"])])
             if message["is_complete"] and not message["more"]:
                 break
         job = client.get(f"jobs/{job_id}/")
@@ -50,7 +54,27 @@ def follow(
         attempt, after = attempt + 1, 0
 
 
-def _print(lines: list[dict[str, Any]], raw: bool) -> None:
+class _Bars:
+    """The lines that are still being drawn. They go to standard error, so that the output is the log and no more."""
+
+    def __init__(self, raw: bool) -> None:
+        self._raw, self._shown = raw, list[str]()
+
+    def erase(self) -> None:
+        if sys.stderr.isatty():
+            print("\x1b[A\x1b[2K" * len(self._shown), end="", file=sys.stderr, flush=True)
+            self._shown = []
+
+    def draw(self, lines: list[dict[str, Any]]) -> None:
+        texts = [("" if self._raw else f"[{line['pod']}] ") + without_colour(line["text"]) for line in lines]
+        width = shutil.get_terminal_size().columns - 1 if sys.stderr.isatty() else None  # so that none wraps
+        for text in texts:
+            if text not in self._shown:
+                say(text[:width])
+        self._shown = texts
+
+
+def print_lines(lines: list[dict[str, Any]], raw: bool) -> None:
     for line in lines:
         if line["is_note"]:
             sys.stdout.flush()

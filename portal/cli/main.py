@@ -14,7 +14,7 @@ from typing import Annotated, Any, Literal
 import typer
 from typer.core import TyperGroup
 
-from portal.cli import access, clusters, offline, quotas, sets, ssh, templates, workspaces
+from portal.cli import access, clusters, metrics, offline, quotas, set_logs, sets, ssh, templates, workspaces
 from portal.cli import logs as log_output
 from portal.cli.client import REFUSED, Client, CommandError
 from portal.cli.common import AsJson, JobId, Raw, explanation, print_table
@@ -102,6 +102,7 @@ app.command()(offline.check)
 app.command()(offline.render)
 app.command()(quotas.simulate)
 app.command()(sets.watch)
+app.command()(metrics.metrics)
 app.command()(access.shell)
 app.command("exec")(access.exec_command)
 app.command()(access.stacks)
@@ -169,18 +170,22 @@ def status(job_id: JobId, as_json: AsJson = False) -> None:
 
 @app.command()
 def logs(
-    job_id: JobId,
+    name: Annotated[str, typer.Argument(metavar="ID", help="A job's id, or the name or id of a job set.")],
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Wait for the start, and print to the end.")] = False,
     raw: Raw = False,
     attempt: Annotated[int | None, typer.Option(min=1, help="Default: the latest.")] = None,
     pod: Annotated[str | None, typer.Option(help="Only this pod, such as head, main-0 or main-0/CONTAINER.")] = None,
     tail: Annotated[int | None, typer.Option(min=1, help="Begin so many lines before the end.")] = None,
+    queue: sets.Queue = None,
 ) -> None:
-    """Print a job's output."""
-    if follow:
-        say(explanation(log_output.follow(Client(), job_id, attempt, pod, raw, tail)))
+    """Print the output of a job, or of every job in a set."""
+    client = Client()
+    if set_id := set_logs.set_named(client, name, queue):
+        set_logs.show(client, set_id, attempt, pod, raw, tail, follow=follow)
+    elif follow:
+        say(explanation(log_output.follow(client, name.lower(), attempt, pod, raw, tail)))
     else:
-        log_output.show(Client(), job_id, attempt, pod, raw, tail)
+        log_output.show(client, name.lower(), attempt, pod, raw, tail)
 
 
 @app.command()

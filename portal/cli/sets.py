@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from portal.cli import common
-from portal.cli.client import FAILED, REFUSED, Client, CommandError
+from portal.cli import common, metrics
+from portal.cli.client import FAILED, REFUSED, Client, CommandError, NotFound
 from portal.cli.stream import messages, say
 from portal.text.quantities import say_count
 
@@ -55,6 +55,13 @@ def list_sets(
 
 
 @app.command()
+def results(name: SetName, queue: Queue = None, as_json: common.AsJson = False) -> None:
+    """Print each job's swept values beside the best of its metrics."""
+    client = Client()
+    metrics.print_results(client, find(client, name, queue), as_json)
+
+
+@app.command()
 def cancel(name: SetName, queue: Queue = None) -> None:
     """Stop every job that has not ended."""
     print(f"Cancelled {say_count(_act(name, queue, 'cancel')['count'], 'job')}.")
@@ -83,7 +90,7 @@ def _act(name: str, queue: str | None, action: str, body: Any = None) -> Any:
 def find(client: Client, name: str, queue: str | None) -> str:
     found = client.get("job-sets/", name=name, queue=queue)["results"] if name.strip() else []
     if not found:
-        raise CommandError(f"There is no job set “{name}” in your queues. `jobdeck set list` shows them.")
+        raise NotFound(f"There is no job set “{name}” in your queues. `jobdeck set list` shows them.")
     if len(found) > 1:
         queues = ", ".join(each["queue"] for each in found)
         raise CommandError(f"Several queues have a set of that name: {queues}. Choose one with --queue.", REFUSED)

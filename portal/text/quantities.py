@@ -85,6 +85,13 @@ def say_count(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def say_figure(number: float | None) -> str:
+    """A measured value, to five digits. Blank for none."""
+    if number is None:
+        return ""
+    return f"{number:,.0f}" if 1e4 <= abs(number) < 1e12 or (abs(number) < 1e4 and number % 1 == 0) else f"{number:.5g}"
+
+
 def say_some(names: Sequence[str], most: int) -> str:
     """`a, b and 3 more`."""
     return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)

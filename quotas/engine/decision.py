@@ -60,10 +60,15 @@ class Decision(NamedTuple):
         return total([self.request.demand, *extras])
 
     @property
+    def all_avoided(self) -> tuple[str, ...]:
+        """With the machines that the request itself stays off."""
+        return tuple(dict.fromkeys([*(name for pods in self.request.pods for name in pods.needs.avoids), *self.avoids]))
+
+    @property
     def granted_pods(self) -> list[PodSet]:
         extras = zip(self.request.pods, self.extra_pods, strict=True)
         return [
-            PodSet(pods.resources, pods.size + extra, needs=pods.needs._replace(avoids=self.avoids))
+            PodSet(pods.resources, pods.size + extra, needs=pods.needs._replace(avoids=self.all_avoided))
             for pods, extra in extras
         ]
 

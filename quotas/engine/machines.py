@@ -30,7 +30,7 @@ class Needs(NamedTuple):
     none_of: tuple[tuple[str, str], ...] = ()
     tolerates: tuple[PodToleration, ...] = ()
     is_alone: bool = False  # it shares no machine with another such pod
-    avoids: tuple[str, ...] = ()  # machines that were being kept for another job when it was admitted
+    avoids: tuple[str, ...] = ()  # machines that failed it before, or were kept for another job at its admission
 
 
 @dataclass(frozen=True)

@@ -71,6 +71,7 @@ class Cluster(Leased):
     autoscales = models.BooleanField(default=False)
     oversell = models.FloatField(default=1)  # admission takes its nodes to be this many times their size
     admission = models.CharField(max_length=12, choices=Admission, default=Admission.JOBDECK)
+    excluded_nodes: list[str] = json_field(default=list, db_default=[])  # operators keep new jobs off these
     prometheus_url = models.CharField(max_length=500, blank=True)  # it has the GPUs' metrics
     rates: dict[str, str] = json_field(default=dict)  # see `accounting.tariff.Tariff`
 

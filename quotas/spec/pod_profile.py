@@ -30,6 +30,12 @@ def _idle_limit(text: str) -> int:
     return 0 if text.strip().lower() in ("never", "0") else parse_duration(text)
 
 
+def _stall_timeout(text: str) -> int:
+    if 0 < (seconds := _idle_limit(text)) < 60:
+        raise ValueError("What pods use is measured only every 15 seconds, so give a minute or more.")
+    return seconds
+
+
 def _repository(text: str) -> str:
     if "/" not in text or {":", "@"} & set(text.rpartition("/")[2]):
         raise ValueError("Name a repository with its registry and no tag, such as registry.example.com/team/images.")
@@ -45,6 +51,7 @@ Namespace = Annotated[str, AfterValidator(names.check_namespace)]
 ShortName = Annotated[str, AfterValidator(names.check_short_name)]
 LabelKey = Annotated[str, AfterValidator(names.check_label_key)]
 LabelValue = Annotated[str, AfterValidator(names.check_label_value)]
+StallTimeout = Annotated[int, parsed_by(_stall_timeout)]  # 0: never
 UnixId = Annotated[int, Field(ge=0, lt=2**31)]
 AbsolutePath = Annotated[str, AfterValidator(names.check_absolute_path)]
 
@@ -138,6 +145,7 @@ class PodProfile(_Strict):
     labels: dict[Key, LabelValue] = {}
     annotations: dict[Key, Text] = {}
     limit_cpu: bool = False
+    stall_timeout_s: StallTimeout = 0  # for jobs that set none
     run_as_user: UnixId | None = None  # in place of the image's
     fs_group: UnixId | None = None
     runtime_class: str = ""

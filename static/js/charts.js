@@ -1,10 +1,11 @@
 // Draws each data-figure element from the JSON it names, in the page's colours.
 
-function draw() {
+export function draw(within = document) {
   const page = getComputedStyle(document.body);
   const isDark = document.documentElement.dataset.bsTheme === "dark";
   const [text, grid, surface] = isDark ? ["#c3cad6", "#334155", "#1f2937"] : ["#4b5563", "#e5e7eb", "#ffffff"];
-  for (const chart of document.querySelectorAll("[data-figure]")) {
+  for (const chart of within.querySelectorAll("[data-figure]")) {
+    if (chart.closest("[role=tabpanel][hidden]")) continue; // it would have no width
     const { data, layout } = JSON.parse(document.getElementById(chart.dataset.figure).textContent);
     chart.hidden = chart.parentElement.querySelector(".chart-empty") !== null;
     if (chart.hidden) continue;
@@ -21,5 +22,5 @@ function draw() {
 }
 
 draw();
-document.addEventListener("refreshed", draw);
-document.addEventListener("theme-changed", draw);
+document.addEventListener("refreshed", () => draw());
+document.addEventListener("theme-changed", () => draw());

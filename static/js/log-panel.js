@@ -1,6 +1,6 @@
 // The controls around a job's log: pod, search, follow, download and links to lines.
 
-import { findIn } from "./log-line.js";
+import { findIn, renderLine } from "./log-line.js";
 import { LogWindow } from "./log-window.js";
 
 const byId = (id) => document.getElementById(id);
@@ -46,11 +46,21 @@ function summary() {
   return `${lines} · ${log.isComplete ? "complete" : "paused"}${below}`;
 }
 
+function showUnfinished() {
+  const bars = byId("log-unfinished");
+  bars.replaceChildren(...log.unfinished.map((line) => renderLine({ ...line, number: "" }, "")));
+  for (const link of bars.querySelectorAll("a")) link.removeAttribute("href");
+  bars.className = element.className;
+  bars.style.cssText = element.style.cssText;
+  if (log.unfinished.length) element.dataset.empty = "";
+}
+
 function show() {
   panel.classList.toggle("is-following", log.isFollowing);
   byId("log-follow").hidden = log.isComplete && (log.isFollowing || log.last >= log.total);
   byId("log-state").textContent = summary();
   element.dataset.empty = log.isComplete && !log.total ? "Nothing was printed." : "Output appears here as it is printed.";
+  showUnfinished();
 
   const count = search?.numbers.length;
   const found = search?.hasMore ? "Many matches" : count ? `${search.position + 1} of ${count.toLocaleString()}` : "No match";
@@ -108,7 +118,10 @@ podChoice.addEventListener("change", () => choosePod(podChoice.value));
 byId("log-follow").addEventListener("click", () => (log.isFollowing ? log.pause() : log.follow()));
 byId("log-top").addEventListener("click", () => log.goTo(1, { mark: false }));
 byId("log-bottom").addEventListener("click", () => log.follow());
-byId("log-times").addEventListener("change", (event) => element.classList.toggle("shows-times", event.target.checked));
+byId("log-times").addEventListener("change", (event) => {
+  element.classList.toggle("shows-times", event.target.checked);
+  showUnfinished();
+});
 element.addEventListener("keydown", (event) => {
   const button = { Home: "log-top", End: "log-bottom" }[event.key]; // the browser knows only the lines that are drawn
   if (!button || event.shiftKey) return;

@@ -15,6 +15,7 @@ export class LogWindow {
   isFollowing = true;
   isComplete = false;
   isConnected = true;
+  unfinished = []; // the lines that are still being drawn, such as progress bars
   #isLive = false; // it was last heard to be still growing
   #marked = 0;
   #podWidth = 0;
@@ -89,10 +90,10 @@ export class LogWindow {
     return this.element.children[number - this.first];
   }
 
-  #received({ lines, total, is_complete, more }) {
+  #received({ lines, unfinished, total, is_complete, more }) {
     const hasJustEnded = is_complete && this.#isLive;
     this.#isLive = !is_complete;
-    Object.assign(this, { total: Math.max(total, this.total), isComplete: is_complete, isConnected: true });
+    Object.assign(this, { total: Math.max(total, this.total), isComplete: is_complete, isConnected: true, unfinished });
     if (is_complete && !more) this.disconnect();
     if (hasJustEnded && !this.isFollowing) this.#loadLater(); // below the reader, who stays in place
     if (lines.length) {

@@ -14,6 +14,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -34,9 +35,25 @@ def entered_processes(pod_dir: Path) -> set[psutil.Process]:
     return found
 
 
+def relay(source: int) -> Iterator[bytes]:
+    """As `kinds.relay`, it breaks a line that is being redrawn once a second."""
+    is_due = is_bar = False
+    second = 0
+    while True:
+        if select.select([source], [], [], 0.1 if is_due else None)[0]:
+            if not (data := os.read(source, 2**16)):
+                return
+            yield data
+            _, ended, line = data.rpartition(b"\n")
+            is_due = is_bar = b"\r" in line or (is_bar and not ended)
+        if is_due and int(time.time()) != second:
+            yield b"[jobdeck:more]\n"
+            is_due, second = False, int(time.time())
+
+
 def stamp_output(source: int) -> None:
     at_line_start = True
-    while data := os.read(source, 2**16):
+    for data in relay(source):
         stamp = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%f000Z ").encode()
         stamped = data[:-1].replace(b"\n", b"\n" + stamp) + data[-1:]
         sys.stdout.buffer.write(stamp + stamped if at_line_start else stamped)

@@ -10,6 +10,7 @@ from django.utils import timezone
 from django.utils.html import format_html
 
 from portal.text.durations import say_duration
+from portal.text.quantities import say_figure
 
 register = template.Library()
 
@@ -43,6 +44,11 @@ def _time(moment: datetime, words: str) -> str:
 @register.filter
 def duration(seconds: float | None) -> str:
     return "" if seconds is None else say_duration(seconds)
+
+
+@register.filter
+def figure(value: float | str | None) -> str:
+    return value if isinstance(value, str) else say_figure(value)
 
 
 @register.filter

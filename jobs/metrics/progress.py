@@ -1,0 +1,21 @@
+"""How far running jobs are, by the bar that each is drawing now."""
+
+from collections.abc import Iterable
+
+from jobs.metrics import bars
+from jobs.metrics.bars import Bar
+from jobs.models import Attempt, Job, PodLog
+from portal.text.terminal import without_colour
+
+
+def bars_of(jobs: Iterable[Job]) -> dict[str, Bar]:
+    """By job. Where several pods have one, the one that is furthest behind."""
+    running = [job.pk for job in jobs if job.state == Job.State.RUNNING]
+    attempts = Attempt.objects.filter(job__in=running, state=Attempt.State.RUNNING)
+    drawing = PodLog.objects.filter(log__in=attempts.values("pk")).drawing()
+    found: dict[str, Bar] = {}
+    for job_id, cursor in drawing.values_list("log__attempt__job", "cursor") if running else ():
+        bar = bars.read(without_colour(cursor.unfinished))
+        if bar and (job_id not in found or bar.percent < found[job_id].percent):
+            found[job_id] = bar
+    return found
