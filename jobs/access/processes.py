@@ -20,7 +20,8 @@ _RECORD = re.compile(
 _SERVICES = re.compile(
     r"ray::(IDLE|_?JobSupervisor|DashboardAgent|RuntimeEnvAgent)|ray-dashboard|\S*/ray/core/src/"
     r"|\S*python\S* (-\w+ )*(\S*/ray/(dashboard|autoscaler|_private)/|\S*/ray_(launcher|start)\.py|\S*/jupyter-lab "
-    r"|import os, select, sys, time|ray\.util\.client|from multiprocessing\.(resource_tracker|forkserver.*'ray\.dashboard))"
+    r"|import os, select, sys, time"
+    r"|ray\.util\.client|from multiprocessing\.(resource_tracker|forkserver.*'ray\.dashboard))"
 )
 
 

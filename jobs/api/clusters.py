@@ -34,6 +34,9 @@ class ClusterSerializer(StrictSerializer):
     impersonates = serializers.BooleanField(required=False)
     impersonation_prefix = serializers.CharField(required=False, allow_blank=True)
     prometheus_url = serializers.CharField(required=False, allow_blank=True, help_text="It has DCGM's metrics.")
+    excluded_nodes = serializers.ListField(
+        child=serializers.CharField(), required=False, help_text="They get no new jobs."
+    )
     builder_image = serializers.CharField(required=False, allow_blank=True)
     build_namespace = serializers.CharField(required=False, allow_blank=True)
     build_cpu = serializers.FloatField(required=False, min_value=0, max_value=10**6, help_text="In cores.")

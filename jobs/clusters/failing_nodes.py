@@ -8,11 +8,10 @@ from django.db import transaction
 from django.db.models import Count
 from django.utils import timezone
 
+from jobs.clusters import registry
 from jobs.diagnosis.failure_causes import is_platforms_fault
 from jobs.kinds.base import Phase
 from jobs.models import Attempt, Pod
-from portal.core import audit
-from portal.core.auth.permissions import require_operator
 from portal.core.models import User
 from portal.text.problems import InputError
 from quotas.models import Cluster, Inventory
@@ -80,13 +79,8 @@ def node_names(cluster: Cluster) -> list[str]:
 @transaction.atomic
 def set_excluded(cluster: Cluster, node: str, is_excluded: bool, *, actor: User) -> None:
     """What runs there goes on."""
-    require_operator(actor)
     locked = Cluster.objects.select_for_update(no_key=True).get(pk=cluster.pk)
-    known = [] if cluster.is_local else node_names(cluster)
-    if node not in (*locked.excluded_nodes, *known):
+    if node not in (*locked.excluded_nodes, *node_names(cluster)):
         raise InputError(f"Cluster {cluster} has no node “{node[:100]}”.", "node")
-    cluster.excluded_nodes = sorted({*locked.excluded_nodes, node} - (set() if is_excluded else {node}))
-    if cluster.excluded_nodes != locked.excluded_nodes:
-        cluster.measured_at = None  # the next poll then tells admission
-        cluster.save(update_fields=["excluded_nodes", "measured_at"])
-        audit.record(actor, "cluster.exclude-node" if is_excluded else "cluster.include-node", cluster, node=node)
+    others = [each for each in locked.excluded_nodes if each != node]
+    registry.change(locked, {"excluded_nodes": others + [node] * is_excluded}, actor=actor)

@@ -23,7 +23,7 @@ from portal.text.validation import validated
 from quotas.accounting import ledger
 from quotas.models import Cluster, Department
 from quotas.signals import capacity_changed
-from quotas.spec.pod_profile import Namespace
+from quotas.spec.pod_profile import Namespace, ObjectName
 
 if TYPE_CHECKING:
     from jobs.backends.kubernetes.permissions import Permission
@@ -47,6 +47,7 @@ class Settings(BaseModel):
     login_hint: Annotated[str, Field(max_length=500)]
     impersonates: bool
     impersonation_prefix: Annotated[str, AfterValidator(_prefix)]
+    excluded_nodes: Annotated[list[ObjectName], Field(max_length=200), AfterValidator(lambda given: sorted(set(given)))]
     prometheus_url: Annotated[
         str, Field(max_length=500), AfterValidator(lambda text: text and names.check_web_address(text))
     ]
@@ -156,6 +157,8 @@ def change(cluster: Cluster, changes: dict[str, Any], *, actor: User) -> None:
         for key, value in changed.items():
             setattr(cluster, key, value)
         cluster.save(update_fields=list(changed))
+        if "excluded_nodes" in changed:  # the next poll then tells admission
+            Cluster.objects.filter(pk=cluster.pk).update(measured_at=None)
         audit.record(actor, "cluster.change", cluster, **changed)
         capacity_changed.send(Cluster)
 

@@ -138,7 +138,7 @@ def _packed(lines: Sequence[LogLine]) -> list[tuple[int, bool, bytes]]:
 
 
 def _pack(lines: Sequence[LogLine]) -> bytes:
-    return zlib.compress("\n".join([f"{time} {text}" for time, text, _ in lines]).encode(), 1) if lines else b""
+    return zlib.compress("\n".join([f"{time} {text}" for time, text, _, _ in lines]).encode(), 1) if lines else b""
 
 
 def _unpack(data: bytes | memoryview) -> list[str]:
@@ -236,8 +236,8 @@ def unfinished_lines(attempt_id: int, pod_id: int | None = None, container: str 
     logs = PodLog.objects.filter(log=attempt_id, **({"pod": pod_id, "container": container} if pod_id else {}))
     rows = logs.drawing().order_by("pk").values_list("cursor", "pod__group", "pod__index", "container")
     return [
-        UnfinishedLine(time=cursor.stamp, pod=pod_label(*speaker), text=cursor.unfinished.rstrip())
-        for cursor, *speaker in rows[:MOST_UNFINISHED]
+        UnfinishedLine(time=cursor.stamp, pod=pod_label(group, index, name), text=cursor.unfinished.rstrip())
+        for cursor, group, index, name in rows[:MOST_UNFINISHED]
     ]
 
 

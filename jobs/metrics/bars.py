@@ -4,7 +4,8 @@ import re
 from typing import NamedTuple
 
 _TQDM = re.compile(
-    r"(?P<label>.*?):? *(?P<percent>\d{1,3})%\|[^|]*\| *(?P<done>\S+)/(?P<total>\S+) \[[\d:]+<(?P<left>[\d:?]+)(?P<rest>.*)"
+    r"(?P<label>.*?):? *(?P<percent>\d{1,3})%\|[^|]*\| *(?P<done>\S+)/(?P<total>\S+) "
+    r"\[[\d:]+<(?P<left>[\d:?]+)(?P<rest>.*)"
 )
 _KERAS = re.compile(r" *(?P<done>\d{1,15})/(?P<total>\d{1,15}) (?:━+ |\[[=>.]+\] - |- )(?P<rest>(?:ETA: )?\d.*)")
 _KERAS_LEFT = re.compile(r"(?:ETA: )?(\d[\d:]*)s? ")
@@ -52,4 +53,4 @@ def _count(text: str) -> int | None:
 def _seconds(clock: str) -> int | None:
     if not re.fullmatch(r"\d{1,9}(:\d\d){0,2}", clock):
         return None
-    return sum(int(part) * 60**place for place, part in enumerate(reversed(clock.split(":"))))
+    return sum(int(part) * unit for part, unit in zip(reversed(clock.split(":")), (1, 60, 3600), strict=False))

@@ -12,13 +12,18 @@ STEP, EPOCH, METRIC, OTHER, NEVER = "step", "epoch", "metric", "other", "never"
 
 _NUMBER = r"[-+]?(?:(?:\d{1,40}\.?\d{0,40}|\.\d{1,40})(?:e[-+]?\d{1,3})?|nan|infinity|inf)"
 _SPLITS = "train|training|val|valid|validation|test|eval|dev|best|mean|avg|average|packet"
+# A space alone may follow these, as in "step 100: train loss 4.2".
+_AFTER_A_USUAL_NAME = "|".join(
+    f"(?<={word})" for word in ("loss", "accuracy", r"\bacc", r"\bstep", r"\bepoch", r"\biter")
+)
 _PAIR = re.compile(
-    rf"(?<![\w./@-])(?P<name>(?:(?:{_SPLITS}) )?[a-z][\w./@-]{{0,99}}+)"
-    # A space alone follows only these words, as in "step 100: train loss 4.2".
-    r"""(?:['"]? ?[=:] *+|(?:(?<=loss)|(?<=accuracy)|(?<=\bacc)|(?<=\bstep)|(?<=\bepoch)|(?<=\biter)|(?<=\biteration)) ++)"""
-    rf"""(?:tensor\(|np\.float\d\d\(|['"]|(?:(?<=step )|(?<=epoch ))\[)?(?P<number>(?>{_NUMBER}))(?:/(?P<whole>\d{{1,15}}+))?"""
-    r"(?!\w|[-.:/]\d|,\d{3}\b)",  # or it has a unit, or is part of a date, a version or an address
-    re.IGNORECASE | re.ASCII,
+    rf"""(?<![\w./@-]) (?P<name> (?:(?:{_SPLITS})\ )? [a-z][\w./@-]{{0,99}}+ )
+    (?: ['"]?\ ?[=:]\ *+ | (?:{_AFTER_A_USUAL_NAME})\ ++ )
+    (?: tensor\( | np\.float\d\d\( | ['"] | (?:(?<=step\ )|(?<=epoch\ ))\[ )?
+    (?P<number> (?>{_NUMBER}) ) (?: /(?P<whole>\d{{1,15}}+) )?
+    (?! \w | [-.:/]\d | ,\d{{3}}\b )  # or it has a unit, or is part of a date, a version or an address
+    """,
+    re.IGNORECASE | re.ASCII | re.VERBOSE,
 )
 _IS_NUMBER = re.compile(_NUMBER, re.IGNORECASE | re.ASCII)
 _LOWER = "loss|losses|nll|perplexity|ppl|mae|mse|rmse|mape|wer|cer|fid|logloss|mlogloss"
@@ -32,10 +37,8 @@ _IS_NEVER = re.compile(
     r"v_num|ts|eta|took|version|level|pid|rank|created|(?:.*[-_./])?(?:time|timestamp|elapsed|duration|runtime|latency)"
     r"|packet_.*|oom_.*|.*\.py"
 )
-# One of these is in every line that has a position or a metric, and looking for them is quick.
-HINTS = tuple(
-    {re.sub(r"\[.*", "", each) for each in f"{_LOWER}|{_HIGHER}|step|iter|epoch|%\\|".split("|")} - {"%\\", ""}
-)
+# It is in every line that has a position or a metric, and looking for it is quick.
+HINT = rf"{_LOWER}|{_HIGHER}|step|iter|epoch|%\|"
 
 
 class Pair(NamedTuple):

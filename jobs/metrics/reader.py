@@ -26,7 +26,7 @@ class MetricReader:
         self.state = state
         self.points = defaultdict[str, list[float]](list)  # by name: the step, time and value of each
         self._names = {name.lower() for name in names}
-        self._has_hint = re.compile("|".join(map(re.escape, [*formats.HINTS, "%|", *self._names]))).search
+        self._has_hint = re.compile("|".join([formats.HINT, *map(re.escape, self._names)])).search
 
     def read(self, time: str, text: str, is_drawing: bool = False) -> None:
         """`is_drawing` is for one that was drawn over later."""

@@ -2,7 +2,6 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,14 +50,14 @@ def show(
         time.sleep(PAUSE_SECONDS)
 
 
-def _jobs(client: Client, set_id: str) -> Iterator[dict[str, Any]]:
+def _jobs(client: Client, set_id: str) -> list[dict[str, Any]]:
     """The oldest is first."""
     found: list[dict[str, Any]] = []
     while True:
         page = client.get("jobs/", job_set=set_id, limit=PAGE_JOBS, offset=len(found))
         found += page["results"]
         if len(page["results"]) < PAGE_JOBS:
-            return reversed(found)
+            return found[::-1]
 
 
 def _print_new(client: Client, job: dict[str, Any], place: _Place, pod: str | None, raw: bool) -> bool:

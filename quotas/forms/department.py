@@ -149,6 +149,9 @@ class DepartmentForm(EditForm):
         label="Group id of volumes", required=False, help_text="The pods' fsGroup, so that they can write."
     )
     runtime_class = forms.CharField(required=False, help_text="Such as nvidia or gvisor.")
+    stall_timeout_s = forms.CharField(
+        label="Stop hung jobs after", required=False, help_text="Such as 30m without output or work. Blank: never."
+    )
     limit_cpu = forms.BooleanField(
         label="Limit each pod to the CPU it asked for",
         required=False,

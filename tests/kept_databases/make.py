@@ -11,8 +11,21 @@ from jobs import actions, library, tasks
 from jobs.clusters import namespaces
 from jobs.diagnosis import ray_growth
 from jobs.diagnosis.consumption import with_readings
-from jobs.models import Attempt, Autoscaling, Consumption, Machines, Pod, SavedFile, Workspace
+from jobs.metrics import series
+from jobs.models import (
+    Attempt,
+    Autoscaling,
+    Consumption,
+    Machines,
+    MetricCursor,
+    Pod,
+    PodLog,
+    Redraws,
+    SavedFile,
+    Workspace,
+)
 from jobs.models.autoscaling import WorkerCounts
+from jobs.models.metrics import ReaderState, Track
 from jobs.notices import actions as notices
 from jobs.ray_api import actions as ray_jobs
 from jobs.ray_api.request import JobSubmitRequest
@@ -102,6 +115,13 @@ def test_write(local_cluster, clock, operator, developer, research, monkeypatch)
     SavedFile.objects.create(pod=Pod.objects.last(), name="raylet.err", text="The end of a file.\n")
     use = {"main": {"cpu": list(with_readings({}, {"main": [{"cpu": 5}]})["main"]["cpu"])}}
     Consumption.objects.create(attempt=Attempt.objects.earliest("pk"), uses=use, sampled_at=timezone.now())
+
+    unread = PodLog.objects.earliest("pk")
+    series.append(
+        unread.pod.attempt.job_id, unread.pk, {"loss": [each for n in range(300) for each in (n, n, 1 / (n + 1))]}
+    )
+    MetricCursor.objects.create(pod_log=unread, state=ReaderState({"loss": Track(299, "0.1")}))
+    Redraws.objects.create(pod_log=unread, last_line=1, drawings=[(0, timezone.now().isoformat(), "loss=0.5")])
 
     path = Path(__file__).with_name(f"{version('jobdeck')}.backup.gz")
     with path.open("wb") as file:

@@ -28,4 +28,4 @@ lightning.seed_everything(0)
 rows = torch.utils.data.DataLoader(torch.rand(40, 1), batch_size=8)
 bar = RichProgressBar() if "rich" in sys.argv else TQDMProgressBar()
 options = {"default_root_dir": "/tmp/lightning", "enable_checkpointing": False, "enable_model_summary": False}
-lightning.Trainer(max_epochs=3, callbacks=[bar], suggest_integrations=False, **options).fit(Line(), rows, rows)
+lightning.Trainer(max_epochs=3, callbacks=[bar], **options).fit(Line(), rows, rows)
