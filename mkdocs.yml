@@ -31,6 +31,7 @@ nav:
       - developers/ray-client.md
       - developers/waiting.md
       - developers/following.md
+      - developers/metrics.md
       - developers/debugging.md
       - developers/terminals-and-ports.md
       - developers/workspaces.md

@@ -6,7 +6,18 @@ from importlib import import_module
 
 import django
 
-PARTS = ["starting", "logs", "throughput", "pages", "browser", "inside", "autoscaling", "watcher", "footprint"]
+PARTS = [
+    "starting",
+    "logs",
+    "throughput",
+    "pages",
+    "browser",
+    "inside",
+    "autoscaling",
+    "metrics",
+    "watcher",
+    "footprint",
+]
 
 
 def main(parts: list[str]) -> None:

@@ -21,7 +21,7 @@ _NO_SPACE = re.compile(r"No space left on device|Disk quota exceeded", re.IGNORE
 def read(last_error: Finding, log: Sequence[str], node: str) -> Finding | None:
     """`last_error` is what `log_tail` made of the log. A program may survive a lack of room, but none of the others."""
     if line := next(filter(_ECC.search, log), None):
-        message = f"A GPU of {f'node {node}' if node else 'its node'} reported an uncorrectable hardware error."
+        message = f"A GPU on {node or 'its node'} reported an uncorrectable hardware error."
         fix = "This was not the job's doing. It runs again on another node if there is one. Tell an operator."
         return Finding(GPU_FAULT, message, fix, evidence=log_tail.excerpt([line]), node=node)
     if _GPU_MEMORY.search(last_error.message):

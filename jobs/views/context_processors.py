@@ -5,14 +5,16 @@ from typing import Any
 from django.http import HttpRequest
 
 from jobs.models import Channel, Subscription, Workspace
+from jobs.notices.actions import unread
 from portal.core.auth.permissions import signed_in
 
 
 def notices(request: HttpRequest) -> dict[str, Any]:
     def wants_notices() -> bool:
-        """The owner of a workspace is warned before it stops."""
+        """Without having asked, an owner is told that a job hangs, and warned before a workspace stops."""
         user = signed_in(request)
         subscribed = Subscription.objects.filter(user=user, channel=Channel.BROWSER).values("user")
-        return subscribed.union(Workspace.objects.filter(owner=user).order_by().values("owner")).exists()
+        workspaces = Workspace.objects.filter(owner=user).order_by().values("owner")
+        return subscribed.union(workspaces, unread(user).order_by().values("user")).exists()
 
     return {"wants_notices": wants_notices}

@@ -176,4 +176,6 @@ def _overlay(jobs: Sequence[JobResults], metric: str, swept: Sequence[str]) -> d
     lines = Series.objects.in_bulk([key for each in first.values() for key in each.values()])
     labels = [", ".join(f"{name}={job.values.get(name, '')}" for name in swept)[:60] or job.name for job in jobs]
     parts = [[lines[key] for key in first[job.id].values()] for job in jobs]
-    return _figure(list(zip(labels, parts, strict=True)), height=340)
+    figure = _figure(list(zip(labels, parts, strict=True)), height=340)
+    figure["layout"]["yaxis"]["title"] = {"text": base.as_text(metric), "standoff": 8}
+    return figure

@@ -57,6 +57,8 @@ ROUTES = {
         GET /quotas/research/ /quotas/research/?csv=line /costs/?department=research&csv=jobs
         GET api/jobs/{job}/ api/jobs/{job}/events/ api/jobs/{job}/start-time/ api/job-sets/{set}/
         GET api/jobs/{job}/log/ api/jobs/{job}/log/download/ api/jobs/{job}/log/ray/ api/jobs/{job}/log/search/?text=x
+        GET /jobs/{job}/metrics/ api/jobs/{job}/metrics/ api/jobs/{job}/metrics/download/ api/jobs/{job}/results/
+        GET /job-sets/{set}/results/ api/job-sets/{set}/results/
         GET api/job-sets/{set}/events/ api/queues/research/ api/costs/{month}/?department=research
         GET api/templates/stored/ api/compute-configs/stored-config/
         WS /ws/jobs/{job}/ /ws/jobs/{job}/log/ /ws/job-sets/{set}/events/
@@ -101,6 +103,7 @@ ROUTES = {
         GET /settings/users/{user}/
         GET /settings/departments/kueue.yaml /settings/what-if/{replay}/ /settings/what-if/{replay}/edit/
         POST /jobs/{job}/release/ /clusters/new/ /clusters/test/settings/ /clusters/test/test/ /clusters/test/state/
+        POST /clusters/test/nodes/
         POST /clusters/test/remove/ /clusters/test/machines/ /settings/billing/ /settings/departments/new/
         POST /settings/departments/half-life/ /settings/departments/research/test/
         POST /settings/departments/research/pause/ /settings/departments/research/archive/

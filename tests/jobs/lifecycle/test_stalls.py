@@ -88,6 +88,7 @@ def test_a_stall_timeout_retries_the_job(run, research, operator, keys, of_queue
     actions.change_department(research, pod_profile={"stall_timeout_s": of_queue}, actor=operator)
     job, pass_minutes = run(max_retries=1, **keys)
     pass_minutes(3)
+    tasks.poll()
     assert story(job) == ([("failed", "stalled"), ("", None)] if is_stopped else [("", None)])
 
 

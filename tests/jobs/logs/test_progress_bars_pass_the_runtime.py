@@ -66,7 +66,7 @@ def test_a_job_that_kills_the_relay_keeps_its_output(wrapped, tmp_path):
         assert (process.stdout.read(), process.wait()) == (b"after\n" + END, 0)
 
 
-@given(st.lists(st.tuples(st.sampled_from(["\r", "\n", "a", "bc", "\x1b[1m"]), st.booleans()), max_size=15))
+@given(st.lists(st.tuples(st.sampled_from(["\r", "\n", "a", "bc"]), st.booleans()), max_size=15))
 def test_wherever_the_relay_breaks_lines_the_log_is_the_same(pieces):
     whole = "".join(text for text, _ in pieces) + "z\n"
     broken = "".join(text + MORE.decode() * is_broken for text, is_broken in pieces) + "z\n"

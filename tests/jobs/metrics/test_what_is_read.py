@@ -120,7 +120,8 @@ lr: 0.001
 
 def test_ordinary_logs_give_no_metrics():
     assert read(ORDINARY) == {}
-    assert read((ROOT / "tests/jobs/diagnosis/corpus/logs.json").read_text().replace("\\n", "\n")).keys() <= {"loss"}
+    failures = (ROOT / "tests/jobs/diagnosis/corpus/logs.json").read_text().replace("\\n", "\n")
+    assert set(read(failures)) == {"val_error"}  # one of those programs does print that
 
 
 def test_named_metrics_are_read_wherever_they_are_and_no_others():
