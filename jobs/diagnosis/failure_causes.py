@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from jobs.diagnosis import hardware_failures, log_tail, ray_failures
 from jobs.diagnosis.finding import Finding, sentence
+from jobs.diagnosis.hardware_failures import DISK_FULL
 from jobs.kinds import KINDS, pod_reasons
 from jobs.kinds.base import PodStatus, keyed_groups
 from jobs.kinds.distributed import MISSING, UNREACHABLE, Distributed
@@ -149,7 +150,7 @@ def _failure(spec: JobSpec, pod: PodStatus, local: bool) -> Finding:
     if reason == pod_reasons.DISK_FULL:
         message = f"Pod {pod.label} was evicted for using too much disk. {pod.message}"
         fix = "Ask for more scratch space, or write to a volume."
-        return Finding(hardware_failures.DISK_FULL, message, fix, permanent=True)
+        return Finding(DISK_FULL, message, fix, permanent=True)
     if reason == "DeadlineExceeded":
         return Finding("timeout", f"Pod {pod.label} ran past its activeDeadlineSeconds.", "Raise that limit.")
     if reason == pod_reasons.COLLECTED:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 from jobs.diagnosis import log_tail
 from jobs.diagnosis.finding import Finding
@@ -26,12 +25,11 @@ def read(last_error: Finding, log: Sequence[str], node: str) -> Finding | None:
         return Finding(GPU_FAULT, message, fix, evidence=log_tail.excerpt([line]), node=node)
     if _GPU_MEMORY.search(last_error.message):
         fix = "Use a smaller batch, mixed precision or gradient checkpointing, or ask for a GPU with more memory."
-        return replace(
-            last_error, code="gpu-out-of-memory", message="Its GPU ran out of memory.", fix=fix, permanent=True
-        )
+        message = "Its GPU ran out of memory."
+        return Finding("gpu-out-of-memory", message, fix, permanent=True, evidence=last_error.evidence)
     if _NO_SPACE.search(last_error.message):
         fix = "Write less, ask for more scratch space, or write to a volume. If a volume is full, make room on it."
-        return replace(last_error, code=DISK_FULL, message=f"A disk is full. {last_error.message}", fix=fix, node=node)
+        return Finding(DISK_FULL, f"A disk is full. {last_error.message}", fix, evidence=last_error.evidence, node=node)
     if line := next(filter(_NCCL_TIMEOUT.search, log), None):
         message = "NCCL gave up waiting for the other ranks. The rank that says so is rarely the one that hung."
         fix = (

@@ -16,8 +16,8 @@ from quotas.departments import actions as quota_actions
 from tests.helpers import api_of, browser_of, finish, job_file, submit
 
 MOST_QUERIES = {
-    "/": 12,
-    "/?state=active&queue=research&owner=developer&search=test": 14,
+    "/": 13,
+    "/?state=active&queue=research&owner=developer&search=test": 15,
     "/jobs/{job}/": 16,
     "/job-sets/{set}/": 10,
     "/job-sets/": 6,

@@ -96,7 +96,7 @@ JOBS = {  # with the finding's code and words
     "a kill that the wrapper found": (pod(exited(137, message=wrapper.OUT_OF_MEMORY)), "out-of-memory", "main-0 ran"),
     "kill -9": (pod(exited(137, message=wrapper.NOT_FOR_MEMORY)), "failed", "not for lack of memory"),
     "137 and nothing more": (pod(exited(137), is_ours=False), "out-of-memory", "probably"),
-    "its own disk use": (pod(exited(137), reason="Evicted", message=OWN_DISK), "failed", "too much disk"),
+    "its own disk use": (pod(exited(137), reason="Evicted", message=OWN_DISK), "disk-full", "too much disk"),
     "its own deadline": (pod(exited(137), is_ours=False, reason="DeadlineExceeded"), "timeout", "activeDeadline"),
     "a command that is missing": (pod(exited(127)), "failed", "127"),
     "its init container": (pod(WAITING, is_ours=False, init=exited(3)), "failed", "Init container setup of pod main-0"),

@@ -22,7 +22,8 @@ def served(records, since):
 
 def read(reader, records, *, cut_at=None, is_last=False, at_second=0):
     lines = reader.feed(served(records, reader.open(START + timedelta(seconds=at_second)))[:cut_at])
-    return [line.text for line in lines + reader.close(drained=cut_at is None, is_last=is_last)]
+    lines += reader.close(drained=cut_at is None, is_last=is_last)
+    return [line.text for line in lines if not line.is_drawing]
 
 
 def test_a_cut_among_equal_timestamps_drops_and_repeats_nothing():
@@ -100,7 +101,7 @@ def test_an_endless_progress_bar_is_one_line_and_an_endless_line_is_cut():
     reader.open(START)
     pieces = [stamp(1), *(b"\r%d %s" % (n, b"#" * 50_000) for n in range(100)), b"\rdone\n"]
     pieces += [stamp(2), *[b"x" * MAX_LINE_BYTES] * 4, b"\n"]
-    bar, long = (line.text for piece in pieces for line in reader.feed(piece))
+    bar, long = (line.text for piece in pieces for line in reader.feed(piece) if not line.is_drawing)
     assert bar == "done"
     assert long == "x" * MAX_LINE_BYTES + " [line cut at 1 MiB]"
 

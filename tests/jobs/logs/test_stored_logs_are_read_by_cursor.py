@@ -100,7 +100,7 @@ def test_a_million_lines_and_a_progress_bar(job, write, get, django_assert_max_n
     reader.open(timezone.now())
     pieces = [stamp, *(b"\r%d%%" % (number // 100) for number in range(1, 10_001)), b"\n"]
     lines = reader.feed(b"".join(pieces)) + reader.close(drained=True, is_last=True)
-    write(0, [line.text for line in lines])
+    write(0, [line.text for line in lines if not line.is_drawing])
 
     with django_assert_max_num_queries(10):
         assert numbered(get(tail=2)) == [(1_000_000, "main-0", "line 1000000."), (1_000_001, "main-0", "100%")]
