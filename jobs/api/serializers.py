@@ -138,6 +138,7 @@ class PreviewSerializer(serializers.Serializer[Any]):
     price = serializers.FloatField(allow_null=True, help_text="Of an hour of each, together; null when unknown.")
     currency = serializers.CharField(source="quote.currency")
     is_estimate = serializers.BooleanField(help_text="Demand and price are from a sample of a large sweep.")
+    is_elastic = serializers.BooleanField(help_text="Demand and price are those of the largest size, and may be less.")
     warnings = serializers.ListField(child=serializers.CharField())
 
 

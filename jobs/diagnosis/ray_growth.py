@@ -28,6 +28,14 @@ def waits(reason: str, count: int) -> Finding:
     return Finding(NOT_GROWING, message.strip(), "A waiting worker starts by itself once that changes.")
 
 
+def never(groups: Sequence[Group], reason: str) -> Finding:
+    """One of `groups` for each of the workers that are of use only together."""
+    names = " and ".join(dict.fromkeys(group.name for group in groups))
+    message = f"Its work could use {say_count(len(groups), 'more worker')} of group {names}, but that can never fit."
+    fix = "Waiting does not help. Ask for less in the code, use smaller workers, or ask an operator for more room."
+    return Finding(NOT_GROWING, f"{message} {reason}", fix)
+
+
 def refused(label: str, message: str) -> Finding:
     fix = "Jobdeck keeps trying for as long as the work needs it."
     return Finding(NOT_GROWING, f"The cluster refuses worker {label}: {sentence(message)}", fix)

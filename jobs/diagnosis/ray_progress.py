@@ -34,9 +34,7 @@ def finding(status: RayStatus, ready_workers: int, seconds: Mapping[str, float])
         fix = "See those pods' logs. They must reach the head over the network, and have the same version of Ray."
         return Finding("workers-joining", message, fix)
     assert status["cpu"]
-    message = (
-        f"Only {status['cpu']['used']:g} of Ray's {status['cpu']['total']:g} CPUs are busy, and no task is waiting."
-    )
+    message = f"Ray is using {status['cpu']['used']:g} of its {status['cpu']['total']:g} CPUs, and no task is waiting."
     fix = "The driver hands out too little work. Let it keep more tasks in flight, or ask for fewer workers."
     return Finding("driver-starved", message, fix)
 

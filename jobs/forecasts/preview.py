@@ -33,6 +33,11 @@ class Preview:
         return self.scale > 1 and (len({str(job.spec.demand) for job in self.jobs}) > 1 or len(set(self.prices)) > 1)
 
     @property
+    def is_elastic(self) -> bool:
+        """If so, the demand and the price are those of the largest size."""
+        return any(job.spec.is_elastic for job in self.jobs)
+
+    @property
     def demand(self) -> dict[str, int]:
         """Were they all to run at once."""
         summed = resources.total(job.spec.demand for job in self.jobs)

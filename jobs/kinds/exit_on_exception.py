@@ -1,4 +1,4 @@
-"""Lets a process end after an uncaught exception or `sys.exit(1)`. It is the job's `sitecustomize`.
+"""Lets a process end after an uncaught exception or a failing exit. It is the job's `sitecustomize`.
 
 On their way out JAX and mpi4py wait for the other processes, while those wait for this one in their next collective.
 JAX gives up after five minutes, and mpi4py never does.
@@ -6,6 +6,7 @@ JAX gives up after five minutes, and mpi4py never does.
 
 import atexit
 import faulthandler
+import gc
 import importlib.machinery
 import importlib.util
 import os
@@ -28,29 +29,31 @@ def leave_without_the_others(status: object) -> None:
         importlib.import_module("mpi4py.run").set_abort_status(status if isinstance(status, int) else 1)
 
 
-class FailingExit(SystemExit):
+def watch_for_exits() -> None:
     """Python has no hook for an exit that nothing catches. But it then reads the code, with no frame of the program."""
+    [attributes] = gc.get_referents(vars(SystemExit))  # the only way to change a built-in class
+    plain = attributes["code"]
 
-    def __getattribute__(self, name: str) -> Any:
-        value = super().__getattribute__(name)
-        if name == "code" and value and sys._getframe().f_back is None:
-            leave_without_the_others(value)
-        return value
+    def code(error: SystemExit) -> object:
+        status = plain.__get__(error)
+        if status and sys._getframe().f_back is None:
+            leave_without_the_others(status)
+        return status
+
+    def exit_(*status: Any) -> NoReturn:
+        raise SystemExit(*status)  # before Python 3.12, its own `sys.exit` makes no instance
+
+    attributes["code"], sys.exit = property(code, plain.__set__), exit_
 
 
 def watch_for_exceptions() -> None:
-    print_exception, plain_exit = sys.excepthook, sys.exit
+    print_exception = sys.excepthook
 
     def hook(*exception: Any) -> None:
         print_exception(*exception)
         leave_without_the_others(1)
 
-    def exit_(status: Any = None, /) -> NoReturn:
-        if status:
-            raise FailingExit(status)
-        plain_exit(status)
-
-    sys.excepthook, sys.exit = hook, exit_
+    sys.excepthook = hook
 
 
 def run_the_images_own() -> None:
@@ -64,3 +67,4 @@ def run_the_images_own() -> None:
 if __name__ == "sitecustomize":
     run_the_images_own()
     watch_for_exceptions()
+    watch_for_exits()

@@ -25,6 +25,7 @@ _NOTE = re.compile(r"Rank (?P<rank>\d+) (starts|exited with code (?P<code>\d{1,3
 # Open MPI frames its messages. These are the ones that follow a rank's failure.
 _BOX = re.compile(r"^-{74}$.*?^-{74}$", re.MULTILINE | re.DOTALL)
 _FOLLOWS = re.compile(r"Primary job +terminated|failure of the peer")
+_SETPGID = re.compile(r"^\[\S+\] plm:(rsh|ssh): Warning: setpgid.*", re.MULTILINE)  # of a harmless race
 _LOST_PEER_CODE = 14  # with which Open MPI 5 aborts a rank whose peer has gone
 _LOST_PEER = re.compile(r"^\[\S+\] \*{3} An error occurred in Socket closed(\n\[\S+\] \*{3}.*)*", re.MULTILINE)
 
@@ -77,7 +78,7 @@ class Mpi(LedByHead):
     def without_aftermath(self, lines: Sequence[str]) -> Sequence[str]:
         text = "\n".join(lines).replace("\N{REPLACEMENT CHARACTER}", "")  # Open MPI 5 prints a NUL after each box
         text = _BOX.sub(lambda box: "" if _FAILED.search(box[0]) or _FOLLOWS.search(box[0]) else box[0], text)
-        return _LOST_PEER.sub("", text).splitlines()
+        return _SETPGID.sub("", _LOST_PEER.sub("", text)).splitlines()
 
 
 def _slots(group: Group) -> int:

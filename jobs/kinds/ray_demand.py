@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Annotated
 
@@ -98,12 +98,15 @@ class _Room:
         return self.left.get(name, name.startswith(_ON_EVERY_NODE))
 
 
-def plan(spec: JobSpec, report: RayReport, pods: Mapping[str, str], leaving: Sequence[str] = ()) -> Plan:
+def plan(
+    spec: JobSpec, report: RayReport, pods: Mapping[str, str], leaving: Sequence[str] = (), full: Collection[str] = ()
+) -> Plan:
     """`pods` has the group of each worker that runs or is on its way, by its label. Those of the minimum come first.
 
-    `leaving` has the group of each that is stopping, since those count towards `max_nodes` too.
+    `leaving` has the group of each that is stopping, since those count towards `max_nodes` too. The groups in
+    `full` are taken to be at their maximum.
     """
-    return _Planner(spec, report, pods, leaving).run()
+    return _Planner(spec, report, pods, leaving).run(full)
 
 
 class _Planner:
@@ -123,7 +126,8 @@ class _Planner:
         nodes = others + sorted(nodes, key=lambda node: node.status != "RUNNING")
         self._nodes = [node for node in nodes if node.status != "DRAINING"]
 
-    def run(self) -> Plan:
+    def run(self, full: Collection[str]) -> Plan:
+        self._may_add |= dict.fromkeys(full, 0)
         whole = [_Room(node, node.total) for node in self._nodes]
         for bundle in _largest_first(self._report.requested):
             self._place_each(bundle, whole)

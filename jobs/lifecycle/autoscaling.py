@@ -2,8 +2,9 @@
 
 import contextlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
+from functools import partial
 
 from django.utils import timezone
 
@@ -31,6 +32,7 @@ SILENCE = timedelta(seconds=60)  # of a head, before the job's page says so
 FIRST_PAUSE, LONGEST_PAUSE = timedelta(seconds=10), timedelta(minutes=5)  # after a failure; it doubles with each
 
 State = Claim.State
+Additions = list[tuple[str, ...]]  # as of a `Plan`
 Request = tuple[tuple[str, ...], bool]  # the groups of workers that come together, and whether it is the job's first
 
 
@@ -83,28 +85,55 @@ class _Look:
         self.granted = {label: key for label, key in minimum if label not in gone}
         self.granted |= {each.label: each.group for each in self.extra}
         leaving = [each.group for each in workers if each.claim.state == State.RELEASING]
-        self.plan = ray_demand.plan(self.spec, report, self.granted, leaving)
+        self.plan_without = partial(ray_demand.plan, self.spec, report, self.granted, leaving)
+        self.plan = self.plan_without(())
         self.has_nowhere_to_run = not (self.granted or ray_nodes.runs_tasks(self.spec.groups[0], self.spec.groups))
 
     def act(self) -> list[str]:
         """Returns the workers to drain."""
-        failing = dict(self._failing_groups())
-        additions = [each for each in self.plan.additions if failing.keys().isdisjoint(each)]
+        choices, hindrances = self._choices()
         counts = self._counts()
-        self._request(self._use_kept_room(additions))
+        self._request([self._use_kept_room(choices[0] if choices else []), *choices[1:]])
         idle = [each.label for each in self.extra if self._is_to_be_drained(each)]
-        self._put_on_record(counts, [*self._obstacles(), *failing.values()])
+        self._put_on_record(counts, [*self._obstacles(choices), *hindrances])
         return idle
 
-    def _failing_groups(self) -> Iterator[tuple[str, Finding]]:
-        for key in {key for each in self.plan.additions for key in each}:
+    def _choices(self) -> tuple[list[Additions], list[Finding]]:
+        """The best workers to ask for, and then the next best for as long as those wait, fail or can never fit.
+
+        All wait side by side. Once some are admitted, the next look drops the requests that the work no longer needs.
+        """
+        # One that is bound to the cluster is reclaiming its room, and will start.
+        waiting = {each.group for each in self.waiting if each.reason and not each.claim.cluster_id}
+        choices, failing, never = list[Additions](), dict[str, Finding](), dict[tuple[str, ...], str]()
+        plan, passed_over = self.plan, set[str]()
+        while True:
+            groups = {key for keys in plan.additions for key in keys}
+            failing |= self._failing_groups(groups)
+            never |= {keys: why for keys in set(plan.additions) if (why := worker_claims.why_never(self.attempt, keys))}
+            if possible := [keys for keys in plan.additions if keys not in never and failing.keys().isdisjoint(keys)]:
+                choices.append(possible)
+            if not (blocked := groups & waiting.union(failing, *never)):
+                break
+            passed_over |= blocked
+            plan = self.plan_without(passed_over)
+        return choices, [*self._without_substitute(never), *failing.values()]
+
+    def _without_substitute(self, never: Mapping[tuple[str, ...], str]) -> Iterator[Finding]:
+        """Of the workers that can never fit, those whose work no other group takes."""
+        missed = self.plan_without(set().union(*never)).at_maximum if never else set()
+        for keys in sorted(each for each in never if missed.intersection(each)):
+            yield ray_growth.never([self.groups[key] for key in keys], never[keys])
+
+    def _failing_groups(self, keys: set[str]) -> Iterator[tuple[str, Finding]]:
+        for key in sorted(keys):
             failures = ray.failures_in_a_row([pod for pod in self.pods if pod.group == key])
             pause = min(FIRST_PAUSE * 2 ** min(len(failures) - 1, 10), LONGEST_PAUSE)
             if failures and self.now < (failures[-1].finished_at or self.now) + pause:
                 cause = failure_causes.failure(self.spec, failures[-1], local=self.attempt.is_local)
                 yield key, ray_growth.keeps_failing(self.groups[key], cause)
 
-    def _use_kept_room(self, additions: list[tuple[str, ...]]) -> list[tuple[str, ...]]:
+    def _use_kept_room(self, additions: Additions) -> Additions:
         """The room for the job's first worker is kept for as long as an idle worker would be."""
         if not (kept := self.kept):
             return additions
@@ -118,12 +147,14 @@ class _Look:
             worker_claims.stop(self.attempt, kept)
         return additions
 
-    def _request(self, additions: Sequence[tuple[str, ...]]) -> None:
+    def _request(self, choices: Sequence[Additions]) -> None:
         """Those that already wait keep their place."""
-        wanted = Counter[Request](
-            (keys, self.has_nowhere_to_run and position == 0 and len(keys) == 1)
-            for position, keys in enumerate(additions[:MOST_WAITING])
-        )
+        wanted = Counter[Request]()
+        for additions in choices:
+            wanted |= Counter(
+                (keys, self.has_nowhere_to_run and position == 0 and len(keys) == 1)
+                for position, keys in enumerate(additions[:MOST_WAITING])
+            )
         together, unwanted = defaultdict(list), list[ExtraWorker]()
         for worker in self.waiting:
             together[worker.claim.gang or worker.pk].append(worker)
@@ -171,11 +202,11 @@ class _Look:
     def _has_timed_out(self, since: datetime) -> bool:
         return (self.now - since).total_seconds() >= self.spec.idle_timeout_s
 
-    def _obstacles(self) -> Iterator[Finding]:
+    def _obstacles(self, choices: Sequence[Additions]) -> Iterator[Finding]:
         if self.plan.unmet:
             yield ray_growth.no_group(self.plan.unmet)
         if reason := next((each.reason for each in self.waiting if each.reason), ""):
-            yield ray_growth.waits(reason, max(len(self.waiting), sum(map(len, self.plan.additions))))
+            yield ray_growth.waits(reason, sum(map(len, choices[0])))
         if refusal := self._refusal():
             yield refusal
         yield from (ray_growth.at_maximum(self.groups[key]) for key in sorted(self.plan.at_maximum))

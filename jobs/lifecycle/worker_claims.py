@@ -10,13 +10,14 @@ from jobs.clusters.prices import Pricer
 from jobs.kinds.base import PodStatus, keyed_groups
 from jobs.lifecycle import timestamps
 from jobs.models import Attempt, ExtraWorker, Job
-from jobs.sizing.pod_sets import pod_set
+from jobs.sizing.pod_sets import option, pod_set, with_extra_workers
 from jobs.submit.new_attempts import waiting_claim
 from portal.core.models import random_id
 from quotas.accounting import ledger
 from quotas.broadcast_topics import broadcast_to_queue
+from quotas.engine.explain import explain
 from quotas.engine.resources import total
-from quotas.engine.snapshot import Option
+from quotas.engine_input.snapshots import EmptySnapshot
 from quotas.models import Claim
 
 State = Claim.State
@@ -27,14 +28,22 @@ def request(attempt: Attempt, group_keys: Sequence[str], *, is_first: bool = Fal
     groups, gang, workers = keyed_groups(attempt.spec), random_id() if group_keys[1:] else "", []
     for key in group_keys:
         pods = pod_set(groups[key], attempt.admission.profile, 1)
-        option = Option(str(attempt.cluster), pods.resources, [pods], attempt.admission.pool)
-        claim = waiting_claim(attempt.job, [option], "")
+        claim = waiting_claim(attempt.job, [option(str(attempt.cluster), [pods], attempt.admission.pool)], "")
         claim.purpose = Claim.Purpose.FIRST_WORKER if is_first else Claim.Purpose.WORKER
         claim.resources, claim.gang = pods.resources, gang
         claim.save()
         workers.append(ExtraWorker(attempt=attempt, claim=claim, group=key))
     broadcast_to_queue(attempt.job.queue_id)
     return ExtraWorker.objects.bulk_create(workers)
+
+
+def why_never(attempt: Attempt, group_keys: Sequence[str]) -> str:
+    """Why these workers could not join the job's minimum even if nothing else ran. Blank if they could."""
+    groups, terms = keyed_groups(attempt.spec), attempt.admission
+    pods = with_extra_workers(attempt.spec, terms.profile, [groups[key] for key in group_keys])
+    grown = option(str(attempt.cluster), pods, terms.pool)
+    decision = EmptySnapshot().decide(attempt.job.queue, [grown], attempt.spec.may_borrow)
+    return explain(decision) if decision.can_never_run else ""
 
 
 def discard(workers: Sequence[ExtraWorker]) -> None:
@@ -44,10 +53,10 @@ def discard(workers: Sequence[ExtraWorker]) -> None:
 def admit(attempt: Attempt, worker: ExtraWorker, avoided_nodes: Sequence[str], pricer: Pricer) -> None:
     """Its room is kept from now on. It gets a pod only by `launch_soon`."""
     assert attempt.cluster
-    [option] = worker.claim.options
-    pods = [each._replace(needs=each.needs._replace(avoids=tuple(avoided_nodes))) for each in option.pods]
+    [asked] = worker.claim.options
+    pods = [each._replace(needs=each.needs._replace(avoids=tuple(avoided_nodes))) for each in asked.pods]
     price = pricer.machine_price(worker.spec_of(attempt), attempt.cluster)
-    ledger.reserve_alike([worker.claim], attempt.cluster, option.demand, pods, timezone.now(), price)
+    ledger.reserve_alike([worker.claim], attempt.cluster, asked.demand, pods, timezone.now(), price)
 
 
 def launch_soon(attempt: Attempt, worker: ExtraWorker) -> None:

@@ -1,10 +1,13 @@
 """A sized job's groups, as admission needs them."""
 
+from collections.abc import Sequence
+
 from jobs.sizing.placement import excluded_labels, required_terms, tolerations
 from jobs.spec import ray_nodes
 from jobs.spec.model import Group, JobSpec
 from quotas.engine.machines import Needs, PodSet, PodToleration
-from quotas.engine.resources import pool_pods
+from quotas.engine.resources import pool_pods, times, total
+from quotas.engine.snapshot import Option
 from quotas.spec.pod_profile import PodProfile
 
 
@@ -13,6 +16,15 @@ def pod_sets(spec: JobSpec, profile: PodProfile) -> list[PodSet]:
         first = ray_nodes.first_worker(spec)
         return [pod_set(group, profile, group.min_count + (group is first)) for group in spec.groups]
     return [pod_set(group, profile, group.min_count, group.count - group.min_count) for group in spec.groups]
+
+
+def with_extra_workers(spec: JobSpec, profile: PodProfile, workers: Sequence[Group]) -> list[PodSet]:
+    """The least that a job that autoscales holds while it has one more pod of each of these groups."""
+    return [pod_set(group, profile, group.min_count + workers.count(group)) for group in spec.groups]
+
+
+def option(cluster: str, pods: list[PodSet], pool: str) -> Option:
+    return Option(cluster, total(times(each.resources, each.size) for each in pods), pods, pool)
 
 
 def pod_set(group: Group, profile: PodProfile, size: int, extra: int = 0) -> PodSet:

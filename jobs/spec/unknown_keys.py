@@ -82,6 +82,8 @@ def among(data: dict[str, Any], section: type[BaseModel], path: KeyPath = ()) ->
         close = difflib.get_close_matches(_LIKELY.get(key, key.lower()), known, n=1, cutoff=0.8)
         if reason := _REFUSED.get(re.sub("[-_ ]", "", key.lower())):
             yield (*path, key), f"Jobdeck does not honour this key. {reason}", True
+        elif key in schema.Flags.model_fields:
+            yield (*path, key), "This key belongs under compute_config.flags.", True
         elif close and key not in _NOT_HONOURED:
             yield (*path, key), f"There is no such key. Did you mean {known[close[0]]}?", True
         else:

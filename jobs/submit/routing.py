@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -19,15 +20,16 @@ from jobs.kinds.distributed import Distributed
 from jobs.models import Machines, Namespace
 from jobs.sizing.job_size import size_job
 from jobs.sizing.namespace_policy import NamespacePolicy
-from jobs.sizing.pod_sets import pod_sets
+from jobs.sizing.pod_sets import option, pod_sets, with_extra_workers
 from jobs.spec import profile_limits, ray_nodes
 from jobs.spec.manifests.supported import JOB, JOBSET, RAYJOB
 from jobs.spec.model import JobSpec, KeyMessage, Sizing
 from jobs.spec.notes import Notes
 from portal.text.accelerators import satisfies
+from portal.text.yaml import KeyPath
 from quotas.departments import store
 from quotas.engine.explain import explain
-from quotas.engine.resources import GPU, gpu_type, times, total
+from quotas.engine.resources import GPU, gpu_type
 from quotas.engine.snapshot import Option
 from quotas.engine_input import snapshots
 from quotas.models import Cluster, Department
@@ -121,6 +123,7 @@ class Router:
         self, specs: list[tuple[Cluster | None, JobSpec | None]], queue: Department, username: str, is_new: bool
     ) -> Route:
         route, refusals = Route(), list[tuple[Cluster | None, Notes]]()
+        grown = defaultdict[KeyPath, list[Option]](list)  # by group, with one more worker of it
         pinned = next((spec.cluster for _, spec in specs if spec), "")
         for cluster, spec in specs:
             if spec is None or (pinned and (cluster is None or cluster.name != pinned)):
@@ -134,16 +137,21 @@ class Router:
                 if not route.sizing:
                     route.cluster, route.notes, route.sizing = cluster, notes, sized.sizing
                 if cluster:
-                    pods = pod_sets(sized, profile)
-                    demand = total(times(each.resources, each.size) for each in pods)
-                    route.options.append(Option(cluster.name, demand, pods, pool))
+                    route.options.append(option(cluster.name, pod_sets(sized, profile), pool))
                     route.sizings[cluster.name] = sized.sizing
+                    for group in (each for each in sized.groups if sized.autoscales and each.count > each.min_count):
+                        grown[group.path].append(
+                            option(cluster.name, with_extra_workers(sized, profile, [group]), pool)
+                        )
         if not route.sizing:
             route.notes = _refusal(refusals, pinned, [cluster for cluster, _ in specs])
-        elif is_new and self.refuses_hopeless:
+        elif is_new:
             may_borrow = all(spec.may_borrow for _, spec in specs if spec)
-            if why := self.why_never(queue, route.options, may_borrow):
+            if self.refuses_hopeless and (why := self.why_never(queue, route.options, may_borrow)):
                 route.notes.error((), f"{why} {HOPELESS}")
+            for path, options in grown.items():
+                if why := self.why_never(queue, options, may_borrow):
+                    route.notes.warn(path, f"This group could never grow. {why}")
         return route
 
     def why_never(self, queue: Department, options: list[Option], may_borrow: bool) -> str:

@@ -43,8 +43,10 @@ def _lines(preview: dict[str, Any]) -> list[str]:
 
 def _size_and_cost(preview: dict[str, Any]) -> str:
     demand, price, count = preview["demand"], preview["price"], preview["count"]
-    size = f"{'about ' * preview['is_estimate']}{demand.get('cpu', 0):,.6g} CPU, {say_memory(demand.get('memory', 0))}"
+    bound = "up to " if preview["is_elastic"] else "about " * preview["is_estimate"]
+    size = f"{bound}{demand.get('cpu', 0):,.6g} CPU, {say_memory(demand.get('memory', 0))}"
     size += f", {demand['gpu']:,} GPU" if demand.get("gpu") else ""
     per = "an hour" if count == 1 else "if each runs for an hour"
-    cost = "The cost is unknown." if price is None else f"About {say_money(price)} {preview['currency']} {per}."
+    about = "Up to" if preview["is_elastic"] else "About"
+    cost = "The cost is unknown." if price is None else f"{about} {say_money(price)} {preview['currency']} {per}."
     return f"This makes {say_count(count, 'job')}, with {size} in all. {cost}"

@@ -180,11 +180,11 @@ class TestOpenMpi:
         ("statement", "words"),
         [
             ('raise ValueError("a bad batch")', "1. ValueError: a bad batch"),
-            ("import sys; sys.exit(3)", ""),
+            ("raise SystemExit(3)", ""),
             ("os._exit(3)", ""),  # mpirun's code may be that of a rank that lost this one
             ("os.kill(os.getpid(), 11)", ""),
         ],
-        ids=["exception", "sys-exit", "exit", "signal"],
+        ids=["exception", "system-exit", "exit", "signal"],
     )
     def test_the_page_names_the_rank_that_failed(self, submit_form, image, statement, words):
         page, _ = self.run(submit_form, image, ONE_RANK.format(statement))

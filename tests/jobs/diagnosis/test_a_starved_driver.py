@@ -17,4 +17,4 @@ def test_a_real_driver_that_keeps_one_of_four_cpus_busy_is_told_so(api_server, p
     assert job.findings == []
     monkeypatch.setitem(ray_progress.PATIENCE_S, ray_progress.STARVED, 1)
     poll_until(job, lambda: job.findings)
-    assert (job.findings[0]["code"], job.reason[:31]) == ("driver-starved", "Only 1 of Ray's 4 CPUs are busy")
+    assert (job.findings[0]["code"], job.reason[:28]) == ("driver-starved", "Ray is using 1 of its 4 CPUs")

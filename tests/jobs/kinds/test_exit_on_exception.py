@@ -24,7 +24,11 @@ def test_the_images_own_sitecustomize_still_runs_and_other_programs_fail_as_usua
     [
         ("sys.exit(3)", 3, "3\n"),
         ("sys.exit('no data')", 1, "1\n"),
+        ("raise SystemExit('no data')", 1, "1\n"),
+        ("exit(4)", 4, "4\n"),
         ("sys.exit(0)", 0, ""),
+        ("sys.exit()", 0, ""),
+        ("import threading; threading.Thread(target=sys.exit, args=[3]).start()", 0, ""),
         ("try:\n sys.exit(3)\nexcept SystemExit as error:\n assert error.code == 3", 0, ""),
     ],
 )

@@ -8,7 +8,7 @@ import pytest
 from jobs import actions, tasks
 from jobs.backends.base import Unavailable
 from jobs.kinds.base import Phase
-from jobs.kinds.ray_demand import Bundle, RayNode, RayReport
+from jobs.kinds.ray_demand import Bundle, PlacementGroup, RayNode, RayReport
 from jobs.lifecycle import autoscaling, ray_reports
 from quotas.billing.actions import set_rates
 from quotas.departments import actions as departments
@@ -28,9 +28,11 @@ class Ray:
 
     def __init__(self, backend, clock):
         self.backend, self.clock, self.tasks, self.error, self.idle_since = backend, clock, 0, None, {}
+        self.placement_groups = []
 
-    def submit(self, user, least=0, **keys):
-        config = {"head_node": SIZE, "worker_nodes": [SIZE | {"name": "w", "min_nodes": least, "max_nodes": 4}]}
+    def submit(self, user, least=0, others=(), **keys):
+        groups = [SIZE | {"name": "w", "min_nodes": least, "max_nodes": 4}, *others]
+        config = {"head_node": SIZE, "worker_nodes": groups}
         self.job = submit(user, kind="ray", compute_config=config, **keys)
         self.settle()
         return self.job
@@ -61,7 +63,8 @@ class Ray:
             if since := self.idle_since.get(label):
                 node.status, node.available, node.idle_s = "IDLE", node.total, (self.clock.now - since).total_seconds()
             nodes.append(node)
-        return RayReport(nodes=nodes, pending=[Bundle(resources={"CPU": 1}, count=self.tasks - len(self.workers))])
+        pending = [Bundle(resources={"CPU": 1}, count=self.tasks - len(self.workers))]
+        return RayReport(nodes=nodes, pending=pending, placement_groups=self.placement_groups)
 
     def drain_idle(self, attempt, labels):
         for label in labels:
@@ -129,6 +132,44 @@ def test_the_room_for_a_first_worker_goes_back_if_no_work_comes(ray, developer):
     assert used(developer) == 2
     ray.settle(seconds=60)
     assert used(developer) == 1
+
+
+BIG = {"name": "big", "required_resources": {"CPU": 4, "memory": "16Gi"}, "min_nodes": 0, "max_nodes": 2}
+
+
+def test_a_group_that_can_never_fit_is_warned_of_and_passed_over(ray, developer, research, operator):
+    departments.change_department(research, quota=Quota(maximum={"cpu": 4000}), actor=operator)
+    ray.tasks = 4
+    job = ray.submit(developer, others=[BIG])
+    [warning] = [each for each in job.warnings if "never" in each]
+    assert "worker_nodes[1]" in warning and "needs 5 CPU, but queue research may use at most 4 CPU" in warning
+    assert ray.workers == ["w-0", "w-1", "w-2"]
+    assert "1 more worker is waiting" in ray.obstacles and "never" not in ray.obstacles
+
+
+def test_work_gets_the_next_best_group_while_the_best_has_to_wait(ray, developer, research, operator):
+    departments.change_department(research, quota=Quota(maximum={"cpu": 8000}), actor=operator)
+    poll_until(submit(developer, cpu="4"), "starting")
+    ray.tasks = 4
+    ray.submit(developer, others=[BIG])
+    ray.settle()
+    assert ray.workers == ["w-0", "w-1", "w-2"]
+    ray.tasks = 3
+    ray.settle()
+    assert not Claim.objects.filter(state=Claim.State.WAITING).exists()
+
+
+def test_a_placement_group_that_can_never_fit_is_not_said_to_wait(ray, developer, research, operator):
+    departments.change_department(research, quota=Quota(maximum={"cpu": 3000}), actor=operator)
+    ray.placement_groups = [PlacementGroup(bundles=[Bundle(resources={"CPU": 1})] * 3)]
+    ray.submit(developer)
+    assert ray.obstacles == (
+        "Its work could use 3 more workers of group w, but that can never fit. "
+        "The job needs 4 CPU, but queue research may use at most 3 CPU."
+    )
+    departments.change_department(research, quota=Quota(maximum={"cpu": 4000}), actor=operator)
+    ray.settle()
+    assert ray.workers == ["w-0", "w-1", "w-2"]
 
 
 def test_a_spent_budget_stops_growth(ray, developer, research, operator):

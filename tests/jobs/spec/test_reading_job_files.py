@@ -38,6 +38,7 @@ def test_environment_values_arrive_as_typed():
     [
         ("name: a", None, "entrypoint: This is required"),
         ("name: a\nentrypont: x", 2, "Did you mean entrypoint?"),
+        ("entrypoint: x\ncompute_config:\n  idle_termination_seconds: 5", 3, "belongs under compute_config.flags"),
         ("entrypoint: x\nimage: busybox", 2, "Did you mean image_uri?"),
         ("entrypoint: x\nkind: dask", 2, "'mpi' or 'spark'"),
         ("entrypoint: [a, b]", 1, "Expected text"),
