@@ -37,7 +37,7 @@ def measure(rig: Rig) -> Iterator[str]:
 
             def open_tab() -> None:
                 page.get_by_role("tab", name="Metrics").click()
-                page.wait_for_function("document.querySelector('#metrics-panel .scatterlayer .js-line')")
+                page.locator("#metrics-panel .scatterlayer .js-line").first.wait_for(state="attached")
 
             times = []
             for _ in range(5):

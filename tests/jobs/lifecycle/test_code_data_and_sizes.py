@@ -9,6 +9,7 @@ from jobs.uploads.archive import Member
 from portal.text.problems import InputError
 from quotas.departments import actions as quota_actions
 from quotas.engine.tree import Quota
+from quotas.models import Claim
 from tests.helpers import browser_of, job_file, log_of, poll_until, poll_until_cleared, submit, submit_request
 
 pytestmark = pytest.mark.usefixtures("local_cluster")
@@ -81,5 +82,6 @@ def test_an_elastic_job_starts_at_the_largest_size_that_fits(developer, research
         developer, "echo $JOBDECK_GROUP_SIZE", compute_config={"worker_nodes": [{"min_nodes": 2, "max_nodes": 9}]}
     )
     poll_until(job, "succeeded")
-    assert (log_of(job), job.attempts.get().claim.resources["pods"]) == (["3"] * 3, 3)
+    admitted = Claim.objects.get(subject=job.pk, purpose=Claim.Purpose.JOB)
+    assert (log_of(job), admitted.resources["pods"]) == (["3"] * 3, 3)
     assert "3 of up to 9 pods" in browser_of(developer).get(job.get_absolute_url()).text
