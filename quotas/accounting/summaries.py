@@ -50,9 +50,10 @@ def covering(first: int, end: int, lengths: Sequence[int]) -> Q:
 def forget_from(moment: datetime) -> None:
     """The past has changed, as when Kueue's news comes late."""
     if moment < timezone.now() - SETTLES_AFTER / 2:
-        list(Summarised.objects.select_for_update())  # waits for the block that is being made
         hour = hour_of(moment) // MEDIUM * MEDIUM
-        Summarised.objects.filter(until_hour__gt=hour_of(moment)).update(until_hour=hour)
+        with transaction.atomic(savepoint=False):
+            list(Summarised.objects.select_for_update())  # waits for the block that is being made
+            Summarised.objects.filter(until_hour__gt=hour_of(moment)).update(until_hour=hour)
 
 
 def catch_up(most_seconds: float = 20) -> None:

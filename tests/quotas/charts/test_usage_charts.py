@@ -183,3 +183,12 @@ def test_every_chart_has_a_csv(claim, operator):
         browser = browser_of(operator)
         charts = browser.get(path).context["charts"]
         assert charts and all(browser.get(path, {"csv": each.key}).status_code == 200 for each in charts)
+
+
+@pytest.mark.django_db(transaction=True)
+def test_late_news_needs_no_transaction_around_it(claim, operator):
+    running = claim(1000, 5 * 86_400)
+    summaries.catch_up()
+    evicted_at = timezone.now() - timedelta(days=2)
+    ledger.note_eviction(running, None, evicted_at)
+    assert summaries.until_hour() <= summaries.hour_of(evicted_at)
