@@ -31,7 +31,6 @@ Waiter = RaySubmission.Waiter
 RENEW_SECONDS = 1
 LEASE = timedelta(seconds=5)
 LAST_PART = timedelta(seconds=2)  # of a lease whose tail has closed: the time for its command to ask
-IN_DOUBT = timedelta(seconds=3)  # a lease with less left has missed a renewal
 NOTICE_SECONDS = 0.25  # a client may learn of a broken connection before its web process does
 # `ray job stop` asks each second. It must have heard STOPPED before the tail closes.
 LINGER_SECONDS = 4
@@ -46,10 +45,10 @@ def _at_stake() -> QuerySet[RaySubmission]:
 
 
 def note_version_request(user: User) -> None:
-    """A new command must not be taken for one that has gone, as after Ctrl-C."""
+    """A new command must not be taken for one that has gone, so it waits until each lease is renewed or lapses."""
     with contextlib.suppress(OperationalError):  # reading goes on while the disk is full
         RaySubmission.objects.filter(owner=user, waiter=Waiter.UNKNOWN).update(waiter=Waiter.EXPECTED)
-        _end_lapsed(_at_stake().filter(owner=user, tailed_until__lt=timezone.now() + IN_DOUBT))
+        _end_lapsed(_at_stake().filter(owner=user))
 
 
 def has_lost_its_tail(submission: RaySubmission) -> bool:

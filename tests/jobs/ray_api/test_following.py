@@ -199,6 +199,13 @@ def test_a_command_after_ctrl_c_hears_the_plain_status(ray, waited_for):
     assert ray.info(waited_for.pk)["status"] == "PENDING"
 
 
+def test_a_command_right_after_a_web_process_died_hears_the_plain_status(ray, waited_for, monkeypatch):
+    monkeypatch.setattr(exit_status, "LAST_PART", exit_status.LEASE)  # a process that dies shortens no lease
+    with_tail(ray, waited_for, first_frame)
+    ray.get("version")
+    assert ray.get(f"jobs/{waited_for.pk}").status_code == 200
+
+
 def test_only_submit_hears_of_a_stopped_job_as_failed(ray, waited_for):
     ray.http.post(f"{ray.api}/jobs/{waited_for.pk}/stop")
     with_tail(ray, waited_for, until_closed)
