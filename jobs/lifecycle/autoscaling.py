@@ -4,7 +4,7 @@ import contextlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
-from functools import partial
+from functools import cached_property, partial
 
 from django.utils import timezone
 
@@ -24,6 +24,7 @@ from jobs.models.autoscaling import WorkerCounts
 from jobs.spec import ray_nodes
 from portal.core.broadcasts import broadcast
 from quotas.accounting import ledger
+from quotas.engine_input.snapshots import EmptySnapshot
 from quotas.models import Claim
 
 MOST_WAITING = 50  # requests of one job. It makes the next as those are admitted.
@@ -98,6 +99,10 @@ class _Look:
         self._put_on_record(counts, [*self._obstacles(choices), *hindrances])
         return idle
 
+    @cached_property
+    def _empty_snapshot(self) -> EmptySnapshot:
+        return EmptySnapshot()
+
     def _choices(self) -> tuple[list[Additions], list[Finding]]:
         """The best workers to ask for, and then the next best for as long as those wait, fail or can never fit.
 
@@ -110,7 +115,9 @@ class _Look:
         while True:
             groups = {key for keys in plan.additions for key in keys}
             failing |= self._failing_groups(groups)
-            never |= {keys: why for keys in set(plan.additions) if (why := worker_claims.why_never(self.attempt, keys))}
+            for keys in set(plan.additions):
+                if why := worker_claims.why_never(self.attempt, keys, self._empty_snapshot):
+                    never[keys] = why
             if possible := [keys for keys in plan.additions if keys not in never and failing.keys().isdisjoint(keys)]:
                 choices.append(possible)
             if not (blocked := groups & waiting.union(failing, *never)):

@@ -15,7 +15,6 @@ from jobs.submit.new_attempts import waiting_claim
 from portal.core.models import random_id
 from quotas.accounting import ledger
 from quotas.broadcast_topics import broadcast_to_queue
-from quotas.engine.explain import explain
 from quotas.engine.resources import total
 from quotas.engine_input.snapshots import EmptySnapshot
 from quotas.models import Claim
@@ -37,13 +36,12 @@ def request(attempt: Attempt, group_keys: Sequence[str], *, is_first: bool = Fal
     return ExtraWorker.objects.bulk_create(workers)
 
 
-def why_never(attempt: Attempt, group_keys: Sequence[str]) -> str:
+def why_never(attempt: Attempt, group_keys: Sequence[str], empty: EmptySnapshot) -> str:
     """Why these workers could not join the job's minimum even if nothing else ran. Blank if they could."""
     groups, terms = keyed_groups(attempt.spec), attempt.admission
     pods = with_extra_workers(attempt.spec, terms.profile, [groups[key] for key in group_keys])
     grown = option(str(attempt.cluster), pods, terms.pool)
-    decision = EmptySnapshot().decide(attempt.job.queue, [grown], attempt.spec.may_borrow)
-    return explain(decision) if decision.can_never_run else ""
+    return empty.why_never(attempt.job.queue, [grown], attempt.spec.may_borrow)
 
 
 def discard(workers: Sequence[ExtraWorker]) -> None:

@@ -28,7 +28,6 @@ from jobs.spec.notes import Notes
 from portal.text.accelerators import satisfies
 from portal.text.yaml import KeyPath
 from quotas.departments import store
-from quotas.engine.explain import explain
 from quotas.engine.resources import GPU, gpu_type
 from quotas.engine.snapshot import Option
 from quotas.engine_input import snapshots
@@ -159,8 +158,7 @@ class Router:
         names = {each.cluster for each in options}
         if not options or any(each.uses_kueue for each in self.clusters if each.name in names):
             return ""
-        decision = self._empty_snapshot().decide(queue, options, may_borrow)
-        return explain(decision) if decision.can_never_run else ""
+        return self._empty_snapshot().why_never(queue, options, may_borrow)
 
     def _pools(self, spec: JobSpec, queue: Department, cluster: Cluster | None) -> list[str]:
         """Kueue's flavors do the same job where it admits."""

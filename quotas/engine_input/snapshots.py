@@ -16,6 +16,7 @@ from quotas.departments import store
 from quotas.engine import fair_share
 from quotas.engine.admission import decide
 from quotas.engine.decision import Decision
+from quotas.engine.explain import explain
 from quotas.engine.machines import PodSet
 from quotas.engine.resources import Resources, pool_of, total
 from quotas.engine.snapshot import ClusterSnapshot, Holding, HoldingState, Option, PastUse, Request, Snapshot
@@ -144,6 +145,11 @@ class EmptySnapshot:
         theirs = [cluster for cluster in self._clusters if cluster.name in names]
         [decision] = decide(Snapshot(self._tree, theirs, requests=[request]), now)
         return decision
+
+    def why_never(self, queue: Department, options: Sequence[Option], may_borrow: bool) -> str:
+        """Blank if it could start some day."""
+        decision = self.decide(queue, options, may_borrow)
+        return explain(decision) if decision.can_never_run else ""
 
 
 def cluster_snapshots(clusters: Iterable[Cluster]) -> list[ClusterSnapshot]:
