@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from django.db import connection, transaction
+from django.db import connection
 from django.test import Client
 
 from jobs import tasks
@@ -181,9 +181,8 @@ def post_json(client, path, body=None, **headers):
 def admit_all():
     """Run a pass, where no task runs by itself. What it admits counts as having its nodes at once."""
     tasks.admit()
-    with transaction.atomic():
-        for claim in Claim.objects.filter(state=Claim.State.RESERVED):
-            ledger.begin_use(claim, claim.admitted_at)
+    for claim in Claim.objects.filter(state=Claim.State.RESERVED):
+        ledger.begin_use(claim, claim.admitted_at)
 
 
 def admit(job):

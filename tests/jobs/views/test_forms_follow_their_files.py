@@ -136,3 +136,10 @@ def test_a_clone_of_a_larger_run_says_that_it_has_the_files_size(developer):
     [larger], _ = actions.run_again(job, larger="main", actor=developer)
     pages = [browser_of(developer).get(f"/new/file/?clone={each.pk}").text for each in (job, larger)]
     assert ["This clone follows the file" in page for page in pages] == [False, True]
+
+
+@pytest.mark.parametrize(("least", "start"), [("0", "Up to "), ("2", "")])
+def test_the_total_of_a_sweep_that_autoscales_is_an_upper_bound(developer, least, start):
+    typed = {"p-least_workers": least, "p-workers": "2", "sweep": "priority=1..3"}
+    preview = form_at(developer, "/new/template/ray-cpu/").preview(typed)
+    assert f"<div>{start}3 CPU · 15 GiB · 9 pods in all" in preview

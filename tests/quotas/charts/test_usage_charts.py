@@ -185,8 +185,7 @@ def test_every_chart_has_a_csv(claim, operator):
         assert charts and all(browser.get(path, {"csv": each.key}).status_code == 200 for each in charts)
 
 
-@pytest.mark.django_db(transaction=True)
-def test_late_news_needs_no_transaction_around_it(claim, operator):
+def test_late_news_needs_no_transaction_around_it(transactional_db, claim, operator):
     running = claim(1000, 5 * 86_400)
     summaries.catch_up()
     evicted_at = timezone.now() - timedelta(days=2)
