@@ -1,4 +1,5 @@
 import secrets
+import zlib
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -92,6 +93,37 @@ class Heartbeat(models.Model):
     name = models.CharField(max_length=100, primary_key=True)
     at = models.DateTimeField()
     took_s = models.FloatField()
+
+
+class FilePart(models.Model):
+    """A piece of a file in the file store. Only `portal.core.files` touches these."""
+
+    class Place(models.TextChoices):
+        NOWHERE = "nowhere", "no place yet"  # it is being written
+        DATABASE = "database", "the database"
+        FOLDER = "folder", "the data folder"
+        S3 = "s3", "S3"
+
+    name = models.CharField(max_length=200)  # of its file, such as logs/jd-0123456789ab-1
+    offset = models.BigIntegerField()
+    size = models.IntegerField()
+    sha256 = models.CharField(max_length=64)
+    place = models.CharField(max_length=8, choices=Place)
+    data = models.BinaryField(null=True)  # while its place is the database
+    expires_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["name", "offset"], name="file_parts_once")]
+        indexes = [
+            models.Index(fields=["place"], name="file_parts_by_place"),
+            models.Index(fields=["expires_at"], condition=~Q(expires_at=None), name="expiring_file_parts"),
+        ]
+
+    @property
+    def key(self) -> str:
+        """Its name in a storage. The subfolder keeps a million files from lying side by side."""
+        kind, _, rest = self.name.partition("/")
+        return f"{kind}/{zlib.crc32(rest.encode()) % 256:02x}/{rest}.{self.offset}"
 
 
 class Leased(models.Model):
