@@ -50,12 +50,12 @@ def using(place: str) -> Iterator[Storage]:
     """What goes wrong inside becomes a `StoreError`."""
     if place == Place.S3 and not settings.S3_URL:
         raise StoreError("The file is in S3, but JOBDECK_S3_URL is not set.")
-    storage, errors = _s3(settings.S3_URL) if place == Place.S3 else (_folder(), ())
+    storage, errors = _s3(settings.S3_URL) if place == Place.S3 else (_folder(), (OSError,))
     try:
         yield storage
     except FileNotFoundError:
         raise Damaged(f"A part of the file is missing from {Place(place).label}.") from None
-    except (OSError, *errors) as error:
+    except errors as error:
         why = clean_message(getattr(error, "strerror", None) or str(error))
         raise StoreError(f"The file store, which is {Place(place).label}, does not work: {why}") from None
 
@@ -85,4 +85,4 @@ def _s3(url: str) -> tuple[Storage, tuple[type[Exception], ...]]:
         client_config=Config(connect_timeout=5, read_timeout=20, retries={"total_max_attempts": 2, "mode": "standard"}),
         transfer_config=TransferConfig(use_threads=False),
     )
-    return storage, (Boto3Error, BotoCoreError, ClientError)
+    return storage, (OSError, Boto3Error, BotoCoreError, ClientError)
