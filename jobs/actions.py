@@ -64,24 +64,26 @@ def can_widen(job: Job) -> bool:
     return is_short and not job.spec.home and widened(job.spec) != job.spec
 
 
-@transaction.atomic
 def widen(job: Job, *, actor: User) -> tuple[list[Job], bool]:
     """Replace a job for which no machine is on offer by one that is less particular."""
     _require_access(job, actor)
     _refuse_workspace(job)
     owner = _owner_of_retry(job.owner, job.queue, actor)
-    ledger.lock()  # before the job's, as admission takes them
     if earlier := earlier_answer(key := f"wider:{job.pk}", "wider", actor, owner):
         return earlier, False
-    current = Job.objects.select_for_update(no_key=True).get(pk=job.pk)  # it may have got its machine since
     if widened(job.spec) == job.spec:
         raise InputError("It names no instance type or market that could be widened.")
-    if not can_widen(current):
-        raise InputError("It is not short of a machine, so it is left as it is.")
-    cancel(job, actor=actor)
-    place = job if job.job_set_id and job_sets.latest_retry(job) == job else None
-    prepared = replace(Preparer(owner).prepare_again(job, wider=True), retry_of=place)
-    return store_once([prepared], key, "wider", actor, owner)
+    prepared = Preparer(owner).prepare_again(job, wider=True)  # which may read a Dockerfile from the file store
+    with transaction.atomic():
+        ledger.lock()  # before the job's, as admission takes them
+        if earlier := earlier_answer(key, "wider", actor, owner):  # a twin request won the race
+            return earlier, False
+        current = Job.objects.select_for_update(no_key=True).get(pk=job.pk)  # it may have got its machine since
+        if not can_widen(current):
+            raise InputError("It is not short of a machine, so it is left as it is.")
+        cancel(job, actor=actor)
+        place = job if job.job_set_id and job_sets.latest_retry(job) == job else None
+        return store_once([replace(prepared, retry_of=place)], key, "wider", actor, owner)
 
 
 def _owner_of_retry(owner: User, queue: Department, actor: User) -> User:

@@ -41,7 +41,15 @@ def ask_ray(attempt_id: int) -> None:
 
 @shared_task
 def send_upload(pod_id: int) -> None:
-    concurrency.run(Attempt.objects.filter(pods=pod_id), upload_transfer.send_upload, pod_id)
+    attempt = Attempt.objects.filter(pods=pod_id)
+    if (
+        job_id := attempt.filter(job__upload__size__gt=upload_transfer.LARGE_BYTES)
+        .values_list("job", flat=True)
+        .first()
+    ):
+        concurrency.run_large_transfer(upload_transfer.send_upload, pod_id, job_id)
+    else:
+        concurrency.run(attempt, upload_transfer.send_upload, pod_id)
 
 
 @shared_task

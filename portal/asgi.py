@@ -8,9 +8,8 @@ from django.conf import settings
 from django.core.asgi import get_asgi_application
 from django.urls import reverse
 
-from jobs.uploads.archive import MAX_ARCHIVE_BYTES
+from jobs.uploads.limits import MAX_ARCHIVE_BYTES
 from portal.core.apps import require_secret_key
-from portal.core.web.request_size import SizeLimit
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
 require_secret_key()
@@ -18,10 +17,11 @@ _django = get_asgi_application()
 _take_quota_files = (reverse("quota-import"), reverse("replay-list"), "/api/v1/quotas/import/", "/api/v1/replays/")
 _larger = dict.fromkeys(_take_quota_files, settings.DATA_UPLOAD_MAX_MEMORY_SIZE)
 _larger |= dict.fromkeys(["/api/v1/uploads/", "/ray/*/api/packages/*"], MAX_ARCHIVE_BYTES)
-pages = SizeLimit(_django, _larger)
 
 # These import models, so they must follow Django's set-up above.
 from jobs.access.app_proxy import AppHosts  # noqa: E402
 from jobs.sockets import socket_routes  # noqa: E402
+from portal.core.web.request_size import SizeLimit  # noqa: E402
 
+pages = SizeLimit(_django, _larger)
 application = AppHosts(ProtocolTypeRouter({"http": pages, "websocket": CookieMiddleware(URLRouter(socket_routes))}))

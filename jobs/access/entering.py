@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import IO
 
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
@@ -57,14 +58,20 @@ class EnteredPod:
         return await self.backend.open_port(self.launch, self.name, port)
 
     async def run(
-        self, script: str, *arguments: str, stdin: bytes = b"", limit: int = 2**23, seconds: float = 30
+        self,
+        script: str,
+        *arguments: str,
+        stdin: bytes = b"",
+        limit: int = 2**23,
+        seconds: float = 30,
+        into: IO[bytes] | None = None,
     ) -> Output:
         """One of Jobdeck's own scripts, to its end."""
         try:
             async with asyncio.timeout(seconds):
                 stream = await self.open_exec(["/bin/sh", "-c", script, "sh", *arguments])
                 async with contextlib.aclosing(stream):
-                    output = await communicate(stream, stdin, limit)
+                    output = await communicate(stream, stdin, limit, into)
         except TimeoutError:
             raise Unreachable(f"Pod {self.label} did not answer within {seconds} seconds.") from None
         if output.status.error:

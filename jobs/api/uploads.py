@@ -1,6 +1,4 @@
 import io
-import shutil
-import tempfile
 from collections.abc import Mapping
 from typing import IO, Any
 
@@ -29,10 +27,7 @@ class ArchiveParser(BaseParser):
     def parse(
         self, stream: IO[Any], media_type: str | None = None, parser_context: Mapping[str, Any] | None = None
     ) -> dict[str, IO[bytes]]:
-        file = tempfile.TemporaryFile()  # noqa: SIM115 - the view closes it
-        shutil.copyfileobj(stream, file)
-        file.seek(0)
-        return {"archive": file}
+        return {"archive": stream}
 
 
 class UploadQuery(serializers.Serializer[Any]):
@@ -92,11 +87,10 @@ class UploadViewSet(viewsets.ViewSet):
         is_form = request.content_type.startswith(MultiPartParser.media_type)
         body = read_body(ProjectSerializer, request) if is_form else dict(request.data)
         specs = _specs(body, user)
-        with body.get("archive") or io.BytesIO() as file:
-            try:
-                received = receiving.receive(file, specs, **query, actor=user)
-            except receiving.FilesWanted as wanted:
-                return Response({"wanted": wanted.names})
+        try:
+            received = receiving.receive(body.get("archive") or io.BytesIO(), specs, **query, actor=user)
+        except receiving.FilesWanted as wanted:
+            return Response({"wanted": wanted.names})
         return Response(UploadSerializer(received).data, status.HTTP_201_CREATED)
 
 

@@ -1,13 +1,15 @@
 """A connection to a command or a port in a pod. Its channels are those of Kubernetes' exec protocol."""
 
 import asyncio
+import io
 import json
 from collections.abc import Coroutine
-from typing import Any, NamedTuple, Protocol, Self, TypeVar
+from typing import IO, Any, NamedTuple, Protocol, Self, TypeVar
 
 STDIN, STDOUT, STDERR, STATUS, RESIZE, CLOSE_STDIN = 0, 1, 2, 3, 4, 255
 INTERRUPT = 6  # our own: SIGINT, for a command that has no terminal to press Ctrl-C in
 PIECE_BYTES = 2**16
+_MOST_ERROR_BYTES = 2**23  # where the limit is one for a file, and not for memory
 
 Result = TypeVar("Result")
 
@@ -51,21 +53,25 @@ class TooMuchOutput(Exception):
     pass
 
 
-async def communicate(stream: Duplex, stdin: bytes, limit: int) -> Output:
-    """Feed a command, and collect up to `limit` bytes of what it prints. Its input is left open."""
+async def communicate(stream: Duplex, stdin: bytes | IO[bytes], limit: int, into: IO[bytes] | None = None) -> Output:
+    """Feed a command, and collect up to `limit` bytes of what it prints. Its input is left open.
+
+    Standard output that is too large to hold goes `into` a file.
+    """
 
     async def feed() -> Output:
-        for start in range(0, len(stdin), PIECE_BYTES):
-            await stream.send(STDIN, stdin[start : start + PIECE_BYTES])
+        source = io.BytesIO(stdin) if isinstance(stdin, bytes) else stdin
+        while piece := source.read(PIECE_BYTES):
+            await stream.send(STDIN, piece)
         return await asyncio.Future()
 
     async def collect() -> Output:
-        printed = {STDOUT: bytearray(), STDERR: bytearray()}
+        stdout, stderr, size = io.BytesIO(), io.BytesIO(), 0
         while (message := await stream.receive())[0] != STATUS:
-            printed[message[0]] += message[1]
-            if sum(map(len, printed.values())) > limit:
+            size += {STDOUT: into or stdout, STDERR: stderr}[message[0]].write(message[1])
+            if size > limit or (into and stderr.tell() > _MOST_ERROR_BYTES):
                 raise TooMuchOutput
-        return Output(bytes(printed[STDOUT]), bytes(printed[STDERR]), Status.read(message[1]))
+        return Output(stdout.getvalue(), stderr.getvalue(), Status.read(message[1]))
 
     return await first_of(feed(), collect())
 

@@ -14,7 +14,7 @@ from portal.core import log_context
 logger = logging.getLogger(__name__)
 
 THREADS_PER_CLUSTER = 5
-_SLOW = 0  # in place of a cluster's id
+_SLOW, _LARGE_TRANSFERS = 0, -1  # in place of a cluster's id
 
 Work = tuple[Callable[[Any], None], Hashable, str]  # with the id of its job
 _lock = threading.Lock()
@@ -31,6 +31,11 @@ def run(attempt: QuerySet[Attempt], work: Callable[[Any], None], argument: Hasha
 def run_slow(work: Callable[[str], None], job_id: str) -> None:
     """For work that takes seconds by its nature. It has threads of its own, so that it delays no launch."""
     _run(_SLOW, work, job_id, job_id)
+
+
+def run_large_transfer(work: Callable[[int], None], pod_id: int, job_id: str) -> None:
+    """One that goes to many pods would hold all of its cluster's threads for minutes."""
+    _run(_LARGE_TRANSFERS, work, pod_id, job_id)
 
 
 def _run(cluster_id: int | None, work: Callable[[Any], None], argument: Hashable, job_id: str) -> None:

@@ -1,6 +1,7 @@
 """Sending a job's upload to each of its pods, replacements included."""
 
 import logging
+from collections.abc import Iterable, Iterator
 from datetime import timedelta
 
 from django.db.models import QuerySet
@@ -11,13 +12,20 @@ from jobs.clusters.connections import connect
 from jobs.kinds.pod_reasons import AWAITING_UPLOAD
 from jobs.models import Attempt, Pod
 from jobs.uploads import store
+from jobs.uploads.content import Reader, to_its_end
+from portal.core.files.storages import StoreError
 
 logger = logging.getLogger(__name__)
 
 UPLOAD_FAILED = "FailedUpload"  # the reason of its event
+LARGE_BYTES = 100 * 2**20  # more is sent on threads of its own
 LEASE = timedelta(minutes=2)
 # The pod's status lags behind a finished transfer, and sending again meanwhile would be wasted.
 SETTLE = timedelta(seconds=10)
+
+
+class _TakenOver(Exception):
+    pass
 
 
 def waiting_pods() -> QuerySet[Pod]:
@@ -30,11 +38,21 @@ def send_upload(pod_id: int) -> None:
         return
     try:
         backend, launch_spec = connect(pod.attempt)
-        backend.send_upload(launch_spec, pod.name, store.read(upload.pk), upload.size)
-    except BackendError as error:
+        pieces, size = store.read_archive(upload)
+        backend.send_upload(launch_spec, pod.name, _while_leased(pod, pieces), size)
+    except _TakenOver:
+        logger.info("Another process now sends %s its upload.", pod.name)
+    except (BackendError, StoreError) as error:
         logger.info("%s did not get its upload: %s", pod.name, error)
         trouble = {"subject": pod.name, "reason": UPLOAD_FAILED, "is_warning": True, "at": timezone.now()}
         message = f"The working directory could not be sent: {error}"
         pod.attempt.events.update_or_create(uid=f"upload-{pod.pk}", defaults={"message": message, **trouble})
     finally:
         pod.renew_lease(SETTLE)
+
+
+def _while_leased(pod: Pod, pieces: Iterable[bytes]) -> Iterator[bytes]:
+    for piece in to_its_end(Reader(pieces)):  # of one size, however small its files are
+        if not pod.renew_lease(LEASE):
+            raise _TakenOver
+        yield piece

@@ -11,5 +11,5 @@ from jobs.models.namespace import Namespace
 from jobs.models.notice import Channel, Notice, Occasion, OutboxEntry, Subscription, Webhook
 from jobs.models.ray_submission import RaySubmission
 from jobs.models.replay import Replay
-from jobs.models.upload import Upload, UploadPart
+from jobs.models.upload import Upload, UploadFile, UploadPart
 from jobs.models.workspace import IdleStop, Workspace

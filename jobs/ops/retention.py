@@ -14,6 +14,7 @@ from django.utils import timezone
 from jobs.logs import store
 from jobs.metrics.catching_up import catch_up
 from jobs.models import Event, Job, Log, LogChunk, Notice, PodLog, Replay, SavedFile, Upload, UploadPart
+from jobs.ops import old_uploads
 from jobs.uploads import store as uploads
 
 BATCH = 200
@@ -22,7 +23,7 @@ MOST_SECONDS = 20  # of one sweep; the next goes on
 
 def sweep() -> None:
     deadline = time.monotonic() + MOST_SECONDS
-    for steps in (_events(), _uploads(), _logs()):
+    for steps in (_events(), _uploads(), _logs(), old_uploads.move_all()):
         for _ in steps:
             if time.monotonic() > deadline:
                 return
@@ -47,11 +48,17 @@ def _events() -> Iterator[None]:
 
 
 def _uploads() -> Iterator[None]:
-    yield from _delete(uploads.unused().filter(uploaded_at__lt=timezone.now() - uploads.UNUSED_LIFETIME), batch=5)
+    unused = uploads.unused().filter(uploaded_at__lt=timezone.now() - uploads.UNUSED_LIFETIME)
+    while keys := list(unused.values_list("pk", flat=True)[:5]):
+        uploads.delete(unused.filter(pk__in=keys))
+        yield
     if cutoff := _before(settings.KEEP_UPLOADS_DAYS):
         needed = Job.objects.filter(Q(ended_at=None) | Q(ended_at__gte=cutoff)).exclude(upload=None).values("upload")
-        Upload.objects.filter(is_expired=False, uploaded_at__lt=cutoff).exclude(pk__in=needed).update(is_expired=True)
-        yield from _delete(UploadPart.objects.filter(upload__is_expired=True), batch=20)
+        due = Upload.objects.filter(is_expired=False, uploaded_at__lt=cutoff).exclude(pk__in=needed)
+        while keys := list(due.values_list("pk", flat=True)[:5]):
+            uploads.expire(due.filter(pk__in=keys))
+            yield
+    yield from _delete(UploadPart.objects.filter(upload__is_expired=True), batch=20)  # that an earlier release left
 
 
 def _logs() -> Iterator[None]:

@@ -65,6 +65,7 @@ def submit(request: JobSubmitRequest, queue: str, compute_config: str, *, actor:
     for sizing in [prepared.spec.sizing, *prepared.route.sizings.values()]:
         driver_size.require_room(request, sizing.groups[0])
     prepared = replace(prepared, warnings=[*prepared.warnings, *driver_size.warnings(request, prepared.spec.groups)])
+    create.write_uploads([prepared])
     try:
         with transaction.atomic():
             [job], _ = create.store([prepared], "", prepared.request.fingerprint, actor)

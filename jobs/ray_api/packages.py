@@ -1,23 +1,26 @@
 """The folders and wheels that Ray's client uploads. It chooses their names, so each user has their own."""
 
 import re
-import zipfile
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
-from typing import IO
 
 from django.db.models import QuerySet
 from django.utils import timezone
 
 from jobs.models import Upload
 from jobs.spec.runtime_env import MODULES_DIR, OWN_DIR
-from jobs.uploads import limits, store
-from jobs.uploads.archive import Member, read_archive
+from jobs.uploads import store
+from jobs.uploads.archive import read_archive
+from jobs.uploads.content import Reader, Spool, to_its_end
+from jobs.uploads.members import Member, within_limits
 from portal.core.models import User
+from portal.text.files import Readable
 from portal.text.problems import InputError
 
 SCHEME = "gcs://"
 WHEEL = ".whl"
+_EMPTY_ZIP = b"PK\5\6" + bytes(18)  # Ray takes an empty working directory
 
 
 def is_stored(name: str, user: User) -> bool:
@@ -25,14 +28,15 @@ def is_stored(name: str, user: User) -> bool:
     return not name.endswith(WHEEL) and bool(_named(name, user).update(uploaded_at=timezone.now()))
 
 
-def save(name: str, file: IO[bytes], *, actor: User) -> None:
+def save(name: str, file: Readable, *, actor: User) -> None:
     _check_name(name)
-    if name.endswith(WHEEL):
-        members = [Member(name, file.read(limits.MAX_CONTENT_BYTES + 1))]
-    else:
-        members = [] if _is_empty_zip(file) else read_archive(file)
-    _check_size(members)
-    store.save(members, name, packed_for=SCHEME + name, actor=actor)
+    source = Reader(to_its_end(file))
+    with closing(Spool()) as spool:
+        if name.endswith(WHEEL):
+            members = within_limits([Member(name, spool.add(to_its_end(source)))])
+        else:
+            members = [] if source.peek(len(_EMPTY_ZIP)) == _EMPTY_ZIP else read_archive(source, spool)
+        store.save(members, name, packed_for=SCHEME + name, actor=actor)
 
 
 def combine(working_dir: str, py_modules: Sequence[str], *, actor: User) -> tuple[str, list[str]]:
@@ -47,8 +51,7 @@ def combine(working_dir: str, py_modules: Sequence[str], *, actor: User) -> tupl
             if name in names:
                 raise InputError(f"Two of them are named {name}.", "py_modules")
             names.append(name)
-        members += [replace(each, name=f"{MODULES_DIR}/{each.name}") for each in module]
-        _check_size(members)
+        members = within_limits([*members, *(replace(each, name=f"{MODULES_DIR}/{each.name}") for each in module)])
     return store.save(members, "working directory", packed_for=".", actor=actor).pk if members else "", names
 
 
@@ -59,7 +62,7 @@ def _check_name(name: str) -> None:
 
 def _named(name: str, user: User) -> QuerySet[Upload]:
     _check_name(name)
-    return Upload.objects.filter(owner=user, packed_for=SCHEME + name, is_expired=False)
+    return Upload.objects.filter(owner=user, packed_for=SCHEME + name, is_expired=False, is_damaged=False)
 
 
 def _members(uri: str, user: User, key: str) -> list[Member]:
@@ -67,17 +70,3 @@ def _members(uri: str, user: User, key: str) -> list[Member]:
     if upload is None:
         raise InputError(f"You have not uploaded {uri}, or it has expired. Name the folder on your machine.", key)
     return store.read_members(upload.pk)
-
-
-def _is_empty_zip(file: IO[bytes]) -> bool:
-    """Ray takes an empty working directory. Its zip is nothing but the record that ends one."""
-    is_empty = file.read(4) == b"PK\5\6" and zipfile.is_zipfile(file)
-    file.seek(0)
-    return is_empty
-
-
-def _check_size(members: Sequence[Member]) -> None:
-    if len(members) > limits.MAX_FILES:
-        raise InputError(limits.TOO_MANY)
-    if sum(len(each.content) for each in members) > limits.MAX_CONTENT_BYTES:
-        raise InputError(limits.TOO_LARGE)

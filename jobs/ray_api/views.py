@@ -1,7 +1,6 @@
 """The routes that Ray's client calls. It wants exactly 200 and exactly these keys, and shows a refusal as text."""
 
-import shutil
-import tempfile
+import io
 from typing import Any
 
 from django.conf import settings
@@ -65,11 +64,7 @@ class PackageView(RayView):
 
     def put(self, request: Request, name: str, **address: str) -> Response:
         store.require_uploader(self.user)
-        with tempfile.TemporaryFile() as file:
-            if request.stream:
-                shutil.copyfileobj(request.stream, file)
-            file.seek(0)
-            packages.save(name, file, actor=self.user)
+        packages.save(name, request.stream or io.BytesIO(), actor=self.user)
         return Response({})
 
 

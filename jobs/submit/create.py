@@ -22,6 +22,12 @@ from quotas.models import Claim, Department
 BATCH = 1000  # jobs whose claims, attempts and events are in memory at once
 
 
+def write_uploads(prepared: Sequence[Prepared]) -> None:
+    """Before `store` and its transaction, since the file store may be across the network."""
+    for packer in {each.packer for each in prepared}:
+        packer.write()
+
+
 @transaction.atomic
 def store(prepared: Sequence[Prepared], key: str, fingerprint: str, actor: User) -> tuple[list[Job], bool]:
     """A job for each, and whether any is new: a clientId that its queue has seen gives that job."""
@@ -33,7 +39,7 @@ def store(prepared: Sequence[Prepared], key: str, fingerprint: str, actor: User)
     _refuse_split_gangs(prepared, known)
     _refuse_overfull_queues([each.queue for each in prepared if (each.queue.pk, each.spec.client_id) not in known])
     for packer in {each.packer for each in prepared}:
-        packer.save()
+        packer.keep()
     builder, jobs, new = _JobBuilder(), list[Job](), []
     for each in prepared:
         job = known.get((each.queue.pk, each.spec.client_id))

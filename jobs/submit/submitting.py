@@ -32,6 +32,7 @@ def submit(request: SubmitRequest, *, key: str = "", actor: User) -> tuple[list[
 def store_once(
     prepared: list[Prepared], key: str, fingerprint: str, actor: User, owner: User
 ) -> tuple[list[Job], bool]:
+    create.write_uploads(prepared)
     try:
         return create.store(prepared, key, fingerprint, actor)
     except IntegrityError:

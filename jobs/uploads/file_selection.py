@@ -11,7 +11,8 @@ from typing import Generic
 
 from jobs.spec.runtime_env import DOCKERFILE, MODULES_DIR, OWN_DIR
 from jobs.uploads import git_index, limits, patterns, requirements
-from jobs.uploads.archive import Member
+from jobs.uploads.content import Content
+from jobs.uploads.members import Member
 from jobs.uploads.patterns import Patterns
 from jobs.uploads.project import AnyPath, ProjectPath, read_lines, size_and_mode
 from portal.text.problems import InputError, Problem
@@ -21,7 +22,6 @@ from portal.text.quantities import say_some
 ALWAYS_LEFT_OUT = (".git", OWN_DIR, "__pycache__")
 ENVIRONMENTS = (".venv/", "venv/")  # as for Ray
 MOST_NAMED = 5  # of what is left out for one reason
-_PROGRAM = (b"#!", b"\x7fELF")  # browsers and Windows do not tell what is executable
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,16 @@ class Selection(Generic[AnyPath]):
     size: int = 0
 
     def members(self) -> list[Member]:
-        members = [_member(name, path) for name, path in self.files.items()] + self.written
+        members = [*map(self.member, self.files), *self.written]
         return sorted(members, key=lambda member: member.name)
+
+    def member(self, name: str) -> Member:
+        path = self.files[name]
+        if path.is_dir():
+            return Member(name, is_folder=True)
+        content = Content.of_file(path) if isinstance(path, Path) else path.content()
+        # Browsers and Windows do not tell what is executable.
+        return Member(name, content, size_and_mode(path)[1] or content.is_program)
 
     @property
     def left_out_in_words(self) -> str:
@@ -170,7 +178,8 @@ class _GitRules(Generic[AnyPath]):
         if git.is_file():  # in a worktree or a submodule, it says where the real one is
             git = folder / "".join(read_lines(git)[:1]).removeprefix("gitdir:").strip()
         index = git / "index"
-        paths = git_index.tracked_paths(index.read_bytes()) if index.is_file() else set()
+        is_readable = index.is_file() and size_and_mode(index)[0] <= limits.MAX_LIST_BYTES
+        paths = git_index.tracked_paths(index.read_bytes()) if is_readable else set()
         return {path.removeprefix(prefix) for path in paths if path.startswith(prefix)}
 
 
@@ -230,10 +239,3 @@ def _walk(
                 waiting.append((child, inside))
             else:
                 yield posixpath.join(target, name), child
-
-
-def _member(name: str, path: Path | ProjectPath) -> Member:
-    if path.is_dir():
-        return Member(name, is_folder=True)
-    content = path.read_bytes()
-    return Member(name, content, size_and_mode(path)[1] or content.startswith(_PROGRAM))

@@ -39,7 +39,7 @@ def _paths(index: bytes, hash_bytes: int) -> Iterator[str]:
         end = index.index(b"\0", at)
         name = shared + index[at:end]
         total += len(name)
-        if not name or flags & _NAME_LENGTH != len(name) or total > limits.MAX_CONTENT_BYTES:
+        if not name or flags & _NAME_LENGTH != len(name) or total > limits.MAX_LIST_BYTES:
             raise ValueError
         start = end + 1 if version == 4 else start + (end - start) // 8 * 8 + 8
         yield name.decode(errors="surrogateescape")

@@ -1,4 +1,4 @@
-"""Giving each job of a request its part of an upload. Nothing is stored until the jobs are."""
+"""Giving each job of a request its part of an upload. Nothing is kept until the jobs are."""
 
 import io
 import posixpath
@@ -12,9 +12,10 @@ from jobs.spec import runtime_env
 from jobs.spec.model import JobSpec
 from jobs.spec.notes import Notes
 from jobs.uploads import needed_paths, store
-from jobs.uploads.archive import Member, write_archive
+from jobs.uploads.members import Member, digest_of, size_of
 from jobs.uploads.needed_paths import Need
 from jobs.uploads.project import Project
+from jobs.uploads.stored_files import Draft
 from portal.core.models import User
 from portal.text.files import read_text
 from portal.text.problems import InputError
@@ -36,6 +37,7 @@ class Packer:
     def __init__(self, actor: User) -> None:
         self._actor, self.find = actor, cache(partial(store.find, user=actor))
         self._parts: dict[tuple[Upload, Need], tuple[Upload, _Part]] = {}
+        self._drafts: dict[Upload, Draft | None] = {}
         self._read_stored = cache(store.read_member)
 
     def with_code(self, spec: JobSpec, upload_id: str, notes: Notes) -> JobSpec:
@@ -63,23 +65,29 @@ class Packer:
                 return read_text(io.BytesIO(part.own_files[name]))
         return self._read_stored(upload_id, name)
 
-    def save(self) -> None:
-        """Store the parts, and take out of the projects they came from whatever no job needs."""
+    def write(self) -> None:
+        """Draft the parts, and the projects they came from without whatever no job needs. Not in a transaction."""
         by_source = defaultdict(list)
         for (source, need), (upload, _) in self._parts.items():
             by_source[source].append((need, upload))
         for source, parts in by_source.items():
             project = Project(store.read_members(source.pk))
             for need, upload in parts:
-                store.keep(upload, write_archive(_members(project, need, source.packed_for is not None)[0]))
+                members, _ = _members(project, need, source.packed_for is not None)
+                if upload not in self._drafts:
+                    self._drafts[upload] = store.write(upload, members)
             if source.packed_for is None:
-                store.narrow(source, project.used())
+                self._drafts[source] = store.write(source, project.used())
+
+    def keep(self) -> None:
+        for upload, draft in self._drafts.items():
+            store.keep(upload, draft)
 
     def _part(self, source: Upload, need: Need, spec: JobSpec) -> tuple[Upload, _Part]:
         key = source, need.unwrapping(source.wrapper, spec)
         if key not in self._parts:
             needed_paths.distinct(each for _, each in [*self._parts, key])
-            part = _describe(source.pk, hash(tuple(source.file_names)), source.packed_for is not None, key[1])
+            part = _describe(source.pk, source.index, source.packed_for is not None, key[1])
             folder = (Need.of_build(spec.build) if need.dockerfile and spec.build else Need.of_code(spec.code)).folder
             name = posixpath.basename(need.folder) if part.has_folder and need.folder != "." else source.name
             upload = store.same_or_new(self._actor, name, part.digest, packed_for=folder)
@@ -92,17 +100,17 @@ class Packer:
 
 
 @lru_cache(maxsize=16)  # a form asks at every key that is pressed
-def _describe(upload_id: str, version: int, is_packed: bool, need: Need) -> _Part:
-    """The version tells a project from what it becomes when it is narrowed."""
+def _describe(upload_id: str, index: str, is_packed: bool, need: Need) -> _Part:
+    """The index tells a project from what it becomes when it is narrowed."""
     held = store.read_members(upload_id)
     project = Project(held)
     members, left_out = _members(project, need, is_packed)
     return _Part(
-        store.digest_of(write_archive(members)),
+        digest_of(members),
         [member.name for member in members if not member.is_folder],
-        sum(len(member.content) for member in members),
+        size_of(members),
         {
-            each.name: each.content[: 2**20 + 1]
+            each.name: each.content.head()[: 2**20 + 1]
             for each in members
             if each.name in (runtime_env.REQUIREMENTS_FILE, runtime_env.DOCKERFILE)
         },

@@ -1,6 +1,7 @@
 """A project in an archive, which answers like a folder on disk, so that one function packs both.
 
 It may list files without holding them: those that a browser has yet to send, and those that a job left out.
+The member `ABSENT` names them, with a NUL after each.
 """
 
 from collections.abc import Iterable, Iterator
@@ -8,10 +9,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from jobs.uploads import limits
-from jobs.uploads.archive import Member
+from jobs.uploads.content import EMPTY, Content
+from jobs.uploads.limits import ABSENT
+from jobs.uploads.members import Member
 from portal.text.problems import InputError
 
-ABSENT = ".jobdeck/absent"  # the member that lists those files, with a NUL after each
 _UNLISTED = "…"  # stands for all that a folder held
 _MOST_LINKS = 40  # in a row, as for Linux
 
@@ -23,8 +25,8 @@ class Project:
         self.wanted: set[str] = set()  # absent, and asked for
         self._count = 0
         by_name = {member.name: member for member in members}
-        listing = by_name.pop(ABSENT, Member(ABSENT)).content
-        if listing.count(b"\0") > limits.MAX_LISTED:
+        absent = by_name.pop(ABSENT, Member(ABSENT)).content
+        if absent.size > limits.MAX_LIST_BYTES or (listing := absent.whole()).count(b"\0") > limits.MAX_LISTED:
             raise InputError(limits.TOO_MANY_LISTED)
         for name, member in by_name.items():
             self._add(name, is_folder=member.is_folder).member = member
@@ -60,7 +62,7 @@ class Project:
                     members.append(entry.member)
                 else:
                     absent.append(f"{entry}/{_UNLISTED}" if entry.is_folder else str(entry))
-        listing = [Member(ABSENT, "".join(f"{name}\0" for name in sorted(absent)).encode())] if absent else []
+        listing = [Member.of(ABSENT, "".join(f"{name}\0" for name in sorted(absent)).encode())] if absent else []
         return sorted(members + listing, key=lambda member: member.name)
 
 
@@ -123,12 +125,15 @@ class ProjectPath:
         return iter(self.resolve().children.values())
 
     def read_bytes(self) -> bytes:
+        return self.content().whole()
+
+    def content(self) -> Content:
         """Nothing, if it is absent. The project then wants it."""
         entry = self.resolve()
         entry.is_used = True
         if entry.member is None:
             self.project.wanted.add(str(entry))
-        return entry.member.content if entry.member else b""
+        return entry.member.content if entry.member else EMPTY
 
 
 AnyPath = TypeVar("AnyPath", Path, ProjectPath)
@@ -140,7 +145,7 @@ def size_and_mode(file: Path | ProjectPath) -> tuple[int, bool]:
         status = file.stat()
         return status.st_size, bool(status.st_mode & 0o100)
     member = file.resolve().member
-    return (len(member.content), member.is_executable) if member else (0, False)
+    return (member.content.size, member.is_executable) if member else (0, False)
 
 
 def read_lines(file: Path | ProjectPath) -> list[str]:

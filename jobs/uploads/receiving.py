@@ -2,20 +2,24 @@
 
 import posixpath
 from collections.abc import Collection, Sequence
+from contextlib import closing
 from dataclasses import dataclass
-from typing import IO
 
 from jobs.models import Upload
 from jobs.spec.model import JobSpec
-from jobs.uploads import needed_paths, store
+from jobs.uploads import hash_list, needed_paths, store
 from jobs.uploads.archive import read_archive
+from jobs.uploads.content import Spool
+from jobs.uploads.limits import HASHES
+from jobs.uploads.members import Member, checked, size_of
 from jobs.uploads.project import Project
 from portal.core.models import User
+from portal.text.files import Readable
 from portal.text.quantities import say_count, say_memory
 
 
 class FilesWanted(Exception):
-    """A browser first lists a folder, and then sends only the files that it is asked for."""
+    """A client first lists a folder, and then sends only the files that it is asked for."""
 
     def __init__(self, names: Collection[str]) -> None:
         self.names = sorted(names)
@@ -29,7 +33,7 @@ class Received:
 
 
 def receive(
-    file: IO[bytes],
+    file: Readable,
     specs: Sequence[JobSpec],
     *,
     name: str,
@@ -38,11 +42,29 @@ def receive(
     replaces: str,
     actor: User,
 ) -> Received:
-    members = read_archive(file)
-    if packed_for is not None:
+    with closing(Spool()) as spool:
+        members = _with_known_files(read_archive(file, spool), name, actor)
+        if packed_for is None:
+            return _save_project(members, specs, name=name, unwrap=unwrap, replaces=replaces, actor=actor)
         upload = store.save(members, name, packed_for=posixpath.normpath(packed_for), actor=actor)
         return Received(upload, upload.summary)
 
+
+def _with_known_files(members: list[Member], name: str, actor: User) -> list[Member]:
+    """Files that are only listed by their hashes come from the sender's own uploads."""
+    sent = {member.name: member for member in members}
+    if HASHES not in sent:
+        return members
+    listed = [each for each in hash_list.read(sent.pop(HASHES)) if each.name not in sent]
+    known = store.known_contents({each.digest for each in listed}, name, actor)
+    if wanted := [each.name for each in listed if each.digest not in known]:
+        raise FilesWanted(wanted)
+    return checked([*sent.values(), *(Member(each.name, known[each.digest], each.is_executable) for each in listed)])
+
+
+def _save_project(
+    members: list[Member], specs: Sequence[JobSpec], *, name: str, unwrap: bool, replaces: str, actor: User
+) -> Received:
     project = Project(members)
     wrapper = needed_paths.wrapper_of(project) if unwrap else ""
     asked = needed_paths.distinct(
@@ -60,7 +82,7 @@ def receive(
     where = posixpath.normpath(
         posixpath.join(need.inside, need.folder if needed_paths.has_folder(project, need) else "")
     )
-    size = f"{say_count(len(files), 'file')}, {say_memory(sum(len(each.content) for each in files))}"
+    size = f"{say_count(len(files), 'file')}, {say_memory(size_of(files))}"
     said = [
         needed_paths.say_if_absent(need, name, has_folder=needed_paths.has_folder(project, need)),
         selections[0].left_out_in_words,

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from jobs.spec.runtime_env import CONSTRAINTS_FILE, INCLUDE, REQUIREMENTS_FILE
-from jobs.uploads.archive import Member
+from jobs.uploads.members import Member
 from jobs.uploads.project import AnyPath, read_lines
 from portal.text import files
 from portal.text.problems import InputError
@@ -40,7 +40,7 @@ def flatten(first: AnyPath) -> list[Member]:
     if texts[CONSTRAINTS_FILE]:
         texts[REQUIREMENTS_FILE].append(f"-c {posixpath.basename(CONSTRAINTS_FILE)}")
     return [
-        Member(name, "".join(f"{line}\n" for line in lines).encode())
+        Member.of(name, "".join(f"{line}\n" for line in lines).encode())
         for name, lines in texts.items()
         if lines or name == REQUIREMENTS_FILE
     ]

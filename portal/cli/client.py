@@ -7,7 +7,7 @@ import string
 import time
 from collections.abc import Mapping
 from http.client import HTTPException
-from typing import Any
+from typing import IO, Any
 from urllib.error import HTTPError
 from urllib.parse import quote, urlencode
 from urllib.request import Request, urlopen
@@ -17,6 +17,7 @@ from portal.text.problems import Problem
 DEFAULT_URL = "http://127.0.0.1:8000"
 FAILED, REFUSED = 1, 2  # exit statuses
 SUBMIT_TRIES = 3
+TIMEOUT_S, UPLOAD_TIMEOUT_S = 120, 600  # of silence. The portal answers an upload once it has stored it.
 
 
 class CommandError(Exception):
@@ -50,9 +51,11 @@ class Client:
     def post(self, path: str, body: Any = None) -> Any:
         return self.call("POST", path, body)
 
-    def upload(self, archive: bytes, name: str, packed_for: str) -> Any:
+    def upload(self, archive: IO[bytes], name: str, packed_for: str) -> Any:
         query = urlencode({"name": name[-200:], "packed_for": packed_for})
-        return self.call("POST", f"uploads/?{query}", archive, {"Content-Type": "application/octet-stream"})
+        headers = {"Content-Type": "application/octet-stream", "Content-Length": str(archive.seek(0, os.SEEK_END))}
+        archive.seek(0)
+        return self.call("POST", f"uploads/?{query}", archive, headers, UPLOAD_TIMEOUT_S)
 
     def submit(self, body: Mapping[str, Any], key: str | None) -> Any:
         """Tries again when the answer is lost; the key keeps that from making a second job."""
@@ -64,14 +67,21 @@ class Client:
                 time.sleep(0.5)
         return self.call("POST", "jobs/", body, headers)
 
-    def call(self, method: str, path: str, body: Any = None, headers: Mapping[str, str] | None = None) -> Any:
+    def call(
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        headers: Mapping[str, str] | None = None,
+        timeout_s: int = TIMEOUT_S,
+    ) -> Any:
         # urllib, because importing an HTTP library would double the time that a command takes.
         url = f"{self.url}/api/v1/{path}"
-        content = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        content = body if body is None or hasattr(body, "read") else json.dumps(body).encode()
         request = Request(url, content, {"Content-Type": "application/json", **(headers or {})}, method=method)
         request.add_unredirected_header("Authorization", self.headers["Authorization"])
         try:
-            with _open(request) as response:
+            with _open(request, timeout_s) as response:
                 status, content_type, answer = response.status, response.headers["Content-Type"], response.read()
         except (OSError, HTTPException, ValueError) as error:
             raise PortalUnreachable(f"Cannot reach Jobdeck at {self.url}: {getattr(error, 'reason', error)}") from None
@@ -88,8 +98,8 @@ class Client:
         raise kind(message or f"{url} answered {status}.", REFUSED if status in (400, 409, 413) else FAILED)
 
 
-def _open(request: Request) -> Any:
+def _open(request: Request, timeout_s: int) -> Any:
     try:
-        return urlopen(request, timeout=120)
+        return urlopen(request, timeout=timeout_s)
     except HTTPError as refusal:  # it is also a response
         return refusal

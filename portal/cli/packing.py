@@ -10,7 +10,9 @@ from typing import Any
 from jobs.spec.model import Build, Code, JobSpec
 from jobs.spec.runtime_env import IN_IMAGE
 from jobs.uploads import file_selection, needed_paths
-from jobs.uploads.archive import Member, read_archive
+from jobs.uploads.archive import read_archive
+from jobs.uploads.content import Spool
+from jobs.uploads.members import Member
 from jobs.uploads.project import Project
 from portal.text.problems import InputError, Problem
 from portal.text.quantities import say_count, say_memory
@@ -25,7 +27,7 @@ class Packed:
 
     @property
     def summary(self) -> str:
-        sizes = [len(member.content) for member in self.members if not member.is_folder]
+        sizes = [member.content.size for member in self.members if not member.is_folder]
         return f"{self.name}: {say_count(len(sizes), 'file')}, {say_memory(sum(sizes))}"
 
 
@@ -68,7 +70,7 @@ def pack(code: Code, beside_file: Path, instead: Path | None = None) -> Packed:
 def pack_archive(path: Path, spec: JobSpec) -> Packed:
     """As the portal would, so that what the job leaves out is not even sent."""
     with _reading("working_dir"), path.open("rb") as file:
-        project = Project(read_archive(file))
+        project = Project(read_archive(file, Spool()))
     need = needed_paths.Need.of_code(spec.code).unwrapping(needed_paths.wrapper_of(project), spec)
     return _packed(path.name, spec.code.working_dir, needed_paths.select(project, need))
 

@@ -9,7 +9,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Coroutine, Iterator
-from typing import Any, NoReturn, TypeVar
+from typing import IO, Any, NoReturn, TypeVar
 
 from websockets.asyncio.client import connect
 from websockets.exceptions import InvalidStatus, WebSocketException
@@ -83,7 +83,9 @@ def _checked(status: Status) -> int:
     return status.exit_code or 0
 
 
-async def run_script(client: Client, job_id: str, script: str, *arguments: str, stdin: bytes = b"") -> Output:
+async def run_script(
+    client: Client, job_id: str, script: str, *arguments: str, stdin: bytes | IO[bytes] = b""
+) -> Output:
     """In the job's first pod."""
     request = {"command": ["/bin/sh", "-c", script, "sh", *arguments]}
     output = await using(client, f"jobs/{job_id}/exec/", request, lambda each: streams.communicate(each, stdin, 2**28))

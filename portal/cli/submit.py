@@ -14,6 +14,7 @@ from portal.cli.client import FAILED, REFUSED, Client, CommandError
 from portal.cli.stream import say
 from portal.text import files
 from portal.text.problems import InputError
+from portal.text.quantities import say_memory
 
 if TYPE_CHECKING:
     from jobs.spec.submission import Submission
@@ -80,8 +81,7 @@ def submit(
     elif working_dir or any(job.spec.build or job.spec.code.needs_upload for job in jobs):
         client.post("jobs/preview/", body | {"will_upload": True})  # a refusal comes before a long upload
     for field, packed in _pack(jobs, working_dir, common.folder_of(file)).items():
-        body[field] = _upload(client, packed)
-        _say_packed("Uploaded", field, packed)
+        body[field] = _upload(client, field, packed)
 
     answer = client.submit(body, idempotency_key)
     _announce(answer["jobs"])
@@ -173,13 +173,15 @@ def _pack(jobs: list["Submission"], working_dir: Path | None, beside_file: Path)
     return packed
 
 
-def _upload(client: Client, packed: "Packed") -> str:
-    from jobs.uploads.archive import write_archive
+def _upload(client: Client, field: str, packed: "Packed") -> str:
+    from portal.cli import uploading
 
-    return str(client.upload(write_archive(packed.members), packed.name, packed.packed_for)["id"])
+    sent = uploading.upload(client, packed)
+    _say_packed("Uploaded", field, packed, f" ({say_memory(sent.size)} sent)")
+    return sent.upload_id
 
 
-def _say_packed(verb: str, field: str, packed: "Packed") -> None:
-    say(f"{verb} {'the build context ' * (field == 'build_upload')}{packed.summary}")
+def _say_packed(verb: str, field: str, packed: "Packed", after: str = "") -> None:
+    say(f"{verb} {'the build context ' * (field == 'build_upload')}{packed.summary}{after}")
     if packed.left_out:
         say(packed.left_out)

@@ -7,13 +7,15 @@ import asyncio
 import hashlib
 import json
 import posixpath
+import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from jobs.uploads import file_selection
-from jobs.uploads.archive import Member, write_archive
+from jobs.uploads.file_selection import Selection
+from jobs.uploads.members import Member, write_archive
 from portal.cli.client import REFUSED, Client, CommandError
 from portal.cli.pod_streams import NOT_RUN, run_script
 from portal.cli.stream import say
@@ -94,30 +96,32 @@ def send_changes(client: Client, job_id: str, folder: Path, target: str, *, over
         raise CommandError("That would send your whole home folder. Run it in your project's folder.", REFUSED)
     try:
         selection = file_selection.for_code(folder, {}, None, [])
-        members = {each.name: each for each in selection.members() if not each.is_folder}
+        is_first = asyncio.run(_send(client, job_id, folder.resolve(), selection, target, overwrite))
     except OSError as error:
-        raise CommandError(f"{error.filename} cannot be read: {error.strerror}.", REFUSED) from None
-    is_first = asyncio.run(_send(client, job_id, folder.resolve(), members, target, overwrite))
+        raise CommandError(f"{error.filename or folder} cannot be read: {error.strerror}.", REFUSED) from None
     if is_first and selection.left_out:
         say(selection.left_out_in_words)
     return target
 
 
 async def _send(
-    client: Client, job_id: str, folder: Path, members: Mapping[str, Member], target: str, overwrite: bool
+    client: Client, job_id: str, folder: Path, selection: Selection[Path], target: str, overwrite: bool
 ) -> bool:
     """Whether this folder had never been sent."""
 
-    async def run(script: str, stdin: bytes) -> bytes:
-        output = await run_script(client, job_id, script, target, str(len(stdin)), stdin=stdin)
+    async def run(script: str, pieces: Iterable[bytes]) -> bytes:
+        with tempfile.TemporaryFile() as stdin:
+            size = sum(map(stdin.write, pieces))
+            stdin.seek(0)
+            output = await run_script(client, job_id, script, target, str(size), stdin=stdin)
         if output.status.exit_code:
             raise CommandError(
                 f"The files could not be sent: {output.stderr.decode(errors='replace').strip()}", NOT_RUN
             )
         return output.stdout
 
-    here = {name: hashlib.sha256(each.content).hexdigest() for name, each in members.items()}
-    record, there = _read_comparison(await run(_COMPARE, _listed(here)))
+    here = {name: _hash(path) for name, path in selection.files.items() if path.is_file()}
+    record, there = _read_comparison(await run(_COMPARE, [_listed(here)]))
     is_ours = record.get("folder") == str(folder)
     if record and not (is_ours or overwrite):
         raise CommandError(
@@ -132,7 +136,7 @@ async def _send(
         else {}
     )
     if gone := sent.keys() - here.keys():
-        there |= _read_comparison(await run(_COMPARE, _listed(gone)))[1]
+        there |= _read_comparison(await run(_COMPARE, [_listed(gone)]))[1]
     changes = plan(here, there, sent)
     if overwrite:
         changes = SyncPlan(
@@ -148,16 +152,21 @@ async def _send(
         # Python would go on using what it has compiled, if the size is the same and so is the second.
         caches = {posixpath.join(posixpath.dirname(name), "__pycache__") for name in changes.send}
         own = [
-            Member(REMOVED, _listed([*changes.remove, *caches])),
-            Member(RECORD, json.dumps({"folder": str(folder), "files": here}).encode()),
+            Member.of(REMOVED, _listed([*changes.remove, *caches])),
+            Member.of(RECORD, json.dumps({"folder": str(folder), "files": here}).encode()),
         ]
-        await run(_UNPACK, write_archive([*(members[name] for name in changes.send), *own]))
+        await run(_UNPACK, write_archive([*map(selection.member, changes.send), *own]))
     if changes.send or changes.remove:
         removed = f", and removed {say_some(changes.remove, MOST_NAMED)}" * bool(changes.remove)
         say(f"Sent {say_count(len(changes.send), 'file')} to ~/{target}{removed}.")
     if changes.keep:
         say(f"Kept the workspace's own changes to {say_some(changes.keep, MOST_NAMED)}.")
     return not is_ours
+
+
+def _hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _listed(names: Iterable[str]) -> bytes:

@@ -1,7 +1,9 @@
 // Uploads what the form's job needs of a chosen folder or archive, and again when that changes. The portal decides
-// what is left out: it gets a folder's list of names, and asks for files. The form carries only the upload's id.
+// what is left out: it gets a folder's list of names, and asks for files. Each is first offered by its hash, in case the
+// portal has it from an earlier upload. The form carries only the upload's id.
 
-const MOST_BYTES = 100 * 2 ** 20;
+const MOST_BYTES = 2 ** 30;
+const PIECE_BYTES = 4 * 2 ** 20; // as in jobs/uploads/content.py
 const NEVER_SENT = /(^|\/)(\.jobdeck|__pycache__)\/|(^|\/)\.git\/(?!index$)/;
 const box = document.getElementById("working-dir");
 const field = box?.querySelector("[name=upload]");
@@ -26,13 +28,25 @@ function tarHeader(name, size, type) {
   return header;
 }
 
-function tar(files, wanted) {
-  const entry = (name, blob, type) => [tarHeader(name, blob.size, type), blob, new Uint8Array(-blob.size & 511)];
-  const absent = new Blob([[...files.keys()].filter((name) => !wanted.has(name)).join("\0")]);
-  const sent = [[".jobdeck/absent", absent], ...[...files].filter(([name]) => wanted.has(name))];
-  if (sent.reduce((sum, [, file]) => sum + file.size, 0) > MOST_BYTES) {
-    throw new Refusal("That is larger than the limit of 100 MiB. Name what to leave out in excludes or in .gitignore.");
+async function hash(file) {
+  const sha256 = (data) => crypto.subtle.digest("SHA-256", data);
+  const digests = [];
+  for (let start = 0; start < file.size; start += PIECE_BYTES) {
+    digests.push(await sha256(await file.slice(start, start + PIECE_BYTES).arrayBuffer()));
   }
+  const digest = new Uint8Array(await sha256(await new Blob(digests).arrayBuffer()));
+  return [...digest].map((byte) => byte.toString(16).padStart(2, "0")).join("");
+}
+
+function tar(files, wanted, hashes) {
+  const entry = (name, blob, type) => [tarHeader(name, blob.size, type), blob, new Uint8Array(-blob.size & 511)];
+  const absent = [...files.keys()].filter((name) => !wanted.has(name)).join("\0");
+  const listed = [...hashes].map(([name, digest]) => `${digest} 644 ${name}\0`);
+  const sent = [
+    [".jobdeck/absent", new Blob([absent])],
+    [".jobdeck/hashes", new Blob(listed)],
+    ...[...files].filter(([name]) => wanted.has(name) && !hashes.has(name)),
+  ];
   // An "L" entry holds the next one's name, at any length.
   const parts = sent.flatMap(([name, file]) => [...entry("././@LongLink", new Blob([`${name}\0`]), "L"), ...entry("-", file, "0")]);
   return new Blob([...parts, new Uint8Array(1024)]);
@@ -49,16 +63,23 @@ async function post(address, body, headers = {}) {
 async function send({ name, archive, files }, job) {
   const query = new URLSearchParams({ name: name.slice(-200), unwrap: Boolean(archive), replaces: field.value });
   const wanted = new Set();
+  const hashes = new Map(); // of the wanted files that the portal may have
   for (;;) {
     const body = new FormData();
-    body.set("archive", archive ?? tar(files, wanted), "archive");
+    body.set("archive", archive ?? tar(files, wanted, hashes), "archive");
     body.set("text", job.text);
     body.set("values", JSON.stringify(job.values));
     const answer = await post(`/api/v1/uploads/?${query}`, body);
-    const before = wanted.size;
     if (!answer.wanted) return answer;
-    for (const each of answer.wanted) wanted.add(each);
-    if (wanted.size === before) throw new Refusal(`${answer.wanted[0]} could not be sent.`);
+    const fresh = answer.wanted.filter((each) => files?.has(each) && !wanted.has(each));
+    const unknown = answer.wanted.filter((each) => hashes.delete(each));
+    if (!fresh.length && !unknown.length) throw new Refusal(`${answer.wanted[0]} could not be sent.`);
+    for (const each of fresh) wanted.add(each);
+    if ([...wanted].reduce((sum, each) => sum + files.get(each).size, 0) > MOST_BYTES) {
+      throw new Refusal("That is larger than the limit of 1 GiB. Name what to leave out in excludes or in .gitignore.");
+    }
+    // A browser has crypto.subtle only over HTTPS and on localhost.
+    for (const each of crypto.subtle ? fresh : []) hashes.set(each, await hash(files.get(each)));
   }
 }
 

@@ -35,7 +35,7 @@ from jobs.spec.submission import Inputs
 from jobs.spec.templates import gallery
 from jobs.submit.request import SubmitRequest
 from jobs.uploads import store as uploads
-from jobs.uploads.archive import Member
+from jobs.uploads.members import Member
 from jobs.workspaces import actions as workspaces
 from jobs.workspaces import idle
 from portal.core.auth import tokens
@@ -78,7 +78,7 @@ def test_write(local_cluster, clock, operator, developer, research, monkeypatch)
     for name, text in {"stored": gallery()["shell"], "small": "head_node: {instance_type: m5.xlarge}"}.items():
         library.save(name, text, department=research, is_public=False, actor=operator)
 
-    upload = uploads.save([Member("note.txt", "größe\n".encode())], "work", actor=developer)
+    upload = uploads.save([Member.of("note.txt", "größe\n".encode())], "work", actor=developer)
     text = job_file("cat note.txt", name="reads-an-upload", working_dir=".", job_set="nightly")
     poll_until_cleared(submit_request(developer, SubmitRequest(text, upload=upload.pk)))
     clock.advance(days=3)

@@ -20,9 +20,12 @@ ingress:
   className: ""
   tlsSecret: ""
   appsTlsSecret: ""  # with a certificate for *.appsDomain
-  # For ingress-nginx: uploads are up to 100 MiB. Sockets speak every 20 seconds, so no timeout has to be raised.
+  # For ingress-nginx: an upload is up to 1,200 MiB as it is sent, and is answered once it is stored. Without
+  # buffering, the portal can refuse a stranger's request before ingress-nginx has taken all of it.
   annotations:
-    nginx.ingress.kubernetes.io/proxy-body-size: 110m
+    nginx.ingress.kubernetes.io/proxy-body-size: 1200m
+    nginx.ingress.kubernetes.io/proxy-read-timeout: "600"
+    nginx.ingress.kubernetes.io/proxy-request-buffering: "off"
 
 web:
   replicas: 2

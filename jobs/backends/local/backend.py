@@ -119,7 +119,7 @@ class LocalBackend:
     def send_upload(self, launch: LaunchSpec, pod_name: str, parts: Iterable[bytes], size: int) -> None:
         for pod in self._pods(launch.name):
             if pod.status.name == pod_name:
-                pod.unpack_and_start(b"".join(parts))
+                pod.unpack_and_start(parts)
 
     def stop(self, launch: LaunchSpec, pod_names: Sequence[str]) -> None:
         for pod in self._pods(launch.name):

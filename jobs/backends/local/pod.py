@@ -1,16 +1,16 @@
 """One process tree that plays the part of a pod."""
 
 import contextlib
-import io
 import os
 import site
 import socket
 import subprocess
 import sys
 import tarfile
+import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -51,14 +51,18 @@ class LocalPod:
         self._stopped = False
         self._starting = threading.Lock()
 
-    def unpack_and_start(self, archive: bytes) -> None:
+    def unpack_and_start(self, parts: Iterable[bytes]) -> None:
         with self._starting:
             if self.status.phase != Phase.PENDING or self._stopped:
                 return
             try:
-                with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
-                    tar.extraction_filter = getattr(tarfile, "data_filter", None)  # Debian 12's Python has none
-                    tar.extractall(self.dir / "work")
+                self.dir.mkdir(parents=True, exist_ok=True)
+                with tempfile.TemporaryFile(dir=self.dir) as archive:  # so a transfer that breaks off leaves nothing
+                    archive.writelines(parts)
+                    archive.seek(0)
+                    with tarfile.open(fileobj=archive) as tar:
+                        tar.extraction_filter = getattr(tarfile, "data_filter", None)  # Debian 12's Python has none
+                        tar.extractall(self.dir / "work")
                 self.start()
             except (OSError, tarfile.TarError) as error:
                 message = str(error).replace(f"{self.dir}/", "")

@@ -5,8 +5,12 @@ from collections.abc import Awaitable, Callable, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
+from channels.db import database_sync_to_async
 from django.conf import settings
+from django.http import parse_cookie
 
+from portal.core.auth import tokens
+from portal.core.sockets.consumers import session_user
 from portal.text.quantities import say_memory
 
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
@@ -15,29 +19,42 @@ Send = Callable[[Mapping[str, Any]], Awaitable[None]]
 
 class SizeLimit:
     def __init__(self, application: Callable[..., Awaitable[None]], larger: Mapping[str, int]) -> None:
-        """`larger` has the limits of the paths that take more than the usual. A `*` in one stands for any text."""
+        """`larger` has the limits of the paths that take more from a user. A `*` in one stands for any text."""
         self._application, self._larger = application, larger
 
     async def __call__(self, scope: Any, receive: Receive, send: Send) -> None:
         larger = (limit for pattern, limit in self._larger.items() if fnmatchcase(scope["path"], pattern))
-        limit, received = next(larger, settings.MAX_REQUEST_BYTES), 0
+        limit, received, is_user = next(larger, settings.MAX_REQUEST_BYTES), 0, False
+
+        async def refuses(size: int) -> bool:
+            nonlocal is_user
+            if size > limit:
+                await _refuse(send, 413, f"The request is larger than the limit of {say_memory(limit)}.")
+                return True
+            if size > settings.MAX_REQUEST_BYTES and not (is_user := is_user or await _is_signed_in(scope)):
+                await _refuse(send, 401, "Sign in, or send a valid token, before a request of this size.")
+                return True
+            return False
 
         async def receive_within_limit() -> Mapping[str, Any]:
             nonlocal received
             message = await receive()
             received += len(message.get("body", b""))
-            if received > limit:  # it came in chunks, without saying its length
-                await _refuse(send, limit)
-                return {"type": "http.disconnect"}
-            return message
+            # It may come in chunks, without saying its length.
+            return {"type": "http.disconnect"} if await refuses(received) else message
 
-        if int(dict(scope["headers"]).get(b"content-length", 0)) > limit:
-            await _refuse(send, limit)
-        else:
+        if not await refuses(int(dict(scope["headers"]).get(b"content-length", 0))):
             await self._application(scope, receive_within_limit, send)
 
 
-async def _refuse(send: Send, limit: int) -> None:
-    body = json.dumps({"detail": f"The request is larger than the limit of {say_memory(limit)}."}).encode()
-    await send({"type": "http.response.start", "status": 413, "headers": [(b"content-type", b"application/json")]})
-    await send({"type": "http.response.body", "body": body})
+@database_sync_to_async
+def _is_signed_in(scope: Any) -> bool:
+    headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
+    if secret := tokens.bearer_secret(headers.get("authorization", "")):
+        return bool(tokens.user_for_token(secret))
+    return bool(session_user(parse_cookie(headers.get("cookie", "")).get(settings.SESSION_COOKIE_NAME)))
+
+
+async def _refuse(send: Send, status: int, why: str) -> None:
+    await send({"type": "http.response.start", "status": status, "headers": [(b"content-type", b"application/json")]})
+    await send({"type": "http.response.body", "body": json.dumps({"detail": why}).encode()})

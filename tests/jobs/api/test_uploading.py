@@ -8,16 +8,17 @@ from jobs.models import Upload
 from jobs.ops import retention
 from jobs.submit.request import SubmitRequest
 from jobs.uploads import store
-from jobs.uploads.archive import Member, write_archive
+from jobs.uploads.members import Member
 from portal.core.models import User
 from portal.text.problems import InputError
 from quotas.departments import actions
 from quotas.spec.departments import Role
 from tests.helpers import api_of, browser_of, job_file, submit_request
+from tests.jobs.uploads.helpers import archive_of
 
 
 def post(client, content, content_type="application/octet-stream"):
-    body = write_archive([Member("app/main.py", content)]) if content else b""
+    body = archive_of([Member.of("app/main.py", content)]) if content else b""
     return client.post("/api/v1/uploads/?name=app&unwrap=true", body, content_type=content_type)
 
 

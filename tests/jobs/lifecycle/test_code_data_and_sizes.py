@@ -5,7 +5,7 @@ import pytest
 from jobs import actions
 from jobs.submit.request import SubmitRequest, from_template
 from jobs.uploads import store
-from jobs.uploads.archive import Member
+from jobs.uploads.members import Member
 from portal.text.problems import InputError
 from quotas.departments import actions as quota_actions
 from quotas.engine.tree import Quota
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.usefixtures("local_cluster")
 
 
 def upload(user, files):
-    return store.save([Member(name, text.encode()) for name, text in files.items()], "code", actor=user).pk
+    return store.save([Member.of(name, text.encode()) for name, text in files.items()], "code", actor=user).pk
 
 
 def test_an_upload_is_each_pods_working_directory_also_when_run_again(developer):

@@ -29,7 +29,7 @@ def configured(ray, developer, operator):
 
 
 def files_of(job):
-    return {each.name: each.content for each in store.read_members(job.upload_id)}
+    return {each.name: each.content.whole() for each in store.read_members(job.upload_id)}
 
 
 def clone_of(job):

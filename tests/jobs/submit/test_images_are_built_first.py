@@ -7,7 +7,7 @@ from jobs.kinds.base import LaunchSpec
 from jobs.spec import base_images
 from jobs.submit.request import SubmitRequest
 from jobs.uploads import store
-from jobs.uploads.archive import Member
+from jobs.uploads.members import Member
 from quotas.departments import actions
 from quotas.spec.pod_profile import PodProfile
 from tests.helpers import admit, api_of, finish, job_file, post_json, submit_request
@@ -29,7 +29,7 @@ def allow_builds(cluster, research, operator):
 
 
 def build_for(user, dockerfile):
-    upload = store.save([Member("Dockerfile", dockerfile.encode())], "context", actor=user)
+    upload = store.save([Member.of("Dockerfile", dockerfile.encode())], "context", actor=user)
     return submit_request(user, SubmitRequest(JOB, build_upload=upload.pk)).build
 
 

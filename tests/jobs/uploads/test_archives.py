@@ -5,8 +5,11 @@ import zipfile
 import pytest
 
 from jobs.uploads import limits
-from jobs.uploads.archive import Member, read_archive, write_archive
+from jobs.uploads.archive import read_archive
+from jobs.uploads.content import Spool
+from jobs.uploads.members import Member
 from portal.text.problems import InputError
+from tests.jobs.uploads.helpers import archive_of
 
 
 def zipped(files, method=zipfile.ZIP_DEFLATED):
@@ -18,7 +21,7 @@ def zipped(files, method=zipfile.ZIP_DEFLATED):
 
 
 def read(data):
-    return read_archive(io.BytesIO(data))
+    return read_archive(io.BytesIO(data), Spool())
 
 
 @pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
@@ -30,19 +33,23 @@ def test_a_zip_and_a_tar_of_one_folder_give_the_same_files(method, compression, 
     with tarfile.open(fileobj=(from_tar := io.BytesIO()), mode=f"w:{compression}") as tar:
         for name in ("é.py", "b.py"):
             tar.add(tmp_path / name, f"./app/{name}")
-    assert read(from_zip) == read(from_tar.getvalue()) == [Member("app/b.py", b"2" * 99), Member("app/é.py", b"2" * 99)]
+    assert (
+        read(from_zip)
+        == read(from_tar.getvalue())
+        == [Member.of("app/b.py", b"2" * 99), Member.of("app/é.py", b"2" * 99)]
+    )
 
 
 @pytest.mark.parametrize(
     ("data", "words"),
     [
         (zipped({"../up": "x"}), "leads outside"),
-        (write_archive([Member("/etc/x")]), "leads outside"),
-        (write_archive([Member("a/link", link="../..")]), "leads outside"),
-        (write_archive([Member("a/top", link=".."), Member("out", link="a/top/..")]), "leads outside"),
-        (write_archive([Member("link", link="."), Member("link.txt"), Member("link/x")]), "not a folder"),
+        (archive_of([Member("/etc/x")]), "leads outside"),
+        (archive_of([Member("a/link", link="../..")]), "leads outside"),
+        (archive_of([Member("a/top", link=".."), Member("out", link="a/top/..")]), "leads outside"),
+        (archive_of([Member("link", link="."), Member("link.txt"), Member("link/x")]), "not a folder"),
         (zipped({"n" * 1025: ""}), "longer than the limit"),
-        (zipped({"big": "0" * 2000}), "limit of 100 MiB"),
+        (zipped({"big": "0" * 2000}), "limit of 1 GiB"),
         (zipped({"folder/": ""}), "no files"),
         (b"print('not an archive')", "not a readable"),
         (zipped({"a": "x" * 900})[:-30], "not a readable"),

@@ -11,11 +11,12 @@ from jobs.models import Job, Upload
 from jobs.spec import submission
 from jobs.submit.request import SubmitRequest
 from jobs.uploads import store
-from jobs.uploads.archive import Member, write_archive
-from jobs.uploads.project import ABSENT
+from jobs.uploads.limits import ABSENT
+from jobs.uploads.members import Member
 from portal.cli.packing import pack, pack_archive
 from portal.text.problems import InputError
 from tests.helpers import api_of, job_file, post_json, submit_request
+from tests.jobs.uploads.helpers import archive_of
 from tests.jobs.uploads.test_which_files_are_sent import git, write
 
 FILES = {
@@ -68,15 +69,17 @@ def post_with_job(api, archive, text=JOB, query="unwrap=true"):
 def post_as_a_browser(api, files, text=JOB, query=""):
     sent = []
     while True:
-        absent = Member(ABSENT, "\0".join(files.keys() - set(sent)).encode())
-        answer = post_with_job(api, write_archive([absent, *(Member(n, files[n]) for n in sent)]), text, query)
+        absent = Member.of(ABSENT, "\0".join(files.keys() - set(sent)).encode())
+        answer = post_with_job(api, archive_of([absent, *(Member.of(n, files[n]) for n in sent)]), text, query)
         if "wanted" not in answer:
             return answer, sent
         sent += answer["wanted"]
 
 
 def holds_a_secret():
-    return any(b"SECRET" in each.content for upload in Upload.objects.all() for each in store.read_members(upload.pk))
+    return any(
+        b"SECRET" in each.content.whole() for upload in Upload.objects.all() for each in store.read_members(upload.pk)
+    )
 
 
 def names_for(user, upload, *entrypoint, **keys):
@@ -93,7 +96,7 @@ def test_the_command_line_a_browser_and_a_zip_give_one_upload(developer, project
     (tmp_path / "project.zip").write_bytes(zipped(project))
     assert pack_archive(tmp_path / "project.zip", read.spec).members == packed.members
 
-    from_cli = post(api, write_archive(packed.members), f"packed_for={packed.packed_for}")
+    from_cli = post(api, archive_of(packed.members), f"packed_for={packed.packed_for}")
     uploads = [from_browser, from_cli, from_rest, post(api, zipped(project), "")]
     jobs = [submit_request(developer, SubmitRequest(JOB, upload=each["id"])) for each in uploads]
     assert len({job.upload_id for job in jobs} | {job.spec.code.upload for job in jobs}) == 1
@@ -133,7 +136,7 @@ def test_a_folder_that_is_sent_again_for_new_excludes_replaces_the_first(develop
 
 
 def test_a_clone_may_exclude_more_or_start_further_in(developer):
-    files = [Member(".env"), Member(".gitignore", b"*.py"), Member("src/src/tracked.py")]
+    files = [Member(".env"), Member.of(".gitignore", b"*.py"), Member("src/src/tracked.py")]
     upload = store.save(files, "app", packed_for="src", actor=developer).pk
     assert names_for(developer, upload, working_dir="./src") == [each.name for each in files]
     assert names_for(developer, upload, working_dir="src", excludes=[".env"]) == [".gitignore", "src/src/tracked.py"]
@@ -172,7 +175,7 @@ def test_a_project_without_the_jobs_folder_is_taken_to_be_that_folder(developer)
 
 def test_links_in_an_archive_are_followed_as_on_disk(developer):
     links = [Member("src/dataset", link="../shared"), Member("src/self", link="self"), Member("src/up", link=".")]
-    upload = post(api_of(developer), write_archive([*links, Member("shared/rows")]))["id"]
+    upload = post(api_of(developer), archive_of([*links, Member("shared/rows")]))["id"]
     for _ in range(2):  # also once it has been narrowed
         assert names_for(developer, upload, working_dir="src") == ["dataset/rows"]
 

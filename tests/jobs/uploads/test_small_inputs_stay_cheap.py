@@ -11,18 +11,19 @@ import zipfile
 
 import pytest
 
-from jobs.uploads.archive import Member, write_archive
-from jobs.uploads.project import ABSENT
+from jobs.uploads.limits import ABSENT
+from jobs.uploads.members import Member
 from tests.helpers import ROOT
+from tests.jobs.uploads.helpers import archive_of
 
 READ = """
 import resource, sys
-from jobs.uploads import archive, needed_paths, project
+from jobs.uploads import archive, content, needed_paths, project
 from portal.text.problems import InputError
 resource.setrlimit(resource.RLIMIT_AS, (450 * 2**20,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
 try:
-    members = archive.read_archive(open(sys.argv[1], "rb"))
+    members = archive.read_archive(open(sys.argv[1], "rb"), content.Spool())
     [selection] = needed_paths.read_all(project.Project(members), [needed_paths.Need(".")])
     print(len(selection.files), "files")
 except InputError as error:
@@ -55,24 +56,24 @@ def long_zip_directory():
 
 def doubling_links():
     links = [Member(f"{level}/{name}", link=f"../{level + 1}") for level in range(30) for name in "ab"]
-    return write_archive([*links, Member("30/file")])
+    return archive_of([*links, Member("30/file")])
 
 
 CASES = {
     "bzip2 that understates its size": (lambda: bzip2_zip(10), "not a readable"),
     "a GNU name of 200 MiB": (lambda: long_header(tarfile.GNUTYPE_LONGNAME), "longer than"),
     "a pax header of 200 MiB": (lambda: long_header(tarfile.XHDTYPE), "longer than"),
-    "a path of 7,000 folders": (lambda: write_archive([Member("a/" * 7000 + "x")]), "longer than the limit"),
-    "many deep paths": (lambda: write_archive(Member("a/" * 500 + str(n)) for n in range(5000)), "5000 files"),
+    "a path of 7,000 folders": (lambda: archive_of([Member("a/" * 7000 + "x")]), "longer than the limit"),
+    "many deep paths": (lambda: archive_of(Member("a/" * 500 + str(n)) for n in range(5000)), "5000 files"),
     "many deep folders": (
-        lambda: write_archive([Member(ABSENT, "\0".join(f"{n}/" + "a/" * 500 for n in range(5000)).encode())]),
+        lambda: archive_of([Member.of(ABSENT, "\0".join(f"{n}/" + "a/" * 500 for n in range(5000)).encode())]),
         "more than the limit of 500,000",
     ),
     "a directory of two million entries": (long_zip_directory, "more than the limit of 50,000"),
     "links that double at each level": (doubling_links, "than the limit"),
     "a pattern of many stars": (
-        lambda: write_archive(
-            [Member(".gitignore", b"*a" * 40 + b"b\n" + b"**/a/" * 40 + b"b/*"), Member("a/" * 99 + "a" * 200)]
+        lambda: archive_of(
+            [Member.of(".gitignore", b"*a" * 40 + b"b\n" + b"**/a/" * 40 + b"b/*"), Member("a/" * 99 + "a" * 200)]
         ),
         "2 files",
     ),

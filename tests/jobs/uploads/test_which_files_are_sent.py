@@ -105,7 +105,10 @@ def test_links_are_followed_within_the_limit_and_never_in_circles(tmp_path, monk
     for name, target in {"dataset": "../shared", "again": ".", "broken": "/nowhere", "self": "self"}.items():
         (tmp_path / "app" / name).symlink_to(target)
     packed = pack(Code(working_dir="app"), tmp_path)
-    assert [(each.name, each.content) for each in packed.members] == [("dataset/rows.csv", b"1,2,3"), ("main.py", b"")]
+    assert [(each.name, each.content.whole()) for each in packed.members] == [
+        ("dataset/rows.csv", b"1,2,3"),
+        ("main.py", b""),
+    ]
     assert "broken, self (a broken link, or no file); again/ (a link to a folder around it)" in packed.left_out
     monkeypatch.setattr(limits, "MAX_CONTENT_BYTES", 4)
     with pytest.raises(InputError, match="larger than the limit"):
@@ -139,7 +142,7 @@ def test_included_requirements_and_constraints_come_along_from_outside_the_worki
         },
     )
     job = from_file("entrypoint: x\nworking_dir: src\nrequirements: reqs/train.txt").spec
-    files = {member.name: member.content.decode() for member in pack(job.code, tmp_path).members}
+    files = {member.name: member.content.whole().decode() for member in pack(job.code, tmp_path).members}
     assert runtime_env.with_upload(job, "id", files, files.get, Notes()).runtime_env["pip"] == [
         *("emoji", "-r/opt/in-image.txt", "torch  ==2", "-r https://x.test/r.txt"),
         '-c "${RAY_RUNTIME_ENV_CREATE_WORKING_DIR}/.jobdeck/constraints.txt"',
