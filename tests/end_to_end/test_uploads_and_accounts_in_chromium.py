@@ -1,3 +1,5 @@
+import hashlib
+import random
 import re
 
 import pytest
@@ -45,6 +47,28 @@ def test_a_folder_is_uploaded_as_by_the_command_line_and_survives_errors_and_bac
     editor.fill(text.replace("find . -type f | sort", "ls data"))
     page.get_by_role("button", name="Submit job").click()
     expect(page.locator("#log .text")).to_have_text(["loader.py"])
+
+
+def test_a_folder_that_is_chosen_again_sends_only_what_changed(local_portal, sign_in, tmp_path):
+    weights = random.Random(0).randbytes(9 * 2**20)
+    write(tmp_path / "model", {"note": "first"})
+    (tmp_path / "model/weights").write_bytes(weights)
+    page, sent = sign_in(local_portal), []
+    page.on("requestfinished", lambda request: sent.append(int(request.all_headers().get("content-length", 0))))
+
+    def submit(note):
+        (tmp_path / "model/note").write_text(note)
+        sent.clear()
+        page.goto("/new/file/")
+        page.get_by_label("YAML or JSON").fill(job_file("sha256sum weights; cat note", working_dir="."))
+        page.get_by_label("Choose a folder").set_input_files(tmp_path / "model")
+        expect(page.locator("#working-dir output")).to_contain_text("model: 2 files, 9 MiB")
+        page.get_by_role("button", name="Submit job").click()
+        expect(page.locator("#log .text")).to_have_text([f"{hashlib.sha256(weights).hexdigest()}  weights", note])
+        return sum(sent)
+
+    assert len(weights) < submit("first") < 1.1 * len(weights)
+    assert submit("second") < 100_000
 
 
 def test_a_double_click_on_add_user_shows_the_password_and_each_button_says_what_it_does(local_portal, sign_in):

@@ -38,7 +38,7 @@ def test_a_store_that_fails_halfway_is_the_pods_event_and_is_tried_again(develop
     monkeypatch.setattr(files, "read", failing)
     job = submit_request(developer, order)
     events = Event.objects.filter(reason=upload_transfer.UPLOAD_FAILED)
-    poll_until(job, lambda *_: events.exists())
+    poll_until(job, events.exists)
     assert events.get().message == "The working directory could not be sent: S3 is down."
     monkeypatch.setattr(files, "read", read)
     Pod.objects.update(leased_until=None)
@@ -57,5 +57,5 @@ def test_a_transfer_that_outlasts_its_lease_is_not_begun_a_second_time(developer
 
     monkeypatch.setattr(files, "read", slow)
     monkeypatch.setattr(timezone, "now", lambda: now() + ahead[0])
-    poll_until(submit_request(developer, order), lambda *_: was_free)
+    poll_until(submit_request(developer, order), lambda: was_free)
     assert ahead[0] > upload_transfer.LEASE and not any(was_free)

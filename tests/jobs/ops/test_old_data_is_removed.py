@@ -1,7 +1,7 @@
 import pytest
 
 from jobs import actions, tasks
-from jobs.models import Event, LogChunk, UploadPart
+from jobs.models import Event, LogChunk, UploadFile
 from jobs.ops import retention
 from jobs.submit.request import SubmitRequest
 from jobs.uploads import store
@@ -28,10 +28,10 @@ def test_old_logs_events_and_uploads_go_and_the_job_and_its_cost_stay(
     clock.now = old.ended_at
     clock.advance(days=31)
     tasks.tidy()
-    assert (len(log_of(old)), UploadPart.objects.count()) == (5000, 0)
+    assert (len(log_of(old)), UploadFile.objects.count()) == (5000, 0)
     with pytest.raises(InputError, match="no longer exists"):
         actions.run_again(old, actor=developer)
-    assert upload(developer).parts.exists()
+    assert upload(developer).files.exists()
 
     type(new).objects.filter(pk=new.pk).update(ended_at=clock.now)
     clock.advance(days=60)

@@ -1,12 +1,16 @@
+import gzip
 import io
+import lzma
+import random
 import tarfile
 import zipfile
+import zlib
 
 import pytest
 
 from jobs.uploads import limits
 from jobs.uploads.archive import read_archive
-from jobs.uploads.content import Spool
+from jobs.uploads.content import PIECE_BYTES, Spool
 from jobs.uploads.members import Member
 from portal.text.problems import InputError
 from tests.jobs.uploads.helpers import archive_of
@@ -53,6 +57,9 @@ def test_a_zip_and_a_tar_of_one_folder_give_the_same_files(method, compression, 
         (zipped({"folder/": ""}), "no files"),
         (b"print('not an archive')", "not a readable"),
         (zipped({"a": "x" * 900})[:-30], "not a readable"),
+        (archive_of([Member.of("a", b"x")])[:-8] + bytes(8), "not a readable"),
+        (lzma.compress(gzip.decompress(archive_of([Member.of("a", b"x")])))[:-20], "not a readable"),
+        (gzip.decompress(archive_of([Member.of("a", b"x" * 900)]))[:1000], "not a readable"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -60,3 +67,21 @@ def test_a_harmful_or_broken_archive_is_refused(data, words, monkeypatch):
     monkeypatch.setattr(limits, "MAX_CONTENT_BYTES", 1000)
     with pytest.raises(InputError, match=words):
         read(data)
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_file_of_several_pieces_comes_out_as_it_went_in(method):
+    data = bytes(2 * PIECE_BYTES) + random.Random(0).randbytes(200_001)
+    members = read(zipped({"large": data, "small": "after"}, method))
+    with tarfile.open(fileobj=io.BytesIO(archive_of(members))) as tar:
+        assert [tar.extractfile(each).read() for each in tar] == [data, b"after"]
+    assert members[0] == Member.of("large", data)
+
+
+def test_an_xz_that_asks_for_much_memory_is_refused():
+    packed = bytearray(lzma.compress(gzip.decompress(archive_of([Member("a")]))))
+    assert read(packed) == [Member("a")]
+    packed[16] = 36  # a dictionary of 1 GiB, in the block's header
+    packed[20:24] = zlib.crc32(packed[12:20]).to_bytes(4, "little")
+    with pytest.raises(InputError, match="not a readable"):
+        read(packed)

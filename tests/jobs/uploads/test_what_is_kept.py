@@ -86,7 +86,7 @@ def test_a_file_whose_last_upload_went_meanwhile_is_not_borrowed(developer):
 
 def test_uploads_that_go_at_once_leave_no_shared_file_behind(transactional_db, developer):
     keys = [save(developer, {"weights": LARGE, "n": b"%d" % n}).pk for n in range(4)]
-    at_once(4, lambda *_: store.discard(keys.pop(), actor=developer))
+    at_once(4, lambda: store.discard(keys.pop(), actor=developer))
     assert kept_bytes() == b""
 
 

@@ -13,6 +13,7 @@ from django.test import Client
 
 from portal.asgi import application
 from portal.core import log_context
+from portal.core.auth import tokens
 from portal.core.models import AuditEntry
 from portal.core.web import rate_limit
 from portal.text.problems import InputError
@@ -37,20 +38,40 @@ def test_a_queue_takes_only_so_many_waiting_jobs(settings, developer, outsider):
         submit(developer)
 
 
-@pytest.mark.parametrize(
-    ("path", "mib"), [("/sign-in/", 4), ("/api/v1/jobs/", 4), ("/api/v1/uploads/", 160), ("/api/v1/quotas/import/", 64)]
-)
-@pytest.mark.parametrize("says_its_length", [True, False])
-def test_a_request_past_the_limit_is_refused_before_it_ends(transactional_db, path, mib, says_its_length):
-    @async_to_sync
-    async def answer():
-        headers = [(b"content-length", b"%d" % (mib * 2**20 + 1))] * says_its_length
-        request = ApplicationCommunicator(application, {"type": "http", "path": path, "headers": headers})
-        for _ in range(0 if says_its_length else mib + 1):
-            await request.send_input({"type": "http.request", "body": bytes(2**20), "more_body": True})
-        return (await request.receive_output(60))["status"], json.loads((await request.receive_output())["body"])
+@async_to_sync
+async def answer_to(path, mib, says_its_length, *headers):
+    """To a request of a little more than that size, which does not end."""
+    headers = [*headers, *[(b"content-length", b"%d" % (mib * 2**20 + 1))] * says_its_length]
+    request, piece = (
+        ApplicationCommunicator(application, {"type": "http", "path": path, "headers": headers}),
+        bytes(2**20),
+    )
+    for _ in range(0 if says_its_length else mib + 1):
+        await request.send_input({"type": "http.request", "body": piece, "more_body": True})
+    return (await request.receive_output(60))["status"], json.loads((await request.receive_output())["body"])["detail"]
 
-    assert answer() == (413, {"detail": f"The request is larger than the limit of {mib} MiB."})
+
+@pytest.mark.parametrize(("path", "mib"), [("/sign-in/", 4), ("/api/v1/jobs/", 4), ("/api/v1/quotas/import/", 64)])
+@pytest.mark.parametrize("says_its_length", [True, False])
+@pytest.mark.parametrize("by_token", [True, False])
+def test_a_request_past_the_limit_is_refused_before_it_ends(
+    transactional_db, developer, path, mib, says_its_length, by_token
+):
+    token = (b"authorization", f"Bearer {tokens.create_token(actor=developer, name='test', lifetime=None)}".encode())
+    cookie = (b"cookie", browser_of(developer).cookies.output([], "", ";").encode())
+    answer = answer_to(path, mib, says_its_length, token if by_token else cookie)
+    assert answer == (413, f"The request is larger than the limit of {mib} MiB.")
+
+
+def test_an_upload_has_a_limit_too():
+    assert answer_to("/api/v1/uploads/", 1200, True) == (413, "The request is larger than the limit of 1.2 GiB.")
+
+
+@pytest.mark.parametrize("path", ["/api/v1/uploads/", "/ray/research/api/packages/gcs/a.zip", "/api/v1/quotas/import/"])
+@pytest.mark.parametrize("says_its_length", [True, False])
+def test_a_stranger_gets_no_more_than_the_usual_limit(transactional_db, path, says_its_length):
+    for headers in ([], [(b"authorization", b"Bearer jd_wrong")], [(b"cookie", b"jobdeck_session=madeupmadeup")]):
+        assert answer_to(path, 4, says_its_length, *headers)[0] == 401
 
 
 def test_no_page_allows_inline_script(db):
