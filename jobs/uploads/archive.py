@@ -26,6 +26,7 @@ from portal.text.problems import InputError
 _LONG_HEADERS = (b"L", b"K", b"x", b"X", b"g")  # GNU's long names and links, and pax's attributes
 _MAX_HEADER_BYTES = 16 * 2**10
 _MAX_ZIP_DIRECTORY_BYTES = 32 * 2**20
+_ZIP_IS_UTF8 = 0x800
 _MAX_LZMA_MEMORY = 2**27  # twice what `xz -9` needs
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, RuntimeError)
 
@@ -135,7 +136,7 @@ def _zip_members(file: IO[bytes], spool: Spool, deadline: limits.Deadline) -> It
         if sum(info.compress_size for info in archive.infolist()) > length:  # its entries overlap
             raise zipfile.BadZipFile
         for info in archive.infolist():
-            name, mode = info.filename.replace("\\", "/"), info.external_attr >> 16
+            name, mode = _name_of(info), info.external_attr >> 16
             content = spool.add(deadline.during(_unzip(archive, info)))
             if stat.S_ISLNK(mode):
                 yield Member(name, link=content.head().decode())
@@ -143,6 +144,15 @@ def _zip_members(file: IO[bytes], spool: Spool, deadline: limits.Deadline) -> It
                 yield Member(name, is_folder=True)
             else:
                 yield Member(name, content, bool(mode & 0o100))
+
+
+def _name_of(info: zipfile.ZipInfo) -> str:
+    """The zip tools of Linux and macOS write UTF-8 without saying so, and zipfile then reads it as DOS would."""
+    name = info.filename
+    if not info.flag_bits & _ZIP_IS_UTF8:
+        with contextlib.suppress(UnicodeError):
+            name = name.encode("cp437").decode()
+    return name.replace("\\", "/")
 
 
 def _unzip(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Iterator[bytes]:

@@ -15,7 +15,7 @@ from jobs.uploads import needed_paths, store
 from jobs.uploads.members import Member, digest_of, size_of
 from jobs.uploads.needed_paths import Need
 from jobs.uploads.project import Project
-from jobs.uploads.stored_files import Draft
+from jobs.uploads.stored_files import UploadDraft
 from portal.core.models import User
 from portal.text.files import read_text
 from portal.text.problems import InputError
@@ -37,7 +37,7 @@ class Packer:
     def __init__(self, actor: User) -> None:
         self._actor, self.find = actor, cache(partial(store.find, user=actor))
         self._parts: dict[tuple[Upload, Need], tuple[Upload, _Part]] = {}
-        self._drafts: dict[Upload, Draft | None] = {}
+        self._drafts: dict[Upload, UploadDraft | None] = {}
         self._read_stored = cache(store.read_member)
 
     def with_code(self, spec: JobSpec, upload_id: str, notes: Notes) -> JobSpec:

@@ -21,7 +21,7 @@ from jobs.uploads.content import Content
 from jobs.uploads.limits import ABSENT
 from jobs.uploads.members import Member, digest_of, size_of, write_archive
 from jobs.uploads.project import Project
-from jobs.uploads.stored_files import Draft
+from jobs.uploads.stored_files import UploadDraft
 from portal.core import audit
 from portal.core.files import store as files
 from portal.core.files.storages import Damaged
@@ -80,7 +80,7 @@ def _usable(owner: User) -> QuerySet[Upload]:
     return Upload.objects.filter(owner=owner, is_expired=False, is_damaged=False)
 
 
-def write(upload: Upload, members: Sequence[Member]) -> Draft | None:
+def write(upload: Upload, members: Sequence[Member]) -> UploadDraft | None:
     """None if it holds just these already. A project that is narrowed keeps its id and its digest."""
     own = [member for member in members if not member.is_folder and member.name != ABSENT]
     upload.file_names, upload.content_size = [each.name for each in own], size_of(own)
@@ -91,7 +91,7 @@ def write(upload: Upload, members: Sequence[Member]) -> Draft | None:
 
 
 @transaction.atomic
-def keep(upload: Upload, draft: Draft | None) -> None:
+def keep(upload: Upload, draft: UploadDraft | None) -> None:
     is_new, upload.uploaded_at = upload._state.adding, timezone.now()
     is_there = Upload.objects.filter(pk=upload.pk, is_expired=False).update(uploaded_at=upload.uploaded_at)  # a lock
     if draft:
@@ -107,7 +107,7 @@ def keep(upload: Upload, draft: Draft | None) -> None:
         delete(unused().filter(pk__in=list(sizes)[fitting:]))
 
 
-def give_files(upload: Upload, draft: Draft) -> None:
+def give_files(upload: Upload, draft: UploadDraft) -> None:
     """In place of those that it had."""
     before = set(upload.files.values_list("name", flat=True))
     if not draft.borrowed <= _lock_files(before | draft.borrowed):

@@ -27,7 +27,7 @@ Place = tuple[str, int, int]  # a file's name, and the start and end of a conten
 
 
 @dataclass(frozen=True)
-class Draft:
+class UploadDraft:
     """Files that go by themselves, unless an upload keeps them."""
 
     index: str
@@ -56,7 +56,7 @@ def is_large(content: Content) -> bool:
     return content.size >= LARGE_BYTES
 
 
-def write(members: Sequence[Member]) -> Draft:
+def write(members: Sequence[Member]) -> UploadDraft:
     deadline, index, bundle = limits.Deadline("Storing the files", limits.MAX_COPY_CPU_S), _new_name(), _new_name()
     large = [member.content for member in members if is_large(member.content)]
     places = {each.digest: each.gzipped.place for each in large if isinstance(each.gzipped, _Stored)}
@@ -81,7 +81,7 @@ def write(members: Sequence[Member]) -> Draft:
 
     size = _write(bundle, deadline.during(small_contents())) + sum(end for _, _, end in places.values())
     size += _write(index, [gzip.compress(json.dumps(entries).encode(), 1)])
-    return Draft(
+    return UploadDraft(
         index, frozenset({index, bundle, *(name for name, _, _ in places.values())} - borrowed), borrowed, size
     )
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from portal.cli import access, common, ssh
-from portal.cli.client import REFUSED, Client, CommandError
+from portal.cli.client import REFUSED, UPLOAD_TIMEOUT_S, Client, CommandError
 from portal.cli.stream import say
 
 POLL_SECONDS = 0.5
@@ -176,7 +176,7 @@ def submit(
 ) -> None:
     """Run a folder of a workspace as a job, with the workspace's image and size."""
     body = {"command": shlex.join(command), "folder": folder, "name": job_name}
-    job = Client().post(f"workspaces/{name}/run-as-job/", body)
+    job = Client().call("POST", f"workspaces/{name}/run-as-job/", body, timeout_s=UPLOAD_TIMEOUT_S)
     for warning in job["warnings"]:
         say(warning)
     say(f"Submitted {job['name']} to queue {job['queue']}: {job['url']}")

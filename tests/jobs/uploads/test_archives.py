@@ -78,6 +78,12 @@ def test_a_file_of_several_pieces_comes_out_as_it_went_in(method):
     assert members[0] == Member.of("large", data)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp437"])
+def test_a_zip_that_does_not_say_how_its_names_are_written_keeps_them(encoding):
+    name = "größe".encode(encoding)
+    assert read(zipped({"N" * len(name): ""}).replace(b"N" * len(name), name)) == [Member("größe")]
+
+
 def test_an_xz_that_asks_for_much_memory_is_refused():
     packed = bytearray(lzma.compress(gzip.decompress(archive_of([Member("a")]))))
     assert read(packed) == [Member("a")]
