@@ -22,6 +22,7 @@ LARGE_BYTES = 100 * 2**20  # more is sent on threads of its own
 LEASE = timedelta(minutes=2)
 # The pod's status lags behind a finished transfer, and sending again meanwhile would be wasted.
 SETTLE = timedelta(seconds=10)
+UNPACKED_IN_A_SECOND = 4 * 2**20  # by a slow pod, whose status says until then that it waits
 
 
 class _TakenOver(Exception):
@@ -36,10 +37,12 @@ def send_upload(pod_id: int) -> None:
     pod = waiting_pods().filter(pk=pod_id).select_related("attempt__job__upload", "attempt__cluster").first()
     if pod is None or (upload := pod.attempt.job.upload) is None or not pod.take_lease(LEASE):
         return
+    pause = SETTLE
     try:
         backend, launch_spec = connect(pod.attempt)
         pieces, size = store.read_archive(upload)
         backend.send_upload(launch_spec, pod.name, _while_leased(pod, pieces), size)
+        pause += timedelta(seconds=upload.content_size / UNPACKED_IN_A_SECOND)
     except _TakenOver:
         logger.info("Another process now sends %s its upload.", pod.name)
     except (BackendError, StoreError) as error:
@@ -48,7 +51,7 @@ def send_upload(pod_id: int) -> None:
         message = f"The working directory could not be sent: {error}"
         pod.attempt.events.update_or_create(uid=f"upload-{pod.pk}", defaults={"message": message, **trouble})
     finally:
-        pod.renew_lease(SETTLE)
+        pod.renew_lease(pause)
 
 
 def _while_leased(pod: Pod, pieces: Iterable[bytes]) -> Iterator[bytes]:

@@ -60,6 +60,7 @@ def test_a_gibibyte_arrives_whole_in_little_memory_and_is_not_sent_twice(where, 
         job_id, peak = result.stdout.split()
         portal.wait_for_state(job_id, "succeeded")
         assert portal.log(job_id) == [f"{checksum}  -", note.strip()]
+        assert "FailedUpload" not in portal.api.get(f"jobs/{job_id}/events/").raise_for_status().text
         assert int(peak) < 200 * MIB and peak_of(portal.process) - at_rest < 200 * MIB
         return re.search(r"2,050 files, 1 GiB \((.+) sent\)", result.stderr)[1]
 

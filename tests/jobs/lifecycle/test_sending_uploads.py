@@ -59,3 +59,10 @@ def test_a_transfer_that_outlasts_its_lease_is_not_begun_a_second_time(developer
     monkeypatch.setattr(timezone, "now", lambda: now() + ahead[0])
     poll_until(submit_request(developer, order), lambda: was_free)
     assert ahead[0] > upload_transfer.LEASE and not any(was_free)
+
+
+def test_a_pod_gets_time_to_unpack_before_its_upload_is_sent_again(developer, order, monkeypatch):
+    monkeypatch.setattr(upload_transfer, "UNPACKED_IN_A_SECOND", 5 * PIECE_BYTES / 3600)
+    began = timezone.now()
+    poll_until_cleared(submit_request(developer, order))
+    assert Pod.objects.get().leased_until > began + timedelta(hours=1)
