@@ -42,6 +42,10 @@ def send_upload(pod_id: int) -> None:
     _send("jobs.tasks.send_upload", pod_id)
 
 
+def collect_output(output_id: int) -> None:
+    _send("jobs.tasks.collect_output", output_id)
+
+
 def notices() -> None:
     _send("jobs.tasks.notify")
 

@@ -4,7 +4,16 @@ from celery import shared_task
 
 from jobs.clusters import sampling
 from jobs.clusters.connections import clusters_in_use
-from jobs.lifecycle import admission, concurrency, polling, ray_sync, reconcile, stall_checks, upload_transfer
+from jobs.lifecycle import (
+    admission,
+    concurrency,
+    output_transfer,
+    polling,
+    ray_sync,
+    reconcile,
+    stall_checks,
+    upload_transfer,
+)
 from jobs.metrics import catching_up
 from jobs.models import Attempt
 from jobs.notices import outbox
@@ -42,6 +51,11 @@ def ask_ray(attempt_id: int) -> None:
 @shared_task
 def send_upload(pod_id: int) -> None:
     concurrency.run(Attempt.objects.filter(pods=pod_id), upload_transfer.send_upload, pod_id)
+
+
+@shared_task
+def collect_output(output_id: int) -> None:
+    concurrency.run_transfer(Attempt.objects.filter(outputs=output_id), output_transfer.collect, output_id)
 
 
 @shared_task

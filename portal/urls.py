@@ -9,6 +9,7 @@ from jobs.api.jobs import JobViewSet
 from jobs.api.library import ComputeConfigViewSet, TemplateViewSet
 from jobs.api.logs import LogViewSet
 from jobs.api.metrics import MetricViewSet, SetResultsViewSet
+from jobs.api.outputs import OutputViewSet
 from jobs.api.replays import ReplayViewSet
 from jobs.api.uploads import UploadViewSet
 from jobs.api.workspaces import WorkspaceViewSet
@@ -22,6 +23,7 @@ api = SimpleRouter()
 api.register("jobs", JobViewSet, basename="api-job")
 api.register("jobs", LogViewSet, basename="api-log")
 api.register("jobs", MetricViewSet, basename="api-metric")
+api.register("jobs", OutputViewSet, basename="api-output")
 api.register("jobs", AccessViewSet, basename="api-access")
 api.register("workspaces", WorkspaceViewSet, basename="api-workspace")
 api.register("job-sets", JobSetViewSet, basename="api-job-set")

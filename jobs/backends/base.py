@@ -1,11 +1,13 @@
 """The narrow interface between Jobdeck and whatever runs its pods. Every call can be repeated safely."""
 
 import threading
-from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Generic, Protocol, TypeVar
 
+from jobs.backends.outputs import OutputFolder
 from jobs.backends.streams import Stream
 from jobs.kinds.base import LaunchSpec, PodStatus
 from jobs.sizing.hardware import Node
@@ -109,8 +111,16 @@ class Backend(Protocol):
     def send_upload(self, launch: LaunchSpec, pod_name: str, parts: Iterable[bytes], size: int) -> None:
         """Give the attempt's archive to a pod that is waiting for it."""
 
-    def stop(self, launch: LaunchSpec, pod_names: Sequence[str]) -> None:
-        """Ask these pods to end, and keep their logs readable."""
+    def stop(self, launch: LaunchSpec, pod_names: Sequence[str]) -> bool:
+        """Ask these pods to end, and keep their logs and outputs readable. True if one had not been asked before."""
+
+    def open_outputs(
+        self, launch: LaunchSpec, pod_name: str, keep_alive: Callable[[], object]
+    ) -> AbstractContextManager[OutputFolder | None]:
+        """None if the pod has ended without waiting. Raises Refused when it is gone, or has waited in vain.
+
+        `keep_alive` is called every few seconds for as long as the pod is being read.
+        """
 
     def kill(self, namespace: str, pod_names: Sequence[str]) -> None:
         """With no time to save their work, as soon as their node can be reached."""

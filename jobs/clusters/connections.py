@@ -184,7 +184,7 @@ def launch_spec_of(attempt: Attempt, installation: str = "") -> LaunchSpec:
     place = (installation or Installation.current().uid, attempt.job_id, attempt.number, attempt.namespace)
     avoided = [*attempt.admission.avoided_nodes, *(attempt.cluster.excluded_nodes if attempt.cluster else [])]
     terms = (attempt.kueue_labels, avoided, attempt.admission.shape, attempt.pod_rules)
-    return LaunchSpec(*place, attempt.spec, profile, token, *terms)
+    return LaunchSpec(*place, attempt.spec, profile, token, *terms, output_wait_s=settings.OUTPUT_WAIT_SECONDS)
 
 
 def identity_of(user: User, cluster: Cluster) -> Identity:

@@ -18,6 +18,10 @@ _OUT_OF_RANGE = re.compile(
 )
 _ABOVE_DEFAULT = re.compile(r"must be less than or equal to (\S+) limit")
 _LACKS_LIMIT = re.compile(r"maximum (\S+) usage per \w+ is \S+\s+No limit|(\S+) max limit to request ratio")
+_LACKS_REQUEST = re.compile(
+    r"minimum (\S+) usage per Container is ([\w.]+), but request is 0\b(?!\.\d)"
+    r"|(\S+) max limit to request ratio per Container is \S+ but no request"
+)
 _LEVEL = re.compile(r'violates PodSecurity "(\w+)[^"]*": (.+)')
 _OPENSHIFT = "unable to validate against any security context constraint"
 _ROOT_IMAGE = re.compile(r"container has runAsNonRoot and image (will run as root|has non-numeric user)")
@@ -75,12 +79,14 @@ def implied_policy(said: str, images: str) -> dict[str, Any]:
         return {"root_images": [images]}
     wanted = re.findall(r"\blimits\.([-\w]+)", wants[2]) if (wants := _QUOTA_WANTS.search(said)) else []
     wanted += [*_ABOVE_DEFAULT.findall(said), *("".join(each) for each in _LACKS_LIMIT.findall(said))]
-    return {"needs_limits": wanted} if wanted else {}
+    minimums = [f"{name or by_ratio}={amount or 0}" for name, amount, by_ratio in _LACKS_REQUEST.findall(said)]
+    return {key: found for key, found in {"needs_limits": wanted, "minimums": minimums}.items() if found}
 
 
 def adapted(refusal: Finding, said: dict[str, Any]) -> Finding:
     """In place of a refusal that the next attempt will not meet."""
-    how = "with limits equal to its requests" if "needs_limits" in said else "without root's powers"
+    ways = {"needs_limits": "with limits equal to its requests", "minimums": "with requests for all its containers"}
+    how = next((words for key, words in ways.items() if key in said), "without root's powers")
     return Finding("moved", f"{refusal.message} It starts again {how}.", evidence=refusal.evidence)
 
 

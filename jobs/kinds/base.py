@@ -41,6 +41,15 @@ class Container(NamedTuple):
     state: ContainerState
 
 
+class Outputs(StrEnum):
+    """What a pod's status tells of its output folder."""
+
+    UNKNOWN = ""  # it still runs, or it is gone
+    NONE = "none"
+    POSSIBLE = "possible"  # it was killed or is being ended, so only a look can tell
+    PRESENT = "present"
+
+
 class ObjectShape(StrEnum):
     """Which objects our own kinds become."""
 
@@ -76,6 +85,7 @@ class PodStatus:
     # For the start of its logs: when each container started, with the main one blank, and whether it prints marks.
     starts: Mapping[str, datetime] = field(default_factory=dict, compare=False)
     is_wrapped: bool = field(default=False, compare=False)
+    outputs: Outputs = field(default=Outputs.UNKNOWN, compare=False)
 
     @property
     def label(self) -> str:
@@ -113,6 +123,7 @@ class LaunchSpec:
     avoided_nodes: Sequence[str] = ()
     shape: str = ObjectShape.JOBS
     rules: PodRules = field(default_factory=PodRules)
+    output_wait_s: int = 0  # for the portal to collect a pod's outputs; 0 where it will not come
     acts_as: Identity | None = None  # who creates its objects, if not the portal
 
     @property

@@ -1,6 +1,6 @@
 """The pods of one group of a job that is not a manifest."""
 
-from jobs.kinds import KINDS, pod_scheduling, pod_security, pod_volumes, workspace, wrapper
+from jobs.kinds import KINDS, output_sidecar, pod_scheduling, pod_security, pod_volumes, workspace, wrapper
 from jobs.kinds.base import LaunchSpec, ObjectShape, PodLayout, Program
 from jobs.kinds.object_metadata import (
     CONTAINER,
@@ -18,7 +18,7 @@ from jobs.kinds.object_metadata import (
 )
 from jobs.sizing.namespace_policy import SCRATCH
 from jobs.spec.gpus import gpu_variables
-from portal.text.quantities import cpu_quantity, memory_quantity
+from quotas.engine.resources import CPU, MEMORY
 
 TOKEN_KEY = "auth_token"  # where KubeRay looks for it too
 _NO_GPUS = variables(gpu_variables([]))
@@ -44,7 +44,8 @@ def program_of(launch: LaunchSpec, key: str) -> Program:
 def template(launch: LaunchSpec, key: str, extra_index: int | None = None) -> Manifest:
     group, profile, program = launch.groups[key], launch.profile, program_of(launch, key)
     volumes, mounts, paths = pod_volumes.for_pod(launch, group)
-    container = _container(launch, key, program, paths) | {"volumeMounts": mounts}
+    whole, of_main, of_sidecar = _resources(launch, key)
+    container = _container(launch, key, program, paths) | {"resources": whole, "volumeMounts": mounts}
     before = [receiver(container)] if launch.spec.code.upload else []
     for mount in mounts:
         if mount["mountPath"] == pod_volumes.CHECKPOINT_DIR:
@@ -52,6 +53,11 @@ def template(launch: LaunchSpec, key: str, extra_index: int | None = None) -> Ma
             before.append(_folder_maker(launch, "checkpoint", container, mount, script))
         elif mount["mountPath"] == workspace.HOME_DIR:
             before.append(_folder_maker(launch, "home", container, mount, [workspace.OPEN_HOME]))
+    containers, annotations = [container], pod_annotations(launch)
+    if output_sidecar.is_wanted(launch):
+        containers = [container | {"resources": of_main}, output_sidecar.container(launch, of_sidecar)]
+        volumes.append(output_sidecar.VOLUME)
+        annotations["kubectl.kubernetes.io/default-container"] = CONTAINER
     pod = {
         "restartPolicy": "Never",
         "automountServiceAccountToken": False,
@@ -60,30 +66,36 @@ def template(launch: LaunchSpec, key: str, extra_index: int | None = None) -> Ma
         "serviceAccountName": profile.service_account or None,
         "imagePullSecrets": [{"name": name} for name in profile.pull_secrets] or None,
         "subdomain": launch.name if KINDS[launch.spec.kind].needs_service else None,
-        "containers": [container],
+        "containers": containers,
         "initContainers": before or None,
         "volumes": volumes,
         **pod_scheduling.for_pod(group, profile, launch.avoided_nodes),
     }
-    pod_security.apply(pod, [*before, container], launch)
+    pod_security.apply(pod, [*before, *containers], launch)
     labels = profile.labels | pod_scheduling.pod_labels(group) | labels_of(launch) | {GROUP_LABEL: key}
     if extra_index is not None:
         labels[INDEX_LABEL] = str(extra_index)
         index = next(each for each in container["env"] if each["name"] == "JOBDECK_INDEX")
         index["valueFrom"] = {"fieldRef": {"fieldPath": f"metadata.labels['{INDEX_LABEL}']"}}
-    metadata = {"labels": labels, "annotations": pod_annotations(launch)}
+    metadata = {"labels": labels, "annotations": annotations}
     return {"metadata": metadata, "spec": present(pod)}
 
 
-def _container(launch: LaunchSpec, key: str, program: Program, paths: dict[str, str]) -> Manifest:
-    shape = launch.groups[key].pod
-    requests = {"cpu": cpu_quantity(shape.cpu), "memory": memory_quantity(shape.memory)}
-    requests |= {name: str(count) for name, count in launch.groups[key].devices.items()}
-    if shape.scratch:
-        requests[SCRATCH] = memory_quantity(shape.scratch)
-    unlimited = {SCRATCH, *([] if launch.profile.limit_cpu else ["cpu"])} - set(launch.rules.limited)
-    limits = {name: amount for name, amount in requests.items() if name not in unlimited}
+def _resources(launch: LaunchSpec, key: str) -> tuple[Manifest, Manifest, Manifest]:
+    """Those of a container that has the pod to itself, and those of the main one and its sidecar."""
+    shape, devices = launch.groups[key].pod, {name: str(count) for name, count in launch.groups[key].devices.items()}
+    asked = {CPU: shape.cpu, MEMORY: shape.memory} | ({SCRATCH: shape.scratch} if shape.scratch else {})
+    limited = {MEMORY, *devices, *launch.rules.limited, *([CPU] if launch.profile.limit_cpu else [])}
 
+    def resources(amounts: dict[str, int]) -> Manifest:
+        requests = output_sidecar.quantities(amounts) | devices
+        return {"requests": requests, "limits": {name: each for name, each in requests.items() if name in limited}}
+
+    left, of_sidecar = output_sidecar.divide(asked, limited, launch)
+    return resources(asked), resources(left), of_sidecar
+
+
+def _container(launch: LaunchSpec, key: str, program: Program, paths: dict[str, str]) -> Manifest:
     values = launch.environment(key) | program.env | paths | {"JOBDECK_TERMINATION_LOG": "/dev/termination-log"}
     env = variables(values)
     index = {"fieldRef": {"fieldPath": f"metadata.annotations['{INDEX_ANNOTATION}']"}}
@@ -105,7 +117,6 @@ def _container(launch: LaunchSpec, key: str, program: Program, paths: dict[str, 
             "command": [literal(word) for word in command],
             "workingDir": pod_volumes.working_dir(launch.spec),
             "env": env,
-            "resources": {"requests": requests, "limits": limits},
             "readinessProbe": probe,
         }
     )

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from jobs.kinds import KINDS, workspace
+from jobs.kinds import KINDS, output_sidecar, workspace
 from jobs.kinds.base import LaunchSpec
 from jobs.spec import profile_limits
 from jobs.spec.model import Group, JobSpec
@@ -38,10 +38,11 @@ def for_pod(launch: LaunchSpec, group: Group) -> tuple[list[dict[str, Any]], lis
     spec, profile = launch.spec, launch.profile
     # Shared memory counts against the pod's memory, so the pod's whole size is a bound that always fits.
     sources: dict[str, Any] = {
-        "shm": {"emptyDir": {"medium": "Memory", "sizeLimit": memory_quantity(group.pod.memory)}}
+        "shm": {"emptyDir": {"medium": "Memory", "sizeLimit": memory_quantity(group.pod.memory)}},
+        "pod": {"emptyDir": {}},
     }
-    mounts: list[dict[str, Any]] = [{"name": "shm", "mountPath": "/dev/shm"}]
-    variables = {}
+    mounts: list[dict[str, Any]] = [{"name": "shm", "mountPath": "/dev/shm"}, output_sidecar.POD_MOUNT]
+    variables = {output_sidecar.OUTPUT_VARIABLE: output_sidecar.OUTPUT_DIR}
     if KINDS[spec.kind].helper_files():
         sources["helpers"] = {"configMap": {"name": f"{launch.name}-helpers"}}
         mounts.append({"name": "helpers", "mountPath": HELPER_DIR})

@@ -5,13 +5,13 @@ import json
 from jobs.kinds import KINDS, build, own_manifest, pod_template, ray
 from jobs.kinds.base import LaunchSpec, ObjectShape
 from jobs.kinds.object_metadata import (
+    CONTAINER,
     INSTALLATION_LABEL,
     RUN_LABEL,
     Manifest,
     job_name,
     labels_of,
     new_object,
-    pod_annotations,
     present,
 )
 from jobs.kinds.ray_launcher import SUBMISSION_ID
@@ -137,7 +137,7 @@ def _failure_policy(*, is_alone: bool) -> Manifest:
     """The Job then remembers why it failed, for a portal that was away until the pod was gone."""
     rules: list[Manifest] = [{"onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}]
     if is_alone:  # a failed Job deletes the pods that are left
-        rules.append({"onExitCodes": {"operator": "NotIn", "values": [0]}})
+        rules.append({"onExitCodes": {"containerName": CONTAINER, "operator": "NotIn", "values": [0]}})
     return {"rules": [{"action": "FailJob", **rule} for rule in rules]}
 
 
@@ -152,7 +152,7 @@ def _rayjob_spec(launch: LaunchSpec) -> Manifest:
     """The pods are those of plain Jobs. KubeRay submits over HTTP, so no pod is added and no log stream matters."""
     templates = {key: pod_template.template(launch, key) for key in launch.groups}
     for template in templates.values():
-        template["metadata"]["annotations"] = pod_annotations(launch) | {"ray.io/overwrite-container-cmd": "true"}
+        template["metadata"]["annotations"]["ray.io/overwrite-container-cmd"] = "true"
         template["spec"]["containers"][0]["livenessProbe"] = _ALWAYS_ALIVE
     head = templates.pop("head")
     head["spec"]["hostname"] = pod_template.first_host(launch)

@@ -9,7 +9,7 @@
 5. For a Ray job that grows and shrinks, `autoscaling` acts on `ray_reports`. It asks for workers through
    `worker_claims`, and `worker_pods` creates and removes them.
 6. `stopping` ends its pods, and `root_cause` looks at a failure again once the logs are stored.
-   `retries` says whether the job runs again.
+   `output_transfer` collects what they leave. `retries` says whether the job runs again.
 
 `watcher` and `polling` notice what changes, and `reconcile` runs the step that is due.
 Only `transitions` changes the states of jobs and attempts.

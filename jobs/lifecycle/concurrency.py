@@ -14,7 +14,7 @@ from portal.core import log_context
 logger = logging.getLogger(__name__)
 
 THREADS_PER_CLUSTER = 5
-_SLOW = 0  # in place of a cluster's id
+_SLOW, _TRANSFERS = 0, -1  # in place of a cluster's id
 
 Work = tuple[Callable[[Any], None], Hashable, str]  # with the id of its job
 _lock = threading.Lock()
@@ -31,6 +31,11 @@ def run(attempt: QuerySet[Attempt], work: Callable[[Any], None], argument: Hasha
 def run_slow(work: Callable[[str], None], job_id: str) -> None:
     """For work that takes seconds by its nature. It has threads of its own, so that it delays no launch."""
     _run(_SLOW, work, job_id, job_id)
+
+
+def run_transfer(attempt: QuerySet[Attempt], work: Callable[[Any], None], argument: Hashable) -> None:
+    """For work that may take minutes, with threads of its own again."""
+    _run(_TRANSFERS, work, argument, attempt.values_list("job", flat=True).first() or "")
 
 
 def _run(cluster_id: int | None, work: Callable[[Any], None], argument: Hashable, job_id: str) -> None:

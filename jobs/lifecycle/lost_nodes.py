@@ -17,6 +17,7 @@ from jobs.lifecycle.error_isolation import isolated
 from jobs.lifecycle.pod_sync import record_changes
 from jobs.logs import collector
 from jobs.models import Attempt, Pod
+from jobs.outputs import records as outputs
 from portal.core.broadcasts import broadcast
 from quotas.models import Cluster
 
@@ -40,3 +41,6 @@ def record(cluster: Cluster, down_since: Mapping[str, datetime]) -> None:
                 for pod_log in pod.logs.filter(is_complete=False):
                     collector.abandon(pod_log)
                 backend_for(cluster).kill(attempt.namespace, [pod.name])
+    dead = [name for name, since in down_since.items() if now - since >= wait]
+    for output in outputs.waiting().filter(attempt__cluster=cluster, pod__node__in=dead) if dead else ():
+        outputs.lose(output, outputs.NODE_WAS_LOST)

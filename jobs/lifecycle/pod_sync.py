@@ -22,6 +22,7 @@ from jobs.lifecycle.error_isolation import isolated
 from jobs.lifecycle.missing_pods import Owners
 from jobs.models import Attempt, Event, ExtraWorker, Pod, PodLog
 from jobs.models.log import Cursor
+from jobs.outputs import records as outputs
 from jobs.spec.manifests.base import Progress
 from jobs.spec.manifests.supported import JOB
 from portal.core.broadcasts import broadcast
@@ -165,6 +166,7 @@ def _update(attempt: Attempt, pod: Pod, status: PodStatus, at: datetime, *, is_l
     if status.has_ended and status.finished_at is None:
         status = replace(status, finished_at=at)
     if pod.pk and status == pod.status(status.attempt_name):
+        outputs.follow(attempt, pod, status)
         return False
 
     have_just_started = _started_containers(status) - (_started_containers(pod.status("")) if pod.pk else set())
@@ -172,6 +174,7 @@ def _update(attempt: Attempt, pod: Pod, status: PodStatus, at: datetime, *, is_l
         setattr(pod, name, getattr(status, name))
     pod.seen_at = at
     pod.save(update_fields=[*Pod.STATUS_FIELDS, "seen_at"] if pod.pk else None)
+    outputs.follow(attempt, pod, status)
     if pod.reason == AWAITING_UPLOAD:
         send_task.send_upload(pod.pk)
     if have_just_started and attempt.state != Attempt.State.ENDED:

@@ -22,7 +22,8 @@ from jobs.clusters.connections import (
 from jobs.lifecycle import kueue_workloads, lost_nodes, pod_sync, ray_sync, refusals, transitions, upload_transfer
 from jobs.lifecycle.error_isolation import isolated
 from jobs.logs import collector
-from jobs.models import Attempt, ExtraWorker, Job
+from jobs.models import Attempt, ExtraWorker, Job, Output
+from jobs.outputs import records as outputs
 from quotas.models import Cluster
 
 LEASE = timedelta(seconds=60)
@@ -127,6 +128,8 @@ def _poll_namespace(cluster: Cluster, namespace: str) -> None:
     )
     for pod_id in upload_transfer.waiting_pods().filter(attempt__in=attempts).values_list("pk", flat=True):
         send_task.send_upload(pod_id)
+    for output_id in outputs.waiting().filter(Output.unleased(), attempt__in=attempts).values_list("pk", flat=True):
+        send_task.collect_output(output_id)
     for attempt in ray_sync.askable(attempts).only("ray"):
         if attempt.ray is None or attempt.ray.seen_at <= a_while_ago:
             send_task.ask_ray(attempt.pk)

@@ -9,12 +9,13 @@ from django.utils import timezone
 from jobs.backends.base import Backend, BackendError, Unavailable
 from jobs.kinds.base import LaunchSpec, Phase, PodStatus
 from jobs.kinds.pod_reasons import NODE_LOST
-from jobs.lifecycle import root_cause, transitions, worker_pods
+from jobs.lifecycle import output_transfer, root_cause, timestamps, transitions, worker_pods
 from jobs.lifecycle.launching import trouble_finding
 from jobs.lifecycle.pod_sync import sync_attempt
 from jobs.logs import collector
 from jobs.logs.collector import catch_up_attempt
 from jobs.models import Attempt, PodLog
+from quotas.accounting import ledger
 
 # Each counts from the end of the grace period.
 STOP_PATIENCE = timedelta(seconds=60)  # then pods that still seem to run are deleted: their node may be dead
@@ -32,13 +33,20 @@ def continue_stopping(attempt: Attempt, backend: Backend, launch_spec: LaunchSpe
     lost = [pod.name for pod in pods if pod.reason == NODE_LOST and pod.exit_code is None]
     for pod_log in unfinished.filter(pod__name__in=lost) if lost else ():
         collector.abandon(pod_log)
-    if running and waited < STOP_PATIENCE and attempt.state == Attempt.State.STOPPING:
-        backend.stop(launch_spec, running)
+    if running and attempt.state == Attempt.State.STOPPING:
+        is_first_request = backend.stop(launch_spec, running)
+        if is_first_request and waited > timedelta() and not launch_spec.controller:
+            # The portal could not ask them sooner, and they still have their time.
+            Attempt.objects.filter(pk=attempt.pk).update(noticed_at=timezone.now())
+            return
         # A controller replaces the pods that were stopped, and would do so for ever.
-        if not launch_spec.controller or any(_ran_before(pod, began_at) for pod in pods):
+        if waited < STOP_PATIENCE and (not launch_spec.controller or any(_ran_before(pod, began_at) for pod in pods)):
             return
 
     catch_up_attempt(attempt)
+    if output := output_transfer.holding_up(attempt).order_by("-message").first():
+        _wait_for_outputs(attempt, output.message)
+        return
     if waited >= LOG_PATIENCE:
         for pod_log in unfinished:
             collector.abandon(pod_log)
@@ -62,6 +70,18 @@ def continue_stopping(attempt: Attempt, backend: Backend, launch_spec: LaunchSpe
     if all(pod.has_ended for pod in sync_attempt(attempt, backend)):
         with transitions.locked(pk=attempt.pk) as current:
             transitions.clear(current)
+
+
+def _wait_for_outputs(attempt: Attempt, trouble: str) -> None:
+    """The job's work is over, so it is no longer charged. Its pods still take up their nodes, so it keeps its quota."""
+    with transitions.locked(pk=attempt.pk) as current:
+        if current.state != Attempt.State.STOPPING:
+            return
+        ledger.end_charge(current.claim, timestamps.end_of(current))
+        ledger.postpone_release(current.claim)
+        why = current.cause.message if current.cause else "" if current.outcome == "succeeded" else "Cancelled."
+        doing = f"Its outputs cannot be saved yet. {trouble}" if trouble else "Saving its outputs."
+        transitions.explain(current.job, f"{why} {doing}".strip(), current.cause)
 
 
 def _ran_before(pod: PodStatus, moment: datetime) -> bool:

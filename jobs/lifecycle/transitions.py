@@ -6,7 +6,7 @@ Callers hold the job's lock (see `locked`), so that a job and its attempts and c
 import contextlib
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
@@ -26,6 +26,7 @@ from jobs.lifecycle import retries, timestamps, worker_claims
 from jobs.models import Attempt, Event, ExtraWorker, Job, JobQuerySet, Log
 from jobs.models.attempt import Admission
 from jobs.notices import outbox
+from jobs.outputs import records as outputs
 from jobs.spec import ray_nodes
 from jobs.spec.model import JobSpec
 from jobs.submit.new_attempts import WAITING_ITS_TURN, broadcast_to_queues, new_event, say_joined, waiting_claim
@@ -329,6 +330,11 @@ def end(attempt: Attempt) -> None:
     """The attempt's pods have stopped: queue the job again, or give it its final state."""
     if attempt.state != State.STOPPING:
         return
+    missing = outputs.close(attempt) if attempt.cluster_id else []
+    # Ray does without a worker that was taken away, and so without that worker's outputs.
+    if attempt.outcome == Outcome.SUCCEEDED and (needed := [each for each in missing if not each.pod.disrupted_at]):
+        found, missing = outputs.finding(needed), []
+        set_cause(attempt, replace(found, message=f"Its command succeeded. {found.message}"))
     ended_at = timestamps.end_of(attempt) if attempt.cluster_id else timezone.now()
     if not _move(attempt, [State.STOPPING], State.ENDED, ended_at=ended_at):
         return
@@ -348,7 +354,7 @@ def end(attempt: Attempt) -> None:
     # The first cause is often the real one.
     causes = list(dict.fromkeys([failures[0], failures[-1]])) if outcome == Outcome.FAILED else []
     causes += [cause] if cause and attempt.outcome == Outcome.CANCELLED else []
-    warnings = _warnings(attempt, outcome)
+    warnings = _warnings(attempt, outcome) + ([outputs.finding(missing)] if missing else [])
     reason = " ".join([_last_words(job, outcome, causes, len(failures)), *(each.message for each in warnings)])
     findings = [each.public() for each in (*causes, *warnings)]
     _update_job(job, state=Job.State(outcome), ended_at=ended_at, reason=reason, findings=findings)

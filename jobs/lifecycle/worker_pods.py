@@ -11,7 +11,7 @@ from jobs import send_task
 from jobs.backends.base import Backend, BackendError, Denied, Refused
 from jobs.clusters.connections import connect, identity_of
 from jobs.kinds.base import LaunchSpec, Phase, PodStatus
-from jobs.lifecycle import ray_reports, transitions, worker_claims
+from jobs.lifecycle import output_transfer, ray_reports, transitions, worker_claims
 from jobs.lifecycle.pod_sync import sync_attempt
 from jobs.logs.collector import catch_up_attempt
 from jobs.models import Attempt, ExtraWorker, PodLog
@@ -64,11 +64,13 @@ def _stop(attempt: Attempt, backend: Backend, launch_spec: LaunchSpec, workers: 
         backend.stop(launch_spec, [pods[label].name for label in running])
     catch_up_attempt(attempt)
     unread = set(PodLog.objects.filter(log=attempt.pk, is_complete=False).values_list("pod__name", flat=True))
-    removed = []
+    uncollected, removed = set(output_transfer.holding_up(attempt).values_list("pod__name", flat=True)), []
     for worker in workers:
         assert worker.index is not None
         pod, since = pods.get(worker.label), worker.stopping_at or worker.claim.released_at
         is_late = since is not None and timezone.now() > since + grace + PATIENCE
+        if pod and pod.name in uncollected:
+            continue
         if is_late or not (worker.label in running or (pod and pod.name in unread)):
             backend.remove_worker(launch_spec, worker.group, worker.index)
             removed.append(worker)

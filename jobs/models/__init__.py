@@ -9,6 +9,7 @@ from jobs.models.machines import Machines
 from jobs.models.metrics import MetricCursor, Series, SeriesBlock
 from jobs.models.namespace import Namespace
 from jobs.models.notice import Channel, Notice, Occasion, OutboxEntry, Subscription, Webhook
+from jobs.models.output import Output, OutputFile
 from jobs.models.ray_submission import RaySubmission
 from jobs.models.replay import Replay
 from jobs.models.upload import Upload, UploadPart

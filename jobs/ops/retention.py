@@ -13,7 +13,8 @@ from django.utils import timezone
 
 from jobs.logs import store
 from jobs.metrics.catching_up import catch_up
-from jobs.models import Event, Job, Log, LogChunk, Notice, PodLog, Replay, SavedFile, Upload, UploadPart
+from jobs.models import Event, Job, Log, LogChunk, Notice, Output, PodLog, Replay, SavedFile, Upload, UploadPart
+from jobs.outputs import records as outputs
 from jobs.uploads import store as uploads
 
 BATCH = 200
@@ -22,7 +23,7 @@ MOST_SECONDS = 20  # of one sweep; the next goes on
 
 def sweep() -> None:
     deadline = time.monotonic() + MOST_SECONDS
-    for steps in (_events(), _uploads(), _logs()):
+    for steps in (_events(), _uploads(), _outputs(), _logs()):
         for _ in steps:
             if time.monotonic() > deadline:
                 return
@@ -52,6 +53,15 @@ def _uploads() -> Iterator[None]:
         needed = Job.objects.filter(Q(ended_at=None) | Q(ended_at__gte=cutoff)).exclude(upload=None).values("upload")
         Upload.objects.filter(is_expired=False, uploaded_at__lt=cutoff).exclude(pk__in=needed).update(is_expired=True)
         yield from _delete(UploadPart.objects.filter(upload__is_expired=True), batch=20)
+
+
+def _outputs() -> Iterator[None]:
+    if cutoff := _before(settings.KEEP_OUTPUTS_DAYS):
+        kept = Output.objects.exclude(state=Output.State.EXPIRED).select_related("attempt")
+        while due := list(kept.filter(created_at__lt=cutoff, attempt__job__ended_at__lt=cutoff)[:BATCH]):
+            for output in due:
+                outputs.expire(output)
+                yield
 
 
 def _logs() -> Iterator[None]:

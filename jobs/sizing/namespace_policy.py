@@ -1,5 +1,6 @@
 """What a namespace demands of pods, and adds to them: Pod Security and LimitRanges."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -33,6 +34,8 @@ class PodRules(Frozen):
     user: int | None = None  # in place of the image's, which is root
     fs_group: int | None = None
     limited: list[str] = []  # resources that need a limit as well as a request
+    counted: list[str] = []  # resources of which the limits of all its containers are added up
+    least: dict[str, int] = {}  # what each container has to request, in millicores and bytes
 
 
 class NamespacePolicy(Frozen):
@@ -40,6 +43,7 @@ class NamespacePolicy(Frozen):
     assigns_users: bool = False  # as OpenShift does, which then refuses any other
     limit_ranges: list[LimitRange] = []
     needs_limits: list[str] = []  # resources whose limits a ResourceQuota counts, or that were refused without one
+    minimums: list[str] = []  # such as cpu=10m, for which a container that requested nothing was refused
     root_images: list[str] = []  # each an `images_of`, of which the kubelet found one to run as root
 
     def rules_for(self, spec: JobSpec, *, has_checkpoint: bool) -> PodRules:
@@ -51,7 +55,20 @@ class NamespacePolicy(Frozen):
             user=own_ids if images_of(spec) in self.root_images else None,
             fs_group=own_ids if has_checkpoint or spec.home else None,
             limited=[name for name in (CPU, SCRATCH) if any(self._needs_limit(name, each) for each in requests)],
+            counted=sorted(
+                {*self.needs_limits, *(name for it in self.limit_ranges if it.type == "Pod" for name in it.max)}
+            ),
+            least=self._least(),
         )
+
+    def _least(self) -> dict[str, int]:
+        """A ratio of limit to request rules out a request of nothing."""
+        ranges = [each for each in self.limit_ranges if each.type == "Container"]
+        given = [(name, "0") for each in self.limit_ranges for name in each.maxLimitRequestRatio]
+        given += [pair for each in ranges for pair in each.min.items()]
+        given += [(name, amount) for name, _, amount in (each.partition("=") for each in self.minimums)]
+        amounts = sorted((name, math.ceil(parse_quantity(it) * (1000 if name == CPU else 1))) for name, it in given)
+        return dict(amounts)
 
     def _needs_limit(self, name: str, requests: dict[str, float]) -> bool:
         """Without one of its own it would get none where one is required, or one below its request."""

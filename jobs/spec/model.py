@@ -255,6 +255,11 @@ class JobSpec(Frozen):
         return resources.total(resources.times(group.pod_demand, group.count) for group in self.groups)
 
     @property
+    def keeps_outputs(self) -> bool:
+        """A manifest's pods are its author's, a build's product is its image, and a workspace has its home."""
+        return not (self.manifest or self.home or self.kind == "build")
+
+    @property
     def is_elastic(self) -> bool:
         return any(group.min_count < group.count for group in self.groups)
 

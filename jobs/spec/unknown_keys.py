@@ -46,9 +46,9 @@ _REFUSED = {
         "A job cannot be scheduled, so it would start at once. Run jobdeck submit at that time, as from cron.",
     ),
     **dict.fromkeys(
-        ["outputs", "inputs", "artifacts"],
-        "Jobdeck does not collect a job's files or pass them on. Write them to a volume.",
+        ["outputs", "artifacts"], "Write those files to the folder $JOBDECK_OUTPUT_DIR. They are kept with no setting."
     ),
+    "inputs": "Jobdeck does not pass files from one job to another. Put them on a volume.",
     **dict.fromkeys(
         ["when", "if", "condition", "enabled", "disabled", "skip", "suspend", "paused", "hold", "dryrun"],
         "A job that is submitted always runs. Leave it out of the file instead.",

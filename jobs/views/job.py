@@ -23,7 +23,7 @@ from jobs.logs.selection import choose_attempt
 from jobs.models import Attempt, Job, Pod, Workspace
 from jobs.sizing.job_size import enlarged
 from jobs.spec.model import JobSpec
-from jobs.views import access, autoscaling, consumption
+from jobs.views import access, autoscaling, consumption, outputs
 from portal.core.auth.permissions import signed_in
 from portal.core.web.forms import refusal_as_message
 from portal.core.workers import heartbeats
@@ -78,6 +78,7 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
         "logged_pods": [pod for pod in every_pod if pod.started_at],
         "has_one_log": _has_one_log(attempt, every_pod),
         "has_metrics_tab": not (job.is_build or job.spec.home),
+        "outputs": outputs.tab(attempt) if job.spec.keeps_outputs else None,
         "culprit": culprit,
         "build": _build_card(job.build) if job.build else None,
         "dependents": job.dependents.only("name").order_by("created_at")[:MOST_DEPENDENTS] if job.is_build else None,

@@ -4,6 +4,7 @@ import contextlib
 import json
 from typing import Any
 
+from django.conf import settings
 from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -188,5 +189,5 @@ def _as_run(job: prepare.Prepared, cluster: Cluster, user: User) -> LaunchSpec:
     spec = spec.at_its_start if spec.autoscales else spec
     profile = job.queue.profile.in_pool(job.route.options[0].pool)
     rules = namespaces.rules_for(namespaces.record_of(cluster, namespace).policy, spec, profile)
-    shape = shape_on(cluster, spec)
-    return LaunchSpec("INSTALLATION", "JOB-ID", 1, namespace, spec, profile, "", labels, shape=shape, rules=rules)
+    terms = (labels, (), shape_on(cluster, spec), rules, settings.OUTPUT_WAIT_SECONDS)
+    return LaunchSpec("INSTALLATION", "JOB-ID", 1, namespace, spec, profile, "", *terms)

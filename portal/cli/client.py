@@ -43,6 +43,18 @@ class Client:
             raise CommandError(f"Set JOBDECK_TOKEN to a token. Make one at {self.url}/settings/tokens/", REFUSED)
         self.headers = {"Authorization": f"Bearer {token}"}
 
+    def open(self, path: str, headers: Mapping[str, str]) -> Any:
+        """An answer that is too large to read at once."""
+        request = Request(f"{self.url}/api/v1/{path}", headers=dict(headers))
+        request.add_unredirected_header("Authorization", self.headers["Authorization"])
+        response = _open(request)
+        if response.status < 300:
+            return response
+        with response:
+            is_ours = response.headers["Content-Type"] == "application/json"
+            message = json.load(response).get("detail") if is_ours else f"{self.url} answered {response.status}."
+        raise (PortalUnreachable if response.status >= 500 or response.status == 429 else CommandError)(message)
+
     def get(self, path: str, **query: Any) -> Any:
         given = {name: value for name, value in query.items() if value is not None}
         return self.call("GET", f"{path}?{urlencode(given)}")

@@ -14,7 +14,7 @@ from typing import Annotated, Any, Literal
 import typer
 from typer.core import TyperGroup
 
-from portal.cli import access, clusters, metrics, offline, quotas, set_logs, sets, ssh, templates, workspaces
+from portal.cli import access, clusters, download, metrics, offline, quotas, set_logs, sets, ssh, templates, workspaces
 from portal.cli import logs as log_output
 from portal.cli.client import REFUSED, Client, CommandError
 from portal.cli.common import AsJson, JobId, Raw, explanation, print_table
@@ -103,6 +103,7 @@ app.command()(offline.render)
 app.command()(quotas.simulate)
 app.command()(sets.watch)
 app.command()(metrics.metrics)
+app.command()(download.download)
 app.command()(access.shell)
 app.command("exec")(access.exec_command)
 app.command()(access.stacks)

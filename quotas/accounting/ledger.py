@@ -176,6 +176,11 @@ def begin_release(claim: Claim, grace_s: int) -> bool:
     return _move(claim, [State.RESERVED, State.HELD], state=State.RELEASING, release_due=due)
 
 
+def postpone_release(claim: Claim) -> None:
+    """Its pods have a good reason to stay, so they are not overdue."""
+    Claim.objects.filter(pk=claim.pk, state=State.RELEASING).update(release_due=timezone.now() + RELEASE_PATIENCE)
+
+
 def note_eviction(claim: Claim, for_whom: Claim | None, at: datetime | None = None) -> None:
     if claim.evicted_at is None:
         at = at or timezone.now()

@@ -129,22 +129,23 @@ class Api:
 
     def execute(self, path: str, container: str, command: list[str], stdin: Iterable[bytes]) -> None:
         """Run a command in a container, feed it, and wait for its end."""
-        query = [
-            ("container", container),
-            ("stdin", "true"),
-            ("stderr", "true"),
-            *(("command", word) for word in command),
-        ]
+        with self.connect_to(path, container, command) as socket:
+            for data in stdin:
+                for start in range(0, len(data), _STDIN_BYTES):
+                    socket.send_binary(_STDIN_CHANNEL + data[start : start + _STDIN_BYTES])
+            deadline = time.monotonic() + READ_SECONDS
+            with contextlib.suppress(websocket.WebSocketConnectionClosedException):
+                while socket.recv() and time.monotonic() < deadline:
+                    pass
+
+    @contextlib.contextmanager
+    def connect_to(self, path: str, container: str, command: list[str], *streams: str) -> Iterator[websocket.WebSocket]:
+        """Start a command in a container, with its standard input and error and any other streams."""
+        query = [("container", container), *((each, "true") for each in ("stdin", "stderr", *streams))]
         try:
-            socket = self._open_socket(path, query)
+            socket = self._open_socket(path, query + [("command", word) for word in command])
             try:
-                for data in stdin:
-                    for start in range(0, len(data), _STDIN_BYTES):
-                        socket.send_binary(_STDIN_CHANNEL + data[start : start + _STDIN_BYTES])
-                deadline = time.monotonic() + READ_SECONDS
-                with contextlib.suppress(websocket.WebSocketConnectionClosedException):
-                    while socket.recv() and time.monotonic() < deadline:
-                        pass
+                yield socket
             finally:
                 socket.shutdown()  # type: ignore[no-untyped-call]  # close() does nothing once the server has closed
         except (websocket.WebSocketException, OSError) as error:

@@ -15,11 +15,12 @@ from jobs.backends.base import (
     Throttled,
     Unavailable,
 )
-from jobs.backends.kubernetes import causes, job_status, metrics, objects, pod_status, watch
+from jobs.backends.kubernetes import causes, job_status, metrics, objects, outputs, pod_status, stopping, watch
 from jobs.backends.kubernetes.api import EXEC_PROTOCOLS, READ_SECONDS, Api, Forbidden, Rejection
 from jobs.backends.kubernetes.streams import ExecStream, PortStream
+from jobs.backends.outputs import OutputFolder
 from jobs.backends.streams import Stream
-from jobs.kinds import pod_template, pod_volumes, rendering
+from jobs.kinds import output_sidecar, pod_template, pod_volumes, rendering
 from jobs.kinds.base import LaunchSpec, PodStatus
 from jobs.kinds.object_metadata import CONTAINER, INSTALLATION_LABEL, RECEIVER, RUN_LABEL, Manifest
 from jobs.sizing.hardware import Node
@@ -98,13 +99,35 @@ class KubernetesBackend:
         command = ["/bin/sh", "-c", pod_volumes.RECEIVE_UPLOAD, "sh", str(size)]
         self._api.execute(f"{_pods(launch.namespace)}/{pod_name}/exec", RECEIVER, command, parts)
 
-    def stop(self, launch: LaunchSpec, pod_names: Sequence[str]) -> None:
-        # A deadline in the past makes the kubelet end the pod gracefully. Unlike deleting it, that keeps its log.
+    def stop(self, launch: LaunchSpec, pod_names: Sequence[str]) -> bool:
+        def plan(pod: watch.Object) -> tuple[str, Manifest | None, bool]:
+            return pod["metadata"]["name"], stopping.next_patch(pod, datetime.now(UTC)), causes.was_told_to_stop(pod)
+
+        plans = self._list(_pods(launch.namespace), plan, labelSelector=self._selector(launch.name)).items
+        due = [(name, patch, was_told) for name, patch, was_told in plans if patch and name in pod_names]
         headers = {"Content-Type": "application/merge-patch+json"}
-        for name in pod_names:
+        for name, patch, _ in due:
             with _unless_missing():
-                patch = {"spec": {"activeDeadlineSeconds": causes.STOP_DEADLINE}}
                 self._api.call("PATCH", f"{_pods(launch.namespace)}/{name}", body=patch, headers=headers)
+        return not all(was_told for _, _, was_told in due)
+
+    @contextlib.contextmanager
+    def open_outputs(
+        self, launch: LaunchSpec, pod_name: str, keep_alive: Callable[[], object]
+    ) -> Iterator[OutputFolder | None]:
+        which = {"labelSelector": self._selector(launch.name), "fieldSelector": f"metadata.name={pod_name}"}
+        pod = next(iter(self._list(_pods(launch.namespace), dict, **which).items), None)
+        sidecar = pod_status.ending_of(pod, output_sidecar.NAME) if pod else {}
+        if sidecar.get("exitCode") == 0:
+            yield None
+        elif sidecar.get("exitCode") == output_sidecar.GAVE_UP:
+            raise Refused("The portal did not come for them in the time that a pod waits.")
+        elif pod is None or sidecar or pod["status"].get("phase") in ("Succeeded", "Failed"):
+            raise Refused("The pod was ended before they could be collected.")
+        else:
+            path, has_ended = f"{_pods(launch.namespace)}/{pod_name}", bool(pod_status.ending_of(pod, CONTAINER))
+            with outputs.opened(self._api, path, has_ended=has_ended, keep_alive=keep_alive) as folder:
+                yield folder
 
     def kill(self, namespace: str, pod_names: Sequence[str]) -> None:
         # Without the right to this, they still end when their owner is removed, but with their whole grace period.

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from jobs.backends.kubernetes.objects import conditions_of, read_time
 from jobs.backends.kubernetes.watch import DELETED, Object
-from jobs.kinds import pod_reasons, wrapper
+from jobs.kinds import output_sidecar, pod_reasons, wrapper
 from jobs.kinds.base import Phase
 
 STOP_DEADLINE = 1  # second; how `stop` ends a pod, and how such a pod is recognised
@@ -95,7 +95,10 @@ def cause_of(pod: Object, ended: Object, now: datetime) -> Cause:
 
 
 def was_told_to_stop(pod: Object) -> bool:
-    return bool(pod["spec"].get("activeDeadlineSeconds") == STOP_DEADLINE)
+    is_annotated = output_sidecar.STOP_ANNOTATION in pod["metadata"].get("annotations", {})
+    return (is_annotated and output_sidecar.is_in(pod["spec"])) or pod["spec"].get(
+        "activeDeadlineSeconds"
+    ) == STOP_DEADLINE
 
 
 def _disruption(pod: Object, now: datetime) -> Cause | None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from jobs.backends.base import BackendError, Readings, Unavailable, Unreachable
 from jobs.backends.kubernetes.api import Api, Forbidden
+from jobs.kinds.output_sidecar import NAME as SIDECAR
 from portal.text.quantities import parse_quantity
 from quotas.engine.resources import CPU, MEMORY
 
@@ -28,7 +29,10 @@ def measure(api: Api, selector: str, namespaces: Collection[str], nodes: Collect
 def read_pod_metrics(pods: list[Any]) -> Readings:
     return {
         (pod["metadata"]["namespace"], pod["metadata"]["name"]): {
-            name: float(sum(parse_quantity(each["usage"][name]) for each in pod["containers"])) * factor
+            name: float(
+                sum(parse_quantity(each["usage"][name]) for each in pod["containers"] if each["name"] != SIDECAR)
+            )
+            * factor
             for name, factor in ((CPU, 1000), (MEMORY, 1))
         }
         for pod in pods
@@ -51,7 +55,13 @@ def _ask_kubelets(api: Api, nodes: Collection[str]) -> Readings:
     with ThreadPoolExecutor(8) as pool:
         for pod in (pod for pods in pool.map(pods_of, nodes) for pod in pods):
             with contextlib.suppress(KeyError):  # a pod that has only just started has no figures, or zeros
-                amounts = {CPU: pod["cpu"]["usageNanoCores"] / 10**6, MEMORY: pod["memory"]["workingSetBytes"]}
+                amounts = _used(pod)
+                for sidecar in (each for each in pod.get("containers") or [] if each["name"] == SIDECAR):
+                    amounts = {name: max(0, amounts[name] - own) for name, own in _used(sidecar).items()}
                 if amounts[MEMORY]:
                     readings[pod["podRef"]["namespace"], pod["podRef"]["name"]] = amounts
     return readings
+
+
+def _used(stats: Any) -> dict[str, float]:
+    return {CPU: stats["cpu"]["usageNanoCores"] / 10**6, MEMORY: stats["memory"]["workingSetBytes"]}

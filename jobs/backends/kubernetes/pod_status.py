@@ -6,8 +6,8 @@ from typing import NamedTuple
 from jobs.backends.kubernetes.causes import Cause, cause_of, was_told_to_stop
 from jobs.backends.kubernetes.objects import conditions_of, read_time
 from jobs.backends.kubernetes.watch import DELETED, Object
-from jobs.kinds import pod_reasons, wrapper
-from jobs.kinds.base import Container, ContainerState, Phase, PodStatus
+from jobs.kinds import output_sidecar, pod_reasons, wrapper
+from jobs.kinds.base import Container, ContainerState, Outputs, Phase, PodStatus
 from jobs.kinds.object_metadata import (
     CONTAINER,
     GROUP_LABEL,
@@ -85,7 +85,28 @@ def read_pod(pod: Object, now: datetime) -> PodStatus:
             "" if name == main else name: at for name, each in _statuses(pod).items() if (at := _first_start(each))
         },
         is_wrapped=wrapper.is_in(pod["spec"]),
+        outputs=_outputs(pod, cause)
+        if found.started_at and WHOLE_POD_LABEL not in metadata["labels"]
+        else Outputs.UNKNOWN,
     )
+
+
+def ending_of(pod: Object, container: str) -> Object:
+    """Empty until it has ended."""
+    return dict(_statuses(pod).get(container, {}).get("state", {}).get("terminated", {}))
+
+
+def _outputs(pod: Object, cause: Cause) -> Outputs:
+    if not output_sidecar.is_in(pod["spec"]) or cause.reason == pod_reasons.NODE_LOST:
+        return Outputs.UNKNOWN
+    main, sidecar = ending_of(pod, CONTAINER), ending_of(pod, output_sidecar.NAME)
+    if cause.phase is None:  # a kubelet that ends a pod tells of its containers only when both have gone
+        is_being_ended = cause.disrupted_at or pod["spec"].get("activeDeadlineSeconds")
+        return Outputs.POSSIBLE if is_being_ended else Outputs.UNKNOWN
+    if wrapper.LEFT_OUTPUTS in main.get("message", "") or sidecar.get("exitCode") == output_sidecar.GAVE_UP:
+        return Outputs.PRESENT
+    was_killed = main.get("exitCode", 137) == 137 or main.get("reason") in ("Unknown", "OOMKilled")
+    return Outputs.POSSIBLE if was_killed and sidecar.get("exitCode") != 0 else Outputs.NONE
 
 
 def _by_main_container(pod: Object) -> _Containers:

@@ -11,7 +11,7 @@ import socket
 import tempfile
 import threading
 import time
-from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from http.client import HTTPException
@@ -22,8 +22,10 @@ from urllib.request import ProxyHandler, Request, build_opener
 import psutil
 
 from jobs.backends.base import ClusterEvent, Observation, OtherPod, Readings, Refused, Unavailable
-from jobs.backends.local.pod import LOG_FILE, LOOPBACK, NODE, LocalPod
+from jobs.backends.local.outputs import LocalFolder
+from jobs.backends.local.pod import LOG_FILE, LOOPBACK, NODE, OUTPUT_FOLDER, LocalPod
 from jobs.backends.local.streams import TcpStream
+from jobs.backends.outputs import OutputFolder
 from jobs.backends.streams import Stream
 from jobs.kinds import KINDS, workspace
 from jobs.kinds.base import LaunchSpec, Phase, PodLayout, PodStatus
@@ -121,10 +123,21 @@ class LocalBackend:
             if pod.status.name == pod_name:
                 pod.unpack_and_start(b"".join(parts))
 
-    def stop(self, launch: LaunchSpec, pod_names: Sequence[str]) -> None:
-        for pod in self._pods(launch.name):
-            if pod.status.name in pod_names:
-                pod.stop()
+    def stop(self, launch: LaunchSpec, pod_names: Sequence[str]) -> bool:
+        pods = [pod for pod in self._pods(launch.name) if pod.status.name in pod_names]
+        is_news = not all(pod.is_stopped for pod in pods)
+        for pod in pods:
+            pod.stop()
+        return is_news
+
+    @contextlib.contextmanager
+    def open_outputs(
+        self, launch: LaunchSpec, pod_name: str, keep_alive: Callable[[], object]
+    ) -> Iterator[OutputFolder | None]:
+        try:
+            yield LocalFolder(self._root / launch.name / pod_name / OUTPUT_FOLDER)
+        except OSError as error:
+            raise Refused(f"They could not be read: {error.strerror}.") from None
 
     def kill(self, namespace: str, pod_names: Sequence[str]) -> None:
         """Its one machine is never lost, and `remove` ends whatever still runs."""

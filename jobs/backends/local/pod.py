@@ -17,9 +17,11 @@ from pathlib import Path
 
 import psutil
 
+from jobs.backends.local.outputs import LocalFolder
 from jobs.backends.local.streams import ProcessStream
 from jobs.backends.local.supervisor import ENTERED_FILE, ORPHAN_GRACE_SECONDS, POD_VARIABLE, entered_processes
-from jobs.kinds.base import PROCESSES_VARIABLE, LaunchSpec, Phase, PodStatus, Program
+from jobs.kinds import output_sidecar
+from jobs.kinds.base import PROCESSES_VARIABLE, LaunchSpec, Outputs, Phase, PodStatus, Program
 from jobs.kinds.pod_reasons import AWAITING_UPLOAD, TOLD_TO_STOP, UNPACK_FAILED
 from portal.text.terminal import clean_message
 from quotas.engine.resources import CPU, MEMORY
@@ -27,7 +29,7 @@ from quotas.engine.resources import CPU, MEMORY
 SUPERVISOR = Path(__file__).with_name("supervisor.py")
 NODE = "this machine"
 LOOPBACK = "127.0.0.1"
-LOG_FILE = "output.log"
+LOG_FILE, OUTPUT_FOLDER = "output.log", "outputs"
 # All that a job inherits. The portal's own environment holds its secrets.
 _INHERITED = ("LANG", "LC_ALL", "TZ")
 
@@ -48,12 +50,12 @@ class LocalPod:
         self.dir = run_dir / name
         self.status = PodStatus(name, launch.name, group, index, Phase.PENDING, reason=AWAITING_UPLOAD, node=NODE)
         self._program, self._temp_dir, self._on_change = program, temp_dir, on_change
-        self._stopped = False
+        self.is_stopped = False
         self._starting = threading.Lock()
 
     def unpack_and_start(self, archive: bytes) -> None:
         with self._starting:
-            if self.status.phase != Phase.PENDING or self._stopped:
+            if self.status.phase != Phase.PENDING or self.is_stopped:
                 return
             try:
                 with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
@@ -68,7 +70,7 @@ class LocalPod:
     def start(self) -> None:
         program, temp_dir = self._program, self._temp_dir
         work, home = self.dir / "work", self.dir / "home"
-        for folder in (work, home, temp_dir):
+        for folder in (work, home, temp_dir, self.dir / OUTPUT_FOLDER):
             folder.mkdir(parents=True, exist_ok=True)
         for name, text in self.launch.spec.files.items():
             (work / name).write_text(text, "utf-8")
@@ -85,7 +87,7 @@ class LocalPod:
             program = replace(program, env=program.env | {program.token_variable: self.launch.token, "HOME": str(home)})
         env |= self.launch.environment(self.status.group) | program.env
         env |= {"JOBDECK_INDEX": str(self.status.index), "JOBDECK_TERMINATION_LOG": str(self.dir / "last-words")}
-        self._env = env | {POD_VARIABLE: str(self.dir)}
+        self._env = env | {POD_VARIABLE: str(self.dir), output_sidecar.OUTPUT_VARIABLE: str(self.dir / OUTPUT_FOLDER)}
         self._folder = self.launch.spec.code.image_dir or work
 
         with (self.dir / LOG_FILE).open("ab") as log:
@@ -144,7 +146,7 @@ class LocalPod:
 
     def stop(self) -> None:
         with self._starting:
-            self._stopped = True
+            self.is_stopped = True
         if self.status.started_at and self._process.stdin:
             with contextlib.suppress(OSError, ValueError):  # it has ended, or was abandoned
                 os.write(self._process.stdin.fileno(), b"\n")
@@ -170,11 +172,13 @@ class LocalPod:
                 on_change()
         exit_code = self._process.wait()
         last_words = self.dir / "last-words"
+        has_outputs = output_sidecar.is_wanted(self.launch) and LocalFolder(self.dir / OUTPUT_FOLDER).has_any()
         self.status = replace(
             self.status,
+            outputs=Outputs.PRESENT if has_outputs else Outputs.NONE,
             phase=Phase.FAILED if exit_code else Phase.SUCCEEDED,
             ready=False,
-            reason=TOLD_TO_STOP if self._stopped else "Error" if exit_code else "Completed",
+            reason=TOLD_TO_STOP if self.is_stopped else "Error" if exit_code else "Completed",
             message=clean_message(last_words.read_text(errors="replace")) if last_words.exists() else "",
             exit_code=exit_code,
             finished_at=datetime.now(UTC),

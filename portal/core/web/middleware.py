@@ -69,7 +69,8 @@ def content_security_policy(get_response: View) -> View:
     def middleware(request: HttpRequest) -> HttpResponse:
         response = get_response(request)
         # After the sign-in form, a browser may be on its way to an app.
-        response["Content-Security-Policy"] = POLICY + (f" *.{settings.APPS_DOMAIN}:*" if settings.APPS_DOMAIN else "")
+        apps = f" *.{settings.APPS_DOMAIN}:*" if settings.APPS_DOMAIN else ""
+        response.setdefault("Content-Security-Policy", POLICY + apps)
         return response
 
     return middleware

@@ -10,7 +10,7 @@ from django.utils import timezone
 from django.utils.html import format_html
 
 from portal.text.durations import say_duration
-from portal.text.quantities import say_figure
+from portal.text.quantities import say_figure, say_memory
 
 register = template.Library()
 
@@ -44,6 +44,11 @@ def _time(moment: datetime, words: str) -> str:
 @register.filter
 def duration(seconds: float | None) -> str:
     return "" if seconds is None else say_duration(seconds)
+
+
+@register.filter
+def file_size(size: int) -> str:
+    return say_memory(size) if size else "0 B"
 
 
 @register.filter

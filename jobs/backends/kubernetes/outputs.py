@@ -1,0 +1,114 @@
+"""Reading a pod's output folder through one shell in its sidecar. It needs no tar or find, which small images lack."""
+
+import contextlib
+import os
+import re
+import secrets
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+
+from jobs.backends.base import Refused, Unavailable
+from jobs.backends.kubernetes.api import Api
+from jobs.backends.kubernetes.exec_session import Session
+from jobs.backends.outputs import MOST_ENTRIES, Entry, StillRunning
+from jobs.kinds import output_sidecar
+from portal.text.pieces import Pieces
+
+_BLOCK = 2**20
+_NAMES_AT_ONCE = 200
+_MOST_ANSWER_BYTES = 2**26
+_SLOWEST_BYTES_PER_S = 2**20  # of sha256sum, in a sidecar with the least CPU
+_FOLDER = b"outputs/"
+# It prints a letter and a path for each entry: f for a file, x for an executable one, and o for any other.
+_WALK = f"""count=0
+walk() {{
+  for path; do
+    [ $count -gt {MOST_ENTRIES} ] && return
+    kind=o
+    if [ -L "$path" ]; then
+      [ -f "$path" ] && case $(readlink -f "$path") in {output_sidecar.OUTPUT_DIR}/*) kind=f ;; esac
+    elif [ -d "$path" ] && [ -r "$path" ] && [ -x "$path" ]; then
+      walk "$path"/* "$path"/.[!.]* "$path"/..?*
+      continue
+    elif [ -f "$path" ]; then
+      kind=f
+    elif [ ! -e "$path" ]; then
+      continue
+    fi
+    [ -r "$path" ] || kind=o
+    [ $kind = f ] && [ -x "$path" ] && kind=x
+    printf '%s%s\\000' $kind "$path"
+    count=$((count + 1))
+  done
+  return 0
+}}
+walk outputs; true"""
+_LACKING = "for each in cat dd stat sha256sum; do command -v $each >/dev/null || echo $each; done"
+
+
+@contextlib.contextmanager
+def opened(api: Api, pod_path: str, *, has_ended: bool, keep_alive: Callable[[], object]) -> Iterator["PodFolder"]:
+    """`has_ended` is whether its status says so of the main container. While a pod is being ended, it says nothing."""
+    with api.connect_to(f"{pod_path}/exec", output_sidecar.NAME, ["/bin/sh"], "stdout") as socket:
+        folder = PodFolder(session := Session(socket, keep_alive))
+        try:
+            if not (has_ended or folder.ask("[ ! -e ended ] || echo yes")):
+                raise StillRunning
+            yield folder
+        except EOFError:
+            raise Unavailable(f"The connection to the pod was lost. {session.complaint}".strip()) from None
+
+
+class PodFolder:
+    def __init__(self, session: Session) -> None:
+        self._session, self._printed = session, Pieces(session.output())
+        self._end = secrets.token_hex().encode()  # of an answer
+
+    def ask(self, script: str, size: int = 0) -> bytes:
+        """What it prints. `size` is how many bytes it has to read first."""
+        self._run(script, size)
+        return self._printed.until(self._end, _MOST_ANSWER_BYTES)
+
+    def _run(self, script: str, size: int = 0) -> None:
+        self._session.extra_patience_s = size / _SLOWEST_BYTES_PER_S
+        lines = f"cd {output_sidecar.POD_DIR}; true >busy\n{{ {script}\n}} </dev/null || exit\n"
+        self._session.send(os.fsencode(lines) + b"printf %s\n" % self._end)
+
+    def _stream(self, script: str, skipped: int, size: int) -> Iterator[bytes]:
+        self._run(script)
+        self._printed.skip(skipped)
+        yield from self._printed.take(size)
+        self._printed.until(self._end, _BLOCK)
+
+    def entries(self) -> list[Entry]:
+        listed = [(each[:1], each[1:].removeprefix(_FOLDER)) for each in self.ask(_WALK).split(b"\0")[:-1]]
+        found = [Entry(name, 0, kind == b"x", kind != b"o") for kind, name in listed[: MOST_ENTRIES + 1]]
+        files, sizes = [each for each in found if each.is_file], list[bytes]()
+        if files and (lacking := self.ask(_LACKING).decode(errors="replace").split()):
+            raise Refused(f"The job's image lacks {' and '.join(lacking)}.")
+        for start in range(0, len(files), _NAMES_AT_ONCE):
+            sizes += self.ask(f"stat -L -c %s {_words(files[start : start + _NAMES_AT_ONCE])}").split()
+        if len(sizes) != len(files) or not all(each.isdigit() and len(each) < 19 for each in sizes):
+            raise Refused("The image's stat does not give the sizes of files.")
+        sized = [file._replace(size=int(size)) for file, size in zip(files, sizes, strict=True)]
+        return sized + [each for each in found if not each.is_file]
+
+    def read(self, files: Sequence[Entry]) -> Iterator[bytes]:
+        return self._stream(f"cat {_words(files)}", 0, sum(each.size for each in files))
+
+    def read_range(self, file: Entry, start: int, end: int) -> Iterator[bytes]:
+        first, last = start // _BLOCK, (end - 1) // _BLOCK
+        script = f"dd bs={_BLOCK} skip={first} count={last - first + 1} if={_words([file])} 2>/dev/null"
+        return self._stream(script, start % _BLOCK, end - start)
+
+    def checksums(self, files: Sequence[Entry]) -> list[str]:
+        printed = self.ask(f"sha256sum {_words(files)}", sum(each.size for each in files))
+        return [each.decode() for each in re.findall(rb"(?m)^\\?([0-9a-f]{64}) [ *]outputs/", printed)]
+
+    def release(self) -> None:
+        with contextlib.suppress(EOFError):  # the sidecar may end before this is answered
+            self.ask("true >collected; true >ended")
+
+
+def _words(files: Sequence[Entry]) -> str:
+    return shlex.join(os.fsdecode(_FOLDER + each.name) for each in files)

@@ -1,0 +1,115 @@
+"""Collecting the outputs of a pod that has ended. Meanwhile it waits, and its attempt does not end."""
+
+import logging
+import time
+from datetime import timedelta
+
+from django.conf import settings
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from jobs import send_task
+from jobs.backends.base import Refused, Unavailable
+from jobs.backends.outputs import StillRunning
+from jobs.broadcast_topics import job_topic
+from jobs.clusters.connections import connect
+from jobs.diagnosis.finding import sentence
+from jobs.kinds.base import ENDED
+from jobs.models import Attempt, Output
+from jobs.outputs import copying, records
+from portal.core.broadcasts import broadcast
+from portal.core.files.storages import Damaged, StoreError
+
+logger = logging.getLogger(__name__)
+
+LEASE = timedelta(seconds=60)
+TURN_SECONDS = 30  # then the others that wait for a thread go first
+MOST_RESTARTS = 2
+UNCERTAIN_PATIENCE = timedelta(minutes=2)  # for a pod that may well have nothing
+
+
+class _LeaseLost(Exception):
+    pass
+
+
+def holding_up(attempt: Attempt) -> QuerySet[Output]:
+    """A pod that still runs holds nothing up here: its attempt has its own patience for that."""
+    return records.waiting().filter(attempt=attempt, pod__phase__in=ENDED)
+
+
+def collect(output_id: int) -> None:
+    found = records.waiting().select_related("pod", "attempt__job", "attempt__cluster").filter(pk=output_id)
+    if not (lease := Output(pk=output_id)).take_lease(LEASE):
+        return
+    try:
+        wants_more = (output := found.first()) is not None and _take_turn(output, lease)
+    except _LeaseLost:
+        return
+    finally:
+        lease.drop_lease()
+    if wants_more:
+        send_task.collect_output(output_id)
+
+
+def _take_turn(output: Output, lease: Output) -> bool:
+    """Whether it needs another at once. After a failure, the poll gives it one."""
+    began_at = renewed_at = time.monotonic()
+
+    def may_go_on() -> bool:
+        nonlocal renewed_at
+        if time.monotonic() - renewed_at > LEASE.total_seconds() / 6:
+            if not lease.renew_lease(LEASE) or not _record(output):
+                raise _LeaseLost
+            renewed_at = time.monotonic()
+        return time.monotonic() - began_at < TURN_SECONDS
+
+    try:
+        backend, launch_spec = connect(output.attempt)
+        with backend.open_outputs(launch_spec, output.pod.name, may_go_on) as folder:
+            if folder and not copying.copy(output, folder, may_go_on):
+                return _record(output, failing_since=None, message="")
+            if folder:
+                folder.release()
+        _finish(output, "The pod no longer had them.")
+    except StillRunning:
+        pass
+    except (copying.Changed, Damaged):
+        if output.restarts < MOST_RESTARTS:
+            copying.start_over(output)
+            return True
+        records.lose(output, "They kept changing, or arriving damaged.")
+    except Refused as error:
+        _finish(output, sentence(str(error)), is_empty=False)
+    except (Unavailable, StoreError) as error:
+        _wait_or_give_up(output, sentence(str(error)))
+    return False
+
+
+def _finish(output: Output, why_not: str, *, is_empty: bool = True) -> None:
+    """Nothing more will come. The files may all be here already, if the portal stopped just after it let the pod go."""
+    if output.size is None and is_empty and not output.is_certain:
+        records.waiting().filter(pk=output.pk).delete()
+    elif output.size is None or output.files.filter(sha256="").exists():
+        records.lose(output, why_not)
+    elif output.left_out or output.file_count or output.skipped:
+        _record(output, state=Output.State.TOO_LARGE if output.left_out else Output.State.SAVED, message="")
+    else:
+        records.waiting().filter(pk=output.pk).delete()
+    records.announce(output)
+
+
+def _wait_or_give_up(output: Output, trouble: str) -> None:
+    logger.info("The outputs of %s wait: %s", output.pod.name, trouble)
+    since = output.failing_since or timezone.now()
+    patience = timedelta(seconds=settings.OUTPUT_WAIT_SECONDS) if output.is_certain else UNCERTAIN_PATIENCE
+    if timezone.now() - since > patience:
+        records.lose(output, trouble)
+    else:
+        _record(output, failing_since=since, message=trouble)
+
+
+def _record(output: Output, **changes: object) -> bool:
+    """False once it waits no longer."""
+    broadcast(job_topic(output.attempt.job_id))
+    waiting = records.waiting().filter(pk=output.pk)
+    return bool(waiting.update(**changes)) if changes else waiting.exists()
