@@ -22,7 +22,7 @@ from jobs.backends.base import BackendError
 from jobs.clusters.connections import backend_for, local_backend
 from jobs.clusters.kueue_admission import set_admission
 from jobs.lifecycle.watcher import Watcher
-from jobs.models import Attempt, PodLog, Replay
+from jobs.models import Attempt, Output, PodLog, Replay
 from jobs.ops import bootstrap
 from portal.asgi import application
 from portal.celery import app
@@ -40,7 +40,7 @@ SHUTDOWN_SECONDS = 5
 
 def _set_up(options: UpOptions) -> Cluster:
     call_command("migrate", verbosity=0, skip_checks=True)
-    for model in (Cluster, Attempt, PodLog, Replay):  # whoever held a lease was this folder's previous portal
+    for model in (Cluster, Attempt, PodLog, Output, Replay):  # whoever held a lease was this folder's previous portal
         model._default_manager.exclude(leased_until=None).update(leased_until=None)
     bootstrap.ensure_first_operator()
     cluster = bootstrap.use_cluster(options.kubeconfig)

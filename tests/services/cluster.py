@@ -163,7 +163,8 @@ class Kube:
         from kubernetes import client, stream
 
         connect = client.CoreV1Api(client.ApiClient(self.client.configuration)).connect_get_namespaced_pod_exec
-        stream.stream(connect, pod_name, self.namespace, command=list(command), stdout=True)
+        first = self.get(self.path(f"pods/{pod_name}"))["spec"]["containers"][0]["name"]
+        stream.stream(connect, pod_name, self.namespace, container=first, command=list(command), stdout=True)
 
     def get(self, path):
         return json.loads(self.request("GET", path).data)

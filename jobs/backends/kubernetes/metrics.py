@@ -30,7 +30,7 @@ def read_pod_metrics(pods: list[Any]) -> Readings:
     return {
         (pod["metadata"]["namespace"], pod["metadata"]["name"]): {
             name: float(
-                sum(parse_quantity(each["usage"][name]) for each in pod["containers"] if each["name"] != SIDECAR)
+                sum(parse_quantity(each["usage"][name]) for each in pod["containers"] if each.get("name") != SIDECAR)
             )
             * factor
             for name, factor in ((CPU, 1000), (MEMORY, 1))

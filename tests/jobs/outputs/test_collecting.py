@@ -49,9 +49,9 @@ def test_files_keep_their_content_and_odd_names_and_links_stay_inside(developer,
     """
     job = run(developer, script)
     assert files_of(job) == {
-        **{"a/b/c.txt": b"deep\n", ".hidden": b"", "two words": b"1\n", "größe": b"2\n", "-n": b"3\n"},
-        **{"it's $(x)": b"4\n", "new%0Aline": b"5\n", "bad%FF": b"6\n", "..%5Cup": b"7\n", "*": b"8\n"},
-        **{"run.sh": b"9\n", "latest": b"deep\n", "twin": b"9\n"},
+        "a/b/c.txt": b"deep\n", ".hidden": b"", "two words": b"1\n", "größe": b"2\n", "-n": b"3\n",
+        "it's $(x)": b"4\n", "new%0Aline": b"5\n", "bad%FF": b"6\n", "..%5Cup": b"7\n", "*": b"8\n",
+        "run.sh": b"9\n", "latest": b"deep\n", "twin": b"9\n",
     }
     listing = listing_of(job)
     assert {each.path for each in listing.files if each.is_executable} == {"run.sh", "twin"}
@@ -133,6 +133,7 @@ def test_a_job_whose_waiting_pod_is_deleted_has_not_succeeded(developer, real_cl
     job = submit(developer, THERE + "echo 1 >a")
     poll_until(job, lambda: job.reason == "Saving its outputs.")
     kube.delete("pods", kube.items("pods")[0]["metadata"]["name"])
+    wait_for(lambda: not kube.items("pods"))
     collector_away()
     poll_until_cleared(job)
     assert (story(job), listing_of(job).is_complete) == ([("failed", "outputs-lost")], False)
