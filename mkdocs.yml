@@ -32,6 +32,7 @@ nav:
       - developers/waiting.md
       - developers/following.md
       - developers/metrics.md
+      - developers/outputs.md
       - developers/debugging.md
       - developers/terminals-and-ports.md
       - developers/workspaces.md
