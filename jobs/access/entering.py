@@ -14,7 +14,7 @@ from django.utils import timezone
 
 from jobs.actions import may_act_on
 from jobs.backends.base import Backend, BackendError, Denied, Unreachable
-from jobs.backends.streams import Output, Stream, communicate
+from jobs.backends.streams import CommandResult, Stream, communicate
 from jobs.broadcast_topics import job_topic
 from jobs.clusters.connections import connect
 from jobs.kinds import workspace, wrapper
@@ -58,7 +58,7 @@ class EnteredPod:
 
     async def run(
         self, script: str, *arguments: str, stdin: bytes = b"", limit: int = 2**23, seconds: float = 30
-    ) -> Output:
+    ) -> CommandResult:
         """One of Jobdeck's own scripts, to its end."""
         try:
             async with asyncio.timeout(seconds):

@@ -12,7 +12,7 @@ from rest_framework.response import Response
 from jobs.logs.selection import choose_attempt
 from jobs.models import Job
 from jobs.outputs import listing, previews
-from jobs.outputs.archive import Archive
+from jobs.outputs.archive import OutputArchive
 from portal.core.auth.permissions import signed_in
 from portal.core.files import store
 from portal.core.web.api import read_query
@@ -97,6 +97,6 @@ class OutputViewSet(viewsets.ViewSet):
         return listing.Listing(choose_attempt(job, number))
 
 
-def _archive(found: listing.Listing) -> Archive:
+def _archive(found: listing.Listing) -> OutputArchive:
     attempt = found.attempt
-    return Archive(found.files, attempt.job_id, int((attempt.started_at or attempt.queued_at).timestamp()))
+    return OutputArchive(found.files, attempt.job_id, int((attempt.started_at or attempt.queued_at).timestamp()))

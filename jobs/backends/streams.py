@@ -41,7 +41,7 @@ class Stream(Duplex, Protocol):
         """A command that still runs gets SIGHUP, as when a terminal is closed."""
 
 
-class Output(NamedTuple):
+class CommandResult(NamedTuple):
     stdout: bytes
     stderr: bytes
     status: Status
@@ -51,21 +51,21 @@ class TooMuchOutput(Exception):
     pass
 
 
-async def communicate(stream: Duplex, stdin: bytes, limit: int) -> Output:
+async def communicate(stream: Duplex, stdin: bytes, limit: int) -> CommandResult:
     """Feed a command, and collect up to `limit` bytes of what it prints. Its input is left open."""
 
-    async def feed() -> Output:
+    async def feed() -> CommandResult:
         for start in range(0, len(stdin), PIECE_BYTES):
             await stream.send(STDIN, stdin[start : start + PIECE_BYTES])
         return await asyncio.Future()
 
-    async def collect() -> Output:
+    async def collect() -> CommandResult:
         printed = {STDOUT: bytearray(), STDERR: bytearray()}
         while (message := await stream.receive())[0] != STATUS:
             printed[message[0]] += message[1]
             if sum(map(len, printed.values())) > limit:
                 raise TooMuchOutput
-        return Output(bytes(printed[STDOUT]), bytes(printed[STDERR]), Status.read(message[1]))
+        return CommandResult(bytes(printed[STDOUT]), bytes(printed[STDERR]), Status.read(message[1]))
 
     return await first_of(feed(), collect())
 

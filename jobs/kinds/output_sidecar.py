@@ -27,7 +27,8 @@ GAVE_UP = 75  # its exit code when nobody came for the outputs
 HAS_OUTPUTS = f'[ "$(ls -A {OUTPUT_DIR} 2>/dev/null)" ] || [ -L {OUTPUT_DIR} ]'
 
 POD_MOUNT = {"name": "pod", "mountPath": POD_DIR}
-_STOP_MOUNT = {"name": "stop", "mountPath": "/jobdeck/stop"}
+_STOP_DIR = "/jobdeck/stop"
+_STOP_MOUNT = {"name": "stop", "mountPath": _STOP_DIR}
 _STOP_FILE = {"path": "at", "fieldRef": {"fieldPath": f"metadata.annotations['{STOP_ANNOTATION}']"}}
 VOLUME = {"name": "stop", "downwardAPI": {"items": [_STOP_FILE]}}
 
@@ -41,20 +42,26 @@ trap 'exit 0' TERM
 until [ -e started ]; do pause; done
 # On a drain, the outputs can still be read for as long as the grace period lasts.
 trap '' TERM
-(until [ -s {_STOP_MOUNT["mountPath"]}/at ]; do pause; done; echo 1<>stop; sleep $1; echo 1<>stop) &
+(until [ -s {_STOP_DIR}/at ]; do pause; done; echo 1<>stop; sleep $1; echo 1<>stop) &
 # The pipe closes even if the container is killed. Its one line proves that it is shared, as in a sandbox it may not be.
 if [ -p running ]; then
   exec 4<>running 5<running 4>&-
   read -r line <&5 && {{ read -r line <&5; : >ended; }}
 fi
 until [ -e ended ]; do pause; done
-{HAS_OUTPUTS} || exit 0
+{HAS_OUTPUTS} || : >collected
 since=$(date +%s)
 until [ -e collected ]; do
   [ -e busy ] && rm busy && since=$(date +%s)
   [ $(($(date +%s) - since)) -gt $2 ] && exit {GAVE_UP}
   pause
 done
+# Its Job would replace a pod that ended now, while the outputs of another are still being saved.
+if [ $3 != 0 ] && [ -s {_STOP_DIR}/at ]; then
+  trap 'exit 0' TERM
+  sleep $2 &
+  wait $!
+fi
 """
 _SCRIPT = re.sub(r"(?m)^ *#.*\n", "", _COMMENTED)
 
@@ -67,19 +74,13 @@ def is_in(pod_spec: Manifest) -> bool:
     return any(each["name"] == NAME and POD_MOUNT in each.get("volumeMounts", []) for each in pod_spec["containers"])
 
 
-def container(launch: LaunchSpec, resources: Manifest) -> Manifest:
+def container(launch: LaunchSpec, resources: Manifest, replacements: int) -> Manifest:
     """It uses the job's own image, so that no other has to be pulled."""
+    arguments = map(str, [launch.spec.grace_period_s, launch.output_wait_s, replacements])
     return {
         "name": NAME,
         "image": launch.spec.image,
-        "command": [
-            "/bin/sh",
-            "-c",
-            literal(_SCRIPT),
-            "sh",
-            str(launch.spec.grace_period_s),
-            str(launch.output_wait_s),
-        ],
+        "command": ["/bin/sh", "-c", literal(_SCRIPT), "sh", *arguments],
         "env": variables(gpu_variables([])),
         "resources": resources,
         "volumeMounts": [POD_MOUNT, _STOP_MOUNT],

@@ -55,7 +55,8 @@ def template(launch: LaunchSpec, key: str, extra_index: int | None = None) -> Ma
             before.append(_folder_maker(launch, "home", container, mount, [workspace.OPEN_HOME]))
     containers, annotations = [container], pod_annotations(launch)
     if output_sidecar.is_wanted(launch):
-        containers = [container | {"resources": of_main}, output_sidecar.container(launch, of_sidecar)]
+        sidecar = output_sidecar.container(launch, of_sidecar, program.replacements if extra_index is None else 0)
+        containers = [container | {"resources": of_main}, sidecar]
         volumes.append(output_sidecar.VOLUME)
         annotations["kubectl.kubernetes.io/default-container"] = CONTAINER
     pod = {

@@ -25,6 +25,7 @@ logger = logging.getLogger(__name__)
 LEASE = timedelta(seconds=60)
 TURN_SECONDS = 30  # then the others that wait for a thread go first
 MOST_RESTARTS = 2
+LONGEST = timedelta(hours=4)  # or a pod that sends a byte now and then would keep its node for ever
 UNCERTAIN_PATIENCE = timedelta(minutes=2)  # for a pod that may well have nothing
 
 
@@ -58,6 +59,8 @@ def _take_turn(output: Output, lease: Output) -> bool:
     def may_go_on() -> bool:
         nonlocal renewed_at
         if time.monotonic() - renewed_at > LEASE.total_seconds() / 6:
+            if timezone.now() - output.created_at > max(LONGEST, 2 * timedelta(seconds=settings.OUTPUT_WAIT_SECONDS)):
+                raise Refused("Saving them took too long.")
             if not lease.renew_lease(LEASE) or not _record(output):
                 raise _LeaseLost
             renewed_at = time.monotonic()

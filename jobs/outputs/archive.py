@@ -5,15 +5,15 @@ import tarfile
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
-from jobs.outputs.listing import File
+from jobs.outputs.listing import ListedFile
 from portal.core.files import store
 from portal.text.pieces import Pieces
 
 _END = bytes(2 * tarfile.BLOCKSIZE)
 
 
-class Archive:
-    def __init__(self, files: Sequence[File], folder: str, modified_at: int) -> None:
+class OutputArchive:
+    def __init__(self, files: Sequence[ListedFile], folder: str, modified_at: int) -> None:
         """Everything lies in `folder`."""
         self.files, self._headers = files, [_header(each, folder, modified_at) for each in files]
         sizes = (len(header) + each.size + _padding(each) for header, each in zip(self._headers, files, strict=True))
@@ -44,11 +44,11 @@ class Archive:
         yield _END[slice(*within(self.size - len(_END), len(_END)))]
 
 
-def _header(file: File, folder: str, modified_at: int) -> bytes:
+def _header(file: ListedFile, folder: str, modified_at: int) -> bytes:
     info = tarfile.TarInfo(f"{folder}/{file.path}")
     info.size, info.mtime, info.mode = file.size, modified_at, 0o755 if file.is_executable else 0o644
     return info.tobuf(encoding="utf-8")
 
 
-def _padding(file: File) -> int:
+def _padding(file: ListedFile) -> int:
     return -file.size % tarfile.BLOCKSIZE

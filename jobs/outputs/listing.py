@@ -14,7 +14,7 @@ MOST_PROBLEMS = 10
 
 
 @dataclass(frozen=True)
-class File:
+class ListedFile:
     path: str
     size: int
     sha256: str
@@ -24,7 +24,7 @@ class File:
 
 
 @dataclass
-class Folder:
+class ListedFolder:
     path: str
     size: int = 0
     file_count: int = 0
@@ -42,13 +42,13 @@ class Listing:
         self._outputs = list(attempt.outputs.select_related("pod").order_by("pod__group", "pod__index", "-pod_id"))
 
     @cached_property
-    def files(self) -> list[File]:
+    def files(self) -> list[ListedFile]:
         """Those that are stored and checked, in the order in which they are stored."""
         owners = {each.pk: (each.stored_name, self._prefixes.get(each.pk, "")) for each in self._outputs}
         checked = OutputFile.objects.filter(output__in=self._prefixes).exclude(sha256="").order_by("output", "pk")
         rows = checked.values_list("output", "path", "size", "sha256", "is_executable", "offset")
         return [
-            File(owners[key][1] + path, size, sha256, is_executable, owners[key][0], offset)
+            ListedFile(owners[key][1] + path, size, sha256, is_executable, owners[key][0], offset)
             for key, path, size, sha256, is_executable, offset in rows
         ]
 
@@ -79,7 +79,7 @@ class Listing:
     def problems(self) -> list[str]:
         if any(each.state == Output.State.EXPIRED for each in self._outputs):
             return [f"The outputs were removed {settings.KEEP_OUTPUTS_DAYS} days after the job ended."]
-        missing = [each for each in self._outputs if each.state in (Output.State.LOST, Output.State.TOO_LARGE)]
+        missing = [each for each in self._missing if not self._may_do_without(each)]
         said = [records.say_missing(each) for each in sorted(missing, key=lambda each: not each.is_certain)]
         more = [f"Outputs are missing from {len(said) - MOST_PROBLEMS:,} more pods."] * (len(said) > MOST_PROBLEMS)
         return said[:MOST_PROBLEMS] + more
@@ -90,20 +90,29 @@ class Listing:
         found = [
             f"Pod {each.pod.label} also left {each.skipped}, but {what}." for each in self._outputs if each.skipped
         ]
+        found += [records.say_missing(each) for each in self._missing if self._may_do_without(each)]
         return found[:MOST_PROBLEMS]
 
-    def find(self, path: str) -> File:
+    @property
+    def _missing(self) -> list[Output]:
+        return [each for each in self._outputs if each.state in (Output.State.LOST, Output.State.TOO_LARGE)]
+
+    def _may_do_without(self, output: Output) -> bool:
+        """Ray has done the work of a lost worker again, and nothing shows that this one had left anything."""
+        return not output.is_certain and self.attempt.outcome == Attempt.Outcome.SUCCEEDED
+
+    def find(self, path: str) -> ListedFile:
         if file := next((each for each in self.files if each.path == path), None):
             return file
         raise Http404(f"Attempt {self.attempt.number} has no output {path}.")
 
-    def inside(self, path: str) -> tuple[list[Folder], list[File]]:
+    def inside(self, path: str) -> tuple[list[ListedFolder], list[ListedFile]]:
         """What lies directly in a folder. Its path ends with a slash, or is blank for the top."""
-        folders, files = dict[str, Folder](), []
+        folders, files = dict[str, ListedFolder](), []
         for file in (each for each in self.files if each.path.startswith(path)):
             name, is_deeper, _ = file.path.removeprefix(path).partition("/")
             if is_deeper:
-                folder = folders.setdefault(name, Folder(f"{path}{name}/"))
+                folder = folders.setdefault(name, ListedFolder(f"{path}{name}/"))
                 folder.size, folder.file_count = folder.size + file.size, folder.file_count + 1
             else:
                 files.append(file)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import PurePosixPath
 
-from jobs.outputs.listing import File
+from jobs.outputs.listing import ListedFile
 from portal.core.files import store
 from portal.text.quantities import MIB
 from portal.text.terminal import without_colour
@@ -20,7 +20,7 @@ _TABLES = (".csv", ".tsv")
 
 
 @dataclass(frozen=True)
-class Preview:
+class FilePreview:
     """With none of these, the file cannot be shown."""
 
     is_image: bool = False
@@ -29,22 +29,22 @@ class Preview:
     is_cut: bool = False
 
 
-def image_type(file: File) -> str:
+def image_type(file: ListedFile) -> str:
     return IMAGE_TYPES.get(_suffix(file), "")
 
 
-def of(file: File) -> Preview:
+def of(file: ListedFile) -> FilePreview:
     if image_type(file):
-        return Preview(is_image=file.size <= MOST_IMAGE_BYTES)
+        return FilePreview(is_image=file.size <= MOST_IMAGE_BYTES)
     start = b"".join(store.read(file.stored_name, file.offset, file.offset + min(file.size, MOST_BYTES)))
     if b"\0" in start:
-        return Preview()
+        return FilePreview()
     is_cut = file.size > MOST_BYTES
     text = codecs.getincrementaldecoder("utf-8-sig")("replace").decode(start, final=not is_cut)
     if _suffix(file) in _TABLES and (rows := _rows(text.rpartition("\n")[0] if is_cut else text)):
         is_cut = is_cut or len(rows) > MOST_ROWS + 1 or max(map(len, rows)) > MOST_COLUMNS
-        return Preview(rows=[row[:MOST_COLUMNS] for row in rows[: MOST_ROWS + 1]], is_cut=is_cut)
-    return Preview(text=without_colour(text), is_cut=is_cut)
+        return FilePreview(rows=[row[:MOST_COLUMNS] for row in rows[: MOST_ROWS + 1]], is_cut=is_cut)
+    return FilePreview(text=without_colour(text), is_cut=is_cut)
 
 
 def _rows(text: str) -> list[list[str]]:
@@ -60,5 +60,5 @@ def _rows(text: str) -> list[list[str]]:
     return max(map(split, ",\t;|"), key=regularity)
 
 
-def _suffix(file: File) -> str:
+def _suffix(file: ListedFile) -> str:
     return PurePosixPath(file.path).suffix.lower()

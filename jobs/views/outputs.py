@@ -11,7 +11,7 @@ from django.shortcuts import render
 from jobs.logs.selection import choose_attempt
 from jobs.models import Attempt, Job, Output
 from jobs.outputs import previews
-from jobs.outputs.listing import File, Folder, Listing
+from jobs.outputs.listing import ListedFile, ListedFolder, Listing
 from portal.core.auth.permissions import signed_in
 from portal.core.files.storages import StoreError
 
@@ -34,14 +34,16 @@ def panel(request: HttpRequest, job_id: str, number: int) -> HttpResponse:
     shown = next((each for each in listing.files if each.path == path), None)
     folder = path[: path.rfind("/") + 1] if any(each.path.startswith(path) for each in listing.files) else ""
     folders, files = listing.inside(folder)
-    entries: list[Folder | File] = [*sorted(folders, key=_in_order), *sorted(files, key=_in_order)]
+    entries: list[ListedFolder | ListedFile] = [*sorted(folders, key=_in_order), *sorted(files, key=_in_order)]
     earlier = job.attempts.filter(number__lt=number, outputs__file_count__gt=0).last() if not listing.files else None
     context = {
         "job": job,
         "attempt": listing.attempt,
         "listing": listing,
         "crumbs": [(found[1], folder[: found.end()]) for found in re.finditer("([^/]+)/", folder)],
-        "rows": [(each.path.removeprefix(folder), each, isinstance(each, Folder)) for each in entries[:MOST_ROWS]],
+        "rows": [
+            (each.path.removeprefix(folder), each, isinstance(each, ListedFolder)) for each in entries[:MOST_ROWS]
+        ],
         "more": max(0, len(entries) - MOST_ROWS),
         "shown": shown,
         "shown_name": path.removeprefix(folder),
@@ -55,6 +57,6 @@ def panel(request: HttpRequest, job_id: str, number: int) -> HttpResponse:
     return render(request, "jobs/_outputs.html", context)
 
 
-def _in_order(entry: Folder | File) -> list[tuple[str, int]]:
+def _in_order(entry: ListedFolder | ListedFile) -> list[tuple[str, int]]:
     """So that checkpoint-900 comes before checkpoint-1000."""
     return [(text, int(digits or -1)) for text, digits in re.findall(r"([^0-9]*)([0-9]*)", entry.path.casefold())]

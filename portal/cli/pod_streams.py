@@ -24,7 +24,7 @@ from jobs.backends.streams import (
     STATUS,
     STDIN,
     STDOUT,
-    Output,
+    CommandResult,
     Status,
     first_of,
 )
@@ -83,7 +83,7 @@ def _checked(status: Status) -> int:
     return status.exit_code or 0
 
 
-async def run_script(client: Client, job_id: str, script: str, *arguments: str, stdin: bytes = b"") -> Output:
+async def run_script(client: Client, job_id: str, script: str, *arguments: str, stdin: bytes = b"") -> CommandResult:
     """In the job's first pod."""
     request = {"command": ["/bin/sh", "-c", script, "sh", *arguments]}
     output = await using(client, f"jobs/{job_id}/exec/", request, lambda each: streams.communicate(each, stdin, 2**28))

@@ -79,7 +79,9 @@ def test_write(local_cluster, clock, operator, developer, research, monkeypatch)
         library.save(name, text, department=research, is_public=False, actor=operator)
 
     upload = uploads.save([Member("note.txt", "größe\n".encode())], "work", actor=developer)
-    text = job_file("cat note.txt", name="reads-an-upload", working_dir=".", job_set="nightly")
+    text = job_file(
+        "tee $JOBDECK_OUTPUT_DIR/copy.txt <note.txt", name="reads-an-upload", working_dir=".", job_set="nightly"
+    )
     poll_until_cleared(submit_request(developer, SubmitRequest(text, upload=upload.pk)))
     clock.advance(days=3)
     tasks.bill()

@@ -58,6 +58,8 @@ ROUTES = {
         GET api/jobs/{job}/ api/jobs/{job}/events/ api/jobs/{job}/start-time/ api/job-sets/{set}/
         GET api/jobs/{job}/log/ api/jobs/{job}/log/download/ api/jobs/{job}/log/ray/ api/jobs/{job}/log/search/?text=x
         GET /jobs/{job}/metrics/ api/jobs/{job}/metrics/ api/jobs/{job}/metrics/download/ api/jobs/{job}/results/
+        GET /jobs/{job}/attempts/1/outputs/ api/jobs/{job}/outputs/ api/jobs/{job}/outputs/archive/
+        GET api/jobs/{job}/outputs/file/?path=a
         GET /job-sets/{set}/results/ api/job-sets/{set}/results/
         GET api/job-sets/{set}/events/ api/queues/research/ api/costs/{month}/?department=research
         GET api/templates/stored/ api/compute-configs/stored-config/
@@ -162,6 +164,9 @@ def world(cluster, research, outsider, operator, settings):
     elsewhere = Department.objects.get(name="elsewhere")  # to upload, one must be able to submit somewhere
     actions.change_department(elsewhere, members=dict.fromkeys(["outsider", "viewer"], Role.MEMBER), actor=operator)
     job = submit(people["member"], job_set="nightly", ports={"web": 80})
+    pod = job.attempts.get().pods.create(name="pod", group="main", index=0, seen_at=job.created_at)
+    output = pod.attempt.outputs.create(pod=pod, state="saved", is_certain=True)
+    output.files.create(path="a", offset=0, size=0, sha256="checked")
     RaySubmission.objects.create(job=job, owner=job.owner, submission_id="nightly")
     config = "head_node: {instance_type: m5.xlarge}"
     for name, text in {"stored": gallery()["shell"], "stored-config": config}.items():

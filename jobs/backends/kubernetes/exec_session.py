@@ -13,7 +13,7 @@ PATIENCE_SECONDS = 60
 _TICK_SECONDS = 5
 
 
-class Session:
+class ExecSession:
     def __init__(self, socket: websocket.WebSocket, keep_alive: Callable[[], object]) -> None:
         self._socket, self._keep_alive = socket, keep_alive
         self.extra_patience_s = 0.0  # for a command that works long before it prints

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from jobs.backends.base import Refused, Unavailable
 from jobs.backends.kubernetes.api import Api
-from jobs.backends.kubernetes.exec_session import Session
+from jobs.backends.kubernetes.exec_session import ExecSession
 from jobs.backends.outputs import MOST_ENTRIES, Entry, StillRunning
 from jobs.kinds import output_sidecar
 from portal.text.pieces import Pieces
@@ -50,7 +50,7 @@ _LACKING = "for each in cat dd stat sha256sum; do command -v $each >/dev/null ||
 def opened(api: Api, pod_path: str, *, has_ended: bool, keep_alive: Callable[[], object]) -> Iterator["PodFolder"]:
     """`has_ended` is whether its status says so of the main container. While a pod is being ended, it says nothing."""
     with api.connect_to(f"{pod_path}/exec", output_sidecar.NAME, ["/bin/sh"], "stdout") as socket:
-        folder = PodFolder(session := Session(socket, keep_alive))
+        folder = PodFolder(session := ExecSession(socket, keep_alive))
         try:
             if not (has_ended or folder.ask("[ ! -e ended ] || echo yes")):
                 raise StillRunning
@@ -60,7 +60,7 @@ def opened(api: Api, pod_path: str, *, has_ended: bool, keep_alive: Callable[[],
 
 
 class PodFolder:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: ExecSession) -> None:
         self._session, self._printed = session, Pieces(session.output())
         self._end = secrets.token_hex().encode()  # of an answer
 

@@ -14,7 +14,7 @@ from jobs.outputs.listing import Listing
 from portal.core.files import store
 from portal.core.files.storages import StoreError
 from quotas.models import Charge
-from tests.helpers import log_of, poll_until, poll_until_cleared, story, submit, wait_for
+from tests.helpers import RAY_IMAGE, log_of, poll_until, poll_until_cleared, story, submit, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -49,9 +49,19 @@ def test_files_keep_their_content_and_odd_names_and_links_stay_inside(developer,
     """
     job = run(developer, script)
     assert files_of(job) == {
-        "a/b/c.txt": b"deep\n", ".hidden": b"", "two words": b"1\n", "größe": b"2\n", "-n": b"3\n",
-        "it's $(x)": b"4\n", "new%0Aline": b"5\n", "bad%FF": b"6\n", "..%5Cup": b"7\n", "*": b"8\n",
-        "run.sh": b"9\n", "latest": b"deep\n", "twin": b"9\n",
+        "a/b/c.txt": b"deep\n",
+        ".hidden": b"",
+        "two words": b"1\n",
+        "größe": b"2\n",
+        "-n": b"3\n",
+        "it's $(x)": b"4\n",
+        "new%0Aline": b"5\n",
+        "bad%FF": b"6\n",
+        "..%5Cup": b"7\n",
+        "*": b"8\n",
+        "run.sh": b"9\n",
+        "latest": b"deep\n",
+        "twin": b"9\n",
     }
     listing = listing_of(job)
     assert {each.path for each in listing.files if each.is_executable} == {"run.sh", "twin"}
@@ -108,6 +118,22 @@ def test_a_cancelled_pod_waits_past_its_grace_period_uncharged(developer, real_c
     assert (job.state, files_of(job)) == ("cancelled", {"on-stop": b"saved\n"})
     assert job.attempts.get().claim.released_at == job.ended_at <= finished_at + timedelta(seconds=1)
     wait_for(lambda: not kube.leftovers())
+
+
+@pytest.mark.full
+def test_a_ray_worker_is_not_replaced_while_its_head_waits(developer, real_cluster, kube, provide, collector_away):
+    provide("ray-image")
+    size = {"required_resources": {"CPU": "200m", "memory": "2Gi"}}
+    config = {"head_node": size, "worker_nodes": [size | {"name": "cpu", "min_nodes": 1, "max_nodes": 1}]}
+    job = submit(developer, THERE + "echo 1 >a", kind="ray", image_uri=RAY_IMAGE, compute_config=config)
+    poll_until(job, lambda: job.reason == "Saving its outputs.")
+    a_while = timezone.now() + timedelta(seconds=15)  # a Job replaces a pod after ten seconds
+    poll_until(job, lambda: timezone.now() > a_while)
+    assert len(kube.items("pods")) == 2
+    collector_away()
+    poll_until_cleared(job)
+    assert (job.state, files_of(job)) == ("succeeded", {"a": b"1\n"})
+    wait_for(lambda: not kube.leftovers(), 20)  # well within its grace period
 
 
 def test_an_evicted_pod_is_read_within_its_grace_period(developer, real_cluster, kube):

@@ -14,7 +14,7 @@ from jobs.backends.local.outputs import LocalFolder
 from jobs.models import Job, Output, OutputFile
 from jobs.ops import retention
 from jobs.outputs import copying
-from jobs.outputs.archive import Archive
+from jobs.outputs.archive import OutputArchive
 from jobs.outputs.listing import Listing
 from portal.core.files import store
 from portal.core.models import FilePart
@@ -68,7 +68,7 @@ def test_the_archive_is_a_tar_in_which_each_file_is_where_the_listing_says(leave
 
 
 def test_any_range_of_the_archive_is_that_part_of_the_whole(leave):
-    archive = Archive(Listing(leave(FILES, FILES).attempts.get()).files, "top", 0)
+    archive = OutputArchive(Listing(leave(FILES, FILES).attempts.get()).files, "top", 0)
     whole = b"".join(archive.read(0, archive.size))
 
     @given(st.integers(0, archive.size), st.integers(0, archive.size))
