@@ -24,6 +24,7 @@ logger = logging.getLogger(__name__)
 LINES_AT_ONCE, REDRAWS_AT_ONCE, LOGS_AT_ONCE = 20_000, 200, 200
 WORTH_A_VISIT = 1000  # unread lines of a running pod that nobody looks at
 WORKER_SECONDS = 5
+WHILE_STORING_SECONDS = 0.5  # for logs that still grow, so that their storing keeps the CPU
 
 _HAS_REDRAWS = Exists(Redraws.objects.filter(pod_log=OuterRef("pk")))
 
@@ -49,7 +50,8 @@ def catch_up(logs: QuerySet[PodLog], seconds: float = math.inf, least_lines: int
 
 
 def catch_up_all() -> None:
-    catch_up(PodLog.objects.all(), WORKER_SECONDS, WORTH_A_VISIT)
+    catch_up(PodLog.objects.filter(is_complete=False), WHILE_STORING_SECONDS, WORTH_A_VISIT)
+    catch_up(PodLog.objects.filter(is_complete=True), WORKER_SECONDS)
 
 
 def _read_some(pod_log_id: int) -> bool:
