@@ -4,7 +4,16 @@ from celery import shared_task
 
 from jobs.clusters import sampling
 from jobs.clusters.connections import clusters_in_use
-from jobs.lifecycle import admission, concurrency, polling, ray_sync, reconcile, stall_checks, upload_transfer
+from jobs.lifecycle import (
+    admission,
+    concurrency,
+    output_transfer,
+    polling,
+    ray_sync,
+    reconcile,
+    stall_checks,
+    upload_transfer,
+)
 from jobs.metrics import catching_up
 from jobs.models import Attempt
 from jobs.notices import outbox
@@ -42,14 +51,16 @@ def ask_ray(attempt_id: int) -> None:
 @shared_task
 def send_upload(pod_id: int) -> None:
     attempt = Attempt.objects.filter(pods=pod_id)
-    if (
-        job_id := attempt.filter(job__upload__size__gt=upload_transfer.LARGE_BYTES)
-        .values_list("job", flat=True)
-        .first()
-    ):
-        concurrency.run_large_transfer(upload_transfer.send_upload, pod_id, job_id)
+    if attempt.filter(job__upload__size__gt=upload_transfer.LARGE_BYTES).exists():
+        concurrency.run_transfer(concurrency.LARGE_UPLOADS, attempt, upload_transfer.send_upload, pod_id)
     else:
         concurrency.run(attempt, upload_transfer.send_upload, pod_id)
+
+
+@shared_task
+def collect_output(output_id: int) -> None:
+    attempt = Attempt.objects.filter(outputs=output_id)
+    concurrency.run_transfer(concurrency.OUTPUTS, attempt, output_transfer.collect, output_id)
 
 
 @shared_task

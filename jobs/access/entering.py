@@ -15,7 +15,7 @@ from django.utils import timezone
 
 from jobs.actions import may_act_on
 from jobs.backends.base import Backend, BackendError, Denied, Unreachable
-from jobs.backends.streams import Output, Stream, communicate
+from jobs.backends.streams import CommandResult, Stream, communicate
 from jobs.broadcast_topics import job_topic
 from jobs.clusters.connections import connect
 from jobs.kinds import workspace, wrapper
@@ -65,7 +65,7 @@ class EnteredPod:
         limit: int = 2**23,
         seconds: float = 30,
         into: IO[bytes] | None = None,
-    ) -> Output:
+    ) -> CommandResult:
         """One of Jobdeck's own scripts, to its end."""
         try:
             async with asyncio.timeout(seconds):

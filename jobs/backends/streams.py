@@ -43,7 +43,7 @@ class Stream(Duplex, Protocol):
         """A command that still runs gets SIGHUP, as when a terminal is closed."""
 
 
-class Output(NamedTuple):
+class CommandResult(NamedTuple):
     stdout: bytes
     stderr: bytes
     status: Status
@@ -53,25 +53,27 @@ class TooMuchOutput(Exception):
     pass
 
 
-async def communicate(stream: Duplex, stdin: bytes | IO[bytes], limit: int, into: IO[bytes] | None = None) -> Output:
+async def communicate(
+    stream: Duplex, stdin: bytes | IO[bytes], limit: int, into: IO[bytes] | None = None
+) -> CommandResult:
     """Feed a command, and collect up to `limit` bytes of what it prints. Its input is left open.
 
     Standard output that is too large to hold goes `into` a file.
     """
 
-    async def feed() -> Output:
+    async def feed() -> CommandResult:
         source = io.BytesIO(stdin) if isinstance(stdin, bytes) else stdin
         while piece := source.read(PIECE_BYTES):
             await stream.send(STDIN, piece)
         return await asyncio.Future()
 
-    async def collect() -> Output:
+    async def collect() -> CommandResult:
         stdout, stderr, size = io.BytesIO(), io.BytesIO(), 0
         while (message := await stream.receive())[0] != STATUS:
             size += {STDOUT: into or stdout, STDERR: stderr}[message[0]].write(message[1])
             if size > limit or (into and stderr.tell() > _MOST_ERROR_BYTES):
                 raise TooMuchOutput
-        return Output(stdout.getvalue(), stderr.getvalue(), Status.read(message[1]))
+        return CommandResult(stdout.getvalue(), stderr.getvalue(), Status.read(message[1]))
 
     return await first_of(feed(), collect())
 

@@ -13,8 +13,8 @@ from portal.core import log_context
 
 logger = logging.getLogger(__name__)
 
-THREADS_PER_CLUSTER = 5
-_SLOW, _LARGE_TRANSFERS = 0, -1  # in place of a cluster's id
+THREADS_PER_CLUSTER, THREADS_PER_TRANSFER_KIND = 5, 3
+_SLOW, LARGE_UPLOADS, OUTPUTS = 0, -1, -2  # in place of a cluster's id
 
 Work = tuple[Callable[[Any], None], Hashable, str]  # with the id of its job
 _lock = threading.Lock()
@@ -33,14 +33,15 @@ def run_slow(work: Callable[[str], None], job_id: str) -> None:
     _run(_SLOW, work, job_id, job_id)
 
 
-def run_large_transfer(work: Callable[[int], None], pod_id: int, job_id: str) -> None:
-    """One that goes to many pods would hold all of its cluster's threads for minutes."""
-    _run(_LARGE_TRANSFERS, work, pod_id, job_id)
+def run_transfer(kind: int, attempt: QuerySet[Attempt], work: Callable[[int], None], key: int) -> None:
+    """Transfers would hold all of their cluster's threads for minutes, so each kind has its own."""
+    _run(kind, work, key, attempt.values_list("job", flat=True).first() or "")
 
 
 def _run(cluster_id: int | None, work: Callable[[Any], None], argument: Hashable, job_id: str) -> None:
     with _lock:
-        if _busy[cluster_id] >= THREADS_PER_CLUSTER:
+        most = THREADS_PER_TRANSFER_KIND if cluster_id in (LARGE_UPLOADS, OUTPUTS) else THREADS_PER_CLUSTER
+        if _busy[cluster_id] >= most:
             _backlogs[cluster_id][work, argument, job_id] = None
             return
         _busy[cluster_id] += 1

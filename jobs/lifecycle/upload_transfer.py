@@ -12,8 +12,9 @@ from jobs.clusters.connections import connect
 from jobs.kinds.pod_reasons import AWAITING_UPLOAD
 from jobs.models import Attempt, Pod
 from jobs.uploads import store
-from jobs.uploads.content import Reader, to_its_end
+from jobs.uploads.content import to_its_end
 from portal.core.files.storages import StoreError
+from portal.text.pieces import Reader
 
 logger = logging.getLogger(__name__)
 

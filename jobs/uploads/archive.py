@@ -18,9 +18,10 @@ from itertools import chain
 from typing import IO, Any
 
 from jobs.uploads import limits
-from jobs.uploads.content import PIECE_BYTES, Content, Reader, Spool, pieces_of, to_its_end
+from jobs.uploads.content import PIECE_BYTES, Content, Spool, pieces_of, to_its_end
 from jobs.uploads.members import Member, checked
 from portal.text.files import Readable
+from portal.text.pieces import Reader
 from portal.text.problems import InputError
 
 _LONG_HEADERS = (b"L", b"K", b"x", b"X", b"g")  # GNU's long names and links, and pax's attributes

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from portal.text.files import Readable
+from portal.text.pieces import Reader
 from portal.text.problems import InputError
 
 PIECE_BYTES = 4 * 2**20  # which a digest depends on
@@ -86,33 +87,6 @@ def pieces_of(file: Readable, size: int) -> Iterator[bytes]:
 
 def to_its_end(file: Readable) -> Iterator[bytes]:
     return iter(partial(file.read, PIECE_BYTES), b"")
-
-
-class Reader:
-    """Pieces as a file that can look ahead, and cannot go back."""
-
-    def __init__(self, pieces: Iterable[bytes]) -> None:
-        self._pieces, self._held, self._position = iter(pieces), bytearray(), 0
-
-    def peek(self, size: int) -> bytes:
-        while len(self._held) < size and (piece := next(self._pieces, None)) is not None:
-            self._held += piece
-        return bytes(self._held[:size])
-
-    def read(self, size: int) -> bytes:
-        data = self.peek(size)
-        del self._held[:size]
-        self._position += len(data)
-        return data
-
-    def tell(self) -> int:
-        return self._position
-
-    def seek(self, position: int) -> None:
-        if position < self._position:
-            raise ValueError("It cannot go back.")
-        for _ in pieces_of(self, position - self._position):
-            pass
 
 
 class Spool:

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from jobs.models import Upload
 from jobs.uploads.archive import unchecked_members
-from jobs.uploads.content import Reader, Spool
+from jobs.uploads.content import Spool
 from jobs.uploads.members import Member
 from portal.core.files.storages import StoreError
+from portal.text.pieces import Reader
 
 
 def read(upload: Upload) -> Iterator[bytes]:

@@ -6,7 +6,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("jobs", "0012_metrics_and_stalls"),
+        ("jobs", "0013_outputs"),
     ]
 
     operations = [
