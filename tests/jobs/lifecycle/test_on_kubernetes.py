@@ -68,10 +68,11 @@ def test_the_pod_profile_shapes_the_pods(developer, research, operator, kube):
     poll_until(submit(developer, "sleep 600", cpu="200m", image_uri=None), "running")
 
     [pod] = kube.items("pods")
-    [container] = pod["spec"]["containers"]
+    container, sidecar = pod["spec"]["containers"]
     assert (pod["spec"]["serviceAccountName"], pod["spec"]["imagePullSecrets"]) == ("trainer", [{"name": "registry"}])
     assert (pod["metadata"]["labels"]["team"], pod["metadata"]["annotations"]["a.io/b"]) == ("r", "c d")
-    assert (container["image"], container["resources"]["limits"]) == (BUSYBOX, {"cpu": "200m", "memory": "64Mi"})
+    assert (container["image"], container["resources"]["limits"]) == (BUSYBOX, {"cpu": "175m", "memory": "64Mi"})
+    assert (sidecar["image"], sidecar["resources"]["limits"]["cpu"]) == (BUSYBOX, "25m")
     assert {"name": "SITE", "value": "lab"} in container["env"]
 
 
