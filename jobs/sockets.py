@@ -17,6 +17,7 @@ from jobs.notices.actions import unread
 from jobs.ray_api.tail import TailSocket
 from jobs.ray_api.urls import TAIL_ROUTE
 from jobs.workspaces.ssh import SshSocket
+from portal.core.files.storages import StoreError
 from portal.core.models import User
 from portal.core.sockets.consumers import TopicConsumer
 from portal.core.sockets.fanout import Question
@@ -68,6 +69,7 @@ class LogSocket(JobSocket):
         self.query = _read_query(LogQuery, self.scope)
         attempt = choose_attempt(self.job, self.query.get("attempt"))
         self.source, self.after = (attempt.pk, *choose_pod(attempt, self.query["pod"])), self.query["after"]
+        self.is_slow = attempt.ended_at is not None
         return [log_topic(attempt.pk), job_topic(self.job.pk)]
 
     def question(self) -> Question:
@@ -75,14 +77,19 @@ class LogSocket(JobSocket):
 
     def note_sent(self, message: dict[str, Any]) -> None:
         self.after = message["lines"][-1]["number"] if message["lines"] else self.after
+        self.is_slow |= message["is_complete"]
 
 
 def _lines(job_id: str, source: tuple[Any, ...], after: int, limit: int, tail: int | None) -> dict[str, Any]:
     view = store.open_view(*source)
     if tail:  # a page that shows the end has no use for the middle
         after = max(after, view.total - tail)
-    lines = view.read(after, limit)
-    progress = {"total": view.total, "is_complete": view.is_complete, "more": after + len(lines) < view.total}
+    progress: dict[str, Any]
+    try:
+        lines = view.read(after, limit)
+        progress = {"total": view.total, "is_complete": view.is_complete, "more": after + len(lines) < view.total}
+    except StoreError as error:  # no client takes this for the end, and the next heartbeat tries again
+        lines, progress = [], {"total": view.total, "is_complete": False, "more": False, "trouble": str(error)}
     output = {"lines": lines, "unfinished": [] if view.is_complete else store.unfinished_lines(*source)}
     return {**Job.objects.values("state", "reason", "attempt_count").get(pk=job_id), **output, **progress}
 

@@ -9,10 +9,11 @@ from jobs.metrics import catching_up
 from jobs.models import Attempt
 from jobs.notices import outbox
 from jobs.notices.delivery import send_due
-from jobs.ops import retention
+from jobs.ops import log_moving, retention
 from jobs.replays import actions as replays
 from jobs.workspaces import upkeep
 from portal.core.auth import oidc
+from portal.core.files import upkeep as file_upkeep
 from portal.core.workers import heartbeats
 from quotas.accounting import ledger, summaries
 from quotas.billing import budgets, statement
@@ -84,6 +85,16 @@ def tidy() -> None:
     summaries.catch_up()
     oidc.drop_lapsed_groups()
     retention.sweep()
+
+
+@shared_task
+def tidy_files() -> None:
+    file_upkeep.tidy()
+
+
+@shared_task
+def move_logs() -> None:
+    log_moving.move_due()
 
 
 @shared_task

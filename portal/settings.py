@@ -11,6 +11,8 @@ from urllib.parse import urlsplit
 
 import environ
 
+from portal.core.files import s3_address
+
 env = environ.Env()
 Number = TypeVar("Number", int, float)
 
@@ -66,7 +68,11 @@ KEEP_LOGS_DAYS = _number("JOBDECK_KEEP_LOGS_DAYS", 90, least=0)
 KEEP_EVENTS_DAYS = _number("JOBDECK_KEEP_EVENTS_DAYS", 90, least=0)
 KEEP_UPLOADS_DAYS = _number("JOBDECK_KEEP_UPLOADS_DAYS", 30, least=0)
 KEEP_OUTPUTS_DAYS = _number("JOBDECK_KEEP_OUTPUTS_DAYS", 90, least=0)
-S3_URL = env.str("JOBDECK_S3_URL", "")
+if S3_URL := env.str("JOBDECK_S3_URL", "").strip():
+    try:
+        s3_address.parse(S3_URL)
+    except ValueError as error:
+        sys.exit(str(error))
 ALIVE_FILE = env.str("JOBDECK_ALIVE_FILE", "")
 REDIS_URL = env.str("JOBDECK_REDIS_URL", "")
 REDIS_TIMEOUTS = {"socket_timeout": 3, "socket_connect_timeout": 3}
@@ -108,6 +114,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "portal.core.web.middleware.viewer_time_zone",
+    "portal.core.web.middleware.FileStoreErrors",
     "axes.middleware.AxesMiddleware",
 ]
 ROOT_URLCONF = "portal.urls"
@@ -257,8 +264,8 @@ CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_PUBLISH_RETRY = False  # a lost message is made up for by the next poll
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_BEAT_SCHEDULER = "portal.core.workers.beat:Scheduler"  # in memory: nothing is worth keeping in a file
-_intervals = {"poll": POLL_SECONDS, "sample": 5, "workspaces": 5, "tidy": 300}
-_intervals |= dict.fromkeys(["bill", "notify", "read_metrics"], 10)
+_intervals = {"poll": POLL_SECONDS, "sample": 5, "workspaces": 5, "tidy": 300, "tidy_files": 30}
+_intervals |= dict.fromkeys(["bill", "notify", "read_metrics", "move_logs"], 10)
 CELERY_BEAT_SCHEDULE = {
     name: {"task": f"jobs.tasks.{name}", "schedule": seconds, "options": {"expires": 10 * seconds}}
     for name, seconds in _intervals.items()
@@ -279,6 +286,7 @@ LOGGING = {
         "django": {"handlers": [], "level": "WARNING"},
         "django.request": {"level": "ERROR"},
         "celery": {"level": "WARNING"},
+        "botocore": {"level": "WARNING"},  # below that, it logs the key and the signature of each request
         **{name: {"handlers": [], "propagate": True} for name in ("uvicorn", "uvicorn.error")},
     },
 }

@@ -15,9 +15,10 @@ from quotas.departments import actions
 from quotas.models import Cluster
 from quotas.spec.departments import Role
 
-pytest_plugins = [f"tests.services.{name}" for name in ("servers", "cluster", "nodes", "proxy", "portal", "browser")]
+SERVICES = ("servers", "cluster", "nodes", "proxy", "portal", "browser", "file_store")
+pytest_plugins = [f"tests.services.{name}" for name in SERVICES]
 
-SLOW_FIXTURES = {"testcluster", "spare_cluster", "local_cluster", "start_portal", "start_prometheus", "chromium"}
+SLOW_FIXTURES = {"testcluster", "spare_cluster", "local_cluster", "start_portal", "start_prometheus", "chromium", "s3"}
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")

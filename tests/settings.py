@@ -4,6 +4,7 @@ import tempfile
 # Whatever portal the developer's shell points at, the tests leave it alone.
 for name in [name for name in os.environ if name.startswith("JOBDECK_") and not name.startswith("JOBDECK_TEST_")]:
     del os.environ[name]
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # boto3 would otherwise ask a cloud's address for missing keys
 
 from portal.settings import *  # noqa: E402, F403
 from portal.settings import DATABASES, MIDDLEWARE  # noqa: E402

@@ -16,7 +16,7 @@ from jobs.logs.selection import choose_attempt, choose_pod
 from jobs.models import Attempt, Job
 from portal.core.auth.permissions import signed_in
 from portal.core.web.api import read_query
-from portal.core.web.streaming import asynchronously
+from portal.core.web.streaming import asynchronously, begun
 from portal.text.terminal import without_colour
 
 MOST_MATCHES = 1000
@@ -61,7 +61,7 @@ class LogViewSet(viewsets.ViewSet):
         )
         headers = {"Content-Disposition": content_disposition_header(True, f"{file_name}.log") or ""}
         return StreamingHttpResponse(
-            asynchronously(_text(view, query["raw"])), "text/plain; charset=utf-8", headers=headers
+            asynchronously(begun(_text(view, query["raw"]))), "text/plain; charset=utf-8", headers=headers
         )
 
     @extend_schema(parameters=[serializers.AttemptQuery], responses={(200, "text/plain"): str})

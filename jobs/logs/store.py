@@ -1,10 +1,14 @@
-"""Where log lines are kept: numbered, compressed chunks in the database. Nothing else touches the chunks."""
+"""Where log lines are kept: numbered, compressed chunks in the database, until they move into `blocks`.
+
+Reading the log of an ended attempt may therefore call the network, and raise a `StoreError`.
+"""
 
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain, groupby
-from typing import TypedDict
+from operator import attrgetter
+from typing import NamedTuple, TypedDict
 
 from django.conf import settings
 from django.db import transaction
@@ -13,6 +17,7 @@ from django.utils import timezone
 
 from jobs.broadcast_topics import log_topic
 from jobs.kinds.base import pod_label
+from jobs.logs import blocks
 from jobs.logs.control_lines import separate
 from jobs.logs.parser import LogLine
 from jobs.models import Log, LogChunk, PodLog, Redraws, SavedFile
@@ -88,7 +93,7 @@ def add_each(additions: Sequence[Addition]) -> set[Addition]:
     due = [it for it in latest if (it.pod_log.pk, it.pod_log.line_count, it.pod_log.held_count) in counts]
     LogChunk.objects.bulk_create([chunk for each in due for chunk in _chunks(each, logs[each.pod_log.log_id])])
     bulk.update([each.pod_log for each in due], ["line_count", "cursor", "is_complete"])
-    bulk.update(list(logs.values()), ["line_count", "size"])
+    bulk.update(list(logs.values()), ["line_count", "size", "is_moved"])
     Redraws.objects.bulk_create(
         Redraws(pod_log=each.pod_log, last_line=each.pod_log.line_count, drawings=each.drawings[-MOST_DRAWINGS:])
         for each in due
@@ -109,7 +114,7 @@ def _chunks(addition: Addition, log: Log) -> Iterator[LogChunk]:
         pod_log.save(update_fields=["held", "held_count"])
     pod_log.cursor, pod_log.is_complete = addition.cursor, addition.is_complete
     for count, is_note, data in packed:
-        log.line_count, log.size = log.line_count + count, log.size + len(data)
+        log.line_count, log.size, log.is_moved = log.line_count + count, log.size + len(data), False
         pod_log.line_count += count
         numbers = {"last_line": log.line_count, "last_pod_line": pod_log.line_count}
         yield LogChunk(log_id=log.pk, pod_log_id=pod_log.pk, is_note=is_note, data=data, **numbers)
@@ -167,6 +172,15 @@ def _batches(lines: Sequence[LogLine]) -> Iterator[tuple[bool, list[LogLine]]]:
         yield is_note, batch
 
 
+class _Stored(NamedTuple):
+    """A chunk, wherever it is kept."""
+
+    last: int  # the number that its last line has in the view
+    data: bytes
+    is_note: bool
+    pod: str
+
+
 @dataclass(frozen=True)
 class LogView:
     """An attempt's merged log or one pod's part of it, as it stood when opened. Each numbers its lines from 1."""
@@ -207,23 +221,43 @@ class LogView:
 
     def _chunks(self, after: int, until: int) -> Iterator[tuple[int, list[str], str, bool]]:
         """The first line's number, the lines, the pod, and whether they are notes."""
-        column = "last_line" if isinstance(self.owner, Log) else "last_pod_line"
         count = _FIRST_CHUNKS  # few, since a page of long lines needs only one
         while self.owner and after < until:
-            # The chunk that holds line `until` ends less than a whole chunk after it.
-            chunks = self.owner.chunks.filter(**{f"{column}__range": (after + 1, until + CHUNK_LINES)}).order_by(column)
-            rows = chunks.values_list(
-                column, "data", "is_note", "pod_log__pod__group", "pod_log__pod__index", "pod_log__container"
-            )
-            batch = list(rows[:count])
-            for after, data, is_note, *speaker in batch:
+            batch = _from_rows(self.owner, after, until, count)
+            # Rows are asked first: a block appears in the transaction that deletes them, so no move leaves a gap.
+            if not batch or batch[0].last - len(_unpack(batch[0].data)) > after:
+                batch = _from_block(self.owner, after) or batch
+            for after, data, is_note, pod in batch:
                 raws = _unpack(data)
-                yield after - len(raws) + 1, raws, pod_label(*speaker), is_note
+                yield after - len(raws) + 1, raws, pod, is_note
                 if after >= until:
                     return
             if not batch:
                 return
-            count = min(_MOST_CHUNKS, 1 + len(batch) * _QUERY_BYTES // sum(len(row[1]) for row in batch))
+            count = min(_MOST_CHUNKS, 1 + len(batch) * _QUERY_BYTES // sum(len(each.data) for each in batch))
+
+
+def _from_rows(owner: Log | PodLog, after: int, until: int, count: int) -> list[_Stored]:
+    column = _numbered_by(owner)
+    # The chunk that holds line `until` ends less than a whole chunk after it.
+    chunks = owner.chunks.filter(**{f"{column}__range": (after + 1, until + CHUNK_LINES)}).order_by(column)
+    rows = chunks.values_list(
+        column, "data", "is_note", "pod_log__pod__group", "pod_log__pod__index", "pod_log__container"
+    )
+    return [_Stored(last, data, is_note, pod_label(*speaker)) for last, data, is_note, *speaker in rows[:count]]
+
+
+def _from_block(owner: Log | PodLog, after: int) -> list[_Stored]:
+    last_of = attrgetter(_numbered_by(owner))
+    chunks = [each for each in blocks.holding(owner, after + 1) if last_of(each) > after]
+    pod_logs = PodLog.objects.filter(pk__in={each.pod_log_id for each in chunks})
+    speakers = pod_logs.values_list("pk", "pod__group", "pod__index", "container")
+    labels = {key: pod_label(group, index, container) for key, group, index, container in speakers}
+    return [_Stored(last_of(each), each.data, each.is_note, labels[each.pod_log_id]) for each in chunks]
+
+
+def _numbered_by(owner: Log | PodLog) -> str:
+    return "last_line" if isinstance(owner, Log) else "last_pod_line"
 
 
 def open_view(attempt_id: int, pod_id: int | None = None, container: str = "") -> LogView:

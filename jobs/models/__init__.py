@@ -4,7 +4,7 @@ from jobs.models.consumption import Consumption
 from jobs.models.job import Job, JobQuerySet, Source
 from jobs.models.job_set import JobSet
 from jobs.models.library import LibraryItem, LibraryVersion
-from jobs.models.log import Log, LogChunk, PodLog, Redraws, SavedFile
+from jobs.models.log import Log, LogBlock, LogChunk, PodLog, Redraws, SavedFile
 from jobs.models.machines import Machines
 from jobs.models.metrics import MetricCursor, Series, SeriesBlock
 from jobs.models.namespace import Namespace

@@ -33,6 +33,14 @@ class Log(models.Model):
     is_complete = models.BooleanField(default=False)
     size = models.BigIntegerField(default=0)  # of its chunks, and those of the job's earlier attempts
     is_expired = models.BooleanField(default=False)  # its lines have been removed
+    is_moved = models.BooleanField(default=False, db_default=False)  # all its chunks have become blocks
+
+    class Meta:
+        indexes = [
+            models.Index(
+                fields=["attempt"], condition=Q(is_complete=True, is_moved=False, is_expired=False), name="logs_to_move"
+            )
+        ]
 
 
 class PodLogQuerySet(models.QuerySet["PodLog"]):
@@ -80,6 +88,19 @@ class LogChunk(models.Model):
             models.UniqueConstraint(fields=["log", "last_line"], name="merged_lines_once"),
             models.UniqueConstraint(fields=["pod_log", "last_pod_line"], name="pod_lines_once"),
         ]
+
+
+class LogBlock(models.Model):
+    """Where consecutive chunks of a log are in the file store, once their rows are gone."""
+
+    log = models.ForeignKey(Log, models.CASCADE, related_name="blocks", db_index=False)
+    file = models.CharField(max_length=200)
+    size = models.IntegerField()
+    last_line = models.BigIntegerField()
+    last_pod_lines: dict[str, int] = json_field()  # of each pod log that has lines in it
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["log", "last_line"], name="moved_lines_once")]
 
 
 class Redraws(models.Model):

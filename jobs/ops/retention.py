@@ -11,7 +11,7 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from jobs.logs import store
+from jobs.logs import blocks, store
 from jobs.metrics.catching_up import catch_up
 from jobs.models import Event, Job, Log, LogChunk, Notice, PodLog, Replay, SavedFile, Upload, UploadPart
 from jobs.uploads import store as uploads
@@ -64,6 +64,7 @@ def _logs() -> Iterator[None]:
             with transaction.atomic():  # readers now see an empty log, and never half of one
                 Log.objects.filter(pk=key).update(line_count=0, size=0)
                 PodLog.objects.filter(log=key).update(line_count=0)
+                blocks.remove(key)
             yield from _delete(LogChunk.objects.filter(log=key))
             yield from _delete(SavedFile.objects.filter(pod__attempt=key))
             store.note_expiry(key, f"This log was removed {settings.KEEP_LOGS_DAYS} days after its job ended.")

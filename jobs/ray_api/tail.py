@@ -9,6 +9,7 @@ from django.conf import settings
 from jobs.broadcast_topics import job_topic, log_topic
 from jobs.models import Job
 from jobs.ray_api import actions, details, exit_status, output
+from portal.core.files.storages import StoreError
 from portal.core.models import User
 from portal.core.sockets.consumers import NothingMore, TopicConsumer
 from portal.core.sockets.fanout import Answer, Fanout, Question
@@ -30,6 +31,7 @@ class TailSocket(TopicConsumer):
         submission = actions.own_submission(self.job, user)
         self._job_id, self._is_waiter = self.job.pk, bool(submission and exit_status.claim(submission))
         self._place, self._attempt_id, self._why_waiting = (1, 0), 0, ""
+        self.is_slow = self.job.is_final or self.job.attempt_count > 1
         # Whoever has just submitted the job sees nothing else of Jobdeck.
         greeting = [details.say_page(self.job, self._portal_url()), *self.job.warnings] if self._is_waiter else []
         self._greeting = "".join(map(output.note, greeting))
@@ -52,6 +54,13 @@ class TailSocket(TopicConsumer):
                 lease.cancel()
                 await asyncio.wait([lease])
                 await exit_status.shorten(self._job_id)
+
+    async def _send_next(self, fanout: Fanout) -> bool:
+        try:
+            return await super()._send_next(fanout)
+        except StoreError as error:
+            await self.send(output.note(f"The log cannot be read. {error}"))
+            raise NothingMore from None
 
     async def send_answer(self, answer: Answer) -> None:
         message = answer.message

@@ -25,6 +25,7 @@ from jobs.sizing.job_size import enlarged
 from jobs.spec.model import JobSpec
 from jobs.views import access, autoscaling, consumption
 from portal.core.auth.permissions import signed_in
+from portal.core.files.storages import StoreError
 from portal.core.web.forms import refusal_as_message
 from portal.core.workers import heartbeats
 from portal.text import yaml
@@ -182,7 +183,10 @@ def release(request: HttpRequest, job_id: str) -> HttpResponse:
 
 def _build_card(build: Job) -> dict[str, Any]:
     attempt = choose_attempt(build, None)
-    lines = [] if build.state == Job.State.SUCCEEDED else store.last_lines(attempt.pk, None, BUILD_LINES)
+    try:
+        lines = [] if build.state == Job.State.SUCCEEDED else store.last_lines(attempt.pk, None, BUILD_LINES)
+    except StoreError as error:
+        return {"job": build, "lines": f"Its log cannot be shown. {error}"}
     return {"job": build, "lines": "\n".join(text for _, text in lines)}
 
 

@@ -6,7 +6,7 @@ import sys
 from datetime import datetime
 from typing import Any
 
-from portal.cli.client import Client
+from portal.cli.client import Client, CommandError
 from portal.cli.stream import messages, say
 from portal.text.terminal import without_colour
 
@@ -38,6 +38,8 @@ def follow(
     while True:
         for message in messages(client, f"jobs/{job_id}/log/", "lines", after, attempt=attempt):
             bars.erase()
+            if "trouble" in message:
+                raise CommandError(message["trouble"])
             print_lines([line for line in message["lines"] if pod in (None, line["pod"])], raw)
             is_waiting = message["attempt_count"] == attempt and message["state"] in ("queued", "starting")
             if is_waiting and message["reason"] != last_reason:

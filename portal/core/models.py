@@ -1,5 +1,4 @@
 import secrets
-import zlib
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -99,31 +98,25 @@ class FilePart(models.Model):
     """A piece of a file in the file store. Only `portal.core.files` touches these."""
 
     class Place(models.TextChoices):
-        NOWHERE = "nowhere", "no place yet"  # it is being written
         DATABASE = "database", "the database"
         FOLDER = "folder", "the data folder"
         S3 = "s3", "S3"
 
-    name = models.CharField(max_length=200)  # of its file, such as logs/jd-0123456789ab-1
+    name = models.CharField(max_length=200, null=True)  # noqa: DJ001 (of its file; many loose parts have none)
     offset = models.BigIntegerField()
     size = models.IntegerField()
     sha256 = models.CharField(max_length=64)
     place = models.CharField(max_length=8, choices=Place)
-    data = models.BinaryField(null=True)  # while its place is the database
+    key = models.CharField(max_length=255)  # its name in the folder or the bucket
     expires_at = models.DateTimeField(null=True)
+    data = models.BinaryField(null=True)  # if its place is the database; last, so that SQLite need not read past it
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["name", "offset"], name="file_parts_once")]
         indexes = [
-            models.Index(fields=["place"], name="file_parts_by_place"),
-            models.Index(fields=["expires_at"], condition=~Q(expires_at=None), name="expiring_file_parts"),
+            models.Index(fields=["place", "id"], condition=Q(expires_at=None), name="kept_file_parts"),
+            models.Index(fields=["expires_at"], condition=Q(expires_at__isnull=False), name="expiring_file_parts"),
         ]
-
-    @property
-    def key(self) -> str:
-        """Its name in a storage. The subfolder keeps a million files from lying side by side."""
-        kind, _, rest = self.name.partition("/")
-        return f"{kind}/{zlib.crc32(rest.encode()) % 256:02x}/{rest}.{self.offset}"
 
 
 class Leased(models.Model):

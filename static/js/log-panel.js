@@ -40,6 +40,7 @@ function choosePod(pod) {
 
 function summary() {
   const lines = `${log.total.toLocaleString()} line${log.total === 1 ? "" : "s"}`;
+  if (log.trouble) return `${lines} · ${log.trouble}`;
   if (!log.isConnected) return `${lines} · reconnecting…`;
   if (log.isFollowing) return `${lines} · ${log.isComplete ? "complete" : "following"}`;
   const below = log.last < log.total ? `, ${(log.total - log.last).toLocaleString()} more below` : "";
@@ -59,7 +60,9 @@ function show() {
   panel.classList.toggle("is-following", log.isFollowing);
   byId("log-follow").hidden = log.isComplete && (log.isFollowing || log.last >= log.total);
   byId("log-state").textContent = summary();
+  byId("log-state").classList.toggle("text-danger", Boolean(log.trouble));
   element.dataset.empty = log.isComplete && !log.total ? "Nothing was printed." : "Output appears here as it is printed.";
+  if (log.trouble) element.dataset.empty = "The log cannot be read at the moment.";
   showUnfinished();
 
   const count = search?.numbers.length;
@@ -86,7 +89,9 @@ async function goToMatch(step) {
   if (!text) return;
   const ask = async (range) => {
     const response = await fetch(`${api}search/?${log.query({ text, ...range })}`, { signal: AbortSignal.timeout(60000) });
-    if (!response.ok) throw new Error(response.statusText);
+    if (response.status === 503) searched.trouble = (await response.json()).detail;
+    if (response.ok) searched.trouble = "";
+    else throw new Error(response.statusText);
     return response.json();
   };
   const isOutdated = () => text !== searchBox.value || searched !== log;

@@ -15,6 +15,7 @@ export class LogWindow {
   isFollowing = true;
   isComplete = false;
   isConnected = true;
+  trouble = ""; // why the last lines that were asked for could not be read
   unfinished = []; // the lines that are still being drawn, such as progress bars
   #isLive = false; // it was last heard to be still growing
   #marked = 0;
@@ -90,9 +91,10 @@ export class LogWindow {
     return this.element.children[number - this.first];
   }
 
-  #received({ lines, unfinished, total, is_complete, more }) {
+  #received({ lines, unfinished, total, is_complete, more, trouble = "" }) {
     const hasJustEnded = is_complete && this.#isLive;
     this.#isLive = !is_complete;
+    this.trouble = trouble;
     Object.assign(this, { total: Math.max(total, this.total), isComplete: is_complete, isConnected: true, unfinished });
     if (is_complete && !more) this.disconnect();
     if (hasJustEnded && !this.isFollowing) this.#loadLater(); // below the reader, who stays in place
@@ -140,7 +142,12 @@ export class LogWindow {
     const generation = this.#generation;
     const url = `/api/v1/jobs/${this.jobId}/log/?${this.query({ limit: PAGE_LINES, ...parameters })}`;
     const page = await fetch(url).then((response) => response.json()).catch(() => ({}));
-    if (generation !== this.#generation || !page.lines) return null;
+    if (generation !== this.#generation) return null;
+    this.trouble = page.detail ?? "";
+    if (!page.lines) {
+      this.onChange();
+      return null;
+    }
     this.total = Math.max(this.total, page.total);
     return page.lines;
   }

@@ -38,8 +38,8 @@ from jobs.uploads import store as uploads
 from jobs.uploads.archive import Member
 from jobs.workspaces import actions as workspaces
 from jobs.workspaces import idle
+from portal.core import backup
 from portal.core.auth import tokens
-from portal.core.db import backup
 from quotas.billing.actions import change_billing, set_rates
 from quotas.departments import actions as quotas
 from quotas.departments import service_tokens

@@ -11,7 +11,7 @@ from django.apps import apps
 from playwright.sync_api import expect
 
 from jobs.models.attempt import RayObservation
-from portal.core.db import backup
+from portal.core import backup
 from tests.helpers import wait_for
 from tests.services.portal import BIN, clean_environment
 from tests.services.servers import accepts_connections

@@ -4,6 +4,7 @@ import contextlib
 import email.policy
 import json
 import os
+import secrets
 import shutil
 import signal
 import socket
@@ -13,9 +14,12 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import boto3
 import psycopg
 import pytest
 from aiosmtpd.controller import Controller
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
 
 from tests.helpers import free_port, unavailable, wait_for
 
@@ -111,6 +115,47 @@ def redis_url(tmp_path_factory):
     ):
         wait_for(lambda: accepts_connections(port))
         yield f"redis://127.0.0.1:{port}/0"
+
+
+class S3Server:
+    key, secret, bucket = "key-of-the-tests", "a/secret+with/signs", "jobdeck"
+
+    def __init__(self, port):
+        self.endpoint = f"http://127.0.0.1:{port}"
+        config = Config(retries={"total_max_attempts": 1}, proxies={})
+        session = boto3.Session(self.key, self.secret, region_name="us-east-1")
+        self.client = session.client("s3", endpoint_url=self.endpoint, config=config)
+
+    def new_url(self):
+        """A value for JOBDECK_S3_URL, with a prefix of its own."""
+        return f"s3://{self.key}:{self.secret}@{self.bucket}/{secrets.token_hex(4)}?endpoint={self.endpoint}"
+
+    def takes_objects(self):
+        with contextlib.suppress(BotoCoreError, ClientError):
+            if not self.client.list_buckets()["Buckets"]:
+                self.client.create_bucket(Bucket=self.bucket)
+            return self.client.put_object(Bucket=self.bucket, Key="first", Body=b"first")
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    """SeaweedFS, which checks each request's signature."""
+    folder = tmp_path_factory.mktemp("seaweedfs")
+    names = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
+    with contextlib.ExitStack() as stack:  # all are held at once, so that no two are the same
+        ports = {name: stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for name in names}
+    server = S3Server(ports["s3.port"])
+    keys = {"accessKey": server.key, "secretKey": server.secret}
+    identity = {"name": "tests", "credentials": [keys], "actions": ["Admin", "Read", "Write", "List"]}
+    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    command = [program("weed"), "server", "-s3", f"-dir={folder}", "-s3.config=s3.json", "-master.raftHashicorp"]
+    command += ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-s3.port.iceberg=0"]
+    command += ["-master.volumeSizeLimitMB=256", "-volume.max=20", "-volume.minFreeSpace=0"]
+    command += ["-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"]
+    command += [f"-{name}={port}" for name, port in ports.items()]
+    with running(command, signal.SIGKILL, cwd=folder) as server.process:
+        wait_for(server.takes_objects, every=0.2)
+        yield server
 
 
 @pytest.fixture

@@ -1,40 +1,30 @@
-"""The places outside the database in which a file's parts can be, each as one of Django's storages."""
+"""The places outside the database in which a file's parts can be, and which place new parts go to."""
 
-import contextlib
 import functools
-import os
-from collections.abc import Iterator
 from pathlib import Path
-from urllib.parse import parse_qsl, unquote, urlsplit
+from typing import Protocol
 
 from django.conf import settings
-from django.core.files import File
-from django.core.files.storage import FileSystemStorage, Storage
 
+from portal.core.files import s3_address
+from portal.core.files.errors import Damaged, StoreError
+from portal.core.files.folder import Folder
 from portal.core.models import FilePart
-from portal.text.terminal import clean_message
+
+__all__ = ["Damaged", "Place", "Storage", "StoreError", "at", "current_place", "describe"]
 
 Place = FilePart.Place
 
 
-class StoreError(Exception):
-    """It may work later."""
+class Storage(Protocol):
+    """Whatever goes wrong is a `StoreError`."""
 
+    def put(self, key: str, data: bytes) -> None: ...
 
-class Damaged(StoreError):
-    """A part is missing, or is not what was written."""
+    def get(self, key: str) -> bytes: ...
 
-
-class _Folder(FileSystemStorage):
-    def _save(self, name: str, content: "File[bytes]") -> str:
-        """It is on the disk before its row says so."""
-        path = Path(self.path(name))
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with path.open("wb") as file:
-            file.write(content.read())
-            file.flush()
-            os.fsync(file.fileno())
-        return name
+    def delete(self, key: str) -> None:
+        """It may be gone already."""
 
 
 def current_place() -> Place:
@@ -45,44 +35,28 @@ def current_place() -> Place:
     return Place.FOLDER if is_beside else Place.DATABASE
 
 
-@contextlib.contextmanager
-def using(place: str) -> Iterator[Storage]:
-    """What goes wrong inside becomes a `StoreError`."""
-    if place == Place.S3 and not settings.S3_URL:
+def at(place: str) -> Storage:
+    if place == Place.FOLDER:
+        return Folder(_folder())
+    if not settings.S3_URL:
         raise StoreError("The file is in S3, but JOBDECK_S3_URL is not set.")
-    storage, errors = _s3(settings.S3_URL) if place == Place.S3 else (_folder(), (OSError,))
-    try:
-        yield storage
-    except FileNotFoundError:
-        raise Damaged(f"A part of the file is missing from {Place(place).label}.") from None
-    except errors as error:
-        why = clean_message(getattr(error, "strerror", None) or str(error))
-        raise StoreError(f"The file store, which is {Place(place).label}, does not work: {why}") from None
+    return _bucket(settings.S3_URL)
 
 
-def _folder() -> Storage:
-    return _Folder(settings.DATA_DIR / "files", allow_overwrite=True)
+def describe(place: str) -> str:
+    """For operators. It has no secret."""
+    if place == Place.S3 and settings.S3_URL:
+        address = s3_address.parse(settings.S3_URL)
+        return f"s3://{address.bucket}/{address.prefix}" + (address.endpoint and f" at {address.endpoint}")
+    return str(_folder() if place == Place.FOLDER else Place(place).label)
+
+
+def _folder() -> Path:
+    return Path(settings.DATA_DIR, "files")
 
 
 @functools.cache
-def _s3(url: str) -> tuple[Storage, tuple[type[Exception], ...]]:
-    # They take a quarter of a second to import, and most portals never need them.
-    from boto3.exceptions import Boto3Error
-    from boto3.s3.transfer import TransferConfig
-    from botocore.config import Config
-    from botocore.exceptions import BotoCoreError, ClientError
-    from storages.backends.s3 import S3Storage
+def _bucket(url: str) -> Storage:
+    from portal.core.files.s3 import Bucket  # boto3 is slow to import, and most portals never need it
 
-    parts = urlsplit(url)
-    options = dict(parse_qsl(parts.query))
-    storage = S3Storage(
-        bucket_name=parts.hostname,
-        location=parts.path.strip("/"),
-        access_key=parts.username and unquote(parts.username),
-        secret_key=parts.password and unquote(parts.password),
-        endpoint_url=options.get("endpoint"),
-        region_name=options.get("region"),
-        client_config=Config(connect_timeout=5, read_timeout=20, retries={"total_max_attempts": 2, "mode": "standard"}),
-        transfer_config=TransferConfig(use_threads=False),
-    )
-    return storage, (OSError, Boto3Error, BotoCoreError, ClientError)
+    return Bucket(s3_address.parse(url))

@@ -89,6 +89,7 @@ class TopicConsumer(AsyncWebsocketConsumer):
     channel_layer_alias = ""  # none: the fanout listens for it
     pause_seconds = 0.01  # between messages
     takes_turns = False  # for answers that are dear: in a crowd, most heartbeats are a bare `null`
+    is_slow = False  # its answers may come from the file store
     _sender: asyncio.Task[None] | None = None
 
     def check(self, user: User) -> None:
@@ -168,7 +169,7 @@ class TopicConsumer(AsyncWebsocketConsumer):
         """Whether there may be more already."""
         self._wake.clear()
         changed_at = self._changed_at
-        answer = await fanout.ask(self.question())
+        answer = await fanout.ask(self.question(), is_slow=self.is_slow)
         await self._check_if_due()
         await self.send_answer(answer)  # it waits for a slow client, so nothing piles up for one
         self.note_sent(answer.message)

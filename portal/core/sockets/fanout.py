@@ -7,6 +7,7 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -20,6 +21,8 @@ SUBSCRIBE_SECONDS = 2
 
 Question = tuple[Any, ...]  # a function that returns a message, and its arguments
 Listener = Callable[[str], None]
+
+_for_slow_questions = ThreadPoolExecutor(4, "slow-questions")
 
 
 class Answer(NamedTuple):
@@ -81,15 +84,20 @@ class Fanout:
     def audience(self, topic: str) -> int:
         return len(self._listeners.get(topic, ()))
 
-    async def ask(self, question: Question) -> Answer:
-        """Those who ask the same while it is being answered get that answer."""
+    async def ask(self, question: Question, *, is_slow: bool = False) -> Answer:
+        """Those who ask the same while it is being answered get that answer.
+
+        One thread answers all questions, except the slow ones, which may wait for the file store.
+        """
         if question not in self._pending:
-            self._pending[question] = asyncio.create_task(self._answer(question, time.monotonic()))
+            self._pending[question] = asyncio.create_task(self._answer(question, time.monotonic(), is_slow))
         return await asyncio.shield(self._pending[question])
 
-    async def _answer(self, question: Question, asked_at: float) -> Answer:
+    async def _answer(self, question: Question, asked_at: float, is_slow: bool) -> Answer:
+        executor = _for_slow_questions if is_slow else None
         try:
-            message = await database_sync_to_async(question[0])(*question[1:])
+            answer = database_sync_to_async(question[0], thread_sensitive=not is_slow, executor=executor)
+            message = await answer(*question[1:])
             return Answer(message, json.dumps(message), asked_at)
         finally:
             del self._pending[question]

@@ -14,6 +14,7 @@ from rest_framework.response import Response
 
 from portal.core.auth import tokens
 from portal.core.db import health
+from portal.core.files.storages import StoreError
 from portal.core.models import User
 from portal.core.web import rate_limit
 from portal.text.problems import InputError, Problem
@@ -29,7 +30,7 @@ COMMON_REFUSALS = {
     "413": "The request is too large.",
     "415": "The body is not JSON.",
     "429": "The user has made too many requests.",
-    "503": "The database does not answer, or its disk is full.",
+    "503": "The database or the file store does not work.",
 }
 
 
@@ -95,6 +96,9 @@ def handle_exception(error: Exception, context: dict[str, Any]) -> Response | No
     if isinstance(error, OperationalError):
         logger.error("%s: %s", health.trouble(error), error)
         return Response({"detail": health.explain(error)}, status.HTTP_503_SERVICE_UNAVAILABLE)
+    if isinstance(error, StoreError):
+        logger.error("%s", error)
+        return Response({"detail": str(error)}, status.HTTP_503_SERVICE_UNAVAILABLE)
     if isinstance(error, exceptions.ValidationError | exceptions.ParseError):
         error = InputError.of(*_problems(error.detail, ()))
     if isinstance(error, InputError):

@@ -6,10 +6,13 @@ from functools import cache
 
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
+from django.template.loader import render_to_string
 from django.urls import resolve
 from django.utils import timezone
+from django.utils.deprecation import MiddlewareMixin
 
 from portal.core import log_context
+from portal.core.files.storages import StoreError
 from portal.core.models import random_id
 from portal.core.web import rate_limit
 
@@ -73,6 +76,16 @@ def content_security_policy(get_response: View) -> View:
         return response
 
     return middleware
+
+
+class FileStoreErrors(MiddlewareMixin):
+    """For pages. REST has `api.handle_exception`."""
+
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        if not isinstance(error, StoreError):
+            return None
+        logger.error("%s", error)
+        return HttpResponse(render_to_string("503.html", {"explanation": str(error)}), status=503)
 
 
 def viewer_time_zone(get_response: View) -> View:

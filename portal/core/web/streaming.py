@@ -1,9 +1,15 @@
 from collections.abc import AsyncIterator, Iterator
+from itertools import chain, islice
 from typing import TypeVar
 
 from asgiref.sync import sync_to_async
 
 Piece = TypeVar("Piece")
+
+
+def begun(pieces: Iterator[Piece]) -> Iterator[Piece]:
+    """With its first piece made now, while an error can still become the response."""
+    return chain(list(islice(pieces, 1)), pieces)
 
 
 async def asynchronously(pieces: Iterator[Piece]) -> AsyncIterator[Piece]:
