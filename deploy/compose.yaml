@@ -9,6 +9,7 @@ x-portal: &portal
   read_only: true
   tmpfs: [/tmp]
   cap_drop: [ALL]
+  # Any other setting. Without JOBDECK_S3_URL there, files are kept in the database.
   env_file: [{path: jobdeck.env, required: false}]
   environment:
     JOBDECK_DATABASE_URL: postgres://jobdeck@database/jobdeck

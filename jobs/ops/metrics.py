@@ -16,6 +16,7 @@ from jobs.kinds.base import ENDED
 from jobs.logs import collector
 from jobs.models import Notice, PodLog
 from portal.core.auth import tokens
+from portal.core.files import checkup
 from portal.core.models import Heartbeat
 from portal.core.workers import heartbeats
 from quotas.accounting import ledger
@@ -56,6 +57,7 @@ class _Portal(Collector):
         yield from _quotas(clusters)
         yield from _queues()
         yield from _health(clusters)
+        yield _file_store()
 
 
 def _quotas(clusters: list[Cluster]) -> Iterator[GaugeMetricFamily]:
@@ -103,6 +105,13 @@ def _queues() -> Iterator[GaugeMetricFamily]:
         for percent in (50, 95):
             waits.add_metric([name, str(percent)], series.percentile(sorted(seconds), percent))
     yield from (depth, oldest, waits)
+
+
+def _file_store() -> GaugeMetricFamily:
+    gauge = _gauge("file_store_bytes", "Of the files that are kept.", "place")
+    for place, size in checkup.sizes().items():
+        gauge.add_metric([place.value], size)
+    return gauge
 
 
 def _health(clusters: list[Cluster]) -> Iterator[GaugeMetricFamily]:

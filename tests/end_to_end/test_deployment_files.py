@@ -91,6 +91,17 @@ def test_the_portal_s_pods_take_the_labels_of_a_workload_identity(tmp_path):
     assert [each["spec"]["template"]["metadata"]["labels"]["example.com/use"] for each in deployments] == ["true"] * 4
 
 
+def test_each_process_that_uses_files_has_the_setting_and_the_identity_for_s3(tmp_path):
+    values = {"env": {"JOBDECK_S3_URL": "s3://files"}, "serviceAccountAnnotations": {"example.com/role": "files"}}
+    [account] = rendered(tmp_path, "ServiceAccount", **values)
+    assert account["metadata"]["annotations"] == {"example.com/role": "files"}
+    templates = [each["spec"]["template"] for each in rendered(tmp_path, "Deployment", **values)]
+    pods = {each["metadata"]["labels"]["app.kubernetes.io/component"]: each["spec"] for each in templates}
+    for pod in (pods["web"], pods["worker"], pods["watcher"]):
+        assert pod["serviceAccountName"] == account["metadata"]["name"]
+        assert {"name": "JOBDECK_S3_URL", "value": "s3://files"} in pod["containers"][0]["env"]
+
+
 @pytest.mark.full
 @pytest.mark.parametrize(
     ("source", "change", "addresses"),

@@ -11,6 +11,7 @@ from jobs import actions, library, tasks
 from jobs.clusters import namespaces
 from jobs.diagnosis import ray_growth
 from jobs.diagnosis.consumption import with_readings
+from jobs.logs import blocks
 from jobs.metrics import series
 from jobs.models import (
     Attempt,
@@ -80,7 +81,8 @@ def test_write(local_cluster, clock, operator, developer, research, monkeypatch)
 
     upload = uploads.save([Member("note.txt", "größe\n".encode())], "work", actor=developer)
     text = job_file("cat note.txt", name="reads-an-upload", working_dir=".", job_set="nightly")
-    poll_until_cleared(submit_request(developer, SubmitRequest(text, upload=upload.pk)))
+    poll_until_cleared(first := submit_request(developer, SubmitRequest(text, upload=upload.pk)))
+    assert list(blocks.move(first.attempts.get().pk))  # the logs of later jobs stay rows
     clock.advance(days=3)
     tasks.bill()
     poll_until_cleared(submit(developer, "echo no; exit 3", name="fails-twice", max_retries=1, job_set="nightly"))

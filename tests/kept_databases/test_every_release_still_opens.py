@@ -125,7 +125,7 @@ def test_it_is_migrated_and_read_whole(path, restore, sign_in):
     for address in addresses(rows_of(path)):
         assert page.request.get(address).status == 200, address
     page.get_by_role("link", name="reads-an-upload").click()
-    expect(page.locator("#log")).to_contain_text("größe")
+    expect(page.locator("#log")).to_contain_text("größe")  # from the file store, if that release had one
 
 
 def addresses(rows):

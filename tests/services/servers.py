@@ -153,7 +153,8 @@ def s3(tmp_path_factory):
     command += ["-master.volumeSizeLimitMB=256", "-volume.max=20", "-volume.minFreeSpace=0"]
     command += ["-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"]
     command += [f"-{name}={port}" for name, port in ports.items()]
-    with running(command, signal.SIGKILL, cwd=folder) as server.process:
+    env = os.environ | {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}  # a second volume would take it 15 seconds
+    with running(command, signal.SIGKILL, cwd=folder, env=env) as server.process:
         wait_for(server.takes_objects, every=0.2)
         yield server
 

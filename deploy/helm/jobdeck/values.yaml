@@ -10,7 +10,8 @@ publicUrl: ""
 appsDomain: ""
 
 # A Secret in the release's namespace, whose keys become environment variables. It needs JOBDECK_DATABASE_URL,
-# JOBDECK_REDIS_URL, JOBDECK_SECRET_KEY and JOBDECK_ADMIN_PASSWORD.
+# JOBDECK_REDIS_URL, JOBDECK_SECRET_KEY and JOBDECK_ADMIN_PASSWORD. With JOBDECK_S3_URL, files are kept in S3 and not
+# in the database.
 secret: jobdeck
 # Any other setting of docs/reference/settings.md.
 env: {}
@@ -41,7 +42,7 @@ tolerations: []
 # For the kubeconfigs of other clusters, in every pod of the portal.
 volumes: []
 volumeMounts: []
-# For a cloud's workload identity, which a kubeconfig's credential plugin may use.
+# For a cloud's workload identity, which S3 or a kubeconfig's credential plugin may use.
 serviceAccountAnnotations: {}
 podLabels: {}
 

@@ -11,10 +11,21 @@ from django.db.migrations.executor import MigrationExecutor
 from redis import Redis, RedisError
 
 from jobs.clusters import registry
+from jobs.logs import blocks
 from portal.core.db import health
+from portal.core.files import checkup as file_checkup
+from portal.core.files import storages
+from portal.core.files.storages import Place, StoreError
 from portal.core.workers import heartbeats
+from portal.text.quantities import say_count, say_memory
 from portal.text.terminal import clean_message
 from quotas.models import Cluster
+
+_HOW_TO_FIND = {
+    Place.S3: "Set JOBDECK_S3_URL to the bucket and prefix that have them, or copy their objects to the new ones.",
+    Place.FOLDER: "Use the data folder that has them, or copy its folder `files` into this one.",
+    Place.DATABASE: "Restore a backup.",
+}
 
 
 class Result(NamedTuple):
@@ -25,7 +36,7 @@ class Result(NamedTuple):
 
 
 class Command(BaseCommand):
-    help = "Test the database, Redis, the workers and each cluster."
+    help = "Test the database, Redis, the file store, the workers and each cluster."
     requires_system_checks = ()
 
     def handle(self, *args: Any, **options: Any) -> None:
@@ -48,6 +59,7 @@ def _results() -> Iterator[Result]:
     yield (of_database := _database())
     if of_database.fault:
         return
+    yield from _file_store()
     silent = f"Nothing has been heard for {heartbeats.SILENT_AFTER.seconds} s."
     start = "Start `celery -A portal.celery worker` and one `beat`, with this database and Redis."
     if not settings.REDIS_URL:
@@ -84,6 +96,33 @@ def _database() -> Result:
     except DatabaseError as error:
         return Result("Database", str(error), "Check JOBDECK_DATABASE_URL or, for `jobdeck up`, give its --data.")
     return Result("Database", "Migrations are pending." if is_behind else "", "Run `jobdeck manage migrate`.")
+
+
+def _file_store() -> Iterator[Result]:
+    current, sizes = storages.current_place(), file_checkup.sizes()
+    try:
+        file_checkup.probe()
+    except StoreError as error:
+        fix = f"Make room in {storages.describe(current)}, and let the portal's user write there."
+        if current == Place.S3:
+            fix = "Check JOBDECK_S3_URL, that its bucket exists, and that its keys may put, get and delete objects."
+        yield Result("File store", str(error), fix)
+        sizes[current] = 0  # which has been reported
+    else:
+        yield Result("File store", remark=_say_where(current, sizes))
+    for place in (place for place, size in sizes.items() if size):
+        try:
+            file_checkup.sample(place)
+        except StoreError as error:
+            yield Result(f"{say_memory(sizes[place])} of files in {place.label}", str(error), _HOW_TO_FIND[place])
+
+
+def _say_where(current: Place, sizes: dict[Place, int]) -> str:
+    waiting = [f"{say_memory(size)} in {place.label}" for place, size in sizes.items() if size and place != current]
+    if current != Place.DATABASE and (count := blocks.unmoved().filter(line_count__gt=0).count()):
+        waiting.append(say_count(count, "log"))
+    rest = f"Still to be moved there: {', '.join(waiting)}." if waiting else "Nothing waits to be moved."
+    return f": files are kept in {storages.describe(current)}. {rest}"
 
 
 def _cluster(cluster: Cluster) -> Result:

@@ -66,5 +66,12 @@ def fetch_stored(part_id: int) -> bytes:
     return fetch(part)
 
 
+def delete(part: FilePart) -> None:
+    """Of a loose part. Its row goes last."""
+    if part.place != Place.DATABASE:
+        storages.at(part.place).delete(part.key)
+    FilePart.objects.filter(pk=part.pk).delete()
+
+
 def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()

@@ -52,11 +52,9 @@ def _for_a_while(steps: Iterator[None]) -> None:
 
 def _delete_expired(place: Place) -> Iterator[None]:
     expired = FilePart.objects.filter(place=place, name=None, expires_at__lte=timezone.now())
-    while batch := list(expired.values_list("pk", "key")[:BATCH]):
-        for part_id, key in batch:
-            if place != Place.DATABASE:
-                storages.at(place).delete(key)
-            FilePart.objects.filter(pk=part_id).delete()
+    while batch := list(expired.defer("data")[:BATCH]):
+        for part in batch:
+            parts.delete(part)
             yield
 
 

@@ -1,20 +1,23 @@
 import asyncio
 import functools
+import threading
 
 import pytest
 from asgiref.sync import async_to_sync, sync_to_async
 from channels.testing import WebsocketCommunicator
 
-from jobs import job_sets
+from jobs import job_sets, tasks
 from jobs.broadcast_topics import job_topic
 from jobs.logs import store
 from jobs.models import Event, Pod
 from portal.asgi import application
 from portal.core.auth import tokens
 from portal.core.broadcasts import broadcast
+from portal.core.files.folder import Folder
 from portal.core.sockets import consumers
 from quotas.departments import actions
-from tests.helpers import browser_of, submit
+from tests.helpers import browser_of, finish, submit
+from tests.services.file_store import break_folder
 
 pytestmark = pytest.mark.usefixtures("transactional_db")
 
@@ -171,3 +174,36 @@ async def test_a_sets_events_come_once_after_its_oldest_were_removed(developer):
     socket = await connect(f"/ws/job-sets/{jobs[0].job_set_id}/events/?limit=1", await bearer(developer))
     assert [(await socket.receive_json_from(10))["events"][0]["number"] for _ in range(2)] == [3, 4]
     await socket.disconnect()
+
+
+@pytest.fixture
+def moved(job, write, in_folder):
+    write(0, ["one"])
+    finish(job)
+    tasks.move_logs()
+
+
+@in_event_loop
+async def test_a_viewer_hears_that_the_file_store_is_broken_and_gets_its_lines_later(developer, job, moved):
+    mend = break_folder()
+    socket = await connect(f"/ws/jobs/{job.pk}/log/", await bearer(developer))
+    message = await socket.receive_json_from(10)
+    assert "The file store" in message["trouble"] and not (message["is_complete"] or message["more"])
+    mend()
+    await sync_to_async(broadcast)(job_topic(job.pk))
+    assert await texts(socket) == ["one"]
+    await socket.disconnect()
+
+
+@in_event_loop
+async def test_a_file_store_that_hangs_holds_up_no_other_socket(developer, job, moved, monkeypatch):
+    asked, may_answer, get = threading.Event(), threading.Event(), Folder.get
+    monkeypatch.setattr(Folder, "get", lambda *call: (asked.set(), may_answer.wait(30), get(*call))[-1])
+    headers = await bearer(developer)
+    stuck = await connect(f"/ws/jobs/{job.pk}/log/", headers)
+    await asyncio.to_thread(asked.wait, 10)
+    other = await connect(f"/ws/jobs/{job.pk}/", headers)
+    assert "badges" in await other.receive_json_from(10)
+    may_answer.set()
+    assert await texts(stuck) == ["one"]
+    await asyncio.gather(stuck.disconnect(), other.disconnect())

@@ -7,7 +7,8 @@ app.kubernetes.io/instance: {{ .Release.Name }}
 {{ regexReplaceAll ":[0-9]+$" (urlParse (required "Set publicUrl." .Values.publicUrl)).host "" }}
 {{- end }}
 
-{{/* Takes root, command, resources, callsCluster, and optionally more fields of the container. */}}
+{{/* Takes root, command, resources, callsCluster, and optionally more fields of the container.
+     The pods that call the cluster are also those that use the file store, so they have the identity for S3. */}}
 {{- define "jobdeck.pod" -}}
 {{- $values := .root.Values -}}
 {{- if .callsCluster }}
