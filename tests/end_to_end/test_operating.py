@@ -3,6 +3,7 @@
 import gzip
 import json
 import re
+import shutil
 import subprocess
 
 import httpx
@@ -87,6 +88,11 @@ def test_a_backup_moves_a_portal_from_sqlite_to_postgresql(start_portal, postgre
     job = job_file("cat note.txt", working_dir=".", queue="default", job_set="nightly")
     job_id = old.cli("submit", "-", input=job, cwd=tmp_path).stdout.strip()
     wait_for(lambda: old.job(job_id)["attempts"][0]["cleared_at"])
+    wait_for(
+        lambda: (
+            list(old.data.glob("files/logs/*/*")) and "Nothing waits" in jobdeck("doctor", "--data", old.data).stdout
+        )
+    )
     before, file = old.job(job_id), tmp_path / "backup.gz"
     assert jobdeck("manage", "backup", file, JOBDECK_DATA_DIR=str(old.data)).returncode == 0
     old.processes.close()
@@ -104,6 +110,7 @@ def test_a_backup_moves_a_portal_from_sqlite_to_postgresql(start_portal, postgre
     assert rows_of(tmp_path / "again.gz") == rows_of(file)
 
     (old.data / "jobdeck.sqlite3").unlink()
+    shutil.rmtree(old.data / "files")
     old.up(**env)
     assert (old.job(job_id), old.log(job_id)) == (before, ["größe"])
     [again] = old.api.post(f"jobs/{job_id}/run-again/").json()["jobs"]

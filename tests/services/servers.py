@@ -134,7 +134,8 @@ class S3Server:
         with contextlib.suppress(BotoCoreError, ClientError):
             if not self.client.list_buckets()["Buckets"]:
                 self.client.create_bucket(Bucket=self.bucket)
-            return self.client.put_object(Bucket=self.bucket, Key="first", Body=b"first")
+            # It holds the second back until 15 seconds after its start.
+            return [self.client.put_object(Bucket=self.bucket, Key=key, Body=b"test") for key in ("one", "two")]
 
 
 @pytest.fixture(scope="session")
@@ -153,8 +154,7 @@ def s3(tmp_path_factory):
     command += ["-master.volumeSizeLimitMB=256", "-volume.max=20", "-volume.minFreeSpace=0"]
     command += ["-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"]
     command += [f"-{name}={port}" for name, port in ports.items()]
-    env = os.environ | {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}  # a second volume would take it 15 seconds
-    with running(command, signal.SIGKILL, cwd=folder, env=env) as server.process:
+    with running(command, signal.SIGKILL, cwd=folder) as server.process:
         wait_for(server.takes_objects, every=0.2)
         yield server
 

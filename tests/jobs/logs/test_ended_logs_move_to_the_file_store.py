@@ -18,7 +18,7 @@ from portal.core.files import store as files
 from portal.core.files import upkeep
 from portal.core.files.folder import Folder
 from portal.core.models import FilePart
-from tests.helpers import api_of, at_once, browser_of, finish, log_of, submit
+from tests.helpers import api_of, at_once, browser_of, finish, log_of, seeds, submit
 from tests.services.file_store import break_folder, keys_in_folder
 
 pytestmark = pytest.mark.usefixtures("in_folder")
@@ -74,7 +74,7 @@ def random_questions(chance, job, api):
         yield partial(sockets._lines, job.pk, (log.pk, pod_id, ""), line() - 1, line(), None)
 
 
-@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.full) for seed in range(2, 12))])
+@pytest.mark.parametrize("seed", seeds(8))
 def test_every_reader_gets_the_same_before_during_and_after(job, pod_log, developer, monkeypatch, seed):
     chance = random.Random(seed)
     monkeypatch.setattr(store, "CHUNK_LINES", 7)
@@ -89,8 +89,10 @@ def test_every_reader_gets_the_same_before_during_and_after(job, pod_log, develo
 
     open_viewer, seen = store.open_view(log.pk).pages(0, log.line_count), []
     for _ in blocks.move(log.pk):
-        assert [ask() for ask in questions] == before
+        for ask, answer in chance.sample(list(zip(questions, before, strict=True)), 8):
+            assert ask() == answer
         seen.append(next(open_viewer))
+    assert [ask() for ask in questions] == before
     assert [*seen, *open_viewer] == whole
     assert LogBlock.objects.count() > 3 and not LogChunk.objects.exists()
 

@@ -6,6 +6,7 @@ from channels.testing import WebsocketCommunicator
 from django.test import Client
 from django.utils import timezone
 
+from jobs import tasks
 from jobs.diagnosis.finding import Finding
 from jobs.lifecycle import transitions
 from jobs.logs import store
@@ -18,6 +19,7 @@ from portal.core.auth import tokens
 from portal.core.sockets import consumers
 from quotas.departments import actions as departments
 from tests.helpers import admit, browser_of, finish, submit
+from tests.services.file_store import break_folder
 
 EVICTION = Finding("preempted", "It made way.", is_eviction=True)
 
@@ -224,3 +226,15 @@ def test_a_program_may_leave_a_tail_and_ask_for_the_status(transactional_db, ray
     write(job, "one")
     assert with_tail(ray, job, first_frame) == "one\n"
     assert ray.info(job.pk)["status"] == "PENDING"
+
+
+def test_a_moved_log_is_read_as_before_and_a_broken_file_store_is_named(transactional_db, ray, in_folder):
+    job = admit(ray.submit())
+    write(job, "one")
+    end(job)
+    tasks.move_logs()
+    assert with_tail(ray, job, until_closed).endswith("one\n")
+    break_folder()
+    refused = ray.get(f"jobs/{job.pk}/logs")
+    assert refused.status_code == 503 and refused.text.startswith("The file store")
+    assert "[jobdeck] The log cannot be read. The file store" in with_tail(ray, job, until_closed)
