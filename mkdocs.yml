@@ -43,6 +43,7 @@ nav:
   - For operators:
       - operators/one-process.md
       - operators/deploying.md
+      - operators/files.md
       - operators/clusters.md
       - operators/people.md
       - operators/departments.md

@@ -4,7 +4,11 @@ import tempfile
 # Whatever portal the developer's shell points at, the tests leave it alone.
 for name in [name for name in os.environ if name.startswith("JOBDECK_") and not name.startswith("JOBDECK_TEST_")]:
     del os.environ[name]
-os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # boto3 would otherwise ask a cloud's address for missing keys
+# Nor does boto3 find the developer's credentials, or ask a cloud's metadata address for some.
+for name in [name for name in os.environ if name.startswith("AWS_") and name != "AWS_CA_BUNDLE"]:
+    del os.environ[name]
+os.environ |= dict.fromkeys(["AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"], os.devnull)
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 from portal.settings import *  # noqa: E402, F403
 from portal.settings import DATABASES, MIDDLEWARE  # noqa: E402

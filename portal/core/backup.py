@@ -5,6 +5,7 @@ on from there, so a backup opens in every later release.
 """
 
 import base64
+import contextlib
 import gzip
 import json
 import tempfile
@@ -48,7 +49,7 @@ def write(target: IO[bytes], *, with_files: bool = True) -> Written:
     latest = list(dict(sorted(applied)).items())
     if not latest:
         raise InputError("The database is empty. Set JOBDECK_DATABASE_URL, or JOBDECK_DATA_DIR.")
-    with gzip.open(target, "wt", encoding="utf-8", compresslevel=3) as file, tempfile.TemporaryFile("w+") as parts:
+    with _whole_or_unreadable(target) as file, tempfile.TemporaryFile("w+") as parts:
 
         def add(label: str, row: files.Row) -> None:
             print(json.dumps([label, row], default=_as_text), file=file)
@@ -71,6 +72,17 @@ def write(target: IO[bytes], *, with_files: bool = True) -> Written:
             except Damaged as error:
                 written.left_out.append(f"{row['name']}, from byte {row['offset']:,} ({row['key']}): {error}")
     return written
+
+
+@contextlib.contextmanager
+def _whole_or_unreadable(target: IO[bytes]) -> Iterator[IO[str]]:
+    """What went into a pipe cannot be taken back, and closing would make half a backup look like a whole one."""
+    with gzip.open(target, "wt", encoding="utf-8", compresslevel=3) as file:
+        try:
+            yield file
+        except BaseException:
+            print("This backup was not finished.", file=file)
+            raise
 
 
 def _snapshot(tables: dict[str, type[Model]]) -> Iterator[tuple[str, files.Row]]:

@@ -1,6 +1,7 @@
 """A bucket of S3, or of any server that speaks its API."""
 
 import contextlib
+import re
 import threading
 from collections.abc import Iterator
 from functools import cached_property
@@ -15,6 +16,7 @@ from portal.core.files.s3_address import S3Address
 from portal.text.terminal import clean_message
 
 CONNECT_SECONDS, SILENCE_SECONDS, TRIES = 5, 10, 2
+TURN_SECONDS = 1  # in which another thread may find that an outage is over
 CONNECTIONS = 50  # that one process keeps open
 
 
@@ -66,24 +68,25 @@ class Bucket:
                     raise Damaged("A part of the file is missing from S3.") from None
                 raise self._error(f"{said.get('Message') or 'It refused'} ({said.get('Code')})") from None
             except (exceptions.ConnectionError, exceptions.HTTPClientError) as error:
-                self._outage = str(error)
+                self._outage = re.sub(r':? "https?://[^"]*"', "", str(error))  # an object's address helps nobody
                 raise self._error(self._outage) from None
-            except (exceptions.BotoCoreError, OSError, ValueError) as error:  # such as credentials that cannot be had
+            except (exceptions.BotoCoreError, OSError, ValueError) as error:
+                if isinstance(error, exceptions.NoCredentialsError):
+                    vars(self).pop("_client", None)  # it would never look for them again
                 raise self._error(str(error)) from None
 
     @contextlib.contextmanager
     def _turn(self) -> Iterator[None]:
         """In an outage one thread at a time waits for it, or they would soon hold every connection to the database."""
-        if not (outage := self._outage):
-            yield
-            return
-        if not self._asking_again.acquire(blocking=False):
-            raise self._error(outage)
+        is_asking = bool(self._outage) and self._asking_again.acquire(timeout=TURN_SECONDS)
         try:
+            if not is_asking and (outage := self._outage):
+                raise self._error(outage)
             yield
             self._outage = ""
         finally:
-            self._asking_again.release()
+            if is_asking:
+                self._asking_again.release()
 
     def _error(self, why: str) -> StoreError:
         for secret in filter(None, (self._address.secret, self._address.key)):  # some servers repeat the key

@@ -11,7 +11,10 @@ from django.db import connection
 from portal.core import backup
 from portal.core.files import backups, store, upkeep
 from portal.core.files.folder import Folder
+from portal.core.files.storages import StoreError
 from portal.core.models import FilePart
+from portal.text.problems import InputError
+from tests.services.file_store import break_folder
 
 pytestmark = pytest.mark.usefixtures("transactional_db", "small_parts")
 
@@ -53,6 +56,15 @@ def test_damaged_parts_are_named_and_the_rest_is_saved(path, in_folder, settings
     first, second, _ = capsys.readouterr().err.splitlines()
     assert first.startswith("uploads/a, from byte 0") and "is missing" in first and "has changed" in second
     assert contents(path) == [("uploads/a", b"89")]
+
+
+def test_a_piped_backup_that_the_store_cut_short_cannot_be_restored(path, in_folder):
+    store.write("uploads/a", [b"0123"])
+    break_folder()
+    with path.open("wb") as pipe, pytest.raises(StoreError):
+        backup.write(pipe)
+    with pytest.raises(InputError, match="cannot be read as a backup"):
+        list(backup._lines(path))
 
 
 def test_parts_that_move_meanwhile_are_found_and_no_transaction_waits_for_them(path, use_folder, clock, monkeypatch):

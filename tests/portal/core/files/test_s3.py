@@ -61,9 +61,11 @@ def test_a_full_part_is_kept_with_an_encoded_secret_or_with_keys_from_the_enviro
     url, content = s3.new_url(), bytes(store.PART_BYTES + 1)
     settings.S3_URL = url.replace(s3.secret, quote(s3.secret, safe=""))
     store.write("uploads/a", [content])
+    settings.S3_URL = url.replace(f"{s3.key}:{s3.secret}@", "")
+    with pytest.raises(StoreError, match="Unable to locate credentials"):
+        read_file("uploads/a")
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", s3.key)
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", s3.secret)
-    settings.S3_URL = url.replace(f"{s3.key}:{s3.secret}@", "")
     assert read_file("uploads/a") == content
     settings.S3_URL = ""
     with pytest.raises(StoreError, match="JOBDECK_S3_URL is not set"):
@@ -102,6 +104,7 @@ def test_a_key_that_a_server_repeats_is_hidden(web_server):
 
 def test_in_an_outage_only_one_thread_waits(monkeypatch):
     monkeypatch.setattr(buckets, "TRIES", 1)
+    monkeypatch.setattr(buckets, "TURN_SECONDS", 0)
     port = free_port()
     bucket = buckets.Bucket(parse(f"s3://key:secret@bucket?endpoint=http://127.0.0.1:{port}"))
     with pytest.raises(StoreError, match="Could not connect"):
