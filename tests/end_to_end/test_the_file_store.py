@@ -83,6 +83,9 @@ def test_a_log_moves_to_the_folder_and_on_to_s3_and_its_viewer_outlasts_an_outag
     page.get_by_role("searchbox", name="Search the log").fill("4321")
     page.keyboard.press("Enter")
     expect(page.locator("#log .is-marked .text")).to_have_text("4321")
+    page.route("**/api/v1/jobs/*/log/?*", lambda route: route.fulfill(status=503, json={"detail": "It is down again."}))
+    page.get_by_role("button", name="Go to the start").click()
+    expect(page.locator("#log-state")).to_contain_text("It is down again.")
     assert portal.log(job_id) == LINES and s3.secret not in portal.output.read_text()
 
 
