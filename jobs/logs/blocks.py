@@ -43,8 +43,8 @@ def move(log_id: int) -> Iterator[None]:
         if not _move_block(log_id, chunks):
             return
         yield
-    # A node that comes back can still add lines.
-    Log.objects.filter(pk=log_id, line_count=line_count).update(is_moved=True)
+    if not LogChunk.objects.filter(log=log_id).exists():  # or another mover had just taken the first
+        Log.objects.filter(pk=log_id, line_count=line_count).update(is_moved=True)  # a node can still add late lines
 
 
 def _first_chunks(log_id: int) -> list[Chunk]:

@@ -195,6 +195,21 @@ def test_a_mover_that_is_overtaken_changes_nothing(job, ended, clock, monkeypatc
     assert FilePart.objects.filter(expires_at=None).count() == LogBlock.objects.count()
 
 
+def test_a_log_whose_next_chunks_another_mover_has_just_taken_stays_due(job, ended):
+    rival, turns = blocks.move(ended), []
+
+    def overtake(execute, sql, *rest):
+        if '"is_note"' in sql and not turns:  # the query that fetches the chunks which it has chosen
+            turns.append("taken")
+            next(rival)
+        return execute(sql, *rest)
+
+    with connection.execute_wrapper(overtake):
+        list(blocks.move(ended))
+    tasks.move_logs()
+    assert (turns, LogChunk.objects.count(), log_of(job)) == (["taken"], 0, NUMBERS)
+
+
 def test_workers_may_move_one_log_at_once(transactional_db, job, ended):
     at_once(3, tasks.move_logs)
     tasks.move_logs()
