@@ -11,6 +11,7 @@ from jobs import actions, library, tasks
 from jobs.clusters import namespaces
 from jobs.diagnosis import ray_growth
 from jobs.diagnosis.consumption import with_readings
+from jobs.logs import blocks
 from jobs.metrics import series
 from jobs.models import (
     Attempt,
@@ -38,8 +39,8 @@ from jobs.uploads import store as uploads
 from jobs.uploads.members import Member
 from jobs.workspaces import actions as workspaces
 from jobs.workspaces import idle
+from portal.core import backup
 from portal.core.auth import tokens
-from portal.core.db import backup
 from quotas.billing.actions import change_billing, set_rates
 from quotas.departments import actions as quotas
 from quotas.departments import service_tokens
@@ -82,7 +83,8 @@ def test_write(local_cluster, clock, operator, developer, research, monkeypatch)
     text = job_file(
         "tee $JOBDECK_OUTPUT_DIR/copy.txt <note.txt", name="reads-an-upload", working_dir=".", job_set="nightly"
     )
-    poll_until_cleared(submit_request(developer, SubmitRequest(text, upload=upload.pk)))
+    poll_until_cleared(first := submit_request(developer, SubmitRequest(text, upload=upload.pk)))
+    assert list(blocks.move(first.attempts.get().pk))  # the logs of later jobs stay rows
     clock.advance(days=3)
     tasks.bill()
     poll_until_cleared(submit(developer, "echo no; exit 3", name="fails-twice", max_retries=1, job_set="nightly"))

@@ -11,7 +11,7 @@ from django.apps import apps
 from playwright.sync_api import expect
 
 from jobs.models.attempt import RayObservation
-from portal.core.db import backup
+from portal.core import backup
 from tests.helpers import wait_for
 from tests.services.portal import BIN, clean_environment
 from tests.services.servers import accepts_connections
@@ -125,7 +125,7 @@ def test_it_is_migrated_and_read_whole(path, restore, sign_in):
     for address in addresses(rows_of(path)):
         assert page.request.get(address).status == 200, address
     page.get_by_role("link", name="reads-an-upload").click()
-    expect(page.locator("#log")).to_contain_text("größe")
+    expect(page.locator("#log")).to_contain_text("größe")  # from the file store, if that release had one
 
 
 def addresses(rows):

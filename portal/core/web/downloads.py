@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
 
+from django.db import connection
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
-from portal.core.web.streaming import asynchronously
+from portal.core.web.streaming import asynchronously, begun
 
 _PIECE_BYTES = 2**20
 
@@ -30,9 +30,8 @@ def download(
         "Cache-Control": "private, no-cache",
         "X-Accel-Buffering": "no",  # or nginx would spool it to its own disk
     } | ({"Content-Range": f"bytes {start}-{end - 1}/{size}"} if wanted else {})
-    pieces = _joined(read(start, end))
-    first = next(pieces)  # while a failure can still be told
-    return StreamingHttpResponse(asynchronously(chain([first], pieces)), kind, 206 if wanted else 200, headers=headers)
+    pieces = begun(_joined(read(start, end)))
+    return StreamingHttpResponse(asynchronously(pieces), kind, 206 if wanted else 200, headers=headers)
 
 
 def _wanted(header: str, size: int) -> tuple[int, int] | None:
@@ -50,6 +49,8 @@ def _joined(pieces: Iterable[bytes]) -> Iterator[bytes]:
     for piece in pieces:
         held += piece
         if len(held) >= _PIECE_BYTES:
+            if connection.vendor == "postgresql" and not connection.in_atomic_block:
+                connection.close()  # or a few slow downloads would hold the whole pool
             yield bytes(held)
             held.clear()
     yield bytes(held)
