@@ -19,7 +19,7 @@ x-portal: &portal
     JOBDECK_ADMIN_PASSWORD: ${JOBDECK_ADMIN_PASSWORD:?}
     JOBDECK_PUBLIC_URL: ${JOBDECK_PUBLIC_URL:-http://localhost:8000}
   volumes:
-    - ${JOBDECK_KUBECONFIG:?}:/etc/jobdeck/kubeconfig:ro
+    - &kubeconfig ${JOBDECK_KUBECONFIG:?}:/etc/jobdeck/kubeconfig:ro
   depends_on:
     setup: {condition: service_completed_successfully}
 
@@ -45,6 +45,8 @@ services:
   web:
     <<: *portal
     ports: ["127.0.0.1:8000:8000"]
+    tmpfs: []
+    volumes: [*kubeconfig, /tmp]  # on the disk, since large uploads pass through it
   worker:
     <<: *portal
     command: [celery, -A, portal.celery, worker]
