@@ -115,11 +115,12 @@ class Backend(Protocol):
         """Ask these pods to end, and keep their logs and outputs readable. True if one had not been asked before."""
 
     def open_outputs(
-        self, launch: LaunchSpec, pod_name: str, keep_alive: Callable[[], object]
+        self, launch: LaunchSpec, pod_name: str, keep_alive: Callable[[], object], *, is_idle: bool
     ) -> AbstractContextManager[OutputFolder | None]:
         """None if the pod has ended without waiting. Raises Refused when it is gone, or has waited in vain.
 
-        `keep_alive` is called every few seconds for as long as the pod is being read.
+        `keep_alive` is called every few seconds for as long as the pod is being read. Unless the pod `is_idle`,
+        its main container has to have ended.
         """
 
     def kill(self, namespace: str, pod_names: Sequence[str]) -> None:

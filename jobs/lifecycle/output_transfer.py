@@ -34,8 +34,9 @@ class _LeaseLost(Exception):
 
 
 def holding_up(attempt: Attempt) -> QuerySet[Output]:
-    """A pod that still runs holds nothing up here: its attempt has its own patience for that."""
-    return records.waiting().filter(attempt=attempt, pod__phase__in=ENDED)
+    """A pod that still works holds nothing up here: its attempt has its own patience for that."""
+    waiting = records.waiting().filter(attempt=attempt)
+    return waiting if attempt.has_idle_pods else waiting.filter(pod__phase__in=ENDED)
 
 
 def collect(output_id: int) -> None:
@@ -68,7 +69,9 @@ def _take_turn(output: Output, lease: Output) -> bool:
 
     try:
         backend, launch_spec = connect(output.attempt)
-        with backend.open_outputs(launch_spec, output.pod.name, may_go_on) as folder:
+        with backend.open_outputs(
+            launch_spec, output.pod.name, may_go_on, is_idle=output.attempt.has_idle_pods
+        ) as folder:
             if folder and not copying.copy(output, folder, may_go_on):
                 return _record(output, failing_since=None, message="")
             if folder:
@@ -90,15 +93,12 @@ def _take_turn(output: Output, lease: Output) -> bool:
 
 def _finish(output: Output, why_not: str, *, is_empty: bool = True) -> None:
     """Nothing more will come. The files may all be here already, if the portal stopped just after it let the pod go."""
-    if output.size is None and is_empty and not output.is_certain:
-        records.waiting().filter(pk=output.pk).delete()
-    elif output.size is None or output.files.filter(sha256="").exists():
+    is_unread = output.size is None and (output.is_certain or not is_empty)
+    if is_unread or output.files.filter(sha256="").exists():
         records.lose(output, why_not)
-    elif output.left_out or output.file_count or output.skipped:
-        _record(output, state=Output.State.TOO_LARGE if output.left_out else Output.State.SAVED, message="")
     else:
-        records.waiting().filter(pk=output.pk).delete()
-    records.announce(output)
+        _record(output, state=Output.State.TOO_LARGE if output.left_out else Output.State.SAVED, message="")
+        records.announce(output)
 
 
 def _wait_or_give_up(output: Output, trouble: str) -> None:

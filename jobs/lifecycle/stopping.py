@@ -6,7 +6,9 @@ from datetime import datetime, timedelta
 
 from django.utils import timezone
 
+from jobs import send_task
 from jobs.backends.base import Backend, BackendError, Unavailable
+from jobs.kinds import output_sidecar
 from jobs.kinds.base import LaunchSpec, Phase, PodStatus
 from jobs.kinds.pod_reasons import NODE_LOST
 from jobs.lifecycle import output_transfer, root_cause, timestamps, transitions, worker_pods
@@ -33,6 +35,8 @@ def continue_stopping(attempt: Attempt, backend: Backend, launch_spec: LaunchSpe
     lost = [pod.name for pod in pods if pod.reason == NODE_LOST and pod.exit_code is None]
     for pod_log in unfinished.filter(pod__name__in=lost) if lost else ():
         collector.abandon(pod_log)
+    if running and _saves_outputs_first(attempt, launch_spec):
+        return
     if running and attempt.state == Attempt.State.STOPPING:
         is_first_request = backend.stop(launch_spec, running)
         if is_first_request and waited > timedelta() and not launch_spec.controller:
@@ -70,6 +74,19 @@ def continue_stopping(attempt: Attempt, backend: Backend, launch_spec: LaunchSpe
     if all(pod.has_ended for pod in sync_attempt(attempt, backend)):
         with transitions.locked(pk=attempt.pk) as current:
             transitions.clear(current)
+
+
+def _saves_outputs_first(attempt: Attempt, launch_spec: LaunchSpec) -> bool:
+    """KubeRay deletes a pod as soon as it is stopped. Once the driver has ended, the folder can be read before that."""
+    if not (attempt.has_idle_pods and output_sidecar.is_wanted(launch_spec)):
+        return False
+    with transitions.locked(pk=attempt.pk) as current:
+        for pod in current.pods.filter(phase=Phase.RUNNING, output=None, started_at__lte=attempt.stopping_at):
+            send_task.collect_output(current.outputs.create(pod=pod).pk)
+    if output := output_transfer.holding_up(attempt).order_by("-message").first():
+        _wait_for_outputs(attempt, output.message)
+        Attempt.objects.filter(pk=attempt.pk).update(noticed_at=timezone.now())  # its pods have yet to be asked
+    return output is not None
 
 
 def _wait_for_outputs(attempt: Attempt, trouble: str) -> None:

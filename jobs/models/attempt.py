@@ -147,6 +147,12 @@ class Attempt(Leased):
         return self.controller.rpartition("/")[2]
 
     @property
+    def has_idle_pods(self) -> bool:
+        """Under KubeRay, its pods run on after its driver has ended."""
+        is_over = self.state == self.State.STOPPING and self.progress.succeeded is not None
+        return is_over and self.admission.shape == ObjectShape.RAYJOB
+
+    @property
     def is_with_kueue(self) -> bool:
         return self.kueue_labels is not None
 

@@ -113,7 +113,7 @@ class KubernetesBackend:
 
     @contextlib.contextmanager
     def open_outputs(
-        self, launch: LaunchSpec, pod_name: str, keep_alive: Callable[[], object]
+        self, launch: LaunchSpec, pod_name: str, keep_alive: Callable[[], object], *, is_idle: bool
     ) -> Iterator[OutputFolder | None]:
         which = {"labelSelector": self._selector(launch.name), "fieldSelector": f"metadata.name={pod_name}"}
         pod = next(iter(self._list(_pods(launch.namespace), dict, **which).items), None)
@@ -126,7 +126,7 @@ class KubernetesBackend:
             raise Refused("The pod was ended before they could be collected.")
         else:
             path, has_ended = f"{_pods(launch.namespace)}/{pod_name}", bool(pod_status.ending_of(pod, CONTAINER))
-            with outputs.opened(self._api, path, has_ended=has_ended, keep_alive=keep_alive) as folder:
+            with outputs.opened(self._api, path, is_done=is_idle or has_ended, keep_alive=keep_alive) as folder:
                 yield folder
 
     def kill(self, namespace: str, pod_names: Sequence[str]) -> None:

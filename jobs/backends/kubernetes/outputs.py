@@ -47,12 +47,12 @@ _LACKING = "for each in cat dd stat sha256sum; do command -v $each >/dev/null ||
 
 
 @contextlib.contextmanager
-def opened(api: Api, pod_path: str, *, has_ended: bool, keep_alive: Callable[[], object]) -> Iterator["PodFolder"]:
-    """`has_ended` is whether its status says so of the main container. While a pod is being ended, it says nothing."""
+def opened(api: Api, pod_path: str, *, is_done: bool, keep_alive: Callable[[], object]) -> Iterator["PodFolder"]:
+    """Unless it `is_done`, the sidecar is asked. The status of a pod that is being ended says nothing of that."""
     with api.connect_to(f"{pod_path}/exec", output_sidecar.NAME, ["/bin/sh"], "stdout") as socket:
         folder = PodFolder(session := ExecSession(socket, keep_alive))
         try:
-            if not (has_ended or folder.ask("[ ! -e ended ] || echo yes")):
+            if not (is_done or folder.ask("[ ! -e ended ] || echo yes")):
                 raise StillRunning
             yield folder
         except EOFError:

@@ -132,7 +132,7 @@ class LocalBackend:
 
     @contextlib.contextmanager
     def open_outputs(
-        self, launch: LaunchSpec, pod_name: str, keep_alive: Callable[[], object]
+        self, launch: LaunchSpec, pod_name: str, keep_alive: Callable[[], object], *, is_idle: bool
     ) -> Iterator[OutputFolder | None]:
         try:
             yield LocalFolder(self._root / launch.name / pod_name / OUTPUT_FOLDER)

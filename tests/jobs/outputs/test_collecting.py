@@ -7,14 +7,17 @@ import pytest
 from django.utils import timezone
 
 from jobs import actions
+from jobs.clusters import inventory
+from jobs.kinds.output_sidecar import STOP_ANNOTATION
 from jobs.lifecycle import output_transfer
 from jobs.models import Output
 from jobs.outputs import copying
 from jobs.outputs.listing import Listing
 from portal.core.files import store
 from portal.core.files.storages import StoreError
-from quotas.models import Charge
+from quotas.models import Charge, Cluster
 from tests.helpers import RAY_IMAGE, log_of, poll_until, poll_until_cleared, story, submit, wait_for
+from tests.jobs.lifecycle.test_manifests_on_kubernetes import CRDS, Controller
 
 pytestmark = pytest.mark.slow
 
@@ -134,6 +137,27 @@ def test_a_ray_worker_is_not_replaced_while_its_head_waits(developer, real_clust
     poll_until_cleared(job)
     assert (job.state, files_of(job)) == ("succeeded", {"a": b"1\n"})
     wait_for(lambda: not kube.leftovers(), 20)  # well within its grace period
+
+
+@pytest.mark.full
+def test_a_rayjobs_pod_is_read_before_it_is_stopped(developer, real_cluster, kube, crds, collector_away):
+    """KubeRay would delete it at once. The test plays its part, and a shell that of Ray."""
+    crds(CRDS["RayJob"])
+    inventory.discover(real_cluster)
+    Cluster.objects.update(shape="rayjob")
+    head = {"head_node": {"required_resources": {"CPU": "10m", "memory": "2Gi"}}, "worker_nodes": []}
+    job = submit(developer, kind="ray", compute_config=head)
+    controller = Controller(kube, job)
+    template = controller.made["spec"]["rayClusterSpec"]["headGroupSpec"]["template"]
+    template["spec"]["containers"][0]["command"][4:] = ["sh", "-c", THERE + "echo 1 >a; echo up; sleep 300"]
+    controller.start_a_pod(template)
+    wait_until_up(job)
+    controller.write({"jobDeploymentStatus": "Complete", "jobStatus": "SUCCEEDED"})
+    poll_until(job, lambda: job.reason == "Saving its outputs.")
+    assert STOP_ANNOTATION not in kube.items("pods")[0]["metadata"]["annotations"]
+    collector_away()
+    poll_until_cleared(job)
+    assert (job.state, files_of(job), log_of(job)) == ("succeeded", {"a": b"1\n"}, ["up"])
 
 
 def test_an_evicted_pod_is_read_within_its_grace_period(developer, real_cluster, kube):
