@@ -66,6 +66,7 @@ class SetJobSerializer(JobResultsSerializer):
 
 class SetResultsSerializer(serializers.Serializer[Any]):
     swept = serializers.ListField(child=serializers.CharField(), help_text="The values in which its jobs differ.")
+    goals = serializers.DictField(child=serializers.CharField(), help_text="By metric, with the most telling first.")
     jobs = SetJobSerializer(many=True)
 
 

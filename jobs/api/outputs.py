@@ -44,6 +44,7 @@ class OutputsSerializer(serializers.Serializer[Any]):
     is_complete = serializers.BooleanField(help_text="The attempt has ended, and nothing is missing.")
     problems = serializers.ListField(child=serializers.CharField(), help_text="What is missing, and why.")
     remarks = serializers.ListField(child=serializers.CharField(), help_text="What was no file, and so not kept.")
+    earlier_attempt = serializers.IntegerField(allow_null=True, help_text="One that has files, if this one has none.")
     archive_version = serializers.CharField(help_text="The archive's ETag, without its quotes.")
     files = OutputFileSerializer(many=True)
 
@@ -60,7 +61,7 @@ class OutputViewSet(viewsets.ViewSet):
         found = self._listing(pk)
         archive = _archive(found)
         files = [vars(each) | {"archive_offset": at} for each, at in zip(found.files, archive.offsets, strict=True)]
-        about = {name: getattr(found, name) for name in ("is_complete", "problems", "remarks")}
+        about = {name: getattr(found, name) for name in ("is_complete", "problems", "remarks", "earlier_attempt")}
         whole = {"attempt": found.attempt.number, "archive_version": archive.version, "files": files, **about}
         return Response(OutputsSerializer(whole).data)
 

@@ -19,7 +19,7 @@ class StillRunning(Exception):
 
 class OutputFolder(Protocol):
     def entries(self) -> list[Entry]:
-        """Of all but folders."""
+        """Of all but folders. The files at the top come first."""
 
     def read(self, files: Sequence[Entry]) -> Iterator[bytes]:
         """Their contents, one after another."""

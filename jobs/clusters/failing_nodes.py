@@ -11,6 +11,7 @@ from django.utils import timezone
 from jobs.clusters import registry
 from jobs.diagnosis.failure_causes import is_platforms_fault
 from jobs.kinds.base import Phase
+from jobs.kinds.pod_reasons import GONE
 from jobs.models import Attempt, Pod
 from portal.core.models import User
 from portal.text.problems import InputError
@@ -48,12 +49,15 @@ def worth_showing(cluster: Cluster) -> list[NodeRecord]:
 
 
 def _failures(cluster: Cluster) -> defaultdict[str, list[Attempt]]:
-    """By node. The jobs of one set count as one, and so do a person's jobs of one name."""
+    """By node. The jobs of one set count as one, and so do a person's jobs of one name.
+
+    A pod that someone deleted says nothing of its node.
+    """
     lately = Attempt.objects.filter(cluster=cluster, outcome="failed", ended_at__gte=timezone.now() - WINDOW)
     shown = lately.select_related("job").only("cause", "ended_at", "number", "job__name", "job__owner", "job__job_set")
     attempts = [each for each in shown.order_by("-ended_at")[:MOST_ATTEMPTS] if each.cause and each.cause.pod]
     culprits = Pod.objects.filter(attempt__in=attempts, name__in=[each.cause.pod for each in attempts if each.cause])
-    nodes, seen = dict(culprits.exclude(node="").values_list("attempt", "node")), set()
+    nodes, seen = dict(culprits.exclude(node="").exclude(reason=GONE).values_list("attempt", "node")), set()
     found = defaultdict[str, list[Attempt]](list)
     for attempt in (each for each in attempts if each.pk in nodes):
         job, node = attempt.job, nodes[attempt.pk]

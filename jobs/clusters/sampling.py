@@ -50,7 +50,7 @@ def sample(cluster: Cluster) -> None:
             printed.get(each.pk),
             is_whole=each.pk not in unmeasured,
         )
-        for each in attempts.select_related("job").only("admission", "job__spec")
+        for each in attempts.select_related("job").only("admission", "stall", "job__spec")
         if each.pk in found
     ]
     fields = ["uses", "sampled_at", "idle_resource", "idle_since", "pace"]
@@ -90,9 +90,10 @@ def _with_readings(
 ) -> Consumption:
     readings = {key: readings[key] for key in keyed_groups(attempt.spec) if key in readings}
     is_working = not is_whole or stalls.is_working(attempt.spec, readings)
-    # Nothing is known of a time without samples.
-    pace = record.pace._replace(resting_since=None) if record.sampled_at and record.is_stale else record.pace
-    record.pace = pace.with_sample(printed_at, is_working, now)
+    # Nothing is known of a time without samples. But a job that hung before it, and still does, has not recovered.
+    if record.sampled_at and record.is_stale and not attempt.stall:
+        record.pace, record.idle_resource = record.pace._replace(resting_since=None), ""
+    record.pace = record.pace.with_sample(printed_at, is_working, now)
     idle = consumption.idle_resource(attempt.spec, readings)
     record.idle_since = (record.idle_since if idle == record.idle_resource else now) if idle else None
     record.uses, record.sampled_at, record.idle_resource = consumption.with_readings(record.uses, readings), now, idle

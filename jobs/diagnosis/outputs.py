@@ -10,5 +10,5 @@ def lost(message: str) -> Finding:
 
 
 def too_large(message: str) -> Finding:
-    fix = "Write large files to a volume, and leave the rest in $JOBDECK_OUTPUT_DIR."
+    fix = "Write large files to a volume, and pack many small ones into an archive."
     return Finding(TOO_LARGE, message, fix, permanent=True)

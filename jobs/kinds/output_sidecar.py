@@ -24,7 +24,8 @@ POD_DIR = "/jobdeck/pod"
 OUTPUT_DIR, OUTPUT_VARIABLE = f"{POD_DIR}/outputs", "JOBDECK_OUTPUT_DIR"
 STOP_ANNOTATION = "jobdeck.io/stopped-at"
 GAVE_UP = 75  # its exit code when nobody came for the outputs
-HAS_OUTPUTS = f'[ "$(ls -A {OUTPUT_DIR} 2>/dev/null)" ] || [ -L {OUTPUT_DIR} ]'
+# Only an empty folder can be removed. Listing one would take memory for each of its names.
+HAS_OUTPUTS = f"rmdir {OUTPUT_DIR} 2>/dev/null; [ -e {OUTPUT_DIR} ] || [ -L {OUTPUT_DIR} ]"
 
 POD_MOUNT = {"name": "pod", "mountPath": POD_DIR}
 _STOP_DIR = "/jobdeck/stop"

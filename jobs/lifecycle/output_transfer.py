@@ -19,6 +19,7 @@ from jobs.models import Attempt, Output
 from jobs.outputs import copying, records
 from portal.core.broadcasts import broadcast
 from portal.core.files.storages import Damaged, StoreError
+from portal.text.quantities import say_count, say_memory
 
 logger = logging.getLogger(__name__)
 
@@ -98,6 +99,9 @@ def _finish(output: Output, why_not: str, *, is_empty: bool = True) -> None:
         records.lose(output, why_not)
     else:
         _record(output, state=Output.State.TOO_LARGE if output.left_out else Output.State.SAVED, message="")
+        if output.file_count:
+            saved = f"{say_count(output.file_count, 'file')} of {say_memory(output.size or 0)}"
+            _note(output, "SavedOutputs", f"Saved its outputs: {saved}.")
         records.announce(output)
 
 
@@ -105,10 +109,19 @@ def _wait_or_give_up(output: Output, trouble: str) -> None:
     logger.info("The outputs of %s wait: %s", output.pod.name, trouble)
     since = output.failing_since or timezone.now()
     patience = timedelta(seconds=settings.OUTPUT_WAIT_SECONDS) if output.is_certain else UNCERTAIN_PATIENCE
-    if timezone.now() - since > patience:
+    attempt = output.attempt
+    is_given_up = attempt.job.cancelled_by_id and attempt.outcome not in ("", Attempt.Outcome.CANCELLED)
+    if output.is_certain:
+        _note(output, "FailedOutputs", f"Its outputs could not be saved: {trouble}", is_warning=True)
+    if is_given_up or timezone.now() - since > patience:
         records.lose(output, trouble)
     else:
         _record(output, failing_since=since, message=trouble)
+
+
+def _note(output: Output, reason: str, message: str, *, is_warning: bool = False) -> None:
+    event = {"subject": output.pod.name, "reason": reason, "message": message, "is_warning": is_warning}
+    output.attempt.events.update_or_create(uid=f"{reason}-{output.pk}", defaults=event | {"at": timezone.now()})
 
 
 def _record(output: Output, **changes: object) -> bool:

@@ -98,6 +98,7 @@ def _wait_for_outputs(attempt: Attempt, trouble: str) -> None:
         ledger.postpone_release(current.claim)
         why = current.cause.message if current.cause else "" if current.outcome == "succeeded" else "Cancelled."
         doing = f"Its outputs cannot be saved yet. {trouble}" if trouble else "Saving its outputs."
+        doing += " Cancel the job to do without them." if trouble and not current.job.cancelled_by_id else ""
         transitions.explain(current.job, f"{why} {doing}".strip(), current.cause)
 
 

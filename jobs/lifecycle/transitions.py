@@ -356,7 +356,7 @@ def end(attempt: Attempt) -> None:
     causes += [cause] if cause and attempt.outcome == Outcome.CANCELLED else []
     warnings = _warnings(attempt, outcome) + ([outputs.finding(missing)] if missing else [])
     reason = " ".join([_last_words(job, outcome, causes, len(failures)), *(each.message for each in warnings)])
-    findings = [each.public() for each in (*causes, *warnings)]
+    findings = list({(each.code, each.message): each.public() for each in (*causes, *warnings)}.values())
     _update_job(job, state=Job.State(outcome), ended_at=ended_at, reason=reason, findings=findings)
     outbox.job_ended(job)
 

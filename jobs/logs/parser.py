@@ -13,6 +13,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from jobs.kinds import relay, wrapper
+from jobs.logs import ray_bars
 from jobs.models.log import Cursor
 from portal.text.terminal import clean_line, without_colour
 
@@ -107,7 +108,7 @@ class LogParser:
         """No more will come: what is left of an unfinished line."""
         cut, self._cut = self._cut, None
         lines = self._deliver([cut]) if cut else []
-        lines, self.cursor = lines + unfinished_line(self.cursor), replace(self.cursor, unfinished="")
+        lines, self.cursor = lines + unfinished_line(self.cursor), replace(self.cursor, unfinished="", ray_drawings={})
         return lines
 
     def _accept(self, raws: list[_Raw]) -> list[LogLine]:
@@ -154,17 +155,25 @@ class LogParser:
         self.cursor = replace(self.cursor, stamp=last.decode(), ties=ties, latest=latest)
         raws = raws if self.cursor.ends_left is None else self._without_marks(raws)
         whole = b"".join([text for _, text in raws])
-        if self.cursor.unfinished or b"\r" in whole or _MORE in whole:
+        if self.cursor.unfinished or self.cursor.ray_drawings or b"\r" in whole or _MORE in whole:
             return notes + self._with_drawings(raws)
         return notes + [LogLine(at.decode(), clean_line(_capped(text).decode(errors="replace"))) for at, text in raws]
 
     def _with_drawings(self, raws: list[_Raw]) -> list[LogLine]:
         """It joins the parts of a line that the relay has broken."""
-        lines, unfinished = list[LogLine](), self.cursor.unfinished
+        lines, unfinished, of_ray = list[LogLine](), self.cursor.unfinished, dict(self.cursor.ray_drawings)
         for stamp, raw in raws:
             time, part = stamp.decode(), _capped(raw.removesuffix(_MORE)).decode(errors="replace")
             shown, is_inner = clean_line(unfinished + part), part.endswith(_CURSOR_UP)
             is_open = (raw.endswith(_MORE) or is_inner) and len(shown) <= _LONGEST_DRAWING
+            if not (unfinished or raw.endswith(_MORE)) and len(shown) <= _LONGEST_DRAWING:
+                last, is_rays = ray_bars.take_line(of_ray, part, shown)
+                lines += [LogLine(time, each) for each in last]
+                if is_rays:
+                    lines += [
+                        LogLine(time, text, is_drawing=True) for text in map(clean_line, part.split("\r")[1:]) if text
+                    ]
+                    continue
             # Unless the part goes on with it, what was unfinished has been given already.
             pieces = (unfinished + part).split("\r")[bool(unfinished and (part[:1] == "\r" or "\r" in unfinished)) :]
             drawings = [text for each in pieces if without_colour(text := clean_line(each[:_LONGEST_DRAWING])).strip()]
@@ -172,7 +181,7 @@ class LogParser:
             lines += [LogLine(time, each, is_drawing=True) for each in drawings[: -1 if is_last_kept else None]]
             lines += [] if is_open else [LogLine(time, shown)]
             unfinished = shown + "\r" * (is_inner or part.endswith("\r")) if is_open else ""
-        self.cursor = replace(self.cursor, unfinished=unfinished)
+        self.cursor = replace(self.cursor, unfinished=unfinished, ray_drawings=of_ray)
         return lines
 
     def _note_on_start(self, first: _Raw | None) -> list[LogLine]:
@@ -198,7 +207,8 @@ class LogParser:
 
 def unfinished_line(cursor: Cursor) -> list[LogLine]:
     """For a log that ends in the middle of a bar."""
-    return [LogLine(cursor.stamp, cursor.unfinished.rstrip("\r"))] if cursor.unfinished.strip() else []
+    drawings = [*cursor.ray_drawings.values(), cursor.unfinished.rstrip("\r")]
+    return [LogLine(cursor.stamp, each) for each in drawings if each.strip()]
 
 
 def _shortened(unfinished: bytes) -> bytes:

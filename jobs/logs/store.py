@@ -270,9 +270,10 @@ def unfinished_lines(attempt_id: int, pod_id: int | None = None, container: str 
     logs = PodLog.objects.filter(log=attempt_id, **({"pod": pod_id, "container": container} if pod_id else {}))
     rows = logs.drawing().order_by("pk").values_list("cursor", "pod__group", "pod__index", "container")
     return [
-        UnfinishedLine(time=cursor.stamp, pod=pod_label(group, index, name), text=cursor.unfinished.rstrip())
+        UnfinishedLine(time=cursor.stamp, pod=pod_label(group, index, name), text=text)
         for cursor, group, index, name in rows[:MOST_UNFINISHED]
-    ]
+        for text in cursor.drawings
+    ][:MOST_UNFINISHED]
 
 
 def last_lines(attempt_id: int, pod_id: int | None, count: int, container: str = "") -> list[tuple[str, str]]:

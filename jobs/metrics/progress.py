@@ -15,7 +15,7 @@ def bars_of(jobs: Iterable[Job]) -> dict[str, Bar]:
     drawing = PodLog.objects.filter(log__in=attempts.values("pk")).drawing()
     found: dict[str, Bar] = {}
     for job_id, cursor in drawing.values_list("log__attempt__job", "cursor") if running else ():
-        bar = bars.read(without_colour(cursor.unfinished))
-        if bar and (job_id not in found or bar.percent < found[job_id].percent):
-            found[job_id] = bar
+        for bar in filter(None, (bars.read(without_colour(each)) for each in cursor.drawings)):
+            if job_id not in found or bar.percent < found[job_id].percent:
+                found[job_id] = bar
     return found

@@ -57,7 +57,8 @@ def of_set(job_set: JobSet) -> SetResults:
     swept = [name for name in names if len({each.values.get(name) for each in listed}) > 1]
     counts = Counter(name for each in listed for name in each.metrics)
     goals = {result.name: result.goal for each in listed for result in each.metrics.values()}
-    telling = sorted(goals, key=lambda name: (not goals[name], -counts[name], not _is_held_out(name)))
+    curves = {name for each in listed for name, result in each.metrics.items() if result.count > 1}
+    telling = sorted(goals, key=lambda it: (not goals[it], it not in curves, -counts[it], not _is_held_out(it)))
     return SetResults(swept, {name: goals[name] for name in telling}, listed)
 
 

@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from django.db import models
@@ -19,6 +19,11 @@ class Cursor:
     unread_since: str = ""  # its container's start, until the log is known to begin there or not
     ends_left: int | None = None  # of the wrapper's marks; None where there is no wrapper
     unfinished: str = ""  # the latest drawing of a line that has yet to end
+    ray_drawings: dict[str, str] = field(default_factory=dict)  # see `logs.ray_bars`
+
+    @property
+    def drawings(self) -> list[str]:
+        return [each.rstrip() for each in (*self.ray_drawings.values(), self.unfinished) if each.strip()]
 
     @staticmethod
     def at_start(started_at: datetime | None, is_wrapped: bool) -> "Cursor":
@@ -46,7 +51,8 @@ class Log(models.Model):
 class PodLogQuerySet(models.QuerySet["PodLog"]):
     def drawing(self) -> "PodLogQuerySet":
         """Those that are in the middle of a line, as a progress bar is."""
-        return self.filter(is_complete=False, cursor__unfinished__regex=r"\S")
+        has_drawing = Q(cursor__unfinished__regex=r"\S") | Q(cursor__ray_drawings__icontains="pid=")
+        return self.filter(has_drawing, is_complete=False)
 
 
 class PodLog(Leased):

@@ -30,7 +30,7 @@ class Changed(Exception):
 def copy(output: Output, folder: OutputFolder, may_go_on: Callable[[], bool]) -> bool:
     """Whether it is done. `may_go_on` is asked between steps."""
     entries = folder.entries()
-    by_path = {path: each for each in entries if each.is_file and (path := safe_path(each.name))}
+    by_path = _by_path(entries)
     if output.size is None:
         _choose(output, by_path, entries)
     unchecked = list(output.files.filter(sha256="").order_by("pk"))
@@ -53,6 +53,16 @@ def copy(output: Output, folder: OutputFolder, may_go_on: Callable[[], bool]) ->
         if batch[-1] is not unchecked[-1] and not may_go_on():
             return False
     return True
+
+
+def _by_path(entries: Sequence[Entry]) -> dict[str, Entry]:
+    """An odd name gives way to a file that is really called what it would become."""
+    found, names = dict[str, Entry](), {each.name for each in entries}
+    for each in entries:
+        if each.is_file and (path := safe_path(each.name)):
+            is_taken = path in found or (path.encode() != each.name and path.encode() in names)
+            found[f"{path}~{hashlib.sha256(each.name).hexdigest()[:12]}" if is_taken else path] = each
+    return found
 
 
 def safe_path(name: bytes) -> str:
@@ -78,9 +88,11 @@ def _choose(output: Output, by_path: dict[str, Entry], entries: Sequence[Entry])
     )  # its pods share limits
     others = Output.objects.filter(attempt=output.attempt_id).exclude(pk=output.pk)
     used = others.aggregate(size=Sum("size", default=0), files=Sum("file_count", default=0))
-    limit, paths = settings.MAX_OUTPUT_MIB * MIB, sorted(by_path, key=lambda path: (by_path[path].size, path))
+    limit, most = settings.MAX_OUTPUT_MIB * MIB, max(0, MOST_ENTRIES - used["files"])
+    nearest = sorted(by_path, key=lambda path: (path.count("/"), path))[:most]
+    paths = sorted(nearest, key=lambda path: (by_path[path].size, path))
     ends = list(accumulate(by_path[path].size for path in paths))
-    ends = list(takewhile(lambda end: end <= limit - used["size"], ends))[: max(0, MOST_ENTRIES - used["files"])]
+    ends = list(takewhile(lambda end: end <= limit - used["size"], ends))
     bulk.insert(
         [
             OutputFile(output=output, path=path, offset=end - it.size, size=it.size, is_executable=it.is_executable)
@@ -89,13 +101,13 @@ def _choose(output: Output, by_path: dict[str, Entry], entries: Sequence[Entry])
         ]
     )
     left, listed = paths[len(ends) :], set(by_path.values())
-    if len(entries) > MOST_ENTRIES or (left and used["files"] + len(ends) >= MOST_ENTRIES):
-        output.left_out = f"An attempt may leave {MOST_ENTRIES:,} files, and there were more."
+    if len(entries) > MOST_ENTRIES or len(by_path) > most:
+        output.left_out = f"An attempt may leave {MOST_ENTRIES:,} files. Those in the deepest folders were left out."
     elif left:
         size = say_memory(sum(by_path[path].size for path in left))
         which = f"{say_count(len(left), 'file')} of {size} did not fit: {say_some(left[::-1], MOST_NAMED)}"
         output.left_out = f"An attempt may leave {say_memory(limit)}, and {which}."
-    skipped = [safe_path(each.name) or "?" for each in entries if each not in listed]
+    skipped = sorted(safe_path(each.name) or "?" for each in entries if each not in listed)
     output.skipped, output.size, output.file_count = say_some(skipped, MOST_NAMED), max(ends, default=0), len(ends)
     output.is_certain = bool(by_path)
     bulk.update([output], ["left_out", "skipped", "size", "file_count", "is_certain"])

@@ -60,7 +60,8 @@ class Listing:
         for output in left_some:
             prefixes[output.pk] = f"{output.pod.name if seen[output.pod.label] else output.pod.label}/"
             seen[output.pod.label] += 1
-        return prefixes if len(left_some) > 1 else dict.fromkeys(prefixes, "")
+        unknown = [each for each in self._missing if not (each.is_certain or self._may_do_without(each))]
+        return prefixes if len(left_some) + len(unknown) > 1 else dict.fromkeys(prefixes, "")
 
     @property
     def size(self) -> int:
@@ -86,10 +87,8 @@ class Listing:
 
     @property
     def remarks(self) -> list[str]:
-        what = "links to folders or to the outside, pipes and unreadable files are not kept"
-        found = [
-            f"Pod {each.pod.label} also left {each.skipped}, but {what}." for each in self._outputs if each.skipped
-        ]
+        why = "Links to folders or to the outside, pipes and unreadable files are not kept."
+        found = [f"Left out of pod {each.pod.label}: {each.skipped}. {why}" for each in self._outputs if each.skipped]
         found += [records.say_missing(each) for each in self._missing if self._may_do_without(each)]
         return found[:MOST_PROBLEMS]
 
@@ -100,6 +99,12 @@ class Listing:
     def _may_do_without(self, output: Output) -> bool:
         """Ray has done the work of a lost worker again, and nothing shows that this one had left anything."""
         return not output.is_certain and self.attempt.outcome == Attempt.Outcome.SUCCEEDED
+
+    @cached_property
+    def earlier_attempt(self) -> int | None:
+        """The last one that has files, if this one has none."""
+        earlier = Attempt.objects.filter(job=self.attempt.job_id, number__lt=self.attempt.number)
+        return None if self.files else earlier.filter(outputs__file_count__gt=0).values_list("number", flat=True).last()
 
     def find(self, path: str) -> ListedFile:
         if file := next((each for each in self.files if each.path == path), None):

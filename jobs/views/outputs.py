@@ -35,7 +35,6 @@ def panel(request: HttpRequest, job_id: str, number: int) -> HttpResponse:
     folder = path[: path.rfind("/") + 1] if any(each.path.startswith(path) for each in listing.files) else ""
     folders, files = listing.inside(folder)
     entries: list[ListedFolder | ListedFile] = [*sorted(folders, key=_in_order), *sorted(files, key=_in_order)]
-    earlier = job.attempts.filter(number__lt=number, outputs__file_count__gt=0).last() if not listing.files else None
     context = {
         "job": job,
         "attempt": listing.attempt,
@@ -47,7 +46,6 @@ def panel(request: HttpRequest, job_id: str, number: int) -> HttpResponse:
         "more": max(0, len(entries) - MOST_ROWS),
         "shown": shown,
         "shown_name": path.removeprefix(folder),
-        "earlier": earlier,
         "is_collected": bool(settings.OUTPUT_WAIT_SECONDS),
     }
     try:

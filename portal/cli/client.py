@@ -48,13 +48,17 @@ class Client:
         """An answer that is too large to read at once."""
         request = Request(f"{self.url}/api/v1/{path}", headers=dict(headers))
         request.add_unredirected_header("Authorization", self.headers["Authorization"])
-        response = _open(request, TIMEOUT_S)
+        try:
+            response = _open(request, TIMEOUT_S)
+        except (OSError, HTTPException) as error:
+            raise PortalUnreachable(f"Cannot reach Jobdeck at {self.url}: {getattr(error, 'reason', error)}.") from None
         if response.status < 300:
             return response
         with response:
             is_ours = response.headers["Content-Type"] == "application/json"
-            message = json.load(response).get("detail") if is_ours else f"{self.url} answered {response.status}."
-        raise (PortalUnreachable if response.status >= 500 or response.status == 429 else CommandError)(message)
+            said = json.load(response) if is_ours else {"detail": f"{self.url} answered {response.status}."}
+        may_pass = (response.status >= 500 or response.status == 429) and not said.get("is_damaged")
+        raise (PortalUnreachable if may_pass else CommandError)(said.get("detail"))
 
     def get(self, path: str, **query: Any) -> Any:
         given = {name: value for name, value in query.items() if value is not None}

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import posixpath
 import sys
 import time
 from collections.abc import Iterator
@@ -11,8 +12,8 @@ from typing import IO, Annotated, Any
 
 import typer
 
-from portal.cli.client import FAILED, REFUSED, Client, CommandError, PortalUnreachable
-from portal.cli.common import JobId
+from portal.cli import set_logs, sets
+from portal.cli.client import FAILED, Client, CommandError, PortalUnreachable
 from portal.cli.stream import say
 from portal.text.quantities import say_count, say_memory
 
@@ -22,36 +23,48 @@ File = dict[str, Any]
 
 
 def download(
-    job_id: JobId,
+    name: Annotated[str, typer.Argument(metavar="ID", help="A job's id, or the name or id of a job set.")],
     paths: Annotated[list[str] | None, typer.Argument(metavar="[PATH]...", help="Only these files or folders.")] = None,
     to: Annotated[Path | None, typer.Option(file_okay=False, help="Default: a folder named after the id.")] = None,
     attempt: Annotated[int | None, typer.Option(min=1, help="Default: the latest.")] = None,
     only_list: Annotated[bool, typer.Option("--list", help="Print their sizes and names instead.")] = False,
+    queue: sets.Queue = None,
 ) -> None:
     """Fetch the files that a job left in $JOBDECK_OUTPUT_DIR. Exit 1 if some are missing, or it has not ended."""
-    client, folder = Client(), to or Path(job_id)
-    listing = client.get(f"jobs/{job_id}/outputs/", attempt=attempt)
-    troubles = listing["problems"] or ["The job has not ended, so more may come."] * (not listing["is_complete"])
-    files = _chosen(listing["files"], paths, troubles) if paths else listing["files"]
-    if only_list:
-        for file in sorted(files, key=lambda file: file["path"]):
-            print(f"{say_memory(file['size']):>10}  {file['path']}")
-    elif files:
-        _fetch_all(_Archive(client, job_id, listing), files, folder)
-    if not (files or troubles):
-        say("The job left no files in $JOBDECK_OUTPUT_DIR.")
-    for sentence in [*listing["remarks"], *troubles]:
-        say(sentence)
-    if troubles:
+    client, is_whole = Client(), True
+    set_id = set_logs.set_named(client, name, queue)
+    for job_id in [job["id"] for job in set_logs.jobs_of(client, set_id)] if set_id else [name.lower()]:
+        listing = client.get(f"jobs/{job_id}/outputs/", attempt=attempt)
+        files, unknown = _chosen(listing["files"], paths or ["."])
+        troubles = _troubles(listing) + [f"There is no output {path}. See --list." for path in unknown]
+        inner = job_id if set_id else ""
+        if only_list:
+            for file in sorted(files, key=lambda file: file["path"]):
+                print(f"{say_memory(file['size']):>10}  {posixpath.join(inner, file['path'])}")
+        elif files:
+            _fetch_all(_Archive(client, job_id, listing), files, (to or Path(set_id or job_id)) / inner)
+        for sentence in [*listing["remarks"], *troubles] or ["The job left no files in $JOBDECK_OUTPUT_DIR."] * (
+            not files
+        ):
+            say(f"{job_id}: {sentence}" if set_id else sentence)
+        is_whole &= not troubles and bool(listing["files"] or not listing["remarks"])
+    if not is_whole:
         raise typer.Exit(FAILED)
 
 
-def _chosen(files: list[File], paths: list[str], troubles: list[str]) -> list[File]:
-    prefixes = {path: f"{path.removeprefix('./').rstrip('/')}/" for path in paths}
-    for path, prefix in prefixes.items():
-        if not any(f"{file['path']}/".startswith(prefix) for file in files):
-            raise CommandError(" ".join([f"The job has no output {path}. See --list.", *troubles]), REFUSED)
-    return [file for file in files if f"{file['path']}/".startswith(tuple(prefixes.values()))]
+def _troubles(listing: dict[str, Any]) -> list[str]:
+    troubles = listing["problems"] or ["The job has not ended, so more may come."] * (not listing["is_complete"])
+    earlier = listing["earlier_attempt"]
+    hint = f"Attempt {listing['attempt']} has no files, but attempt {earlier} has. Get them with --attempt {earlier}."
+    return [*troubles, *[hint] * bool(earlier)]
+
+
+def _chosen(files: list[File], paths: list[str]) -> tuple[list[File], list[str]]:
+    """With the paths that name nothing."""
+    prefixes = {path: f"{posixpath.normpath(path)}/".removeprefix("./") for path in paths}
+    names = [f"{file['path']}/" for file in files]
+    unknown = [path for path, prefix in prefixes.items() if prefix and not any(it.startswith(prefix) for it in names)]
+    return [file for file, it in zip(files, names, strict=True) if it.startswith(tuple(prefixes.values()))], unknown
 
 
 class _Archive:
@@ -61,7 +74,7 @@ class _Archive:
         self._client, self._path = client, f"jobs/{job_id}/outputs/archive/?attempt={listing['attempt']}"
         self._etag, self._position = f'"{listing["archive_version"]}"', 0
         self._response: IO[bytes] | None = None
-        self.received = 0
+        self.received, self._told = 0, ""
 
     def read(self, start: int, end: int) -> Iterator[bytes]:
         failing_since = None
@@ -69,6 +82,9 @@ class _Archive:
             try:
                 piece = self._read_at(start, min(PIECE_BYTES, end - start))
             except (PortalUnreachable, OSError, HTTPException) as error:
+                if isinstance(error, PortalUnreachable) and str(error) != self._told:
+                    self._told = str(error)
+                    say(f"{error} Trying again for {PATIENCE_SECONDS} seconds.")
                 self._response, failing_since = None, failing_since or time.monotonic()
                 if time.monotonic() - failing_since > PATIENCE_SECONDS:
                     raise CommandError(f"The download broke off: {error} Run the command again to go on.") from None
@@ -101,6 +117,8 @@ def _fetch_all(archive: _Archive, files: list[File], folder: Path) -> None:
             try:
                 for count in _fetch(archive, file, _target(folder, file["path"])):
                     bar.update(count)
+            except CommandError as error:
+                raise CommandError(f"{file['path']} cannot be fetched. {error}") from None
             except OSError as error:
                 raise CommandError(f"{folder / file['path']} cannot be written: {error.strerror}.") from None
     kept = f" {say_memory(size - archive.received)} of that was there already." * (archive.received < size)
@@ -111,7 +129,7 @@ def _target(folder: Path, path: str) -> Path:
     """Whatever the portal says, and whatever links the folder has already."""
     target = folder / path
     if target.name in ("", "..") or not target.parent.resolve().is_relative_to(folder.resolve()):
-        raise CommandError(f"{path} would be written outside {folder}.")
+        raise CommandError(f"It would be written outside {folder}.")
     target.parent.mkdir(parents=True, exist_ok=True)
     return target
 
@@ -134,5 +152,5 @@ def _fetch(archive: _Archive, file: File, target: Path) -> Iterator[int]:
             yield len(piece)
     if digest.hexdigest() != file["sha256"]:
         part.unlink()
-        raise CommandError(f"{file['path']} arrived damaged, and was not kept. Run the command again.")
+        raise CommandError("It arrived damaged, and was not kept. Run the command again.")
     part.replace(target)

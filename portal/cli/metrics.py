@@ -1,6 +1,7 @@
 """`jobdeck metrics` and `jobdeck set results`."""
 
 import json
+import math
 from typing import Annotated, Any
 
 import typer
@@ -37,8 +38,12 @@ def print_results(client: Client, set_id: str, as_json: bool) -> None:
     if as_json:
         print(json.dumps(found))
         return
-    goals = {name: each["goal"] for job in found["jobs"] for name, each in job["metrics"].items()}
-    columns = [(name, "best" if goal else "last") for name, goal in goals.items()]
+    columns = [(name, which) for name, goal in found["goals"].items() for which in ["last", "best"][: 1 + bool(goal)]]
+    first, goal = next(iter(found["goals"].items()), ("", ""))
+
+    def rank(job: dict[str, Any]) -> float:
+        value = job["metrics"].get(first, {}).get("best" if goal else "last")
+        return math.inf if value is None else -value if goal == "max" else value
 
     def cell(result: dict[str, Any] | None, which: str) -> str:
         return "" if result is None else _last(result) if which == "last" else say_figure(result["best"])
@@ -46,7 +51,7 @@ def print_results(client: Client, set_id: str, as_json: bool) -> None:
     rows = [
         [job["id"], job["state"], *(" ".join(job["values"].get(name, "").split()) for name in found["swept"])]
         + [cell(job["metrics"].get(name), which) for name, which in columns]
-        for job in found["jobs"]
+        for job in sorted(found["jobs"], key=rank)
     ]
     print_table(["ID", "STATE", *found["swept"], *(f"{which} {name}" for name, which in columns)], rows)
 

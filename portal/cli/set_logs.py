@@ -37,7 +37,7 @@ def show(
 ) -> None:
     places: dict[str, _Place] = {}
     while True:
-        for job in _jobs(client, set_id):
+        for job in jobs_of(client, set_id):
             place = places.setdefault(job["id"], _Place(attempt or job["attempt_count"], tail))
             has_news = job["started_at"] and place.attempt <= job["attempt_count"]
             while has_news and not place.is_over and _print_new(client, job, place, pod, raw):
@@ -50,7 +50,7 @@ def show(
         time.sleep(PAUSE_SECONDS)
 
 
-def _jobs(client: Client, set_id: str) -> list[dict[str, Any]]:
+def jobs_of(client: Client, set_id: str) -> list[dict[str, Any]]:
     """The oldest is first."""
     found: list[dict[str, Any]] = []
     while True:

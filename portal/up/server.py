@@ -101,8 +101,10 @@ def _background_work() -> Iterator[None]:
 
 def _welcome(url: str, cluster: Cluster) -> str:
     where = "on this machine" if cluster.is_local else f"on cluster {cluster}, in namespace {cluster.default_namespace}"
-    lines = ["", f"Jobdeck is at {url}", f"Jobs run {where}. Data is in {settings.DATA_DIR}.", "", "Sign in as:"]
-    for user in User.objects.filter(username__in=[bootstrap.ADMIN, *demo.ACCOUNTS], is_active=True).order_by("pk"):
+    users = User.objects.filter(username__in=[bootstrap.ADMIN, *demo.ACCOUNTS], is_active=True).order_by("pk")
+    lines = ["", f"Jobdeck is at {url}", f"Jobs run {where}. Data is in {settings.DATA_DIR}."]
+    lines += ["", "Sign in as:"] if users else []
+    for user in users:
         file = bootstrap.password_file(user.username)
         password = file.read_text().strip() if file.exists() else ""
         shown = password if user.check_password(password) else "(the password you set)"

@@ -84,7 +84,7 @@ def test_outputs_are_listed_previewed_and_downloaded(portal, kube, sign_in, tmp_
 
     assert portal.cli("download", job_id, "checkpoints/step-900", "--to", tmp_path / "some").returncode == 0
     assert [each.name for each in (tmp_path / "some").rglob("*") if each.is_file()] == ["model.pt"]
-    assert portal.cli("download", job_id, "nothing").returncode == 2
+    assert portal.cli("download", job_id, "nothing").returncode == 1
     (tmp_path / "linked").mkdir()
     (tmp_path / "linked/checkpoints").symlink_to(tmp_path / "some")
     assert "would be written outside" in portal.cli("download", job_id, "--to", tmp_path / "linked").stderr
@@ -131,3 +131,27 @@ def test_five_gib_pass_with_flat_memory_though_the_portal_is_killed_halfway(star
     assert peak - at_start < 200 * 2**20
     (tmp_path / "model.bin").unlink()
     shutil.rmtree(portal.data / "files")
+
+
+def test_the_command_fetches_a_set_and_tells_of_earlier_attempts_and_damage(local_portal, tmp_path):
+    portal = local_portal
+    script = '[ $JOBDECK_ATTEMPT = 1 ] && echo ${n} >"$JOBDECK_OUTPUT_DIR/n"; [ ${n} = 1 ]'
+    (tmp_path / "job.yaml").write_text(job_file(script, max_retries=1))
+    sweep = portal.cli("submit", "job.yaml", "--sweep", "n=1,2", "--job-set", "both", "-y", cwd=tmp_path)
+    good, bad = sweep.stdout.split()
+    portal.wait_for_state(good, "succeeded")
+    assert len(portal.wait_for_state(bad, "failed")["findings"]) == 1  # for two attempts that failed alike
+
+    done = portal.cli("download", "both", "--to", tmp_path)
+    assert (done.returncode, (tmp_path / good / "n").read_text()) == (1, "1\n")
+    assert f"{bad}: Attempt 2 has no files, but attempt 1 has. Get them with --attempt 1." in done.stderr
+
+    [part] = portal.data.glob(f"files/outputs/*/jd-{bad}-*")
+    portal.process.terminate()  # it would still have the part in its memory
+    portal.process.wait()
+    part.write_text("3\n")
+    damaged = portal.up().cli("download", bad, "--attempt", "1", "--to", tmp_path)
+    assert (damaged.returncode, damaged.stderr.partition(" has changed")[0]) == (
+        1,
+        "n cannot be fetched. A part of the file",
+    )

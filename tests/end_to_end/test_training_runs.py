@@ -47,6 +47,28 @@ def queue(portal, kube):
     return kube.namespace
 
 
+def test_a_bar_in_a_ray_task_shows_in_the_list_and_leaves_one_line(local_portal, sign_in, tmp_path):
+    program = f"""
+import os, time, ray, tqdm
+@ray.remote
+def train():
+    for step in tqdm.tqdm(range(40), desc="train", mininterval=0):
+        time.sleep(0.15)
+        while step == 20 and not os.path.exists("{tmp_path}/go"):
+            time.sleep(0.05)
+ray.get(train.remote())
+time.sleep(2)
+"""
+    head = {"head_node": {"required_resources": {"CPU": 1, "memory": "2Gi"}}, "worker_nodes": []}
+    job_id = local_portal.submit(
+        job_file("python main.py", kind="ray", files={"main.py": program}, compute_config=head)
+    )
+    expect(sign_in(local_portal).locator("table")).to_contain_text("50% of train")
+    (tmp_path / "go").touch()
+    local_portal.wait_for_state(job_id, "succeeded")
+    assert [line[:12] for line in local_portal.log(job_id) if "%|" in line] == ["train: 100%|"]
+
+
 def test_a_real_tqdm_bar_moves_everywhere_and_its_values_are_charted(portal, kube, queue, sign_in, tmp_path):
     shutil.copytree(Path(tqdm.__file__).parent, tmp_path / "tqdm")
     (tmp_path / "train.py").write_text(TRAIN)
@@ -104,7 +126,8 @@ def test_a_sweeps_page_tells_which_was_best(portal, queue, sign_in):
     expect(rates).to_have_text(["0.3", "0.1", "0.03", "0.01"])
     page.get_by_role("link", name="lr", exact=True).click()
     expect(rates).to_have_text(["0.01", "0.03", "0.1", "0.3"])
-    assert re.search(r" 0\.1 +0\.24286 ", portal.cli("set", "results", "rates").stdout)
+    header, best, *_ = portal.cli("set", "results", "rates").stdout.splitlines()
+    assert re.search(r"lr +last val_loss +best val_loss", header) and re.search(r" 0\.1 +0\.24286 ", best)
 
 
 def test_a_hung_job_is_retried_and_a_quiet_busy_one_is_left_alone(portal, queue, sign_in):

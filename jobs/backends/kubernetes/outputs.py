@@ -1,4 +1,4 @@
-"""Reading a pod's output folder through one shell in its sidecar. It needs no tar or find, which small images lack."""
+"""Reading a pod's output folder through one shell in its sidecar. It needs no tar, which small images lack."""
 
 import contextlib
 import os
@@ -13,36 +13,39 @@ from jobs.backends.kubernetes.exec_session import ExecSession
 from jobs.backends.outputs import MOST_ENTRIES, Entry, StillRunning
 from jobs.kinds import output_sidecar
 from portal.text.pieces import Reader
+from portal.text.quantities import say_memory
 
 _BLOCK = 2**20
 _NAMES_AT_ONCE = 200
-_MOST_ANSWER_BYTES = 2**26
+_MOST_LISTING_BYTES = 2**26
 _SLOWEST_BYTES_PER_S = 2**20  # of sha256sum, in a sidecar with the least CPU
 _FOLDER = b"outputs/"
-# It prints a letter and a path for each entry: f for a file, x for an executable one, and o for any other.
-_WALK = f"""count=0
+# It prints a letter and a path for each: f for a file, x for an executable one, and o for any other but an open folder.
+_TELL = f"""for path; do
+  kind=o
+  if [ -L "$path" ]; then
+    [ -f "$path" ] && case $(readlink -f "$path") in {output_sidecar.OUTPUT_DIR}/*) kind=f ;; esac
+  elif [ -f "$path" ]; then
+    kind=f
+  elif [ ! -e "$path" ] || {{ [ -d "$path" ] && [ -r "$path" ] && [ -x "$path" ]; }}; then
+    continue
+  fi
+  [ -r "$path" ] || kind=o
+  [ $kind = f ] && [ -x "$path" ] && kind=x
+  printf '%s%s\\000' $kind "$path"
+done"""
+# The top comes first, in case there are too many. Without find, a folder's names have to fit into the sidecar's memory.
+_LIST = f"""tell() {{ {_TELL}; }}
 walk() {{
-  for path; do
-    [ $count -gt {MOST_ENTRIES} ] && return
-    kind=o
-    if [ -L "$path" ]; then
-      [ -f "$path" ] && case $(readlink -f "$path") in {output_sidecar.OUTPUT_DIR}/*) kind=f ;; esac
-    elif [ -d "$path" ] && [ -r "$path" ] && [ -x "$path" ]; then
-      walk "$path"/* "$path"/.[!.]* "$path"/..?*
-      continue
-    elif [ -f "$path" ]; then
-      kind=f
-    elif [ ! -e "$path" ]; then
-      continue
-    fi
-    [ -r "$path" ] || kind=o
-    [ $kind = f ] && [ -x "$path" ] && kind=x
-    printf '%s%s\\000' $kind "$path"
-    count=$((count + 1))
-  done
-  return 0
+  tell "$1"/* "$1"/.[!.]* "$1"/..?*
+  for path in "$1"/*/ "$1"/.[!.]*/ "$1"/..?*/; do [ -d "$path" ] && [ ! -L "${{path%/}}" ] && walk "${{path%/}}"; done
 }}
-walk outputs; true"""
+if command -v find >/dev/null; then
+  for depth in '-maxdepth 1' '-mindepth 2'; do find outputs $depth -exec sh -c {shlex.quote(_TELL)} sh {{}} +; done
+else
+  tell outputs
+  [ -L outputs ] || walk outputs
+fi 2>/dev/null | head -c {_MOST_LISTING_BYTES}"""
 _LACKING = "for each in cat dd stat sha256sum; do command -v $each >/dev/null || echo $each; done"
 
 
@@ -67,7 +70,7 @@ class PodFolder:
     def ask(self, script: str, size: int = 0) -> bytes:
         """What it prints. `size` is how many bytes it has to read first."""
         self._run(script, size)
-        return self._printed.until(self._end, _MOST_ANSWER_BYTES)
+        return self._printed.until(self._end, _MOST_LISTING_BYTES + _BLOCK)
 
     def _run(self, script: str, size: int = 0) -> None:
         self._session.extra_patience_s = size / _SLOWEST_BYTES_PER_S
@@ -81,8 +84,12 @@ class PodFolder:
         self._printed.until(self._end, _BLOCK)
 
     def entries(self) -> list[Entry]:
-        listed = [(each[:1], each[1:].removeprefix(_FOLDER)) for each in self.ask(_WALK).split(b"\0")[:-1]]
-        found = [Entry(name, 0, kind == b"x", kind != b"o") for kind, name in listed[: MOST_ENTRIES + 1]]
+        printed = self.ask(_LIST)
+        listed = printed.split(b"\0", MOST_ENTRIES + 1)[:-1]
+        if len(printed) == _MOST_LISTING_BYTES and len(listed) <= MOST_ENTRIES:
+            raise Refused(f"Their paths together are longer than {say_memory(_MOST_LISTING_BYTES)}.")
+        kinds = (b"f" + _FOLDER, b"x" + _FOLDER)  # a file in the folder's own place is not in it
+        found = [Entry(each[1:].removeprefix(_FOLDER), 0, each[:1] == b"x", each.startswith(kinds)) for each in listed]
         files, sizes = [each for each in found if each.is_file], list[bytes]()
         if files and (lacking := self.ask(_LACKING).decode(errors="replace").split()):
             raise Refused(f"The job's image lacks {' and '.join(lacking)}.")

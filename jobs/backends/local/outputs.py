@@ -27,7 +27,7 @@ class LocalFolder:
     def _walk(self, path: Path) -> Iterator[Entry]:
         name = os.fsencode(path.name if path == self._path else path.relative_to(self._path))
         if path.is_dir() and not path.is_symlink() and os.access(path, os.R_OK | os.X_OK):
-            for child in sorted(path.iterdir()):
+            for child in sorted(path.iterdir(), key=lambda each: (each.is_dir(), each.name)):
                 yield from self._walk(child)
         elif path.is_file() and self._path.parent.resolve() / self._path.name in path.resolve().parents:
             yield Entry(name, path.stat().st_size, bool(path.stat().st_mode & 0o100), os.access(path, os.R_OK))

@@ -118,7 +118,8 @@ def _file_store() -> Iterator[Result]:
 
 
 def _say_where(current: Place, sizes: dict[Place, int]) -> str:
-    waiting = [f"{say_memory(size)} in {place.label}" for place, size in sizes.items() if size and place != current]
+    movable = {place: size for place, size in sizes.items() if size and place not in (current, Place.S3)}
+    waiting = [f"{say_memory(size)} in {place.label}" for place, size in movable.items()]
     if current != Place.DATABASE and (count := blocks.unmoved().filter(line_count__gt=0).count()):
         waiting.append(say_count(count, "log"))
     rest = f"Still to be moved there: {', '.join(waiting)}." if waiting else "Nothing waits to be moved."

@@ -14,7 +14,7 @@ from rest_framework.response import Response
 
 from portal.core.auth import tokens
 from portal.core.db import health
-from portal.core.files.storages import StoreError
+from portal.core.files.storages import Damaged, StoreError
 from portal.core.models import User
 from portal.core.web import rate_limit
 from portal.text.problems import InputError, Problem
@@ -98,7 +98,8 @@ def handle_exception(error: Exception, context: dict[str, Any]) -> Response | No
         return Response({"detail": health.explain(error)}, status.HTTP_503_SERVICE_UNAVAILABLE)
     if isinstance(error, StoreError):
         logger.error("%s", error)
-        return Response({"detail": str(error)}, status.HTTP_503_SERVICE_UNAVAILABLE)
+        lasting = {"is_damaged": True} if isinstance(error, Damaged) else {}
+        return Response({"detail": str(error), **lasting}, status.HTTP_503_SERVICE_UNAVAILABLE)
     if isinstance(error, exceptions.ValidationError | exceptions.ParseError):
         error = InputError.of(*_problems(error.detail, ()))
     if isinstance(error, InputError):

@@ -49,6 +49,14 @@ def test_a_job_that_printed_steadily_is_stalled_soon_and_its_owner_is_told_once(
     assert pass_minutes(1, prints=True) == []
 
 
+def test_a_stall_outlasts_a_restart_of_the_portal(run, clock):
+    job, pass_minutes = run()
+    assert pass_minutes(11) == ["stalled"]
+    clock.advance(minutes=10)
+    assert (pass_minutes(1), Notice.objects.count()) == (["stalled"], 1)
+    assert "For 21 min it has printed nothing" in job.reason
+
+
 def test_long_pauses_in_the_past_make_for_patience(run):
     _, pass_minutes = run()
     pass_minutes(2, prints=True)

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from jobs.kinds import relay, wrapper
 from jobs.logs.parser import LogParser
 from jobs.models.log import Cursor
-from portal.text.terminal import clean_line
+from portal.text.terminal import clean_line, without_colour
 from tests.helpers import wait_for
 from tests.jobs.metrics.conftest import stamped
 
@@ -82,3 +82,20 @@ def test_a_log_that_ends_in_the_middle_of_a_bar_keeps_its_last_drawing():
     parser = LogParser(Cursor())
     assert all(line.is_drawing for line in parser.feed(stamped(b"\r10%\r20%" + MORE + b"\r30%\r" + MORE)))
     assert [line.text for line in parser.give_up()] == ["30%"]
+
+
+def test_of_the_bars_that_ray_forwards_only_the_last_drawings_are_kept():
+    def forwarded(pid, text):
+        return f"\x1b[36m(train pid={pid}, ip=10.0.0.7)\x1b[0m {text}\n".encode()
+
+    def stored(*raws):
+        return [without_colour(line.text) for line in parser.feed(stamped(b"".join(raws))) if not line.is_drawing]
+
+    parser = LogParser(Cursor())
+    assert stored(*(forwarded(pid, f"\r{n}%|{pid}|") for n in (1, 50) for pid in (1, 2)), b"driver\n") == ["driver"]
+    assert parser.cursor.drawings == ["50%|1|", "50%|2|"]
+    assert stored(forwarded(1, "\r100%|1|"), forwarded(1, "\r100%|1| again"), forwarded(1, "\r0%|next|")) == [
+        "100%|1| again"
+    ]
+    assert stored(forwarded(2, "stopped early")) == ["50%|2|", "(train pid=2, ip=10.0.0.7) stopped early"]
+    assert [line.text for line in parser.give_up()] == ["0%|next|"]

@@ -1,12 +1,14 @@
 """Real pods and local processes leave files, and the poll alone brings them in."""
 
 import hashlib
+import re
 from datetime import timedelta
 
 import pytest
 from django.utils import timezone
 
 from jobs import actions
+from jobs.backends.kubernetes import outputs
 from jobs.clusters import inventory
 from jobs.kinds.output_sidecar import STOP_ANNOTATION
 from jobs.lifecycle import output_transfer
@@ -69,7 +71,26 @@ def test_files_keep_their_content_and_odd_names_and_links_stay_inside(developer,
     listing = listing_of(job)
     assert {each.path for each in listing.files if each.is_executable} == {"run.sh", "twin"}
     assert (job.state, job.findings, listing.is_complete) == ("succeeded", [], True)
-    assert "main-0 also left broken, out, parent, pipe, but links" in listing.remarks[0]
+    assert re.match(r"Left out of pod main-0: (.*?)\. Links", listing.remarks[0])[1] == "broken, out, parent, pipe"
+
+
+def test_an_image_without_find_gives_the_same_files(developer, real_cluster, monkeypatch):
+    monkeypatch.setattr(outputs, "_LIST", outputs._LIST.replace("command -v find", "false"))
+    job = run(developer, "mkdir -p a/.b; echo 1 >a/.b/c; echo 2 >..d; ln -s a e; ln -s ..d f")
+    assert (files_of(job), job.attempts.get().outputs.get().skipped) == (
+        {"a/.b/c": b"1\n", "..d": b"2\n", "f": b"2\n"},
+        "e",
+    )
+
+
+@pytest.mark.full
+def test_very_many_long_paths_fit_into_the_sidecars_memory(developer, real_cluster):
+    deep = "/".join(["d" * 200] * 3)
+    job = run(
+        developer, f"echo 1 >top; mkdir -p {deep}; cd {deep}; for n in $(seq 50100); do : >$n; done", memory="1Gi"
+    )
+    files = listing_of(job).files
+    assert (story(job), len(files), files[-1].path) == ([("failed", "outputs-too-large")], 50_000, "top")
 
 
 def test_a_failed_job_keeps_its_outputs_and_each_pods_are_apart(developer, any_cluster):
@@ -249,13 +270,19 @@ def test_what_arrives_damaged_is_fetched_again(developer, local_cluster, monkeyp
     assert (job.state, files_of(job)) == (state, files)
 
 
-def test_a_broken_store_holds_the_job_up_and_says_so(developer, local_cluster, monkeypatch, settings):
+@pytest.mark.parametrize("is_cancelled", [False, True])
+def test_a_broken_store_holds_the_job_up_and_says_so(developer, local_cluster, monkeypatch, settings, is_cancelled):
     def refuse(*_):
         raise StoreError("S3 is down")
 
     monkeypatch.setattr(store, "write", refuse)
     job = submit(developer, THERE + "echo 1 >a")
-    poll_until(job, lambda: job.reason == "Its outputs cannot be saved yet. S3 is down.")
-    Output.objects.update(failing_since=timezone.now() - timedelta(seconds=settings.OUTPUT_WAIT_SECONDS))
+    poll_until(
+        job, lambda: job.reason == "Its outputs cannot be saved yet. S3 is down. Cancel the job to do without them."
+    )
+    if is_cancelled:
+        actions.cancel(job, actor=developer)
+    else:
+        Output.objects.update(failing_since=timezone.now() - timedelta(seconds=settings.OUTPUT_WAIT_SECONDS))
     poll_until(job, "failed")
     assert job.reason.endswith("were lost. S3 is down.")

@@ -125,6 +125,18 @@ def test_a_name_that_grows_too_long_is_shortened_and_stays_its_own():
     assert one != two and one.endswith(".txt") and len(one.encode()) <= 240
 
 
+def test_two_names_never_become_one(leave):
+    files = Listing(leave({"a\nb": b"1", "a%0Ab": b"22"}).attempts.get()).files
+    assert [(each.path[:6], each.size) for each in files] == [("a%0Ab~", 1), ("a%0Ab", 2)]
+
+
+def test_a_pod_keeps_its_folder_when_another_was_lost(leave):
+    attempt = leave({"r.txt": b"1"}, {}).attempts.get()
+    attempt.outputs.filter(pod__index=1).update(state=Output.State.LOST)
+    attempt.outcome = "cancelled"
+    assert [each.path for each in Listing(attempt).files] == ["main-0/r.txt"]
+
+
 def preview(job, user, path):
     return browser_of(user).get(f"/jobs/{job.pk}/attempts/1/outputs/", {"path": path}).context["preview"]
 
