@@ -58,7 +58,7 @@ class Client:
             is_ours = response.headers["Content-Type"] == "application/json"
             said = json.load(response) if is_ours else {"detail": f"{self.url} answered {response.status}."}
         may_pass = (response.status >= 500 or response.status == 429) and not said.get("is_damaged")
-        raise (PortalUnreachable if may_pass else CommandError)(said.get("detail"))
+        raise (PortalUnreachable if may_pass else CommandError)(str(said.get("detail")))
 
     def get(self, path: str, **query: Any) -> Any:
         given = {name: value for name, value in query.items() if value is not None}
