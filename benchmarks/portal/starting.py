@@ -64,7 +64,8 @@ def _page_delays(site: Site) -> list[float]:
     def watch() -> None:
         for pod in pod_changes(site.kube, "labelSelector=batch.kubernetes.io/job-completion-index"):
             # The portal goes by the container, whose end the pod's phase follows a second later.
-            if any("terminated" in each["state"] for each in pod["status"].get("containerStatuses", [])):
+            states = {each["name"]: each["state"] for each in pod["status"].get("containerStatuses", [])}
+            if "terminated" in states.get("main", {}):
                 seen_at.setdefault(pod["metadata"]["labels"]["batch.kubernetes.io/job-completion-index"], time.time())
                 if len(seen_at) == RUNS:
                     return

@@ -143,7 +143,8 @@ def test_400_000_lines_survive_a_log_rotation(cluster_portal, kube):
     kube.execute(pod, "touch", "/tmp/go")
     wait_for(lambda: cluster_portal.api.get(f"jobs/{job_id}/log/?limit=1").json()["total"] >= 400_000, 120)
 
-    assert kube.request("GET", kube.path(f"pods/{pod}/log?limitBytes=7")).data != b"000000 ", "It was not rotated."
+    start = kube.request("GET", kube.path(f"pods/{pod}/log?container=main&limitBytes=9"))
+    assert start.status == 200 and start.data != b"[jobdeck:", "It was not rotated."
     cluster_portal.cli("cancel", job_id)
     cluster_portal.wait_for_state(job_id, "cancelled")
     stored = cluster_portal.cli("logs", job_id, "--raw")

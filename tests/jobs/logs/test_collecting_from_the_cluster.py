@@ -141,7 +141,7 @@ def test_a_real_rotation_before_the_first_read_is_marked(api_server, kube, devel
     )
     wait_for(
         lambda: (
-            (start := kube.request("GET", kube.path(f"pods/{pod}/log?limitBytes=9"))).status == 200
+            (start := kube.request("GET", kube.path(f"pods/{pod}/log?container=main&limitBytes=9"))).status == 200
             and start.data != b"[jobdeck:"
         )
     )
