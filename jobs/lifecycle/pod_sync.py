@@ -187,7 +187,8 @@ def _update(attempt: Attempt, pod: Pod, status: PodStatus, at: datetime, *, is_l
 def _started_containers(status: PodStatus) -> set[str]:
     """The main one is blank."""
     if not status.containers:
-        return {""} if status.started_at else set()
+        # A node can die before it has told of a start. The log then says that lines may be missing.
+        return {""} if status.started_at or status.reason == NODE_LOST else set()
     numbered = enumerate(status.containers)
     return {name if position else "" for position, (name, state) in numbered if state != ContainerState.WAITING}
 

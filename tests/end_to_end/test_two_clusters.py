@@ -42,7 +42,7 @@ def test_jobs_spill_to_the_second_cluster_and_go_on_when_the_first_stops(
     stuck = [portal.submit(job_file(), cluster="test") for _ in range(6)]
     assert ran_on(portal.submit(job_file())) == "second"
 
-    spare_cluster("down")
+    os.killpg(forwarder, signal.SIGKILL)
     wait_for(lambda: portal.api.get("clusters/test/").json()["trouble"] == "unreachable")
     assert portal.job(first)["state"] == "running"
     page.goto("/clusters/")

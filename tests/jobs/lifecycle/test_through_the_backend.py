@@ -108,6 +108,18 @@ def test_a_job_on_a_dead_node_runs_again_and_is_charged_only_until_then(run, bac
     assert set(backend.killed) == {first.pods.get().name}
 
 
+def test_a_pod_whose_node_died_before_it_told_of_a_start_says_that_lines_may_be_missing(
+    developer, backend, poll_after, clock, settings
+):
+    job = submit(developer)
+    poll_after(job)
+    backend.change("main-0", node="node-1", placed_at=clock.now)
+    poll_after(job)
+    backend.node_down_since = clock.now
+    poll_after(job, timedelta(seconds=settings.NODE_LOST_SECONDS))
+    assert log_of(job) == [collector.LOST_NOTE]
+
+
 def test_a_node_that_comes_back_in_time_harms_no_job(run, backend, poll_after, clock):
     job = run()
     backend.node_down_since = clock.now

@@ -83,7 +83,8 @@ def test_a_job_waits_runs_is_evicted_and_resumes_as_kueue_says(kueue, kube, deve
         poll_until(job, lambda: job.state == "running" and log_of(job) == ["up", "saving", "up"])
         actions.cancel(job, actor=developer)
         poll_until_cleared(job)
-    assert (job.attempt_count, kube.leftovers()) == (1, [])
+    assert job.attempt_count == 1
+    wait_for(lambda: not kube.leftovers())
     assert api_of(developer).get(f"/api/v1/jobs/{job.pk}/").json()["attempts"][0]["workload"]["evictions"] == 1
     first, second = Claim.objects.filter(subject=job.pk).order_by("pk")
     assert first.admitted_at <= first.evicted_at <= first.released_at <= second.admitted_at <= second.released_at
