@@ -225,10 +225,11 @@ class LogView:
         while self.owner and after < until:
             batch = _from_rows(self.owner, after, until, count)
             # Rows are asked first: a block appears in the transaction that deletes them, so no move leaves a gap.
-            if not batch or batch[0].last - len(_unpack(batch[0].data)) > after:
-                batch = _from_block(self.owner, after) or batch
-            for after, data, is_note, pod in batch:
-                raws = _unpack(data)
+            first = _unpack(batch[0].data) if batch else []
+            if (not batch or batch[0].last - len(first) > after) and (moved := _from_block(self.owner, after)):
+                batch, first = moved, _unpack(moved[0].data)
+            for position, (after, data, is_note, pod) in enumerate(batch):
+                raws = _unpack(data) if position else first
                 yield after - len(raws) + 1, raws, pod, is_note
                 if after >= until:
                     return
