@@ -126,6 +126,9 @@ class Kube:
         """A level of Pod Security."""
         metadata = {"name": self.namespace, "labels": {"pod-security.kubernetes.io/enforce": level}}
         self.apply("/api/v1/namespaces", {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
+        if level != "restricted":  # admission goes by its own copy of the namespace, which lags
+            pod = {"metadata": {"name": "probe"}, "spec": {"containers": [{"name": "c", "image": "unused"}]}}
+            wait_for(lambda: b"PodSecurity" not in self.request("POST", self.path("pods?dryRun=All"), pod).data)
 
     def set_quota(self, hard):
         quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "team"}, "spec": {"hard": hard}}
