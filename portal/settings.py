@@ -236,6 +236,8 @@ SPECTACULAR_SETTINGS = {
         "AttemptState": "jobs.models.Attempt.State",
         "ReplayState": "jobs.models.Replay.State",
         "WorkspaceState": "jobs.models.Workspace.State",
+        "Occasion": "jobs.models.Occasion",
+        "WebhookFormat": "jobs.models.Webhook.Format",
         "ClusterState": ["open", "drained"],
     },
 }

@@ -9,9 +9,11 @@ from jobs.api.jobs import JobViewSet
 from jobs.api.library import ComputeConfigViewSet, TemplateViewSet
 from jobs.api.logs import LogViewSet
 from jobs.api.metrics import MetricViewSet, SetResultsViewSet
+from jobs.api.notices import NoticeViewSet
 from jobs.api.outputs import OutputViewSet
 from jobs.api.replays import ReplayViewSet
 from jobs.api.uploads import UploadViewSet
+from jobs.api.webhooks import WebhookViewSet
 from jobs.api.workspaces import WorkspaceViewSet
 from jobs.ops.metrics import metrics
 from portal.core.views.errors import no_such_route, server_error
@@ -31,6 +33,8 @@ api.register("job-sets", SetResultsViewSet, basename="api-set-results")
 api.register("templates", TemplateViewSet, basename="api-template")
 api.register("compute-configs", ComputeConfigViewSet, basename="api-compute-config")
 api.register("uploads", UploadViewSet, basename="api-upload")
+api.register("notices", NoticeViewSet, basename="api-notice")
+api.register("webhooks", WebhookViewSet, basename="api-webhook")
 api.register("clusters", ClusterViewSet, basename="api-cluster")
 api.register("queues", DepartmentViewSet, basename="api-queue")
 api.register("replays", ReplayViewSet, basename="api-replay")

@@ -42,10 +42,16 @@ def dismiss(up_to: int, *, actor: User) -> None:
     broadcast(notices_topic(actor.pk))
 
 
+def webhook_departments() -> QuerySet[Department]:
+    return Department.objects.live().filter(person=None).order_by("name")
+
+
 @transaction.atomic
-def add_webhook(department: Department, url: str, format: str, occasions: list[str], *, actor: User) -> Webhook:
+def add_webhook(
+    department: Department, url: str, format: str, occasions: list[str], secret: str = "", *, actor: User
+) -> Webhook:
     require_operator(actor)
-    settings = {"url": url, "format": format, "occasions": occasions, "secret": secrets.token_hex(24)}
+    settings = {"url": url, "format": format, "occasions": occasions, "secret": secret or secrets.token_hex(24)}
     webhook = Webhook.objects.create(department=department, **settings)
     audit.record(actor, "webhook.add", webhook, department=department.name, occasions=occasions)
     return webhook

@@ -14,7 +14,6 @@ from portal.core.auth.permissions import require_operator, signed_in
 from portal.core.web.edit_conflicts import EditForm
 from portal.core.web.forms import ParsedField, refusal_in
 from portal.text.names import check_web_address
-from quotas.models import Department
 
 MOST_LISTED = 15
 
@@ -27,7 +26,7 @@ class SubscriptionForm(EditForm):
 
 class WebhookForm(forms.Form):
     department = forms.ModelChoiceField(
-        Department.objects.live().filter(person=None).order_by("name"),
+        actions.webhook_departments(),
         to_field_name="name",
         label="Department",
         empty_label=None,

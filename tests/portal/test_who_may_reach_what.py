@@ -46,6 +46,9 @@ ROUTES = {
         GET api/jobs/ api/job-sets/ api/templates/ api/templates/shell/ api/compute-configs/ api/queues/
         GET api/costs/ api/costs/settings/ api/costs/{month}/ api/costs/{month}/jobs/ api/quotas/fair-share/
         POST api/jobs/ api/jobs/preview/ api/uploads/
+        GET api/notices/ api/notices/settings/
+        POST api/notices/dismiss/ api/notices/test/
+        PATCH api/notices/settings/
         WS /ws/queues/ /ws/notices/
         GET /ray/research/api/version /ray/research/api/packages/gcs/-
         PUT /ray/research/api/packages/gcs/a.zip
@@ -114,6 +117,9 @@ ROUTES = {
         POST /settings/groups/ /settings/groups/{group}/ /settings/groups/{group}/delete/
         GET api/clusters/ api/clusters/test/ api/quotas/export/?as=kueue api/replays/{replay}/
         POST api/clusters/ api/clusters/test/test/ api/queues/ api/replays/ api/replays/{replay}/apply/
+        GET api/webhooks/ api/webhooks/{webhook}/
+        POST api/webhooks/ api/webhooks/{webhook}/test/
+        DELETE api/webhooks/{webhook}/
         PUT api/quotas/fair-share/
         PATCH api/clusters/test/ api/costs/settings/
         DELETE api/clusters/test/ api/queues/research/
@@ -201,7 +207,7 @@ def test_pages_and_rest_let_in_those_with_the_role_and_nobody_else(world, person
             transaction.set_rollback(True)
         status = 401 if response.get("Location", "").startswith("/sign-in/") else response.status_code
         refusals = [401] if user is None else [404] if is_hidden and person == "outsider" else [403, 404]
-        if status not in ([200, 201, 204, 302, 400, 415] if person in let_in(least) else refusals):
+        if status not in ([200, 201, 202, 204, 302, 400, 415] if person in let_in(least) else refusals):
             wrong.append((method, path, status))
     assert wrong == []
 
