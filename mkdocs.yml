@@ -63,6 +63,7 @@ nav:
       - coming-from/anyscale.md
       - coming-from/arnold.md
       - coming-from/armada.md
+      - coming-from/skypilot.md
       - coming-from/kueue.md
   - Reference:
       - reference/cli.md

@@ -3,6 +3,7 @@
 With free pod shapes, a named machine becomes resources. With named machines, resources become a list of machines.
 """
 
+import contextlib
 from decimal import Decimal
 
 from jobs.sizing import cheapest_fit, placement
@@ -27,6 +28,7 @@ def size_job(
     spec: JobSpec, hardware: ClusterHardware, profile: PodProfile, notes: Notes, why_fixed: str = ""
 ) -> JobSpec:
     """`why_fixed` is given for a cluster where a Ray job cannot autoscale."""
+    spec = spec.but(groups=[_first_alternative(group, spec, hardware, profile) for group in spec.groups])
     spec = spec.but(autoscales=spec.kind == "ray" and spec.is_elastic and not why_fixed)
     if spec.autoscales:
         spec = _without_unavailable_groups(spec, hardware, profile, notes)
@@ -53,6 +55,19 @@ def size_job(
     if not any(ray_nodes.runs_tasks(group, spec.groups) for group in spec.groups):
         notes.block(groups[0].path, "No node advertises a CPU or a GPU, so tasks would have nowhere to run.")
     return spec
+
+
+def _first_alternative(group: Group, spec: JobSpec, hardware: ClusterHardware, profile: PodProfile) -> Group:
+    """The first that the cluster has a node for. If it has none, the group stays as it is, and is refused."""
+    offered = [group.asked, *group.alternatives] if group.alternatives else []
+    for asked in offered:
+        candidate = group.but(asked=asked, alternatives=[each for each in offered if each is not asked])
+        with contextlib.suppress(_Refusal):
+            sized = _size_group(candidate, spec, hardware, Notes())
+            _check_hardware(sized, hardware, profile)
+            if not hardware.is_fixed or placement.has_large_enough_node(sized, hardware):
+                return candidate
+    return group
 
 
 def _without_unavailable_groups(spec: JobSpec, hardware: ClusterHardware, profile: PodProfile, notes: Notes) -> JobSpec:

@@ -14,6 +14,7 @@ from jobs.sizing.hardware import (
 from jobs.spec.model import Group
 from portal.text.accelerators import GKE_NAMES, canonical, satisfies
 from portal.text.quantities import say_memory
+from quotas.engine.resources import CPU, GPU, MEMORY
 from quotas.spec.pod_profile import NodePool
 
 Term = dict[str, list[str]]  # every label must have one of its values
@@ -112,6 +113,12 @@ def why_no_node(group: Group, selector: dict[str, str], hardware: ClusterHardwar
             there = f"They have: {', '.join(present)}." if present else "None has that label."
             return blamed.get(key, size_key), f"No node of the cluster has {key} = {' or '.join(allowed[:5])}. {there}"
     return size_key, "No node of the cluster has the market type, labels and resources that this group needs together."
+
+
+def has_large_enough_node(group: Group, hardware: ClusterHardware) -> bool:
+    nodes = (node for node in hardware.nodes if any(_takes(node, group, term) for term in required_terms(group)))
+    need = {CPU: group.pod.cpu, MEMORY: group.pod.memory, GPU: group.pod.gpu}
+    return any(all(node.allocatable.get(name, 0) >= amount for name, amount in need.items()) for node in nodes)
 
 
 def _is_spot(node: Node) -> bool:

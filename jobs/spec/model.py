@@ -78,6 +78,7 @@ class Group(Frozen):
     min_count: int  # below `count` when the group is elastic
     most_extra: int = 0  # in an attempt that autoscales: how many workers it may add to `count`
     asked: Asked
+    alternatives: list[Asked] = []  # in this order, for a cluster that has no node for `asked`
     advertised: dict[str, float] = {}  # what Ray is told the node has, where that differs from the pod's size
     ray_labels: dict[str, str] = {}
 
@@ -136,6 +137,7 @@ class Code(Frozen):
     # Paths on the submitter's machine, as the file has them.
     working_dir: str = ""
     excludes: list[str] = []
+    ignore_file: str = ""  # if the working directory has it, it takes the place of every .gitignore
     modules: list[str] = []
     requirements_file: str = ""
 
@@ -218,6 +220,7 @@ class JobSpec(Frozen):
     gang: Gang | None = None
     priority: int | float = 0
     may_borrow: bool = True
+    setup: str = ""  # of a SkyPilot task: every pod has run it before any runs the entrypoint
     entrypoint: str
     image: str = ""
     env: dict[str, str] = {}

@@ -154,12 +154,17 @@ class _Filler:
         return "".join(pieces) + script[start:]
 
     def _text(self, name: str) -> str:
-        value = self._values[name]
-        text = write_pairs(value) if isinstance(value, dict) else ",".join(value) if isinstance(value, list) else value
-        self._characters += len(text or "")
+        text = as_text(self._values[name])
+        self._characters += len(text)
         if self._characters > MAX_FILLED_CHARACTERS:
             raise InputError("Counted at each placeholder, the values exceed the limit of 2 MiB.", name)
-        return text or ""
+        return text
+
+
+def as_text(value: Any) -> str:
+    return (
+        write_pairs(value) if isinstance(value, dict) else ",".join(value) if isinstance(value, list) else value or ""
+    )
 
 
 def _name(match: re.Match[str]) -> str:

@@ -18,6 +18,8 @@ from jobs.spec.manifests.supported import MANIFEST_KINDS
 from jobs.spec.model import Group, JobSpec, KeyMessage
 from jobs.spec.notes import Notes
 from jobs.spec.reader import read_job
+from jobs.spec.skypilot import task_file, variables
+from jobs.spec.skypilot.task import DEFAULT_IMAGE, SkyPilotTask
 from jobs.spec.sweep_cache import SweepCache
 from jobs.spec.templates import Template, take_template
 from jobs.spec.unfilled_placeholders import NAME_PLACEHOLDER
@@ -107,6 +109,8 @@ class File:
         self._documents = [each for each in placeholders.load_all(text) if not armada.is_test_suites(each)]
         if not (self._documents and all(isinstance(each.data, dict) for each in self._documents)):
             raise InputError("A job file is a set of keys and values, such as “entrypoint: python main.py”.")
+        self._tasks = task_file.tasks_of(text, self._documents)
+        self._documents = [task.document for task in self._tasks] or self._documents
         self._names = _Names(self._documents)
         others = [each for each in self._documents if is_manifest(each) and type_of(each) not in MANIFEST_KINDS]
         configs = [each for each in self._documents if is_compute_config(each)]
@@ -161,7 +165,9 @@ class File:
                 values = {name: value for name, value in values.items() if name not in hidden}
             given = replace(inputs, values=values)
             with _naming(combination):
-                if not (jobs := _read_alike(*firsts[number], given) if number in firsts else []):
+                if self._tasks:
+                    jobs = [_read_task(self._tasks[number], template, given)]
+                elif not (jobs := _read_alike(*firsts[number], given) if number in firsts else []):
                     own = Document(dict(document.data), dict(document.lines), dict(document.spellings))
                     jobs = _read_one(own, template, given, read_context, self._others)
             if combination and number not in firsts:
@@ -230,12 +236,16 @@ class _Names:
         self._is_open = any(isinstance(document.data.get("compute_config"), str) for document in documents)
         uses = (use for document in documents for use in placeholders.occurrences(document.data))
         self._used = {use.name for use in uses if use.path[0] != "parameters"}
+        self._hint = "The file has no such placeholder."
+        if any(map(task_file.is_task, documents)):
+            self._used = {name for document in documents for name in variables.names_in(document)}
+            self._hint = "The file uses no such variable. If a program reads it, list it under envs."
         self._declared = [
             name for each in documents if isinstance(names := each.data.get("parameters"), dict) for name in names
         ]
 
     def refuse_unknown(self, names: list[str]) -> None:
-        hint = "The file has no such placeholder."
+        hint = self._hint
         if self._declared:
             hint = f"There is no such parameter. There are: {', '.join(self._declared)}."
             hint += " A job file can have placeholders of your own."
@@ -289,6 +299,19 @@ def _read_one(
         jobs.append(read_document(entry.document, entry.notes))
         jobs[-1].spec = entry.finish(jobs[-1].spec, keeps_priority=inputs.priority is not None)
     return jobs
+
+
+def _read_task(task: SkyPilotTask, template: Template, inputs: Inputs) -> Submission:
+    """Its values are variables, and so are the parameters of one that is a template."""
+    parsed, problems = template.parse(inputs.values)
+    values = {**inputs.values, **{name: placeholders.as_text(value) for name, value in parsed.items()}}
+    job = task.read(values, inputs.overrides)
+    if job.spec:
+        groups.with_choices(job.spec.groups, inputs.workers, job.notes)
+    if job.spec is None or job.notes.errors or problems:
+        raise InputError.of(*problems, *_located(job.notes.errors, job.document, []))
+    template = template.model_copy(update={"default_image": template.default_image or DEFAULT_IMAGE})
+    return Submission(job.spec, job.notes, job.document, json.dumps(job.filled), template, values=dict(inputs.values))
 
 
 def _choose_compute_config(

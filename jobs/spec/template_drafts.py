@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from jobs.spec import placeholders, submission, unfilled_placeholders
+from jobs.spec.skypilot import task_file
 from jobs.spec.submission import Inputs, ReadContext
 from jobs.spec.templates import Template, is_template, read_template, take_template
 from jobs.spec.unfilled_placeholders import NAME_PLACEHOLDER
@@ -17,7 +18,8 @@ def check(text: str, read_context: ReadContext) -> list[Problem]:
     """The warnings of a template or compute config, tried with example values. Raises InputError for its errors."""
     document = yaml.only(placeholders.load_all(text))
     template = take_template(document)
-    uses = list(placeholders.occurrences(document.data))
+    is_task = task_file.is_task(document)  # it has no placeholders, and gets each parameter as a variable
+    uses = [] if is_task else list(placeholders.occurrences(document.data))
     undeclared = unfilled_placeholders.find(document.data, uses, [*template.parameters, NAME_PLACEHOLDER]).needed
     if undeclared and not submission.is_compute_config(document):
         raise document.errors((use.path, _say_undeclared(use.name, template)) for use in undeclared)
@@ -40,7 +42,7 @@ def check(text: str, read_context: ReadContext) -> list[Problem]:
     warnings += [
         document.problem(("parameters", name), "The job does not use it.")
         for name in template.parameters
-        if name not in used
+        if name not in used and not is_task
     ]
     return list(dict.fromkeys(warnings))
 
@@ -66,7 +68,8 @@ def _on_its_line(problem: Problem, template: Template, document: yaml.Document) 
 def draft(text: str, title: str, values: Mapping[str, str], position: int = 0) -> str:
     """A template that gives this job by default. A job file gets parameters for what is most often changed."""
     documents = placeholders.load_all(text)
-    jobs = [each for each in documents if not submission.is_compute_config(each)]
+    tasks = task_file.tasks_of(text, documents)
+    jobs = [task.document for task in tasks] or [each for each in documents if not submission.is_compute_config(each)]
     document = next(iter(jobs[position:] or jobs), None)
     if document is None or not isinstance(document.data, dict):
         return text
@@ -77,6 +80,13 @@ def draft(text: str, title: str, values: Mapping[str, str], position: int = 0) -
         for name in values.keys() & read_template(text).parameters.keys():
             data["parameters"][name] = (data["parameters"][name] or {}) | {"default": values[name]}
         return yaml.dump(data | {"title": title})
+
+    if tasks:
+        envs = next(task for task in tasks if task.document is document).envs | dict(values)
+        asked = {name: {"required": True} if value is None else {"default": value} for name, value in envs.items()}
+        rest = {key: value for key, value in data.items() if key != "envs"}
+        asked = {name: {"label": name, **parameter} for name, parameter in asked.items()}
+        return yaml.dump({"title": title, "parameters": asked} | rest, keep_types=True)
 
     for apart in filter(submission.is_compute_config, documents):
         data["compute_config"] = data.get("compute_config") or apart.data

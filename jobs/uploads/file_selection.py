@@ -97,6 +97,7 @@ def for_code(
     excludes: Sequence[str],
     *,
     is_packed: bool = False,
+    ignore_file: str = "",
 ) -> Selection[AnyPath]:
     """The working directory at the top, and the rest in Jobdeck's own folder.
 
@@ -108,8 +109,13 @@ def for_code(
         excludes=(_List(Patterns(excludes, selection.deadline), 0, "excludes"),),
         ignores=(_List(Patterns([] if is_packed else ENVIRONMENTS, selection.deadline), 0, "a virtual environment"),),
     )
+    has_own_list = bool(folder and ignore_file and not is_packed and (folder / ignore_file).is_file())
+    if folder and has_own_list:
+        own = Patterns(patterns.from_skypilot(read_lines(folder / ignore_file)), selection.deadline)
+        top = replace(top, excludes=(*top.excludes, _List(own, 0, ignore_file)))
     for target, source in (({"": folder} if folder else {}) | sources).items():
-        for name, path in _walk(selection, source, target, top, _GitRules(source, is_packed, selection.deadline)):
+        rules = _GitRules(source, is_packed or has_own_list, selection.deadline)
+        for name, path in _walk(selection, source, target, top, rules):
             selection.add(name, path, "excludes or in .gitignore")
     if requirements_file:
         selection.written += requirements.flatten(requirements_file)
@@ -128,9 +134,9 @@ def for_build(folder: AnyPath, dockerfile: AnyPath) -> Selection[AnyPath]:
 
 
 class _GitRules(Generic[AnyPath]):
-    def __init__(self, top: AnyPath, is_packed: bool, deadline: limits.Deadline) -> None:
+    def __init__(self, top: AnyPath, reads_no_lists: bool, deadline: limits.Deadline) -> None:
         self._top: AnyPath = top
-        self._is_packed, self._deadline = is_packed, deadline
+        self._reads_no_lists, self._deadline = reads_no_lists, deadline
 
     def enter(self, path: AnyPath, folder: _Folder) -> _Folder:
         def lists(name: str) -> tuple[_List, ...]:
@@ -139,7 +145,7 @@ class _GitRules(Generic[AnyPath]):
                 (_List(Patterns(read_lines(file), self._deadline), len(folder.path), name),) if file.is_file() else ()
             )
 
-        if self._is_packed:
+        if self._reads_no_lists:
             return folder
         return replace(
             folder, excludes=folder.excludes + lists(".rayignore"), ignores=lists(".gitignore") + folder.ignores

@@ -25,11 +25,14 @@ class Need:
     requirements_file: str = ""
     dockerfile: str = ""
     inside: str = ""  # the archive's folder from which those paths start
+    ignore_file: str = ""
 
     @classmethod
     def of_code(cls, code: Code) -> "Need":
         folder = posixpath.normpath(code.working_dir)
-        return cls(folder, tuple(code.excludes), tuple(code.modules), code.requirements_file)
+        return cls(
+            folder, tuple(code.excludes), tuple(code.modules), code.requirements_file, ignore_file=code.ignore_file
+        )
 
     @classmethod
     def of_build(cls, build: Build) -> "Need":
@@ -42,7 +45,7 @@ class Need:
         paths = [self.folder, *self.modules, self.requirements_file, self.dockerfile]
         name = re.escape(wrapper.removesuffix("/"))
         use = rf"(?<![\w./-])(\./)?{name}/|(\b(cd|pushd|import|from)|-m|-C) (\./)?{name}(?![\w-])"
-        texts = [spec.entrypoint, *spec.files.values(), *(f"{posixpath.normpath(path)}/" for path in paths)]
+        texts = [spec.setup, spec.entrypoint, *spec.files.values(), *(f"{posixpath.normpath(path)}/" for path in paths)]
         is_a_part = not wrapper.endswith("/") and any(re.search(use, text) for text in texts)
         return self if is_a_part else replace(self, inside=wrapper.removesuffix("/"))
 
@@ -100,7 +103,9 @@ def select(project: Project, need: Need, *, is_packed: bool = False) -> Selectio
     }
     wanted = need.requirements_file
     requirements = find(wanted, REQUIREMENTS_FILE, "requirements") if wanted else None
-    return file_selection.for_code(folder, modules, requirements, need.excludes, is_packed=is_packed)
+    return file_selection.for_code(
+        folder, modules, requirements, need.excludes, is_packed=is_packed, ignore_file=need.ignore_file
+    )
 
 
 def read_all(project: Project, needs: Sequence[Need]) -> list[Selection[ProjectPath]]:

@@ -64,6 +64,11 @@ class Patterns:
         return None
 
 
+def from_skypilot(lines: Iterable[str]) -> list[str]:
+    """As for rsync, a pattern with a slash inside matches at any depth, unless it begins with one."""
+    return [re.sub(r"^(!?)(?:\./)?(?=[^!#/*][^/]*/.|\*[^*/]*/.)", r"\1**/", line.strip()) for line in lines]
+
+
 def from_docker(lines: Iterable[str]) -> list[str]:
     """Its patterns all start from the top, which git's do only with a leading slash."""
     return [re.sub(r"^(!?)(\./|/)?", r"\1/", line.strip()) for line in lines if line.strip()[:1] not in ("", "#")]

@@ -37,7 +37,7 @@ def check(
     catalogue: Catalogue = None,
     as_json: common.AsJson = False,
 ) -> None:
-    """Say what a job file, template, compute config, manifest, Armada or quota file means. It needs no portal."""
+    """Say what a job file, template, compute config, manifest, Armada, SkyPilot or quota file means, offline."""
     from jobs.kinds import KINDS
 
     text = files.read_text(file, files.MAX_QUOTA_BYTES)

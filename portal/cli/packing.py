@@ -63,7 +63,7 @@ def pack(code: Code, beside_file: Path, instead: Path | None = None) -> Packed:
     modules = {path: found for path in code.modules if (found := locate(path, beside_file, folder))}
     requirements = locate(code.requirements_file, beside_file, folder) if code.requirements_file else None
     with _reading("working_dir"):
-        selection = file_selection.for_code(folder, modules, requirements, code.excludes)
+        selection = file_selection.for_code(folder, modules, requirements, code.excludes, ignore_file=code.ignore_file)
         return _packed(folder.resolve().name if folder else "modules", code.working_dir, selection)
 
 

@@ -47,6 +47,16 @@ CASES = {
     "long axes": (script("x"), {"sweep": {f"a{n}": "1..9999" for n in range(100)}}, "at most 10,000 jobs"),
     "a range in long text": (script("${a}"), {"sweep": {"a": "x" * 10**6 + " 1..9999"}}, "is unclear"),
     "a long list of numbers": (script("${a}"), {"sweep": {"a": "1 " * 10**6 + "x"}}, "longer than the limit"),
+    "a variable repeated in a task's path": (
+        json.dumps({"run": "x", "workdir": "$A" * 100_000, "envs": {"A": "x" * 90_000}}),
+        {},
+        "longer than 4,096 characters",
+    ),
+    "a task's variables on one line": (
+        f"run: x\nenvs: {{{', '.join(f'A{n}: on' for n in range(9000))}}}",
+        {},
+        "1 jobs",
+    ),
     "swept aliases": (ALIASES, {"sweep": {"n": "1..100"}}, "times as large as written"),
     "aliases in one job": (ALIASES, {"values": {"n": "1"}}, "1 jobs"),
     "a swept default": (

@@ -1,0 +1,75 @@
+"""Which files are SkyPilot's, and how the tasks of one follow each other."""
+
+from jobs.spec import schema
+from jobs.spec.aliases import COMPUTE_KEYS
+from jobs.spec.manifests import armada
+from jobs.spec.manifests.fields import Object
+from jobs.spec.model import KeyMessage
+from jobs.spec.skypilot.task import TASK_RULES, SkyPilotTask
+from portal.text.problems import InputError
+from portal.text.yaml import Document
+
+_TELLING_KEYS = {"run", "setup", "resources", "num_nodes", "workdir", "envs", "file_mounts", "service"}
+_FOREIGN_KEYS = {*schema.JobFile.model_fields, *COMPUTE_KEYS, "apiVersion", "compute_configs"} - TASK_RULES.keys()
+_PARALLEL = (
+    "Jobdeck cannot run a job group, whose tasks start together and find each other by name. "
+    "If these tasks do not need each other, submit them apart."
+)
+
+
+def is_task(document: Document) -> bool:
+    keys = document.data.keys() if isinstance(document.data, dict) else set()
+    return bool(keys & _TELLING_KEYS) and not (keys & _FOREIGN_KEYS or armada.is_submit_file(document))
+
+
+def tasks_of(text: str, documents: list[Document]) -> list[SkyPilotTask]:
+    """Empty unless the file is SkyPilot's."""
+    if not any(map(is_task, documents)):
+        return []
+    first, header = documents[0], Document({})
+    if first.data.keys() == {"name"} or ("execution" in first.data and not is_task(first)):
+        header, documents = first, documents[1:]
+    if other := next((each for each in documents if not is_task(each)), None):
+        message = "This is not a SkyPilot task, as another document of the file is. Submit them apart."
+        raise InputError(message, line=other.lines[()])
+    if found := _refusals(header.data):
+        raise header.errors(found)
+
+    pipeline, lines = header.data.get("name") or "", text.split("\n")
+    if len(documents) == 1:
+        return [SkyPilotTask(documents[0], lines, {"name": documents[0].data.get("name") or pipeline})]
+    tasks: list[SkyPilotTask] = []
+    workdir = next(filter(None, (each.data.get("workdir") for each in documents)), None)
+    for document, name in zip(documents, _names(documents, pipeline), strict=True):
+        keys: Object = {"name": name, "job_set": document.data.get("job_set") or pipeline}
+        if tasks:  # SkyPilot passes no files from one task to the next
+            keys |= {"after": [tasks[-1].job_keys["name"]], "inputs": []}
+        tasks.append(SkyPilotTask(document, lines, keys, shared_workdir=workdir if isinstance(workdir, str) else ""))
+    return tasks
+
+
+def _refusals(header: Object) -> list[KeyMessage]:
+    if header.get("execution") == "parallel":
+        return [(("execution",), _PARALLEL)]
+    found: list[KeyMessage] = [
+        ((key,), "A pipeline's first document has only name and execution.")
+        for key in header
+        if key not in ("name", "execution")
+    ]
+    if header.get("execution") not in (None, "serial"):
+        found.append((("execution",), "Expected serial here."))
+    if not isinstance(header.get("name") or "", str):
+        found.append((("name",), "Expected text here."))
+    return found
+
+
+def _names(documents: list[Document], pipeline: str) -> list[str]:
+    """SkyPilot lets tasks share a name, or have none. Here each step is known by its own."""
+    names: list[str] = []
+    for number, document in enumerate(documents, start=1):
+        written = document.data.get("name")
+        name = written.strip() if isinstance(written, str) and written.strip() else f"{pipeline or 'task'}-{number}"
+        while name in names:
+            name += f"-{number}"
+        names.append(name)
+    return names
