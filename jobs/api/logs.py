@@ -16,6 +16,7 @@ from jobs.logs.selection import choose_attempt, choose_pod
 from jobs.models import Attempt, Job
 from portal.core.auth.permissions import signed_in
 from portal.core.web.api import read_query
+from portal.core.web.downloads import Downloading
 from portal.core.web.streaming import asynchronously, begun
 from portal.text.terminal import without_colour
 
@@ -23,7 +24,7 @@ MOST_MATCHES = 1000
 
 
 @extend_schema(tags=["logs"])
-class LogViewSet(viewsets.ViewSet):
+class LogViewSet(Downloading, viewsets.ViewSet):
     queryset = Job.objects.none()  # tells the schema what `id` is
     lookup_value_regex = "[-\\w]+"
 
@@ -74,9 +75,6 @@ class LogViewSet(viewsets.ViewSet):
         )
         headers = {"Content-Disposition": f'attachment; filename="{attempt.name}-ray.log"'}
         return HttpResponse(text, "text/plain; charset=utf-8", headers=headers)
-
-    def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
-        return super().perform_content_negotiation(request, force=True)  # a download asks for text, errors are JSON
 
     def _open(self, job_id: str, query: dict[str, Any]) -> tuple[Attempt, store.LogView]:
         job = Job.objects.visible_to(signed_in(self.request)).only("attempt_count").find(job_id)

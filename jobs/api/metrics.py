@@ -19,6 +19,7 @@ from jobs.metrics.catching_up import catch_up
 from jobs.models import Job, JobSet, PodLog, Series
 from portal.core.auth.permissions import signed_in
 from portal.core.web.api import read_query
+from portal.core.web.downloads import Downloading
 from portal.core.web.streaming import asynchronously
 from portal.text.spreadsheets import write_csv
 
@@ -71,7 +72,7 @@ class SetResultsSerializer(serializers.Serializer[Any]):
 
 
 @extend_schema(tags=["metrics"])
-class MetricViewSet(viewsets.ViewSet):
+class MetricViewSet(Downloading, viewsets.ViewSet):
     queryset = Job.objects.none()  # tells the schema what `id` is
     lookup_value_regex = "[-\\w]+"
 
@@ -93,9 +94,6 @@ class MetricViewSet(viewsets.ViewSet):
     def results(self, request: Request, pk: str) -> Response:
         """The last and the best value of each metric."""
         return Response(JobResultsSerializer({"metrics": results.of_job(self._job(pk))}).data)
-
-    def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
-        return super().perform_content_negotiation(request, force=True)  # a download asks for CSV, errors are JSON
 
     def _job(self, job_id: str) -> Job:
         job = Job.objects.visible_to(signed_in(self.request)).find(job_id)

@@ -16,7 +16,7 @@ from jobs.outputs.archive import OutputArchive
 from portal.core.auth.permissions import signed_in
 from portal.core.files import store
 from portal.core.web.api import read_query
-from portal.core.web.downloads import download
+from portal.core.web.downloads import Downloading, download
 
 _BYTES = "application/octet-stream"
 
@@ -50,7 +50,7 @@ class OutputsSerializer(serializers.Serializer[Any]):
 
 
 @extend_schema(tags=["outputs"])
-class OutputViewSet(viewsets.ViewSet):
+class OutputViewSet(Downloading, viewsets.ViewSet):
     queryset = Job.objects.none()  # tells the schema what `id` is
     lookup_value_regex = "[-\\w]+"
 
@@ -88,9 +88,6 @@ class OutputViewSet(viewsets.ViewSet):
         return download(
             request, archive.read, archive.size, name=name, version=archive.version, kind="application/x-tar"
         )
-
-    def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
-        return super().perform_content_negotiation(request, force=True)  # a download asks for bytes, errors are JSON
 
     def _listing(self, job_id: str) -> listing.Listing:
         job = Job.objects.visible_to(signed_in(self.request)).only("attempt_count").find(job_id)

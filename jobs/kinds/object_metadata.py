@@ -56,3 +56,8 @@ def variables(values: dict[str, str]) -> list[Manifest]:
 
 def present(fields: Manifest) -> Manifest:
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def without_comments(script: str) -> str:
+    """Every pod stores its scripts."""
+    return "".join(line for line in script.splitlines(keepends=True) if not line.lstrip().startswith("#"))

@@ -9,10 +9,9 @@ The two talk through these files in POD_DIR:
 - `busy` and `collected`, which the portal writes while it reads the folder and afterwards
 """
 
-import re
 
 from jobs.kinds.base import LaunchSpec
-from jobs.kinds.object_metadata import Manifest, literal, variables
+from jobs.kinds.object_metadata import Manifest, literal, variables, without_comments
 from jobs.sizing.namespace_policy import SCRATCH
 from jobs.spec.gpus import gpu_variables
 from portal.text.quantities import MIB, cpu_quantity, memory_quantity
@@ -64,7 +63,7 @@ if [ $3 != 0 ] && [ -s {_STOP_DIR}/at ]; then
   wait $!
 fi
 """
-_SCRIPT = re.sub(r"(?m)^ *#.*\n", "", _COMMENTED)
+_SCRIPT = without_comments(_COMMENTED)
 
 
 def is_wanted(launch: LaunchSpec) -> bool:

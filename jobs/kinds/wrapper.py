@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jobs.kinds import relay
+from jobs.kinds.object_metadata import without_comments
 from jobs.kinds.output_sidecar import HAS_OUTPUTS, OUTPUT_DIR, POD_DIR
 
 # In its output, so that a log can be seen to be whole: at the start and at the end of each of the two streams.
@@ -82,7 +83,7 @@ if [ -d {POD_DIR} ]; then
 fi
 exit $status
 """
-_SCRIPT = re.sub(r"(?m)^ *#.*\n", "", _COMMENTED)
+_SCRIPT = without_comments(_COMMENTED)
 
 
 def around(command: Sequence[str], *, relays_stop: bool = False) -> list[str]:

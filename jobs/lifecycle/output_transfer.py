@@ -63,8 +63,9 @@ def _take_turn(output: Output, lease: Output) -> bool:
         if time.monotonic() - renewed_at > LEASE.total_seconds() / 6:
             if timezone.now() - output.created_at > max(LONGEST, 2 * timedelta(seconds=settings.OUTPUT_WAIT_SECONDS)):
                 raise Refused("Saving them took too long.")
-            if not lease.renew_lease(LEASE) or not _record(output):
+            if not lease.renew_lease(LEASE) or not records.waiting().filter(pk=output.pk).exists():
                 raise _LeaseLost
+            broadcast(job_topic(output.attempt.job_id))  # its page counts the files that are saved
             renewed_at = time.monotonic()
         return time.monotonic() - began_at < TURN_SECONDS
 
@@ -127,5 +128,4 @@ def _note(output: Output, reason: str, message: str, *, is_warning: bool = False
 def _record(output: Output, **changes: object) -> bool:
     """False once it waits no longer."""
     broadcast(job_topic(output.attempt.job_id))
-    waiting = records.waiting().filter(pk=output.pk)
-    return bool(waiting.update(**changes)) if changes else waiting.exists()
+    return bool(records.waiting().filter(pk=output.pk).update(**changes))

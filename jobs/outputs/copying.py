@@ -83,9 +83,8 @@ def _shortened(name: str) -> str:
 @transaction.atomic
 def _choose(output: Output, by_path: dict[str, Entry], entries: Sequence[Entry]) -> None:
     """The smallest come first, so that most of them survive a limit or a lost pod."""
-    list(
-        Attempt.objects.select_for_update(no_key=True).filter(pk=output.attempt_id).values("pk")
-    )  # its pods share limits
+    # Its attempt's pods share the limits.
+    list(Attempt.objects.select_for_update(no_key=True).filter(pk=output.attempt_id).values("pk"))
     others = Output.objects.filter(attempt=output.attempt_id).exclude(pk=output.pk)
     used = others.aggregate(size=Sum("size", default=0), files=Sum("file_count", default=0))
     limit, most = settings.MAX_OUTPUT_MIB * MIB, max(0, MOST_ENTRIES - used["files"])
@@ -100,17 +99,20 @@ def _choose(output: Output, by_path: dict[str, Entry], entries: Sequence[Entry])
             for it in [by_path[path]]
         ]
     )
-    left, listed = paths[len(ends) :], set(by_path.values())
     if len(entries) > MOST_ENTRIES or len(by_path) > most:
         output.left_out = f"An attempt may leave {MOST_ENTRIES:,} files. Those in the deepest folders were left out."
-    elif left:
-        size = say_memory(sum(by_path[path].size for path in left))
-        which = f"{say_count(len(left), 'file')} of {size} did not fit: {say_some(left[::-1], MOST_NAMED)}"
-        output.left_out = f"An attempt may leave {say_memory(limit)}, and {which}."
+    elif left := paths[len(ends) :]:
+        output.left_out = _say_too_large({path: by_path[path].size for path in reversed(left)}, limit)
+    listed = set(by_path.values())
     skipped = sorted(safe_path(each.name) or "?" for each in entries if each not in listed)
     output.skipped, output.size, output.file_count = say_some(skipped, MOST_NAMED), max(ends, default=0), len(ends)
     output.is_certain = bool(by_path)
     bulk.update([output], ["left_out", "skipped", "size", "file_count", "is_certain"])
+
+
+def _say_too_large(sizes: dict[str, int], limit: int) -> str:
+    files = f"{say_count(len(sizes), 'file')} of {say_memory(sum(sizes.values()))}"
+    return f"An attempt may leave {say_memory(limit)}, and {files} did not fit: {say_some(list(sizes), MOST_NAMED)}."
 
 
 def _batches(files: Sequence[OutputFile]) -> Iterator[list[OutputFile]]:

@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 from django.db import connection
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.utils.http import content_disposition_header
+from rest_framework.request import Request
+from rest_framework.views import APIView
 
 from portal.core.web.streaming import asynchronously, begun
 
@@ -54,3 +57,10 @@ def _joined(pieces: Iterable[bytes]) -> Iterator[bytes]:
             yield bytes(held)
             held.clear()
     yield bytes(held)
+
+
+class Downloading(APIView):
+    """For a REST view with downloads. Their clients ask for bytes, text or CSV, and still get errors as JSON."""
+
+    def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
+        return super().perform_content_negotiation(request, force=True)
