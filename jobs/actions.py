@@ -1,5 +1,6 @@
 """What users do to jobs and job sets. Forms and REST both come through here."""
 
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import cache
 
@@ -8,11 +9,12 @@ from django.db import transaction
 
 from jobs import job_sets, send_task
 from jobs.diagnosis.startup import NO_CAPACITY
-from jobs.lifecycle import transitions
+from jobs.lifecycle import bulk_transitions, transitions
 from jobs.models import Attempt, ExtraWorker, Job, JobQuerySet, JobSet
 from jobs.sizing.job_size import widened
 from jobs.spec import sweeps
 from jobs.spec.schema import MAX_PRIORITY
+from jobs.submit import dependencies, later_steps
 from jobs.submit.prepare import Preparer
 from jobs.submit.request import SubmitRequest
 from jobs.submit.submitting import earlier_answer, store_once
@@ -41,8 +43,28 @@ def run_again(job: Job, *, key: str = "", larger: str = "", actor: User) -> tupl
             return earlier, False
     place = _place_of_retry(job)
     owner = _owner_of_retry(job.owner, job.queue, actor) if place else actor
-    prepared = replace(Preparer(owner).prepare_again(job, larger=larger), retry_of=place)
-    return store_once([prepared], keys[owner], fingerprint, actor, owner)
+    _require_sight_of_prerequisites([job], actor)
+    preparer = cache(lambda each: Preparer(_owner_of_retry(each, job.queue, actor) if place else actor))
+    prepared = [replace(preparer(job.owner).prepare_again(job, larger=larger), retry_of=place)]
+    if place and job.job_set and (place.spec.after or place.prerequisite_of.exists()):
+        retried = _with_later_steps(job.job_set, [place.pk], actor)
+        if place not in retried:
+            raise InputError("It could not start, since a job that it waits for has not succeeded. Run that one again.")
+        later = (each for each in retried if each != place)
+        prepared += [replace(preparer(each.owner).prepare_again(each, with_gang=True), retry_of=each) for each in later]
+    return store_once(prepared, keys[owner], fingerprint, actor, owner)
+
+
+def _with_later_steps(job_set: JobSet, first: Collection[str], actor: User) -> list[Job]:
+    ids = later_steps.to_retry(job_set, set(first))[: sweeps.MAX_JOBS]
+    jobs = Job.objects.select_related("queue", "owner").prefetch_related("source").in_bulk(ids)
+    _require_sight_of_prerequisites(jobs.values(), actor)
+    return [jobs[key] for key in ids]
+
+
+def _require_sight_of_prerequisites(jobs: Iterable[Job], actor: User) -> None:
+    if not dependencies.are_visible([job for job in jobs if not all(each.is_step for each in job.spec.after)], actor):
+        raise InputError("It waits for a job in a queue that you may not see, so you cannot run it again.")
 
 
 def _refuse_workspace(job: Job) -> None:
@@ -73,6 +95,7 @@ def widen(job: Job, *, actor: User) -> tuple[list[Job], bool]:
         return earlier, False
     if widened(job.spec) == job.spec:
         raise InputError("It names no instance type or market that could be widened.")
+    _require_sight_of_prerequisites([job], actor)
     prepared = Preparer(owner).prepare_again(job, wider=True)  # which may read a Dockerfile from the file store
     with transaction.atomic():
         ledger.lock()  # before the job's, as admission takes them
@@ -83,7 +106,9 @@ def widen(job: Job, *, actor: User) -> tuple[list[Job], bool]:
             raise InputError("It is not short of a machine, so it is left as it is.")
         cancel(job, actor=actor)
         place = job if job.job_set_id and job_sets.latest_retry(job) == job else None
-        return store_once([replace(prepared, retry_of=place)], key, "wider", actor, owner)
+        jobs, is_new = store_once([replace(prepared, retry_of=place)], key, "wider", actor, owner)
+        dependencies.wait_for_successors({job.pk: jobs[0].pk})
+        return jobs, is_new
 
 
 def _owner_of_retry(owner: User, queue: Department, actor: User) -> User:
@@ -144,10 +169,13 @@ def reprioritise_set(job_set: JobSet, priority: int, *, actor: User) -> int:
 
 
 def retry_failed(job_set: JobSet, *, actor: User) -> list[Job]:
-    """A new job in the set for each that has failed, and has none yet. A gang is retried whole."""
+    """A new job in the set for each that has failed, and for the steps that follow those. A gang is retried whole."""
     _require_access(job_set, actor)
-    failed = job_sets.current_jobs(job_set).filter(state=Job.State.FAILED).select_related("queue", "source", "owner")
-    jobs = _with_ended_gangs(list(failed.order_by("created_at")[: sweeps.MAX_JOBS]))
+    current = job_sets.current_jobs(job_set)
+    failed = current.filter(state=Job.State.FAILED).only("spec", "state", "queue", "job_set").order_by("created_at")
+    first = [job.pk for job in _with_ended_gangs(list(failed[: sweeps.MAX_JOBS]))]
+    first += current.filter(counts_as__in=_UNSUCCESSFUL).values_list("pk", flat=True)
+    jobs = _with_later_steps(job_set, first, actor)
     preparer = cache(lambda owner: Preparer(_owner_of_retry(owner, job_set.queue, actor)))
     prepared = [replace(preparer(job.owner).prepare_again(job, with_gang=True), retry_of=job) for job in jobs]
     return store_once(prepared, "", "", actor, actor)[0]
@@ -196,5 +224,5 @@ def cancel_jobs_of(user: User, actor: User) -> int:
 
 def _cancel_all(jobs: JobQuerySet, actor: User) -> int:
     ledger.lock()  # or the room that the first ones free would start the rest
-    count = transitions.cancel_unplaced(jobs, actor)
+    count = bulk_transitions.cancel_unplaced(jobs, actor)
     return count + sum(transitions.cancel(pk, actor.pk) for pk in jobs.unfinished().values_list("pk", flat=True))

@@ -1,7 +1,8 @@
 """Job sets: how one stands, and its events in an order that a reader can resume."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+from typing import Any
 
 from django.db import transaction
 from django.db.models import Count, Exists, OuterRef
@@ -26,18 +27,35 @@ def latest_retry(job: Job) -> Job:
     return job
 
 
+def latest_retries(job_ids: Collection[str]) -> dict[str, str]:
+    """As `latest_retry`, by id and for many."""
+    retries, last = dict[str, str](), list(job_ids)
+    while found := dict(Job.objects.filter(retry_of__in=last).values_list("retry_of", "pk")):
+        last = [key for key in found.values() if key not in retries and key not in found]
+        retries |= found
+
+    def latest(key: str) -> str:
+        while key in retries:
+            key = retries[key]
+        return key
+
+    return {key: latest(key) for key in job_ids}
+
+
 def with_progress(job_sets: Iterable[JobSet]) -> list[JobSet]:
     found = {job_set.pk: job_set for job_set in job_sets}
-    for job_set in found.values():
-        job_set.progress = SetProgress(Counter())
-    counted = Job.objects.filter(_NOT_RETRIED, job_set__in=list(found)).values_list("job_set", "state")
-    for key, state, count in counted.annotate(count=Count("pk")).order_by():
-        found[key].progress.counts[state] = count
+    progress = progress_by("job_set", Job.objects.filter(_NOT_RETRIED, job_set__in=list(found)))
+    for key, job_set in found.items():
+        job_set.progress = progress.get(key) or SetProgress(Counter())
     return list(found.values())
 
 
-def count_by_state(jobs: JobQuerySet) -> dict[str, int]:
-    return dict(jobs.values_list("state").annotate(Count("pk")).order_by())
+def progress_by(field: str, jobs: JobQuerySet) -> dict[Any, SetProgress]:
+    counts, skipped = defaultdict[Any, Counter[str]](Counter), Counter[Any]()
+    for key, state, counts_as, count in jobs.values_list(field, "state", "counts_as").annotate(Count("pk")).order_by():
+        counts[key][state] += count
+        skipped[key] += count * (counts_as == Job.Outcome.SKIPPED)
+    return {key: SetProgress(each, skipped[key]) for key, each in counts.items()}
 
 
 def events_after(job_set: JobSet, after: int, limit: int) -> tuple[list[Event], bool]:

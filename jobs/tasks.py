@@ -52,7 +52,7 @@ def ask_ray(attempt_id: int) -> None:
 @shared_task
 def send_upload(pod_id: int) -> None:
     attempt = Attempt.objects.filter(pods=pod_id)
-    if attempt.filter(job__upload__size__gt=upload_transfer.LARGE_BYTES).exists():
+    if attempt.filter(upload_transfer.IS_LARGE).exists():
         concurrency.run_transfer(concurrency.LARGE_UPLOADS, attempt, upload_transfer.send_upload, pod_id)
     else:
         concurrency.run(attempt, upload_transfer.send_upload, pod_id)

@@ -15,6 +15,7 @@ PARTS = [
     "inside",
     "autoscaling",
     "metrics",
+    "pipelines",
     "watcher",
     "footprint",
 ]

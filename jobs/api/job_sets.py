@@ -18,6 +18,7 @@ class ProgressSerializer(serializers.Serializer[Any]):
     total = serializers.IntegerField(help_text="Without the jobs that were retried.")
     counts = serializers.DictField(source="by_state", child=serializers.IntegerField(), help_text="By state.")
     is_finished = serializers.BooleanField()
+    has_succeeded = serializers.BooleanField(help_text="Each job has succeeded, or was not needed.")
 
 
 class SetSerializer(SetNameSerializer):
@@ -25,7 +26,7 @@ class SetSerializer(SetNameSerializer):
     progress = ProgressSerializer()
 
     class Meta(SetNameSerializer.Meta):
-        fields = [*SetNameSerializer.Meta.fields, "queue", "created_at", "progress"]
+        fields = [*SetNameSerializer.Meta.fields, "queue", "created_at", "progress", "is_pipeline"]
         read_only_fields = fields
 
 
@@ -118,6 +119,6 @@ class JobSetViewSet(viewsets.GenericViewSet[JobSet]):
     @extend_schema(request=None, responses=SubmittedSerializer)
     @action(detail=True, methods=["post"], url_path="retry-failed")
     def retry_failed(self, request: Request, pk: str) -> Response:
-        """Submit each failed job anew, into the same set and for the same owner."""
+        """Submit each failed job anew, into the same set and for the same owner, with the steps that follow it."""
         jobs = actions.retry_failed(self.get_object(), actor=signed_in(request))
         return Response(SubmittedSerializer({"jobs": jobs}, context={"request": request}).data)

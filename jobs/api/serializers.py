@@ -10,6 +10,7 @@ from jobs.diagnosis.consumption import ResourceUse
 from jobs.forecasts.verdict import VerdictKind
 from jobs.kinds.ray_status import RayStatus
 from jobs.models import Attempt, Event, Job, JobSet, Pod
+from jobs.spec.after import CONDITIONS
 from jobs.spec.submission import Inputs
 from jobs.submit.request import SubmitRequest, from_template
 from portal.core.models import User
@@ -74,6 +75,11 @@ class SubmitSerializer(StrictSerializer):
     cluster = serializers.CharField(default="", allow_blank=True, help_text="The only cluster that it may run on.")
     priority = serializers.IntegerField(default=None, allow_null=True, help_text="Replaces the priority in the file.")
     sweep = serializers.DictField(child=AxisField(), default=dict, help_text="Several values, by parameter.")
+    after = serializers.ListField(
+        child=serializers.CharField(),
+        default=list,
+        help_text="Jobs or sets to wait for, each as `ID`, `ID:ended` or `ID:failed`. `ID` alone has to succeed.",
+    )
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
         if ("text" in attrs) == ("template" in attrs):
@@ -183,6 +189,7 @@ class JobSerializer(serializers.ModelSerializer[Job]):
     priority = PriorityField(source="shown_priority")
     job_set = SetNameSerializer(allow_null=True)
     build = serializers.CharField(source="build_id", allow_null=True, help_text="The job that builds its image.")
+    is_skipped = serializers.BooleanField(help_text="It was cancelled because it was not needed, which is no failure.")
     url = PageField("job", "The job's page.")
 
     class Meta:
@@ -190,6 +197,7 @@ class JobSerializer(serializers.ModelSerializer[Job]):
         fields = [
             *("id", "name", "kind", "queue", "owner", "priority", "demand", "state", "reason", "findings", "warnings"),
             *("job_set", "client_id", "build", "attempt_count", "created_at", "started_at", "ended_at", "url"),
+            *("step", "is_skipped"),
         ]
         read_only_fields = fields
 
@@ -293,7 +301,13 @@ class JobCostSerializer(serializers.Serializer[Any]):
     is_priced = serializers.BooleanField(help_text="For some of the time, at least.")
 
 
+class AfterSerializer(serializers.Serializer[Any]):
+    name = serializers.CharField(help_text="That of a step of its pipeline, or the id of a job or a set.")
+    condition = serializers.ChoiceField(CONDITIONS)
+
+
 class JobDetailSerializer(JobSerializer):
+    after = AfterSerializer(source="spec.after", many=True, help_text="What it waits for, or has waited for.")
     cost = JobCostSerializer(allow_null=True, help_text="So far; null until it is admitted.")
     attempts = AttemptSerializer(many=True)
     text = serializers.CharField()
@@ -315,6 +329,7 @@ class JobDetailSerializer(JobSerializer):
             "attempts",
             "position",
             "cost",
+            "after",
         ]
         read_only_fields = fields
 

@@ -111,6 +111,9 @@ class Backend(Protocol):
     def send_upload(self, launch: LaunchSpec, pod_name: str, parts: Iterable[bytes], size: int) -> None:
         """Give the attempt's archive to a pod that is waiting for it."""
 
+    def send_inputs(self, launch: LaunchSpec, pod_name: str, parts: Iterable[bytes], size: int) -> None:
+        """The same for a .tar of its inputs. It is `Refused` if the pod got all of it and could not unpack it."""
+
     def stop(self, launch: LaunchSpec, pod_names: Sequence[str]) -> bool:
         """Ask these pods to end, and keep their logs and outputs readable. True if one had not been asked before."""
 

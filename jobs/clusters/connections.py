@@ -184,7 +184,8 @@ def launch_spec_of(attempt: Attempt, installation: str = "") -> LaunchSpec:
     place = (installation or Installation.current().uid, attempt.job_id, attempt.number, attempt.namespace)
     avoided = [*attempt.admission.avoided_nodes, *(attempt.cluster.excluded_nodes if attempt.cluster else [])]
     terms = (attempt.kueue_labels, avoided, attempt.admission.shape, attempt.pod_rules)
-    return LaunchSpec(*place, attempt.spec, profile, token, *terms, output_wait_s=settings.OUTPUT_WAIT_SECONDS)
+    has_inputs = attempt.job.input_size is not None and attempt.spec.takes_inputs
+    return LaunchSpec(*place, attempt.spec, profile, token, *terms, settings.OUTPUT_WAIT_SECONDS, has_inputs)
 
 
 def identity_of(user: User, cluster: Cluster) -> Identity:

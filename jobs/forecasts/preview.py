@@ -1,16 +1,16 @@
 """What a request would make, for someone who has yet to submit it."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from decimal import Decimal
 
 from jobs.clusters.prices import Pricer, Quote
 from jobs.forecasts.suggestion import Suggestion, suggest
 from jobs.forecasts.verdict import Forecaster, Verdict, VerdictKind
-from jobs.spec.submission import File, Submission
+from jobs.spec.submission import Submission
 from jobs.submit.prepare import Prepared, Preparer
 from jobs.submit.request import SubmitRequest
 from portal.core.models import User
-from quotas.engine import resources
 
 MOST_READ = 200  # of a sweep's combinations, so that a form's preview keeps up with typing
 
@@ -18,7 +18,7 @@ MOST_READ = 200  # of a sweep's combinations, so that a form's preview keeps up 
 @dataclass(frozen=True)
 class Preview:
     jobs: list[Prepared]  # all or, of a large sweep, an even sample
-    scale: float  # how many jobs each of those stands for
+    scales: list[float]  # how many jobs each of those stands for
     verdict: Verdict
     suggestion: Suggestion | None
     prices: list[Decimal | None]  # of an hour of each of `jobs`
@@ -26,11 +26,18 @@ class Preview:
 
     @property
     def count(self) -> int:
-        return round(len(self.jobs) * self.scale)
+        return round(sum(self.scales))
+
+    @property
+    def steps(self) -> list[str]:
+        """Of a pipeline."""
+        return list(dict.fromkeys(job.spec.step for job in self.jobs if job.spec.step))
 
     @property
     def is_estimate(self) -> bool:
-        return self.scale > 1 and (len({str(job.spec.demand) for job in self.jobs}) > 1 or len(set(self.prices)) > 1)
+        triples = zip(self.jobs, self.prices, self.scales, strict=True)
+        sampled = {(job.spec.step, str(job.spec.demand), price) for job, price, scale in triples if scale > 1}
+        return len(sampled) > len({step for step, *_ in sampled})
 
     @property
     def is_elastic(self) -> bool:
@@ -40,13 +47,18 @@ class Preview:
     @property
     def demand(self) -> dict[str, int]:
         """Were they all to run at once."""
-        summed = resources.total(job.spec.demand for job in self.jobs)
-        return {name: round(amount * self.scale) for name, amount in summed.items()}
+        summed = defaultdict[str, float](float)
+        for job, scale in zip(self.jobs, self.scales, strict=True):
+            for name, amount in job.spec.demand.items():
+                summed[name] += amount * scale
+        return {name: round(amount) for name, amount in summed.items()}
 
     @property
     def price(self) -> float | None:
         """Of an hour of each. Unknown when any part is."""
-        return None if None in self.prices else float(sum(filter(None, self.prices))) * self.scale
+        if None in self.prices:
+            return None
+        return float(sum((price or 0) * Decimal(scale) for price, scale in zip(self.prices, self.scales, strict=True)))
 
     @property
     def how_many_start(self) -> str:
@@ -63,13 +75,9 @@ class Preview:
 
 class Previewer:
     def __init__(self, request: SubmitRequest, actor: User) -> None:
-        every = File(request.text).combinations(request.inputs)
-        size = min(len(every), MOST_READ)
-        # The stride is seldom whole, so the sample does not fall into step with one of the parameters.
-        sample = [every[index * (len(every) - 1) // max(1, size - 1)] for index in range(size)]
-        self._request, self._scale = request, len(every) / size
+        self._request = request
         self._preparer = Preparer(actor, refuses_hopeless=False)  # the verdict says that, and what would help
-        self._jobs = self._preparer.read(request, sample)
+        self._jobs = self._preparer.read(request, MOST_READ)
 
     @property
     def first(self) -> Submission:
@@ -78,9 +86,8 @@ class Previewer:
     def preview(self) -> Preview:
         jobs, forecaster = self._preparer.prepare(self._request, self._jobs), Forecaster(self._preparer)
         verdict = forecaster.verdict(jobs)
-        is_stuck = (
-            verdict.kind in (VerdictKind.WAITS, VerdictKind.NEVER) and len(jobs) == 1 and not self._request.inputs.sweep
-        )
+        is_alone = len(jobs) == 1 and not (jobs[0].spec.swept or jobs[0].spec.after)
+        is_stuck = is_alone and verdict.kind in (VerdictKind.WAITS, VerdictKind.NEVER)
         suggestion = suggest(jobs[0], self.first, forecaster) if is_stuck else None
         pricer, clusters = Pricer(), {each.name: each for each in self._preparer.router.clusters}
         # A job that starts now is priced where it starts, and any other on its first cluster.
@@ -88,4 +95,5 @@ class Previewer:
         if sizing := jobs[0].route.sizings.get(verdict.cluster):
             places[0] = jobs[0].spec.sized(sizing), clusters[verdict.cluster]
         prices = [pricer.price(*place) for place in places]
-        return Preview(jobs, self._scale, verdict, suggestion, prices, pricer.quote(*places[0]))
+        scales = [next(iter(job.values())).stands_for for job in self._jobs]
+        return Preview(jobs, scales, verdict, suggestion, prices, pricer.quote(*places[0]))

@@ -30,6 +30,7 @@ class VerdictKind(StrEnum):
     BORROWS = "borrows"
     EVICTS = "evicts"
     WAITS = "waits"
+    DEPENDS = "depends"
     NEVER = "never"
 
 
@@ -59,6 +60,7 @@ class Verdict:
             VerdictKind.BORROWS: "It starts now by borrowing, and so may be evicted.",
             VerdictKind.EVICTS: f"It starts by evicting {victims}.",
             VerdictKind.WAITS: f"It waits behind {others}." if self.count else "It waits, first in its queue.",
+            VerdictKind.DEPENDS: "It joins its queue once the jobs that it waits for allow that.",
             VerdictKind.NEVER: HOPELESS,
         }[self.kind]
 
@@ -79,6 +81,9 @@ class Forecaster:
         members = self._by_request(jobs)
         if hopeless := self._never(members):
             return hopeless
+        if not (jobs := [job for job in jobs if not job.spec.after]):
+            return Verdict(VerdictKind.DEPENDS)
+        members = self._by_request(jobs)
         wanted = [request for key, together in members.items() if (request := self._request(key, together))]
         if not wanted or wanted[0].id != _FIRST_ID:
             closed = why_all_closed([self._clusters[each.cluster] for each in jobs[0].route.options])

@@ -24,6 +24,7 @@ class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
     queue = django_filters.CharFilter(method="by_queue", help_text="A queue, or a department for all in it.")
     owner = django_filters.CharFilter(method="by_owner")
     job_set = django_filters.CharFilter("job_set", help_text="A set's id.")
+    step = django_filters.CharFilter(help_text="The name of a pipeline's step.")
     since = django_filters.DateFilter(method="by_day", help_text="Submitted on this day or later, such as 2031-01-30.")
     until = django_filters.DateFilter(method="by_day", help_text="Submitted on this day or earlier.")
     sort = django_filters.OrderingFilter(

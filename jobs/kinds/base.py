@@ -124,6 +124,7 @@ class LaunchSpec:
     shape: str = ObjectShape.JOBS
     rules: PodRules = field(default_factory=PodRules)
     output_wait_s: int = 0  # for the portal to collect a pod's outputs; 0 where it will not come
+    has_inputs: bool = False  # its pods wait for `Backend.send_inputs`
     acts_as: Identity | None = None  # who creates its objects, if not the portal
 
     @property

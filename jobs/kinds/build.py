@@ -105,7 +105,7 @@ def template(launch: LaunchSpec) -> Manifest:
         "serviceAccountName": settings.service_account,
         "enableServiceLinks": False,
         "terminationGracePeriodSeconds": launch.spec.grace_period_s,
-        "initContainers": [pod_template.receiver(push), *steps],
+        "initContainers": [pod_template.receiver(launch, push), *steps],
         "containers": [push],
         "volumes": volumes,
         **pod_scheduling.for_pod(group, launch.profile, launch.avoided_nodes),

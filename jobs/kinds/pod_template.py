@@ -46,7 +46,7 @@ def template(launch: LaunchSpec, key: str, extra_index: int | None = None) -> Ma
     volumes, mounts, paths = pod_volumes.for_pod(launch, group)
     whole, of_main, of_sidecar = _resources(launch, key)
     container = _container(launch, key, program, paths) | {"resources": whole, "volumeMounts": mounts}
-    before = [receiver(container)] if launch.spec.code.upload else []
+    before = [receiver(launch, container)] if launch.spec.code.upload or launch.has_inputs else []
     for mount in mounts:
         if mount["mountPath"] == pod_volumes.CHECKPOINT_DIR:
             script = [literal(pod_volumes.MAKE_CHECKPOINT_DIR), "sh", mount["subPath"]]
@@ -137,14 +137,16 @@ def _folder_maker(launch: LaunchSpec, name: str, main: Manifest, mount: Manifest
     }
 
 
-def receiver(main: Manifest) -> Manifest:
-    """Waits for the upload. It uses the job's own image, so that no other has to be pulled."""
+def receiver(launch: LaunchSpec, main: Manifest) -> Manifest:
+    """Waits for the inputs and the upload. It uses the job's own image, so that no other has to be pulled."""
+    awaited = [(pod_volumes.AWAIT_INPUTS, pod_volumes.INPUT_MOUNT)] * launch.has_inputs
+    awaited += [(pod_volumes.AWAIT_UPLOAD, pod_volumes.WORK_MOUNT)] * bool(launch.spec.code.upload)
     return {
         "name": RECEIVER,
         "image": main["image"],
-        "command": ["/bin/sh", "-c", literal(pod_volumes.AWAIT_UPLOAD)],
+        "command": ["/bin/sh", "-c", literal("trap 'exit 143' TERM\n" + "".join(script for script, _ in awaited))],
         "env": _NO_GPUS,
         "resources": main["resources"],
-        "volumeMounts": [pod_volumes.WORK_MOUNT],
+        "volumeMounts": [mount for _, mount in awaited],
         "terminationMessagePolicy": "FallbackToLogsOnError",
     }

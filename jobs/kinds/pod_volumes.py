@@ -1,4 +1,4 @@
-"""What a pod mounts, and how an upload gets into it."""
+"""What a pod mounts, and how an upload and inputs get into it."""
 
 from typing import Any
 
@@ -12,17 +12,34 @@ from quotas.spec.pod_profile import Volume
 WORK_DIR = "/jobdeck/work"
 HELPER_DIR = "/jobdeck/helpers"
 CHECKPOINT_DIR = "/jobdeck/checkpoint"
+INPUT_DIR, INPUT_VARIABLE = "/jobdeck/inputs", "JOBDECK_INPUT_DIR"
+LAST_INPUT = ".complete"  # an empty file that ends the archive, since tar takes one that breaks off between two files
 WORK_MOUNT = {"name": "work", "mountPath": WORK_DIR}
+INPUT_MOUNT = {"name": "inputs", "mountPath": INPUT_DIR}
 
 # Pods never call the portal. It runs the second script in the container that waits in the first. A transfer that
 # breaks off never gets its final name, so it can simply be sent again.
-AWAIT_UPLOAD = f"""trap 'exit 143' TERM
-cd {WORK_DIR}
+AWAIT_UPLOAD = f"""cd {WORK_DIR}
 until [ -e .jobdeck-upload ]; do sleep 0.2 2>/dev/null || sleep 1; done
 tar -xzof .jobdeck-upload && rm -f .jobdeck-upload*
 """
 RECEIVE_UPLOAD = f"""part={WORK_DIR}/.jobdeck-upload-$$
 if head -c "$1" >$part && [ $(wc -c <$part) = "$1" ]; then mv $part {WORK_DIR}/.jobdeck-upload; else rm -f $part; fi
+"""
+# Inputs are unpacked as they come, or they would need twice their size. Whatever is printed tells of a failure.
+AWAIT_INPUTS = f"""cd {INPUT_DIR}
+until [ -e .ready ]; do sleep 0.1 2>/dev/null || sleep 1; done
+for each in .ready/*; do [ ! -e "$each" ] || mv "$each" . || exit; done
+rm -rf .ready .part-*
+"""
+RECEIVE_INPUTS = f"""part={INPUT_DIR}/.part-$$
+unpack() {{ mkdir $part && tar -xof - -C $part && echo unpacked; cat >/dev/null; }}
+said=$(head -c "$1" | unpack 2>&1 | tail -n 2)
+case $said in
+  *unpacked) [ -e $part/{LAST_INPUT} ] && [ ! -e {INPUT_DIR}/.ready ] && mv $part {INPUT_DIR}/.ready ;;
+  *) echo "${{said:-tar failed}}" ;;
+esac
+rm -rf $part
 """
 # Only the job's own pods mount its folder. If it cannot be made here, the kubelet still tries.
 MAKE_CHECKPOINT_DIR = f'cd {CHECKPOINT_DIR}; umask 0; mkdir -p "$1"; chmod a+rwx "${{1%/*}}" "$1" 2>/dev/null; true'
@@ -49,6 +66,10 @@ def for_pod(launch: LaunchSpec, group: Group) -> tuple[list[dict[str, Any]], lis
     if spec.files or spec.code.upload:
         sources["work"] = {"emptyDir": {}}
         mounts.append(WORK_MOUNT)
+    if spec.takes_inputs:
+        sources["inputs"] = {"emptyDir": {}}
+        mounts.append(INPUT_MOUNT)
+        variables[INPUT_VARIABLE] = INPUT_DIR
     if spec.files:
         # Each file is mounted by itself, so that the folder around them stays writable.
         sources["files"] = {"configMap": {"name": f"{launch.name}-files", "defaultMode": 0o755}}

@@ -1,8 +1,9 @@
 """An attempt's life, in the order of its steps:
 
-1. `admission` applies the engine's decisions. Before that, `reroute` and `image_builds` update what waits. Where Kueue
-   admits, `kueue_handover` sends the job there and `kueue_workloads` follows it.
-2. `launching` creates its objects, and `upload_transfer` sends its code. `refusals` acts on what is turned away.
+1. `admission` applies the engine's decisions. Before that, `dependencies`, `image_builds` and `reroute` update what
+   waits. Where Kueue admits, `kueue_handover` sends the job there and `kueue_workloads` follows it.
+2. `launching` creates its objects, and `upload_transfer` sends its code and inputs. `refusals` acts on what is turned
+   away.
 3. `pod_sync` records its pods, with `missing_pods` and `lost_nodes` for those that give no news. `ray_sync` asks Ray.
 4. `attempt_status` says how it stands, and `outcomes` whether it is over. `finished_pods` gives quota back meanwhile,
    and `stall_checks` notices that it hangs.
@@ -12,5 +13,5 @@
    `output_transfer` collects what they leave. `retries` says whether the job runs again.
 
 `watcher` and `polling` notice what changes, and `reconcile` runs the step that is due.
-Only `transitions` changes the states of jobs and attempts.
+Only `transitions` and `bulk_transitions` change the states of jobs and attempts.
 """

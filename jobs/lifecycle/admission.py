@@ -18,7 +18,7 @@ from jobs.clusters.prices import Pricer
 from jobs.diagnosis import queueing
 from jobs.diagnosis.finding import Finding
 from jobs.kinds.base import ENDED, keyed_groups
-from jobs.lifecycle import image_builds, kueue_handover, refusals, reroute, transitions, worker_claims
+from jobs.lifecycle import dependencies, image_builds, kueue_handover, refusals, reroute, transitions, worker_claims
 from jobs.lifecycle.error_isolation import isolated
 from jobs.models import Attempt, ExtraWorker, Job, Pod
 from jobs.spec.model import Sizing
@@ -48,11 +48,13 @@ def admit_soon() -> None:
 
 
 def admit_waiting() -> None:
-    if not (Claim.objects.filter(state=Claim.State.WAITING).exists() or image_builds.unwanted().exists()):
+    due = (Claim.objects.filter(state=Claim.State.WAITING), dependencies.unread(), image_builds.unwanted())
+    if not any(each.exists() for each in due):
         return
     with transaction.atomic():
         ledger.lock()
         began = time.monotonic()
+        has_unsettled = dependencies.settle()
         image_builds.settle()
         refusals.release_stranded()
         has_stale_options = reroute.update_options()
@@ -77,7 +79,7 @@ def admit_waiting() -> None:
         waits = {each.request.id: each for each in chain(decisions.moves, heads) if each.wait}
         _explain(waits, left_to_kueue, clusters)
         _explain_workers(decisions)
-        if decisions.is_unfinished or has_stale_options:
+        if decisions.is_unfinished or has_stale_options or has_unsettled:
             send_task.admission()
         heartbeats.beat(heartbeats.ADMISSION, time.monotonic() - began)
 

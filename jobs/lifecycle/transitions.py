@@ -23,16 +23,15 @@ from jobs.diagnosis import failure_causes, log_warnings, queueing, ray_growth, s
 from jobs.diagnosis.finding import Finding
 from jobs.kinds.base import controller_of, keyed_groups
 from jobs.lifecycle import retries, timestamps, worker_claims
-from jobs.models import Attempt, Event, ExtraWorker, Job, JobQuerySet, Log
+from jobs.models import Attempt, ExtraWorker, Job, JobQuerySet, Log, Prerequisite
 from jobs.models.attempt import Admission
 from jobs.notices import outbox
 from jobs.outputs import records as outputs
 from jobs.spec import ray_nodes
 from jobs.spec.model import JobSpec
-from jobs.submit.new_attempts import WAITING_ITS_TURN, broadcast_to_queues, new_event, say_joined, waiting_claim
+from jobs.submit.new_attempts import WAITING_ITS_TURN, new_event, say_joined, waiting_claim
 from portal.core.broadcasts import broadcast
 from portal.core.db import bulk
-from portal.core.models import User
 from portal.text.durations import say_duration
 from portal.text.quantities import say_count
 from quotas.accounting import ledger
@@ -62,10 +61,11 @@ def lock_each(**which_attempts: Any) -> QuerySet[Attempt]:
     return attempts.select_related("job", "claim", "cluster").defer("job__filled", "manifests")
 
 
-def _queue_again(job: Job, cause: Finding | None, outcome: Attempt.Outcome) -> None:
+def _queue_again(job: Job, cause: Finding | None, outcome: Attempt.Outcome, waiting_since: datetime) -> None:
     """The next attempt keeps the job's place in the queue."""
     full_quota = cause if cause and cause.code == startup.RESOURCE_QUOTA and outcome == Outcome.MOVED else None
     claim = waiting_claim(job, [], Claim.AWAITS_RESOURCE_QUOTA if full_quota else "")
+    claim.waiting_since = waiting_since
     claim.save()
     attempt = job.attempts.create(number=job.attempt_count + 1, claim=claim)
     Log.objects.create(attempt=attempt, size=Log.objects.get(attempt__job=job, attempt__number=job.attempt_count).size)
@@ -285,34 +285,6 @@ def fail_unreadable(attempt_id: int) -> None:
         stop(attempt, Outcome.FAILED, failure_causes.portals_fault())
 
 
-def cancel_unplaced(jobs: JobQuerySet, user: User) -> int:
-    """Those that have nothing on a cluster, all at once. The caller holds the admission lock."""
-    now = timezone.now()
-    unplaced = Attempt.objects.filter(job__in=jobs, state=State.QUEUED, cluster=None)
-    list(Job.objects.select_for_update(no_key=True).filter(pk__in=unplaced.values("job")).values("pk"))
-    attempts = list(
-        unplaced.select_related("job").only("number", "claim", "job__state", "job__queue", "job__job_set", "job__owner")
-    )
-    for start in range(0, len(attempts), 500):
-        batch = attempts[start : start + 500]
-        ledger.withdraw(Claim.objects.filter(pk__in=[each.claim_id for each in batch]))
-        Log.objects.filter(attempt__in=batch).update(is_complete=True)
-        times = dict.fromkeys(["stopping_at", "noticed_at", "ended_at", "cleared_at"], now)
-        Attempt.objects.filter(pk__in=[each.pk for each in batch]).update(
-            state=State.ENDED, outcome=Outcome.CANCELLED, **times
-        )
-        ending = {"state": Job.State.CANCELLED, "reason": f"Cancelled by {user}.", "findings": [], "ended_at": now}
-        Job.objects.filter(pk__in=[each.job_id for each in batch]).update(cancelled_by=user, **ending)
-        for each in batch:
-            each.job.state = Job.State.CANCELLED
-        Event.objects.bulk_create(new_event(each, "Cancelled", f"Attempt {each.number}: cancelled.") for each in batch)
-    for job in Job.objects.filter(pk__in={each.job.owner_id: each.job_id for each in attempts}.values()):
-        outbox.job_ended(job)  # they are of one set, so one of each owner's tells of all
-    broadcast_to_queues([each.job for each in attempts])
-    send_task.admission()
-    return len(attempts)
-
-
 def reprioritise(jobs: JobQuerySet, priority: int, queue_id: int) -> int:
     count = jobs.update(priority=priority)
     ledger.reprioritise(Claim.objects.filter(subject__in=jobs.values("pk")), priority)
@@ -346,7 +318,7 @@ def end(attempt: Attempt) -> None:
     if retries.runs_again(attempt, failures):
         if job.cancelled_by_id is None:
             ending.save()
-            _queue_again(job, cause, outcome)
+            _queue_again(job, cause, outcome, attempt.claim.waiting_since)
             return
         outcome = Outcome.CANCELLED
     job.ended_at, ending.job_state = ended_at, Job.State(outcome)
@@ -359,6 +331,8 @@ def end(attempt: Attempt) -> None:
     findings = list({(each.code, each.message): each.public() for each in (*causes, *warnings)}.values())
     _update_job(job, state=Job.State(outcome), ended_at=ended_at, reason=reason, findings=findings)
     outbox.job_ended(job)
+    if Prerequisite.objects.filter(job=job, outcome="").update(outcome=outcome, is_unread=True):
+        send_task.admission()
 
 
 def give_up_on(attempt: Attempt) -> None:

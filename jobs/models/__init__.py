@@ -1,6 +1,7 @@
 from jobs.models.attempt import Attempt, Event, Pod
 from jobs.models.autoscaling import Autoscaling, ExtraWorker
 from jobs.models.consumption import Consumption
+from jobs.models.dependency import Dependency, Dependent, Prerequisite, Step
 from jobs.models.job import Job, JobQuerySet, Source
 from jobs.models.job_set import JobSet
 from jobs.models.library import LibraryItem, LibraryVersion

@@ -66,6 +66,14 @@ class Job(models.Model):
         FAILED = "failed"
         CANCELLED = "cancelled"
 
+    class Outcome(models.TextChoices):
+        """How the jobs that wait for it see its end."""
+
+        SUCCEEDED = "succeeded"
+        FAILED = "failed"
+        CANCELLED = "cancelled"
+        SKIPPED = "skipped"  # it was not needed
+
     FINAL = (State.SUCCEEDED, State.FAILED, State.CANCELLED)
 
     id = models.CharField(primary_key=True, max_length=12, default=random_id)
@@ -75,6 +83,10 @@ class Job(models.Model):
     job_set = models.ForeignKey(JobSet, models.PROTECT, null=True, related_name="jobs", db_index=False)
     retry_of = models.OneToOneField("self", models.PROTECT, null=True, related_name="retry")  # whose place in a set
     client_id = models.CharField(max_length=100, blank=True)
+    step = models.CharField(max_length=200, blank=True, default="")  # of its pipeline
+    # Of one that was cancelled because what it waited for could not happen: the outcome that it passes on.
+    counts_as = models.CharField(max_length=12, choices=Outcome, blank=True, default="")
+    input_size = models.BigIntegerField(null=True)  # of the outputs that it gets from other jobs, if it gets any
 
     source = models.ForeignKey(Source, models.PROTECT, related_name="+", db_index=False)
     filled = models.TextField()  # the job file that the source and the values made; JSON, as text to keep its order
@@ -123,8 +135,9 @@ class Job(models.Model):
             *(models.Index(fields=[column, "created_at"]) for column in ("queue", "owner", "state", "name")),
             *(
                 models.Index(fields=[link], condition=Q(**{f"{link}__isnull": False}), name=f"jobs_by_{link}")
-                for link in ("job_set", "upload", "build")
+                for link in ("upload", "build")
             ),
+            models.Index(fields=["job_set", "state"], condition=Q(job_set__isnull=False), name="jobs_by_set_and_state"),
             models.Index(fields=["build_key"], condition=~Q(build_key=""), name="builds_by_key"),
             models.Index(fields=["state"], condition=Q(kind="build"), name="builds_by_state"),
         ]
@@ -172,6 +185,15 @@ class Job(models.Model):
     @property
     def is_final(self) -> bool:
         return self.state in self.FINAL
+
+    @property
+    def outcome(self) -> str:
+        """Blank until it has ended."""
+        return self.counts_as or (self.state if self.is_final else "")
+
+    @property
+    def is_skipped(self) -> bool:
+        return self.counts_as == self.Outcome.SKIPPED
 
     @cached_property
     def queue_position(self) -> int | None:

@@ -14,6 +14,7 @@ from quotas.models import Department
 @dataclass(frozen=True)
 class SetProgress:
     counts: Counter[str]  # by state
+    skipped: int = 0  # of the cancelled ones: steps that were not needed
 
     @property
     def total(self) -> int:
@@ -28,10 +29,19 @@ class SetProgress:
         return self.ended == self.total
 
     @property
+    def has_succeeded(self) -> bool:
+        return self.counts["succeeded"] + self.skipped == self.total
+
+    @property
     def by_state(self) -> dict[str, int]:
         """In the order that its bar is drawn."""
         states = ("succeeded", "failed", "cancelled", "stopping", "running", "starting", "queued")
         return {state: self.counts[state] for state in states}
+
+    @property
+    def in_words(self) -> str:
+        counts = self.by_state | {"cancelled": self.counts["cancelled"] - self.skipped, "not needed": self.skipped}
+        return ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)
 
     @property
     def segments(self) -> list[tuple[str, str, str]]:
@@ -60,6 +70,7 @@ class JobSet(models.Model):
     id = models.CharField(primary_key=True, max_length=12, default=random_id)
     queue = models.ForeignKey(Department, models.PROTECT, related_name="job_sets")
     name = models.CharField(max_length=200)
+    is_pipeline = models.BooleanField(default=False)  # it is one run of a file whose jobs wait for each other
     event_count = models.PositiveBigIntegerField(default=0)  # of those that have been numbered
     created_at = models.DateTimeField(default=timezone.now, db_index=True)
 

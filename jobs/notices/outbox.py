@@ -28,6 +28,8 @@ class Message(NamedTuple):
 
 def job_ended(job: Job) -> None:
     """Whoever cancels their own job knows."""
+    if job.is_skipped and not job.job_set_id:
+        return
     if job.state != Job.State.CANCELLED or job.cancelled_by_id != job.owner_id:
         _store(Occasion.SUCCEEDED if job.state == Job.State.SUCCEEDED else Occasion.FAILED, job, job.reason)
 
@@ -111,10 +113,12 @@ def _of_job(entry: OutboxEntry, job: Job) -> Message | None:
         title = f"{job} {'was ' * (job.state == Job.State.CANCELLED)}{job.state}"
         return Message(f"ended {job.pk}", entry.occasion, title, entry.text, job.get_absolute_url())
     theirs = job_sets.current_jobs(job.job_set).filter(owner=job.owner_id)
-    if theirs.unfinished().exists():
+    if theirs.unfinished().exists() or not theirs.exists():
         return None
-    counts, last = job_sets.count_by_state(theirs), theirs.only("pk").latest("ended_at", "pk")
-    occasion = Occasion.SUCCEEDED if counts.keys() == {Job.State.SUCCEEDED} else Occasion.FAILED
-    text = ", ".join(f"{counts[state]:,} {state}" for state in Job.FINAL if state in counts)
+    progress, last = job_sets.progress_by("owner", theirs)[job.owner_id], theirs.only("pk").latest("ended_at", "pk")
+    occasion = Occasion.SUCCEEDED if progress.has_succeeded else Occasion.FAILED
+    text = progress.in_words
     title = f"The jobs of {job.owner} in set {job.job_set} have ended"
+    if job.job_set.is_pipeline:
+        title = f"Pipeline {job.job_set} {'succeeded' if progress.has_succeeded else 'did not succeed'}"
     return Message(f"ended {last.pk}", occasion, title, f"{text}.", job.job_set.get_absolute_url())

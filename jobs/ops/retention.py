@@ -13,7 +13,21 @@ from django.utils import timezone
 
 from jobs.logs import blocks, store
 from jobs.metrics.catching_up import catch_up
-from jobs.models import Event, Job, Log, LogChunk, Notice, Output, PodLog, Replay, SavedFile, Upload, UploadPart
+from jobs.models import (
+    Dependent,
+    Event,
+    Job,
+    Log,
+    LogChunk,
+    Notice,
+    Output,
+    PodLog,
+    Prerequisite,
+    Replay,
+    SavedFile,
+    Upload,
+    UploadPart,
+)
 from jobs.ops import old_uploads
 from jobs.outputs import records as outputs
 from jobs.uploads import store as uploads
@@ -64,7 +78,11 @@ def _uploads() -> Iterator[None]:
 
 def _outputs() -> Iterator[None]:
     if cutoff := _before(settings.KEEP_OUTPUTS_DAYS):
-        kept = Output.objects.exclude(state=Output.State.EXPIRED).select_related("attempt")
+        wanted = Dependent.objects.filter(job__in=Job.objects.unfinished(), gives_inputs=True)
+        inputs = Prerequisite.objects.filter(dependency__in=wanted.values("dependency")).values("job")
+        kept = Output.objects.exclude(Q(state=Output.State.EXPIRED) | Q(attempt__job__in=inputs)).select_related(
+            "attempt"
+        )
         while due := list(kept.filter(created_at__lt=cutoff, attempt__job__ended_at__lt=cutoff)[:BATCH]):
             for output in due:
                 outputs.expire(output)

@@ -16,6 +16,7 @@ ACCELERATOR_LABEL = "ray.io/accelerator-type"
 COORDINATOR_CPU, COORDINATOR_MEMORY = 4000, 8 * GIB  # a head that runs no tasks
 
 Market = Literal["", "on_demand", "spot", "prefer_spot"]  # blank: the file does not say
+Condition = Literal["succeeded", "ended", "failed"]
 KeyMessage = tuple[KeyPath, str]
 
 
@@ -177,6 +178,17 @@ class Gang(Frozen):
     uniform_label: str = ""  # their nodes all have one value of it
 
 
+class After(Frozen):
+    """One thing that a job waits for."""
+
+    name: str  # of a step of its pipeline, or the id of a job or a set
+    condition: Condition = "succeeded"
+    is_step: bool = False
+    gives_inputs: bool = True
+    matching: list[str] = []  # the swept parameters in which that step's jobs must agree with this one
+    path: KeyPath = Field((), exclude=True)  # empty if it came beside the file
+
+
 class Build(Frozen):
     """An image to build. A job that waits for it has the file's names; the job that builds it, what they mean."""
 
@@ -216,6 +228,9 @@ class JobSpec(Frozen):
     job_set: str = ""
     client_id: str = ""  # the queue takes only one job with it
     gang: Gang | None = None
+    step: str = ""  # its document's name, in a pipeline
+    after: list[After] = []
+    swept: dict[str, str] = {}  # the values that a sweep chose for it
     priority: int | float = 0
     may_borrow: bool = True
     entrypoint: str
@@ -258,6 +273,10 @@ class JobSpec(Frozen):
     def keeps_outputs(self) -> bool:
         """A manifest's pods are its author's, a build's product is its image, and a workspace has its home."""
         return not (self.manifest or self.home or self.kind == "build")
+
+    @property
+    def takes_inputs(self) -> bool:
+        return bool(self.after) and not self.manifest
 
     @property
     def is_elastic(self) -> bool:

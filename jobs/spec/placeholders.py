@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from jobs.spec import env_references, shell_quoting
-from portal.text import yaml
+from portal.text import large_yaml, yaml
 from portal.text.files import MAX_BYTES
 from portal.text.pairs import write_pairs
 from portal.text.problems import InputError
@@ -18,6 +18,8 @@ PLACEHOLDER = re.compile(r"""\$\{([A-Za-z_]\w*)\}|\{\{ *env\[["']([A-Za-z_]\w*)[
 MANIFEST_KEYS = ("spec", "jobs", "podSpec", "podSpecs")
 VARIABLES: tuple[KeyPath, ...] = (("env_vars",), ("runtime_env", "env_vars"))
 MAX_FILLED_CHARACTERS = 2 * MAX_BYTES
+MAX_GENERATED_VALUES = 300_000  # in a file with more documents than anyone types, such as a large pipeline
+_MOST_TYPED_DOCUMENTS = 100
 _ENTRYPOINT: KeyPath = ("entrypoint",)
 _BEFORE_PLACEHOLDER = re.compile(rf"\$(\w*)(?={PLACEHOLDER.pattern})", re.ASCII)
 
@@ -27,9 +29,9 @@ _SYNTAX, _STAND_INS = "{}[]\"'", "\ufdd0\ufdd1\ufdd2\ufdd3\ufdd4\ufdd5"
 
 def load_all(text: str) -> list[Document]:
     """Like `yaml.load_all`, but a placeholder may stand anywhere that a plain word may."""
-    documents = yaml.load_all(
-        PLACEHOLDER.sub(lambda match: match[0].translate(str.maketrans(_SYNTAX, _STAND_INS)), text)
-    )
+    is_generated = text.count("\n---") > _MOST_TYPED_DOCUMENTS and len(text.encode(errors="replace")) <= MAX_BYTES
+    text = PLACEHOLDER.sub(lambda match: match[0].translate(str.maketrans(_SYNTAX, _STAND_INS)), text)
+    documents = large_yaml.load_all(text, MAX_GENERATED_VALUES, yaml.MAX_DEPTH) if is_generated else yaml.load_all(text)
     return [Document(_restored(document.data), document.lines) for document in documents]
 
 

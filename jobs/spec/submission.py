@@ -2,15 +2,14 @@
 
 import contextlib
 import copy
-import itertools
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import and_, or_
-from typing import Any
+from typing import Any, NamedTuple
 
-from jobs.spec import groups, placeholders, sweeps, unfilled_placeholders
+from jobs.spec import groups, placeholders, steps, sweeps, unfilled_placeholders
 from jobs.spec.aliases import COMPUTE_KEYS
 from jobs.spec.manifests import armada
 from jobs.spec.manifests.reader import OtherObjects, is_manifest, read_manifest, type_of
@@ -26,7 +25,6 @@ from portal.text.problems import InputError, Problem
 from portal.text.terminal import clean_message
 from portal.text.yaml import Document, KeyPath
 
-MAX_DOCUMENTS = 100
 MAX_STORED_CHARACTERS = 200 * 2**20  # of one request's job files together
 # Aliases and repeated placeholders may make them this many times what was written, and this much more.
 _MOST_GROWTH, _FREE_GROWTH = 10, 10 * 2**20
@@ -35,6 +33,7 @@ _GROWS_TOO_MUCH = (
     f"Aliases or repeated placeholders make these jobs' files more than {_MOST_GROWTH} times as large as written, "
     "which is too much for so many jobs. Put the large parts in an upload."
 )
+_TOO_MANY = f"One request makes at most {sweeps.MAX_JOBS:,} jobs."
 _CONFIG: KeyPath = ("compute_config",)
 
 
@@ -49,6 +48,7 @@ class Inputs:
     job_set: str = ""
     cluster: str = ""
     priority: int | None = None
+    after: Sequence[str] = ()  # each as `ID` or `ID:CONDITION`
 
     @property
     def overrides(self) -> dict[str, str]:
@@ -75,28 +75,35 @@ class Submission:
     parameter_places: list[placeholders.Occurrence] = field(default_factory=list)
     menu: list[Group] = field(default_factory=list)
     values: dict[str, str] = field(default_factory=dict)
-    combination: Mapping[str, str] = field(default_factory=dict)  # those of them that a sweep chose
+    stands_for: float = 1  # how many jobs, where only a sample of a sweep was read
 
-    def swept(self, combination: Mapping[str, str]) -> "Submission":
-        if not combination:
+    def as_planned(self, step: steps.PlannedStep, combination: dict[str, str], stands_for: float) -> "Submission":
+        if not (combination or step.name or step.after):
             return self
-        gang = self.spec.gang and self.spec.gang.but(name=f"{self.spec.gang.name} {combination}")
-        spec = self.spec.but(name=f"{self.spec.name[:79]} {_say(combination)}"[:200], gang=gang)
-        return replace(self, spec=spec, combination=combination)
+        changes: dict[str, Any] = {"step": step.name, "after": step.after, "swept": combination}
+        if combination:
+            changes["name"] = f"{self.spec.name[:79]} {_say(combination)}"[:200]
+        if gang := self.spec.gang:
+            changes["gang"] = gang.but(name=f"{gang.name} {step.name} {combination}")
+        return replace(self, spec=self.spec.but(**changes), stands_for=stands_for)
 
     def problems(self, findings: list[KeyMessage]) -> list[Problem]:
         return _located(findings, self.document, self.parameter_places)
 
     def require_runnable(self) -> None:
         if found := list(dict.fromkeys(self.notes.errors + self.notes.blockers)):
-            raise InputError.of(*(_about(self.combination, each) for each in self.problems(found)))
+            raise InputError.of(*(_about(self.spec.swept, each) for each in self.problems(found)))
 
 
 def read(text: str, inputs: Inputs | None = None, read_context: ReadContext | None = None) -> list[Submission]:
     """One job for each document, or for each of an Armada file's; in a sweep, that many for each combination."""
-    inputs = inputs or Inputs()
-    file = File(text)
-    return file.read(inputs, read_context or ReadContext(), file.combinations(inputs))
+    return File(text).read(inputs or Inputs(), read_context or ReadContext())
+
+
+class _PlannedJob(NamedTuple):
+    step: steps.PlannedStep
+    combination: dict[str, str]
+    stands_for: float
 
 
 class File:
@@ -110,10 +117,11 @@ class File:
         self._names = _Names(self._documents)
         others = [each for each in self._documents if is_manifest(each) and type_of(each) not in MANIFEST_KINDS]
         configs = [each for each in self._documents if is_compute_config(each)]
-        jobs = [each for each in self._documents if not any(each is other for other in (*others, *configs))]
+        not_jobs = {id(each) for each in (*others, *configs)}
+        jobs = [each for each in self._documents if id(each) not in not_jobs]
         self._others = OtherObjects(others)
-        if len(jobs) > MAX_DOCUMENTS:
-            raise InputError(f"A file holds at most {MAX_DOCUMENTS} jobs.")
+        if len(jobs) > sweeps.MAX_JOBS:
+            raise InputError(_TOO_MANY)
         if not (jobs or configs):
             raise InputError.of(
                 *self._others.refusals or [others[0].problem(("kind",), "There is no job in the file.")]
@@ -128,33 +136,26 @@ class File:
             for job in lacking:
                 _with_config(job, yaml.only(configs))
         self._jobs = [(job, take_template(job)) for job in jobs]
+        self._step_keys = [steps.StepKeys.take(job, template.defaults) for job, template in self._jobs]
 
     @property
     def differs_by_cluster(self) -> bool:
         return any("compute_configs" in job.data for job, _ in self._jobs)
 
-    def combinations(self, inputs: Inputs) -> list[dict[str, str]]:
-        """Those of the sweep that differ: a parameter is left out of a combination in which it does not apply."""
-        every = sweeps.combinations(inputs.sweep)
-        templates = [template for _, template in self._jobs if template.has_conditions_on(inputs.sweep)]
-        if not templates:
-            return every
-        hidden = [reduce(and_, (each.hidden({**inputs.values, **one}) for each in templates)) for one in every]
-        sometimes = reduce(or_, hidden) - reduce(and_, hidden)  # one that never applies is refused
-        kept = (
-            tuple(pair for pair in combination.items() if pair[0] not in names & sometimes)
-            for combination, names in zip(every, hidden, strict=True)
-        )
-        return list(map(dict, dict.fromkeys(kept)))
-
-    def read(self, inputs: Inputs, read_context: ReadContext, combinations: list[dict[str, str]]) -> list[Submission]:
+    def read(self, inputs: Inputs, read_context: ReadContext, most: int = sweeps.MAX_JOBS) -> list[Submission]:
+        """Of a sweep with more than `most` combinations, it reads an even sample."""
         self._names.refuse_unknown([*inputs.values, *inputs.sweep])
+        planned = self._plan(inputs, most)
+        if planned[0].step.name:  # the name is the pipeline's
+            inputs = replace(inputs, name="")
         written = self._length + sum(map(len, inputs.values.values()))
-        _check_size(len(combinations) * written)
+        swept_documents = len({each.step.number for each in planned if each.combination})
+        _check_size(len(planned) * written // len(self._jobs))
         allowed, filled = _FREE_GROWTH, 0
         found: list[Submission] = []
         firsts: dict[int, tuple[Submission, SweepCache]] = {}
-        for combination, (number, (document, template)) in itertools.product(combinations, enumerate(self._jobs)):
+        for step, combination, stands_for in planned:
+            document, template = self._jobs[number := step.number]
             values = {**inputs.values, **template.with_unswept_pairs(combination, inputs.values)}
             if template.has_conditions_on(combination):  # a value may be for the sweep's other jobs
                 hidden = template.hidden(values) - combination.keys()
@@ -166,11 +167,12 @@ class File:
                     jobs = _read_one(own, template, given, read_context, self._others)
             if combination and number not in firsts:
                 firsts[number] = jobs[0], SweepCache(document.data, template, combination, jobs[0].spec, jobs[0].filled)
-            found += [job.swept(combination) for job in jobs]
+            found += [job.as_planned(step, combination, stands_for) for job in jobs]
             if len(found) > sweeps.MAX_JOBS:
-                raise InputError(f"One request makes at most {sweeps.MAX_JOBS:,} jobs.")
+                raise InputError(_TOO_MANY)
             filled += sum(len(job.filled) for job in jobs)
-            allowed += _MOST_GROWTH * (written + sum(map(len, combination.values()))) // len(self._jobs)
+            sharing = swept_documents if combination else len(self._jobs)
+            allowed += _MOST_GROWTH * (written + sum(map(len, combination.values()))) // sharing
             _check_size(filled)
             if filled > allowed:
                 raise InputError(_GROWS_TOO_MUCH)
@@ -179,6 +181,36 @@ class File:
         for job in found if self._is_bare_config else ():
             job.notes.block((), BARE_CONFIG)
         return found
+
+    def _plan(self, inputs: Inputs, most: int) -> list[_PlannedJob]:
+        planned, count = list[_PlannedJob](), 0
+        every_step = steps.plan(self._step_keys, inputs.values, inputs.sweep, inputs.after)
+        is_one_sweep = not any(step.name or step.axes != every_step[0].axes for step in every_step)
+        for together in [every_step] if is_one_sweep else ([step] for step in every_step):
+            templates = [self._jobs[step.number][1] for step in together]
+            every = _combinations(together[0].axes, templates, inputs.values)
+            if (count := count + len(every) * len(together)) > sweeps.MAX_JOBS:
+                raise InputError(_TOO_MANY)
+            size = min(len(every), most)
+            # The stride is seldom whole, so the sample does not fall into step with one of the parameters.
+            sample = [every[index * (len(every) - 1) // max(1, size - 1)] for index in range(size)]
+            planned += [_PlannedJob(step, each, len(every) / size) for each in sample for step in together]
+        return planned
+
+
+def _combinations(sweep: sweeps.Sweep, templates: list[Template], values: Mapping[str, str]) -> list[dict[str, str]]:
+    """Those that differ: a parameter is left out of a combination in which it does not apply."""
+    every = sweeps.combinations(sweep)
+    templates = [template for template in templates if template.has_conditions_on(sweep)]
+    if not templates:
+        return every
+    hidden = [reduce(and_, (each.hidden({**values, **one}) for each in templates)) for one in every]
+    sometimes = reduce(or_, hidden) - reduce(and_, hidden)  # one that never applies is refused
+    kept = (
+        tuple(pair for pair in combination.items() if pair[0] not in names & sometimes)
+        for combination, names in zip(every, hidden, strict=True)
+    )
+    return list(map(dict, dict.fromkeys(kept)))
 
 
 def _check_size(characters: int) -> None:

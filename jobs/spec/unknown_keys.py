@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from jobs.spec import schema
+from jobs.spec import schema, steps
 from portal.text.validation import sections
 from portal.text.yaml import KeyPath
 
@@ -39,7 +39,7 @@ _NOT_HONOURED = {
 _REFUSED = {
     **dict.fromkeys(
         ["dependson", "depends", "dependencies", "dependency", "after", "runafter", "needs", "waitfor", "upstream"],
-        "A job cannot wait for another, so it would start at once. Submit the first with --follow, and then this one.",
+        "To wait for another job, write after: [NAME] beside the entrypoint, with its name in this file or its id.",
     ),
     **dict.fromkeys(
         ["schedule", "cron", "cronexpression", "every", "startat", "starttime", "runat", "begin", "notbefore", "delay"],
@@ -48,17 +48,19 @@ _REFUSED = {
     **dict.fromkeys(
         ["outputs", "artifacts"], "Write those files to the folder $JOBDECK_OUTPUT_DIR. They are kept with no setting."
     ),
-    "inputs": "Jobdeck does not pass files from one job to another. Put them on a volume.",
+    "inputs": "Write inputs: [NAME] beside the entrypoint, for jobs that after: names.",
     **dict.fromkeys(
         ["when", "if", "condition", "enabled", "disabled", "skip", "suspend", "paused", "hold", "dryrun"],
-        "A job that is submitted always runs. Leave it out of the file instead.",
+        "A job can depend only on how another ended, as in after: {NAME: failed}.",
     ),
     **dict.fromkeys(["trigger", "triggers", "on"], "Nothing can trigger a job, so it would start at once."),
-    **dict.fromkeys(["steps", "stages", "tasks"], "Only the entrypoint would run. Put each step on a line of it."),
+    **dict.fromkeys(
+        ["steps", "stages", "tasks"], "Make each step a document of the file, and link them with after: [NAME]."
+    ),
     **dict.fromkeys(
         ["replicas", "parallelism", "completions", "numnodes"], "Give the number of pods as a group's max_nodes."
     ),
-    **dict.fromkeys(["sweep", "matrix", "array"], "Only one job would run. Give the values with --sweep."),
+    **dict.fromkeys(["sweep", "matrix", "array"], "Write sweep: {NAME: [a, b]} beside the entrypoint, or use --sweep."),
 }
 _LIKELY = {
     "image": "image_uri",
@@ -77,7 +79,7 @@ def in_section(section: schema.Section) -> Iterator[Unknown]:
 
 
 def among(data: dict[str, Any], section: type[BaseModel], path: KeyPath = ()) -> Iterator[Unknown]:
-    known = {key.lower(): key for key in section.model_fields}
+    known = {key.lower(): key for key in (*section.model_fields, *(steps.KEYS if section is schema.JobFile else ()))}
     for key in data.keys() - known.values():
         close = difflib.get_close_matches(_LIKELY.get(key, key.lower()), known, n=1, cutoff=0.8)
         if reason := _REFUSED.get(re.sub("[-_ ]", "", key.lower())):

@@ -20,7 +20,7 @@ def choices_of(job: Job, user: User) -> dict[str, Any]:
         "job_set": job.spec.job_set,
         "priority": job.shown_priority,
     }
-    if own and all(spec.name != job.name for spec in own):  # a sweep named it, and its set is the sweep's
+    if job.step or (own and all(spec.name != job.name for spec in own)):  # its set is a pipeline's or a sweep's
         del chosen["job_set"]
     return {key: value for key, value in chosen.items() if all(getattr(spec, key) != value for spec in own)}
 

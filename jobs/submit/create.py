@@ -9,8 +9,9 @@ from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
+from jobs.diagnosis.dependencies import say_waiting
 from jobs.models import Job, JobSet, Source
-from jobs.submit import builds, new_attempts
+from jobs.submit import builds, dependencies, new_attempts
 from jobs.submit.prepare import Prepared
 from portal.core import audit
 from portal.core.db import bulk
@@ -20,6 +21,7 @@ from quotas.accounting import ledger
 from quotas.models import Claim, Department
 
 BATCH = 1000  # jobs whose claims, attempts and events are in memory at once
+_NOT_ADMITTED = (Claim.State.BLOCKED, Claim.State.WAITING)
 
 
 def write_uploads(prepared: Sequence[Prepared]) -> None:
@@ -31,8 +33,9 @@ def write_uploads(prepared: Sequence[Prepared]) -> None:
 @transaction.atomic
 def store(prepared: Sequence[Prepared], key: str, fingerprint: str, actor: User) -> tuple[list[Job], bool]:
     """A job for each, and whether any is new: a clientId that its queue has seen gives that job."""
-    if any(each.build or each.spec.client_id for each in prepared):
-        ledger.lock()  # so that two requests cannot both find none
+    # So that two requests cannot both find none, and no dependency is settled while its jobs change.
+    if any(each.build or each.spec.client_id or each.awaited or each.again_of for each in prepared):
+        ledger.lock()
     for queue in ledger.lock_against_archiving({each.queue for each in prepared}):
         raise InputError(f"Queue {queue} has just been archived.", "queue")
     known = _by_client_id(prepared)
@@ -62,8 +65,18 @@ def store(prepared: Sequence[Prepared], key: str, fingerprint: str, actor: User)
                 for job, each in batch
             ]
         )
+    _store_dependencies(new)
     _audit([job for job, _ in new], actor)
     return jobs, bool(new)
+
+
+def _store_dependencies(new: Sequence[tuple[Job, Prepared]]) -> None:
+    if successors := {each.retry_of.pk: job.pk for job, each in new if each.retry_of}:
+        dependencies.wait_for_successors(successors)
+    if again := {each.again_of.pk: job for job, each in new if each.again_of and job.spec.after}:
+        dependencies.store_again(again)
+    elif first := [job for job, each in new if (job.spec.after or job.step) and not each.again_of]:
+        dependencies.store_new(first, {key: found for _, each in new for key, found in each.awaited.items()})
 
 
 def _audit(jobs: Sequence[Job], actor: User) -> None:
@@ -77,7 +90,7 @@ def _audit(jobs: Sequence[Job], actor: User) -> None:
 
 def _refuse_overfull_queues(queues: Sequence[Department]) -> None:
     for queue, count in Counter(queues).items():
-        waiting = Claim.objects.of_jobs().filter(department=queue, state=Claim.State.WAITING).count()
+        waiting = Claim.objects.of_jobs().filter(department=queue, state__in=_NOT_ADMITTED).count()
         if waiting + count > settings.MAX_WAITING_JOBS:
             limit = f"{settings.MAX_WAITING_JOBS:,} waiting jobs, and these {count:,} would make {waiting + count:,}"
             raise InputError(f"Queue {queue} takes at most {limit}.", "queue")
@@ -102,11 +115,22 @@ def _refuse_split_gangs(prepared: Sequence[Prepared], known: Collection[tuple[in
         raise InputError("Only some jobs of a gang have a new clientId. Give each of them a new one.")
 
 
+def _job_set(queue: Department, name: str, is_pipeline: bool) -> JobSet:
+    return JobSet.objects.get_or_create(queue=queue, name=name, defaults={"is_pipeline": is_pipeline})[0]
+
+
+def _say_waiting(prepared: Prepared) -> str:
+    if not prepared.spec.after:
+        return new_attempts.WAITING_FOR_IMAGE if prepared.build else new_attempts.WAITING_ITS_TURN
+    names = {key: each.name for key, each in prepared.awaited.items()}
+    return say_waiting([(names.get(each.name, each.name), each.condition) for each in prepared.spec.after])
+
+
 class _JobBuilder:
     def __init__(self) -> None:
         self._moment = timezone.now()
         self._source = cache(lambda text: Source.objects.create(text=text))
-        self._set = cache(lambda queue, name: JobSet.objects.get_or_create(queue=queue, name=name)[0])
+        self._set = cache(_job_set)
         self._gang = cache(lambda name: random_id())
         self._builds: dict[tuple[int, str], Job] = {}
         self.builds: list[tuple[Job, Prepared]] = []
@@ -119,9 +143,10 @@ class _JobBuilder:
         job = Job(
             queue=prepared.queue,
             owner=prepared.owner,
-            job_set=self._set(prepared.queue, spec.job_set) if spec.job_set else None,
+            job_set=self._set(prepared.queue, spec.job_set, bool(spec.step)) if spec.job_set else None,
             retry_of=prepared.retry_of,
             client_id=spec.client_id,
+            step=spec.step,
             source_id=prepared.retry_of.source_id if prepared.retry_of else self._source(request.text).pk,
             filled=prepared.filled,
             template=request.template,
@@ -139,7 +164,7 @@ class _JobBuilder:
             kind=spec.kind,
             priority=spec.priority,
             demand=spec.demand,
-            reason=new_attempts.WAITING_FOR_IMAGE if build else new_attempts.WAITING_ITS_TURN,
+            reason=_say_waiting(prepared),
             attempt_count=1,
             created_at=self._moment,
         )

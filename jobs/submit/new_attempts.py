@@ -22,12 +22,16 @@ def queue_first(jobs: Sequence[tuple[Job, list[Option], str]]) -> None:
     claims = [
         waiting_claim(job, options, signature if options or job.build_id else "") for job, options, signature in jobs
     ]
+    for claim, (job, *_) in zip(claims, jobs, strict=True):
+        claim.state = Claim.State.BLOCKED if job.spec.after else Claim.State.WAITING
     bulk.insert(claims)
     pairs = zip(jobs, claims, strict=True)
     attempts = [Attempt(job=job, number=1, claim=claim) for (job, *_), claim in pairs]
     bulk.insert(attempts)
     bulk.insert([Log(attempt_id=each.pk) for each in attempts])
-    bulk.insert([new_event(each, "Queued", say_joined(each)) for each in attempts])
+    bulk.insert(
+        [new_event(each, "Queued", each.job.reason if each.job.spec.after else say_joined(each)) for each in attempts]
+    )
     broadcast_to_queues([job for job, *_ in jobs])
     send_task.admission()
 

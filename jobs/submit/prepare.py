@@ -11,11 +11,11 @@ from jobs import library
 from jobs.clusters.connections import own_namespaces
 from jobs.models import Job
 from jobs.sizing.job_size import enlarged, widened
-from jobs.spec import submission
+from jobs.spec import submission, sweeps
 from jobs.spec.manifests import profile_limits
-from jobs.spec.model import JobSpec
+from jobs.spec.model import After, JobSpec
 from jobs.spec.submission import Submission
-from jobs.submit import builds
+from jobs.submit import builds, dependencies
 from jobs.submit.request import SubmitRequest
 from jobs.submit.routing import HOPELESS, Route, Router
 from jobs.uploads.packer import Packer
@@ -46,7 +46,9 @@ class Prepared:
     warnings: list[str] = field(default_factory=list)
     is_sized_by_cluster: bool = False
     build: "Prepared | None" = None
-    retry_of: Job | None = None
+    awaited: Mapping[str, dependencies.Awaited] = field(default_factory=dict)  # by the ids in its `after`
+    again_of: Job | None = None  # the job that it repeats
+    retry_of: Job | None = None  # the job whose place in a set it takes
 
 
 def usable_queues(user: User) -> list[Department]:
@@ -67,19 +69,25 @@ class Preparer:
         self._queues = {each.name.lower(): each for each in Department.objects.open_to(actor).order_by("name")}
         self._packer = Packer(actor)
         self._priority_cap = cache(lambda queue: queue.priority_cap)
+        self._awaited = cache(lambda key: dependencies.find(key, actor))
 
-    def read(
-        self, request: SubmitRequest, combinations: list[dict[str, str]] | None = None
-    ) -> list[dict[str, Submission]]:
-        """Each job of the file, as it reads on each cluster."""
+    def read(self, request: SubmitRequest, most: int = sweeps.MAX_JOBS) -> list[dict[str, Submission]]:
+        """Each job of the file, as it reads on each cluster. A sweep with more than `most` jobs gives a sample."""
         file = submission.File(request.text)
-        combinations = combinations or file.combinations(request.inputs)
         names = [each.name for each in self.router.clusters if file.differs_by_cluster] or [EVERY_CLUSTER]
-        readings = [file.read(request.inputs, library.read_context(self.actor, name), combinations) for name in names]
+        readings = [file.read(request.inputs, library.read_context(self.actor, name), most) for name in names]
         return [dict(zip(names, alike, strict=True)) for alike in zip(*readings, strict=True)]
 
     def prepare(self, request: SubmitRequest, jobs: Sequence[Mapping[str, Submission]] | None = None) -> list[Prepared]:
-        prepared = [self._prepare(job, request) for job in jobs or self.read(request)]
+        jobs = jobs or self.read(request)
+        prepared = [self._prepare(job, request) for job in jobs]
+        for position, (each, by_cluster) in enumerate(zip(prepared, jobs, strict=True)):
+            job, first = next(iter(by_cluster.values())), prepared[0]
+            if each.spec.step and each.queue != first.queue:
+                said = f"A pipeline runs in one queue, and {first.spec.step} goes to {first.queue}."
+                raise job.document.error(("queue",), f"{said} To use two, submit the later part with --after.")
+            if awaited := {after.name: self._find(after, job) for after in each.spec.after if not after.is_step}:
+                prepared[position] = replace(each, awaited=awaited)
         members = defaultdict(list)
         for each in prepared:
             members[each.spec.gang].append(each)
@@ -87,6 +95,12 @@ class Preparer:
             if why := self.why_never(together):
                 raise InputError(f"{why} {HOPELESS}")
         return prepared
+
+    def _find(self, after: After, job: Submission) -> dependencies.Awaited:
+        if found := self._awaited(after.name):
+            return found
+        message = f"There is no job or set {after.name} in your queues."
+        raise job.document.error(after.path, message) if after.path else InputError(message, "after")
 
     def why_never(self, together: Sequence[Prepared]) -> str:
         """Why one job, or the jobs of one gang, could never start. Blank if they could."""
@@ -110,7 +124,8 @@ class Preparer:
             name: Submission(spec.but(**changes), filled=job.filled, values=job.values) for name, spec in specs.items()
         }
         changed = [WIDENED] * wider + [ENLARGED.format(larger)] * bool(larger)
-        return replace(self._prepare(jobs, SubmitRequest.of(job)), warnings=list(dict.fromkeys(job.warnings + changed)))
+        warnings = list(dict.fromkeys(job.warnings + changed))
+        return replace(self._prepare(jobs, SubmitRequest.of(job)), warnings=warnings, again_of=job)
 
     def _prepare(self, by_cluster: Mapping[str, Submission], request: SubmitRequest) -> Prepared:
         usable = {name: each for name, each in by_cluster.items() if not (each.notes.errors or each.notes.blockers)}

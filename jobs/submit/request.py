@@ -32,6 +32,7 @@ class SubmitRequest:
     def fingerprint(self) -> str:
         """Equal for two requests that ask for the same. A template's later version is still the same request."""
         content = asdict(self) | ({"text": "", "template_version": None} if self.template else {})
+        content["inputs"] = {key: value for key, value in content["inputs"].items() if key != "after" or value}
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 

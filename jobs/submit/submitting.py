@@ -5,12 +5,13 @@ from dataclasses import replace
 from django.db import IntegrityError
 from django.utils import timezone
 
-from jobs.models import Job
+from jobs.models import Job, JobSet
 from jobs.submit import create
 from jobs.submit.prepare import Prepared, Preparer
 from jobs.submit.request import SubmitRequest
 from portal.core.models import User, random_id
 from portal.text.problems import InputError
+from quotas.models import Department
 
 
 class KeyReused(InputError):
@@ -22,11 +23,28 @@ def submit(request: SubmitRequest, *, key: str = "", actor: User) -> tuple[list[
     """The jobs, all or none, and whether they are new. The same `key` again gives the first ones back."""
     if earlier := earlier_answer(key, request.fingerprint, actor, actor):
         return earlier, False
-    prepared = Preparer(actor).prepare(request)
-    if request.inputs.sweep:
-        name = f"{request.inputs.name[:150] or request.template or 'sweep'}-{timezone.now():%m%d}-{random_id()[:4]}"
-        prepared = [replace(each, spec=each.spec.but(job_set=each.spec.job_set or name)) for each in prepared]
+    prepared = _in_their_set(Preparer(actor).prepare(request), request)
     return store_once(prepared, key, request.fingerprint, actor, actor)
+
+
+def _in_their_set(prepared: list[Prepared], request: SubmitRequest) -> list[Prepared]:
+    """Each run of a pipeline is a new set, and so is a sweep that names none."""
+    first, last, given = prepared[0].spec, prepared[-1].spec, request.inputs.name or request.template
+    if first.step:
+        stem = given or next(filter(None, (each.spec.job_set for each in prepared)), f"{first.step}-to-{last.step}")
+        name = _new_set_name(stem, prepared[0].queue)
+        return [replace(each, spec=each.spec.but(job_set=name)) for each in prepared]
+    if request.inputs.sweep or any(each.spec.swept for each in prepared):
+        name = _new_set_name(given or "sweep", prepared[0].queue)
+        return [replace(each, spec=each.spec.but(job_set=each.spec.job_set or name)) for each in prepared]
+    return prepared
+
+
+def _new_set_name(stem: str, queue: Department) -> str:
+    while True:
+        name = f"{stem[:150]}-{timezone.now():%m%d}-{random_id()[:4]}"
+        if not JobSet.objects.filter(queue=queue, name=name).exists():
+            return name
 
 
 def store_once(

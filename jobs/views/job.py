@@ -23,7 +23,7 @@ from jobs.logs.selection import choose_attempt
 from jobs.models import Attempt, Job, Pod, Workspace
 from jobs.sizing.job_size import enlarged
 from jobs.spec.model import JobSpec
-from jobs.views import access, autoscaling, consumption, outputs
+from jobs.views import access, autoscaling, consumption, outputs, pipelines
 from portal.core.auth.permissions import signed_in
 from portal.core.files.storages import StoreError
 from portal.core.web.forms import refusal_as_message
@@ -83,6 +83,7 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
         "culprit": culprit,
         "build": _build_card(job.build) if job.build else None,
         "dependents": job.dependents.only("name").order_by("created_at")[:MOST_DEPENDENTS] if job.is_build else None,
+        "dependencies": pipelines.card(job, signed_in(request)),
         "ray": _ray_card(job, attempt, pods) if job.kind == "ray" else None,
         "events": attempt.events.reverse()[:MOST_EVENTS],
         "may_act": actions.may_act_on(job, signed_in(request)),
@@ -219,8 +220,10 @@ def _is_untroubled(pod: Pod) -> bool:
 
 
 def _timeline(attempt: Attempt) -> list[TimelineStage]:
+    job, has_waited = attempt.job, attempt.number == 1 and bool(attempt.job.spec.after)
     starts = {
-        "Queued": attempt.queued_at,
+        **({"Waiting": job.created_at} if has_waited else {}),
+        "Queued": None if has_waited and job.waits.filter(is_met=False).exists() else attempt.queued_at,
         "Starting": attempt.admitted_at,
         "Running": attempt.running_at,
         "Stopping": attempt.stopping_at if attempt.admitted_at else None,

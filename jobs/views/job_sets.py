@@ -9,6 +9,7 @@ from jobs import actions, job_sets
 from jobs.forms.job_filter import JobFilter
 from jobs.metrics.progress import bars_of
 from jobs.models import JobSet
+from jobs.views import pipelines
 from portal.core.auth.permissions import signed_in
 from portal.core.web.forms import refusal_as_message
 from portal.core.web.paging import page_of
@@ -33,6 +34,7 @@ def set_page(request: HttpRequest, set_id: str) -> HttpResponse:
     context = {
         "job_set": job_set,
         "page": page,
+        "graph": pipelines.graph(job_set) if job_set.is_pipeline else None,
         "bars": bars_of(page),
         "retried": job_set.jobs.exclude(retry_of=None).count(),
         "events": job_sets.latest_events(job_set, MOST_EVENTS),

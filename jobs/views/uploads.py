@@ -3,7 +3,6 @@
 from django.http import JsonResponse
 
 from jobs.forms.submit import SubmitForm
-from jobs.spec.submission import File
 from jobs.submit.prepare import Preparer
 from jobs.uploads import needed_paths
 from portal.core.models import User
@@ -19,9 +18,9 @@ def describe_job(form: SubmitForm, user: User) -> JsonResponse:
         return JsonResponse({"detail": problems[0]}, status=400)
     try:
         request = form.submit_request()
-        first = File(request.text).combinations(request.inputs)[0]
-        jobs = [job for by_cluster in Preparer(user).read(request, [first]) for job in by_cluster.values()]
+        jobs = [job for by_cluster in Preparer(user).read(request, most=1) for job in by_cluster.values()]
         asked = needed_paths.distinct(need for job in jobs for need in needed_paths.of_job(job.spec))
     except InputError as error:
         return JsonResponse({"detail": form.describe(error.problems[0])}, status=400)
-    return JsonResponse({"text": request.text, "values": {**request.inputs.values, **first}, "needs": repr(asked)})
+    swept = {name: value for job in jobs for name, value in job.spec.swept.items()}
+    return JsonResponse({"text": request.text, "values": {**request.inputs.values, **swept}, "needs": repr(asked)})

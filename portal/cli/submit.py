@@ -128,7 +128,7 @@ def _read_here(client: Client, body: dict[str, Any]) -> list["Submission"]:
     read_context = submission.ReadContext(stored_compute_config=lambda reference: stored("compute-configs", reference))
     try:
         file, inputs = submission.File(text), submission.Inputs(body["name"], body["values"], sweep=body["sweep"])
-        return file.read(inputs, read_context, file.combinations(inputs)[:1])
+        return file.read(inputs, read_context, most=1)
     except InputError:
         return []
 

@@ -25,6 +25,7 @@ from quotas.models import Average, Claim, Cluster, Department, FairShare
 logger = logging.getLogger(__name__)
 
 State = Claim.State
+_UNRELEASED = (State.BLOCKED, *Claim.OPEN)
 # For columns that are read as text, so that equal ones are parsed once.
 POD_SETS, OPTIONS = TypeAdapter(list[PodSet]), TypeAdapter(list[Option])
 RELEASE_PATIENCE = timedelta(seconds=300)  # or a minute past the job's grace period, if that is later
@@ -54,7 +55,7 @@ def busy(names: Collection[str]) -> set[str]:
         Department.objects.filter(name__in=names).order_by("pk").select_for_update().values_list("pk", flat=True)
     )
     return set(
-        Claim.objects.filter(department__in=departments, state__in=Claim.OPEN).values_list(
+        Claim.objects.filter(department__in=departments, state__in=_UNRELEASED).values_list(
             "department__name", flat=True
         )
     )
@@ -87,9 +88,16 @@ def set_options(claim: Claim, options: Sequence[Option], signature: str, demand:
     return _move(claim, [State.WAITING], options=options, signature=signature, resources=demand)
 
 
+def unblock(claims: QuerySet[Claim], at: datetime) -> None:
+    """They join the end of their queues. The caller broadcasts those."""
+    claims.filter(state=State.BLOCKED).update(state=State.WAITING, waiting_since=at, queued_at=at)
+
+
 def withdraw(claims: QuerySet[Claim]) -> None:
     """Release those that wait. The caller broadcasts their queues."""
-    claims.filter(state=State.WAITING).update(state=State.RELEASED, released_at=timezone.now())
+    now = timezone.now()
+    claims.filter(state=State.WAITING).update(state=State.RELEASED, released_at=now)
+    claims.filter(state=State.BLOCKED).update(state=State.RELEASED, released_at=now, queued_at=now)
 
 
 def discard(claims: QuerySet[Claim]) -> None:
@@ -101,7 +109,7 @@ def discard(claims: QuerySet[Claim]) -> None:
 
 
 def reprioritise(claims: QuerySet[Claim], priority: float) -> None:
-    claims.filter(state__in=Claim.OPEN).update(priority=priority)
+    claims.filter(state__in=_UNRELEASED).update(priority=priority)
 
 
 def reserve(
@@ -216,6 +224,8 @@ def release(claim: Claim, at: datetime | None = None) -> bool:
     now = timezone.now()
     if _move(claim, [State.WAITING], state=State.RELEASED, released_at=now):
         return True
+    if claim.state == State.BLOCKED:
+        return _move(claim, [State.BLOCKED], state=State.RELEASED, released_at=now, queued_at=now)
     claim.refresh_from_db(fields=["admitted_at", "started_at", "resources"])
     ended = max(claim.started_at or claim.admitted_at or now, min(at or now, now))
     began = claim.started_at or ended

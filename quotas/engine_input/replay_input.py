@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from operator import attrgetter
 
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet
 
 from quotas.accounting import ledger
 from quotas.engine.fair_share import remaining
@@ -24,7 +24,9 @@ Changes = list[PastSize | PastWorker]
 
 
 def claims_during(start: datetime, end: datetime) -> QuerySet[Claim]:
-    return Claim.objects.filter(Q(released_at=None) | Q(released_at__gt=start), queued_at__lt=end)
+    """Without those that never joined their queue."""
+    joined = Claim.objects.exclude(state=Claim.State.BLOCKED).exclude(released_at=F("queued_at"), admitted_at=None)
+    return joined.filter(Q(released_at=None) | Q(released_at__gt=start), queued_at__lt=end)
 
 
 class ReplayInputBuilder:

@@ -36,6 +36,7 @@ class Claim(models.Model):
     """A hold on resources. Claims are the ledger behind every chart: use runs from `started_at` to `released_at`."""
 
     class State(models.TextChoices):
+        BLOCKED = "blocked"  # its job waits for other jobs, so it has no place in the queue yet
         WAITING = "waiting"
         RESERVED = "reserved"  # admitted; nothing is on the cluster yet
         HELD = "held"

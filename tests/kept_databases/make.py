@@ -58,6 +58,7 @@ from tests.helpers import (
     submit_objects,
     submit_request,
 )
+from tests.jobs.lifecycle.test_dependencies import Run
 from tests.jobs.workspaces.conftest import as_running
 
 
@@ -106,6 +107,8 @@ def test_write(local_cluster, clock, operator, developer, research, monkeypatch)
     actions.cancel(submit(developer, name="cancelled"), actor=developer)
     finish(admit(submit(developer, name="not-yet-announced")))
     submit_objects(developer, job_manifest())
+    steps = {"prepare": {}, "train": {"after": ["prepare"]}, "alert": {"after": {"prepare": "failed"}}}
+    Run(developer, steps | {"report": {"after": {"train": "ended"}}}).end("prepare")
     sent = {"submission_id": "from-ray", "metadata": {"team": "a"}, "runtime_env": {"image_uri": "rayproject/ray"}}
     ray_jobs.submit(JobSubmitRequest(entrypoint="python main.py", **sent), "research", "small", actor=developer)
     forgotten = as_running(workspaces.create("forgotten", {"image": "busybox", "gpus": 1}, actor=developer))

@@ -24,6 +24,7 @@ from websockets.typing import Subprotocol
 from jobs.backends.base import BackendError, Denied, Refused, Silent, Throttled, Unavailable, Unreachable
 from jobs.backends.kubernetes import credentials
 from jobs.backends.kubernetes.credential_plugin import Credential
+from jobs.backends.kubernetes.exec_session import send_stdin
 from jobs.kinds.base import Identity
 from portal.text.terminal import clean_message
 
@@ -34,9 +35,7 @@ _REFUSALS = (400, 404, 409, 410, 413, 422)  # not 401 or 403: credentials and pe
 _TOO_OLD = {"spec.rayClusterSpec.authOptions": "The cluster's KubeRay, or its CRDs, must be upgraded to 1.6 or later"}
 _RETRIES, _RETRY_SECONDS = 3, 5  # after a 429, and the waits together: callers hold leases
 _BUFFERED_PIECES = 100_000
-_STDIN_BYTES = 2**16
 EXEC_PROTOCOLS = ["v5.channel.k8s.io", "v4.channel.k8s.io"]  # only the first can close a command's input
-_STDIN_CHANNEL = b"\0"
 _NO_PROXY = {"http_proxy_host": "unused", "http_no_proxy": ["*"]}  # without a host, websocket reads the environment
 _TICK_SECONDS, _SLOWEST_TICK_SECONDS = 0.5, 3.0  # a thousand quiet streams must not keep the process awake
 _FLOOD_LINES, _PAUSE_FOR_LINE_SECONDS, _LONGEST_PAUSE_SECONDS = 50, 0.001, 0.25
@@ -131,8 +130,7 @@ class Api:
         """Run a command in a container, feed it, and wait for its end."""
         with self.connect_to(path, container, command) as socket:
             for data in stdin:
-                for start in range(0, len(data), _STDIN_BYTES):
-                    socket.send_binary(_STDIN_CHANNEL + data[start : start + _STDIN_BYTES])
+                send_stdin(socket, data)
             deadline = time.monotonic() + READ_SECONDS
             with contextlib.suppress(websocket.WebSocketConnectionClosedException):
                 while socket.recv() and time.monotonic() < deadline:

@@ -17,6 +17,7 @@ from jobs.backends.base import (
 )
 from jobs.backends.kubernetes import causes, job_status, metrics, objects, outputs, pod_status, stopping, watch
 from jobs.backends.kubernetes.api import EXEC_PROTOCOLS, READ_SECONDS, Api, Forbidden, Rejection
+from jobs.backends.kubernetes.exec_session import ExecSession, send_stdin
 from jobs.backends.kubernetes.streams import ExecStream, PortStream
 from jobs.backends.outputs import OutputFolder
 from jobs.backends.streams import Stream
@@ -25,6 +26,7 @@ from jobs.kinds.base import LaunchSpec, PodStatus
 from jobs.kinds.object_metadata import CONTAINER, INSTALLATION_LABEL, RECEIVER, RUN_LABEL, Manifest
 from jobs.sizing.hardware import Node
 from jobs.spec.manifests.supported import JOB
+from portal.text.terminal import clean_message
 
 HEAD_READ_SECONDS = 5
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
@@ -98,6 +100,15 @@ class KubernetesBackend:
     def send_upload(self, launch: LaunchSpec, pod_name: str, parts: Iterable[bytes], size: int) -> None:
         command = ["/bin/sh", "-c", pod_volumes.RECEIVE_UPLOAD, "sh", str(size)]
         self._api.execute(f"{_pods(launch.namespace)}/{pod_name}/exec", RECEIVER, command, parts)
+
+    def send_inputs(self, launch: LaunchSpec, pod_name: str, parts: Iterable[bytes], size: int) -> None:
+        command = ["/bin/sh", "-c", pod_volumes.RECEIVE_INPUTS, "sh", str(size)]
+        with self._api.connect_to(f"{_pods(launch.namespace)}/{pod_name}/exec", RECEIVER, command, "stdout") as socket:
+            for part in parts:
+                send_stdin(socket, part)
+            complaint = b"".join(ExecSession(socket, lambda: None).output())
+        if complaint:
+            raise Refused(clean_message(complaint.decode(errors="replace")))
 
     def stop(self, launch: LaunchSpec, pod_names: Sequence[str]) -> bool:
         def plan(pod: watch.Object) -> tuple[str, Manifest | None, bool]:

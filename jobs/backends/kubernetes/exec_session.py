@@ -13,6 +13,11 @@ PATIENCE_SECONDS = 60
 _TICK_SECONDS = 5
 
 
+def send_stdin(socket: websocket.WebSocket, data: bytes) -> None:
+    for start in range(0, len(data), PIECE_BYTES):
+        socket.send_binary(bytes([STDIN]) + data[start : start + PIECE_BYTES])
+
+
 class ExecSession:
     def __init__(self, socket: websocket.WebSocket, keep_alive: Callable[[], object]) -> None:
         self._socket, self._keep_alive = socket, keep_alive
@@ -21,8 +26,7 @@ class ExecSession:
         socket.settimeout(_TICK_SECONDS)
 
     def send(self, data: bytes) -> None:
-        for start in range(0, len(data), PIECE_BYTES):
-            self._socket.send_binary(bytes([STDIN]) + data[start : start + PIECE_BYTES])
+        send_stdin(self._socket, data)
 
     def output(self) -> Iterator[bytes]:
         """Until the connection ends."""

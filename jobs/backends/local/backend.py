@@ -23,7 +23,7 @@ import psutil
 
 from jobs.backends.base import ClusterEvent, Observation, OtherPod, Readings, Refused, Unavailable
 from jobs.backends.local.outputs import LocalFolder
-from jobs.backends.local.pod import LOG_FILE, LOOPBACK, NODE, OUTPUT_FOLDER, LocalPod
+from jobs.backends.local.pod import INPUT_FOLDER, LOG_FILE, LOOPBACK, NODE, OUTPUT_FOLDER, WORK_FOLDER, LocalPod
 from jobs.backends.local.streams import TcpStream
 from jobs.backends.outputs import OutputFolder
 from jobs.backends.streams import Stream
@@ -114,14 +114,19 @@ class LocalBackend:
         pod = LocalPod(
             launch, key, index, run_dir, replace(program, env=program.env | variables), temp_dir, self._announce
         )
-        if not launch.spec.code.upload:
+        if not pod.awaited:
             pod.start()
         started.pods[pod.status.name] = pod
 
     def send_upload(self, launch: LaunchSpec, pod_name: str, parts: Iterable[bytes], size: int) -> None:
         for pod in self._pods(launch.name):
             if pod.status.name == pod_name:
-                pod.unpack_and_start(parts)
+                pod.unpack_and_start(WORK_FOLDER, parts)
+
+    def send_inputs(self, launch: LaunchSpec, pod_name: str, parts: Iterable[bytes], size: int) -> None:
+        for pod in self._pods(launch.name):
+            if pod.status.name == pod_name:
+                pod.unpack_and_start(INPUT_FOLDER, parts)
 
     def stop(self, launch: LaunchSpec, pod_names: Sequence[str]) -> bool:
         pods = [pod for pod in self._pods(launch.name) if pod.status.name in pod_names]

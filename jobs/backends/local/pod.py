@@ -17,10 +17,11 @@ from pathlib import Path
 
 import psutil
 
+from jobs.backends.base import Refused
 from jobs.backends.local.outputs import LocalFolder
 from jobs.backends.local.streams import ProcessStream
 from jobs.backends.local.supervisor import ENTERED_FILE, ORPHAN_GRACE_SECONDS, POD_VARIABLE, entered_processes
-from jobs.kinds import output_sidecar
+from jobs.kinds import output_sidecar, pod_volumes
 from jobs.kinds.base import PROCESSES_VARIABLE, LaunchSpec, Outputs, Phase, PodStatus, Program
 from jobs.kinds.pod_reasons import AWAITING_UPLOAD, TOLD_TO_STOP, UNPACK_FAILED
 from portal.text.terminal import clean_message
@@ -29,7 +30,7 @@ from quotas.engine.resources import CPU, MEMORY
 SUPERVISOR = Path(__file__).with_name("supervisor.py")
 NODE = "this machine"
 LOOPBACK = "127.0.0.1"
-LOG_FILE, OUTPUT_FOLDER = "output.log", "outputs"
+LOG_FILE, WORK_FOLDER, INPUT_FOLDER, OUTPUT_FOLDER = "output.log", "work", "inputs", "outputs"
 # All that a job inherits. The portal's own environment holds its secrets.
 _INHERITED = ("LANG", "LC_ALL", "TZ")
 
@@ -51,9 +52,11 @@ class LocalPod:
         self.status = PodStatus(name, launch.name, group, index, Phase.PENDING, reason=AWAITING_UPLOAD, node=NODE)
         self._program, self._temp_dir, self._on_change = program, temp_dir, on_change
         self.is_stopped = False
+        self.awaited = {*[WORK_FOLDER] * bool(launch.spec.code.upload), *[INPUT_FOLDER] * launch.has_inputs}
         self._starting = threading.Lock()
 
-    def unpack_and_start(self, parts: Iterable[bytes]) -> None:
+    def unpack_and_start(self, folder: str, parts: Iterable[bytes]) -> None:
+        """It starts once it has all that it awaits."""
         with self._starting:
             if self.status.phase != Phase.PENDING or self.is_stopped:
                 return
@@ -64,17 +67,22 @@ class LocalPod:
                     archive.seek(0)
                     with tarfile.open(fileobj=archive) as tar:
                         tar.extraction_filter = getattr(tarfile, "data_filter", None)  # Debian 12's Python has none
-                        tar.extractall(self.dir / "work")
-                self.start()
+                        tar.extractall(self.dir / folder)
+                (self.dir / INPUT_FOLDER / pod_volumes.LAST_INPUT).unlink(missing_ok=True)
+                self.awaited.discard(folder)
+                if not self.awaited:
+                    self.start()
             except (OSError, tarfile.TarError) as error:
                 message = str(error).replace(f"{self.dir}/", "")
+                if folder == INPUT_FOLDER:
+                    raise Refused(message) from None
                 self.status = replace(self.status, phase=Phase.FAILED, reason=UNPACK_FAILED, message=message)
         self._on_change()
 
     def start(self) -> None:
         program, temp_dir = self._program, self._temp_dir
-        work, home = self.dir / "work", self.dir / "home"
-        for folder in (work, home, temp_dir, self.dir / OUTPUT_FOLDER):
+        work, home = self.dir / WORK_FOLDER, self.dir / "home"
+        for folder in (work, home, temp_dir, self.dir / INPUT_FOLDER, self.dir / OUTPUT_FOLDER):
             folder.mkdir(parents=True, exist_ok=True)
         for name, text in self.launch.spec.files.items():
             (work / name).write_text(text, "utf-8")
@@ -91,6 +99,8 @@ class LocalPod:
             program = replace(program, env=program.env | {program.token_variable: self.launch.token, "HOME": str(home)})
         env |= self.launch.environment(self.status.group) | program.env
         env |= {"JOBDECK_INDEX": str(self.status.index), "JOBDECK_TERMINATION_LOG": str(self.dir / "last-words")}
+        if self.launch.spec.takes_inputs:
+            env[pod_volumes.INPUT_VARIABLE] = str(self.dir / INPUT_FOLDER)
         self._env = env | {POD_VARIABLE: str(self.dir), output_sidecar.OUTPUT_VARIABLE: str(self.dir / OUTPUT_FOLDER)}
         self._folder = self.launch.spec.code.image_dir or work
 

@@ -1,0 +1,74 @@
+"""Jobs that wait for other jobs. It is part of the admission pass, and reads only what has ended since the last."""
+
+from collections.abc import Collection
+
+from django.db.models import Exists, OuterRef, QuerySet, Sum
+
+from jobs.diagnosis import dependencies as findings
+from jobs.diagnosis.finding import Finding
+from jobs.lifecycle import bulk_transitions
+from jobs.lifecycle.error_isolation import isolated
+from jobs.models import Dependency, Dependent, Job, Output, Prerequisite
+from jobs.spec.model import Condition
+
+AT_ONCE = 200
+MOST_ROUNDS = 20  # of one pass. Each round follows a failure one step further.
+
+Outcome = Job.Outcome
+_UNENDED = ""
+
+
+def unread() -> QuerySet[Prerequisite]:
+    return Prerequisite.objects.filter(is_unread=True)
+
+
+def settle() -> bool:
+    """Whether some are left for the next pass."""
+    for _ in range(MOST_ROUNDS):
+        if not (news := dict(unread().values_list("pk", "dependency")[:AT_ONCE])):
+            return False
+        Prerequisite.objects.filter(pk__in=news).update(is_unread=False)
+        has = {
+            f"has_{each}": Exists(Prerequisite.objects.filter(dependency=OuterRef("pk"), outcome=each))
+            for each in (_UNENDED, *Outcome)
+        }
+        found = Dependency.objects.filter(pk__in=news.values(), state=Dependency.State.OPEN).annotate(**has)
+        for dependency in found.order_by("pk"):
+            outcomes = {each for each in (_UNENDED, *Outcome) if getattr(dependency, f"has_{each}")}
+            with isolated():
+                _settle(dependency, outcomes)
+    return True
+
+
+def verdict(condition: Condition, outcomes: Collection[str]) -> Outcome | None:
+    """Succeeded if the condition is met, or else what the jobs that wait for it count as. None while it is open."""
+    if condition == "succeeded":
+        for outcome in (Outcome.FAILED, Outcome.CANCELLED):
+            if outcome in outcomes:
+                return outcome
+    if _UNENDED in outcomes:
+        return None
+    return Outcome.SUCCEEDED if condition == "ended" or condition in outcomes else Outcome.SKIPPED
+
+
+def _settle(dependency: Dependency, outcomes: Collection[str]) -> None:
+    found = verdict(dependency.condition, outcomes)
+    waiting = Job.objects.filter(waits__dependency=dependency, state=Job.State.QUEUED)
+    if found == Outcome.SUCCEEDED:
+        outputs = Output.objects.filter(attempt__job__prerequisite_of__dependency=dependency, is_certain=True)
+        size = outputs.aggregate(size=Sum("size"))["size"]
+        Dependency.objects.filter(pk=dependency.pk).update(state=Dependency.State.MET, output_size=size)
+        dependency.dependents.update(is_met=True)
+        bulk_transitions.unblock(waiting.exclude(Exists(Dependent.objects.filter(job=OuterRef("pk"), is_met=False))))
+    elif found:
+        Dependency.objects.filter(pk=dependency.pk).update(state=Dependency.State.IMPOSSIBLE)
+        bulk_transitions.cancel_blocked(waiting, _why_not(dependency, found), found)
+
+
+def _why_not(dependency: Dependency, outcome: Outcome) -> Finding:
+    if outcome == Outcome.SKIPPED:
+        return findings.not_needed(dependency.name, dependency.condition)
+    culprits = dependency.prerequisites.filter(outcome=outcome)
+    name, counts_as = culprits.values_list("job__name", "job__counts_as")[0]
+    how = "could not start either" if counts_as else "failed" if outcome == Outcome.FAILED else "was cancelled"
+    return findings.impossible(dependency.name, name, how)
