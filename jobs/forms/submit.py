@@ -230,7 +230,11 @@ def _widget(parameter: Parameter) -> forms.Widget:
 
 class FileForm(SubmitForm):
     text = TextField(label="Job file", widget=code_area(20))
-    values = pairs_field("width=512", label="Placeholders", help_text="One name=value a line, for ${name} in the file.")
+    values = pairs_field(
+        "width=512",
+        label="Placeholders",
+        help_text="One name=value a line, for ${name} in the file, or for a SkyPilot task's envs.",
+    )
 
     def __init__(self, *args: Any, long_values: Mapping[str, str], **options: Any) -> None:
         """`long_values` are those of a clone's original that have several lines, which the box cannot hold."""

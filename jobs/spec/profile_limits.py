@@ -22,7 +22,9 @@ def errors(spec: JobSpec, profile: PodProfile, *, local: bool) -> Iterator[KeyMe
     if spec.checkpoint_volume not in ("", *keepers):
         yield ("checkpoint_volume",), _lacks("writable, lasting volume", spec.checkpoint_volume, keepers)
     for variable, name in spec.secrets.items():
-        if name not in profile.secrets:
+        if name not in profile.secrets and spec.kind == "skypilot":  # the file does not show this name
+            yield ("secrets", variable), _lacks("secret", name, profile.secrets)
+        elif name not in profile.secrets:
             # Not repeated: someone may have pasted the secret's value here.
             yield ("secrets", variable), f"The queue has no secret of that name. {_has(profile.secrets)}"
         elif not profile.secrets[name].key:

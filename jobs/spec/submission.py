@@ -140,7 +140,9 @@ class File:
             for job in lacking:
                 _with_config(job, yaml.only(configs))
         self._jobs = [(job, take_template(job)) for job in jobs]
-        self._step_keys = [steps.StepKeys.take(job, template.defaults) for job, template in self._jobs]
+        self._step_keys = list(task_file.step_keys(self._tasks)) or [
+            steps.StepKeys.take(job, template.defaults) for job, template in self._jobs
+        ]
 
     @property
     def differs_by_cluster(self) -> bool:

@@ -151,6 +151,8 @@ class Preparer:
         job.require_runnable()
         if spec.kind == "pytorch" and route.cluster and route.cluster.is_local and not _has_torch():
             notes.warn((), _NO_TORCH)
+        if "install" in spec.setup and route.cluster and route.cluster.is_local:
+            notes.warn(("setup",), "Jobs run on the portal's machine, so what this installs stays there.")
         spec, build = spec.sized(route.sizing), None
         if spec.build and request.will_upload:
             with _refusing_builds(job):

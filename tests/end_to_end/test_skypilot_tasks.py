@@ -5,7 +5,7 @@ import ipaddress
 import pytest
 from playwright.sync_api import expect
 
-from tests.helpers import BUSYBOX, TORCH_IMAGE
+from tests.helpers import BUSYBOX, TORCH_IMAGE, wait_for
 from tests.services.browser import SCREENSHOTS
 
 SMALL = "resources: {cpus: 0.1, memory: 128MB}\n"
@@ -123,6 +123,35 @@ def test_one_node_needs_only_a_shell_and_several_need_perl(cluster_portal, queue
     cluster_portal.wait_for_state(one, "succeeded")
     assert printed(cluster_portal, one) == ["made"]
     assert "does not have Perl" in cluster_portal.wait_for_state(two, "failed")["reason"]
+
+
+@pytest.mark.full
+def test_a_pipeline_runs_in_order_and_ends_at_a_failure(cluster_portal, queue, tmp_path, sign_in):
+    resources = f"resources: {{cpus: 0.1, memory: 64MB, image_id: 'docker:{BUSYBOX}'}}"
+    tasks = {"prepare": "workdir: .\nrun: ls task.yaml", "train": "run: exit $CODE", "evaluate": "run: 'true'"}
+    documents = ["name: nightly", *(f"name: {name}\n{resources}\n{keys}" for name, keys in tasks.items())]
+    (tmp_path / "task.yaml").write_text("\n---\n".join(documents))
+    done = cluster_portal.cli("submit", "task.yaml", "--queue", queue, "--set", "CODE=3", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    first, second, third = done.stdout.split()
+    prepared = cluster_portal.wait_for_state(first, "succeeded")
+    trained = cluster_portal.wait_for_state(second, "failed")
+    assert prepared["ended_at"] <= trained["started_at"] and "code 3" in trained["reason"]
+    assert cluster_portal.wait_for_state(third, "cancelled")["started_at"] is None
+    assert prepared["job_set"]["name"].startswith("nightly-")
+    page = sign_in(cluster_portal)
+    page.goto(prepared["job_set"]["url"])
+    expect(page.locator("#graph [data-step]")).to_contain_text(list(tasks))
+
+
+def test_a_cancel_gives_a_script_time_to_save_its_work(local_portal):
+    script = "trap 'sleep 0.5; echo saved; exit' TERM; echo ready; sleep 600 & wait"
+    jobs = [local_portal.submit(f"{SMALL}{keys}: {script}") for keys in ("run", "run: x\nsetup")]
+    for job_id in jobs:
+        wait_for(lambda job_id=job_id: printed(local_portal, job_id))
+        local_portal.api.post(f"jobs/{job_id}/cancel/").raise_for_status()
+        local_portal.wait_for_state(job_id, "cancelled")
+        assert printed(local_portal, job_id) == ["ready", "saved"]
 
 
 @pytest.mark.full

@@ -119,6 +119,7 @@ _ONE = {
     "ports": Custom(_ports),
     "priority": fields.whole,
     "job_recovery": Custom(_recovery),
+    "spot_recovery": _STRATEGY,  # its former name
     "autostop": Custom(_autostop),
     **alike(left_out("Not used: the queue's cluster decides where jobs run."), "infra cloud region zone"),
     **alike(

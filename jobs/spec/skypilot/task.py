@@ -190,10 +190,10 @@ class SkyPilotTask:
         for key in variables.SCRIPTS:
             script = task.get(key, "")[: schema.MAX_ARGUMENT_BYTES]
             for name in variables.unset_in(script, envs | job.data["secrets"]):
-                notes.block((key,), f"Jobdeck does not set {name}. Give it a value, as with --set {name}=VALUE.")
+                notes.block((key,), f"Jobdeck does not set {name}. Give it a value under envs, or with --set.")
             needed = sorted(set(_OF_SKYPILOTS_IMAGE.findall(script)))
             if needed and not job.data["image_uri"]:
-                used = f"It uses {' and '.join(needed)}, as in SkyPilot's own image."
+                used = f"It uses what SkyPilot's own image has: {', '.join(needed)}."
                 notes.warn((key,), f"{used} If the default image here lacks that, name one in resources.image_id.")
 
 

@@ -1,11 +1,15 @@
 """Which files are SkyPilot's, and how the tasks of one follow each other."""
 
+from collections.abc import Iterator
+
 from jobs.spec import schema
 from jobs.spec.aliases import COMPUTE_KEYS
 from jobs.spec.manifests import armada
 from jobs.spec.manifests.fields import Object
 from jobs.spec.model import KeyMessage
+from jobs.spec.skypilot import variables
 from jobs.spec.skypilot.task import TASK_RULES, SkyPilotTask
+from jobs.spec.steps import StepKeys
 from portal.text.problems import InputError
 from portal.text.yaml import Document
 
@@ -42,10 +46,17 @@ def tasks_of(text: str, documents: list[Document]) -> list[SkyPilotTask]:
     workdir = next(filter(None, (each.data.get("workdir") for each in documents)), None)
     for document, name in zip(documents, _names(documents, pipeline), strict=True):
         keys: Object = {"name": name, "job_set": document.data.get("job_set") or pipeline}
-        if tasks:  # SkyPilot passes no files from one task to the next
-            keys |= {"after": [tasks[-1].job_keys["name"]], "inputs": []}
         tasks.append(SkyPilotTask(document, lines, keys, shared_workdir=workdir if isinstance(workdir, str) else ""))
     return tasks
+
+
+def step_keys(tasks: list[SkyPilotTask]) -> Iterator[StepKeys]:
+    """Each waits for the one before, and gets none of its files. A sweep takes its variables for placeholders."""
+    written: Object = {}
+    for task in tasks:
+        name, used = task.job_keys["name"], [f"${{{each}}}" for each in variables.names_in(task.document)]
+        yield StepKeys(Document({"name": name, "envs": used}, task.document.lines), written, {})
+        written = {"after": {str(name): "succeeded"}, "inputs": []}
 
 
 def _refusals(header: Object) -> list[KeyMessage]:
@@ -65,11 +76,11 @@ def _refusals(header: Object) -> list[KeyMessage]:
 
 def _names(documents: list[Document], pipeline: str) -> list[str]:
     """SkyPilot lets tasks share a name, or have none. Here each step is known by its own."""
-    names: list[str] = []
+    names: dict[str, str] = {}
     for number, document in enumerate(documents, start=1):
         written = document.data.get("name")
         name = written.strip() if isinstance(written, str) and written.strip() else f"{pipeline or 'task'}-{number}"
-        while name in names:
+        while name.lower() in names:
             name += f"-{number}"
-        names.append(name)
-    return names
+        names[name.lower()] = name
+    return list(names.values())

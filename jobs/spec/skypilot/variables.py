@@ -11,7 +11,7 @@ from portal.text.yaml import Document, KeyPath
 
 MAX_PATH = 4096
 SCRIPTS = ("setup", "run")
-# jobs/kinds/skypilot_start.sh sets these. SkyPilot gives setup a few less.
+# jobs/kinds/skypilot_start.sh and skypilot.py beside it set these.
 _SET_HERE = re.compile(
     r"SKYPILOT_((SETUP_)?(NODE_RANK|NODE_IPS|NUM_GPUS_PER_NODE)|NUM_NODES|TASK_ID|CLUSTER_INFO|JOB_RANK|NUM_JOBS)"
 )
@@ -38,7 +38,7 @@ def as_written(task: Document, lines: Sequence[str]) -> dict[str, Any]:
 
 def read_envs(envs: Mapping[str, Any], notes: Notes) -> dict[str, str]:
     for name in (name for name, value in envs.items() if value is None):
-        notes.block(("envs", name), f"This has no value. Give it one, as with --set {name}=VALUE.")
+        notes.block(("envs", name), f"This has no value. Give it one, under Placeholders or with --set {name}=VALUE.")
     for name in (name for name in envs if name.startswith("SKYPILOT_DOCKER_")):
         notes.warn(("envs", name), "Not used to pull the image: an operator adds pull secrets to the queue.")
     return {name: Reading(notes).read(text, value, ("envs", name)) or "" for name, value in envs.items()}
@@ -76,7 +76,7 @@ def names_in(task: Document) -> set[str]:
     texts = [str(task.data.get(key) or "") for key in (*SCRIPTS, "workdir", "volumes")]
     envs = task.data["envs"] if isinstance(task.data.get("envs"), dict) else {}
     secrets = (variable for _, variable, _ in secrets_of(task))
-    return {*envs, *secrets, *_REFERENCE.findall("\n".join(texts))}
+    return {*envs, *secrets, "SKYPILOT_JOB_RANK", "SKYPILOT_NUM_JOBS", *_REFERENCE.findall("\n".join(texts))}
 
 
 def unset_in(script: str, envs: Mapping[str, str]) -> list[str]:

@@ -111,7 +111,7 @@ def test_a_secret_is_one_of_the_queues(written):
     job = from_file(f"run: x\n{written}")
     assert job.spec.secrets == {"HF_TOKEN": "hf-token"}
     [problem] = job.problems(list(profile_limits.errors(job.spec, PodProfile(), local=False)))
-    assert problem.line == 2
+    assert problem.line == 2 and "no secret “hf-token”" in problem.message
 
 
 def test_a_secrets_value_is_refused_without_being_repeated():
@@ -122,7 +122,7 @@ def test_a_secrets_value_is_refused_without_being_repeated():
 @pytest.mark.parametrize(
     ("line", "said"),
     [
-        ("envs: {TOKEN: }", "envs.TOKEN: This has no value. Give it one, as with --set TOKEN=VALUE."),
+        ("envs: {TOKEN: }", "envs.TOKEN: This has no value"),
         ("envs: {a-b: 1}", "envs.a-b: “a-b” is not a variable name"),
         ("envs: {A: [1]}", "envs.A: Expected a single value"),
         ("envs: [A=1]", "envs: Expected keys and values"),
@@ -192,6 +192,26 @@ def test_other_files_are_not_taken_for_tasks():
     assert "entrypoint: This is required" in refusal("image_uri: a\nrun: x\n")
     assert "entrypoint: This is required" in refusal("name: a\n")
     assert refusal("run: x\n---\nentrypoint: y\n").startswith("line 3: This is not a SkyPilot task")
+
+
+def test_several_tasks_are_a_pipeline_that_passes_no_files():
+    text = (
+        "name: night\n---\nname: 'a, b'\nworkdir: .\nrun: x\n---\nrun: y\n---\nname: 'A, b'\nrun: z\ninputs: {s3: 1}\n"
+    )
+    jobs = submission.read(text)
+    steps = [(job.spec.step, [each.name for each in job.spec.after]) for job in jobs]
+    assert steps == [("a, b", []), ("night-2", ["a, b"]), ("A, b-3", ["night-2"])]
+    assert {(job.spec.job_set, job.spec.takes_inputs, job.spec.code.working_dir) for job in jobs} == {
+        ("night", False, ".")
+    }
+    assert str(jobs[2].problems(jobs[2].notes.warnings)[-1]).startswith("line 11: inputs: Not used")
+
+
+def test_a_sweep_repeats_the_tasks_that_use_its_variable():
+    text = "name: a\nrun: x\n---\nname: b\nenvs: {LR: }\nrun: y\n---\nname: c\nrun: echo $LR\n"
+    jobs = submission.read(text, Inputs(sweep={"LR": "1,2"}))
+    assert [job.spec.name for job in jobs] == ["a", "b LR=1", "b LR=2", "c LR=1", "c LR=2"]
+    assert jobs[-1].spec.after[0].matching == ["LR"]
 
 
 def test_a_job_group_is_refused():
