@@ -105,7 +105,7 @@ def for_code(
     """
     selection = Selection[AnyPath]()
     sources = {f"{MODULES_DIR}/{posixpath.basename(path.rstrip('/'))}": each for path, each in modules.items()}
-    top = _Folder(
+    top: _Folder = _Folder(
         excludes=(_List(Patterns(excludes, selection.deadline), 0, "excludes"),),
         ignores=(_List(Patterns([] if is_packed else ENVIRONMENTS, selection.deadline), 0, "a virtual environment"),),
     )

@@ -56,7 +56,7 @@ def _secrets(reading: Reading, value: Any, path: KeyPath) -> None:
 
 def _config(reading: Reading, value: Any, path: KeyPath) -> None:
     """Most of it is about clouds and SkyPilot's own processes. The rest changes what runs."""
-    for section, settings in reading.read(fields.mapping_of(anything), value, path).items():
+    for section, settings in (reading.read(fields.mapping_of(anything), value, path) or {}).items():
         if section == "hooks":
             reading.notes.block((*path, section), "Jobdeck runs no hooks. Put these commands in run, as with trap.")
         elif section in ("kubernetes", "ssh") and isinstance(settings, dict):

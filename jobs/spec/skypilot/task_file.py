@@ -1,5 +1,6 @@
 """Which files are SkyPilot's, and how the tasks of one follow each other."""
 
+import re
 from collections.abc import Iterator
 
 from jobs.spec import schema
@@ -39,7 +40,7 @@ def tasks_of(text: str, documents: list[Document]) -> list[SkyPilotTask]:
     if found := _refusals(header.data):
         raise header.errors(found)
 
-    pipeline, lines = header.data.get("name") or "", text.split("\n")
+    pipeline, lines = header.data.get("name") or "", re.split(r"\r\n?|\n", text)
     if len(documents) == 1:
         return [SkyPilotTask(documents[0], lines, {"name": documents[0].data.get("name") or pipeline})]
     tasks: list[SkyPilotTask] = []

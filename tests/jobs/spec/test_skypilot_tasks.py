@@ -100,7 +100,7 @@ def test_a_sweep_gives_each_job_its_own_variable():
     assert [(job.spec.name, job.spec.env) for job in jobs] == [("a LR=2", {"LR": "2"}), ("a LR=3", {"LR": "3"})]
 
 
-@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_only_an_unquoted_boolean_is_spelt_as_python_does(newline):
     text = newline.join(["envs:", "  A: true  # so", "  B: 'true'", "  C: off", "  D: 1.10", "run: x"])
     assert from_file(text).spec.env == {"A": "True", "B": "true", "C": "False", "D": "1.10"}
@@ -134,6 +134,7 @@ def test_a_secrets_value_is_refused_without_being_repeated():
         ("volumes: {/proc/a: data}", "volumes./proc/a: Nothing can be mounted"),
         ("service: {replicas: 2}", "service: Jobdeck runs jobs"),
         ("config: {kubernetes: {pod_config: {spec: {}}}}", "config.kubernetes.pod_config: A task cannot change"),
+        ("config: fast", "config: Expected keys and values"),
         ("config: {hooks: [{run: x}]}", "config.hooks: Jobdeck runs no hooks"),
         ("setup: echo $SKYPILOT_TASK_IDS", "setup: Jobdeck does not set SKYPILOT_TASK_IDS"),
         ("num_node: 2", "num_node: Jobdeck does not allow this field. Did you mean num_nodes?"),
@@ -201,7 +202,7 @@ def test_several_tasks_are_a_pipeline_that_passes_no_files():
     jobs = submission.read(text)
     steps = [(job.spec.step, [each.name for each in job.spec.after]) for job in jobs]
     assert steps == [("a, b", []), ("night-2", ["a, b"]), ("A, b-3", ["night-2"])]
-    assert {(job.spec.job_set, job.spec.takes_inputs, job.spec.code.working_dir) for job in jobs} == {
+    assert {(job.spec.job_set, job.spec.after[0].gives_inputs, job.spec.code.working_dir) for job in jobs[1:]} == {
         ("night", False, ".")
     }
     assert str(jobs[2].problems(jobs[2].notes.warnings)[-1]).startswith("line 11: inputs: Not used")
