@@ -15,7 +15,7 @@ from jobs.spec import placeholders, template_drafts
 from jobs.spec.manifests.reader import is_manifest, type_of
 from jobs.spec.manifests.supported import JOB, MANIFEST_KINDS
 from jobs.spec.submission import ReadContext, is_compute_config
-from jobs.spec.templates import Template, gallery, read_template
+from jobs.spec.templates import Template, documents_of, gallery, read_template
 from jobs.spec.unfilled_placeholders import NAME_PLACEHOLDER
 from portal.core import audit
 from portal.core.models import User
@@ -64,7 +64,9 @@ class LibraryEntry:
 
     @property
     def own_name(self) -> str:
-        """What it calls its job, as written. Blank if it leaves that to whoever submits it."""
+        """What it calls its job, as written. Blank if it leaves that to whoever submits it, as a pipeline does."""
+        if len(documents_of(self.text)) > 1:
+            return ""
         name = _written(self.text, "name") or _written(self.text, "metadata", "name")
         return "" if NAME_PLACEHOLDER in name else name
 

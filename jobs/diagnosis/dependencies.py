@@ -25,7 +25,7 @@ def impossible(name: str, culprit: str, how: str) -> Finding:
     message = (
         f"It could never start: it waited for {name} to succeed, but {'that' if culprit == name else culprit} {how}."
     )
-    return Finding("dependency-failed", message, "Retry the job that it waited for, or run that one again.", True)
+    return Finding("dependency-failed", message, "Retry the job that did not succeed.", True)
 
 
 def not_needed(name: str, condition: Condition) -> Finding:

@@ -9,7 +9,6 @@ The two talk through these files in POD_DIR:
 - `busy` and `collected`, which the portal writes while it reads the folder and afterwards
 """
 
-
 from jobs.kinds.base import LaunchSpec
 from jobs.kinds.object_metadata import Manifest, literal, variables, without_comments
 from jobs.sizing.namespace_policy import SCRATCH

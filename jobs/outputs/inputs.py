@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from jobs.models import Attempt, Dependency, Dependent, Job, Output, Prerequisite
+from jobs.models import Dependency, Dependent, Job, Output
 from jobs.outputs.listing import ListedFile, Listing, default_attempt
 
 MAX_FOLDER_BYTES = 200
@@ -32,18 +32,19 @@ def folders_of(waits: Iterable[Dependent]) -> dict[Dependency, str]:
 
 
 def files_of(job: Job, keep_alive: Callable[[], object]) -> list[ListedFile]:
-    files = []
-    for dependency, folder in folders_of(
-        job.waits.select_related("dependency").filter(gives_inputs=True).order_by("pk")
-    ).items():
-        with_outputs = Prerequisite.objects.filter(dependency=dependency, job__attempts__outputs__is_certain=True)
-        for each in with_outputs.distinct().order_by("pk") if dependency.output_size is not None else ():
+    waits, files = job.waits.filter(gives_inputs=True).select_related("dependency").order_by("pk"), []
+    for dependency, folder in folders_of(waits).items():
+        with_outputs = dependency.prerequisites.filter(job__attempts__outputs__is_certain=True).distinct()
+        for each in with_outputs.order_by("pk") if dependency.output_size is not None else ():
             keep_alive()
-            attempt = Attempt.objects.defer("manifests").get(
-                job=each.job_id, number=default_attempt(Job(pk=each.job_id))
-            )
-            if attempt.outputs.filter(state=Output.State.EXPIRED).exists():
-                raise InputsRemoved(each.job.name)
             prefix = "/".join(filter(None, [folder, each.folder]))
-            files += [replace(file, path=f"{prefix}/{file.path}") for file in Listing(attempt).files]
+            files += [replace(file, path=f"{prefix}/{file.path}") for file in _outputs_of(each.job_id)]
     return files
+
+
+def _outputs_of(job_id: str) -> list[ListedFile]:
+    job = Job.objects.only("name").get(pk=job_id)
+    attempt = job.attempts.defer("manifests").get(number=default_attempt(job) or 1)
+    if attempt.outputs.filter(state=Output.State.EXPIRED).exists():
+        raise InputsRemoved(job.name)
+    return Listing(attempt).files

@@ -37,7 +37,7 @@ def parse_ids(given: Sequence[str]) -> list[After]:
     """Those that come beside a file, each as `ID` or `ID:CONDITION`."""
     if len(given) > MAX_IDS:
         raise InputError(f"A job waits for at most {MAX_IDS} ids. Name their set instead.", "after")
-    found = {}
+    found: dict[str, After] = {}
     for text in given:
         name, _, condition = (part.strip() for part in text.lower().partition(":"))
         if not is_id(name):

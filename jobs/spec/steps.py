@@ -47,6 +47,8 @@ def plan(
 ) -> list[PlannedStep]:
     """Each step follows those that it waits for. `values`, `sweep` and `ids` come beside the file."""
     documents, given, outside = [each.document for each in keys], sweeps.axes(sweep), after.parse_ids(ids)
+    for each in keys:
+        _refuse_swept_parameters(each)
     filled = [placeholders.fill(each.written, {**each.defaults, **values}) for each in keys]
     steps = [
         PlannedStep(number, "", after.read(document, own.get("after"), own.get("inputs")), _axes(document, own, values))
@@ -65,6 +67,14 @@ def plan(
             raise document.error(("after",), f"A job waits for at most {after.MAX_IDS} ids. Name their set instead.")
         steps[step.number] = replace(step, after=waits, axes=axes)
     return _in_order(_linked(_named(steps, documents)), documents) if is_pipeline else steps
+
+
+def _refuse_swept_parameters(keys: StepKeys) -> None:
+    """A form sends a value for every parameter, which would replace the sweep."""
+    sweep = keys.written.get("sweep")
+    for name in sweep.keys() & keys.defaults.keys() if isinstance(sweep, dict) else ():
+        how = f"To let a form choose the values, give the parameter another name, as in {name}: ${{{name}_values}}."
+        raise keys.document.error(("sweep", name), f"{name} is a parameter, so it has one value. {how}")
 
 
 def _axes(document: Document, own: Mapping[str, Any], values: Mapping[str, str]) -> Axes:
@@ -95,6 +105,10 @@ def _among(axes: Axes, names: Collection[str]) -> Axes:
     return {name: axis for name, axis in axes.items() if name in names}
 
 
+def step_name(document: Document, number: int) -> str:
+    return _written_name(document)[1] or f"step {number + 1}"
+
+
 def _written_name(document: Document) -> tuple[KeyPath, str]:
     name, metadata = document.data.get("name"), document.data.get("metadata")
     if name is None and isinstance(metadata, dict) and isinstance(metadata.get("name"), str):
@@ -121,8 +135,7 @@ def _resolved(entry: After, document: Document, names: Mapping[str, str]) -> Aft
 def _named(steps: Sequence[PlannedStep], documents: Sequence[Document]) -> list[PlannedStep]:
     named: dict[str, PlannedStep] = {}
     for step, document in zip(steps, documents, strict=True):
-        path, name = _written_name(document)
-        name = name or f"step {step.number + 1}"
+        path, name = _written_name(document)[0], step_name(document, step.number)
         if placeholders.PLACEHOLDER.search(name):
             raise document.error(path, "A step's name cannot have a placeholder. A sweep adds its values by itself.")
         if name.lower() in named:

@@ -18,7 +18,7 @@ from jobs.spec.model import Group, JobSpec, KeyMessage
 from jobs.spec.notes import Notes
 from jobs.spec.reader import read_job
 from jobs.spec.sweep_cache import SweepCache
-from jobs.spec.templates import Template, take_template
+from jobs.spec.templates import Template, has_steps, take_template
 from jobs.spec.unfilled_placeholders import NAME_PLACEHOLDER
 from portal.text import yaml
 from portal.text.problems import InputError, Problem
@@ -136,6 +136,8 @@ class File:
             for job in lacking:
                 _with_config(job, yaml.only(configs))
         self._jobs = [(job, take_template(job)) for job in jobs]
+        if has_steps(jobs):  # they share the first one's parameters
+            self._jobs = [(job, own if own != Template() else self._jobs[0][1]) for job, own in self._jobs]
         self._step_keys = [steps.StepKeys.take(job, template.defaults) for job, template in self._jobs]
 
     @property

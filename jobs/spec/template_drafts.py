@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from jobs.spec import placeholders, submission, unfilled_placeholders
+from jobs.spec import placeholders, steps, submission, unfilled_placeholders
 from jobs.spec.submission import Inputs, ReadContext
-from jobs.spec.templates import Template, is_template, read_template, take_template
+from jobs.spec.templates import Template, documents_of, is_template, take_template
 from jobs.spec.unfilled_placeholders import NAME_PLACEHOLDER
 from portal.text import yaml
 from portal.text.problems import InputError, Problem
@@ -15,28 +15,37 @@ from portal.text.problems import InputError, Problem
 
 def check(text: str, read_context: ReadContext) -> list[Problem]:
     """The warnings of a template or compute config, tried with example values. Raises InputError for its errors."""
-    document = yaml.only(placeholders.load_all(text))
-    template = take_template(document)
-    uses = list(placeholders.occurrences(document.data))
-    undeclared = unfilled_placeholders.find(document.data, uses, [*template.parameters, NAME_PLACEHOLDER]).needed
-    if undeclared and not submission.is_compute_config(document):
-        raise document.errors((use.path, _say_undeclared(use.name, template)) for use in undeclared)
+    document, *_ = documents = documents_of(text)
+    template, used = take_template(document), set()
+    sweeps = (each.data.get("sweep") for each in documents if isinstance(each.data, dict))
+    swept = [name for sweep in sweeps if isinstance(sweep, dict) for name in sweep]
+    for each in documents:
+        if each is not document and is_template(each):
+            raise each.error((), "Only the first step of a pipeline describes the form. Move these parameters there.")
+        uses = list(placeholders.occurrences(each.data))
+        used |= {use.name for use in uses}
+        undeclared = unfilled_placeholders.find(
+            each.data, uses, [*template.parameters, *swept, NAME_PLACEHOLDER]
+        ).needed
+        if undeclared and not submission.is_compute_config(each):
+            raise each.errors((use.path, _say_undeclared(use.name, template)) for use in undeclared)
 
     values = with_examples(text, {})
     by_cluster = document.data.get("compute_configs") if isinstance(document.data, dict) else None
     warnings: list[Problem] = []
     for cluster in [*(by_cluster if isinstance(by_cluster, dict) else []), read_context.cluster]:
         try:
-            job, *_ = submission.read(text, Inputs("example", values), replace(read_context, cluster=cluster))
+            jobs = submission.File(text).read(Inputs("example", values), replace(read_context, cluster=cluster), 1)
         except InputError as error:
             # A required quantity has no telling example, and the person who fills it in is told if theirs is wrong.
             if real := [each for each in error.problems if each.field not in values]:
                 raise InputError.of(*(_on_its_line(each, template, document) for each in real)) from None
         else:
-            blockers = [each for each in job.notes.blockers if each[0] not in ((), ("workers",))]
-            warnings += job.problems(job.notes.warnings + blockers)
+            for job in jobs:
+                blockers = [each for each in job.notes.blockers if each[0] not in ((), ("workers",))]
+                warnings += job.problems(job.notes.warnings + blockers)
 
-    used = {use.name for use in uses} | {other for each in template.parameters.values() for other in each.when}
+    used |= {other for each in template.parameters.values() for other in each.when}
     warnings += [
         document.problem(("parameters", name), "The job does not use it.")
         for name in template.parameters
@@ -63,18 +72,24 @@ def _on_its_line(problem: Problem, template: Template, document: yaml.Document) 
     return document.problem(("parameters", problem.field), problem.message) if is_parameter else problem
 
 
-def draft(text: str, title: str, values: Mapping[str, str], position: int = 0) -> str:
+def draft(text: str, title: str, values: Mapping[str, str], position: int = 0, step: str = "") -> str:
     """A template that gives this job by default. A job file gets parameters for what is most often changed."""
     documents = placeholders.load_all(text)
     jobs = [each for each in documents if not submission.is_compute_config(each)]
     document = next(iter(jobs[position:] or jobs), None)
+    if step:
+        document = next((each for number, each in enumerate(jobs) if steps.step_name(each, number) == step), document)
     if document is None or not isinstance(document.data, dict):
         return text
+    if step and is_template(documents[0]):
+        return text
     data = document.data
+    if step or (not is_template(document) and "sweep" in data):  # the template is of this one job
+        steps.StepKeys.take(document, {})
     if is_template(document):
-        if not values:
+        if not (values or step):
             return text
-        for name in values.keys() & read_template(text).parameters.keys():
+        for name in values.keys() & (data.get("parameters") or {}).keys():
             data["parameters"][name] = (data["parameters"][name] or {}) | {"default": values[name]}
         return yaml.dump(data | {"title": title})
 

@@ -123,7 +123,17 @@ def take_template(document: Document) -> Template:
 
 @lru_cache(maxsize=256)
 def read_template(text: str) -> Template:
-    return take_template(yaml.only(placeholders.load_all(text)))
+    return take_template(documents_of(text)[0])
+
+
+def documents_of(text: str) -> list[Document]:
+    """A template is one document, or a pipeline whose first document describes the form."""
+    documents = placeholders.load_all(text)
+    return documents if has_steps(documents) else [yaml.only(documents)]
+
+
+def has_steps(documents: list[Document]) -> bool:
+    return any(isinstance(each.data, dict) and "after" in each.data for each in documents[1:] + documents[:-1])
 
 
 @cache

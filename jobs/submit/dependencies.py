@@ -91,8 +91,8 @@ def store_again(jobs: Mapping[str, Job]) -> None:
     rows, waits = _DependencyRows(), Dependent.objects.filter(job__in=list(jobs))
     members = defaultdict(list)
     prerequisites = Prerequisite.objects.filter(dependency__in=waits.values("dependency")).order_by("pk")
-    for key, *member in prerequisites.values_list("dependency", "job", "folder"):
-        members[key].append(tuple(member))
+    for key, job_id, folder in prerequisites.values_list("dependency", "job", "folder"):
+        members[key].append((job_id, folder))
     for wait in waits.select_related("dependency").order_by("pk"):
         if (old := wait.dependency).pk not in rows:
             rows.add_dependency(old.pk, Awaited(old.name, members[old.pk], old.job_set_id), old.condition)

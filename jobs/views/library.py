@@ -130,7 +130,7 @@ def _initial(request: HttpRequest, item: LibraryItem | None) -> dict[str, Any]:
         return {"name": item.name, "department": item.department, "is_public": item.is_public, "text": version.text}
     if (job_id := request.GET.get("job", "")).isalnum():
         job = Job.objects.visible_to(signed_in(request)).find(job_id)
-        text = template_drafts.draft(job.text, job.name, job.values, job.position)
+        text = template_drafts.draft(job.text, job.name, job.values, job.position, job.step)
         return {"name": slugify(job.name).replace("_", "-")[:50].strip("-"), "department": job.queue, "text": text}
     return {"name": "my-template", "text": gallery().get(request.GET.get("copy", ""), STARTER)}
 

@@ -3,9 +3,10 @@ import random
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
+from django.urls import reverse
 from django.utils import timezone
 
-from jobs import actions, job_sets
+from jobs import actions, job_sets, library
 from jobs.models import Attempt, JobSet
 from jobs.spec.submission import Inputs
 from jobs.submit import submitting
@@ -311,3 +312,16 @@ def test_a_step_takes_as_many_queries_in_a_long_pipeline_as_in_a_short_one(devel
         return len(captured)
 
     assert queries(5) == queries(150)
+
+
+def test_a_pipeline_can_be_a_template_whose_steps_share_its_parameters(developer, operator, research):
+    form = {"title": "Nightly", "parameters": {"day": {"default": "today"}}}
+    text = pipeline_file({"prepare": form, "train": {"entrypoint": "x ${day}", "after": ["prepare"]}})
+    library.save("nightly", text, department=research, is_public=False, actor=operator)
+    browser = browser_of(developer)
+    assert 'value="nightly"' in browser.get(address := reverse("job-from-template", args=["nightly"])).text
+    answer = browser.post(address, {"form_key": "k", "queue": "research", "name": "nightly", "p-day": "monday"})
+    assert answer.url == JobSet.objects.get(name__startswith="nightly-").get_absolute_url()
+    post_json(api_of(developer), "jobs/", {"template": "nightly"})
+    trained = Job.objects.filter(step="train").order_by("created_at")
+    assert [job.spec.entrypoint for job in trained] == ["x monday", "x today"]

@@ -1,6 +1,6 @@
 import pytest
 
-from jobs.spec import submission
+from jobs.spec import submission, template_drafts
 from jobs.spec.submission import File, Inputs, ReadContext
 from portal.text import yaml
 from portal.text.problems import InputError
@@ -87,6 +87,7 @@ def test_a_manifest_can_be_a_step():
         ([("a", "x"), ("b-${n}", "x\nafter: a")], 5, "cannot have a placeholder"),
         ([("a", "x"), ("b", "x\nafter: a\ninputs: [data.csv]")], 9, "“data.csv” is not in after"),
         ([("a", "x\nsweep: {lr: [1, 2]}")], 4, "Nothing in this job has ${lr}"),
+        ([("a", "x ${lr}\nsweep: {lr: [1, 2]}\nparameters: {lr: {}}")], 4, "as in lr: ${lr_values}"),
         ([("a", "x ${lr}\nsweep: [1, 2]")], 4, "Give the values of each placeholder"),
         ([("a", "x ${lr}\nsweep: {lr: 1-5}")], 4, "is unclear"),
         ([("a", "x"), ("b", "x\ndepends_on: a")], 8, "write after: [NAME]"),
@@ -129,6 +130,19 @@ def test_a_value_beside_the_file_replaces_its_sweep():
     text = steps(("a", "x ${lr} ${seed}\nsweep: {lr: [1, 2], seed: 1..3}"))
     assert [spec.entrypoint for spec in specs(text, values={"lr": "9"})] == ["x 9 1", "x 9 2", "x 9 3"]
     assert len(specs(text, sweep={"seed": "7"})) == 2
+
+
+def test_a_templates_form_can_give_the_values_of_its_sweep():
+    text = steps(("a", "x ${lr}\nsweep:\n  lr: ${rates}\nparameters: {rates: {default: '1, 2'}}"))
+    assert [len(specs(text, values=values)) for values in ({}, {"rates": "1..5"})] == [2, 5]
+    assert template_drafts.check(text, ReadContext()) == []
+
+
+def test_a_step_is_saved_as_a_template_of_that_job_alone():
+    text = steps(("test", "y ${lr}\nafter: train"), ("train", "x ${lr}\nsweep: {lr: [1, 2]}"))
+    for step, command in {"train": "x 2", "test": "y 2"}.items():
+        [spec] = specs(template_drafts.draft(text, "Title", {"lr": "2"}, 1, step))
+        assert (spec.entrypoint, spec.after) == (command, [])
 
 
 def test_a_sample_has_every_step_and_knows_how_many_jobs_it_stands_for():

@@ -115,7 +115,7 @@ _VALUES = ["a", "two words", "", " ", "it's", "$HOME", "7", "a\nb", "x" * 100_00
 def test_a_sweep_gives_the_jobs_that_its_values_give_one_by_one(head, body):
     def outcome(*values):
         try:
-            job = submission.File(head + body).read(Inputs(), submission.ReadContext(), [{"x": x} for x in values])[-1]
+            job = submission.read(head + body, Inputs(sweep={"x": values}))[-1]
         except InputError as error:
             return str(error)
         return job.spec, job.filled, job.notes, job.values

@@ -63,7 +63,7 @@ def test_importing_a_job_file_makes_its_placeholders_parameters():
     assert template_drafts.check(template, ReadContext()) == []
 
 
-@pytest.mark.parametrize("key", ["depends_on", "dependsOn", "after", "schedule", "outputs", "enabled", "matrix"])
+@pytest.mark.parametrize("key", ["depends_on", "dependsOn", "run_after", "schedule", "outputs", "enabled", "matrix"])
 def test_a_key_that_would_change_when_or_whether_a_job_runs_is_refused(key):
     with pytest.raises(InputError, match=f"line 2: {key}: Jobdeck does not honour this key"):
         from_file(f"entrypoint: x\n{key}: y")
