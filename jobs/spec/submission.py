@@ -20,7 +20,7 @@ from jobs.spec.reader import read_job
 from jobs.spec.skypilot import task_file, variables
 from jobs.spec.skypilot.task import DEFAULT_IMAGE, SkyPilotTask
 from jobs.spec.sweep_cache import SweepCache
-from jobs.spec.templates import Template, take_template
+from jobs.spec.templates import Template, has_steps, take_template
 from jobs.spec.unfilled_placeholders import NAME_PLACEHOLDER
 from portal.text import yaml
 from portal.text.problems import InputError, Problem
@@ -140,6 +140,8 @@ class File:
             for job in lacking:
                 _with_config(job, yaml.only(configs))
         self._jobs = [(job, take_template(job)) for job in jobs]
+        if has_steps(jobs):  # they share the first one's parameters
+            self._jobs = [(job, own if own != Template() else self._jobs[0][1]) for job, own in self._jobs]
         self._step_keys = list(task_file.step_keys(self._tasks)) or [
             steps.StepKeys.take(job, template.defaults) for job, template in self._jobs
         ]

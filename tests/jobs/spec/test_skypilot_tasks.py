@@ -234,3 +234,10 @@ def test_as_a_template_a_task_has_a_parameter_for_each_variable():
     assert refusal(text) == "lr: This is required."
     spec = from_file(text, values={"lr": "0.1"}).spec
     assert (spec.env, spec.entrypoint) == ({"lr": "0.1", "FAST": "True"}, "echo ${lr} ${other}")
+
+
+def test_one_task_of_a_pipeline_can_be_a_template_but_the_others_are_never_dropped_in_silence():
+    text = "name: night\n---\nrun: x\n---\nrun: y\n"
+    assert from_file(template_drafts.draft(text, "Second", {}, step="night-2")).spec.entrypoint == "y"
+    with pytest.raises(InputError, match="A second document starts here"):
+        template_drafts.check(template_drafts.draft(text, "All", {}), ReadContext())
