@@ -25,7 +25,7 @@ def check(text: str, read_context: ReadContext) -> list[Problem]:
         if each is not document and is_template(each):
             raise each.error((), "Only the first step of a pipeline describes the form. Move these parameters there.")
         if task_file.is_task(each):  # it has no placeholders, and gets every parameter as a variable
-            used |= template.parameters.keys()
+            used |= set(template.parameters)
             continue
         uses = list(placeholders.occurrences(each.data))
         used |= {use.name for use in uses}
