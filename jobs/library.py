@@ -181,9 +181,10 @@ def save(
 
 def _compute_configs_named(text: str) -> set[str]:
     """With each value that a choice could give them."""
-    data, template = _data(text), read_template(text)
-    by_cluster = data.get("compute_configs")
-    written = [data.get("compute_config"), *(by_cluster.values() if isinstance(by_cluster, dict) else [])]
+    template, written = read_template(text), []
+    for data in (each.data for each in documents_of(text)):
+        by_cluster = data.get("compute_configs")
+        written += [data.get("compute_config"), *(by_cluster.values() if isinstance(by_cluster, dict) else [])]
     choices = [{name: choice} for name, each in template.parameters.items() for choice in each.choices]
     return {
         str(placeholders.fill(reference, template.defaults | choice)).strip().lower().partition(":")[0]

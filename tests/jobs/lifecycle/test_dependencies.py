@@ -7,7 +7,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from jobs import actions, job_sets, library
-from jobs.models import Attempt, JobSet
+from jobs.models import Attempt, Job, JobSet
 from jobs.spec.submission import Inputs
 from jobs.submit import submitting
 from jobs.submit.request import SubmitRequest
@@ -318,8 +318,8 @@ def test_a_pipeline_can_be_a_template_whose_steps_share_its_parameters(developer
     form = {"title": "Nightly", "parameters": {"day": {"default": "today"}}}
     text = pipeline_file({"prepare": form, "train": {"entrypoint": "x ${day}", "after": ["prepare"]}})
     library.save("nightly", text, department=research, is_public=False, actor=operator)
-    browser = browser_of(developer)
-    assert 'value="nightly"' in browser.get(address := reverse("job-from-template", args=["nightly"])).text
+    browser, address = browser_of(developer), reverse("job-from-template", args=["nightly"])
+    assert 'value="nightly"' in browser.get(address).text
     answer = browser.post(address, {"form_key": "k", "queue": "research", "name": "nightly", "p-day": "monday"})
     assert answer.url == JobSet.objects.get(name__startswith="nightly-").get_absolute_url()
     post_json(api_of(developer), "jobs/", {"template": "nightly"})
