@@ -36,7 +36,9 @@ from quotas.models import Cluster, Department
 HOPELESS = "It could never start."
 _RELEASE = version("jobdeck")  # another may size jobs differently
 _BLANK: dict[str, Any] = {
-    **dict.fromkeys(["name", "entrypoint", "client_id", "job_set"], ""),
+    **dict.fromkeys(["name", "entrypoint", "client_id", "job_set", "step"], ""),
+    "after": [],
+    "swept": {},
     "files": {},
     "expanded_env": [],
     "runtime_env": {},

@@ -8,7 +8,7 @@ from django.views.decorators.http import require_POST
 from jobs import actions, job_sets
 from jobs.forms.job_filter import JobFilter
 from jobs.metrics.progress import bars_of
-from jobs.models import JobSet
+from jobs.models import Job, JobSet
 from jobs.views import pipelines
 from portal.core.auth.permissions import signed_in
 from portal.core.web.forms import refusal_as_message
@@ -35,6 +35,7 @@ def set_page(request: HttpRequest, set_id: str) -> HttpResponse:
         "job_set": job_set,
         "page": page,
         "graph": pipelines.graph(job_set) if job_set.is_pipeline else None,
+        "has_jobs_after_a_failure": job_sets.current_jobs(job_set).filter(counts_as=Job.Outcome.FAILED).exists,
         "bars": bars_of(page),
         "retried": job_set.jobs.exclude(retry_of=None).count(),
         "events": job_sets.latest_events(job_set, MOST_EVENTS),
@@ -68,8 +69,12 @@ def reprioritise(request: HttpRequest, set_id: str) -> HttpResponse:
 def retry_failed(request: HttpRequest, set_id: str) -> HttpResponse:
     job_set = _visible_set(request, set_id)
     with refusal_as_message(request):
-        count = len(actions.retry_failed(job_set, actor=signed_in(request)))
-        messages.success(request, f"Submitted {say_count(count, 'job')} again.")
+        if count := len(actions.retry_failed(job_set, actor=signed_in(request))):
+            messages.success(request, f"Submitted {say_count(count, 'job')} again.")
+        else:
+            messages.info(
+                request, "Nothing was submitted. A job that waited for one outside the set needs that retried first."
+            )
     return redirect(job_set)
 
 

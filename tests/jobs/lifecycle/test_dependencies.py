@@ -10,6 +10,7 @@ from jobs import actions, job_sets, library
 from jobs.models import Attempt, Job, JobSet
 from jobs.spec.submission import Inputs
 from jobs.submit import submitting
+from jobs.submit.prepare import Preparer
 from jobs.submit.request import SubmitRequest
 from portal.text.problems import InputError
 from quotas.departments import actions as quota_actions
@@ -325,3 +326,23 @@ def test_a_pipeline_can_be_a_template_whose_steps_share_its_parameters(developer
     post_json(api_of(developer), "jobs/", {"template": "nightly"})
     trained = Job.objects.filter(step="train").order_by("created_at")
     assert [job.spec.entrypoint for job in trained] == ["x monday", "x today"]
+
+
+def test_steps_and_swept_jobs_of_one_size_are_routed_once(developer):
+    prepared = Preparer(developer).prepare(SubmitRequest(pipeline_file(SWEPT)))
+    assert len({id(each.route) for each in prepared}) == 1
+
+
+def test_steps_that_a_failure_elsewhere_cancelled_can_be_retried_once_that_job_is(developer):
+    earlier = admit(submit(developer, job_set="earlier"))
+    run = Run(developer, NIGHTLY, after=[earlier.pk])
+    finish(earlier, *FAILURE)
+    admit_all()
+    browser, retry = browser_of(developer), reverse("job-set-retry", args=[run.job_set.pk])
+    assert "Retry the cancelled steps" in browser.get(run.job_set.get_absolute_url()).text
+    assert "Nothing was submitted" in browser.post(retry, follow=True).text
+    [again], _ = actions.run_again(earlier, actor=developer)
+    assert "Submitted 3 jobs again" in browser.post(retry, follow=True).text
+    finish(admit(again))
+    admit_all()
+    run.end(*NIGHTLY)
