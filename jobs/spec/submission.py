@@ -152,8 +152,8 @@ class File:
 
     def read(self, inputs: Inputs, read_context: ReadContext, most: int = sweeps.MAX_JOBS) -> list[Submission]:
         """Of a sweep with more than `most` combinations, it reads an even sample."""
-        self._names.refuse_unknown([*inputs.values, *inputs.sweep])
         planned = self._plan(inputs, most)
+        self._names.refuse_unknown([*inputs.values, *inputs.sweep])
         if planned[0].step.name:  # the name is the pipeline's
             inputs = replace(inputs, name="")
         written = self._length + sum(map(len, inputs.values.values()))
