@@ -10,7 +10,7 @@ from functools import reduce
 from operator import and_, or_
 from typing import Any
 
-from jobs.spec import groups, placeholders, sweeps, unfilled_placeholders
+from jobs.spec import groups, placeholders, schedule_file, sweeps, unfilled_placeholders
 from jobs.spec.aliases import COMPUTE_KEYS
 from jobs.spec.manifests import armada
 from jobs.spec.manifests.reader import OtherObjects, is_manifest, read_manifest, type_of
@@ -107,6 +107,7 @@ class File:
         self._documents = [each for each in placeholders.load_all(text) if not armada.is_test_suites(each)]
         if not (self._documents and all(isinstance(each.data, dict) for each in self._documents)):
             raise InputError("A job file is a set of keys and values, such as “entrypoint: python main.py”.")
+        schedule_file.refuse_as_job_file(self._documents)
         self._names = _Names(self._documents)
         others = [each for each in self._documents if is_manifest(each) and type_of(each) not in MANIFEST_KINDS]
         configs = [each for each in self._documents if is_compute_config(each)]

@@ -47,6 +47,15 @@ def parse(text: str) -> list[str]:
     return values
 
 
+def write(values: Sequence[str]) -> str:
+    """Text that `parse` makes just these values of."""
+    whole = [int(each) for each in values if re.fullmatch("0|[1-9][0-9]{0,8}", each)]
+    if len(values) > 3 and whole and whole == list(range(whole[0], whole[0] + len(values))):
+        return f"{whole[0]}..{whole[-1]}"
+    plain = re.compile(rf"{_NUMBER}|[A-Za-z][-\w/]*", re.ASCII)
+    return ", ".join(each if plain.fullmatch(each) else '"{}"'.format(each.replace('"', '""')) for each in values)
+
+
 def _expanded(item: str) -> list[str]:
     before, written, after = "", item, ""
     if len(item) <= MAX_RANGE_TEXT and not _RANGE.fullmatch(item) and (inner := _WITHIN_TEXT.search(item)):
@@ -73,6 +82,10 @@ def _numbers(match: re.Match[str]) -> Iterator[str]:
     while number <= last:
         yield f"{number:0{width}f}"
         number = (number * step).normalize() if multiplies else number + step
+
+
+def as_texts(sweep: Sweep) -> dict[str, str]:
+    return {name: given if isinstance(given, str) else write(given) for name, given in sweep.items()}
 
 
 def axes(sweep: Sweep) -> dict[str, list[str]]:

@@ -43,7 +43,8 @@ _REFUSED = {
     ),
     **dict.fromkeys(
         ["schedule", "cron", "cronexpression", "every", "startat", "starttime", "runat", "begin", "notbefore", "delay"],
-        "A job cannot be scheduled, so it would start at once. Run jobdeck submit at that time, as from cron.",
+        "The job would start at once. Leave the key out, and give the file to jobdeck schedule create with --cron, "
+        "or choose Schedule on the form.",
     ),
     **dict.fromkeys(
         ["outputs", "artifacts"], "Write those files to the folder $JOBDECK_OUTPUT_DIR. They are kept with no setting."
