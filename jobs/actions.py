@@ -124,7 +124,7 @@ def _gang_of(job: Job) -> JobQuerySet:
 def cancel_set(job_set: JobSet, *, actor: User) -> int:
     """How many had not ended."""
     _require_access(job_set, actor)
-    count = _cancel_all(Job.objects.filter(job_set=job_set), actor)
+    count = cancel_all(Job.objects.filter(job_set=job_set), actor)
     audit.record(actor, "job-set.cancel", job_set, jobs=count)
     return count
 
@@ -191,10 +191,10 @@ def _require_access(subject: Job | JobSet, actor: User) -> None:
 def cancel_jobs_of(user: User, actor: User) -> int:
     """Running ones too, since they run the user's code with the queue's secrets. A build that others wait for stays."""
     awaited = Job.objects.unfinished().exclude(owner=user).exclude(build=None).values("build")
-    return _cancel_all(Job.objects.filter(owner=user).exclude(pk__in=awaited), actor)
+    return cancel_all(Job.objects.filter(owner=user).exclude(pk__in=awaited), actor)
 
 
-def _cancel_all(jobs: JobQuerySet, actor: User) -> int:
+def cancel_all(jobs: JobQuerySet, actor: User) -> int:
     ledger.lock()  # or the room that the first ones free would start the rest
     count = transitions.cancel_unplaced(jobs, actor)
     return count + sum(transitions.cancel(pk, actor.pk) for pk in jobs.unfinished().values_list("pk", flat=True))

@@ -20,6 +20,7 @@ from jobs.notices import outbox
 from jobs.notices.delivery import send_due
 from jobs.ops import log_moving, retention
 from jobs.replays import actions as replays
+from jobs.schedules import upkeep as schedule_upkeep
 from jobs.workspaces import upkeep
 from portal.core.auth import oidc
 from portal.core.files import upkeep as file_upkeep
@@ -95,6 +96,12 @@ def look_at_workspace(job_id: str) -> None:
 
 
 @shared_task
+def schedules() -> None:
+    schedule_upkeep.start_due()
+    schedule_upkeep.follow_runs()
+
+
+@shared_task
 def read_metrics() -> None:
     catching_up.catch_up_all()
 
@@ -103,6 +110,7 @@ def read_metrics() -> None:
 def tidy() -> None:
     summaries.catch_up()
     oidc.drop_lapsed_groups()
+    schedule_upkeep.pause_those_without_rights()
     retention.sweep()
 
 

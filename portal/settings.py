@@ -264,7 +264,7 @@ CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_PUBLISH_RETRY = False  # a lost message is made up for by the next poll
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_BEAT_SCHEDULER = "portal.core.workers.beat:Scheduler"  # in memory: nothing is worth keeping in a file
-_intervals = {"poll": POLL_SECONDS, "sample": 5, "workspaces": 5, "tidy": 300, "tidy_files": 30}
+_intervals = {"poll": POLL_SECONDS, "sample": 5, "workspaces": 5, "schedules": 5, "tidy": 300, "tidy_files": 30}
 _intervals |= dict.fromkeys(["bill", "notify", "read_metrics", "move_logs"], 10)
 CELERY_BEAT_SCHEDULE = {
     name: {"task": f"jobs.tasks.{name}", "schedule": seconds, "options": {"expires": 10 * seconds}}

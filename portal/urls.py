@@ -11,6 +11,7 @@ from jobs.api.logs import LogViewSet
 from jobs.api.metrics import MetricViewSet, SetResultsViewSet
 from jobs.api.outputs import OutputViewSet
 from jobs.api.replays import ReplayViewSet
+from jobs.api.schedules import ScheduleViewSet
 from jobs.api.uploads import UploadViewSet
 from jobs.api.workspaces import WorkspaceViewSet
 from jobs.ops.metrics import metrics
@@ -26,6 +27,7 @@ api.register("jobs", MetricViewSet, basename="api-metric")
 api.register("jobs", OutputViewSet, basename="api-output")
 api.register("jobs", AccessViewSet, basename="api-access")
 api.register("workspaces", WorkspaceViewSet, basename="api-workspace")
+api.register("schedules", ScheduleViewSet, basename="api-schedule")
 api.register("job-sets", JobSetViewSet, basename="api-job-set")
 api.register("job-sets", SetResultsViewSet, basename="api-set-results")
 api.register("templates", TemplateViewSet, basename="api-template")

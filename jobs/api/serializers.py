@@ -10,6 +10,7 @@ from jobs.diagnosis.consumption import ResourceUse
 from jobs.forecasts.verdict import VerdictKind
 from jobs.kinds.ray_status import RayStatus
 from jobs.models import Attempt, Event, Job, JobSet, Pod
+from jobs.schedules import runs
 from jobs.spec.submission import Inputs
 from jobs.submit.request import SubmitRequest, from_template
 from portal.core.models import User
@@ -83,7 +84,10 @@ class SubmitSerializer(StrictSerializer):
         return attrs
 
     def submit_request(self, actor: User) -> SubmitRequest:
-        given = self.validated_data
+        return self.request_of(self.validated_data, actor)
+
+    @staticmethod
+    def request_of(given: dict[str, Any], actor: User) -> SubmitRequest:
         inputs = Inputs(**{field.name: given[field.name] for field in dataclasses.fields(Inputs)})
         submit_request = SubmitRequest(
             given.get("text", ""), inputs, given["queue"], given["upload"], build_upload=given["build_upload"]
@@ -302,6 +306,7 @@ class JobDetailSerializer(JobSerializer):
     position = serializers.IntegerField(
         source="queue_position", allow_null=True, help_text="In its queue, from 1, while it waits."
     )
+    schedule = serializers.SerializerMethodField(help_text="The id of the schedule that made it.")
 
     class Meta(JobSerializer.Meta):
         fields = [
@@ -315,8 +320,12 @@ class JobDetailSerializer(JobSerializer):
             "attempts",
             "position",
             "cost",
+            "schedule",
         ]
         read_only_fields = fields
+
+    def get_schedule(self, job: Job) -> str | None:
+        return run.schedule_id if (run := runs.of_job(job)) else None
 
 
 class EventSerializer(serializers.ModelSerializer[Event]):

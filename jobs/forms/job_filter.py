@@ -24,6 +24,7 @@ class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
     queue = django_filters.CharFilter(method="by_queue", help_text="A queue, or a department for all in it.")
     owner = django_filters.CharFilter(method="by_owner")
     job_set = django_filters.CharFilter("job_set", help_text="A set's id.")
+    run = django_filters.CharFilter("schedule_runs", help_text="The id of a schedule's run.")
     since = django_filters.DateFilter(method="by_day", help_text="Submitted on this day or later, such as 2031-01-30.")
     until = django_filters.DateFilter(method="by_day", help_text="Submitted on this day or earlier.")
     sort = django_filters.OrderingFilter(

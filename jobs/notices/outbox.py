@@ -1,6 +1,7 @@
 """From what happens to who is told. An entry is stored with the change, and handed out after the commit."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from typing import NamedTuple
 
 from django.db import transaction
@@ -78,17 +79,23 @@ def _notices(entry: OutboxEntry) -> Iterator[Notice]:
     message = _of_job(entry, entry.job) if entry.job else _of_budget(entry)
     if message is None:
         return
-    content = {**message._asdict(), "department": entry.department, "at": entry.at}
     wanted = Subscription.objects.filter(occasion=message.occasion, user__is_active=True).select_related("user")
     subscriptions = list(wanted.filter(user=entry.job.owner_id) if entry.job else wanted)
     if entry.job and entry.occasion in (Occasion.IDLE, Occasion.STALLED):
         subscriptions.append(Subscription(user=entry.job.owner, channel=Channel.BROWSER))
-    for each in subscriptions:
-        if Department.objects.visible_to(each.user).filter(pk=entry.department_id).exists():
-            due_at = None if each.channel == Channel.BROWSER else timezone.now()
-            key = f"{message.key} {each.channel} {each.user_id}"
-            yield Notice(channel=each.channel, user=each.user, due_at=due_at, **content | {"key": key})
-    for hook in Webhook.objects.filter(department__in=entry.department.lineage.all()):
+    about = Department.objects.filter(pk=entry.department_id)
+    allowed = [each for each in subscriptions if about.visible_to(each.user).exists()]
+    yield from addressed(message, entry.department, entry.at, allowed)
+
+
+def addressed(message: Message, department: Department, at: datetime, to: list[Subscription]) -> Iterator[Notice]:
+    """A notice for each of these, and for each webhook that wants it."""
+    content = {**message._asdict(), "department": department, "at": at}
+    for each in to:
+        due_at = None if each.channel == Channel.BROWSER else timezone.now()
+        key = f"{message.key} {each.channel} {each.user_id}"
+        yield Notice(channel=each.channel, user=each.user, due_at=due_at, **content | {"key": key})
+    for hook in Webhook.objects.filter(department__in=department.lineage.all()):
         if message.occasion in hook.occasions:
             key = f"{message.key} webhook {hook.pk}"
             yield Notice(channel=Channel.WEBHOOK, webhook=hook, due_at=timezone.now(), **content | {"key": key})

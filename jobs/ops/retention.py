@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from jobs.logs import blocks, store
 from jobs.metrics.catching_up import catch_up
-from jobs.models import Event, Job, Log, LogChunk, Notice, Output, PodLog, Replay, SavedFile, Upload, UploadPart
+from jobs.models import Event, Job, Log, LogChunk, Notice, Output, PodLog, Replay, SavedFile, ScheduleRun, UploadPart
 from jobs.ops import old_uploads
 from jobs.outputs import records as outputs
 from jobs.uploads import store as uploads
@@ -46,6 +46,7 @@ def _events() -> Iterator[None]:
         yield from _delete(Event.objects.filter(at__lt=cutoff, attempt__job__ended_at__lt=cutoff))
         yield from _delete(Notice.objects.filter(at__lt=cutoff, due_at=None))
         yield from _delete(Replay.objects.filter(until__lt=cutoff))
+        yield from _delete(ScheduleRun.objects.filter(scheduled_at__lt=cutoff, state__in=ScheduleRun.WITHOUT_JOBS))
 
 
 def _uploads() -> Iterator[None]:
@@ -55,7 +56,7 @@ def _uploads() -> Iterator[None]:
         yield
     if cutoff := _before(settings.KEEP_UPLOADS_DAYS):
         needed = Job.objects.filter(Q(ended_at=None) | Q(ended_at__gte=cutoff)).exclude(upload=None).values("upload")
-        due = Upload.objects.filter(is_expired=False, uploaded_at__lt=cutoff).exclude(pk__in=needed)
+        due = uploads.unscheduled().filter(is_expired=False, uploaded_at__lt=cutoff).exclude(pk__in=needed)
         while keys := list(due.values_list("pk", flat=True)[:5]):
             uploads.expire(due.filter(pk__in=keys))
             yield

@@ -12,10 +12,10 @@ from itertools import accumulate
 
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
-from django.db.models import Case, QuerySet, When
+from django.db.models import Case, Exists, OuterRef, Q, QuerySet, When
 from django.utils import timezone
 
-from jobs.models import Job, Upload, UploadFile, UploadPart
+from jobs.models import Job, Schedule, Upload, UploadFile, UploadPart
 from jobs.uploads import old_parts, stored_files
 from jobs.uploads.content import Content
 from jobs.uploads.limits import ABSENT
@@ -153,7 +153,13 @@ def _discard_unheld(names: set[str]) -> None:
 
 
 def unused() -> QuerySet[Upload]:
-    return Upload.objects.filter(jobs=None)
+    return unscheduled().filter(jobs=None)
+
+
+def unscheduled() -> QuerySet[Upload]:
+    """The others stay as they are for as long as their schedule exists."""
+    holders = Schedule.objects.filter(Q(upload=OuterRef("pk")) | Q(build_upload=OuterRef("pk")))
+    return Upload.objects.filter(~Exists(holders))
 
 
 def discard(upload_id: str, *, actor: User) -> None:

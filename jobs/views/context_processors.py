@@ -4,17 +4,18 @@ from typing import Any
 
 from django.http import HttpRequest
 
-from jobs.models import Channel, Subscription, Workspace
+from jobs.models import Channel, Schedule, Subscription, Workspace
 from jobs.notices.actions import unread
 from portal.core.auth.permissions import signed_in
 
 
 def notices(request: HttpRequest) -> dict[str, Any]:
     def wants_notices() -> bool:
-        """Without having asked, an owner is told that a job hangs, and warned before a workspace stops."""
+        """Without having asked, an owner is told that a job hangs or a schedule fails, and of an idle workspace."""
         user = signed_in(request)
         subscribed = Subscription.objects.filter(user=user, channel=Channel.BROWSER).values("user")
         workspaces = Workspace.objects.filter(owner=user).order_by().values("owner")
-        return subscribed.union(workspaces, unread(user).order_by().values("user")).exists()
+        schedules = Schedule.objects.filter(owner=user).values("owner")
+        return subscribed.union(workspaces, schedules, unread(user).order_by().values("user")).exists()
 
     return {"wants_notices": wants_notices}

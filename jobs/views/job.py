@@ -21,6 +21,7 @@ from jobs.kinds.object_metadata import RUN_LABEL
 from jobs.logs import store
 from jobs.logs.selection import choose_attempt
 from jobs.models import Attempt, Job, Pod, Workspace
+from jobs.schedules import runs
 from jobs.sizing.job_size import enlarged
 from jobs.spec.model import JobSpec
 from jobs.views import access, autoscaling, consumption, outputs
@@ -92,6 +93,7 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
         "preemptor": _preemptor(request, job),
         "access": access.context(job, attempt, pods, signed_in(request)),
         "workspace": _workspace_of(request, job),
+        "schedule_run": runs.of_job(job),
         "form_key": secrets.token_urlsafe(),
     }
     return render(request, "jobs/job.html", context)

@@ -6,7 +6,7 @@ from django.shortcuts import render
 from jobs.clusters.connections import allowed
 from jobs.forms.job_filter import JobFilter
 from jobs.metrics.progress import bars_of
-from jobs.models import Job
+from jobs.models import Job, Schedule, ScheduleRun
 from jobs.submit.prepare import usable_queues
 from portal.core.auth.permissions import signed_in
 from portal.core.web.paging import page_of
@@ -35,9 +35,17 @@ def job_list(request: HttpRequest) -> HttpResponse:
         "bars": bars_of(page),
         "filters": jobs.form,
         "is_filtered": any(request.GET.get(name) for name in ("search", "state", "queue", "owner", "since", "until")),
+        "run": _run(request),
         "queues": queues,
         "more_queues": len(own) - len(dict(shown)),
         "usages": [(overview(cluster).usage(name), cluster) for name, cluster in sorted(shown, key=places.index)],
         "names_clusters": len(clusters) > 1,
     }
     return render(request, "jobs/list.html", context)
+
+
+def _run(request: HttpRequest) -> ScheduleRun | None:
+    """The one whose jobs alone are listed."""
+    if not (run_id := request.GET.get("run", "")).isalnum():
+        return None
+    return ScheduleRun.objects.filter(pk=run_id, schedule__in=Schedule.objects.visible_to(signed_in(request))).first()

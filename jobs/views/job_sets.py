@@ -1,6 +1,7 @@
 """The pages of job sets, and their buttons."""
 
 from django.contrib import messages
+from django.db.models import Count
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
@@ -8,7 +9,7 @@ from django.views.decorators.http import require_POST
 from jobs import actions, job_sets
 from jobs.forms.job_filter import JobFilter
 from jobs.metrics.progress import bars_of
-from jobs.models import JobSet
+from jobs.models import JobSet, ScheduleRun
 from portal.core.auth.permissions import signed_in
 from portal.core.web.forms import refusal_as_message
 from portal.core.web.paging import page_of
@@ -30,11 +31,14 @@ def set_page(request: HttpRequest, set_id: str) -> HttpResponse:
     jobs = JobFilter(request.GET, job_sets.current_jobs(job_set).for_table()).qs
     in_order = jobs if request.GET.get("sort") else jobs.order_by("created_at")
     page = page_of(in_order, request)
+    counts = job_set.jobs.aggregate(retried=Count("retry_of"), requests=Count("source", distinct=True))
     context = {
         "job_set": job_set,
         "page": page,
         "bars": bars_of(page),
-        "retried": job_set.jobs.exclude(retry_of=None).count(),
+        "retried": counts["retried"],
+        "is_one_request": counts["requests"] == 1,
+        "schedule_run": ScheduleRun.objects.filter(job_set=job_set).select_related("schedule").first(),
         "events": job_sets.latest_events(job_set, MOST_EVENTS),
         "may_act": actions.may_act_on(job_set, signed_in(request)),
     }

@@ -111,10 +111,8 @@ def _as_submitted(request: HttpRequest, job: Job) -> dict[str, Any]:
 
 
 def _handle(request: HttpRequest, form: SubmitForm, page: str) -> HttpResponse:
-    if uploads.HEADER in request.headers:
-        return uploads.describe_job(form, signed_in(request))
-    if "HX-Request" in request.headers:
-        return render(request, "jobs/_preview.html", _preview(request, form))
+    if is_from_script(request):
+        return answer_script(request, form)
     user = signed_in(request)
     if form.is_valid():
         try:
@@ -131,6 +129,20 @@ def _handle(request: HttpRequest, form: SubmitForm, page: str) -> HttpResponse:
             elif known := sum(job.was_known for job in jobs):
                 messages.info(request, f"Left out, since the clientId is known: {say_count(known, 'job')}.")
             return redirect(jobs[0] if len(jobs) == 1 else jobs[0].job_set or "job-list")
+    return render(request, page, page_context(form, user), status=400 if form.is_bound else 200)
+
+
+def is_from_script(request: HttpRequest) -> bool:
+    return uploads.HEADER in request.headers or "HX-Request" in request.headers
+
+
+def answer_script(request: HttpRequest, form: SubmitForm) -> HttpResponse:
+    if uploads.HEADER in request.headers:
+        return uploads.describe_job(form, signed_in(request))
+    return render(request, "jobs/_preview.html", _preview(request, form))
+
+
+def page_context(form: SubmitForm, user: User) -> dict[str, Any]:
     context: dict[str, Any] = {
         "form": form,
         "catalogue": lambda: machines.hardware_of(Cluster.objects.open().first()).catalogue,
@@ -138,7 +150,7 @@ def _handle(request: HttpRequest, form: SubmitForm, page: str) -> HttpResponse:
     with contextlib.suppress(InputError):
         if (upload_id := form["upload"].value() or "").isalnum():
             context["upload"] = store.find(upload_id, user)
-    return render(request, page, context, status=400 if form.is_bound else 200)
+    return context
 
 
 def _preview(request: HttpRequest, form: SubmitForm) -> dict[str, Any]:

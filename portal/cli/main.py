@@ -16,6 +16,7 @@ from typer.core import TyperGroup
 
 from portal.cli import access, clusters, download, metrics, offline, quotas, set_logs, sets, ssh, templates, workspaces
 from portal.cli import logs as log_output
+from portal.cli import schedules as schedule_commands
 from portal.cli.client import REFUSED, Client, CommandError
 from portal.cli.common import AsJson, JobId, Raw, explanation, print_table
 from portal.cli.stream import say
@@ -111,6 +112,7 @@ app.command()(access.port_forward)
 app.command()(ssh.ssh_config)
 app.command(hidden=True)(ssh.ssh_proxy)
 app.add_typer(workspaces.app, name="workspace")
+app.add_typer(schedule_commands.app, name="schedule")
 app.add_typer(sets.app, name="set")
 app.add_typer(clusters.app, name="cluster")
 app.add_typer(quotas.app, name="quota")

@@ -31,6 +31,7 @@ from jobs.notices import actions as notices
 from jobs.ray_api import actions as ray_jobs
 from jobs.ray_api.request import JobSubmitRequest
 from jobs.replays import actions as replays
+from jobs.schedules import actions as schedules
 from jobs.spec.manifests.supported import MANIFEST_KINDS
 from jobs.spec.submission import Inputs
 from jobs.spec.templates import gallery
@@ -113,6 +114,11 @@ def test_write(local_cluster, clock, operator, developer, research, monkeypatch)
         clock.advance(hours=1)
         idle.found_idle(Workspace.objects.get())
     finish(forgotten.job)
+    nightly = SubmitRequest(job_file("cat note.txt", name="scheduled", working_dir="."), upload=upload.pk)
+    schedules.create(schedules.ScheduleSettings("0 2 * * *", "Europe/Berlin"), nightly, actor=developer)
+    for _ in ("submitted", "skipped"):
+        clock.advance(days=1)
+        tasks.schedules()
     namespaces.learn(cluster, "default", {"pod_security": "restricted"})
     Machines.objects.get_or_create(cluster=cluster)
     KueueSetup.objects.create(cluster=cluster, flavors={"default": {}}, priority_classes={"high": 100})

@@ -23,6 +23,7 @@ ADDRESSES = {
     "jobs.jobset": "/job-sets/{id}/ /api/v1/job-sets/{id}/events/",
     "jobs.libraryitem": "/settings/templates/{name}/edit/",
     "jobs.replay": "/settings/what-if/{id}/ /api/v1/replays/{id}/",
+    "jobs.schedule": "/schedules/{id}/ /api/v1/schedules/{id}/ /api/v1/schedules/{id}/runs/",
     "jobs.workspace": "/workspaces/{id}/ /workspaces/{id}/delete/ /api/v1/workspaces/{id}/",
     "quotas.cluster": "/clusters/{name}/ /clusters/{name}/machines/",
     "quotas.month": "/costs/?month={name} /api/v1/costs/{name}/ /api/v1/costs/{name}/jobs/",

@@ -19,7 +19,7 @@ MOST_QUERIES = {
     "/": 13,
     "/?state=active&queue=research&owner=developer&search=test": 15,
     "/jobs/{job}/": 17,
-    "/job-sets/{set}/": 10,
+    "/job-sets/{set}/": 11,
     "/job-sets/": 6,
     "/clusters/": 5,
     "/settings/audit/": 5,

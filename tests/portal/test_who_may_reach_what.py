@@ -27,10 +27,12 @@ from quotas.forms.draft import Draft
 from quotas.models import Department
 from quotas.spec.departments import Role
 from tests.helpers import api_of, browser_of, submit
+from tests.jobs.schedules.conftest import make as make_schedule
 
 PEOPLE = ["anonymous", "outsider", "viewer", "member", "owner", "operator"]  # the roles are in queue research
-# The job and the workspace are the member's. To these routes, the owner of the department is only a teammate.
+# The job, workspace and schedule are the member's. To these two kinds of route, a department's owner is a teammate.
 ONLY = {"theirs": ["member"], "theirs and operators'": ["member", "operator"]}
+ONLY["theirs and owners'"] = ["member", "owner", "operator"]
 
 # By the least of them who gets through. An outsider must not learn that a HIDDEN route's subject exists.
 ROUTES = {
@@ -40,7 +42,8 @@ ROUTES = {
     "outsider": """
         GET / /new/ /new/file/ /new/template/shell/ /job-sets/ /quotas/ /costs/ /manual/ /manual/concepts.md
         GET /workspaces/ /workspaces/new/ api/workspaces/
-        POST api/workspaces/
+        GET /schedules/ /schedules/new/ /schedules/new/times/ api/schedules/
+        POST api/workspaces/ api/schedules/
         GET /settings/ /settings/notices/ /settings/password/ /settings/tokens/
         POST /settings/notices/dismiss/1/ /settings/tokens/{own_token}/revoke/
         GET api/jobs/ api/job-sets/ api/templates/ api/templates/shell/ api/compute-configs/ api/queues/
@@ -62,6 +65,8 @@ ROUTES = {
         GET api/jobs/{job}/outputs/file/?path=a
         GET /job-sets/{set}/results/ api/job-sets/{set}/results/
         GET api/job-sets/{set}/events/ api/queues/research/ api/costs/{month}/?department=research
+        GET /schedules/{schedule}/ api/schedules/{schedule}/ api/schedules/{schedule}/runs/
+        GET /schedules/new/?job={job} /schedules/new/?set={set}
         GET api/templates/stored/ api/compute-configs/stored-config/
         WS /ws/jobs/{job}/ /ws/jobs/{job}/log/ /ws/job-sets/{set}/events/
         GET /ray/research/api/jobs/ /ray/research/api/jobs/{job} /ray/research/stored-config/api/jobs/{job}/logs
@@ -73,7 +78,7 @@ ROUTES = {
         POST /job-sets/{set}/cancel/ /job-sets/{set}/reprioritise/ /job-sets/{set}/retry-failed/
         POST api/jobs/{job}/cancel/ api/jobs/{job}/run-again/ api/jobs/{job}/widen/
         POST api/job-sets/{set}/cancel/ api/job-sets/{set}/reprioritise/ api/job-sets/{set}/retry-failed/
-        POST /ray/research/api/jobs/{job}/stop
+        POST /ray/research/api/jobs/{job}/stop /schedules/{schedule}/pause/ api/schedules/{schedule}/pause/
     """,
     "theirs": """
         HIDDEN
@@ -82,6 +87,15 @@ ROUTES = {
         POST api/workspaces/{workspace}/start/ api/workspaces/{workspace}/run-as-job/
         PATCH api/workspaces/{workspace}/
         DELETE /ray/research/api/jobs/{job}
+        GET /schedules/{schedule}/edit/
+        POST /schedules/{schedule}/edit/ /schedules/{schedule}/resume/ /schedules/{schedule}/run/
+        POST api/schedules/{schedule}/resume/ api/schedules/{schedule}/run/
+        PATCH api/schedules/{schedule}/
+    """,
+    "theirs and owners'": """
+        HIDDEN
+        POST /schedules/{schedule}/delete/
+        DELETE api/schedules/{schedule}/
     """,
     "theirs and operators'": """
         HIDDEN
@@ -142,7 +156,9 @@ def patterns(entries):
 
 def test_no_route_is_missing_from_the_table():
     ids = dict.fromkeys(["job", "set", "replay", "own_token", "service", "webhook", "user", "group", "workspace"], "1")
-    listed = [(method, urlsplit(path.format(month="2031-01", **ids)).path) for _, _, method, path in table()]
+    listed = [
+        (method, urlsplit(path.format(month="2031-01", schedule="1", **ids)).path) for _, _, method, path in table()
+    ]
     reached = {(resolve(path).func, method.lower()) for method, path in listed if method not in ("WS", "HOST")}
     missing = [
         (str(each.pattern), method)
@@ -175,6 +191,7 @@ def world(cluster, research, outsider, operator, settings):
     return people, {
         "job": job.pk,
         "workspace": workspaces.create("dev", {"image": "busybox"}, actor=people["member"]).pk,
+        "schedule": make_schedule(people["member"]).pk,
         "set": job.job_set_id,
         "month": months.current().name,
         "replay": replays.start(Draft({"research|maximum|cpu": "8"}), 1, actor=operator).pk,

@@ -1,0 +1,127 @@
+"""What a schedule submits: the request that it stores, and the one that a job or a set came from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from django.utils import timezone
+
+from jobs import library
+from jobs.models import Job, JobSet, Schedule, Upload
+from jobs.spec import sweeps
+from jobs.spec.submission import Inputs
+from jobs.submit import clones, create
+from jobs.submit.prepare import Prepared, Preparer
+from jobs.submit.request import SubmitRequest
+from jobs.uploads import store
+from portal.core.models import User
+from portal.text.problems import InputError
+
+_CLIENT_ID = "A job with a clientId is submitted only once, so a schedule would never run it again. Remove that."
+_BY_HAND = "Make the schedule from the form, or with jobdeck schedule create."
+
+
+@dataclass(frozen=True)
+class CheckedRequest:
+    request: SubmitRequest
+    jobs: list[Prepared]
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(dict.fromkeys(warning for job in self.jobs for warning in job.warnings))
+
+    def put_into(self, schedule: Schedule) -> None:
+        """Inside the transaction that saves the schedule, which then holds the uploads."""
+        request = self.request
+        for packer in {job.packer for job in self.jobs}:
+            packer.keep()
+        for key in sorted({request.upload, request.build_upload} - {""}):
+            if not Upload.objects.filter(pk=key, is_expired=False).update(uploaded_at=timezone.now()):  # a lock
+                raise InputError("That upload has just expired. Upload the folder again.", "upload")
+        schedule.text, schedule.inputs = request.text.lstrip("\n"), request.inputs
+        schedule.queue, schedule.given_queue = self.jobs[0].queue, request.queue
+        schedule.template, schedule.template_version = request.template, request.template_version
+        schedule.upload_id, schedule.build_upload_id = request.upload or None, request.build_upload or None
+
+
+def check(request: SubmitRequest, actor: User) -> CheckedRequest:
+    """All that a submit would check. Not in a transaction, since it may write to the file store."""
+    require_template(request, actor)
+    for key in filter(None, (request.upload, request.build_upload)):
+        store.find(key, actor)
+    preparer = Preparer(actor)
+    read = preparer.read(request)
+    jobs = preparer.prepare(request, read)
+    if any(job.spec.client_id for job in jobs):
+        raise InputError(_CLIENT_ID)
+    # A queue that was only the default would stop being that when its owner joins a second one.
+    if request.queue or not any(job.spec.queue for by_cluster in read for job in by_cluster.values()):
+        request = replace(request, queue=jobs[0].queue.name) if len({job.queue for job in jobs}) == 1 else request
+    create.write_uploads(jobs)
+    return CheckedRequest(request, jobs)
+
+
+def require_template(request: SubmitRequest, user: User) -> None:
+    """Its authors may have taken it back."""
+    reference = f"{request.template}:{request.template_version}"
+    if request.template_version and not library.find(library.Kind.TEMPLATE, reference, user):
+        raise InputError(f"The template {request.template} is archived, or is no longer shared with {user}.")
+
+
+def of_schedule(schedule: Schedule) -> SubmitRequest:
+    template = (schedule.template, schedule.template_version)
+    upload, build_upload = schedule.upload_id or "", schedule.build_upload_id or ""
+    return SubmitRequest(schedule.text, schedule.inputs, schedule.given_queue, upload, *template, build_upload)
+
+
+def of_job(job: Job, user: User) -> SubmitRequest:
+    """With its own values, so that one job of a sweep gives one job. A file of several gives them all."""
+    if job.is_build or job.spec.home:
+        raise InputError("An image build or a workspace cannot be scheduled.")
+    while job.retry_of:
+        job = job.retry_of
+    # The jobs of one request are a microsecond apart. No index leads from their source to them.
+    around = (job.created_at - timedelta(seconds=1), job.created_at + timedelta(seconds=1))
+    together = Job.objects.filter(created_at__range=around, source=job.source_id).defer("filled", "sizings")
+    return _of_jobs(job, [each for each in together if each.values == job.values], user)
+
+
+def of_set(job_set: JobSet, user: User) -> SubmitRequest:
+    jobs = job_set.jobs.filter(retry_of=None).order_by("created_at")
+    if jobs.values("source").order_by().distinct().count() != 1:
+        raise InputError("The jobs of this set came from several requests. Schedule each from its own page.")
+    together = list(jobs.defer("filled", "sizings"))
+    request = _of_jobs(together[0], together, user)
+    return replace(request, inputs=_with_sweep(request.inputs, [job.values for job in together]))
+
+
+def _of_jobs(job: Job, together: Sequence[Job], user: User) -> SubmitRequest:
+    codes = {each.spec.code.upload for each in together} - {""}
+    contexts = {each.spec.build.upload for each in together if each.spec.build} - {""}
+    if len(codes) > 1 or len(contexts) > 1:
+        raise InputError(f"These jobs have different parts of a folder, which is not kept whole. {_BY_HAND}")
+    code, context = next(iter(codes), ""), next(iter(contexts), "")
+    chosen = clones.choices_of(job, user)
+    if len(together) > 1:  # their set was made for that one request
+        chosen.pop("job_set", None)
+    queue = chosen.pop("queue", "")
+    inputs = Inputs(job.given_name, job.values, job.workers, **chosen)
+    return SubmitRequest(job.text, inputs, queue, code or context, job.template, job.template_version, code and context)
+
+
+def _with_sweep(inputs: Inputs, every: Sequence[Mapping[str, str]]) -> Inputs:
+    """A sweep is not stored, but the values that differ among its jobs tell what it was."""
+    values, sweep = {}, {}
+    for name in dict.fromkeys(name for each in every for name in each):
+        taken = list(dict.fromkeys(each[name] for each in every if name in each))
+        if len(taken) == 1:
+            values[name] = taken[0]
+            continue
+        # Where one variable of a list was swept, it is the last line.
+        kept = {each.rpartition("\n")[0] for each in taken}
+        if len(kept) > 1:
+            raise InputError(f"The values of {name} have several lines, which a sweep's box cannot hold. {_BY_HAND}")
+        if lines := kept.pop():
+            values[name] = lines
+        sweep[name] = sweeps.write([each.rpartition("\n")[2] for each in taken])
+    return replace(inputs, values=values, sweep=sweep)
