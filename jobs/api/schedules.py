@@ -182,7 +182,8 @@ class ScheduleViewSet(viewsets.GenericViewSet[Schedule]):
     @action(detail=True, url_path="runs")
     def run_list(self, request: Request, name: str) -> Response:
         """Its runs, newest first. `jobs/?run=ID` lists the jobs of one."""
-        page = self.paginate_queryset(self.get_object().runs.all())  # type: ignore[arg-type]
+        found: Any = self.get_object().runs.all()
+        page: Any = self.paginate_queryset(found)
         return self.get_paginated_response(ScheduleRunSerializer(page, many=True, context={"request": request}).data)
 
     @extend_schema(parameters=[ScheduleQuery], responses=ScheduleSerializer(many=True))

@@ -66,11 +66,11 @@ class ScheduleForm(SubmitForm, EditForm):
 
 
 class FileScheduleForm(FileForm, ScheduleForm):
-    form_key = None  # type: ignore[assignment]
+    form_key = None
 
 
 class TemplateScheduleForm(TemplateForm, ScheduleForm):
-    form_key = None  # type: ignore[assignment]
+    form_key = None
 
 
 def initial_of_settings(settings: ScheduleSettings) -> dict[str, Any]:

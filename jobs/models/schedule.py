@@ -55,6 +55,7 @@ class Schedule(Leased):
     # The request. A template's text is copied, so that its authors cannot change what runs in the owner's name.
     text = models.TextField()
     inputs: Inputs = json_field()
+    swept: list[str] = json_field(default=list)  # the sweep's names in their order, which PostgreSQL does not keep
     given_queue = models.CharField(max_length=63, blank=True)  # blank leaves it to the file
     template = models.CharField(max_length=63, blank=True)
     template_version = models.PositiveIntegerField(null=True)  # none for a built-in one

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from itertools import pairwise
 
 from django.utils import timezone
 
@@ -39,6 +40,7 @@ class CheckedRequest:
             if not Upload.objects.filter(pk=key, is_expired=False).update(uploaded_at=timezone.now()):  # a lock
                 raise InputError("That upload has just expired. Upload the folder again.", "upload")
         schedule.text, schedule.inputs = request.text.lstrip("\n"), request.inputs
+        schedule.swept = list(request.inputs.sweep)
         schedule.queue, schedule.given_queue = self.jobs[0].queue, request.queue
         schedule.template, schedule.template_version = request.template, request.template_version
         schedule.upload_id, schedule.build_upload_id = request.upload or None, request.build_upload or None
@@ -71,7 +73,8 @@ def require_template(request: SubmitRequest, user: User) -> None:
 def of_schedule(schedule: Schedule) -> SubmitRequest:
     template = (schedule.template, schedule.template_version)
     upload, build_upload = schedule.upload_id or "", schedule.build_upload_id or ""
-    return SubmitRequest(schedule.text, schedule.inputs, schedule.given_queue, upload, *template, build_upload)
+    inputs = replace(schedule.inputs, sweep={name: schedule.inputs.sweep[name] for name in schedule.swept})
+    return SubmitRequest(schedule.text, inputs, schedule.given_queue, upload, *template, build_upload)
 
 
 def of_job(job: Job, user: User) -> SubmitRequest:
@@ -112,7 +115,9 @@ def _of_jobs(job: Job, together: Sequence[Job], user: User) -> SubmitRequest:
 def _with_sweep(inputs: Inputs, every: Sequence[Mapping[str, str]]) -> Inputs:
     """A sweep is not stored, but the values that differ among its jobs tell what it was."""
     values, sweep = {}, {}
-    for name in dict.fromkeys(name for each in every for name in each):
+    names = {name for each in every for name in each}
+    changes = {name: sum(one.get(name) != other.get(name) for one, other in pairwise(every)) for name in names}
+    for name in sorted(sorted(names), key=changes.__getitem__):  # the first of a sweep changes least often
         taken = list(dict.fromkeys(each[name] for each in every if name in each))
         if len(taken) == 1:
             values[name] = taken[0]

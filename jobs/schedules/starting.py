@@ -3,6 +3,7 @@
 The caller holds the schedule's lease.
 """
 
+from collections.abc import Mapping
 from datetime import timedelta
 
 from django.core.exceptions import PermissionDenied
@@ -66,7 +67,7 @@ def adopt_jobs(run: ScheduleRun) -> bool:
     return True
 
 
-def _own_set(set_ids: dict[str, str | None]) -> str | None:
+def _own_set(set_ids: Mapping[str, str | None]) -> str | None:
     """A set that the file names holds the jobs of every run."""
     found = set(set_ids.values())
     set_id = found.pop() if len(found) == 1 else None
