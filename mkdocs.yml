@@ -38,6 +38,7 @@ nav:
       - developers/workspaces.md
       - developers/disruptions.md
       - developers/job-sets.md
+      - developers/schedules.md
       - developers/templates.md
       - developers/builds.md
       - developers/manifests.md

@@ -17,7 +17,6 @@ _CODE = {"class": "font-monospace", "spellcheck": "false", "autocapitalize": "of
 class ScheduleForm(SubmitForm, EditForm):
     """These fields too only carry text, so the job's preview does not wait for them."""
 
-    form_key = None  # type: ignore[assignment]  # a second click finds the name taken
     cron_expression = forms.CharField(
         label="Cron line",
         required=False,
@@ -33,6 +32,10 @@ class ScheduleForm(SubmitForm, EditForm):
     schedule_name = forms.CharField(
         label="Schedule's name", required=False, widget=forms.TextInput({"placeholder": "After the job"})
     )
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        del self.fields["form_key"]  # a second click finds the name taken
 
     @property
     def settings(self) -> ScheduleSettings:
@@ -66,11 +69,11 @@ class ScheduleForm(SubmitForm, EditForm):
 
 
 class FileScheduleForm(FileForm, ScheduleForm):
-    form_key = None
+    pass
 
 
 class TemplateScheduleForm(TemplateForm, ScheduleForm):
-    form_key = None
+    pass
 
 
 def initial_of_settings(settings: ScheduleSettings) -> dict[str, Any]:

@@ -83,6 +83,10 @@ class Schedule(Leased):
     def is_paused(self) -> bool:
         return self.next_run_at is None
 
+    @property
+    def next_run_in_words(self) -> str:
+        return self.cron.say(self.next_run_at) if self.next_run_at else ""
+
 
 class ScheduleRun(models.Model):
     """What became of one due time, or of one "Run now"."""

@@ -189,7 +189,9 @@ def _lock_names(owner: User) -> None:
 
 def _require_free_name(schedule: Schedule) -> None:
     if Schedule.objects.filter(owner=schedule.owner_id, name=schedule.name).exclude(pk=schedule.pk).exists():
-        raise InputError(f"You have a schedule named {schedule} already.", NAME_FIELD)
+        raise InputError(
+            f"You have a schedule named {schedule} already. Change that, or give another name.", NAME_FIELD
+        )
 
 
 def _locked(schedule: Schedule) -> Schedule:

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from itertools import pairwise
 
+from django.db.models.fields.json import KT
 from django.utils import timezone
 
 from jobs import library
-from jobs.models import Job, JobSet, Schedule, Upload
-from jobs.spec import sweeps
+from jobs.models import Job, JobQuerySet, JobSet, Schedule, Upload
+from jobs.spec import placeholders, sweeps
 from jobs.spec.submission import Inputs
 from jobs.submit import clones, create
 from jobs.submit.prepare import Prepared, Preparer
@@ -85,27 +86,26 @@ def of_job(job: Job, user: User) -> SubmitRequest:
         job = job.retry_of
     # The jobs of one request are a microsecond apart. No index leads from their source to them.
     around = (job.created_at - timedelta(seconds=1), job.created_at + timedelta(seconds=1))
-    together = Job.objects.filter(created_at__range=around, source=job.source_id).defer("filled", "sizings")
-    return _of_jobs(job, [each for each in together if each.values == job.values], user)
+    return _of_jobs(job, Job.objects.filter(created_at__range=around, source=job.source_id, values=job.values), user)
 
 
 def of_set(job_set: JobSet, user: User) -> SubmitRequest:
-    jobs = job_set.jobs.filter(retry_of=None).order_by("created_at")
-    if jobs.values("source").order_by().distinct().count() != 1:
+    jobs = Job.objects.filter(job_set=job_set, retry_of=None)
+    if jobs.values("source").distinct().count() != 1:
         raise InputError("The jobs of this set came from several requests. Schedule each from its own page.")
-    together = list(jobs.defer("filled", "sizings"))
-    request = _of_jobs(together[0], together, user)
-    return replace(request, inputs=_with_sweep(request.inputs, [job.values for job in together]))
+    request = _of_jobs(jobs.earliest("created_at"), jobs, user)
+    every = list(jobs.order_by("created_at").values_list("values", flat=True))
+    return replace(request, inputs=_with_sweep(request.inputs, every))
 
 
-def _of_jobs(job: Job, together: Sequence[Job], user: User) -> SubmitRequest:
-    codes = {each.spec.code.upload for each in together} - {""}
-    contexts = {each.spec.build.upload for each in together if each.spec.build} - {""}
+def _of_jobs(job: Job, together: JobQuerySet, user: User) -> SubmitRequest:
+    uploads = list(together.values_list(KT("spec__code__upload"), KT("spec__build__upload")))
+    codes, contexts = ({each[part] for each in uploads if each[part]} for part in (0, 1))
     if len(codes) > 1 or len(contexts) > 1:
         raise InputError(f"These jobs have different parts of a folder, which is not kept whole. {_BY_HAND}")
     code, context = next(iter(codes), ""), next(iter(contexts), "")
     chosen = clones.choices_of(job, user)
-    if len(together) > 1:  # their set was made for that one request
+    if len(uploads) > 1 or len(placeholders.load_all(job.text)) > 1:  # their set was made for that one request
         chosen.pop("job_set", None)
     queue = chosen.pop("queue", "")
     inputs = Inputs(job.given_name, job.values, job.workers, **chosen)

@@ -21,7 +21,7 @@ class ScheduleFile:
 
 def refuse_as_job_file(documents: list[Document]) -> None:
     for document in filter(_is_schedule, documents):
-        how = "Give it to jobdeck schedule create, or paste it under Jobs, Schedules, New schedule."
+        how = "Give it to jobdeck schedule create, or choose Schedule on the form."
         raise InputError(f"This is a schedule file, and not a job file. {how}", line=document.lines.get((JOB,)))
 
 

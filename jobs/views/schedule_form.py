@@ -1,5 +1,6 @@
 """Making and editing a schedule in the browser."""
 
+import contextlib
 from datetime import datetime
 from itertools import islice
 from typing import Any
@@ -58,8 +59,9 @@ def times(request: HttpRequest) -> HttpResponse:
     return render(request, "jobs/_schedule_times.html", _times(*typed))
 
 
-def next_times(line: cron.Cron, after: datetime) -> list[tuple[datetime, str]]:
-    return [(each, line.say(each)) for each in islice(line.times_after(after), NEXT_RUNS)]
+def next_times(line: cron.Cron, now: datetime) -> list[tuple[str, float]]:
+    """Each in words, with the seconds until then."""
+    return [(line.say(each), (each - now).total_seconds()) for each in islice(line.times_after(now), NEXT_RUNS)]
 
 
 def _times(expression: str, zone: str) -> dict[str, Any]:
@@ -96,13 +98,14 @@ def _handle(
             data[name] = initial[name]
         if submit.is_from_script(request):
             data.pop(OPENED, None)
+            with contextlib.suppress(InputError):  # the preview finds it again
+                _take_schedule_file(data.get("text", ""), data)
+            return submit.answer_script(request, _form(request, data, initial, origin))
     form = _form(request, data, initial, origin)
-    if submit.is_from_script(request):
-        return submit.answer_script(request, form)
     is_saving = data is not None and CARRIED not in data
     if form.is_valid():
         try:
-            if data is not None and _take_schedule_file(form, data):
+            if data is not None and _take_schedule_file(form.cleaned_data.get("text", ""), data):
                 messages.info(request, "The schedule file is now in the form. Check it, and save.")
                 form, is_saving = _form(request, data, initial, origin), False
             elif is_saving:
@@ -133,9 +136,9 @@ def _form(
     return forms.TemplateScheduleForm(entry, user, data, request.FILES, initial)
 
 
-def _take_schedule_file(form: forms.ScheduleForm, data: QueryDict) -> bool:
+def _take_schedule_file(text: str, data: QueryDict) -> bool:
     """Whether the text is Anyscale's schedule file, whose parts are then put into their fields."""
-    file = schedule_file.read(form.cleaned_data["text"]) if form.cleaned_data.get("text") else None
+    file = schedule_file.read(text) if text else None
     if file:
         is_local = file.timezone.lower() == schedule_file.LOCAL
         data["timezone"] = timezone.get_current_timezone_name() if is_local else file.timezone or "UTC"

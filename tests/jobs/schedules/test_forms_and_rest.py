@@ -91,6 +91,7 @@ def test_a_pasted_schedule_file_fills_the_form_and_is_then_saved(cluster, develo
     browser.cookies["jobdeck_zone"] = "Asia/Tokyo"
     assert "This is a schedule file" in OpenForm(browser, "/new/file/", "text").preview({"text": ANYSCALE})
     form = OpenForm(browser, "/schedules/new/", "cron_expression")
+    assert "Resolved config" in form.preview({"text": ANYSCALE})
     assert not form.save({"text": ANYSCALE, "timezone": "UTC"})
     assert (form["cron_expression"], form["timezone"], form["text"]) == ("15 3 * * *", "Asia/Tokyo", job_file())
     assert form.save() and Schedule.objects.get().timezone == "Asia/Tokyo"
