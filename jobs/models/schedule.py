@@ -118,6 +118,7 @@ class ScheduleRun(models.Model):
 
     # Copied from its jobs, of which there may be thousands, for as long as they can change.
     is_open = models.BooleanField(default=False)
+    copied_at = models.DateTimeField(null=True)
     counts: dict[str, int] = json_field(default=dict)  # by state
     started_at = models.DateTimeField(null=True)
     ended_at = models.DateTimeField(null=True)

@@ -1,9 +1,12 @@
 """Following a run's jobs, and their retries, to the run's outcome and cost."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from datetime import timedelta
 
 from django.db import transaction
-from django.db.models import Max, Min, OuterRef, Subquery
+from django.db.models import Count, Max, Min, OuterRef, Subquery
+from django.utils import timezone
 
 from jobs import job_sets
 from jobs.models import Attempt, Job, JobQuerySet, Schedule, ScheduleRun
@@ -16,8 +19,10 @@ from quotas.models import Claim
 State = ScheduleRun.State
 Link = ScheduleRun.jobs.through
 MOST_PRICED_MEANWHILE = 200  # jobs. A larger run gets its cost when it has ended.
+COPIED_EVERY = timedelta(seconds=30)  # at least, since a cost grows and a reason changes within one state
 REPLACED = "Replaced by the run of"
 KEY_PREFIX = "schedule-run:"  # of the idempotency key with which a run is submitted
+_UNFINISHED = set(Job.State) - set(Job.FINAL)
 
 
 def outcome_of(jobs: JobQuerySet) -> State:
@@ -36,7 +41,7 @@ def current_jobs(run: ScheduleRun) -> JobQuerySet:
 
 def going(schedule: Schedule) -> ScheduleRun | None:
     """Its latest run that has a job which has not ended. This asks the jobs, since a run's state is a copy."""
-    return schedule.runs.filter(is_open=True, jobs__state__in=set(Job.State) - set(Job.FINAL)).first()
+    return schedule.runs.filter(is_open=True, jobs__state__in=_UNFINISHED).first()
 
 
 def of_job(job: Job) -> ScheduleRun | None:
@@ -68,6 +73,20 @@ def adopt_retries() -> None:
                 ScheduleRun.objects.filter(pk=run_id).update(is_open=True)
 
 
+def outdated() -> list[str]:
+    """The open runs that are worth a refresh. Two queries tell that, where refreshing all would take ten for each."""
+    unfinished = Link.objects.filter(schedulerun__is_open=True, job__state__in=_UNFINISHED)
+    counted = defaultdict[str, dict[str, int]](dict)
+    for run_id, state, count in unfinished.values_list("schedulerun", "job__state").annotate(Count("pk")):
+        counted[run_id][state] = count
+    recently, found = timezone.now() - COPIED_EVERY, []
+    for run_id, counts, at in ScheduleRun.objects.filter(is_open=True).values_list("pk", "counts", "copied_at"):
+        copied = {state: count for state, count in counts.items() if state in _UNFINISHED}
+        if not copied or copied != counted[run_id] or at is None or at < recently:
+            found.append(run_id)
+    return found
+
+
 @transaction.atomic
 def refresh(run_id: str) -> None:
     """Copy how its jobs stand, and tell of a failure."""
@@ -77,7 +96,7 @@ def refresh(run_id: str) -> None:
     before, jobs = (run.state, run.counts), current_jobs(run)
     # First, so that what is read after the last pod has gone is final. Kept pods still cost after their job's end.
     run.is_open = Attempt.objects.filter(job__in=run.jobs.all(), cleared_at=None).exists()
-    run.counts = job_sets.count_by_state(jobs)
+    run.counts, run.copied_at = job_sets.count_by_state(jobs), timezone.now()
     times = run.jobs.aggregate(first=Min("started_at"), last=Max("ended_at"))
     run.started_at, run.ended_at = times["first"], times["last"] if run.progress.is_finished else None
     if run.progress.is_finished:

@@ -47,7 +47,7 @@ def follow_runs() -> None:
         return
     try:
         runs.adopt_retries()
-        for run_id in list(ScheduleRun.objects.filter(is_open=True).values_list("pk", flat=True)):
+        for run_id in runs.outdated():
             with isolated():
                 runs.refresh(run_id)
     finally:

@@ -22,6 +22,10 @@ def runs_of(portal, name):
     return portal.api.get(f"schedules/{name}/runs/").raise_for_status().json()["results"][::-1]
 
 
+def keep(page, name):
+    page.screenshot(path=SCREENSHOTS / f"schedule-{name}.png", full_page=True)
+
+
 @pytest.fixture
 def site(start_portal, kubeconfig):
     with postgres() as (port, _), contextlib.ExitStack() as stack:
@@ -94,15 +98,11 @@ def test_the_commands_make_run_replace_and_delete_a_schedule(local_portal, tmp_p
 
 def test_a_template_is_scheduled_followed_and_edited_in_the_browser(local_portal, sign_in):
     page = sign_in(local_portal, timezone_id="Europe/Berlin")
-
-    def keep(name):
-        page.screenshot(path=SCREENSHOTS / f"schedule-{name}.png", full_page=True)
-
     page.get_by_role("link", name="Schedules").click()
-    keep("none")
+    keep(page, "none")
     page.goto("/new/template/shell/")
     page.locator("[name=p-command]").fill("echo from a schedule; exit 3")
-    keep("job-form")
+    keep(page, "job-form")
     page.get_by_role("button", name="Schedule").click()
     expect(page.locator("#times")).to_contain_text("At 02:00 every day in Europe/Berlin")
     page.get_by_label("Cron line").fill("0 0 * * * *")
@@ -112,10 +112,10 @@ def test_a_template_is_scheduled_followed_and_edited_in_the_browser(local_portal
     expect(page.locator("#times li")).to_have_count(5)
     page.get_by_label("Schedule's name").fill("report")
     expect(page.locator("#preview")).to_contain_text("Resolved config")
-    keep("form")
+    keep(page, "form")
     page.get_by_role("button", name="Create schedule").click()
     expect(page.get_by_role("heading", name="report")).to_be_visible()
-    keep("new")
+    keep(page, "new")
 
     expect(page.locator("#runs .state-failed").first).to_be_visible()
     expect(page.locator("#notices")).to_be_visible()
@@ -127,15 +127,67 @@ def test_a_template_is_scheduled_followed_and_edited_in_the_browser(local_portal
     expect(page.locator("#runs :is(.state-queued, .state-running)")).to_have_count(0)
     page.get_by_role("button", name="Run now").click()
     expect(page.locator("#runs .state-succeeded")).to_be_visible()
-    keep("paused")
+    keep(page, "paused")
     page.get_by_role("button", name="Resume").click()
-    keep("page")
+    keep(page, "page")
     page.locator("#runs a").first.click()
     expect(page.locator("#log")).to_contain_text("mended")
-    keep("job")
+    keep(page, "job")
     page.locator("#details").get_by_role("link", name="report").click()
     page.get_by_role("link", name="Schedules").click()
-    keep("list")
+    keep(page, "list")
     page.get_by_role("link", name="report").click()
     page.get_by_role("button", name="Delete").click()
     expect(page.get_by_text("No schedules yet")).to_be_visible()
+
+
+def test_a_pasted_schedule_file_and_a_sweep_run_on_the_cluster_and_show_their_cost(
+    start_portal, kubeconfig, kube, sign_in, tmp_path
+):
+    portal = start_portal().up("--kubeconfig", kubeconfig)
+    portal.set_queue(pod_profile={"namespace": kube.namespace})
+    [cluster] = portal.api.get("clusters/").json()
+    portal.api.patch(f"clusters/{cluster['name']}/", json={"rates": {"cpu": "90000", "memory": "0"}}).raise_for_status()
+    page = sign_in(portal, timezone_id="Asia/Tokyo")
+
+    (tmp_path / "note.txt").write_text("from the folder\n")
+    job = textwrap.indent(job_file("cat note.txt; sleep 600", name="<b>slow</b>", working_dir="."), "  ")
+    page.goto("/schedules/new/")
+    page.get_by_label("YAML or JSON").fill(f"cron_expression: '* * * * *'\ntimezone: local\njob_config:\n{job}")
+    page.get_by_label("Choose a folder").set_input_files(tmp_path)
+    expect(page.locator("#working-dir output")).to_contain_text("1 file")
+    page.get_by_role("button", name="Create schedule").click()
+    expect(page.locator("#times")).to_contain_text("Every minute in Asia/Tokyo")
+    keep(page, "pasted")
+    page.get_by_role("button", name="Create schedule").click()
+    page.get_by_role("button", name="Run now").click()
+    slow = page.url
+
+    failing = portal.submit(job_file("exit ${code}", name="evaluate"), sweep={"code": "0, 3"})
+    page.goto(portal.job(failing)["job_set"]["url"])
+    page.get_by_role("link", name="Schedule", exact=True).click()
+    page.get_by_role("button", name="Create schedule").click()
+    page.get_by_role("button", name="Run now").click()
+    expect(page.locator("#runs .state-failed")).to_be_visible()
+    expect(page.locator("#runs")).to_contain_text(re.compile(r"1 succeeded.*1 failed.*evaluate code=3.*USD", re.DOTALL))
+    keep(page, "sweep")
+    page.locator("#runs a").click()
+    expect(page.locator("#progress")).to_contain_text("by schedule evaluate")
+    keep(page, "set")
+
+    page.goto(slow)
+    expect(page.locator("#runs .state-skipped").first).to_be_visible()
+    expect(page.locator("#text")).to_contain_text("<b>slow</b>")
+    page.get_by_role("button", name="Pause").click()
+    keep(page, "skipped")
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    keep(page, "narrow")
+    page.locator("#runs a").click()
+    expect(page.locator("#log")).to_contain_text("from the folder")
+    page.get_by_role("button", name="Cancel").click()
+    page.goto(slow)
+    expect(page.locator("#runs .state-cancelled")).to_be_visible()
+    page.get_by_role("link", name="Edit").click()
+    expect(page.locator("#preview")).to_contain_text("Resolved config")
+    assert page.evaluate("document.documentElement.scrollWidth") == 390

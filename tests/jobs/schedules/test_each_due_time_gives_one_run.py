@@ -27,9 +27,12 @@ def test_a_run_is_made_at_its_time_and_followed_to_its_outcome_and_cost(hourly, 
     later(clock, seconds=5)
     job = Job.objects.get()
     assert (states(hourly), job.owner, runs.of_job(job).schedule) == (["queued"], developer, hourly)
+    assert runs.outdated() == []
     admit(job)
-    later(clock, minutes=30)
+    tasks.schedules()
     assert states(hourly) == ["running"]
+    later(clock, minutes=30)
+    assert hourly.runs.get().cost.amount > 0
     finish(job)
     tasks.schedules()
     run = hourly.runs.get()
