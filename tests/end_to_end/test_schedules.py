@@ -102,7 +102,10 @@ def test_a_template_is_scheduled_followed_and_edited_in_the_browser(local_portal
     keep(page, "none")
     page.goto("/new/template/shell/")
     page.locator("[name=p-command]").fill("echo from a schedule; exit 3")
-    keep(page, "job-form")
+    page.set_viewport_size({"width": 390, "height": 800})
+    expect(page.locator("#gist")).to_have_text("It starts now.")
+    page.screenshot(path=SCREENSHOTS / "schedule-job-form.png")
+    page.set_viewport_size({"width": 1360, "height": 860})
     page.get_by_role("button", name="Schedule").click()
     expect(page.locator("#times")).to_contain_text("At 02:00 every day in Europe/Berlin")
     page.get_by_label("Cron line").fill("0 0 * * * *")
@@ -119,6 +122,7 @@ def test_a_template_is_scheduled_followed_and_edited_in_the_browser(local_portal
 
     expect(page.locator("#runs .state-failed").first).to_be_visible()
     expect(page.locator("#notices")).to_be_visible()
+    page.reload()  # a new notice opens over the buttons
     page.get_by_role("button", name="Pause").click()
     page.get_by_role("link", name="Edit").click()
     page.locator("[name=p-command]").fill("echo mended")
@@ -178,6 +182,7 @@ def test_a_pasted_schedule_file_and_a_sweep_run_on_the_cluster_and_show_their_co
     page.goto(slow)
     expect(page.locator("#runs .state-skipped").first).to_be_visible()
     expect(page.locator("#text")).to_contain_text("<b>slow</b>")
+    page.reload()  # a new notice opens over the buttons
     page.get_by_role("button", name="Pause").click()
     keep(page, "skipped")
     page.set_viewport_size({"width": 390, "height": 800})

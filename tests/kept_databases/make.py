@@ -114,7 +114,7 @@ def test_write(local_cluster, clock, operator, developer, research, monkeypatch)
         clock.advance(hours=1)
         idle.found_idle(Workspace.objects.get())
     finish(forgotten.job)
-    nightly = SubmitRequest(job_file("cat note.txt", name="scheduled", working_dir="."), upload=upload.pk)
+    nightly = SubmitRequest(job_file("cat note.txt", name="scheduled", working_dir="."), upload=first.upload_id)
     schedules.create(schedules.ScheduleSettings("0 2 * * *", "Europe/Berlin"), nightly, actor=developer)
     for _ in ("submitted", "skipped"):
         clock.advance(days=1)
