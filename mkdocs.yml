@@ -39,6 +39,7 @@ nav:
       - developers/disruptions.md
       - developers/job-sets.md
       - developers/pipelines.md
+      - developers/schedules.md
       - developers/templates.md
       - developers/builds.md
       - developers/manifests.md

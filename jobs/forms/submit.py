@@ -46,6 +46,11 @@ class SubmitForm(UploadingForm):
         max_value=MAX_PRIORITY,
         widget=forms.TextInput({"placeholder": "As in the file"}),
     )
+    after = forms.CharField(
+        required=False,
+        label="Wait for",
+        help_text="The ids of jobs or sets that have to succeed first. Add :ended or :failed to one for another condition.",
+    )
     sweep = pairs_field(
         "",
         help_text="One name=values a line, such as a, b, c or 1..50 or 1e-5..1e-2 by x10. Each combination is a job.",
@@ -74,8 +79,9 @@ class SubmitForm(UploadingForm):
         if not all(text.isdecimal() and len(text) < 9 for text in counts.values()):
             raise InputError("The number of workers must be a whole number.")
         given, workers = self.cleaned_data, {name: int(text) for name, text in counts.items()}
+        after = given["after"].replace(",", " ").split()
         chosen = {key: given[key] for key in ("job_set", "cluster", "priority") if key in given}
-        return Inputs(given["name"], values, workers, given["sweep"] or {}, **chosen)
+        return Inputs(given["name"], values, workers, given["sweep"] or {}, after=after, **chosen)
 
     def offer_own_queue(self, label: str) -> None:
         choices = [("", label), *((queue.name, queue.name) for queue in self.queues)]

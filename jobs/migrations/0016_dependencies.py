@@ -97,6 +97,11 @@ class Migration(migrations.Migration):
             field=models.CharField(blank=True, default="", max_length=200),
         ),
         migrations.AddField(
+            model_name="source",
+            name="given",
+            field=models.TextField(blank=True),
+        ),
+        migrations.AddField(
             model_name="jobset",
             name="is_pipeline",
             field=models.BooleanField(default=False),

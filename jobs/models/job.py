@@ -12,6 +12,7 @@ from jobs.kinds import build
 from jobs.models.job_set import JobSet
 from jobs.models.upload import Upload
 from jobs.spec.model import JobSpec, Sizing
+from jobs.spec.submission import Inputs
 from portal.core.db.fields import json_field
 from portal.core.models import User, random_id
 from portal.text import yaml
@@ -25,6 +26,12 @@ class Source(models.Model):
     """A job file or a template, as submitted. The jobs of one request share it."""
 
     text = models.TextField()
+    given = models.TextField(blank=True)  # what came beside it; JSON, as text to keep the order of a sweep
+
+    @property
+    def inputs(self) -> Inputs | None:
+        """None for a job of the first release."""
+        return Inputs(**json.loads(self.given)) if self.given else None
 
 
 class JobQuerySet(models.QuerySet["Job"]):

@@ -25,7 +25,7 @@ from jobs.models import (
     Prerequisite,
     Replay,
     SavedFile,
-    Upload,
+    ScheduleRun,
     UploadPart,
 )
 from jobs.ops import old_uploads
@@ -60,6 +60,7 @@ def _events() -> Iterator[None]:
         yield from _delete(Event.objects.filter(at__lt=cutoff, attempt__job__ended_at__lt=cutoff))
         yield from _delete(Notice.objects.filter(at__lt=cutoff, due_at=None))
         yield from _delete(Replay.objects.filter(until__lt=cutoff))
+        yield from _delete(ScheduleRun.objects.filter(scheduled_at__lt=cutoff, state__in=ScheduleRun.WITHOUT_JOBS))
 
 
 def _uploads() -> Iterator[None]:
@@ -69,7 +70,7 @@ def _uploads() -> Iterator[None]:
         yield
     if cutoff := _before(settings.KEEP_UPLOADS_DAYS):
         needed = Job.objects.filter(Q(ended_at=None) | Q(ended_at__gte=cutoff)).exclude(upload=None).values("upload")
-        due = Upload.objects.filter(is_expired=False, uploaded_at__lt=cutoff).exclude(pk__in=needed)
+        due = uploads.unscheduled().filter(is_expired=False, uploaded_at__lt=cutoff).exclude(pk__in=needed)
         while keys := list(due.values_list("pk", flat=True)[:5]):
             uploads.expire(due.filter(pk__in=keys))
             yield

@@ -3,13 +3,13 @@
 import contextlib
 import copy
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import and_, or_
 from typing import Any, NamedTuple
 
-from jobs.spec import groups, placeholders, steps, sweeps, unfilled_placeholders
+from jobs.spec import groups, placeholders, schedule_file, steps, sweeps, unfilled_placeholders
 from jobs.spec.aliases import COMPUTE_KEYS
 from jobs.spec.manifests import armada
 from jobs.spec.manifests.reader import OtherObjects, is_manifest, read_manifest, type_of
@@ -50,7 +50,7 @@ class Inputs:
     job_set: str = ""
     cluster: str = ""
     priority: int | None = None
-    after: Sequence[str] = ()  # each as `ID` or `ID:CONDITION`
+    after: list[str] = field(default_factory=list)  # each as `ID` or `ID:CONDITION`
 
     @property
     def overrides(self) -> dict[str, str]:
@@ -116,6 +116,7 @@ class File:
         self._documents = [each for each in placeholders.load_all(text) if not armada.is_test_suites(each)]
         if not (self._documents and all(isinstance(each.data, dict) for each in self._documents)):
             raise InputError("A job file is a set of keys and values, such as “entrypoint: python main.py”.")
+        schedule_file.refuse_as_job_file(self._documents)
         self._tasks = task_file.tasks_of(text, self._documents)
         self._documents = [task.document for task in self._tasks] or self._documents
         self._names = _Names(self._documents)

@@ -11,6 +11,14 @@ from portal.core.models import User
 from portal.text.problems import InputError
 
 
+def inputs_of(job: Job) -> submission.Inputs:
+    """With the job's own values, so that one job of a sweep gives one job. A step gives its whole pipeline."""
+    given = job.source.inputs or submission.Inputs()
+    if job.step:
+        return submission.Inputs(job.given_name, given.values, job.workers, given.sweep, after=given.after)
+    return submission.Inputs(job.given_name, job.values, job.workers, after=given.after)
+
+
 def choices_of(job: Job, user: User) -> dict[str, Any]:
     """What the file says itself is left out, so that an edit of the file takes effect."""
     own = _as_in_file(job, user)
@@ -20,15 +28,19 @@ def choices_of(job: Job, user: User) -> dict[str, Any]:
         "job_set": job.spec.job_set,
         "priority": job.shown_priority,
     }
-    if job.step or (own and all(spec.name != job.name for spec in own)):  # its set is a pipeline's or a sweep's
+    if job.step:  # each run of a pipeline has a set of its own, and its steps may differ in the rest
+        given = job.source.inputs or submission.Inputs()
+        chosen |= {"cluster": given.cluster, "job_set": given.job_set, "priority": given.priority}
+        chosen = {key: value for key, value in chosen.items() if value not in ("", None)}
+    elif own and all(spec.name != job.name for spec in own):  # a sweep named it, and its set is the sweep's
         del chosen["job_set"]
     return {key: value for key, value in chosen.items() if all(getattr(spec, key) != value for spec in own)}
 
 
 def _as_in_file(job: Job, user: User) -> list[JobSpec]:
-    inputs = submission.Inputs(job.given_name, job.values, job.workers)
     try:
-        return [each.spec for each in submission.read(job.text, inputs, library.read_context(user, job.spec.cluster))]
+        read = submission.File(job.text).read(inputs_of(job), library.read_context(user, job.spec.cluster), most=1)
+        return [each.spec for each in read]
     except InputError:  # the form will say why
         return []
 

@@ -1,7 +1,9 @@
 """Storing prepared jobs. A sweep has thousands, so they are written in batches."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
+from dataclasses import asdict
 from datetime import timedelta
 from functools import cache
 
@@ -129,7 +131,7 @@ def _say_waiting(prepared: Prepared) -> str:
 class _JobBuilder:
     def __init__(self) -> None:
         self._moment = timezone.now()
-        self._source = cache(lambda text: Source.objects.create(text=text))
+        self._sources: dict[str, Source] = {}
         self._set = cache(_job_set)
         self._gang = cache(lambda name: random_id())
         self._builds: dict[tuple[int, str], Job] = {}
@@ -147,7 +149,7 @@ class _JobBuilder:
             retry_of=prepared.retry_of,
             client_id=spec.client_id,
             step=spec.step,
-            source_id=prepared.retry_of.source_id if prepared.retry_of else self._source(request.text).pk,
+            source_id=prepared.retry_of.source_id if prepared.retry_of else self._source(prepared).pk,
             filled=prepared.filled,
             template=request.template,
             template_version=request.template_version,
@@ -170,6 +172,12 @@ class _JobBuilder:
         )
         job.sizings = job.sizings_to_store(prepared.route.sizings)
         return job
+
+    def _source(self, prepared: Prepared) -> Source:
+        if (text := prepared.request.text) not in self._sources:
+            given = prepared.again_of.source.given if prepared.again_of else json.dumps(asdict(prepared.request.inputs))
+            self._sources[text] = Source.objects.create(text=text, given=given)
+        return self._sources[text]
 
     def _build(self, prepared: Prepared) -> Job:
         key = (prepared.queue.pk, builds.key_of(prepared.spec))

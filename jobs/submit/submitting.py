@@ -1,11 +1,13 @@
 """Where a submit begins. A repeated idempotency key gives the first answer again."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from django.db import IntegrityError
 from django.utils import timezone
 
 from jobs.models import Job, JobSet
+from jobs.spec.model import JobSpec
 from jobs.submit import create
 from jobs.submit.prepare import Prepared, Preparer
 from jobs.submit.request import SubmitRequest
@@ -29,15 +31,19 @@ def submit(request: SubmitRequest, *, key: str = "", actor: User) -> tuple[list[
 
 def _in_their_set(prepared: list[Prepared], request: SubmitRequest) -> list[Prepared]:
     """Each run of a pipeline is a new set, and so is a sweep that names none."""
-    first, last, given = prepared[0].spec, prepared[-1].spec, request.inputs.name or request.template
-    if first.step:
-        stem = given or next(filter(None, (each.spec.job_set for each in prepared)), f"{first.step}-to-{last.step}")
-        name = _new_set_name(stem, prepared[0].queue)
+    if prepared[0].spec.step:
+        name = _new_set_name(pipeline_name(request, [each.spec for each in prepared]), prepared[0].queue)
         return [replace(each, spec=each.spec.but(job_set=name)) for each in prepared]
     if request.inputs.sweep or any(each.spec.swept for each in prepared):
-        name = _new_set_name(given or "sweep", prepared[0].queue)
+        name = _new_set_name(request.inputs.name or request.template or "sweep", prepared[0].queue)
         return [replace(each, spec=each.spec.but(job_set=each.spec.job_set or name)) for each in prepared]
     return prepared
+
+
+def pipeline_name(request: SubmitRequest, specs: Sequence[JobSpec]) -> str:
+    named = next(filter(None, [request.inputs.name, *(spec.job_set for spec in specs), request.template]), "")
+    usual = [spec for spec in specs if all(each.condition == "succeeded" for each in spec.after)] or specs
+    return named or f"{specs[0].step}-to-{usual[-1].step}"
 
 
 def _new_set_name(stem: str, queue: Department) -> str:

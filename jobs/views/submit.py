@@ -17,6 +17,7 @@ from jobs.forms.submit import PARAMETER_PREFIX, WORKERS_PREFIX, FileForm, Submit
 from jobs.kinds import rendering
 from jobs.kinds.base import LaunchSpec
 from jobs.models import Job
+from jobs.spec import sweeps
 from jobs.submit import clones, prepare, submitting
 from jobs.uploads import store
 from jobs.views import uploads
@@ -75,7 +76,7 @@ def from_template(request: HttpRequest, name: str) -> HttpResponse:
         "name": "" if entry.own_name else name,
     }
     if original:
-        form.initial |= {PARAMETER_PREFIX + key: value for key, value in original.values.items()}
+        form.initial |= {PARAMETER_PREFIX + key: value for key, value in clones.inputs_of(original).values.items()}
         form.initial |= _as_submitted(request, original)
         if entry.priority_parameter and "priority" in form.initial:
             form.initial[PARAMETER_PREFIX + entry.priority_parameter] = form.initial["priority"]
@@ -86,8 +87,9 @@ def from_file(request: HttpRequest) -> HttpResponse:
     initial: dict[str, Any] = {"text": EXAMPLE_FILE}
     long_values = {}
     if original := _original(request):
-        long_values = {name: value for name, value in original.values.items() if "\n" in value}
-        values = {name: value for name, value in original.values.items() if name not in long_values}
+        every = clones.inputs_of(original).values
+        long_values = {name: value for name, value in every.items() if "\n" in value}
+        values = {name: value for name, value in every.items() if name not in long_values}
         initial = _as_submitted(request, original) | {"text": original.text, "values": values}
     form = FileForm(signed_in(request), request.POST or None, request.FILES, initial, long_values=long_values)
     return _handle(request, form, "jobs/new_from_file.html")
@@ -107,14 +109,14 @@ def _as_submitted(request: HttpRequest, job: Job) -> dict[str, Any]:
     workers = {WORKERS_PREFIX + name: count for name, count in job.workers.items()}
     context = job.spec.build.upload if job.spec.build else ""
     uploaded = {"upload": job.upload_id or context, "build_upload": context if job.spec.code.upload else ""}
-    return {"name": job.given_name, **uploaded, **clones.choices_of(job, signed_in(request)), **workers}
+    inputs = clones.inputs_of(job)
+    many = {"sweep": sweeps.as_texts(inputs.sweep), "after": " ".join(inputs.after)}
+    return {"name": job.given_name, **uploaded, **many, **clones.choices_of(job, signed_in(request)), **workers}
 
 
 def _handle(request: HttpRequest, form: SubmitForm, page: str) -> HttpResponse:
-    if uploads.HEADER in request.headers:
-        return uploads.describe_job(form, signed_in(request))
-    if "HX-Request" in request.headers:
-        return render(request, "jobs/_preview.html", _preview(request, form))
+    if is_from_script(request):
+        return answer_script(request, form)
     user = signed_in(request)
     if form.is_valid():
         try:
@@ -131,6 +133,20 @@ def _handle(request: HttpRequest, form: SubmitForm, page: str) -> HttpResponse:
             elif known := sum(job.was_known for job in jobs):
                 messages.info(request, f"Left out, since the clientId is known: {say_count(known, 'job')}.")
             return redirect(jobs[0] if len(jobs) == 1 else jobs[0].job_set or "job-list")
+    return render(request, page, page_context(form, user), status=400 if form.is_bound else 200)
+
+
+def is_from_script(request: HttpRequest) -> bool:
+    return uploads.HEADER in request.headers or "HX-Request" in request.headers
+
+
+def answer_script(request: HttpRequest, form: SubmitForm) -> HttpResponse:
+    if uploads.HEADER in request.headers:
+        return uploads.describe_job(form, signed_in(request))
+    return render(request, "jobs/_preview.html", _preview(request, form))
+
+
+def page_context(form: SubmitForm, user: User) -> dict[str, Any]:
     context: dict[str, Any] = {
         "form": form,
         "catalogue": lambda: machines.hardware_of(Cluster.objects.open().first()).catalogue,
@@ -138,7 +154,7 @@ def _handle(request: HttpRequest, form: SubmitForm, page: str) -> HttpResponse:
     with contextlib.suppress(InputError):
         if (upload_id := form["upload"].value() or "").isalnum():
             context["upload"] = store.find(upload_id, user)
-    return render(request, page, context, status=400 if form.is_bound else 200)
+    return context
 
 
 def _preview(request: HttpRequest, form: SubmitForm) -> dict[str, Any]:

@@ -50,12 +50,12 @@ def submit_patiently(portal, number, work=WORK):
 def live_pods(kube):
     """A pod's phase lags a second or two behind the end of its container."""
     unfinished = [each for each in kube.items("pods") if each["status"]["phase"] in ("Pending", "Running")]
-    unfinished = [each for each in unfinished if "deletionTimestamp" not in each["metadata"]]
-    return [
-        each
-        for each in unfinished
-        if "terminated" not in each["status"].get("containerStatuses", [{"state": {}}])[0]["state"]
-    ]
+    return [each for each in unfinished if "deletionTimestamp" not in each["metadata"] and not ending_of(each)]
+
+
+def ending_of(pod):
+    states = {each["name"]: each["state"] for each in pod["status"].get("containerStatuses", [])}
+    return states.get("main", {}).get("terminated", {})
 
 
 class PodRecord:
@@ -74,10 +74,6 @@ class PodRecord:
 
     def note(self, pods, times):
         times |= dict.fromkeys(map(run_of, pods), datetime.now(UTC))
-
-    def ending(self, run):
-        [container] = self.pods[run]["status"].get("containerStatuses", [{"state": {}}])
-        return container["state"].get("terminated", {})
 
 
 def run_of(pod):
@@ -226,7 +222,7 @@ def assert_the_bill_is_the_pods_time(site, record):
     )
     assert {run for run, *_ in charges} == {run for run, pod in record.pods.items() if "startTime" in pod["status"]}
     for run, since, until in charges:
-        placed_at, ending = datetime.fromisoformat(record.pods[run]["status"]["startTime"]), record.ending(run)
+        placed_at, ending = datetime.fromisoformat(record.pods[run]["status"]["startTime"]), ending_of(record.pods[run])
         if run in record.collected_at:  # its Job's times may have had to stand in
             assert since - placed_at < timedelta(seconds=1)
             assert datetime.fromisoformat(ending["finishedAt"]) <= until <= record.collected_at[run], run

@@ -35,6 +35,12 @@ class Run:
         self.job_set = jobs[0].job_set
         admit_all()
 
+    @classmethod
+    def of(cls, job_set):
+        run = cls.__new__(cls)
+        run.job_set = job_set
+        return run
+
     def __getitem__(self, name):
         return job_sets.current_jobs(self.job_set).get(name=name)
 
@@ -53,7 +59,7 @@ class Run:
 
 
 def after(user, *ids, **keys):
-    [job], _ = submitting.submit(SubmitRequest(job_file(**keys), Inputs(after=ids)), actor=user)
+    [job], _ = submitting.submit(SubmitRequest(job_file(**keys), Inputs(after=list(ids))), actor=user)
     return admit(job)
 
 
@@ -346,3 +352,15 @@ def test_steps_that_a_failure_elsewhere_cancelled_can_be_retried_once_that_job_i
     finish(admit(again))
     admit_all()
     run.end(*NIGHTLY)
+
+
+def test_a_clone_of_a_step_is_the_whole_pipeline_as_it_was_submitted(developer):
+    earlier = submit(developer)
+    run = Run(developer, SWEPT, name="nightly", sweep={"lr": "3..5"}, after=[f"{earlier.pk}:ended"])
+    browser, address = browser_of(developer), reverse("job-from-file") + f"?clone={run['test lr=4'].pk}"
+    form = browser.get(address).context["form"]
+    answer = browser.post(address, {field.name: field.value() or "" for field in form})
+    clone = JobSet.objects.exclude(pk=run.job_set.pk).get(name__startswith="nightly-")
+    assert answer.url == clone.get_absolute_url()
+    first, second = ({(job.name, job.reason) for job in each.jobs.all()} for each in (run.job_set, clone))
+    assert first == second
