@@ -49,7 +49,7 @@ class SubmitForm(UploadingForm):
     after = forms.CharField(
         required=False,
         label="Wait for",
-        help_text="The ids of jobs or sets that have to succeed first. Add :ended or :failed to one for another condition.",
+        help_text="The ids of jobs or sets that have to succeed first. You can also write ID:ended or ID:failed.",
     )
     sweep = pairs_field(
         "",

@@ -62,8 +62,9 @@ def test_a_clone_shows_what_was_submitted(developer):
     """It shows 2 where the default is another number, and 0 and empty values too."""
     browser = browser_of(developer)
     values = python_form(pods="2", gpu="0", start_timeout="", env="A=007", script="\nprint(1)")
+    values["after"] = f"{submit(developer).pk}:ended"
     browser.post(PYTHON, values)
-    clone = shown(browser.get(f"{PYTHON}?clone={Job.objects.get().pk}"))
+    clone = shown(browser.get(f"{PYTHON}?clone={Job.objects.get(template='python').pk}"))
     assert clone.pop("form_key") != values.pop("form_key")
     assert clone == values
 
