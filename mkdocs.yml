@@ -26,6 +26,7 @@ nav:
   - For developers:
       - developers/submitting.md
       - developers/code.md
+      - developers/python.md
       - developers/kinds.md
       - developers/autoscaling.md
       - developers/ray-client.md

@@ -3,6 +3,7 @@ FROM python:3.13-slim AS build
 WORKDIR /source
 COPY pyproject.toml README.md mkdocs.yml ./
 COPY requirements requirements
+COPY client client
 COPY portal portal
 COPY quotas quotas
 COPY jobs jobs

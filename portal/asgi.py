@@ -8,7 +8,7 @@ from django.conf import settings
 from django.core.asgi import get_asgi_application
 from django.urls import reverse
 
-from jobs.uploads.limits import MAX_ARCHIVE_BYTES
+from jobdeck.uploads.limits import MAX_ARCHIVE_BYTES
 from portal.core.apps import require_secret_key
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")

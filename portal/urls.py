@@ -9,17 +9,20 @@ from jobs.api.jobs import JobViewSet
 from jobs.api.library import ComputeConfigViewSet, TemplateViewSet
 from jobs.api.logs import LogViewSet
 from jobs.api.metrics import MetricViewSet, SetResultsViewSet
+from jobs.api.needs import NeedsViewSet
 from jobs.api.outputs import OutputViewSet
 from jobs.api.replays import ReplayViewSet
 from jobs.api.uploads import UploadViewSet
 from jobs.api.workspaces import WorkspaceViewSet
 from jobs.ops.metrics import metrics
+from portal.core.views.cli_login import LoginViewSet
 from portal.core.views.errors import no_such_route, server_error
 from quotas.api.costs import CostViewSet
 from quotas.api.departments import DepartmentViewSet
 from quotas.api.tree import TreeViewSet
 
 api = SimpleRouter()
+api.register("jobs", NeedsViewSet, basename="api-needs")  # first, or its name would be read as a job's id
 api.register("jobs", JobViewSet, basename="api-job")
 api.register("jobs", LogViewSet, basename="api-log")
 api.register("jobs", MetricViewSet, basename="api-metric")
@@ -36,6 +39,7 @@ api.register("queues", DepartmentViewSet, basename="api-queue")
 api.register("replays", ReplayViewSet, basename="api-replay")
 api.register("costs", CostViewSet, basename="api-cost")
 api.register("quotas", TreeViewSet, basename="api-tree")
+api.register("", LoginViewSet, basename="api-login")
 
 handler500 = server_error
 urlpatterns = [

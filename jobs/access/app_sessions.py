@@ -8,8 +8,8 @@ from django.contrib.sessions.backends.db import SessionStore
 from django.contrib.sessions.models import Session
 from django.http import Http404
 
+from portal.core.auth.sessions import session_user
 from portal.core.models import User
-from portal.core.sockets.consumers import session_user
 
 SIGN_IN_PATH = "/.jobdeck/sign-in"  # on the app's host
 CODE_SECONDS, COOKIE_SECONDS = 60, 24 * 3600

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 
 from asgiref.sync import async_to_sync
 
+from jobdeck.text.colour import without_colour
 from jobs.access import entering, processes
 from jobs.access.entering import EnteredPod
 from jobs.backends.base import BackendError
 from jobs.backends.streams import TooMuchOutput
 from jobs.models import Job
 from portal.core.models import User
-from portal.text.terminal import clean_line, clean_message, without_colour
+from portal.text.terminal import clean_line, clean_message
 
 MOST_PODS, MOST_PROCESSES, PODS_AT_ONCE = 64, 128, 8
 NO_PY_SPY = "The image has no py-spy, which reads the stacks. Add it with: pip install py-spy"

@@ -10,6 +10,7 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from jobdeck.text.colour import without_colour
 from jobs.api import serializers
 from jobs.logs import store
 from jobs.logs.selection import choose_attempt, choose_pod
@@ -17,7 +18,6 @@ from jobs.models import Attempt, Job
 from portal.core.auth.permissions import signed_in
 from portal.core.web.api import read_query
 from portal.core.web.streaming import asynchronously, begun
-from portal.text.terminal import without_colour
 
 MOST_MATCHES = 1000
 

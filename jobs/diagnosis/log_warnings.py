@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
+from jobdeck.text.colour import without_colour
 from jobs.diagnosis import log_tail
 from jobs.diagnosis.finding import Finding
-from portal.text.terminal import without_colour
 
 NOT_FOUND, TASK_KILLED = "CommandNotFound", "TaskOutOfMemory"
 REASONS = (NOT_FOUND, TASK_KILLED)

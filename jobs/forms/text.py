@@ -4,8 +4,8 @@ from typing import Any
 
 from django import forms
 
+from jobdeck.text.files import read_text
 from portal.core.web.forms import show_problems
-from portal.text.files import read_text
 from portal.text.problems import InputError, Problem
 
 UPLOAD_SUFFIX = "-upload"

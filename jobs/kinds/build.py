@@ -1,5 +1,6 @@
 """The pod that builds an image. The Dockerfile's steps run in a container that has no credentials; another pushes."""
 
+from jobdeck.uploads.layout import DOCKERFILE
 from jobs.kinds import pod_scheduling, pod_template, pod_volumes, wrapper
 from jobs.kinds.base import LaunchSpec
 from jobs.kinds.object_metadata import (
@@ -16,7 +17,6 @@ from jobs.kinds.object_metadata import (
     variables,
 )
 from jobs.spec.manifests.base import UNLOGGED_ANNOTATION
-from jobs.spec.runtime_env import DOCKERFILE
 from portal.text.quantities import cpu_quantity, memory_quantity
 
 KIND = "build"

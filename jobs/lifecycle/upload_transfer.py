@@ -7,14 +7,14 @@ from datetime import timedelta
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from jobdeck.text.pieces import Reader
+from jobdeck.uploads.content import to_its_end
 from jobs.backends.base import BackendError
 from jobs.clusters.connections import connect
 from jobs.kinds.pod_reasons import AWAITING_UPLOAD
 from jobs.models import Attempt, Pod
 from jobs.uploads import store
-from jobs.uploads.content import to_its_end
 from portal.core.files.storages import StoreError
-from portal.text.pieces import Reader
 
 logger = logging.getLogger(__name__)
 

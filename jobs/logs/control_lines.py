@@ -11,11 +11,11 @@ from django.db.models import F, TextField, Value
 from django.db.models.functions import Concat, Length
 from django.utils import timezone
 
+from jobdeck.text.colour import without_colour
 from jobs.diagnosis import log_warnings
 from jobs.kinds.ray_launcher import FILE_MARK, KEPT_MARK
 from jobs.logs.parser import LogLine
 from jobs.models import Attempt, Event, Pod, SavedFile
-from portal.text.terminal import without_colour
 
 # A job can print such lines too.
 MOST_FILES, MOST_CHARACTERS = 40, 2**18

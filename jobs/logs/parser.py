@@ -12,10 +12,11 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from jobdeck.text.colour import without_colour
 from jobs.kinds import relay, wrapper
 from jobs.logs import ray_bars
 from jobs.models.log import Cursor
-from portal.text.terminal import clean_line, without_colour
+from portal.text.terminal import clean_line
 
 MAX_LINE_BYTES = 2**20
 CUT_MARK = b" [line cut at 1 MiB]"

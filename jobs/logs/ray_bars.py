@@ -2,7 +2,7 @@
 
 import re
 
-from portal.text.terminal import without_colour
+from jobdeck.text.colour import without_colour
 
 MOST_SENDERS = 64
 

@@ -15,6 +15,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from jobdeck.text.colour import without_colour
 from jobs.broadcast_topics import log_topic
 from jobs.kinds.base import pod_label
 from jobs.logs import blocks
@@ -25,7 +26,6 @@ from jobs.models.log import Cursor
 from portal.core.broadcasts import broadcast
 from portal.core.db import bulk
 from portal.text.quantities import MIB, say_count, say_memory
-from portal.text.terminal import without_colour
 
 CHUNK_LINES = 1000
 PAGE_LINES, PAGE_CHARACTERS = 10_000, 2**19  # a read stops early beyond these

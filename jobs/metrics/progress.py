@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
+from jobdeck.text.colour import without_colour
 from jobs.metrics import bars
 from jobs.metrics.bars import Bar
 from jobs.models import Attempt, Job, PodLog
-from portal.text.terminal import without_colour
 
 
 def bars_of(jobs: Iterable[Job]) -> dict[str, Bar]:

@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from datetime import datetime
 
+from jobdeck.text.colour import without_colour
 from jobs.metrics import bars, formats
 from jobs.metrics.bars import Bar
 from jobs.metrics.formats import EPOCH, METRIC, OTHER, STEP, Pair
 from jobs.models.metrics import ReaderState, Track
-from portal.text.terminal import without_colour
 
 MOST_NAMES = 100
 MOST_PAIRS = 60  # a line with more is a dump of settings

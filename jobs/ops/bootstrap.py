@@ -7,9 +7,10 @@ from pathlib import Path
 from django.conf import settings
 from django.db import transaction
 
+from jobdeck.private_files import write_private
 from jobs.clusters import registry
 from jobs.clusters.inventory import measure
-from portal.core import audit, disk
+from portal.core import audit
 from portal.core.auth import accounts, tokens
 from portal.core.models import Installation, User
 from quotas.accounting import kueue_claims
@@ -31,7 +32,7 @@ def password_file(username: str) -> Path:
 
 def create_account(username: str, *, is_operator: bool, actor: User | None) -> User:
     user, password = accounts.create_user(username, is_operator=is_operator, actor=actor)
-    disk.write_private(password_file(username), password)
+    write_private(password_file(username), password)
     return user
 
 
@@ -45,7 +46,7 @@ def ensure_first_operator() -> None:
         admin, _ = accounts.create_user(ADMIN, is_operator=True, password=password, actor=None)
     else:
         admin = create_account(ADMIN, is_operator=True, actor=None)
-        disk.write_private(token_file(), tokens.create_token(actor=admin, name=TOKEN_FILE, lifetime=None))
+        write_private(token_file(), tokens.create_token(actor=admin, name=TOKEN_FILE, lifetime=None))
     description = "For jobs that name no queue"
     actions.create_department(DEFAULT_QUEUE, description=description, members={ADMIN: Role.MEMBER}, actor=admin)
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from django.db import transaction
 
+from jobdeck.uploads.content import Content
 from jobs.models import Upload
 from jobs.uploads import old_parts, store, stored_files
-from jobs.uploads.content import Content
 from portal.core.files.storages import Damaged, StoreError
 from portal.text.problems import InputError
 

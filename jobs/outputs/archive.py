@@ -5,9 +5,9 @@ import tarfile
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
+from jobdeck.text.pieces import Reader
 from jobs.outputs.listing import ListedFile
 from portal.core.files import store
-from portal.text.pieces import Reader
 
 _END = bytes(2 * tarfile.BLOCKSIZE)
 

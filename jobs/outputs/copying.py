@@ -9,11 +9,11 @@ from django.conf import settings
 from django.db import transaction
 from django.db.models import Sum
 
+from jobdeck.text.pieces import Reader
 from jobs.backends.outputs import MOST_ENTRIES, Entry, OutputFolder
 from jobs.models import Attempt, Output, OutputFile
 from portal.core.db import bulk
 from portal.core.files import store
-from portal.text.pieces import Reader
 from portal.text.quantities import MIB, say_count, say_memory, say_some
 
 BATCH_FILES, BATCH_BYTES = 200, 128 * MIB  # of one request to the pod

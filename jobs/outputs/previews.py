@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import PurePosixPath
 
+from jobdeck.text.colour import without_colour
 from jobs.outputs.listing import ListedFile
 from portal.core.files import store
 from portal.text.quantities import MIB
-from portal.text.terminal import without_colour
 
 MOST_BYTES, MOST_IMAGE_BYTES = 2**16, 20 * MIB
 MOST_ROWS, MOST_COLUMNS = 100, 50

@@ -8,15 +8,15 @@ from dataclasses import replace
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from jobdeck.text.files import Readable
+from jobdeck.text.pieces import Reader
+from jobdeck.uploads.archive import read_archive
+from jobdeck.uploads.content import Spool, to_its_end
+from jobdeck.uploads.layout import MODULES_DIR, OWN_DIR
+from jobdeck.uploads.members import Member, within_limits
 from jobs.models import Upload
-from jobs.spec.runtime_env import MODULES_DIR, OWN_DIR
 from jobs.uploads import store
-from jobs.uploads.archive import read_archive
-from jobs.uploads.content import Spool, to_its_end
-from jobs.uploads.members import Member, within_limits
 from portal.core.models import User
-from portal.text.files import Readable
-from portal.text.pieces import Reader
 from portal.text.problems import InputError
 
 SCHEME = "gcs://"

@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from jobdeck.uploads.layout import LocalBuild, LocalCode
 from portal.text.quantities import GIB, cpu_quantity, say_memory
 from portal.text.yaml import KeyPath
 from quotas.engine import resources
@@ -147,6 +148,10 @@ class Code(Frozen):
     def needs_upload(self) -> bool:
         return bool(self.working_dir or self.modules or self.requirements_file)
 
+    @property
+    def local(self) -> LocalCode:
+        return LocalCode(self.working_dir, tuple(self.excludes), tuple(self.modules), self.requirements_file)
+
 
 ReferenceKind = Literal[
     "service account", "secret", "pull secret", "volume", "config map", "toleration", "priority class", "runtime class"
@@ -188,6 +193,10 @@ class Build(Frozen):
     cache_claim: str = ""
     private_bases: list[str] = []  # the Dockerfile's base images that need the credentials
     reuse_s: int | None = None  # for how long a finished build stands for this one; None: for ever
+
+    @property
+    def local(self) -> LocalBuild:
+        return LocalBuild(self.context, self.dockerfile)
 
 
 class Home(Frozen):

@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterator, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from jobdeck.text.files import MAX_BYTES
 from jobs.spec import env_references, shell_quoting
 from portal.text import yaml
-from portal.text.files import MAX_BYTES
 from portal.text.pairs import write_pairs
 from portal.text.problems import InputError
 from portal.text.yaml import Document, KeyPath

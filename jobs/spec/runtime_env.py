@@ -5,22 +5,12 @@ import re
 from collections.abc import Callable, Collection
 from typing import Any
 
+from jobdeck.uploads.layout import CONSTRAINTS_FILE, IN_IMAGE, INCLUDE, MODULES_DIR, REQUIREMENTS_FILE
 from jobs.spec import schema
 from jobs.spec.model import Code, JobSpec
 from jobs.spec.notes import Notes
 
-IN_IMAGE = "local://"
-# Where an upload has what may come from outside the working directory.
-OWN_DIR = ".jobdeck"
-MODULES_DIR = f"{OWN_DIR}/modules"
-REQUIREMENTS_FILE = f"{OWN_DIR}/requirements.txt"
-CONSTRAINTS_FILE = f"{OWN_DIR}/constraints.txt"
-DOCKERFILE = f"{OWN_DIR}/Dockerfile"
 WORK_DIR_VARIABLE = "RAY_RUNTIME_ENV_CREATE_WORKING_DIR"  # pip expands it
-# A line that has pip read another file, unless by a URL or a variable.
-INCLUDE = re.compile(
-    r"""(?P<option>-[rc]|--requirement|--constraint)[\s=]*+(?P<quote>["']?)(?P<path>(?!\w+://)[^$"']+)(?P=quote)"""
-)
 
 _REQUIREMENTS_PATH = re.compile(r"[^\s=<>@]*(\.(txt|lock|in)|/[^\s=<>@]*(?<!\.whl)(?<!\.gz))")
 _TYPED_KEYS = ("setup_timeout_seconds", "eager_install", "pip_check", "uv_check")

@@ -9,11 +9,11 @@ from datetime import timedelta
 from django.db.models import Q
 from django.utils import timezone
 
+from jobdeck.uploads.layout import DOCKERFILE
 from jobs.kinds.build import KIND
 from jobs.models import Job, Upload
 from jobs.spec import base_images
 from jobs.spec.model import Asked, Build, Code, Group, JobSpec
-from jobs.spec.runtime_env import DOCKERFILE
 from quotas.models import Cluster, Department
 from quotas.spec.pod_profile import PodProfile
 

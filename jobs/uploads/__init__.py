@@ -1,4 +1,4 @@
-"""A job's code: `file_selection` chooses the files, `receiving` takes an archive in, and `store` keeps it.
+"""Uploaded code: `receiving` takes an archive in, `store` keeps it, and `packer` gives each job its part.
 
-An upload is a list of `members.Member`. Each has a `content.Content`, which describes its bytes and does not hold them.
+What an upload is, and which files belong in one, is in `jobdeck.uploads`.
 """

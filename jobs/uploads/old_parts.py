@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from jobdeck.text.pieces import Reader
+from jobdeck.uploads.archive import unchecked_members
+from jobdeck.uploads.content import Spool
+from jobdeck.uploads.members import Member
 from jobs.models import Upload
-from jobs.uploads.archive import unchecked_members
-from jobs.uploads.content import Spool
-from jobs.uploads.members import Member
 from portal.core.files.storages import StoreError
-from portal.text.pieces import Reader
 
 
 def read(upload: Upload) -> Iterator[bytes]:

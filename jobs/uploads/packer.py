@@ -7,17 +7,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache, partial
 
+from jobdeck.text.files import read_text
+from jobdeck.uploads import needed_paths
+from jobdeck.uploads.layout import DOCKERFILE, REQUIREMENTS_FILE
+from jobdeck.uploads.members import Member, digest_of, size_of
+from jobdeck.uploads.needed_paths import Need
+from jobdeck.uploads.project import Project
 from jobs.models import Upload
 from jobs.spec import runtime_env
 from jobs.spec.model import JobSpec
 from jobs.spec.notes import Notes
-from jobs.uploads import needed_paths, store
-from jobs.uploads.members import Member, digest_of, size_of
-from jobs.uploads.needed_paths import Need
-from jobs.uploads.project import Project
+from jobs.uploads import store
 from jobs.uploads.stored_files import UploadDraft
 from portal.core.models import User
-from portal.text.files import read_text
 from portal.text.problems import InputError
 
 
@@ -33,6 +35,17 @@ class _Part:
     has_folder: bool
 
 
+def needs_of(spec: JobSpec) -> list[Need]:
+    """A job that only builds its image has no working directory."""
+    code = [Need.of_code(spec.code.local)] if spec.code.needs_upload or not spec.build else []
+    return code + ([Need.of_build(spec.build.local)] if spec.build else [])
+
+
+def scripts_of(spec: JobSpec) -> list[str]:
+    """Where a job may name a folder of its upload."""
+    return [spec.entrypoint, *spec.files.values()]
+
+
 class Packer:
     def __init__(self, actor: User) -> None:
         self._actor, self.find = actor, cache(partial(store.find, user=actor))
@@ -41,7 +54,7 @@ class Packer:
         self._read_stored = cache(store.read_member)
 
     def with_code(self, spec: JobSpec, upload_id: str, notes: Notes) -> JobSpec:
-        upload, need = self.find(upload_id), Need.of_code(spec.code)
+        upload, need = self.find(upload_id), Need.of_code(spec.code.local)
         if need.folder == "." and upload.packed_for not in (None, "", "."):
             notes.warn(("working_dir",), f"The upload holds only {upload.packed_for}, so the job starts there.")
         need = replace(need, folder=".") if need.folder == upload.packed_for else need
@@ -57,7 +70,7 @@ class Packer:
     def context(self, spec: JobSpec, upload_id: str) -> Upload:
         assert spec.build
         upload = self.find(upload_id)
-        return self._part(upload, Need.of_build(spec.build), spec)[0] if upload.packed_for is None else upload
+        return self._part(upload, Need.of_build(spec.build.local), spec)[0] if upload.packed_for is None else upload
 
     def read_member(self, upload_id: str, name: str) -> str:
         for upload, part in self._parts.values():
@@ -84,11 +97,11 @@ class Packer:
             store.keep(upload, draft)
 
     def _part(self, source: Upload, need: Need, spec: JobSpec) -> tuple[Upload, _Part]:
-        key = source, need.unwrapping(source.wrapper, spec)
+        key = source, need.unwrapping(source.wrapper, scripts_of(spec))
         if key not in self._parts:
             needed_paths.distinct(each for _, each in [*self._parts, key])
             part = _describe(source.pk, source.index, source.packed_for is not None, key[1])
-            folder = (Need.of_build(spec.build) if need.dockerfile and spec.build else Need.of_code(spec.code)).folder
+            folder = posixpath.normpath(spec.build.context if need.dockerfile and spec.build else spec.code.working_dir)
             name = posixpath.basename(need.folder) if part.has_folder and need.folder != "." else source.name
             upload = store.same_or_new(self._actor, name, part.digest, packed_for=folder)
             upload.file_names, upload.content_size = part.file_names, part.content_size
@@ -112,7 +125,7 @@ def _describe(upload_id: str, index: str, is_packed: bool, need: Need) -> _Part:
         {
             each.name: each.content.head()[: 2**20 + 1]
             for each in members
-            if each.name in (runtime_env.REQUIREMENTS_FILE, runtime_env.DOCKERFILE)
+            if each.name in (REQUIREMENTS_FILE, DOCKERFILE)
         },
         left_out if project.used() != held else "",  # or that was said when it was uploaded
         needed_paths.has_folder(project, need),

@@ -5,16 +5,17 @@ from collections.abc import Collection, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
+from jobdeck.text.files import Readable
+from jobdeck.uploads import hash_list, needed_paths
+from jobdeck.uploads.archive import read_archive
+from jobdeck.uploads.content import Spool
+from jobdeck.uploads.limits import HASHES
+from jobdeck.uploads.members import Member, checked, size_of
+from jobdeck.uploads.project import Project
 from jobs.models import Upload
 from jobs.spec.model import JobSpec
-from jobs.uploads import hash_list, needed_paths, store
-from jobs.uploads.archive import read_archive
-from jobs.uploads.content import Spool
-from jobs.uploads.limits import HASHES
-from jobs.uploads.members import Member, checked, size_of
-from jobs.uploads.project import Project
+from jobs.uploads import store
 from portal.core.models import User
-from portal.text.files import Readable
 from portal.text.quantities import say_count, say_memory
 
 

@@ -15,18 +15,18 @@ from django.db import transaction
 from django.db.models import Case, QuerySet, When
 from django.utils import timezone
 
+from jobdeck.text.files import read_text
+from jobdeck.uploads.content import Content
+from jobdeck.uploads.limits import ABSENT
+from jobdeck.uploads.members import Member, digest_of, size_of, write_archive
+from jobdeck.uploads.project import Project
 from jobs.models import Job, Upload, UploadFile, UploadPart
 from jobs.uploads import old_parts, stored_files
-from jobs.uploads.content import Content
-from jobs.uploads.limits import ABSENT
-from jobs.uploads.members import Member, digest_of, size_of, write_archive
-from jobs.uploads.project import Project
 from jobs.uploads.stored_files import UploadDraft
 from portal.core import audit
 from portal.core.files import store as files
 from portal.core.files.storages import Damaged
 from portal.core.models import User
-from portal.text.files import read_text
 from portal.text.problems import InputError
 from quotas.models import Department
 from quotas.spec.departments import Role

@@ -13,10 +13,10 @@ from datetime import timedelta
 from functools import lru_cache
 from typing import NoReturn
 
+from jobdeck.uploads import limits
+from jobdeck.uploads.content import Content
+from jobdeck.uploads.members import Member, archive_parts
 from jobs.models import Upload
-from jobs.uploads import limits
-from jobs.uploads.content import Content
-from jobs.uploads.members import Member, archive_parts
 from portal.core.files import store as files
 from portal.core.files.storages import Damaged
 

@@ -9,13 +9,13 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
+from jobdeck.text.amounts import say_money
 from jobs.models import Replay
 from jobs.models.replay import Comparison, ReplayTotals
 from jobs.replays import actions
 from portal.core.auth.permissions import require_operator, signed_in
 from portal.core.web.forms import refusal_as_message
 from portal.text.durations import say_duration
-from portal.text.money import say_money
 from portal.text.quantities import say_count
 from quotas.charts import base
 from quotas.charts.base import Cell, Chart

@@ -2,10 +2,11 @@
 
 from django.http import JsonResponse
 
+from jobdeck.uploads import needed_paths
 from jobs.forms.submit import SubmitForm
 from jobs.spec.submission import File
 from jobs.submit.prepare import Preparer
-from jobs.uploads import needed_paths
+from jobs.uploads.packer import needs_of
 from portal.core.models import User
 from portal.text.problems import InputError
 
@@ -21,7 +22,7 @@ def describe_job(form: SubmitForm, user: User) -> JsonResponse:
         request = form.submit_request()
         first = File(request.text).combinations(request.inputs)[0]
         jobs = [job for by_cluster in Preparer(user).read(request, [first]) for job in by_cluster.values()]
-        asked = needed_paths.distinct(need for job in jobs for need in needed_paths.of_job(job.spec))
+        asked = needed_paths.distinct(need for job in jobs for need in needs_of(job.spec))
     except InputError as error:
         return JsonResponse({"detail": form.describe(error.problems[0])}, status=400)
     return JsonResponse({"text": request.text, "values": {**request.inputs.values, **first}, "needs": repr(asked)})

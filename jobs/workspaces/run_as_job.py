@@ -7,6 +7,12 @@ from typing import IO
 
 from asgiref.sync import async_to_sync
 
+from jobdeck.uploads import file_selection, limits
+from jobdeck.uploads.archive import read_archive
+from jobdeck.uploads.content import Spool
+from jobdeck.uploads.limits import ABSENT
+from jobdeck.uploads.members import Member, size_of
+from jobdeck.uploads.project import Project
 from jobs.access import entering
 from jobs.access.entering import EnteredPod
 from jobs.backends.base import BackendError
@@ -15,12 +21,7 @@ from jobs.kinds.workspace import HOME_DIR
 from jobs.models import Job, Workspace
 from jobs.submit import submitting
 from jobs.submit.request import SubmitRequest
-from jobs.uploads import file_selection, limits, store
-from jobs.uploads.archive import read_archive
-from jobs.uploads.content import Spool
-from jobs.uploads.limits import ABSENT
-from jobs.uploads.members import Member, size_of
-from jobs.uploads.project import Project
+from jobs.uploads import store
 from jobs.workspaces.actions import require_owner
 from portal.core.models import User
 from portal.text import yaml

@@ -11,9 +11,10 @@ from typing import Annotated, Any
 
 import typer
 
-from portal.cli.client import REFUSED, Client, CommandError
-from portal.cli.common import AsJson
-from portal.cli.stream import say
+from jobdeck.cli import completion
+from jobdeck.cli.common import REFUSED, AsJson, CommandError, say
+from jobdeck.client import Client
+from jobdeck.errors import JobdeckError
 
 _KILLED = (129, 137, 143)  # by SIGHUP, SIGKILL or SIGTERM
 
@@ -26,7 +27,10 @@ def _job_of(text: str) -> str:
     return str(Client().get(f"workspaces/{text}/")["job"])
 
 
-JobOrWorkspace = Annotated[str, typer.Argument(metavar="ID", callback=_job_of, help="A job's id, or a workspace.")]
+JobOrWorkspace = Annotated[
+    str,
+    typer.Argument(metavar="ID", callback=_job_of, autocompletion=completion.jobs, help="A job's id, or a workspace."),
+]
 Pod = Annotated[str, typer.Option(help="Such as worker-1 or main-0/CONTAINER. Default: the head, or the first.")]
 Command = Annotated[list[str], typer.Argument(metavar="-- COMMAND", help="The program and its arguments.")]
 
@@ -55,7 +59,7 @@ def run_attached(client: Client, job_id: str, request: dict[str, Any]) -> None:
     from portal.cli import pod_streams  # slow to import
 
     exit_code = pod_streams.attach(client, f"jobs/{job_id}/exec/", request)
-    with contextlib.suppress(CommandError):
+    with contextlib.suppress(JobdeckError):
         if exit_code in _KILLED and (job := client.get(f"jobs/{job_id}/"))["state"] != "running":
             say(f"The command was ended with its pod. {job['reason']}")
     raise typer.Exit(exit_code)

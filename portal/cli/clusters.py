@@ -8,8 +8,9 @@ from urllib.parse import quote
 
 import typer
 
-from portal.cli import common
-from portal.cli.client import FAILED, Client
+from jobdeck.cli import common
+from jobdeck.cli.common import FAILED
+from jobdeck.client import Client
 
 app = typer.Typer(help="Add, test, drain and remove clusters.", no_args_is_help=True)
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 import typer
 
-from portal.cli import common
-from portal.cli.stream import say
-from portal.text import files
+from jobdeck.cli import common
+from jobdeck.cli.common import say
+from jobdeck.text import files
 from portal.text.problems import InputError
 
 if TYPE_CHECKING:
@@ -68,13 +68,14 @@ def check(
 
 
 def _warnings(jobs: list["Submission"], folder: Path) -> list[str]:
+    from jobdeck.uploads.packing import missing, missing_context
     from jobs.spec.submission import BARE_CONFIG
-    from portal.cli.packing import missing, missing_context
 
     warnings = []
     for job in jobs:
         findings = job.notes.warnings + [each for each in job.notes.blockers if each[1] != BARE_CONFIG]
-        absent = missing(job.spec.code, folder) + (missing_context(job.spec.build, folder) if job.spec.build else [])
+        absent = missing(job.spec.code.local, folder)
+        absent += missing_context(job.spec.build.local, folder) if job.spec.build else []
         warnings += [str(each) for each in job.problems(findings) + absent]
     return list(dict.fromkeys(warnings))
 

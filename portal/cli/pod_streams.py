@@ -14,6 +14,9 @@ from typing import IO, Any, NoReturn, TypeVar
 from websockets.asyncio.client import connect
 from websockets.exceptions import InvalidStatus, WebSocketException
 
+from jobdeck.cli.common import INTERRUPTED, CommandError
+from jobdeck.client import Client
+from jobdeck.errors import JobdeckError
 from jobs.access.flow_control import Windowed
 from jobs.backends import streams
 from jobs.backends.streams import (
@@ -28,10 +31,9 @@ from jobs.backends.streams import (
     Status,
     first_of,
 )
-from portal.cli.client import Client, CommandError
 
 NOT_RUN = 255  # as for ssh, so that a script can tell the portal's failure from most commands'
-INTERRUPTED, BROKEN_PIPE = 130, 141
+BROKEN_PIPE = 141
 
 Result = TypeVar("Result")
 
@@ -51,7 +53,7 @@ async def using(
         kind, name, _ = path.split("/", 2)
         try:  # a refused socket gives no reason, but REST does
             await asyncio.to_thread(client.get, f"jobs/{name}/ports/" if kind == "jobs" else f"{kind}/{name}/")
-        except CommandError as refusal:
+        except JobdeckError as refusal:
             raise CommandError(str(refusal), NOT_RUN) from None
         raise CommandError(f"{url} was refused with status {error.response.status_code}.", NOT_RUN) from None
     except (WebSocketException, OSError) as error:

@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from portal.cli import common
-from portal.cli.client import FAILED, Client, CommandError
-from portal.cli.stream import say
-from portal.text import files
+from jobdeck.cli import common
+from jobdeck.cli.common import FAILED, CommandError, say
+from jobdeck.client import Client
+from jobdeck.text import files
 from portal.text.quantities import say_count
 
 app = typer.Typer(help="Import and export the quota tree.", no_args_is_help=True)

@@ -12,8 +12,10 @@ from typing import Annotated, Any
 
 import typer
 
-from portal.cli.client import Client, CommandError
-from portal.cli.stream import say
+from jobdeck import logins
+from jobdeck.cli.common import CommandError, say
+from jobdeck.client import Client
+from jobdeck.private_files import write_private
 
 
 def ssh_config(
@@ -22,13 +24,10 @@ def ssh_config(
     ] = False,
 ) -> None:
     """Make ssh NAME, rsync and VS Code reach your workspaces."""
-    from portal.core.disk import write_private
-
     client, own = Client(), Path.home() / ".ssh" / "config"
     workspaces, folder = client.get("workspaces/"), _folder(client)
     try:
-        # An editor starts SSH without this shell's variables, and a token on a command line is there for all to see.
-        write_private(folder / "portal.json", json.dumps({"url": client.url, "token": client.token}))
+        write_private(folder / "portal.json", _access(client))
         if not (folder / "key").exists():
             subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "", "-f", folder / "key"], check=True)
         if only_print:
@@ -55,12 +54,19 @@ def _why_not(workspace: dict[str, Any]) -> str:
 
 def refresh_config(client: Client) -> None:
     """For someone who has set SSH up, so that a new workspace needs no further step."""
-    from portal.core.disk import write_private
-
     folder = _folder(client)
     # With another token, these may be someone else's workspaces.
-    if (folder / "config").exists() and json.dumps(client.token) in (folder / "portal.json").read_text():
+    if (folder / "config").exists() and _access(client) == (folder / "portal.json").read_text().strip():
         write_private(folder / "config", _hosts(folder, client.get("workspaces/")))
+
+
+def _access(client: Client) -> str:
+    """An editor starts SSH without this shell's variables, and a token on a command line is there for all to see.
+
+    A login's token is not copied, so that SSH follows the next login or logout.
+    """
+    is_saved = logins.saved().get(client.url) == client.token
+    return json.dumps({"url": client.url, "token": "" if is_saved else client.token})
 
 
 def _folder(client: Client) -> Path:
@@ -101,8 +107,9 @@ def ssh_proxy(folder: Path, name: str) -> None:
     from portal.cli import pod_streams  # slow to import
 
     try:
-        client = Client(**json.loads((folder / "portal.json").read_text()))
+        access = json.loads((folder / "portal.json").read_text())
+        client = Client(access["url"], access["token"] or logins.saved().get(access["url"], ""))
         key = " ".join((folder / "key.pub").read_text().split()[:2])
-    except (OSError, ValueError, TypeError) as error:
+    except (OSError, ValueError, LookupError, TypeError) as error:
         raise CommandError(f"Run jobdeck ssh-config again. {error}") from None
     raise typer.Exit(pod_streams.attach(client, f"workspaces/{name}/ssh/", {"public_key": key}))

@@ -1,28 +1,16 @@
-"""`jobdeck template`: the portal's templates and stored compute configs."""
+"""`jobdeck template import`."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from portal.cli import common
-from portal.cli.client import Client
-from portal.cli.stream import say
-from portal.text import files
-
-app = typer.Typer(help="List and import templates and compute configs.", no_args_is_help=True)
+from jobdeck.cli import common
+from jobdeck.cli.common import say
+from jobdeck.client import Client
+from jobdeck.text import files
 
 
-@app.command("list")
-def list_templates() -> None:
-    """List those that you may use."""
-    client = Client()
-    for entry in client.get("templates/") + client.get("compute-configs/"):
-        name = f"{entry['name']}:{entry['version']}" if entry["version"] else entry["name"]
-        print(f"{name:<30} {entry['title'] or 'Compute config':<30} {' '.join(entry['parameters'])}".rstrip())
-
-
-@app.command("import")
 def import_template(
     file: common.JobFile,
     name: Annotated[str, typer.Option(help="Default: the file's own, without its ending.")] = "",

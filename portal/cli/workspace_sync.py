@@ -13,12 +13,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from jobs.uploads import file_selection
-from jobs.uploads.file_selection import Selection
-from jobs.uploads.members import Member, write_archive
-from portal.cli.client import REFUSED, Client, CommandError
+from jobdeck.cli.common import REFUSED, CommandError, say
+from jobdeck.client import Client
+from jobdeck.uploads import file_selection
+from jobdeck.uploads.file_selection import Selection
+from jobdeck.uploads.members import Member, write_archive
 from portal.cli.pod_streams import NOT_RUN, run_script
-from portal.cli.stream import say
 from portal.text.quantities import say_count, say_some
 
 RECORD, REMOVED = ".jobdeck/sent", ".jobdeck/removed"

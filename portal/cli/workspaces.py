@@ -9,9 +9,12 @@ from typing import Annotated, Any
 
 import typer
 
-from portal.cli import access, common, ssh
-from portal.cli.client import REFUSED, UPLOAD_TIMEOUT_S, Client, CommandError
-from portal.cli.stream import say
+from jobdeck.cli import common
+from jobdeck.cli.common import REFUSED, CommandError, say
+from jobdeck.client import Client
+from jobdeck.handles import explanation
+from jobdeck.rest import UPLOAD_TIMEOUT_S
+from portal.cli import access, ssh
 
 POLL_SECONDS = 0.5
 
@@ -77,7 +80,8 @@ def edit(
 
 
 def _settings(*given: Any) -> dict[str, Any]:
-    from portal.text import files, yaml
+    from jobdeck.text import files
+    from portal.text import yaml
 
     *plain, keys = given
     names = ["image", "cpu", "memory", "gpus", "accelerator", "ray_workers", "job_keys"]
@@ -111,7 +115,7 @@ def _follow_start(client: Client, workspace: dict[str, Any], wait: bool) -> None
     if wait:
         workspace = _follow(client, workspace, until=("running", "stopped", "failed"))
         if workspace["state"] != "running":
-            raise CommandError(f"{workspace['name']} did not start. {common.explanation(workspace)}")
+            raise CommandError(f"{workspace['name']} did not start. {explanation(workspace)}")
         for finding in workspace["findings"]:
             say(f"{finding['message']} {finding['fix']}")
         ssh.refresh_config(client)
@@ -121,7 +125,7 @@ def _follow_start(client: Client, workspace: dict[str, Any], wait: bool) -> None
 def _follow(client: Client, workspace: dict[str, Any], until: tuple[str, ...]) -> dict[str, Any]:
     said = ""
     while workspace["state"] not in until:
-        if said != (said := common.explanation(workspace)):
+        if said != (said := explanation(workspace)):
             say(said)
         time.sleep(POLL_SECONDS)
         workspace = client.get(f"workspaces/{workspace['id']}/")

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from portal.core.views import account, audit, groups, health, manual, sign_in, users
+from portal.core.views import account, audit, cli_login, groups, health, manual, sign_in, users
 
 urlpatterns = [
     path("healthz", health.alive),
@@ -12,6 +12,7 @@ urlpatterns = [
     path("sign-in/oidc/return/", sign_in.from_provider, name="oidc-return"),
     path("settings/audit/", audit.audit_page, name="audit"),
     path("sign-out/", sign_in.SignOut.as_view(), name="sign-out"),
+    path("cli/", cli_login.enter_code, name="cli-login"),
     path("settings/password/", account.ChangePassword.as_view(), name="password"),
     path("settings/tokens/", account.token_list, name="token-list"),
     path("settings/tokens/<int:token_id>/revoke/", account.token_revoke, name="token-revoke"),

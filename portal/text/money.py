@@ -33,19 +33,3 @@ def to_millionths(amount: Decimal) -> int:
 
 def from_millionths(amount: int) -> Decimal:
     return Decimal(amount).scaleb(-6)
-
-
-def say_money(amount: float | Decimal) -> str:
-    """With enough places that a small one is not shown as nothing."""
-    return f"{amount:,.{_places(amount)}f}"
-
-
-def say_part(amount: Decimal, whole: Decimal) -> str:
-    """All parts of one whole have the same places, so that they line up in a column."""
-    places = _places(whole / 10)
-    least = Decimal(1).scaleb(-places)
-    return f"< {least}" if 0 < amount < least else f"{amount:,.{places}f}"
-
-
-def _places(amount: float | Decimal) -> int:
-    return 6 if 0 < amount < 0.001 else 4 if 0 < amount < 0.1 else 2

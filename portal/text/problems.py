@@ -1,30 +1,5 @@
-"""What is wrong with something a person typed, and where."""
+"""What is wrong with something a person typed. The portal raises the same classes as its client."""
 
-from dataclasses import dataclass
+from jobdeck.errors import InputError, Problem
 
-
-@dataclass(frozen=True)
-class Problem:
-    message: str
-    field: str = ""
-    line: int | None = None
-
-    def __str__(self) -> str:
-        place = [f"line {self.line}" if self.line else "", self.field]
-        return ": ".join(part for part in [*place, self.message] if part)
-
-
-class InputError(Exception):
-    """The input was refused, and nothing changed."""
-
-    def __init__(self, message: str, field: str = "", line: int | None = None) -> None:
-        self.problems = [Problem(message, field, line)]
-
-    @staticmethod
-    def of(*problems: Problem) -> "InputError":
-        error = InputError("")
-        error.problems = list(problems)
-        return error
-
-    def __str__(self) -> str:
-        return " ".join(map(str, self.problems))
+__all__ = ["InputError", "Problem"]

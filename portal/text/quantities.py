@@ -2,8 +2,13 @@
 
 import math
 import re
-from collections.abc import Sequence
 from decimal import Decimal
+
+from jobdeck.text.amounts import BINARY_UNITS
+from jobdeck.text.amounts import say_count as say_count
+from jobdeck.text.amounts import say_figure as say_figure
+from jobdeck.text.amounts import say_memory as say_memory
+from jobdeck.text.amounts import say_some as say_some
 
 MIB = 2**20
 GIB = 2**30
@@ -11,7 +16,6 @@ MAX_MILLICORES = 10**10
 MAX_BYTES = 2**60
 
 _QUANTITY = re.compile(r"(\d{1,24}(?:\.\d{0,24})?|\.\d{1,24})([eE]\+?\d{1,2})? ?([A-Za-z]*)", re.ASCII)
-_BINARY = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTP", start=1)}
 _DECIMAL = {letter: 1000**power for power, letter in enumerate("kMGTP", start=1)}
 
 
@@ -37,10 +41,10 @@ def parse_cpu(text: str) -> int:
 def parse_memory(text: str) -> int:
     number, unit = _split(text, "512Mi or 8Gi")
     # GiB has one meaning however it is typed. GB and m do not, so those are questioned below.
-    factor = 1 if not unit else _DECIMAL.get(unit) or _BINARY.get(unit.lower().removesuffix("b").capitalize())
+    factor = 1 if not unit else _DECIMAL.get(unit) or BINARY_UNITS.get(unit.lower().removesuffix("b").capitalize())
     if factor is None:
         likely = f"{unit[0].upper()}i"
-        hint = f"Did you mean {number:f}{likely}?" if likely in _BINARY else "Use Mi, Gi or Ti."
+        hint = f"Did you mean {number:f}{likely}?" if likely in BINARY_UNITS else "Use Mi, Gi or Ti."
         raise ValueError(f"“{unit}” is not a unit of memory that Kubernetes reads that way. {hint}")
     size = math.ceil(number * factor)
     if 0 < size < MIB:
@@ -55,7 +59,7 @@ def parse_quantity(text: str) -> Decimal:
     """Any amount as Kubernetes itself reads it, where `m` is a thousandth even of a byte."""
     number, unit = _split(text, "8, 500m or 16Gi")
     factors = {"": 1, "m": Decimal("1e-3"), "u": Decimal("1e-6"), "n": Decimal("1e-9"), "E": 1000**6, "Ei": 1024**6}
-    factor = (factors | _DECIMAL | _BINARY).get(unit)
+    factor = (factors | _DECIMAL | BINARY_UNITS).get(unit)
     if factor is None:
         raise ValueError(f"Kubernetes has no unit “{unit}”. Write it like 8, 500m or 16Gi.")
     return number * Decimal(str(factor))
@@ -68,30 +72,7 @@ def cpu_quantity(millicores: int) -> str:
 
 def memory_quantity(size: int) -> str:
     """Exact bytes, in a form that both Kubernetes and `parse_memory` read."""
-    for unit, factor in reversed(_BINARY.items()):
+    for unit, factor in reversed(BINARY_UNITS.items()):
         if size and size % factor == 0:
             return f"{size // factor}{unit}"
     return str(size)
-
-
-def say_memory(size: float) -> str:
-    for unit, factor in reversed(_BINARY.items()):
-        if size >= factor:
-            return f"{round(size / factor, 1):g} {unit}B"
-    return f"{size:g} B" if size else "0"
-
-
-def say_count(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def say_figure(number: float | None) -> str:
-    """A measured value, to five digits. Blank for none."""
-    if number is None:
-        return ""
-    return f"{number:,.0f}" if 1e4 <= abs(number) < 1e12 or (abs(number) < 1e4 and number % 1 == 0) else f"{number:.5g}"
-
-
-def say_some(names: Sequence[str], most: int) -> str:
-    """`a, b and 3 more`."""
-    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)

@@ -2,7 +2,8 @@
 
 import re
 
-COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+from jobdeck.text.colour import COLOUR, without_colour
+
 CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 REORDERING = re.compile("[\u202a-\u202e\u2066-\u2069]")  # they turn round what follows, also in the next column
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|[ -/]*[0-~])")
@@ -21,10 +22,6 @@ def clean_line(line: str) -> str:
         return line
     drawings = (_ESCAPE_OR_CONTROL.sub(_keep_colour, drawing) for drawing in reversed(line.split("\r")))
     return next((drawing for drawing in drawings if without_colour(drawing)), "")
-
-
-def without_colour(text: str) -> str:
-    return COLOUR.sub("", text)
 
 
 def clean_message(message: str, limit: int = 2000) -> str:

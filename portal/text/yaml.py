@@ -14,7 +14,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
 from ruamel.yaml.scalarstring import LiteralScalarString, SingleQuotedScalarString
 
-from portal.text.files import MAX_BYTES, TOO_LARGE
+from jobdeck.text.files import MAX_BYTES, TOO_LARGE
 from portal.text.problems import InputError, Problem
 
 MAX_VALUES = 20_000  # counted after aliases are expanded

@@ -9,7 +9,7 @@ from pathlib import Path
 import django
 import filelock
 
-from portal.core import disk
+from jobdeck.private_files import write_private
 from portal.up.options import CannotStart, UpOptions
 
 
@@ -29,7 +29,7 @@ def start(options: UpOptions) -> None:
         data.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = filelock.FileLock(data / "lock").acquire(blocking=False)
         if not ((key_file := data / "secret-key").exists() and key_file.stat().st_size):
-            disk.write_private(key_file, secrets.token_urlsafe(50))
+            write_private(key_file, secrets.token_urlsafe(50))
     except filelock.Timeout:
         raise CannotStart(f"Another portal is using {data}. Stop it, or choose another folder with --data.") from None
     except OSError as error:

@@ -7,10 +7,11 @@ from zoneinfo import available_timezones
 
 from django.db import transaction
 
+from jobdeck.text.amounts import say_money
 from portal.core import audit
 from portal.core.auth.permissions import require_operator
 from portal.core.models import User
-from portal.text.money import MOST_AMOUNT, from_millionths, say_money, write_amount
+from portal.text.money import MOST_AMOUNT, from_millionths, write_amount
 from portal.text.problems import InputError
 from quotas.accounting import charges, ledger, months
 from quotas.accounting.tariff import read_rates

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import fields, replace
 from typing import Any
 
+from jobdeck.text.files import MAX_QUOTA_BYTES, too_large
 from portal.text import large_yaml, yaml
-from portal.text.files import MAX_QUOTA_BYTES, too_large
 from portal.text.problems import InputError, Problem
 from portal.text.yaml import Document
 from quotas.engine.tree import Quota

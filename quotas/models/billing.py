@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 from django.db import models
 from django.db.models import Q
 
-from portal.text.money import say_money
+from jobdeck.text.amounts import say_money
 from quotas.models.claim import Claim
 from quotas.models.department import Department
 

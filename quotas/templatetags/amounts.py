@@ -10,7 +10,8 @@ from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import mark_safe
 
-from portal.text.money import from_millionths, say_money, say_part
+from jobdeck.text.amounts import say_money, say_part
+from portal.text.money import from_millionths
 from quotas.charts.base import Cell, Link
 from quotas.engine import resources
 from quotas.engine.borrowing import ResourceStatus

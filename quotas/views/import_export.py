@@ -8,9 +8,9 @@ from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
+from jobdeck.text.files import MAX_QUOTA_BYTES
 from portal.core.auth.permissions import signed_in
 from portal.core.web.forms import code_area
-from portal.text.files import MAX_QUOTA_BYTES
 from portal.text.problems import InputError
 from portal.text.quantities import MIB, say_count
 from quotas.departments import actions

@@ -11,7 +11,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from portal.text.terminal import COLOUR
+from jobdeck.text.colour import COLOUR
 from tests.helpers import free_port, wait_for
 from tests.services.portal import BIN
 from tests.services.ray_client import RayCommand

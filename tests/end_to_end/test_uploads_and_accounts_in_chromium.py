@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.helpers import job_file
-from tests.jobs.uploads.test_which_files_are_sent import git, write
+from tests.jobdeck.uploads.test_which_files_are_sent import git, write
 
 pytestmark = pytest.mark.full
 

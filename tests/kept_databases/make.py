@@ -7,6 +7,7 @@ from pathlib import Path
 from django.contrib.auth.models import Group
 from django.utils import timezone
 
+from jobdeck.uploads.members import Member
 from jobs import actions, library, tasks
 from jobs.clusters import namespaces
 from jobs.diagnosis import ray_growth
@@ -36,7 +37,6 @@ from jobs.spec.submission import Inputs
 from jobs.spec.templates import gallery
 from jobs.submit.request import SubmitRequest
 from jobs.uploads import store as uploads
-from jobs.uploads.members import Member
 from jobs.workspaces import actions as workspaces
 from jobs.workspaces import idle
 from portal.core import backup

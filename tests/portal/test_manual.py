@@ -131,4 +131,6 @@ def test_the_reference_has_every_command_and_option():
 def test_the_image_is_built_from_all_that_a_wheel_carries():
     wheel = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["hatch"]["build"]["targets"]["wheel"]
     copied = re.findall(r"(?m)^COPY (.*) \S+$", (ROOT / "deploy/Dockerfile").read_text())
-    assert {"docs", *wheel["force-include"]} <= set(" ".join(copied).split())
+    assert {"docs", *wheel["force-include"], *(each.split("/")[0] for each in wheel["packages"])} <= set(
+        " ".join(copied).split()
+    )

@@ -3,6 +3,7 @@ import json
 import re
 import subprocess
 import sys
+import tomllib
 from collections import Counter
 
 import pytest
@@ -57,6 +58,19 @@ def test_the_client_commands_start_without_django_or_kubernetes():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
 
 
+def test_the_client_alone_has_the_portals_version_and_no_dependency_that_the_portal_lacks():
+    whole, client = (
+        tomllib.loads((each / "pyproject.toml").read_text())["project"] for each in (ROOT, ROOT / "client")
+    )
+    names = [{re.match(r"[-\w.]+", each)[0] for each in project["dependencies"]} for project in (whole, client)]
+    assert client["version"] == whole["version"] and names[1] <= names[0]
+
+    sources = "".join(path.read_text() for path in (ROOT / "client/jobdeck").rglob("*.py"))
+    imported = set(re.findall(r"(?m)^\s*(?:from|import) (\w+)(?:[\w.]* import |$)", sources))
+    for_type_checkers = {"typing_extensions"}
+    assert imported - sys.stdlib_module_names - for_type_checkers == {"jobdeck", *names[1]}
+
+
 def test_vendored_files_are_as_built():
     vendor = ROOT / "static" / "vendor"
     sums = {name: digest for digest, name in map(str.split, (vendor / "SHA256SUMS").read_text().splitlines())}
@@ -72,6 +86,8 @@ def test_every_json_column_has_a_type():
 
 def test_no_two_classes_have_one_name():
     """Django wants each management command to be called Command."""
-    paths = [path for package in ("jobs", "quotas", "portal") for path in (ROOT / package).rglob("*.py")]
+    paths = [
+        path for package in ("jobs", "quotas", "portal", "client/jobdeck") for path in (ROOT / package).rglob("*.py")
+    ]
     names = Counter(name for path in paths for name in re.findall(r"(?m)^class ([A-Z]\w+)", path.read_text()))
     assert {name for name, count in names.items() if count > 1} == {"Command", "Migration"}

@@ -36,6 +36,7 @@ ONLY = {"theirs": ["member"], "theirs and operators'": ["member", "operator"]}
 ROUTES = {
     "anonymous": """
         GET /healthz /readyz /sign-in/ /api/v1/schema/ /api/v1/docs/
+        POST api/login/ api/logout/
     """,
     "outsider": """
         GET / /new/ /new/file/ /new/template/shell/ /job-sets/ /quotas/ /costs/ /manual/ /manual/concepts.md
@@ -45,7 +46,7 @@ ROUTES = {
         POST /settings/notices/dismiss/1/ /settings/tokens/{own_token}/revoke/
         GET api/jobs/ api/job-sets/ api/templates/ api/templates/shell/ api/compute-configs/ api/queues/
         GET api/costs/ api/costs/settings/ api/costs/{month}/ api/costs/{month}/jobs/ api/quotas/fair-share/
-        POST api/jobs/ api/jobs/preview/ api/uploads/
+        POST /cli/ api/jobs/ api/jobs/needs/ api/jobs/preview/ api/uploads/
         WS /ws/queues/ /ws/notices/
         GET /ray/research/api/version /ray/research/api/packages/gcs/-
         PUT /ray/research/api/packages/gcs/a.zip

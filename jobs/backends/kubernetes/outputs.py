@@ -7,12 +7,12 @@ import secrets
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 
+from jobdeck.text.pieces import Reader
 from jobs.backends.base import Refused, Unavailable
 from jobs.backends.kubernetes.api import Api
 from jobs.backends.kubernetes.exec_session import ExecSession
 from jobs.backends.outputs import MOST_ENTRIES, Entry, StillRunning
 from jobs.kinds import output_sidecar
-from portal.text.pieces import Reader
 from portal.text.quantities import say_memory
 
 _BLOCK = 2**20

@@ -19,6 +19,7 @@ parameters:
   cpu: {type: quantity, label: CPU per pod, default: 0.5, required: true, section: Size, help: "Cores, such as 2 or 0.5."}
   memory: {type: quantity, label: Memory per pod, default: 512Mi, required: true, section: Size, help: Such as 512Mi or 8Gi.}
   gpu: {type: integer, label: GPUs per pod, default: 0, min: 0, section: Size}
+  entrypoint: {type: command, default: python3 main.py, required: true, section: Environment, help: The arguments come after it.}
   image: {type: image, section: Environment, help: "Blank means the queue's default image, or python:3.12-slim."}
   env: {type: pairs, label: Environment variables, section: Environment, help: One NAME=value a line.}
   secrets: {type: pairs, section: Environment, help: "One NAME=secret a line, from those that your queue is allowed."}
@@ -38,7 +39,7 @@ keep_failed_s: ${keep_failed}
 image_uri: ${image}
 secrets: ${secrets}
 volumes: ${volumes}
-entrypoint: python3 main.py ${arguments}
+entrypoint: ${entrypoint} ${arguments}
 files:
   main.py: ${script}
 env_vars: ${env}

@@ -23,6 +23,11 @@ def _digest(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
+def find(secret: str) -> QuerySet[ApiToken]:
+    """At most one, which may no longer work."""
+    return ApiToken.objects.filter(digest=_digest(secret))
+
+
 @transaction.atomic
 def create_token(*, actor: User, name: str, lifetime: timedelta | None, holder: User | None = None) -> str:
     secret = f"jd_{secrets.token_urlsafe(32)}"
@@ -50,7 +55,7 @@ def revoke_all(user: User) -> int:
 
 
 def user_for_token(secret: str) -> User | None:
-    valid = ApiToken.objects.filter(digest=_digest(secret), revoked_at=None, user__is_active=True)
+    valid = find(secret).filter(revoked_at=None, user__is_active=True)
     token = valid.select_related("user").first()
     if token is None or token.has_expired or token.user.has_lapsed:
         return None
@@ -62,7 +67,7 @@ def user_for_token(secret: str) -> User | None:
 
 
 def why_refused(secret: str) -> str:
-    token = ApiToken.objects.filter(digest=_digest(secret), revoked_at=None, user__is_active=True).first()
+    token = find(secret).filter(revoked_at=None, user__is_active=True).first()
     if token and not token.has_expired and token.user.has_lapsed:
         days = say_count(settings.OIDC_LAPSE_DAYS, "day")
         return f"The token is paused, since you have not signed in for {days}. Sign in to the portal to resume it."

@@ -14,11 +14,10 @@ from urllib.parse import urlsplit
 from channels.db import database_sync_to_async
 from channels.generic.websocket import AsyncWebsocketConsumer
 from django.conf import settings
-from django.contrib.auth import get_user
-from django.contrib.sessions.backends.db import SessionStore
-from django.http import Http404, HttpRequest
+from django.http import Http404
 
 from portal.core.auth import tokens
+from portal.core.auth.sessions import session_user
 from portal.core.broadcasts import ACCESS, access_topic
 from portal.core.models import User
 from portal.core.sockets.fanout import Answer, Fanout, Question
@@ -50,12 +49,6 @@ def socket_user(scope: Any) -> User:
     if not isinstance(user, User):
         raise Http404
     return user
-
-
-def session_user(session_key: str | None) -> User | None:
-    request = HttpRequest()
-    request.session = SessionStore(session_key)
-    return user if isinstance(user := get_user(request), User) else None
 
 
 @contextlib.contextmanager

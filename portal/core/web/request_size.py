@@ -10,7 +10,7 @@ from django.conf import settings
 from django.http import parse_cookie
 
 from portal.core.auth import tokens
-from portal.core.sockets.consumers import session_user
+from portal.core.auth.sessions import session_user
 from portal.text.quantities import say_memory
 
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]

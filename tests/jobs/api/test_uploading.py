@@ -4,11 +4,11 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from jobdeck.uploads.members import Member
 from jobs.models import Upload
 from jobs.ops import retention
 from jobs.submit.request import SubmitRequest
 from jobs.uploads import store
-from jobs.uploads.members import Member
 from portal.core.models import User
 from portal.text.problems import InputError
 from quotas.departments import actions

@@ -5,8 +5,9 @@ from collections import Counter
 
 import pytest
 
+from jobdeck.text.colour import without_colour
 from jobs.diagnosis import failure_causes, log_tail
-from portal.text.terminal import clean_line, without_colour
+from portal.text.terminal import clean_line
 from tests.helpers import ROOT, from_file, job_file
 from tests.jobs.diagnosis.corpus.record import LOGS, PROGRAMS
 from tests.jobs.kinds.test_manifests_and_results import pod

@@ -2,10 +2,10 @@
 
 import pytest
 
+from jobdeck.uploads.members import Member
 from jobs import actions
 from jobs.submit.request import SubmitRequest, from_template
 from jobs.uploads import store
-from jobs.uploads.members import Member
 from portal.text.problems import InputError
 from quotas.departments import actions as quota_actions
 from quotas.engine.tree import Quota

@@ -6,11 +6,11 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from jobdeck.uploads.content import PIECE_BYTES
 from jobs.lifecycle import upload_transfer
 from jobs.models import Event, Pod
 from jobs.submit.request import SubmitRequest
 from jobs.uploads import store
-from jobs.uploads.content import PIECE_BYTES
 from portal.core.files import store as files
 from portal.core.files.storages import StoreError
 from tests.helpers import job_file, log_of, poll_until, poll_until_cleared, submit_request

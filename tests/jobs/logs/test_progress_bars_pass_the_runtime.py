@@ -11,10 +11,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jobdeck.text.colour import without_colour
 from jobs.kinds import relay, wrapper
 from jobs.logs.parser import LogParser
 from jobs.models.log import Cursor
-from portal.text.terminal import clean_line, without_colour
+from portal.text.terminal import clean_line
 from tests.helpers import wait_for
 from tests.jobs.metrics.conftest import stamped
 

@@ -1,11 +1,11 @@
 import pytest
 
+from jobdeck.uploads.members import Member
 from jobs import actions, tasks
 from jobs.models import Event, LogChunk, UploadFile
 from jobs.ops import retention
 from jobs.submit.request import SubmitRequest
 from jobs.uploads import store
-from jobs.uploads.members import Member
 from portal.text.problems import InputError
 from quotas.billing.actions import set_rates
 from tests.helpers import browser_of, job_file, log_of, poll_until_cleared, submit, submit_request

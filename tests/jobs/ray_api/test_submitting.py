@@ -1,10 +1,11 @@
 import pytest
 
+from jobdeck.uploads import limits
 from jobs import actions, library
 from jobs.models import Job
 from jobs.ops import retention
 from jobs.spec import env_references
-from jobs.uploads import limits, store
+from jobs.uploads import store
 from portal.core.models import AuditEntry
 from portal.text.quantities import GIB
 from quotas.departments import actions as departments

@@ -2,12 +2,12 @@
 
 import pytest
 
+from jobdeck.uploads.members import Member
 from jobs.kinds import build
 from jobs.kinds.base import LaunchSpec
 from jobs.spec import base_images
 from jobs.submit.request import SubmitRequest
 from jobs.uploads import store
-from jobs.uploads.members import Member
 from quotas.departments import actions
 from quotas.spec.pod_profile import PodProfile
 from tests.helpers import admit, api_of, finish, job_file, post_json, submit_request

@@ -2,9 +2,9 @@ import gzip
 import io
 import tarfile
 
+from jobdeck.uploads.members import Member, write_archive
 from jobs.models import Upload
 from jobs.uploads import store
-from jobs.uploads.members import Member, write_archive
 from portal.core.models import FilePart
 
 

@@ -6,18 +6,19 @@ from pathlib import Path
 
 import pytest
 
+from jobdeck.uploads.limits import ABSENT
+from jobdeck.uploads.members import Member
+from jobdeck.uploads.packing import pack, pack_archive
 from jobs.forecasts.preview import Previewer
 from jobs.models import Job, Upload
 from jobs.spec import submission
 from jobs.submit.request import SubmitRequest
 from jobs.uploads import store
-from jobs.uploads.limits import ABSENT
-from jobs.uploads.members import Member
-from portal.cli.packing import pack, pack_archive
+from jobs.uploads.packer import scripts_of
 from portal.text.problems import InputError
 from tests.helpers import api_of, job_file, post_json, submit_request
+from tests.jobdeck.uploads.test_which_files_are_sent import git, write
 from tests.jobs.uploads.helpers import archive_of
-from tests.jobs.uploads.test_which_files_are_sent import git, write
 
 FILES = {
     "src/.gitignore": "data/\n*.key",
@@ -88,13 +89,13 @@ def names_for(user, upload, *entrypoint, **keys):
 
 def test_the_command_line_a_browser_and_a_zip_give_one_upload(developer, project, tmp_path):
     api, [read] = api_of(developer), submission.read(JOB, submission.Inputs())
-    packed, (from_browser, sent) = pack(read.spec.code, Path()), post_as_a_browser(api, project)
+    packed, (from_browser, sent) = pack(read.spec.code.local, Path()), post_as_a_browser(api, project)
     from_rest = post_with_job(api, zipped(project, "project-main/"))
     assert not any(b"SECRET" in project[name] for name in sent) and not holds_a_secret()
     left_out = "Left out: id.key, data/rows (.gitignore); .env (excludes)."
     assert packed.left_out == from_browser["left_out"] == from_rest["left_out"] == left_out
     (tmp_path / "project.zip").write_bytes(zipped(project))
-    assert pack_archive(tmp_path / "project.zip", read.spec).members == packed.members
+    assert pack_archive(tmp_path / "project.zip", read.spec.code.local, scripts_of(read.spec)).members == packed.members
 
     from_cli = post(api, archive_of(packed.members), f"packed_for={packed.packed_for}")
     uploads = [from_browser, from_cli, from_rest, post(api, zipped(project), "")]

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import pytest
 
+from jobdeck.errors import JobdeckError
+from jobdeck.uploads import hash_list, limits, uploading
+from jobdeck.uploads.content import PIECE_BYTES, Content
+from jobdeck.uploads.members import Member
+from jobdeck.uploads.packing import Packed
 from jobs.models import Upload
-from jobs.uploads import hash_list, limits, store
-from jobs.uploads.content import PIECE_BYTES, Content
-from jobs.uploads.members import Member
-from portal.cli import uploading
-from portal.cli.client import CommandError
-from portal.cli.packing import Packed
+from jobs.uploads import store
 from tests.helpers import api_of
 from tests.jobs.uploads.helpers import archive_of, as_a_pod_gets, members_of
 
@@ -97,5 +97,5 @@ def test_the_hash_is_as_the_manual_says():
 
 def test_a_portal_that_takes_the_list_for_a_file_is_noticed(developer, monkeypatch):
     monkeypatch.setattr("jobs.uploads.receiving._with_known_files", lambda members, *_: members)
-    with pytest.raises(CommandError, match="older than this jobdeck"):
+    with pytest.raises(JobdeckError, match="older than this jobdeck"):
         send(developer, FILES)

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jobdeck.text.amounts import say_part
 from portal.text import quantities
 from portal.text.durations import parse_duration, say_duration
-from portal.text.money import say_part
 from portal.text.quantities import GIB, MIB, parse_cpu, parse_memory
 
 

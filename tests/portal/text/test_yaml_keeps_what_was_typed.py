@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from portal.text import files, yaml
+from jobdeck.text import files
+from portal.text import yaml
 from portal.text.problems import InputError
 
 

@@ -1,0 +1,95 @@
+"""The commands that the client has by itself. `portal.cli.main` adds the others."""
+
+import atexit
+import gc
+import io
+import logging
+import sys
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from jobdeck.cli import download, jobs, login, metrics, sets, submit, templates
+from jobdeck.cli.common import FAILED, REFUSED, CommandError, say
+from jobdeck.errors import InputError, JobdeckError, NotConfigured, TokenRefused
+
+WHOLE, CLIENT_ONLY = "jobdeck", "jobdeck-client"  # the distributions
+
+
+class _Commands(TyperGroup):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        """A job's output and name can hold any character, while a pipe on Windows takes only those of its code page."""
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # as Python has it for standard error
+        return super().main(*arguments, **options)
+
+    def invoke(self, context: Any) -> Any:
+        logger, handler = logging.getLogger("jobdeck"), logging.StreamHandler()
+        logger.setLevel(logging.INFO)
+        logger.addHandler(handler)
+        try:
+            return super().invoke(context)
+        except InputError as error:
+            say("\n".join(map(str, error.problems)))
+            raise typer.Exit(REFUSED) from None
+        except CommandError as error:
+            say(str(error))
+            raise typer.Exit(error.exit_status) from None
+        except JobdeckError as error:
+            say(f"{error} To get a new one, run: jobdeck login" if isinstance(error, TokenRefused) else str(error))
+            raise typer.Exit(REFUSED if isinstance(error, NotConfigured) else FAILED) from None
+        finally:
+            logger.removeHandler(handler)
+
+
+def client_commands(epilog: str | None = None) -> typer.Typer:
+    app = typer.Typer(
+        cls=_Commands,
+        callback=_options,
+        help="Run and follow compute jobs. Begin with jobdeck login URL, or set JOBDECK_URL and JOBDECK_TOKEN.",
+        epilog=epilog,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+    )
+    app.command()(login.login)
+    app.command()(login.logout)
+    app.command(cls=submit.SubmitCommand)(submit.submit)
+    app.command("list")(jobs.list_jobs)
+    for command in (jobs.status, jobs.logs, metrics.metrics, download.download, jobs.cancel, sets.watch):
+        app.command()(command)
+    app.add_typer(sets.app, name="set")
+    app.add_typer(templates.app, name="template")
+    return app
+
+
+def run() -> None:
+    """The script of jobdeck-client. Installed after the whole of Jobdeck, it has replaced that one's script."""
+    from importlib.metadata import distributions, version
+
+    whole = next(iter(distributions(name=WHOLE)), None)
+    if whole is None:
+        client_commands("Terminals, workspaces, check and the operators' commands come with the whole of Jobdeck.")()
+    elif whole.version == version(CLIENT_ONLY):
+        whole.entry_points["jobdeck"].load()()
+    else:
+        sys.exit(
+            f"{CLIENT_ONLY} {version(CLIENT_ONLY)} has overwritten a part of {WHOLE} {whole.version}, "
+            "which includes it. Uninstall both, and install only one."
+        )
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import distributions
+
+        print(next(each.version for name in (WHOLE, CLIENT_ONLY) for each in distributions(name=name)))
+        raise typer.Exit
+
+
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print it.")] = False,
+) -> None:
+    # Collecting among all that was imported only delays a short command.
+    gc.freeze()
+    atexit.register(gc.freeze)

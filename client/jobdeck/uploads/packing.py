@@ -1,0 +1,139 @@
+"""Packing a job's working directory, modules, requirements file and build context from this machine."""
+
+import posixpath
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from jobdeck.errors import InputError, Problem
+from jobdeck.text.amounts import say_count, say_memory
+from jobdeck.uploads import file_selection, needed_paths
+from jobdeck.uploads.archive import read_archive
+from jobdeck.uploads.content import Spool
+from jobdeck.uploads.layout import IN_IMAGE, OWN_DIR, LocalBuild, LocalCode
+from jobdeck.uploads.members import Member
+from jobdeck.uploads.project import Project
+
+
+@dataclass(frozen=True)
+class Packed:
+    name: str
+    packed_for: str  # the folder, as the job file has it
+    members: list[Member]
+    left_out: str
+
+    @property
+    def summary(self) -> str:
+        sizes = [member.content.size for member in self.members if not member.is_folder]
+        return f"{self.name}: {say_count(len(sizes), 'file')}, {say_memory(sum(sizes))}"
+
+
+def locate(written: str, beside_file: Path, working_dir: Path | None = None) -> Path | None:
+    """Relative to where the command runs, as for Anyscale's; failing that, to the job file or the working directory."""
+    path = Path(written).expanduser()
+    return next((base / path for base in (Path(), beside_file, working_dir) if base and (base / path).exists()), None)
+
+
+def missing(code: LocalCode, beside_file: Path) -> list[Problem]:
+    folder = locate(code.working_dir, beside_file) if code.working_dir else None
+    paths = [
+        ("working_dir", code.working_dir),
+        ("requirements", code.requirements_file),
+        *(("py_modules", each) for each in code.modules),
+    ]
+    hint = {"working_dir": f" For a folder in the image, write {IN_IMAGE}/path."}
+    return [
+        Problem(f"{path} is not on this machine.{hint.get(key, '')}", key)
+        for key, path in paths
+        if path and not locate(path, beside_file, folder)
+    ]
+
+
+def pack(code: LocalCode, beside_file: Path, instead: Path | None = None) -> Packed:
+    """`instead` is a folder that stands in for the job's working_dir."""
+    here = replace(code, working_dir=str(instead.resolve())) if instead else code
+    if problems := missing(here, beside_file):
+        raise InputError.of(*problems)
+    folder = locate(here.working_dir, beside_file) if here.working_dir else None
+    if folder and not folder.is_dir():
+        raise InputError(f"{code.working_dir} is not a folder. Give an archive with --working-dir.", "working_dir")
+    modules = {path: found for path in code.modules if (found := locate(path, beside_file, folder))}
+    requirements = locate(code.requirements_file, beside_file, folder) if code.requirements_file else None
+    with _reading("working_dir"):
+        selection = file_selection.for_code(folder, modules, requirements, code.excludes)
+        return _packed(folder.resolve().name if folder else "modules", code.working_dir, selection)
+
+
+def pack_archive(path: Path, code: LocalCode, scripts: Iterable[str]) -> Packed:
+    """As the portal would, so that what the job leaves out is not even sent."""
+    with _reading("working_dir"), path.open("rb") as file:
+        project = Project(read_archive(file, Spool()))
+    need = needed_paths.Need.of_code(code).unwrapping(needed_paths.wrapper_of(project), scripts)
+    return _packed(path.name, code.working_dir, needed_paths.select(project, need))
+
+
+def combine(parts: Sequence[Packed]) -> Packed:
+    """The one upload of jobs whose needs differ. The portal gives each of them its own part again."""
+    folders = {part.packed_for for part in parts}
+    if len(folders) > 1 and any(f"{folder}/".startswith(("/", "../", "~")) or ":" in folder for folder in folders):
+        named = " and ".join(sorted(folders))
+        how = "Name them from a folder that holds them all, or submit them apart."
+        raise InputError(f"The jobs of one file share one upload, and these have {named}. {how}", "working_dir")
+    members: dict[str, Member] = {}
+    for part in parts:
+        for member in part.members:
+            if len(folders) > 1 and not member.name.startswith(f"{OWN_DIR}/"):
+                member = replace(member, name=posixpath.normpath(f"{part.packed_for}/{member.name}"))
+            if members.setdefault(member.name, member) != member:
+                how = "Name the same one in each, or submit them apart."
+                differing = posixpath.basename(member.name)
+                raise InputError(f"The jobs of one file share one upload, and their {differing} differs. {how}")
+    name, folder = (parts[0].name, parts[0].packed_for) if len(folders) == 1 else (Path.cwd().name or "code", ".")
+    # What one job leaves out and another needs is sent, so it must not be named as left out.
+    left_out = [part.left_out for part in parts if len(folders) > 1 and part.packed_for != "."]
+    if len({part.left_out for part in parts}) == 1:
+        left_out = [parts[0].left_out]
+    return Packed(name, folder, [members[key] for key in sorted(members)], " ".join(filter(None, left_out)))
+
+
+def pack_context(build: LocalBuild, beside_file: Path) -> Packed:
+    if problems := missing_context(build, beside_file):
+        raise InputError.of(*problems)
+    folder, dockerfile = _context(build, beside_file)
+    assert folder and dockerfile
+    with _reading("image_uri"):
+        return _packed(folder.resolve().name, build.context, file_selection.for_build(folder, dockerfile))
+
+
+def missing_context(build: LocalBuild, beside_file: Path) -> list[Problem]:
+    folder, dockerfile = _context(build, beside_file)
+    lacking = "" if folder and dockerfile else build.dockerfile if folder else build.context
+    return [Problem(f"{lacking} is not on this machine, and the image is built from it.")] if lacking else []
+
+
+def _context(build: LocalBuild, beside_file: Path) -> tuple[Path | None, Path | None]:
+    """The first folder that has the Dockerfile, since “.” is found everywhere."""
+    folders = [base / Path(build.context).expanduser() for base in (Path(), beside_file)]
+    folders = [each for each in folders if each.is_dir()]
+    for folder in folders:
+        if (folder / build.dockerfile).is_file():
+            return folder, folder / build.dockerfile
+    elsewhere = locate(build.dockerfile, beside_file)
+    return next(iter(folders), None), elsewhere if elsewhere and elsewhere.is_file() else None
+
+
+def _packed(name: str, folder: str, selection: file_selection.Selection[Any]) -> Packed:
+    members = selection.members()
+    if all(member.is_folder for member in members):
+        raise InputError(f"There is no file to upload in {name}. {selection.left_out_in_words}".strip())
+    return Packed(name, posixpath.normpath(folder), members, selection.left_out_in_words)
+
+
+@contextmanager
+def _reading(key: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{error.filename} cannot be read: {error.strerror}.", key) from None
