@@ -35,20 +35,21 @@ def normalise(url: str) -> str:
 
 
 def file() -> Path:
-    """No upload holds a folder of this name. No variable moves it, since an editor starts SSH without them."""
+    """No upload holds a folder of this name."""
     return Path(os.path.expanduser("~"), ".jobdeck", "logins.json")  # noqa: PTH111 - a container's user may have no home
 
 
-def saved() -> dict[str, str]:
+def saved(path: Path | None = None) -> dict[str, str]:
     """Tokens by their portal's address. The latest login is last."""
+    path = path or file()
     try:
-        return {each["url"]: each["token"] for each in json.loads(file().read_text())["logins"]}
+        return {each["url"]: each["token"] for each in json.loads(path.read_text())["logins"]}
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except OSError as error:
-        raise NotConfigured(f"{file()} cannot be read: {error.strerror}.") from None
+        raise NotConfigured(f"{path} cannot be read: {error.strerror}.") from None
     except (ValueError, LookupError, TypeError):
-        raise NotConfigured(f"{file()} is damaged. Delete it, and run jobdeck login again.") from None
+        raise NotConfigured(f"{path} is damaged. Delete it, and run jobdeck login again.") from None
 
 
 def save(url: str, token: str | None) -> None:

@@ -65,8 +65,9 @@ def _access(client: Client) -> str:
 
     A login's token is not copied, so that SSH follows the next login or logout.
     """
-    is_saved = logins.saved().get(client.url) == client.token
-    return json.dumps({"url": client.url, "token": "" if is_saved else client.token})
+    if logins.saved().get(client.url) == client.token:
+        return json.dumps({"url": client.url, "logins": str(logins.file())})
+    return json.dumps({"url": client.url, "token": client.token})
 
 
 def _folder(client: Client) -> Path:
@@ -108,8 +109,11 @@ def ssh_proxy(folder: Path, name: str) -> None:
 
     try:
         access = json.loads((folder / "portal.json").read_text())
-        client = Client(access["url"], access["token"] or logins.saved().get(access["url"], ""))
+        url = access["url"]
+        token = access.get("token") or logins.saved(Path(access["logins"])).get(url)
         key = " ".join((folder / "key.pub").read_text().split()[:2])
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise CommandError(f"Run jobdeck ssh-config again. {error}") from None
-    raise typer.Exit(pod_streams.attach(client, f"workspaces/{name}/ssh/", {"public_key": key}))
+    if not token:
+        raise CommandError(f"You are signed out. Run: jobdeck login {url}")
+    raise typer.Exit(pod_streams.attach(Client(url, token), f"workspaces/{name}/ssh/", {"public_key": key}))

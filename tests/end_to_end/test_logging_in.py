@@ -9,7 +9,7 @@ import pytest
 from oidc_provider_mock import run_server_in_thread
 from playwright.sync_api import expect
 
-from tests.helpers import wait_for
+from tests.helpers import WORKSPACE_IMAGE, wait_for
 from tests.services.browser import SCREENSHOTS
 from tests.services.portal import BIN, clean_environment
 from tests.services.servers import running
@@ -26,7 +26,7 @@ class Terminal:
         self.portal, self.home = portal, home
 
     def jobdeck(self, *arguments, **variables):
-        return self.portal.cli(*arguments, env=self.env | variables)
+        return self.portal.cli(*arguments, env=self.env | variables, input="")
 
     @contextlib.contextmanager
     def logging_in(self, **variables):
@@ -99,3 +99,29 @@ def test_a_login_goes_through_single_sign_on(start_portal, chromium, monkeypatch
             enter(page, code)
         page.close()
     assert portal.job(terminal.jobdeck("submit", "--", "true").stdout.strip())["owner"] == "analyst"
+
+
+def test_ssh_follows_each_login_and_the_logout(cluster_portal, sign_in, provide, tmp_path):
+    provide("workspace-image")
+    terminal, page = Terminal(cluster_portal, tmp_path), sign_in(cluster_portal)
+
+    def log_in():
+        with terminal.logging_in() as (address, code):
+            page.goto(address)
+            enter(page, code)
+
+    def ssh():
+        command = ["ssh", "-F", tmp_path / ".ssh/config", "dev", "echo inside"]
+        return subprocess.run(command, env={"PATH": "/usr/bin:/bin"}, input="", capture_output=True, text=True)
+
+    log_in()
+    try:
+        assert terminal.jobdeck("ssh-config").returncode == 0
+        terminal.jobdeck("workspace", "create", "dev", "--image", WORKSPACE_IMAGE, "--cpu=50m", "--memory=512Mi")
+        assert ssh().stdout == terminal.jobdeck("exec", "dev", "--", "echo", "inside").stdout == "inside\n"
+        log_in()
+        assert ssh().stdout == "inside\n"
+        terminal.jobdeck("logout")
+        assert f"jobdeck login {cluster_portal.url}" in ssh().stderr
+    finally:
+        cluster_portal.api.delete("workspaces/dev/")
