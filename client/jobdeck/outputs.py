@@ -43,8 +43,8 @@ class OutputDownload:
         if self.files:
             had = self.size - self._archive.received
             kept = f" {say_memory(had)} of that was there already." * (had > 0)
-            count = say_count(len(self.files), "file")
-            logger.info("Downloaded %s, %s, to %s.%s", count, say_memory(self.size), folder, kept)
+            files = say_count(len(self.files), "file")
+            logger.info("Downloaded %s, %s, to %s.%s", files, say_memory(self.size), folder, kept)
         return [folder / file["path"] for file in self.files]
 
 

@@ -131,7 +131,7 @@ def _read(job: JobSource) -> tuple[str, Path]:
         except OSError as error:
             raise InputError(f"{job} cannot be read: {error.strerror}.") from None
     if isinstance(job, Mapping | Sequence):
-        documents = [job] if isinstance(job, Mapping) else job
+        documents: Sequence[Any] = [job] if isinstance(job, Mapping) else job
         return "\n---\n".join(to_json(dict(each), ensure_ascii=False) for each in documents), Path()
     return files.read_text(job), Path(str(getattr(job, "name", ""))).parent
 

@@ -15,6 +15,7 @@ from jobdeck.uploads.project import Project
 from jobs.models import Upload
 from jobs.spec.model import JobSpec
 from jobs.uploads import store
+from jobs.uploads.packer import needs_of, scripts_of
 from portal.core.models import User
 from portal.text.quantities import say_count, say_memory
 
@@ -69,7 +70,7 @@ def _save_project(
     project = Project(members)
     wrapper = needed_paths.wrapper_of(project) if unwrap else ""
     asked = needed_paths.distinct(
-        need.unwrapping(wrapper, spec) for spec in specs for need in needed_paths.of_job(spec)
+        need.unwrapping(wrapper, scripts_of(spec)) for spec in specs for need in needs_of(spec)
     )
     selections = needed_paths.read_all(project, asked)
     if project.wanted:
