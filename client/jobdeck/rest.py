@@ -117,10 +117,10 @@ class RestApi:
 
     def _json_of(self, response: Any) -> Any:
         if response.headers["Content-Type"] != "application/json":
-            kind = PortalUnreachable if _may_pass(response.status) else JobdeckError
-            raise kind(
-                f"{self.url} answered with status {response.status}, and not as Jobdeck does. Check JOBDECK_URL."
-            )
+            answered = f"{self.url} answered with status {response.status}"
+            if _may_pass(response.status):  # as a load balancer does while the portal restarts
+                raise PortalUnreachable(f"{answered}.")
+            raise JobdeckError(f"{answered}, and not as Jobdeck does. Check the address.")
         with self.reaching():
             return json.loads(response.read())
 

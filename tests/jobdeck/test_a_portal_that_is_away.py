@@ -43,8 +43,10 @@ def test_lost_answers_make_one_job_and_interrupt_no_wait_or_download(relay, loca
     (tmp_path / "data").write_bytes(data := os.urandom(2**21))
     relay.fates |= {"POST jobs/": ["lost", 502, "cut"], "POST uploads/": [504, "lost"], "POST jobs/needs/": ["lost"]}
     client = Client(relay.url, local_portal.token, retry_s=60)
+    local_portal.set_queue(is_paused=True)  # or it could end before there is anything to wait for
     [job] = client.submit(text=job_file("cp data $JOBDECK_OUTPUT_DIR", name="once"), working_dir=tmp_path)
     relay.fates |= {f"GET jobs/{job.id}/": [503, "lost"], f"GET jobs/{job.id}/outputs/archive/": ["cut", 429]}
+    local_portal.set_queue(is_paused=False)
     assert job.wait().download(tmp_path / "out")[0].read_bytes() == data
     assert jobs_named(local_portal, "once") == [job.id] and not any(relay.fates.values())
 
