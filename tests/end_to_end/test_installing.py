@@ -71,14 +71,16 @@ print(*job.logs(follow=True), job.wait().metrics()["loss"][0].value, job.downloa
 """
 
 
-@pytest.mark.parametrize("versions", ["oldest", "newest"])
-def test_the_client_alone_works_in_a_bare_environment_of_the_oldest_python(local_portal, tmp_path, versions):
-    run(oldest_python(), "-m", "venv", "--without-pip", venv := tmp_path / "venv")
+@pytest.mark.parametrize("versions", ["oldest", "beside pydantic 1", "newest"])
+def test_the_client_alone_works_in_a_bare_environment(local_portal, tmp_path, versions):
+    python = sys.executable if versions == "newest" else oldest_python()
+    run(python, "-m", "venv", "--without-pip", venv := tmp_path / "venv")
     ranges = tomllib.loads((ROOT / "client/pyproject.toml").read_text())["project"]["dependencies"]
-    install(venv, ROOT / "client", *(each.replace(">=", "==") for each in ranges if versions == "oldest"))
+    pins = {"oldest": [each.replace(">=", "==") for each in ranges], "beside pydantic 1": ["pydantic<2"], "newest": []}
+    install(venv, ROOT / "client", *pins[versions])
     [site_packages] = venv.glob("lib/*/site-packages")
     top = {path.name for path in site_packages.iterdir()}
-    assert not top & {"jobs", "portal", "quotas", "django", "celery", "kubernetes", "pydantic"}
+    assert not top & {"jobs", "portal", "quotas", "django", "celery", "kubernetes"}
     assert (site_packages / "jobdeck/py.typed").exists()
 
     (project := tmp_path / "project").mkdir()
