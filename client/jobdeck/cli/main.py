@@ -43,8 +43,23 @@ class _Commands(TyperGroup):
             logger.removeHandler(handler)
 
 
+class _App(typer.Typer):
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        """Typer builds the parser of every command at each start, though only the named one is needed."""
+        name = "" if arguments or options else "".join(sys.argv[1:2])
+        commands = [each for each in self.registered_commands if name == (each.name or _name_of(each.callback))]
+        groups = [each for each in self.registered_groups if name == each.name]
+        if commands or groups:
+            self.registered_commands, self.registered_groups = commands, groups
+        return super().__call__(*arguments, **options)
+
+
+def _name_of(command: Any) -> str:
+    return str(command.__name__).replace("_", "-")
+
+
 def client_commands(epilog: str | None = None) -> typer.Typer:
-    app = typer.Typer(
+    app = _App(
         cls=_Commands,
         callback=_options,
         help="Run and follow compute jobs. Begin with jobdeck login URL, or set JOBDECK_URL and JOBDECK_TOKEN.",
