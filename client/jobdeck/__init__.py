@@ -2,10 +2,10 @@
 
 from jobdeck.client import Client
 from jobdeck.errors import (
+    AccessDenied,
     InputError,
     JobdeckError,
     JobFailed,
-    NotAllowed,
     NotConfigured,
     NotFound,
     OutputsMissing,
@@ -17,6 +17,7 @@ from jobdeck.errors import (
 from jobdeck.handles import JobHandle, JobList, MetricPoint, MetricSummary, PrintedLine
 
 __all__ = [
+    "AccessDenied",
     "Client",
     "InputError",
     "JobFailed",
@@ -25,7 +26,6 @@ __all__ = [
     "JobdeckError",
     "MetricPoint",
     "MetricSummary",
-    "NotAllowed",
     "NotConfigured",
     "NotFound",
     "OutputsMissing",

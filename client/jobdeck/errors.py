@@ -45,7 +45,7 @@ class TokenRefused(JobdeckError):
     """The token is unknown, expired, revoked or paused."""
 
 
-class NotAllowed(JobdeckError):
+class AccessDenied(JobdeckError):
     """The user lacks the role."""
 
 

@@ -12,13 +12,13 @@ from urllib.error import HTTPError
 from urllib.parse import urlencode
 from urllib.request import Request, urlopen
 
-from jobdeck.errors import InputError, JobdeckError, NotAllowed, NotFound, PortalUnreachable, Problem, TokenRefused
+from jobdeck.errors import AccessDenied, InputError, JobdeckError, NotFound, PortalUnreachable, Problem, TokenRefused
 
 logger = logging.getLogger(__name__)
 
 TIMEOUT_S, UPLOAD_TIMEOUT_S = 120, 600  # of silence. The portal answers an upload once it has stored it.
 RETRY_S, FIRST_RETRY_S = 300, 1  # for a portal that restarts, and for one that has never answered
-_REFUSALS = {401: TokenRefused, 403: NotAllowed, 404: NotFound}
+_REFUSALS = {401: TokenRefused, 403: AccessDenied, 404: NotFound}
 
 Result = TypeVar("Result")
 
