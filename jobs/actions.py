@@ -7,6 +7,7 @@ from functools import cache
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
 
+from jobdeck.errors import InputError
 from jobs import job_sets, send_task
 from jobs.diagnosis.startup import NO_CAPACITY
 from jobs.lifecycle import bulk_transitions, transitions
@@ -21,7 +22,6 @@ from jobs.submit.submitting import earlier_answer, store_once
 from portal.core import audit
 from portal.core.auth.permissions import require_operator
 from portal.core.models import User
-from portal.text.problems import InputError
 from quotas.accounting import ledger
 from quotas.models import Department
 from quotas.spec.departments import Role

@@ -9,6 +9,8 @@ from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.db.models import F
 
+from jobdeck.errors import InputError, Problem
+from jobdeck.text.amounts import say_count
 from jobs.models import LibraryItem, LibraryVersion
 from jobs.models.library import TemplateSummary
 from jobs.spec import placeholders, template_drafts
@@ -20,8 +22,6 @@ from jobs.spec.unfilled_placeholders import NAME_PLACEHOLDER
 from portal.core import audit
 from portal.core.models import User
 from portal.text.names import check_short_name
-from portal.text.problems import InputError, Problem
-from portal.text.quantities import say_count
 from quotas.accounting import ledger
 from quotas.formats.kueue.objects import QUEUE_LABEL
 from quotas.models import Cluster, Department

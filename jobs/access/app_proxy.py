@@ -17,6 +17,7 @@ from django.utils.encoding import iri_to_uri
 from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import WebSocketException
 
+from jobdeck.errors import InputError
 from jobs.access import activity, app_headers, app_sessions, apps, entering, pod_http
 from jobs.access.entering import EnteredPod
 from jobs.backends.base import BackendError, Refused
@@ -26,7 +27,6 @@ from portal.core.models import User
 from portal.core.sockets.consumers import counted, in_checking_thread
 from portal.core.sockets.rechecks import keep_checking
 from portal.core.web.request_size import Receive, Send
-from portal.text.problems import InputError
 
 RETRY_SECONDS = 3
 _SENDABLE_CLOSE_CODES = {*range(1000, 1004), *range(1007, 1015), *range(3000, 5000)}

@@ -13,6 +13,7 @@ from django.db.models import QuerySet
 from django.http import Http404
 from django.utils import timezone
 
+from jobdeck.errors import InputError
 from jobs.actions import may_act_on
 from jobs.backends.base import Backend, BackendError, Denied, Unreachable
 from jobs.backends.streams import CommandResult, Stream, communicate
@@ -26,7 +27,6 @@ from jobs.submit.new_attempts import new_event
 from portal.core import audit
 from portal.core.broadcasts import broadcast
 from portal.core.models import User
-from portal.text.problems import InputError
 
 ENTERED = "Entered"  # the reason of the event that tells of an operator
 SAME_VISIT = timedelta(minutes=10)

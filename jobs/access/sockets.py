@@ -13,6 +13,7 @@ from django.db import OperationalError
 from django.http import Http404
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from jobdeck.errors import InputError
 from jobs.access import activity, entering
 from jobs.access.entering import EnteredPod
 from jobs.access.flow_control import Windowed
@@ -23,7 +24,6 @@ from portal.core.models import User
 from portal.core.sockets.consumers import counted, in_checking_thread, socket_user
 from portal.core.sockets.rechecks import keep_checking
 from portal.core.web.request_size import Receive, Send
-from portal.text.problems import InputError
 from portal.text.validation import findings
 
 REQUEST_SECONDS = 30

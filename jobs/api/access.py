@@ -8,11 +8,11 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from jobdeck.errors import InputError
 from jobs.access import apps, entering, stacks
 from jobs.backends.base import BackendError
 from jobs.models import Job
 from portal.core.auth.permissions import signed_in
-from portal.text.problems import InputError
 
 
 class PortSerializer(serializers.Serializer[Any]):

@@ -17,6 +17,7 @@ from portal.core.web.api import StrictSerializer, read_body, read_query
 class ProgressSerializer(serializers.Serializer[Any]):
     total = serializers.IntegerField(help_text="Without the jobs that were retried.")
     counts = serializers.DictField(source="by_state", child=serializers.IntegerField(), help_text="By state.")
+    skipped = serializers.IntegerField(help_text="How many of the cancelled jobs were not needed.")
     is_finished = serializers.BooleanField()
     has_succeeded = serializers.BooleanField(help_text="Each job has succeeded, or was not needed.")
 

@@ -9,6 +9,7 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from jobdeck.errors import InputError
 from jobs import actions
 from jobs.api import serializers
 from jobs.forecasts.preview import Previewer
@@ -20,7 +21,6 @@ from jobs.submit import submitting
 from jobs.submit.request import SubmitRequest
 from portal.core.auth.permissions import signed_in
 from portal.core.web.api import RefusalSerializer, read_query, refusal
-from portal.text.problems import InputError
 
 MAX_KEY_LENGTH = 200
 

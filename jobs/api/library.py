@@ -8,12 +8,12 @@ from rest_framework import serializers, status, viewsets
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from jobdeck.errors import InputError
 from jobs import library
 from jobs.models import LibraryItem
 from jobs.spec import template_drafts
 from portal.core.auth.permissions import signed_in
 from portal.core.web.api import read_body
-from portal.text.problems import InputError
 from quotas.departments.permissions import require_owner
 from quotas.models import Department
 

@@ -9,12 +9,12 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from jobdeck.errors import InputError
 from jobs.models import Channel, Notice, Occasion, Subscription
 from jobs.notices import actions
 from portal.core.auth.permissions import signed_in
 from portal.core.models import User
 from portal.core.web.api import StrictSerializer, read_body, read_query
-from portal.text.problems import InputError
 
 MOST_LISTED = 100
 MAX_ID = 2**63 - 1

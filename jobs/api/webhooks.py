@@ -9,13 +9,13 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from jobdeck.errors import InputError
 from jobs.api.notices import NoticeSerializer, occasions_field
 from jobs.models import Webhook
 from jobs.notices import actions
 from portal.core.auth.permissions import require_operator, signed_in
 from portal.core.web.api import StrictSerializer, read_body
 from portal.text.names import check_web_address
-from portal.text.problems import InputError
 
 
 class NewWebhookSerializer(StrictSerializer):

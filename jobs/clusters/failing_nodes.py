@@ -8,13 +8,13 @@ from django.db import transaction
 from django.db.models import Count
 from django.utils import timezone
 
+from jobdeck.errors import InputError
 from jobs.clusters import registry
 from jobs.diagnosis.failure_causes import is_platforms_fault
 from jobs.kinds.base import Phase
 from jobs.kinds.pod_reasons import GONE
 from jobs.models import Attempt, Pod
 from portal.core.models import User
-from portal.text.problems import InputError
 from quotas.models import Cluster, Inventory
 
 WINDOW = timedelta(days=1)

@@ -2,6 +2,7 @@
 
 from django.db import transaction
 
+from jobdeck.errors import InputError
 from jobs.backends.base import BackendError
 from jobs.clusters import inventory
 from jobs.clusters.connections import kueue_of
@@ -11,7 +12,6 @@ from jobs.spec.manifests.supported import JOBSET
 from portal.core import audit
 from portal.core.auth.permissions import require_operator
 from portal.core.models import User
-from portal.text.problems import InputError
 from quotas.accounting import kueue_claims, ledger
 from quotas.departments import kueue_adoption
 from quotas.models import Claim, Cluster

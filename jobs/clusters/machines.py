@@ -6,6 +6,7 @@ from typing import Any
 
 from django.db import transaction
 
+from jobdeck.errors import InputError
 from jobs.backends.base import OtherPod
 from jobs.models import Attempt, Machines
 from jobs.sizing import csv_catalogue
@@ -16,7 +17,6 @@ from jobs.sizing.job_size import machine_price
 from portal.core import audit
 from portal.core.auth.permissions import require_operator
 from portal.core.models import User
-from portal.text.problems import InputError
 from portal.text.validation import validated
 from quotas.accounting import charges, ledger
 from quotas.engine.resources import CPU, MEMORY

@@ -9,6 +9,7 @@ from django.conf import settings
 from django.db import transaction
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from jobdeck.errors import InputError
 from jobs.backends.base import BackendError
 from jobs.clusters import inventory
 from jobs.clusters.connections import api_of, queue_namespaces
@@ -17,7 +18,6 @@ from portal.core import audit
 from portal.core.auth.permissions import require_operator
 from portal.core.models import User
 from portal.text import names
-from portal.text.problems import InputError
 from portal.text.quantities import MAX_BYTES, MAX_MILLICORES, MIB
 from portal.text.validation import validated
 from quotas.accounting import ledger

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from jobdeck.text.amounts import say_memory
 from jobs.diagnosis import hardware_failures, log_tail, ray_failures
 from jobs.diagnosis.finding import Finding, sentence
 from jobs.diagnosis.hardware_failures import DISK_FULL
@@ -12,7 +13,7 @@ from jobs.kinds.base import PodStatus, keyed_groups
 from jobs.kinds.distributed import MISSING, UNREACHABLE, Distributed
 from jobs.spec.model import JobSpec
 from portal.text.durations import say_duration
-from portal.text.quantities import memory_quantity, say_memory
+from portal.text.quantities import memory_quantity
 
 NODE_LOST = "node-lost"
 OUT_OF_MEMORY = "out-of-memory"

@@ -1,5 +1,6 @@
 """Failures of Ray itself, from the last words that its launcher leaves in a pod."""
 
+from jobdeck.text.amounts import say_memory
 from jobs.diagnosis.finding import Finding, sentence
 from jobs.kinds.base import PodStatus, keyed_groups
 from jobs.kinds.ray import RAY_MISSING
@@ -7,7 +8,6 @@ from jobs.kinds.ray_launcher import NOT_STARTED, STOPPED, TOO_SLOW
 from jobs.kinds.ray_start import OLDEST_RAY, TOO_OLD
 from jobs.spec.model import JobSpec
 from portal.text.durations import say_duration
-from portal.text.quantities import say_memory
 
 _LOCAL_FIX = "Install Jobdeck with its ray extra."
 _WITHOUT_EXTRA = "Cannot include dashboard with missing packages"  # after a plain `pip install ray`

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from jobdeck.text.amounts import say_count
 from jobs.diagnosis.finding import Finding, sentence
 from jobs.diagnosis.queueing import PREEMPTED, Preemptor
 from jobs.kinds.ray_demand import Bundle
 from jobs.spec.model import Group
-from portal.text.quantities import say_count
 
 NOT_GROWING = "not-growing"
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
+from jobdeck.text.amounts import say_count
 from jobs.diagnosis.finding import Finding
 from jobs.kinds.ray_status import RayStatus
-from portal.text.quantities import say_count
 
 JOINING, STARVED, UNUSED = "joining", "starved", "unused"
 # Each is normal for this many seconds. A driver may well load its data before it starts any task.

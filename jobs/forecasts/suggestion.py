@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from math import ceil
 
+from jobdeck.errors import InputError
+from jobdeck.text.amounts import say_count
 from jobs.forecasts.verdict import Forecaster
 from jobs.spec import file_edits
 from jobs.spec.model import Group
 from jobs.spec.submission import Submission
 from jobs.submit.prepare import Prepared
 from jobs.submit.request import SubmitRequest
-from portal.text.problems import InputError
-from portal.text.quantities import GIB, MIB, say_count
+from portal.text.quantities import GIB, MIB
 from quotas.engine import resources
 
 MOST_GROUPS = 3  # the largest ones are tried

@@ -8,11 +8,11 @@ from enum import StrEnum
 from django.db.models import Q
 from django.utils import timezone
 
+from jobdeck.text.amounts import say_count
 from jobs.lifecycle.admission import pod_locations, why_all_closed
 from jobs.models import Job
 from jobs.submit.prepare import Prepared, Preparer
 from jobs.submit.routing import HOPELESS
-from portal.text.quantities import say_count
 from quotas.accounting import ledger
 from quotas.engine.decision import Decision
 from quotas.engine.explain import explain

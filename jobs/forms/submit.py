@@ -9,6 +9,7 @@ from typing import Any
 
 from django import forms
 
+from jobdeck.errors import InputError, Problem
 from jobs.clusters.connections import allowed
 from jobs.forecasts.suggestion import Suggestion
 from jobs.forms.text import TextField, UploadingForm
@@ -21,7 +22,6 @@ from jobs.submit.request import SubmitRequest
 from portal.core.models import User
 from portal.core.web.forms import code_area, pairs_field
 from portal.text.pairs import write_pairs
-from portal.text.problems import InputError, Problem
 from quotas.models import Cluster
 
 PARAMETER_PREFIX = "p-"

@@ -4,9 +4,9 @@ from typing import Any
 
 from django import forms
 
+from jobdeck.errors import InputError, Problem
+from jobdeck.text.files import read_text
 from portal.core.web.forms import show_problems
-from portal.text.files import read_text
-from portal.text.problems import InputError, Problem
 
 UPLOAD_SUFFIX = "-upload"
 

@@ -8,12 +8,12 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
+from jobdeck.text.amounts import say_memory
 from jobs.kinds.base import keyed_groups
 from jobs.spec import ray_nodes
 from jobs.spec.groups import TPU_RESOURCE
 from jobs.spec.model import Group, JobSpec
 from portal.text.accelerators import satisfies
-from portal.text.quantities import say_memory
 from portal.text.terminal import clean_message
 
 Amounts = dict[str, Annotated[float, Field(allow_inf_nan=False)]]

@@ -7,6 +7,7 @@ from django.conf import settings
 from django.db.models import Q
 from django.utils import timezone
 
+from jobdeck.text.amounts import say_count
 from jobs.diagnosis import failure_causes, log_warnings, queueing, ray_progress, startup
 from jobs.diagnosis.api_refusals import read as read_refusal
 from jobs.diagnosis.finding import Finding
@@ -17,7 +18,6 @@ from jobs.lifecycle import finished_pods, outcomes, refusals, transitions
 from jobs.lifecycle.upload_transfer import UPLOAD_FAILED
 from jobs.logs import store
 from jobs.models import Attempt, Autoscaling, Event
-from portal.text.quantities import say_count
 from quotas.accounting import ledger
 
 # Kubernetes reports these only as events: the pod either does not exist or seems to be starting as usual.

@@ -2,6 +2,8 @@
 
 from django.db import transaction
 
+from jobdeck.errors import InputError
+from jobdeck.text.amounts import say_count
 from jobs.diagnosis import queueing
 from jobs.kinds.base import ENDED, Phase
 from jobs.lifecycle import transitions
@@ -10,8 +12,6 @@ from jobs.models import Attempt, PodLog
 from portal.core import audit
 from portal.core.auth.permissions import require_operator
 from portal.core.models import User
-from portal.text.problems import InputError
-from portal.text.quantities import say_count
 from quotas.accounting import kueue_claims, ledger
 from quotas.models import Cluster
 from quotas.signals import capacity_changed

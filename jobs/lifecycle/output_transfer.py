@@ -8,6 +8,7 @@ from django.conf import settings
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from jobdeck.text.amounts import say_count, say_memory
 from jobs import send_task
 from jobs.backends.base import Refused, Unavailable
 from jobs.backends.outputs import StillRunning
@@ -19,7 +20,6 @@ from jobs.models import Attempt, Output
 from jobs.outputs import copying, records
 from portal.core.broadcasts import broadcast
 from portal.core.files.storages import Damaged, StoreError
-from portal.text.quantities import say_count, say_memory
 
 logger = logging.getLogger(__name__)
 

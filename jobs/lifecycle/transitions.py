@@ -15,6 +15,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from jobdeck.text.amounts import say_count
 from jobs import send_task
 from jobs.broadcast_topics import job_topic, log_topic
 from jobs.clusters.connections import namespace_for, shape_on
@@ -33,7 +34,6 @@ from jobs.submit.new_attempts import WAITING_ITS_TURN, new_event, say_joined, wa
 from portal.core.broadcasts import broadcast
 from portal.core.db import bulk
 from portal.text.durations import say_duration
-from portal.text.quantities import say_count
 from quotas.accounting import ledger
 from quotas.broadcast_topics import broadcast_to_queue
 from quotas.engine.decision import Decision

@@ -7,6 +7,8 @@ from datetime import timedelta
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
+from jobdeck.text.pieces import Reader
+from jobdeck.uploads.content import to_its_end
 from jobs.backends.base import Backend, BackendError, Refused
 from jobs.clusters.connections import connect
 from jobs.diagnosis import dependencies
@@ -19,9 +21,7 @@ from jobs.outputs import inputs
 from jobs.outputs.archive import OutputArchive
 from jobs.outputs.listing import ListedFile
 from jobs.uploads import store
-from jobs.uploads.content import to_its_end
 from portal.core.files.storages import StoreError
-from portal.text.pieces import Reader
 
 logger = logging.getLogger(__name__)
 

@@ -1,9 +1,9 @@
 from django.db import models
 from django.utils import timezone
 
+from jobdeck.text.amounts import say_count, say_memory
 from portal.core.db.fields import json_field
 from portal.core.models import User, random_id
-from portal.text.quantities import say_count, say_memory
 
 
 class Upload(models.Model):

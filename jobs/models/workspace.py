@@ -6,6 +6,7 @@ from django.http import Http404
 from django.urls import reverse
 from django.utils import timezone
 
+from jobdeck.text.amounts import say_memory
 from jobs.diagnosis import workspace_tools
 from jobs.diagnosis.finding import PublicFinding
 from jobs.kinds.base import attempt_name
@@ -14,7 +15,6 @@ from jobs.spec.model import Home
 from jobs.spec.workspace_settings import WorkspaceSettings
 from portal.core.db.fields import json_field
 from portal.core.models import User, random_id
-from portal.text.quantities import say_memory
 from quotas.models import Cluster, Department
 
 

@@ -8,6 +8,7 @@ from django.db.models import QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
+from jobdeck.errors import InputError
 from jobs import send_task
 from jobs.broadcast_topics import notices_topic
 from jobs.models import Channel, Notice, Subscription, Webhook
@@ -15,7 +16,6 @@ from portal.core import audit
 from portal.core.auth.permissions import require_operator
 from portal.core.broadcasts import broadcast
 from portal.core.models import User, random_id
-from portal.text.problems import InputError
 from quotas.models import Department
 
 TEST = "test"

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from django.db import transaction
 
+from jobdeck.errors import InputError
+from jobdeck.uploads.content import Content
 from jobs.models import Upload
 from jobs.uploads import old_parts, store, stored_files
-from jobs.uploads.content import Content
 from portal.core.files.storages import Damaged, StoreError
-from portal.text.problems import InputError
 
 logger = logging.getLogger(__name__)
 

@@ -7,6 +7,7 @@ from django.db import IntegrityError, transaction
 from django.db.models import Q
 from django.http import Http404
 
+from jobdeck.errors import InputError, Problem
 from jobs import actions, library
 from jobs.models import Job, JobQuerySet, RaySubmission
 from jobs.ray_api import driver_size, job_file
@@ -16,7 +17,6 @@ from jobs.submit.prepare import MOST_NAMED, Prepared, Preparer
 from jobs.submit.request import SubmitRequest
 from portal.core import audit
 from portal.core.models import User
-from portal.text.problems import InputError, Problem
 from quotas.models import Department
 
 MOST_LISTED = 500

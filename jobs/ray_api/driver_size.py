@@ -4,14 +4,15 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from jobdeck.errors import InputError
+from jobdeck.text.amounts import say_memory
 from jobs.ray_api.request import JobSubmitRequest
 from jobs.spec import ray_nodes
 from jobs.spec.groups import read_groups
 from jobs.spec.model import Group
 from jobs.spec.notes import Notes
 from jobs.spec.schema import JobFile
-from portal.text.problems import InputError
-from portal.text.quantities import MIB, say_memory
+from portal.text.quantities import MIB
 
 
 def is_asked_for(request: JobSubmitRequest) -> bool:

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from jobdeck.errors import InputError
 from jobs.ray_api import driver_size, packages
 from jobs.ray_api.request import JobSubmitRequest, RuntimeEnv
 from jobs.spec import placeholders, unfilled_placeholders
@@ -11,7 +12,6 @@ from jobs.spec.submission import Inputs
 from jobs.submit.request import SubmitRequest
 from portal.core.models import User
 from portal.text import yaml
-from portal.text.problems import InputError
 
 # What may begin a placeholder, and the few characters that do not come back from a job file as they were written.
 _CHANGED_BY_READING = re.compile(r"\$\{|\{\{|[\x85\ufdd0-\ufdd5]")

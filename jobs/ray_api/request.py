@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from portal.text.quantities import say_memory
+from jobdeck.text.amounts import say_memory
 
 MAX_KEPT_BYTES = 2**17  # of metadata and runtime_env together, which every list of jobs repeats
 

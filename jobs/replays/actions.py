@@ -7,6 +7,7 @@ from datetime import timedelta
 from django.db import transaction
 from django.utils import timezone
 
+from jobdeck.errors import InputError
 from jobs import send_task
 from jobs.broadcast_topics import replay_topic
 from jobs.models import Replay
@@ -16,7 +17,6 @@ from portal.core import audit
 from portal.core.auth.permissions import require_operator
 from portal.core.broadcasts import broadcast
 from portal.core.models import User
-from portal.text.problems import InputError
 from quotas.departments import store
 from quotas.departments.revisions import Revision
 from quotas.engine.tree import DepartmentQuota

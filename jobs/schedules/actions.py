@@ -10,6 +10,7 @@ from django.urls import reverse
 from django.utils import timezone
 from django.utils.text import slugify
 
+from jobdeck.errors import InputError
 from jobs.models import Schedule, ScheduleRun
 from jobs.schedules import notices, requests, rights, runs, starting
 from jobs.submit import submitting
@@ -19,7 +20,6 @@ from portal.core.files.storages import StoreError
 from portal.core.models import User, random_id
 from portal.text.cron import Cron
 from portal.text.names import check_short_name
-from portal.text.problems import InputError
 from quotas.broadcast_topics import broadcast_to_queue
 
 MAX_SCHEDULES = 200  # of one user

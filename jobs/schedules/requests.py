@@ -6,6 +6,7 @@ from datetime import timedelta
 from django.db.models.fields.json import KT
 from django.utils import timezone
 
+from jobdeck.errors import InputError
 from jobs import library
 from jobs.models import Job, JobQuerySet, JobSet, Schedule, Upload
 from jobs.spec import placeholders
@@ -14,7 +15,6 @@ from jobs.submit.prepare import Prepared, Preparer
 from jobs.submit.request import SubmitRequest
 from jobs.uploads import store
 from portal.core.models import User
-from portal.text.problems import InputError
 
 _CLIENT_ID = "A job with a clientId is submitted only once, so a schedule would never run it again. Remove that."
 _BY_HAND = "Make the schedule from the form, or with jobdeck schedule create."

@@ -3,10 +3,10 @@
 from django.conf import settings
 from django.core.exceptions import PermissionDenied
 
+from jobdeck.text.amounts import say_count
 from jobs.models import Schedule
 from portal.core.auth import tokens
 from portal.core.models import User
-from portal.text.quantities import say_count
 from quotas.models import Department
 from quotas.spec.departments import Role
 

@@ -10,6 +10,7 @@ from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.utils import timezone
 
+from jobdeck.errors import InputError
 from jobs import actions as job_actions
 from jobs.models import Job, Schedule, ScheduleRun
 from jobs.schedules import notices, requests, rights, runs
@@ -17,7 +18,6 @@ from jobs.submit import submitting
 from portal.core import audit
 from portal.core.files.storages import Damaged
 from portal.core.models import random_id
-from portal.text.problems import InputError
 from quotas.accounting import ledger
 from quotas.broadcast_topics import broadcast_to_queue
 

@@ -7,10 +7,10 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, Field, TypeAdapter, ValidationError
 
+from jobdeck.errors import InputError, Problem
 from jobs.sizing.catalogue import InstanceType
 from portal.text import yaml
 from portal.text.names import check_label_value
-from portal.text.problems import InputError, Problem
 from portal.text.validation import findings, parsed_by
 from portal.text.yaml import KeyPath
 

@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 from decimal import Decimal
 
+from jobdeck.text.amounts import say_count, say_memory
 from jobs.sizing.catalogue import InstanceType
 from jobs.sizing.hardware import Policy
 from jobs.spec.model import Shape
 from portal.text.accelerators import satisfies
-from portal.text.quantities import cpu_quantity, say_count, say_memory
+from portal.text.quantities import cpu_quantity
 
 
 def fitting(types: Iterable[InstanceType], need: Shape, market: str, policy: Policy) -> list[InstanceType]:

@@ -9,11 +9,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from jobdeck.errors import InputError, Problem
 from jobs.sizing.catalogue import Catalogue, InstanceType
 from portal.text.accelerators import canonical
 from portal.text.names import check_label_value
 from portal.text.pairs import parse_pairs
-from portal.text.problems import InputError, Problem
 from portal.text.quantities import GIB, cpu_quantity, parse_memory
 from quotas.engine import resources
 

@@ -6,6 +6,7 @@ With free pod shapes, a named machine becomes resources. With named machines, re
 import contextlib
 from decimal import Decimal
 
+from jobdeck.text.amounts import say_memory
 from jobs.sizing import cheapest_fit, placement
 from jobs.sizing.allocatable import room_on
 from jobs.sizing.catalogue import Catalogue, InstanceType
@@ -15,7 +16,6 @@ from jobs.spec.groups import menu, require_choice
 from jobs.spec.model import COORDINATOR_CPU, COORDINATOR_MEMORY, Asked, Group, JobSpec, Placement, Shape
 from jobs.spec.notes import Notes
 from portal.text.accelerators import canonical, satisfies
-from portal.text.quantities import say_memory
 from quotas.spec.pod_profile import PodProfile
 
 

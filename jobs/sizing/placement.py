@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from itertools import product
 
+from jobdeck.text.amounts import say_memory
 from jobs.sizing.hardware import (
     ARCHITECTURE_LABEL,
     HOSTNAME_LABEL,
@@ -13,7 +14,6 @@ from jobs.sizing.hardware import (
 )
 from jobs.spec.model import Group
 from portal.text.accelerators import GKE_NAMES, canonical, satisfies
-from portal.text.quantities import say_memory
 from quotas.engine.resources import CPU, GPU, MEMORY
 from quotas.spec.pod_profile import NodePool
 

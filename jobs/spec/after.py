@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, cast, get_args
 
+from jobdeck.errors import InputError
 from jobs.spec.model import After, Condition
-from portal.text.problems import InputError
 from portal.text.yaml import Document, KeyPath
 
 CONDITIONS = get_args(Condition)

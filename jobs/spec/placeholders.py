@@ -7,11 +7,11 @@ from collections.abc import Collection, Iterator, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from jobdeck.errors import InputError
+from jobdeck.text.files import MAX_BYTES
 from jobs.spec import env_references, shell_quoting
 from portal.text import large_yaml, yaml
-from portal.text.files import MAX_BYTES
 from portal.text.pairs import write_pairs
-from portal.text.problems import InputError
 from portal.text.yaml import Document, KeyPath
 
 PLACEHOLDER = re.compile(r"""\$\{([A-Za-z_]\w*)\}|\{\{ *env\[["']([A-Za-z_]\w*)["']\] *\}\}""", re.ASCII)

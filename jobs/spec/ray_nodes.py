@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from jobdeck.text.amounts import say_memory
 from jobs.spec.model import ACCELERATOR_LABEL, Group, JobSpec, KeyMessage
-from portal.text.quantities import MIB, say_memory
+from portal.text.quantities import MIB
 from portal.text.yaml import KeyPath
 
 OBJECT_STORE_VARIABLE = "RAY_OBJECT_STORE_MEMORY"

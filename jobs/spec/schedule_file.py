@@ -3,9 +3,9 @@
 import textwrap
 from dataclasses import dataclass
 
+from jobdeck.errors import InputError
 from jobs.spec import placeholders
 from portal.text import yaml
-from portal.text.problems import InputError
 from portal.text.yaml import Document
 
 JOB, CRON, ZONE = "job_config", "cron_expression", "timezone"

@@ -4,9 +4,10 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 
+from jobdeck.text.amounts import say_memory
 from jobs.spec.model import Group
 from jobs.spec.notes import Notes
-from portal.text.quantities import GIB, MIB, say_memory
+from portal.text.quantities import GIB, MIB
 
 HEAPS = {"head": "spark.driver.memory", "worker": "spark.executor.memory"}  # by a group's role
 _DAEMON_MIB = 256

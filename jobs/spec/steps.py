@@ -10,9 +10,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from jobdeck.errors import InputError
 from jobs.spec import after, placeholders, sweeps
 from jobs.spec.model import After
-from portal.text.problems import InputError
 from portal.text.yaml import Document, KeyPath
 
 KEYS = ("after", "inputs", "sweep")

@@ -9,6 +9,7 @@ from functools import reduce
 from operator import and_, or_
 from typing import Any, NamedTuple
 
+from jobdeck.errors import InputError, Problem
 from jobs.spec import groups, placeholders, schedule_file, steps, sweeps, unfilled_placeholders
 from jobs.spec.aliases import COMPUTE_KEYS
 from jobs.spec.manifests import armada
@@ -23,7 +24,6 @@ from jobs.spec.sweep_cache import SweepCache
 from jobs.spec.templates import Template, has_steps, take_template
 from jobs.spec.unfilled_placeholders import NAME_PLACEHOLDER
 from portal.text import yaml
-from portal.text.problems import InputError, Problem
 from portal.text.terminal import clean_message
 from portal.text.yaml import Document, KeyPath
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 
-from portal.text.problems import InputError
+from jobdeck.errors import InputError
 
 MAX_JOBS = 10_000
 MAX_NAMES = 100

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from jobdeck.errors import InputError, Problem
 from jobs.spec import placeholders, steps, submission, unfilled_placeholders
 from jobs.spec.skypilot import task_file
 from jobs.spec.skypilot.task import SkyPilotTask
@@ -12,7 +13,6 @@ from jobs.spec.submission import Inputs, ReadContext
 from jobs.spec.templates import Template, documents_of, is_template, take_template
 from jobs.spec.unfilled_placeholders import NAME_PLACEHOLDER
 from portal.text import yaml
-from portal.text.problems import InputError, Problem
 
 
 def check(text: str, read_context: ReadContext) -> list[Problem]:

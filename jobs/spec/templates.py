@@ -8,11 +8,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from jobdeck.errors import Problem
 from jobs.spec import placeholders
 from jobs.spec.parameters import Parameter
 from jobs.spec.schema import Name
 from portal.text import yaml
-from portal.text.problems import Problem
 from portal.text.validation import findings
 from portal.text.yaml import Document
 

@@ -2,13 +2,13 @@
 
 from typing import Any
 
+from jobdeck.errors import InputError
 from jobs import library
 from jobs.models import Job
 from jobs.spec import submission
 from jobs.spec.model import JobSpec
 from jobs.submit.prepare import ENLARGED, WIDENED
 from portal.core.models import User
-from portal.text.problems import InputError
 
 
 def inputs_of(job: Job) -> submission.Inputs:
@@ -22,7 +22,7 @@ def inputs_of(job: Job) -> submission.Inputs:
 def choices_of(job: Job, user: User) -> dict[str, Any]:
     """What the file says itself is left out, so that an edit of the file takes effect."""
     own = _as_in_file(job, user)
-    chosen = {
+    chosen: dict[str, Any] = {
         "queue": job.queue.name,
         "cluster": job.spec.cluster,
         "job_set": job.spec.job_set,

@@ -11,6 +11,7 @@ from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
+from jobdeck.errors import InputError
 from jobs.diagnosis.dependencies import say_waiting
 from jobs.models import Job, JobSet, Source
 from jobs.submit import builds, dependencies, new_attempts
@@ -18,7 +19,6 @@ from jobs.submit.prepare import Prepared
 from portal.core import audit
 from portal.core.db import bulk
 from portal.core.models import User, random_id
-from portal.text.problems import InputError
 from quotas.accounting import ledger
 from quotas.models import Claim, Department
 

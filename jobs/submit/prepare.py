@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
+from jobdeck.errors import InputError, Problem
 from jobs import library
 from jobs.clusters.connections import own_namespaces
 from jobs.models import Job
@@ -20,7 +21,6 @@ from jobs.submit.request import SubmitRequest
 from jobs.submit.routing import HOPELESS, Route, Router
 from jobs.uploads.packer import Packer
 from portal.core.models import User
-from portal.text.problems import InputError, Problem
 from quotas.engine_input import gangs
 from quotas.models import Cluster, Department, KueueSetup
 from quotas.spec.departments import DEFAULT_QUEUE
@@ -80,7 +80,7 @@ class Preparer:
 
     def prepare(self, request: SubmitRequest, jobs: Sequence[Mapping[str, Submission]] | None = None) -> list[Prepared]:
         jobs = jobs or self.read(request)
-        prepared = [self._prepare(job, request) for job in jobs]
+        prepared = [self._prepare(*each) for each in zip(jobs, _requests_of(jobs, request), strict=True)]
         for position, (each, by_cluster) in enumerate(zip(prepared, jobs, strict=True)):
             job, first = next(iter(by_cluster.values())), prepared[0]
             if each.spec.step and each.queue != first.queue:
@@ -244,6 +244,16 @@ class Preparer:
     def _has(self, queue: Department, namespace: str) -> bool:
         clusters = self.router.clusters_of(queue)
         return any(namespace in own_namespaces(queue, cluster, self.actor.username) for cluster in clusters)
+
+
+def _requests_of(jobs: Sequence[Mapping[str, Submission]], request: SubmitRequest) -> list[SubmitRequest]:
+    """Where a step of a pipeline names a working directory, the steps that name no path get none of the upload."""
+    specs = [next(iter(job.values())).spec for job in jobs]
+    if not (request.upload and specs[0].step):
+        return [request] * len(jobs)
+    is_named = any(spec.code.working_dir for spec in specs)
+    without = replace(request, upload="", build_upload=request.build_upload or request.upload)
+    return [without if spec.manifest or (is_named and not spec.code.needs_upload) else request for spec in specs]
 
 
 def _department_of_local_queue(name: str, namespace: str, among: Collection[str]) -> str:

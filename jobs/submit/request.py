@@ -5,11 +5,11 @@ import json
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 
+from jobdeck.errors import InputError
 from jobs import library
 from jobs.models import Job
 from jobs.spec.submission import Inputs
 from portal.core.models import User
-from portal.text.problems import InputError
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from dataclasses import replace
 from django.db import IntegrityError
 from django.utils import timezone
 
+from jobdeck.errors import InputError
 from jobs.models import Job, JobSet
 from jobs.spec.model import JobSpec
 from jobs.submit import create
 from jobs.submit.prepare import Prepared, Preparer
 from jobs.submit.request import SubmitRequest
 from portal.core.models import User, random_id
-from portal.text.problems import InputError
 from quotas.models import Department
 
 

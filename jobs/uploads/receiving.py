@@ -5,17 +5,19 @@ from collections.abc import Collection, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
+from jobdeck.text.amounts import say_count, say_memory
+from jobdeck.text.files import Readable
+from jobdeck.uploads import hash_list, needed_paths
+from jobdeck.uploads.archive import read_archive
+from jobdeck.uploads.content import Spool
+from jobdeck.uploads.limits import HASHES
+from jobdeck.uploads.members import Member, checked, size_of
+from jobdeck.uploads.project import Project
 from jobs.models import Upload
 from jobs.spec.model import JobSpec
-from jobs.uploads import hash_list, needed_paths, store
-from jobs.uploads.archive import read_archive
-from jobs.uploads.content import Spool
-from jobs.uploads.limits import HASHES
-from jobs.uploads.members import Member, checked, size_of
-from jobs.uploads.project import Project
+from jobs.uploads import store
+from jobs.uploads.packer import needs_of, scripts_of
 from portal.core.models import User
-from portal.text.files import Readable
-from portal.text.quantities import say_count, say_memory
 
 
 class FilesWanted(Exception):
@@ -68,7 +70,7 @@ def _save_project(
     project = Project(members)
     wrapper = needed_paths.wrapper_of(project) if unwrap else ""
     asked = needed_paths.distinct(
-        need.unwrapping(wrapper, spec) for spec in specs for need in needed_paths.of_job(spec)
+        need.unwrapping(wrapper, scripts_of(spec)) for spec in specs for need in needs_of(spec)
     )
     selections = needed_paths.read_all(project, asked)
     if project.wanted:

@@ -9,12 +9,12 @@ from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET, require_POST
 
+from jobdeck.errors import InputError
 from jobs.access import app_sessions, apps, entering, stacks
 from jobs.backends.base import BackendError
 from jobs.models import Attempt, Job, Pod
 from portal.core.auth.permissions import signed_in
 from portal.core.models import User
-from portal.text.problems import InputError
 
 MOST_ENTRIES, MOST_PODS = 5, 500
 

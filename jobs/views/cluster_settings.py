@@ -5,6 +5,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
+from jobdeck.errors import InputError
 from jobs.clusters import failing_nodes, kueue_admission, registry
 from jobs.forms.cluster import ClusterForm, NewClusterForm
 from jobs.lifecycle import cluster_removal
@@ -13,7 +14,6 @@ from portal.core.auth.permissions import require_operator, signed_in
 from portal.core.models import User
 from portal.core.web.edit_conflicts import locked_for
 from portal.core.web.forms import refusal_as_message, refusal_in, show_problems
-from portal.text.problems import InputError
 from quotas.departments import actions
 from quotas.models import Cluster
 

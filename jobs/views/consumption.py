@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from jobdeck.text.amounts import say_memory
 from jobs.clusters import sampling
 from jobs.clusters.prices import Pricer, Quote
 from jobs.diagnosis.consumption import ResourceUse
 from jobs.kinds.base import keyed_groups
 from jobs.models import Attempt, Consumption
-from portal.text.quantities import say_memory
 from quotas.engine import resources
 from quotas.models import Cluster
 

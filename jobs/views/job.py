@@ -11,6 +11,7 @@ from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_POST
 
+from jobdeck.text.amounts import say_memory
 from jobs import actions
 from jobs.clusters.prices import Pricer
 from jobs.diagnosis.failure_causes import OUT_OF_MEMORY
@@ -30,7 +31,6 @@ from portal.core.files.storages import StoreError
 from portal.core.web.forms import refusal_as_message
 from portal.core.workers import heartbeats
 from portal.text import yaml
-from portal.text.quantities import say_memory
 from quotas.charts import base as charts
 from quotas.models import Claim, Cluster
 

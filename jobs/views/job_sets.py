@@ -6,6 +6,8 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
+from jobdeck.errors import InputError
+from jobdeck.text.amounts import say_count
 from jobs import actions, job_sets
 from jobs.forms.job_filter import JobFilter
 from jobs.metrics.progress import bars_of
@@ -14,8 +16,6 @@ from jobs.views import pipelines
 from portal.core.auth.permissions import signed_in
 from portal.core.web.forms import refusal_as_message
 from portal.core.web.paging import page_of
-from portal.text.problems import InputError
-from portal.text.quantities import say_count
 
 MOST_EVENTS = 100
 

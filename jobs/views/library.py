@@ -10,6 +10,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.text import slugify
 from django.views.decorators.http import require_POST
 
+from jobdeck.errors import InputError
 from jobs import library
 from jobs.forms.submit import TemplateForm
 from jobs.forms.text import TextField, UploadingForm
@@ -20,7 +21,6 @@ from portal.core.auth.permissions import signed_in
 from portal.core.models import User
 from portal.core.web.edit_conflicts import EditForm, locked_for
 from portal.core.web.forms import code_area
-from portal.text.problems import InputError
 from quotas.departments.permissions import owns_any
 from quotas.models import Department
 

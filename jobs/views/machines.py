@@ -8,6 +8,7 @@ from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
+from jobdeck.errors import InputError
 from jobs.clusters import machines
 from jobs.forms.text import TextField, UploadingForm
 from jobs.models import Machines
@@ -17,7 +18,6 @@ from jobs.sizing.hardware import INSTANCE_TYPE_LABEL
 from portal.core.auth.permissions import require_operator, signed_in
 from portal.core.web.edit_conflicts import EditForm, locks
 from portal.core.web.forms import ParsedField, code_area, show_problems, yaml_field
-from portal.text.problems import InputError
 from portal.text.quantities import cpu_quantity, memory_quantity, parse_cpu, parse_memory
 from quotas.models import Cluster
 

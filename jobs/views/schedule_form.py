@@ -10,6 +10,7 @@ from django.http import Http404, HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.utils import timezone
 
+from jobdeck.errors import InputError
 from jobs import library
 from jobs.forms import schedule as forms
 from jobs.forms.submit import PARAMETER_PREFIX
@@ -23,7 +24,6 @@ from portal.core.auth.permissions import signed_in
 from portal.core.web.edit_conflicts import OPENED
 from portal.core.web.forms import refusal_as_message
 from portal.text import cron
-from portal.text.problems import InputError
 
 NEXT_RUNS = 5
 CARRIED = "carried"  # the button that brings what was typed into a job's form

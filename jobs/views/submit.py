@@ -9,6 +9,8 @@ from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
+from jobdeck.errors import InputError
+from jobdeck.text.amounts import say_count
 from jobs import library
 from jobs.clusters import kueue_queues, machines, namespaces
 from jobs.clusters.connections import namespace_for, shape_on
@@ -24,8 +26,6 @@ from jobs.views import uploads
 from portal.core.auth.permissions import signed_in
 from portal.core.models import User
 from portal.text import yaml
-from portal.text.problems import InputError
-from portal.text.quantities import say_count
 from quotas.departments.usage import Overview
 from quotas.models import Cluster
 from quotas.spec.departments import DEFAULT_QUEUE

@@ -4,13 +4,13 @@ from django import forms
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
+from jobdeck.errors import InputError
 from jobs.clusters.connections import namespace_for
 from jobs.submit import submitting
 from jobs.submit.request import SubmitRequest
 from jobs.submit.routing import Router
 from portal.core.auth.permissions import require_operator, signed_in
 from portal.text import yaml
-from portal.text.problems import InputError
 from quotas.models import Department
 
 IMAGE = "busybox:stable"

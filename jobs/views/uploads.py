@@ -2,11 +2,12 @@
 
 from django.http import JsonResponse
 
+from jobdeck.errors import InputError
+from jobdeck.uploads import needed_paths
 from jobs.forms.submit import SubmitForm
 from jobs.submit.prepare import Preparer
-from jobs.uploads import needed_paths
+from jobs.uploads.packer import needs_of
 from portal.core.models import User
-from portal.text.problems import InputError
 
 HEADER = "X-Describe-Job"
 
@@ -19,7 +20,7 @@ def describe_job(form: SubmitForm, user: User) -> JsonResponse:
     try:
         request = form.submit_request()
         jobs = [job for by_cluster in Preparer(user).read(request, most=1) for job in by_cluster.values()]
-        asked = needed_paths.distinct(need for job in jobs for need in needed_paths.of_job(job.spec))
+        asked = needed_paths.distinct(need for job in jobs for need in needs_of(job.spec))
     except InputError as error:
         return JsonResponse({"detail": form.describe(error.problems[0])}, status=400)
     swept = {name: value for job in jobs for name, value in job.spec.swept.items()}

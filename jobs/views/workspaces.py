@@ -7,6 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
+from jobdeck.text.amounts import say_memory
 from jobs.forms.workspace import RunAsJobForm, WorkspaceForm
 from jobs.logs.selection import choose_attempt
 from jobs.models import Workspace
@@ -15,7 +16,6 @@ from jobs.workspaces import actions, idle, inspection, run_as_job
 from portal.core.auth.permissions import signed_in
 from portal.core.web.edit_conflicts import locks
 from portal.core.web.forms import refusal_as_message, refusal_in
-from portal.text.quantities import say_memory
 from quotas.engine.resources import GPU
 from quotas.models import Department
 

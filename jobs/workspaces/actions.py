@@ -8,6 +8,8 @@ from django.core.exceptions import PermissionDenied
 from django.db import IntegrityError, transaction
 from django.utils import timezone
 
+from jobdeck.errors import InputError
+from jobdeck.text.amounts import say_count
 from jobs import send_task
 from jobs.clusters import kueue_queues
 from jobs.clusters.connections import namespace_for
@@ -25,8 +27,7 @@ from jobs.workspaces import inspection
 from portal.core import audit
 from portal.core.models import User
 from portal.text import yaml
-from portal.text.problems import InputError
-from portal.text.quantities import parse_memory, say_count
+from portal.text.quantities import parse_memory
 from portal.text.validation import validated
 from quotas.accounting import ledger
 from quotas.broadcast_topics import broadcast_to_queue

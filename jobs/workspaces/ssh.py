@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
+from jobdeck.errors import InputError
 from jobs.access import entering
 from jobs.access.entering import EnteredPod
 from jobs.access.sockets import StreamSocket
@@ -11,7 +12,6 @@ from jobs.backends.streams import Stream
 from jobs.models import Job, Workspace
 from jobs.workspaces.inspection import FIND_SSHD
 from portal.core.models import User
-from portal.text.problems import InputError
 
 # sshd starts each session with an empty environment, and in the home of /etc/passwd. This gives it the workspace's.
 _SESSION = """. "${0%/*}/environment"

@@ -1,19 +1,20 @@
 """The commands that need no portal. They import the readers only when run, so that the others start quickly."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 import typer
 
-from portal.cli import common
-from portal.cli.stream import say
-from portal.text import files
-from portal.text.problems import InputError
+from jobdeck.cli import common
+from jobdeck.cli.common import say
+from jobdeck.errors import InputError
+from jobdeck.text import files
 
 if TYPE_CHECKING:
-    from jobs.spec.model import Group
+    from jobs.spec.model import Group, JobSpec
     from jobs.spec.submission import Submission
 
 Catalogue = Annotated[
@@ -23,7 +24,7 @@ Catalogue = Annotated[
 
 
 class _Report(NamedTuple):
-    jobs: list[tuple[str, list["Group"]]]  # each with its kind
+    jobs: list["JobSpec"]
     warnings: list[str]
     blockers: Collection[str] = ()  # those of the warnings for which a portal would refuse it
     changes: list[str] | None = None  # of a quota file
@@ -38,28 +39,25 @@ def check(
     as_json: common.AsJson = False,
 ) -> None:
     """Say what a job file, template, compute config, manifest, Armada, SkyPilot or quota file means, offline."""
-    from jobs.kinds import KINDS
-
     text = files.read_text(file, files.MAX_QUOTA_BYTES)
     report = _check_quotas(text)
     if report is None:
         if len(text.encode()) > files.MAX_BYTES:
             raise InputError(files.TOO_LARGE)
         jobs = _sized(text, name, values, workers, catalogue, "pods", with_examples=True)
-        shapes = [(job.spec.kind, job.spec.groups) for job in jobs]
         blockers = {str(each) for job in jobs for each in job.problems(job.notes.blockers)}
-        report = _Report(shapes, _warnings(jobs, common.folder_of(file)), blockers)
+        report = _Report([job.spec for job in jobs], _warnings(jobs, common.folder_of(file)), blockers)
     if as_json:
-        described = [{"kind": kind, "groups": [_describe(group) for group in groups]} for kind, groups in report.jobs]
+        described = [_describe_job(spec) for spec in report.jobs]
         changes = {"changes": report.changes} if report.changes is not None else {}
         print(json.dumps({"jobs": described, **changes, "warnings": report.warnings}))
         return
-    for kind, groups in report.jobs:
-        print(f"{KINDS[kind].label} job:" if kind in KINDS else f"{kind}:")
-        for group in groups:
-            count = f"{group.min_count} to {group.count}" if group.min_count < group.count else str(group.count)
+    for spec, count in _without_repeats(report.jobs):
+        print(f"{_say_job(spec, count)}:")
+        for group in spec.groups:
+            pods = f"{group.min_count} to {group.count}" if group.min_count < group.count else str(group.count)
             requests = f" (each pod requests {', '.join(group.pod.in_words[:2])})" if group.machine else ""
-            print(f"  {count} × {group.name}: {', '.join(group.shape.in_words)}{requests}")
+            print(f"  {pods} × {group.name}: {', '.join(group.shape.in_words)}{requests}")
     if report.changes is not None:
         print("A quota file. In an empty tree it would change:" if report.changes else "A quota file with no queues.")
         print("".join(f"  {change}\n" for change in report.changes), end="")
@@ -67,14 +65,39 @@ def check(
         print(f"{'Refused at submit' if warning in report.blockers else 'Warning'}: {warning}")
 
 
+def _without_repeats(specs: list["JobSpec"]) -> Iterator[tuple["JobSpec", int]]:
+    """Each with how many it stands for, since the jobs of a sweep are mostly of one size."""
+    for _, alike in groupby(specs, lambda spec: (spec.step, spec.kind, spec.groups) if spec.swept else id(spec)):
+        first, *rest = alike
+        yield first, 1 + len(rest)
+
+
+def _say_job(spec: "JobSpec", count: int) -> str:
+    from jobs.kinds import KINDS
+
+    what = f"{KINDS[spec.kind].label} job" if spec.kind in KINDS else spec.kind
+    waits = " and ".join(f"{each.name} has {each.condition}" for each in spec.after)
+    parts = [spec.step and f"Step {spec.step}", what, f"run {count:,} times" * (count > 1), waits and f"once {waits}"]
+    return ", ".join(filter(None, parts))
+
+
+def _describe_job(spec: "JobSpec") -> dict[str, Any]:
+    after = [{"name": each.name, "condition": each.condition} for each in spec.after]
+    known = {"step": spec.step, "after": after, "swept": spec.swept}
+    return {"kind": spec.kind, "groups": list(map(_describe, spec.groups))} | {
+        key: value for key, value in known.items() if value
+    }
+
+
 def _warnings(jobs: list["Submission"], folder: Path) -> list[str]:
+    from jobdeck.uploads.packing import missing, missing_context
     from jobs.spec.submission import BARE_CONFIG
-    from portal.cli.packing import missing, missing_context
 
     warnings = []
     for job in jobs:
         findings = job.notes.warnings + [each for each in job.notes.blockers if each[1] != BARE_CONFIG]
-        absent = missing(job.spec.code, folder) + (missing_context(job.spec.build, folder) if job.spec.build else [])
+        absent = missing(job.spec.code.local, folder)
+        absent += missing_context(job.spec.build.local, folder) if job.spec.build else []
         warnings += [str(each) for each in job.problems(findings) + absent]
     return list(dict.fromkeys(warnings))
 

@@ -1,19 +1,20 @@
 """`jobdeck schedule`."""
 
+import io
 import json
 import re
-import sys
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from portal.cli import common, submit
-from portal.cli.client import REFUSED, Client, CommandError
-from portal.cli.stream import say
-from portal.text import files
-from portal.text.money import say_money
+from jobdeck.cli import common, submit
+from jobdeck.cli.common import REFUSED, CommandError, say
+from jobdeck.client import Client
+from jobdeck.submitting import SubmitDraft
+from jobdeck.text import files
+from jobdeck.text.amounts import say_money
 
 MOST_LISTED = 500
 
@@ -69,18 +70,23 @@ def create(
         raise CommandError("Say when it runs, as in --cron '0 2 * * *' for 02:00 every day.", REFUSED)
     timezone = _local_zone() if timezone.lower() == schedule_file.LOCAL else timezone
     Cron.parse(cron, timezone, datetime.now().astimezone())  # a refusal comes before a long upload
-    job: dict[str, Any] = {
-        "queue": queue,
-        "name": "",
-        "values": common.pairs(values, "--set"),
-        "workers": common.counts(workers),
-        "cluster": cluster,
-        "priority": priority,
-        "sweep": common.pairs(sweep, "--sweep"),
-    }
-    job |= {"text": text} if file else {"template": template}
-    client = Client()
-    job |= _upload_code(client, job, working_dir, common.folder_of(file))
+    client, job_file = Client(), io.BytesIO(text.encode()) if file else None
+    if file and job_file:
+        job_file.name = file.name  # its paths start beside it
+    draft = SubmitDraft(
+        client,
+        job_file,
+        template=template,
+        working_dir=working_dir,
+        values=common.pairs(values, "--set"),
+        sweep=common.pairs(sweep, "--sweep"),
+        workers=common.counts(workers),
+        queue=queue,
+        cluster=cluster,
+        priority=priority,
+    )
+    submit.ask_about_menu(draft)
+    job = draft.upload()
     settings = {"name": name, "cron_expression": cron, "timezone": timezone, "concurrency_policy": concurrency_policy}
     schedule = client.post("schedules/", settings | {"job": job, "replace": replace})
     for warning in schedule["warnings"]:
@@ -98,20 +104,6 @@ def _local_zone() -> str:
     except (LookupError, OSError, ValueError):
         pass
     raise CommandError("This machine does not name its time zone. Give it, as in --timezone Europe/Berlin.", REFUSED)
-
-
-def _upload_code(client: Client, job: dict[str, Any], working_dir: Path | None, beside_file: Path) -> dict[str, Any]:
-    """The fields of the request that are learnt on this machine."""
-    jobs, fields = submit._read_here(client, job), dict[str, Any]()
-    if jobs and jobs[0].menu and jobs[0].spec.kind != "ray" and not job["workers"] and sys.stdin.isatty():
-        fields["workers"] = submit._ask_how_many(jobs[0])
-    if jobs and "template" in job:
-        submit._refuse_paths_outside(jobs[0], working_dir)
-    client.post("jobs/preview/", job | fields | {"will_upload": True})
-    if working_dir and not jobs:  # without its excludes, nothing may leave this machine
-        raise CommandError("This jobdeck cannot read the file, though the portal can. Upgrade it.", REFUSED)
-    packed = submit._pack(jobs, working_dir, beside_file)
-    return fields | {field: submit._upload(client, field, each) for field, each in packed.items()}
 
 
 @app.command("list")

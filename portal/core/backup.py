@@ -25,9 +25,9 @@ from django.db import connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 from django.db.models import Model
 
+from jobdeck.errors import InputError
 from portal.core.files import backups as files
 from portal.core.files.storages import Damaged, Place
-from portal.text.problems import InputError
 
 FORMAT = "jobdeck-backup-1"
 APPS = ("core", "quotas", "jobs")

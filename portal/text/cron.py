@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
 
-from portal.text.problems import InputError
+from jobdeck.errors import InputError
 
 MAX_LENGTH = 200
 SHORTHANDS = {

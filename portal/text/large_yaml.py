@@ -10,8 +10,8 @@ from typing import Any
 
 import yaml as pyyaml
 
+from jobdeck.errors import InputError
 from portal.text import yaml
-from portal.text.problems import InputError
 from portal.text.yaml import Document, KeyPath
 
 _NULLS = ("", "~", "null", "Null", "NULL")

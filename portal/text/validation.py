@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ValidationError
 
-from portal.text.problems import InputError, Problem
+from jobdeck.errors import InputError, Problem
 from portal.text.yaml import KeyPath, dotted
 
 Model = TypeVar("Model", bound=BaseModel)

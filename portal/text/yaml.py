@@ -14,8 +14,8 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
 from ruamel.yaml.scalarstring import LiteralScalarString, SingleQuotedScalarString
 
-from portal.text.files import MAX_BYTES, TOO_LARGE
-from portal.text.problems import InputError, Problem
+from jobdeck.errors import InputError, Problem
+from jobdeck.text.files import MAX_BYTES, TOO_LARGE
 
 MAX_VALUES = 20_000  # counted after aliases are expanded
 MAX_DEPTH = 40

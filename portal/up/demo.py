@@ -2,12 +2,12 @@
 
 from django.db import transaction
 
+from jobdeck.errors import InputError
 from jobs.ops import bootstrap
 from jobs.spec.submission import Inputs
 from jobs.submit import submitting
 from jobs.submit.request import SubmitRequest, from_template
 from portal.core.models import User
-from portal.text.problems import InputError
 from portal.text.quantities import GIB
 from quotas.billing.actions import set_rates
 from quotas.departments import actions

@@ -18,6 +18,7 @@ from django.core.management import call_command
 from django.db import OperationalError
 from django.db.migrations.exceptions import MigrationSchemaMissing
 
+from jobdeck.errors import InputError
 from jobs.backends.base import BackendError
 from jobs.clusters.connections import backend_for, local_backend
 from jobs.clusters.kueue_admission import set_admission
@@ -30,7 +31,6 @@ from portal.core.auth import tokens
 from portal.core.db import health
 from portal.core.models import User
 from portal.core.workers.beat import Scheduler
-from portal.text.problems import InputError
 from portal.up import demo
 from portal.up.options import CannotStart, UpOptions
 from quotas.models import Cluster

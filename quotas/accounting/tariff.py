@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 
+from jobdeck.errors import InputError
 from portal.text.money import parse_amount
-from portal.text.problems import InputError
 from portal.text.quantities import GIB
 from quotas.engine import resources
 from quotas.engine.resources import CPU, GPU, MEMORY, Resources, gpu_type

@@ -9,9 +9,9 @@ from django.db.models import BigIntegerField, Count, DateTimeField, Value
 from django.db.models.functions import Cast
 from django.utils import timezone
 
+from jobdeck.text.amounts import say_count
 from portal.core import audit
 from portal.text.money import from_millionths, to_millionths
-from portal.text.quantities import say_count
 from quotas.accounting import charges, ledger
 from quotas.billing import current_charges
 from quotas.broadcast_topics import broadcast_to_queue

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 
+from jobdeck.text.amounts import say_count
 from portal.text.durations import say_duration
-from portal.text.quantities import say_count
 from quotas.accounting.history import History
 from quotas.charts import base
 from quotas.charts.base import BLUE, GREY, ORANGE, TEAL, Cell, Chart, Link

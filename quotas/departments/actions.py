@@ -5,10 +5,10 @@ from typing import Any
 
 from django.db import transaction
 
+from jobdeck.errors import InputError
 from portal.core import audit
 from portal.core.auth.permissions import require_operator
 from portal.core.models import User
-from portal.text.problems import InputError
 from portal.text.validation import validated
 from quotas.departments import revisions, store
 from quotas.departments.archive import Archive

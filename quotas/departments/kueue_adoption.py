@@ -5,7 +5,7 @@ from typing import Any, cast
 
 from django.db import transaction
 
-from portal.text.problems import InputError
+from jobdeck.errors import InputError
 from portal.text.yaml import Document
 from quotas.accounting import ledger
 from quotas.departments import revisions, store

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 
 from django.db import transaction
 
+from jobdeck.errors import InputError
 from portal.core import audit
 from portal.core.auth.groups import is_group_name
 from portal.core.models import User
-from portal.text.problems import InputError
 from quotas.accounting import ledger
 from quotas.billing import budgets
 from quotas.broadcast_topics import broadcast_to_queue

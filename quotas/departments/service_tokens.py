@@ -7,10 +7,10 @@ from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.db.models import QuerySet
 
+from jobdeck.errors import InputError
 from portal.core import audit
 from portal.core.auth import tokens
 from portal.core.models import User
-from portal.text.problems import InputError
 from quotas.departments import revisions
 from quotas.models import Department, Service
 from quotas.spec.departments import Role

@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from portal.text.problems import InputError
-from portal.text.quantities import MIB, say_some
+from jobdeck.errors import InputError
+from jobdeck.text.amounts import say_some
+from portal.text.quantities import MIB
 from portal.text.validation import findings, sections
 from portal.text.yaml import Document
 from quotas.engine.resources import MEMORY, gpu_type, label, names_in

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field
 
+from jobdeck.errors import InputError, Problem
 from portal.text import yaml
-from portal.text.problems import InputError, Problem
 from portal.text.yaml import Document, KeyPath
 from quotas.engine import resources
 from quotas.engine.admission import decide

@@ -6,13 +6,13 @@ from django import forms
 from django.core.exceptions import PermissionDenied
 from django.http import QueryDict
 
+from jobdeck.errors import InputError, Problem
 from portal.core.models import User
 from portal.core.web.edit_conflicts import EditForm
 from portal.core.web.forms import ParsedField, code_area, pairs_field, show_problems, yaml_field
 from portal.text.durations import parse_duration, say_duration
 from portal.text.money import parse_amount, write_amount
 from portal.text.pairs import parse_pairs, write_pairs
-from portal.text.problems import InputError, Problem
 from quotas.departments import actions, revisions, store
 from quotas.departments.permissions import Permissions
 from quotas.departments.revisions import Revision

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from jobdeck.errors import InputError
 from portal.core.models import User
-from portal.text.problems import InputError
 from quotas.departments import actions, revisions
 from quotas.departments.revisions import Revision
 from quotas.forms.tree import TreeEditor

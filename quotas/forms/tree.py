@@ -8,11 +8,11 @@ from django import forms
 from django.core.exceptions import PermissionDenied
 from django.http import QueryDict
 
+from jobdeck.errors import InputError, Problem
 from portal.core.models import User
 from portal.core.web import edit_conflicts
 from portal.core.web.forms import ParsedField
 from portal.text.durations import parse_duration, say_duration
-from portal.text.problems import InputError, Problem
 from quotas.departments import revisions, store
 from quotas.departments.permissions import Permissions
 from quotas.departments.revisions import Revision

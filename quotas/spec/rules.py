@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from portal.text.problems import Problem
+from jobdeck.errors import Problem
 from quotas.engine.resources import Resources, label, say
 from quotas.engine.tree import Tree
 from quotas.spec.departments import DepartmentSpec, TreeSpec

@@ -10,12 +10,12 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
+from jobdeck.errors import InputError
+from jobdeck.text.amounts import say_count
 from portal.core.auth.permissions import require_operator, signed_in
 from portal.core.models import User
 from portal.core.web.edit_conflicts import OPENED, locked_for
 from portal.core.web.forms import refusal_as_message
-from portal.text.problems import InputError
-from portal.text.quantities import say_count
 from quotas.departments import actions
 from quotas.departments.permissions import require_owner
 from quotas.engine import resources

@@ -8,11 +8,12 @@ from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
+from jobdeck.errors import InputError
+from jobdeck.text.amounts import say_count
+from jobdeck.text.files import MAX_QUOTA_BYTES
 from portal.core.auth.permissions import signed_in
 from portal.core.web.forms import code_area
-from portal.text.files import MAX_QUOTA_BYTES
-from portal.text.problems import InputError
-from portal.text.quantities import MIB, say_count
+from portal.text.quantities import MIB
 from quotas.departments import actions
 from quotas.departments.permissions import require_owner
 from quotas.formats.files import WRITERS

@@ -2,6 +2,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from jobdeck.errors import InputError
 from jobs import actions
 from jobs.diagnosis import startup
 from jobs.lifecycle import transitions
@@ -11,7 +12,6 @@ from jobs.submit import create, submitting
 from jobs.submit.request import SubmitRequest
 from portal.core.models import AuditEntry
 from portal.text import yaml
-from portal.text.problems import InputError
 from quotas.departments import actions as quota_actions
 from quotas.engine.tree import Quota
 from quotas.models import Claim

@@ -1,12 +1,12 @@
 import pytest
 
+from jobdeck.errors import InputError
 from jobs import actions, job_sets
 from jobs.clusters import machines
 from jobs.lifecycle.admission import admit_waiting
 from jobs.models import Attempt, Job
 from portal.core.models import AuditEntry, User
 from portal.text import yaml
-from portal.text.problems import InputError
 from quotas.departments import actions as quota_actions
 from quotas.spec.departments import Role
 from tests.helpers import admit, api_of, at_once, browser_of, finish, pod_spec, post_json, submit

@@ -1,10 +1,10 @@
 import pytest
 from django.urls import reverse
 
+from jobdeck.errors import InputError
 from jobs import library
 from jobs.models import LibraryItem
 from jobs.spec import placeholders, templates
-from portal.text.problems import InputError
 from quotas.departments import actions
 from tests.helpers import api_of, browser_of, post_json
 from tests.pages import OpenForm

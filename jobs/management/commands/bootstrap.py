@@ -4,11 +4,11 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
+from jobdeck.errors import InputError
 from jobs.backends.base import BackendError
 from jobs.clusters.kueue_admission import set_admission
 from jobs.ops import bootstrap
 from portal.text.names import check_namespace
-from portal.text.problems import InputError
 from quotas.models import Cluster
 
 

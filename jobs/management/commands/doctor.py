@@ -10,6 +10,7 @@ from django.db import DatabaseError, connection
 from django.db.migrations.executor import MigrationExecutor
 from redis import Redis, RedisError
 
+from jobdeck.text.amounts import say_count, say_memory
 from jobs.clusters import registry
 from jobs.logs import blocks
 from portal.core.db import health
@@ -17,7 +18,6 @@ from portal.core.files import checkup as file_checkup
 from portal.core.files import storages
 from portal.core.files.storages import Place, StoreError
 from portal.core.workers import heartbeats
-from portal.text.quantities import say_count, say_memory
 from portal.text.terminal import clean_message
 from quotas.models import Cluster
 

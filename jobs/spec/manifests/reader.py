@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from pydantic import ValidationError
 
+from jobdeck.errors import Problem
 from jobs.spec import schema
 from jobs.spec.manifests import fields, pod_fields
 from jobs.spec.manifests.base import ManifestKind, Pods
@@ -13,7 +14,6 @@ from jobs.spec.model import DEFAULT_GRACE_PERIOD_S, Asked, Group, JobSpec, Manif
 from jobs.spec.notes import Notes
 from portal.text import names
 from portal.text.accelerators import KNOWN_LABELS, canonical
-from portal.text.problems import Problem
 from portal.text.quantities import MAX_BYTES, MAX_MILLICORES
 from portal.text.terminal import clean_message
 from portal.text.validation import findings

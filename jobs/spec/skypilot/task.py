@@ -105,7 +105,6 @@ class SkyPilotTask:
     document: Document
     lines: Sequence[str]  # of the whole file
     job_keys: Object  # those that its place in the file decides
-    shared_workdir: str = ""  # of a pipeline, whose jobs share one upload
 
     @cached_property
     def envs(self) -> dict[str, Any]:
@@ -170,9 +169,7 @@ class SkyPilotTask:
         def filled(written: str, *path: str) -> Any:
             return Reading(notes).read(lambda each: variables.filled(each, envs), written, path)
 
-        if self.shared_workdir and not task.get("workdir"):
-            notes.warn((), f"Each task of this pipeline gets the workdir {self.shared_workdir}, even if it names none.")
-        job.data["working_dir"] = filled(task.get("workdir") or self.shared_workdir, "workdir")
+        job.data["working_dir"] = filled(task.get("workdir") or "", "workdir")
         job.origins["working_dir",] = ("workdir",)
         job.data["volumes"] = []
         for position, (path, name) in enumerate(task.get("volumes", {}).items()):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from jobdeck.errors import InputError
 from jobs.spec import schema
 from jobs.spec.aliases import COMPUTE_KEYS
 from jobs.spec.manifests import armada
@@ -11,7 +12,6 @@ from jobs.spec.model import KeyMessage
 from jobs.spec.skypilot import variables
 from jobs.spec.skypilot.task import TASK_RULES, SkyPilotTask
 from jobs.spec.steps import StepKeys
-from portal.text.problems import InputError
 from portal.text.yaml import Document
 
 _TELLING_KEYS = {"run", "setup", "resources", "num_nodes", "workdir", "envs", "file_mounts", "service"}
@@ -44,10 +44,9 @@ def tasks_of(text: str, documents: list[Document]) -> list[SkyPilotTask]:
     if len(documents) == 1:
         return [SkyPilotTask(documents[0], lines, {"name": documents[0].data.get("name") or pipeline})]
     tasks: list[SkyPilotTask] = []
-    workdir = next(filter(None, (each.data.get("workdir") for each in documents)), None)
     for document, name in zip(documents, _names(documents, pipeline), strict=True):
         keys: Object = {"name": name, "job_set": document.data.get("job_set") or pipeline}
-        tasks.append(SkyPilotTask(document, lines, keys, shared_workdir=workdir if isinstance(workdir, str) else ""))
+        tasks.append(SkyPilotTask(document, lines, keys))
     return tasks
 
 

@@ -9,12 +9,12 @@ from django.contrib.auth.hashers import make_password
 from django.db import transaction
 from django.db.models import F
 
+from jobdeck.errors import InputError
 from portal.core import audit
 from portal.core.auth import tokens
 from portal.core.auth.permissions import require_operator
 from portal.core.models import User
 from portal.core.signals import user_disabled
-from portal.text.problems import InputError
 
 
 def new_password() -> str:

@@ -6,11 +6,11 @@ from collections.abc import Collection
 from django.contrib.auth.models import Group
 from django.db import transaction
 
+from jobdeck.errors import InputError
 from portal.core import audit
 from portal.core.auth.permissions import require_operator
 from portal.core.models import User
 from portal.core.signals import group_changed
-from portal.text.problems import InputError
 
 
 def is_group_name(text: str) -> bool:

@@ -11,11 +11,11 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils import timezone
 
+from jobdeck.errors import InputError
 from portal.core import audit
 from portal.core.auth.groups import is_group_name
 from portal.core.models import User
 from portal.core.signals import group_changed
-from portal.text.problems import InputError
 
 TOO_MANY_GROUPS = (
     "You are in more groups than the provider sends, and it did not list them when asked. Nothing here was changed. "

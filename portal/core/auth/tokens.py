@@ -11,9 +11,9 @@ from django.db import OperationalError, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from jobdeck.text.amounts import say_count
 from portal.core import audit
 from portal.core.models import ApiToken, User
-from portal.text.quantities import say_count
 
 LAST_USED_PRECISION = timedelta(minutes=1)  # spares a write on every request
 
@@ -21,6 +21,11 @@ LAST_USED_PRECISION = timedelta(minutes=1)  # spares a write on every request
 def _digest(secret: str) -> str:
     # The secret is random and long, so a slow password hash would add nothing.
     return hashlib.sha256(secret.encode()).hexdigest()
+
+
+def find(secret: str) -> QuerySet[ApiToken]:
+    """At most one, which may no longer work."""
+    return ApiToken.objects.filter(digest=_digest(secret))
 
 
 @transaction.atomic
@@ -50,7 +55,7 @@ def revoke_all(user: User) -> int:
 
 
 def user_for_token(secret: str) -> User | None:
-    valid = ApiToken.objects.filter(digest=_digest(secret), revoked_at=None, user__is_active=True)
+    valid = find(secret).filter(revoked_at=None, user__is_active=True)
     token = valid.select_related("user").first()
     if token is None or token.has_expired or token.user.has_lapsed:
         return None
@@ -62,7 +67,7 @@ def user_for_token(secret: str) -> User | None:
 
 
 def why_refused(secret: str) -> str:
-    token = ApiToken.objects.filter(digest=_digest(secret), revoked_at=None, user__is_active=True).first()
+    token = find(secret).filter(revoked_at=None, user__is_active=True).first()
     if token and not token.has_expired and token.user.has_lapsed:
         days = say_count(settings.OIDC_LAPSE_DAYS, "day")
         return f"The token is paused, since you have not signed in for {days}. Sign in to the portal to resume it."

@@ -11,10 +11,10 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from jobdeck.text.amounts import say_count
 from portal.core.files import parts, storages
 from portal.core.files.storages import Damaged, Place, StoreError
 from portal.core.models import FilePart
-from portal.text.quantities import say_count
 
 logger = logging.getLogger(__name__)
 

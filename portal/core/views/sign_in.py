@@ -17,11 +17,11 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.utils.http import url_has_allowed_host_and_scheme
 
+from jobdeck.errors import InputError
 from portal.core import audit
 from portal.core.auth import oidc
 from portal.core.broadcasts import access_topic, broadcast
 from portal.core.models import User
-from portal.text.problems import InputError
 
 logger = logging.getLogger(__name__)
 

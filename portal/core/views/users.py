@@ -9,13 +9,13 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.cache import never_cache
 
+from jobdeck.errors import InputError
+from jobdeck.text.amounts import say_count
 from portal.core.auth import accounts
 from portal.core.auth.permissions import require_operator, signed_in
 from portal.core.models import User
 from portal.core.web.forms import refusal_as_message, refusal_in
 from portal.core.web.paging import page_of
-from portal.text.problems import InputError
-from portal.text.quantities import say_count
 
 
 class UserForm(forms.Form):

@@ -12,12 +12,12 @@ from rest_framework.authentication import BaseAuthentication
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from jobdeck.errors import InputError, Problem
 from portal.core.auth import tokens
 from portal.core.db import health
 from portal.core.files.storages import Damaged, StoreError
 from portal.core.models import User
 from portal.core.web import rate_limit
-from portal.text.problems import InputError, Problem
 from portal.text.yaml import KeyPath, dotted
 
 logger = logging.getLogger(__name__)

@@ -10,9 +10,9 @@ from django.contrib import messages
 from django.forms.renderers import TemplatesSetting
 from django.http import HttpRequest
 
+from jobdeck.errors import InputError
 from portal.text import yaml
 from portal.text.pairs import parse_pairs, write_pairs
-from portal.text.problems import InputError
 
 
 class TablerField(forms.BoundField):

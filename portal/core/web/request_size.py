@@ -9,9 +9,9 @@ from channels.db import database_sync_to_async
 from django.conf import settings
 from django.http import parse_cookie
 
+from jobdeck.text.amounts import say_memory
 from portal.core.auth import tokens
-from portal.core.sockets.consumers import session_user
-from portal.text.quantities import say_memory
+from portal.core.auth.sessions import session_user
 
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 Send = Callable[[Mapping[str, Any]], Awaitable[None]]

@@ -9,8 +9,8 @@ from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html
 
+from jobdeck.text.amounts import say_figure, say_memory
 from portal.text.durations import say_duration
-from portal.text.quantities import say_figure, say_memory
 
 register = template.Library()
 

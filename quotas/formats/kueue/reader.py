@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 
+from jobdeck.errors import InputError
 from portal.text.accelerators import KNOWN_LABELS
-from portal.text.problems import InputError
 from portal.text.quantities import parse_quantity
 from portal.text.yaml import Document
 from quotas.engine.resources import CPU, GPU, MEMORY, PODS, is_subtotal, label, total, typed_gpus

@@ -8,6 +8,7 @@ from channels.testing import HttpCommunicator
 from django.core.exceptions import PermissionDenied
 from django.utils import timezone
 
+from jobdeck.errors import InputError
 from jobs.access import app_sessions, entering
 from jobs.backends.base import Observation
 from jobs.kinds.base import PodStatus
@@ -15,7 +16,6 @@ from jobs.lifecycle.pod_sync import record_changes
 from jobs.models import Job, Pod
 from portal.asgi import application
 from portal.core.models import AuditEntry
-from portal.text.problems import InputError
 from quotas.departments import actions
 from quotas.spec.departments import Role
 from tests.helpers import admit, browser_of, submit

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from jobdeck.errors import InputError
 from jobs import tasks
 from jobs.clusters import inventory, registry
 from jobs.models import Job
 from portal.core.auth import groups
-from portal.text.problems import InputError
 from quotas.departments import actions
 from quotas.models import Cluster
 from tests.helpers import api_of, browser_of, log_of, poll_until, poll_until_cleared, post_json, submit, wait_for

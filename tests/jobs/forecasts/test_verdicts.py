@@ -4,6 +4,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from jobdeck.errors import InputError
 from jobs.clusters import registry
 from jobs.forecasts.preview import Previewer
 from jobs.forecasts.suggestion import applied
@@ -12,7 +13,6 @@ from jobs.models import Attempt, Job
 from jobs.spec.submission import Inputs
 from jobs.submit.request import SubmitRequest
 from portal.text import yaml
-from portal.text.problems import InputError
 from quotas.departments import actions as quota_actions
 from quotas.engine.tree import QueueingStrategy as LineOrder
 from quotas.engine.tree import Quota

@@ -2,11 +2,11 @@
 
 import pytest
 
+from jobdeck.errors import InputError
+from jobdeck.uploads.members import Member
 from jobs import actions
 from jobs.submit.request import SubmitRequest, from_template
 from jobs.uploads import store
-from jobs.uploads.members import Member
-from portal.text.problems import InputError
 from quotas.departments import actions as quota_actions
 from quotas.engine.tree import Quota
 from quotas.models import Claim

@@ -6,13 +6,13 @@ from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 from django.utils import timezone
 
+from jobdeck.errors import InputError
 from jobs import actions, job_sets, library
 from jobs.models import Attempt, Job, JobSet
 from jobs.spec.submission import Inputs
 from jobs.submit import submitting
 from jobs.submit.prepare import Preparer
 from jobs.submit.request import SubmitRequest
-from portal.text.problems import InputError
 from quotas.departments import actions as quota_actions
 from quotas.departments.usage import Overview
 from quotas.engine_input.replay_input import claims_during

@@ -4,11 +4,11 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from jobdeck.errors import InputError
 from jobs import actions, tasks
 from jobs.lifecycle import transitions
 from jobs.lifecycle.admission import admit_waiting
 from jobs.models import Job
-from portal.text.problems import InputError
 from quotas.accounting import ledger
 from quotas.departments import actions as quota_actions
 from quotas.engine.tree import Quota

@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from jobdeck.errors import InputError
 from jobs.clusters import machines
 from jobs.clusters.inventory import measure
 from jobs.kinds import rendering
@@ -11,7 +12,6 @@ from jobs.models import Attempt, Job
 from jobs.sizing.csv_catalogue import shipped
 from jobs.sizing.hardware import INSTANCE_TYPE_LABEL, ClusterHardware, Policy
 from jobs.spec.templates import gallery
-from portal.text.problems import InputError
 from quotas.departments import actions as quota_actions
 from quotas.models import Cluster, Inventory
 from quotas.spec.pod_profile import PodProfile

@@ -4,6 +4,7 @@ import contextlib
 
 import pytest
 
+from jobdeck.errors import InputError
 from jobs import actions
 from jobs.clusters import inventory, registry
 from jobs.kinds import rendering
@@ -12,7 +13,6 @@ from jobs.logs import store
 from jobs.logs.selection import choose_pod
 from jobs.spec import submission
 from jobs.spec.templates import gallery
-from portal.text.problems import InputError
 from quotas.departments import actions as quota_actions
 from quotas.engine.tree import Quota
 from quotas.models import Claim, Cluster

@@ -5,9 +5,9 @@ import sys
 import psutil
 import pytest
 
+from jobdeck.errors import InputError
 from jobs import actions
 from jobs.clusters import connections
-from portal.text.problems import InputError
 from quotas.departments import actions as quota_actions
 from quotas.engine.tree import Quota
 from quotas.models import Claim

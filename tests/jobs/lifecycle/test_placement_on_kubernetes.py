@@ -2,10 +2,10 @@
 
 import pytest
 
+from jobdeck.errors import InputError
 from jobs.clusters import machines
 from jobs.clusters.inventory import measure
 from jobs.sizing.hardware import INSTANCE_TYPE_LABEL
-from portal.text.problems import InputError
 from quotas.departments import actions as quota_actions
 from quotas.models import Cluster
 from tests.helpers import job_manifest, pod_spec, poll_until, submit, submit_objects, wait_for

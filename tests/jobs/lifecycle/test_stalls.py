@@ -1,9 +1,9 @@
 import pytest
 
+from jobdeck.errors import InputError
 from jobs import tasks
 from jobs.models import Notice, PodLog
 from jobs.models.log import Cursor
-from portal.text.problems import InputError
 from quotas.departments import actions
 from quotas.models import Cluster
 from tests.helpers import from_file, job_file, poll_until, story, submit

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 
+from jobdeck.errors import InputError
 from jobs import tasks
 from jobs.clusters import registry
 from jobs.forecasts.preview import Previewer
@@ -11,7 +12,6 @@ from jobs.lifecycle import refusals
 from jobs.models import Job, Namespace
 from jobs.submit.request import SubmitRequest
 from portal.text import yaml
-from portal.text.problems import InputError
 from quotas.departments import actions as quota_actions
 from quotas.engine.tree import Quota
 from quotas.models import Charge, Claim, Cluster

@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
+from jobdeck.errors import InputError
 from jobs.logs.parser import LogParser
 from jobs.metrics import bars
 from jobs.metrics.reader import MOST_NAMES, MetricReader
 from jobs.models.log import Cursor
 from jobs.models.metrics import ReaderState
-from portal.text.problems import InputError
 from tests.helpers import ROOT, from_file, job_file
 from tests.jobs.metrics.conftest import stamped
 from tests.jobs.metrics.corpus import output_of

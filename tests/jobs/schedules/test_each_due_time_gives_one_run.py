@@ -2,6 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from jobdeck.errors import InputError
 from jobs import actions as job_actions
 from jobs import tasks
 from jobs.models import Job, Schedule, ScheduleRun
@@ -11,7 +12,6 @@ from jobs.spec.submission import Inputs
 from jobs.submit import submitting
 from jobs.submit.request import SubmitRequest
 from portal.core.files.storages import StoreError
-from portal.text.problems import InputError
 from quotas.billing.actions import set_rates
 from tests.helpers import admit, admit_all, at_once, finish, job_file
 from tests.jobs.schedules.conftest import fail, later, make, states, told

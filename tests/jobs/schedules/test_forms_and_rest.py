@@ -4,6 +4,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from jobdeck.uploads.members import Member
 from jobs import actions as job_actions
 from jobs import library
 from jobs.models import Job, Schedule
@@ -13,7 +14,6 @@ from jobs.spec.templates import gallery
 from jobs.submit import submitting
 from jobs.submit.request import SubmitRequest, from_template
 from jobs.uploads import store
-from jobs.uploads.members import Member
 from tests.helpers import admit, api_of, browser_of, job_file, post_json, submit
 from tests.jobs.schedules.conftest import fail, later, make
 from tests.pages import OpenForm

@@ -3,6 +3,8 @@ from datetime import timedelta
 import pytest
 from django.core.exceptions import PermissionDenied
 
+from jobdeck.errors import InputError
+from jobdeck.uploads.members import Member
 from jobs import library, tasks
 from jobs.models import Job, Notice, Schedule, Upload
 from jobs.notices import actions as notices
@@ -10,11 +12,9 @@ from jobs.ops import retention
 from jobs.schedules import actions
 from jobs.submit.request import SubmitRequest, from_template
 from jobs.uploads import store
-from jobs.uploads.members import Member
 from portal.core.auth import accounts
 from portal.core.models import AuditEntry, User
 from portal.text import yaml
-from portal.text.problems import InputError
 from quotas.accounting import months
 from quotas.departments import actions as quotas
 from quotas.departments import service_tokens

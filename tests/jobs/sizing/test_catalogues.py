@@ -2,10 +2,10 @@ from decimal import Decimal
 
 import pytest
 
+from jobdeck.errors import InputError
 from jobs.sizing.catalogue import InstanceType
 from jobs.sizing.catalogue_files import read_catalogue
 from jobs.sizing.csv_catalogue import shipped, write_csv
-from portal.text.problems import InputError
 from portal.text.quantities import GIB
 
 TWO = [

@@ -1,11 +1,11 @@
 import pytest
 
+from jobdeck.errors import InputError
 from jobs.kinds import rendering
 from jobs.kinds.base import LaunchSpec
 from jobs.sizing.csv_catalogue import shipped
 from jobs.sizing.hardware import INSTANCE_TYPE_LABEL, ClusterHardware, Node, Policy
 from jobs.sizing.job_size import machine_price, pod_price
-from portal.text.problems import InputError
 from portal.text.quantities import GIB
 from quotas.spec.pod_profile import PodProfile
 from tests.helpers import from_file

@@ -2,9 +2,9 @@ import subprocess
 
 import pytest
 
+from jobdeck.errors import InputError
 from jobs.sizing.csv_catalogue import shipped
 from jobs.sizing.hardware import ClusterHardware, Policy
-from portal.text.problems import InputError
 from portal.text.quantities import GIB, MIB
 from tests.helpers import from_file, from_template, job_file
 

@@ -4,9 +4,9 @@ import json
 import pytest
 from typer.testing import CliRunner
 
+from jobdeck.errors import InputError
 from jobs.spec import submission
 from portal.cli.main import app
-from portal.text.problems import InputError
 from tests.helpers import from_file, samples
 
 CURRENT = """

@@ -1,10 +1,10 @@
 import pytest
 
+from jobdeck.errors import InputError
 from jobs.spec import template_drafts, templates
 from jobs.spec.parameters import Parameter
 from jobs.spec.submission import Inputs, ReadContext, read
 from jobs.spec.templates import gallery, read_template
-from portal.text.problems import InputError
 from tests.helpers import ROOT, from_file, from_template
 
 CONDITIONAL = """

@@ -1,6 +1,6 @@
 import pytest
 
-from portal.text.problems import InputError
+from jobdeck.errors import InputError
 from portal.text.quantities import GIB, MIB
 from tests.helpers import ROOT, from_file
 

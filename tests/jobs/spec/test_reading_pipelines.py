@@ -1,9 +1,9 @@
 import pytest
 
+from jobdeck.errors import InputError
 from jobs.spec import submission, template_drafts
 from jobs.spec.submission import File, Inputs, ReadContext
 from portal.text import yaml
-from portal.text.problems import InputError
 from tests.helpers import job_manifest
 
 ID = "0123456789ab"

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jobdeck.errors import InputError
 from jobs.spec import schedule_file, submission, sweeps
 from portal.text import yaml
-from portal.text.problems import InputError
 
 JOB = "name: refresh  # as on the board\nentrypoint: |\n  python a.py\n  python b.py\nmax_retries: 0\n"
 FILE = f"timezone: local\njob_config:\n{textwrap.indent(JOB, '    ')}# weekdays\ncron_expression: 15 3 * * 1-5\n"

@@ -2,11 +2,11 @@ import json
 
 import pytest
 
+from jobdeck.errors import InputError
 from jobs.sizing.csv_catalogue import shipped
 from jobs.sizing.hardware import ClusterHardware, Node
 from jobs.spec import file_edits, profile_limits, submission, template_drafts
 from jobs.spec.submission import Inputs, ReadContext
-from portal.text.problems import InputError
 from portal.text.quantities import GIB, MIB
 from quotas.spec.pod_profile import PodProfile
 from tests.helpers import from_file

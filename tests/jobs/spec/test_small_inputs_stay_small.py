@@ -12,7 +12,7 @@ from tests.helpers import api_of
 READER = """
 import json, resource, sys
 from jobs.spec import submission
-from portal.text.problems import InputError
+from jobdeck.errors import InputError
 resource.setrlimit(resource.RLIMIT_AS, (600 * 2**20,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (12, 12))
 text, inputs = json.load(sys.stdin)

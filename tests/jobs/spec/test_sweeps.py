@@ -1,9 +1,9 @@
 import pytest
 
+from jobdeck.errors import InputError
 from jobs.spec import submission, sweeps
 from jobs.spec.submission import Inputs
 from jobs.spec.templates import gallery
-from portal.text.problems import InputError
 
 
 @pytest.mark.parametrize(

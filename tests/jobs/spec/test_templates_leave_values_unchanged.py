@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from jobdeck.errors import InputError
 from jobs.spec.templates import gallery, read_template
 from portal.text import yaml
-from portal.text.problems import InputError
 from tests.helpers import from_file, from_template
 
 AWKWARD = ["a,b=c", "007", "no", "1.10", 'it\'s "quoted"', "two\nlines", "$(id) `id` $HOME \\", "${value}", "", "*"]

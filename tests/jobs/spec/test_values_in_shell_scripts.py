@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from jobdeck.errors import InputError
 from jobs.spec.placeholders import fill
 from portal.text import yaml
-from portal.text.problems import InputError
 from tests.helpers import from_file, job_manifest, pod_spec
 from tests.jobs.spec.manifests.places import rayjob, workflow
 

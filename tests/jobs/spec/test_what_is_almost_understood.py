@@ -1,10 +1,10 @@
 import pytest
 
+from jobdeck.errors import InputError
 from jobs.spec import template_drafts
 from jobs.spec.submission import ReadContext
 from jobs.spec.templates import read_template
 from portal.text import yaml
-from portal.text.problems import InputError
 from tests.helpers import from_file, job_file, job_manifest, pod_spec
 
 

@@ -2,12 +2,12 @@
 
 import pytest
 
+from jobdeck.errors import InputError
 from jobs.backends.base import Denied
 from jobs.clusters import connections, registry
 from jobs.lifecycle import cluster_removal
 from jobs.lifecycle.admission import admit_waiting
 from jobs.models import Attempt, Job
-from portal.text.problems import InputError
 from quotas.departments import actions
 from quotas.models import Cluster
 from tests.helpers import browser_of, job_manifest, pod_spec, submit, submit_objects

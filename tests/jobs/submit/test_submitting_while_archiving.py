@@ -5,11 +5,11 @@ import pytest
 from django.db import connection, transaction
 from django.utils import timezone
 
+from jobdeck.errors import InputError
 from jobs.models import Job
 from jobs.submit import create
 from jobs.submit.prepare import Preparer
 from jobs.submit.request import SubmitRequest
-from portal.text.problems import InputError
 from quotas.departments import actions
 from quotas.models import Department
 from tests.helpers import admit, job_file, submit, wait_for

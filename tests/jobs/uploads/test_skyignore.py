@@ -1,10 +1,10 @@
 import io
 import zipfile
 
-from jobs.uploads import needed_paths
-from jobs.uploads.archive import read_archive
-from jobs.uploads.content import Spool
-from jobs.uploads.project import Project
+from jobdeck.uploads import needed_paths
+from jobdeck.uploads.archive import read_archive
+from jobdeck.uploads.content import Spool
+from jobdeck.uploads.project import Project
 from tests.helpers import from_file
 
 TASK, JOB_FILE = "workdir: .\nrun: x", "working_dir: .\nentrypoint: x"

@@ -7,6 +7,7 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
+from jobdeck.errors import InputError
 from jobs.forecasts.preview import Previewer
 from jobs.models import Job, Upload, UploadPart
 from jobs.ops import retention
@@ -15,7 +16,6 @@ from jobs.uploads import store, stored_files
 from portal.core.files import store as files
 from portal.core.files.storages import Damaged
 from portal.core.models import FilePart
-from portal.text.problems import InputError
 from tests.helpers import at_once, job_file, submit, submit_request
 from tests.jobs.uploads.helpers import as_a_pod_gets, kept_bytes, members_of
 

@@ -1,12 +1,12 @@
 import pytest
 
+from jobdeck.errors import InputError
 from jobs import actions as job_actions
 from jobs.clusters.connections import launch_spec_of
 from jobs.kinds import rendering
 from jobs.models import Job, Workspace
 from jobs.workspaces import actions
 from portal.core.models import User
-from portal.text.problems import InputError
 from quotas.departments import actions as departments
 from quotas.models import Claim, Cluster
 from quotas.spec.departments import Role

@@ -11,12 +11,12 @@ from channels.testing import ApplicationCommunicator
 from django.db import OperationalError
 from django.test import Client
 
+from jobdeck.errors import InputError
 from portal.asgi import application
 from portal.core import log_context
 from portal.core.auth import tokens
 from portal.core.models import AuditEntry
 from portal.core.web import rate_limit
-from portal.text.problems import InputError
 from tests.helpers import api_of, browser_of, csv_of, submit
 from tests.services.portal import BIN, clean_environment
 

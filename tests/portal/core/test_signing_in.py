@@ -1,9 +1,9 @@
 import pytest
 from django.test import Client
 
+from jobdeck.errors import InputError
 from portal.core.auth import accounts, oidc
 from portal.core.models import User
-from portal.text.problems import InputError
 from quotas.departments import actions
 from quotas.models import Department
 from quotas.spec.departments import Role

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jobdeck.errors import InputError
 from portal.text.cron import Cron
-from portal.text.problems import InputError
 
 NOW = datetime(2031, 1, 30, 12, tzinfo=UTC)
 

@@ -1,7 +1,7 @@
 import pytest
 
+from jobdeck.errors import InputError
 from portal.text import large_yaml, yaml
-from portal.text.problems import InputError
 
 
 def load(text):

@@ -1,7 +1,7 @@
 import pytest
 
+from jobdeck.errors import InputError
 from portal.text import yaml
-from portal.text.problems import InputError
 
 
 @pytest.mark.parametrize("text", ["```yaml\na: b\n```", "```\r\na: b\r\n```\r\n", "```YAML \na: b\n```\n\n"])

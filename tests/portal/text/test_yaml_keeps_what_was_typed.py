@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from portal.text import files, yaml
-from portal.text.problems import InputError
+from jobdeck.errors import InputError
+from jobdeck.text import files
+from portal.text import yaml
 
 
 def problem_of(text):

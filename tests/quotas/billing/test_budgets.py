@@ -4,9 +4,9 @@ import pytest
 from django.core.exceptions import PermissionDenied
 from django.db import connection
 
+from jobdeck.errors import InputError
 from jobs import tasks
 from portal.core.models import AuditEntry
-from portal.text.problems import InputError
 from quotas.billing import budgets
 from quotas.billing.actions import set_rates
 from quotas.departments import actions

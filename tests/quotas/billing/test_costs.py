@@ -5,11 +5,11 @@ from decimal import Decimal
 import pytest
 from django.db.models import Sum
 
+from jobdeck.errors import InputError
 from jobs import tasks
 from jobs.clusters import machines
 from jobs.models import Attempt, Job
 from portal.core.models import User
-from portal.text.problems import InputError
 from quotas.billing.actions import change_billing, set_rates
 from quotas.billing.report import CostReport
 from quotas.departments import actions

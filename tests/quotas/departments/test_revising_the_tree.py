@@ -1,6 +1,6 @@
 import pytest
 
-from portal.text.problems import InputError
+from jobdeck.errors import InputError
 from quotas.departments import actions, store
 from quotas.engine.tree import Quota
 from quotas.models import Cluster, Department, Limit

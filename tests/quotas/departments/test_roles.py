@@ -1,10 +1,10 @@
 import pytest
 from django.core.exceptions import PermissionDenied
 
+from jobdeck.errors import InputError
 from jobs import actions as job_actions
 from portal.core.auth import groups
 from portal.core.models import User
-from portal.text.problems import InputError
 from quotas.departments import actions, store
 from quotas.engine.tree import QueueingStrategy, Quota
 from quotas.models import Cluster, Department

@@ -2,7 +2,7 @@ import pytest
 from django.core.exceptions import PermissionDenied
 from django.test import Client
 
-from portal.text.problems import InputError
+from jobdeck.errors import InputError
 from quotas.departments import actions, service_tokens
 from quotas.models import Service
 from quotas.spec.departments import Role

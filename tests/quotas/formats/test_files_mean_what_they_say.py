@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from portal.text.problems import InputError
+from jobdeck.errors import InputError
 from portal.text.quantities import GIB, parse_quantity
 from quotas.departments import actions, store
 from quotas.engine.tree import Quota
@@ -20,7 +20,7 @@ NEW_PORTAL = EMPTY | {"default": DepartmentSpec("default", "root")}
 CAPPED = Quota({"cpu": 4000, "memory": 8 * GIB}, {"cpu": 4000, "memory": 8 * GIB, "gpu": 0})
 CAPPED_READER = """
 import resource, sys
-from portal.text.problems import InputError
+from jobdeck.errors import InputError
 from quotas.formats import files, proposal
 from quotas.spec.departments import DepartmentSpec
 resource.setrlimit(resource.RLIMIT_AS, (600 * 2**20,) * 2)

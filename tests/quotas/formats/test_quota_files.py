@@ -4,9 +4,9 @@ from dataclasses import replace
 import pytest
 from typer.testing import CliRunner
 
+from jobdeck.errors import InputError
 from portal.cli.main import app
 from portal.text import yaml
-from portal.text.problems import InputError
 from portal.text.quantities import GIB
 from quotas.engine.tree import QueueingStrategy, Quota
 from quotas.formats import files

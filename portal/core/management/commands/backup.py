@@ -8,10 +8,10 @@ from typing import IO, Any
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.db import DatabaseError
 
+from jobdeck.errors import InputError
+from jobdeck.text.amounts import say_count
 from portal.core import backup
 from portal.core.files.storages import StoreError
-from portal.text.problems import InputError
-from portal.text.quantities import say_count
 
 
 class Command(BaseCommand):

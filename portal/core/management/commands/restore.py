@@ -7,9 +7,9 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
+from jobdeck.errors import InputError
 from portal.core import backup
 from portal.core.files.storages import StoreError
-from portal.text.problems import InputError
 
 
 class Command(BaseCommand):

@@ -4,11 +4,11 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from jobdeck.errors import InputError
 from jobs import actions, tasks
 from jobs.clusters import inventory, kueue_admission
 from jobs.kinds import rendering
 from jobs.kinds.base import LaunchSpec
-from portal.text.problems import InputError
 from quotas.departments import actions as quota_actions
 from quotas.departments import store
 from quotas.engine.tree import Quota

@@ -1,8 +1,8 @@
 import pytest
 
+from jobdeck.errors import InputError
 from jobs.spec import submission
 from portal.text import yaml
-from portal.text.problems import InputError
 from portal.text.quantities import GIB, MIB
 from tests.helpers import from_file, job_manifest, pod_spec, samples
 from tests.jobs.spec.manifests.places import jobset, manifest, rayjob, spark, template, workflow

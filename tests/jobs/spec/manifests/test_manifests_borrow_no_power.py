@@ -1,10 +1,10 @@
 import pytest
 
+from jobdeck.errors import InputError
 from jobs.clusters.connections import launch_spec_of
 from jobs.kinds import rendering
 from jobs.lifecycle.admission import admit_waiting
 from jobs.models import Job
-from portal.text.problems import InputError
 from quotas.departments import actions
 from tests.helpers import job_manifest, pod_spec, submit_objects
 from tests.jobs.spec.manifests.places import PLACES, manifest, rayjob, spark, workflow

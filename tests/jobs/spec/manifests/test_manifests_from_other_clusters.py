@@ -1,9 +1,9 @@
 import pytest
 
+from jobdeck.errors import InputError
 from jobs.kinds import rendering
 from jobs.kinds.base import LaunchSpec
 from portal.text import yaml
-from portal.text.problems import InputError
 from quotas.departments import actions
 from quotas.models import Department, KueueSetup
 from quotas.spec.departments import Role

@@ -8,12 +8,12 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.db import connection
 
+from jobdeck.errors import InputError
 from portal.core import backup
 from portal.core.files import backups, store, upkeep
 from portal.core.files.folder import Folder
 from portal.core.files.storages import StoreError
 from portal.core.models import FilePart
-from portal.text.problems import InputError
 from tests.services.file_store import break_folder
 
 pytestmark = pytest.mark.usefixtures("transactional_db", "small_parts")
