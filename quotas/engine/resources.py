@@ -8,6 +8,7 @@ count under `pods` and also under a name such as `pool:spot`.
 import re
 from collections.abc import Iterable, Mapping
 
+from jobdeck.text.amounts import say_count, say_memory
 from portal.text import accelerators, quantities
 from portal.text.names import check_resource_name
 
@@ -100,7 +101,7 @@ def write(resource: str, amount: int) -> str:
 
 def say_amount(resource: str, amount: int) -> str:
     """For a place that already names the resource: `1.5`, `8 GiB`."""
-    return quantities.say_memory(amount) if resource == MEMORY else write(resource, amount)
+    return say_memory(amount) if resource == MEMORY else write(resource, amount)
 
 
 def say(resource: str, amount: int) -> str:
@@ -110,9 +111,9 @@ def say(resource: str, amount: int) -> str:
     if resource == MEMORY:
         return f"{say_amount(MEMORY, amount)} of memory" if amount else "no memory"
     if pool_of(resource):
-        return f"{quantities.say_count(amount, 'pod')} in pool {pool_of(resource)}"
+        return f"{say_count(amount, 'pod')} in pool {pool_of(resource)}"
     if resource in (GPU, PODS) or gpu_type(resource):
-        return quantities.say_count(amount, "pod" if resource == PODS else label(resource))
+        return say_count(amount, "pod" if resource == PODS else label(resource))
     return f"{amount:,} {resource}"
 
 

@@ -90,7 +90,7 @@ def test_a_wait_that_times_out_leaves_the_job_running_until_it_is_cancelled(clie
 def test_a_skipped_job_is_no_failure():
     data = {"id": "a", "name": "", "url": "", "job_set": None, "state": "cancelled", "ended_at": "now"}
     assert JobHandle(None, data | {"is_skipped": True}).wait().state == "cancelled"
-    assert JobHandle(None, data).has_failed
+    assert JobHandle(None, data | {"is_skipped": False}).has_failed
 
 
 def test_after_is_sent_only_when_it_is_given(client):

@@ -203,7 +203,7 @@ def test_several_tasks_are_a_pipeline_that_passes_no_files():
     steps = [(job.spec.step, [each.name for each in job.spec.after]) for job in jobs]
     assert steps == [("a, b", []), ("night-2", ["a, b"]), ("A, b-3", ["night-2"])]
     assert {(job.spec.job_set, job.spec.after[0].gives_inputs, job.spec.code.working_dir) for job in jobs[1:]} == {
-        ("night", False, ".")
+        ("night", False, "")
     }
     assert str(jobs[2].problems(jobs[2].notes.warnings)[-1]).startswith("line 11: inputs: Not used")
 

@@ -5,6 +5,7 @@ from jobdeck.uploads import needed_paths
 from jobdeck.uploads.archive import read_archive
 from jobdeck.uploads.content import Spool
 from jobdeck.uploads.project import Project
+from jobs.uploads.packer import needs_of
 from tests.helpers import from_file
 
 TASK, JOB_FILE = "workdir: .\nrun: x", "working_dir: .\nentrypoint: x"
@@ -17,7 +18,7 @@ def selected(text, lists):
         for name, inside in (dict.fromkeys(NAMES, "") | lists).items():
             archive.writestr(name, inside)
     content.seek(0)
-    [need] = needed_paths.of_job(from_file(text).spec)
+    [need] = needs_of(from_file(text).spec)
     return needed_paths.select(Project(read_archive(content, Spool())), need).files.keys() - lists.keys()
 
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobdeck.text.amounts import say_part
+from jobdeck.text.amounts import say_memory, say_part
 from portal.text import quantities
 from portal.text.durations import parse_duration, say_duration
 from portal.text.quantities import GIB, MIB, parse_cpu, parse_memory
@@ -58,7 +58,7 @@ def test_the_parts_of_a_cost_have_the_same_places(whole, said):
 
 
 def test_amounts_are_said_in_the_nearest_unit():
-    assert [quantities.say_memory(size) for size in (0, 512 * MIB, 1536 * GIB)] == ["0", "512 MiB", "1.5 TiB"]
+    assert [say_memory(size) for size in (0, 512 * MIB, 1536 * GIB)] == ["0", "512 MiB", "1.5 TiB"]
     assert [say_duration(seconds) for seconds in (0.4, 200, 3605, 90_000)] == ["0 s", "3 min 20 s", "1 h", "1 d 1 h"]
 
 
