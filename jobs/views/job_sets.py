@@ -33,11 +33,12 @@ def set_page(request: HttpRequest, set_id: str) -> HttpResponse:
     in_order = jobs if request.GET.get("sort") else jobs.order_by("created_at")
     page = page_of(in_order, request)
     counts = job_set.jobs.aggregate(retried=Count("retry_of"), requests=Count("source", distinct=True))
+    after_a_failure = job_sets.current_jobs(job_set).filter(counts_as=Job.Outcome.FAILED)
     context = {
         "job_set": job_set,
         "page": page,
         "graph": pipelines.graph(job_set) if job_set.is_pipeline else None,
-        "has_jobs_after_a_failure": job_sets.current_jobs(job_set).filter(counts_as=Job.Outcome.FAILED).exists,
+        "has_jobs_after_a_failure": job_set.progress.counts["cancelled"] and after_a_failure.exists(),
         "bars": bars_of(page),
         "retried": counts["retried"],
         "is_one_request": counts["requests"] == 1,

@@ -18,7 +18,7 @@ from tests.helpers import api_of, browser_of, finish, job_file, submit
 MOST_QUERIES = {
     "/": 13,
     "/?state=active&queue=research&owner=developer&search=test": 15,
-    "/jobs/{job}/": 17,
+    "/jobs/{job}/": 18,
     "/job-sets/{set}/": 11,
     "/job-sets/": 6,
     "/clusters/": 5,

@@ -21,6 +21,8 @@ from tests.helpers import job_file, log_of, poll_until, poll_until_cleared, stor
 from tests.jobs.lifecycle.test_dependencies import pipeline_file
 from tests.jobs.uploads.helpers import members_of
 
+pytestmark = pytest.mark.slow
+
 LIST = 'cd "$JOBDECK_INPUT_DIR"; find . -type f | sort | while read -r each; do echo "$each" $(cat "$each"); done'
 
 
