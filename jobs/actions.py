@@ -9,6 +9,7 @@ from django.db import transaction
 
 from jobdeck.errors import InputError
 from jobs import job_sets, send_task
+from jobs.diagnosis.finding import Finding
 from jobs.diagnosis.startup import NO_CAPACITY
 from jobs.lifecycle import bulk_transitions, transitions
 from jobs.models import Attempt, ExtraWorker, Job, JobQuerySet, JobSet
@@ -75,9 +76,13 @@ def _refuse_workspace(job: Job) -> None:
 
 def _place_of_retry(job: Job) -> Job | None:
     """The job of its set that a new run would replace."""
-    if not job.job_set_id or job.state not in _UNSUCCESSFUL or job.spec.gang:  # a gang is retried whole
+    if not job.job_set_id or job.spec.gang or not (job.step or job.state in _UNSUCCESSFUL):  # a gang is retried whole
         return None
     latest = job_sets.latest_retry(job)
+    if job.step:  # later steps would not know of a second one
+        if not latest.is_final:
+            raise InputError("This step has not ended yet. Wait for its end, or cancel it.")
+        return latest
     return latest if latest.state in _UNSUCCESSFUL else None
 
 
@@ -222,7 +227,8 @@ def cancel_jobs_of(user: User, actor: User) -> int:
     return cancel_all(Job.objects.filter(owner=user).exclude(pk__in=awaited), actor)
 
 
-def cancel_all(jobs: JobQuerySet, actor: User) -> int:
+def cancel_all(jobs: JobQuerySet, actor: User, cause: Finding | None = None) -> int:
     ledger.lock()  # or the room that the first ones free would start the rest
-    count = bulk_transitions.cancel_unplaced(jobs, actor)
-    return count + sum(transitions.cancel(pk, actor.pk) for pk in jobs.unfinished().values_list("pk", flat=True))
+    count = bulk_transitions.cancel_unplaced(jobs, actor, cause)
+    placed = jobs.unfinished().values_list("pk", flat=True)
+    return count + sum(transitions.cancel(pk, actor.pk, cause) for pk in placed)

@@ -78,6 +78,14 @@ def developer(research, operator):
 
 
 @pytest.fixture
+def colleague(developer, research, operator):
+    user = User.objects.create_user("colleague")
+    members = {"developer": Role.MEMBER, "colleague": Role.MEMBER}
+    actions.change_department(research, members=members, actor=operator)
+    return user
+
+
+@pytest.fixture
 def outsider(operator):
     user = User.objects.create_user("outsider")
     actions.create_department("elsewhere", members={"outsider": Role.MEMBER}, actor=operator)

@@ -79,7 +79,7 @@ class SubmitSerializer(StrictSerializer):
     after = serializers.ListField(
         child=serializers.CharField(),
         default=list,
-        help_text="Jobs or sets to wait for, each as `ID`, `ID:ended` or `ID:failed`. `ID` alone has to succeed.",
+        help_text="Jobs or sets to wait for, each as `ID`, `ID:ended` or `ID:failed`. A set may go by its name.",
     )
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
@@ -193,6 +193,7 @@ class JobSerializer(serializers.ModelSerializer[Job]):
     priority = PriorityField(source="shown_priority")
     job_set = SetNameSerializer(allow_null=True)
     build = serializers.CharField(source="build_id", allow_null=True, help_text="The job that builds its image.")
+    retry_of = serializers.CharField(source="retry_of_id", allow_null=True, help_text="Whose place in its set it took.")
     is_skipped = serializers.BooleanField(help_text="It was cancelled because it was not needed, which is no failure.")
     url = PageField("job", "The job's page.")
 
@@ -201,7 +202,7 @@ class JobSerializer(serializers.ModelSerializer[Job]):
         fields = [
             *("id", "name", "kind", "queue", "owner", "priority", "demand", "state", "reason", "findings", "warnings"),
             *("job_set", "client_id", "build", "attempt_count", "created_at", "started_at", "ended_at", "url"),
-            *("step", "is_skipped"),
+            *("step", "is_skipped", "retry_of"),
         ]
         read_only_fields = fields
 

@@ -16,7 +16,8 @@ def say_waiting(awaited: Sequence[tuple[str, Condition]]) -> str:
             shown = (
                 names if len(names) <= MOST_NAMED + 1 else [*names[:MOST_NAMED], f"{len(names) - MOST_NAMED:,} more"]
             )
-            parts.append(f"{' and '.join(filter(None, [', '.join(shown[:-1]), shown[-1]]))} to {verb}")
+            last = " or " if condition == "failed" else " and "
+            parts.append(f"{last.join(filter(None, [', '.join(shown[:-1]), shown[-1]]))} to {verb}")
     return f"Waiting for {', and for '.join(parts)}."
 
 
@@ -29,9 +30,8 @@ def impossible(name: str, culprit: str, how: str) -> Finding:
 
 
 def not_needed(name: str, condition: Condition) -> Finding:
-    why = (
-        f"it runs only if {name} fails" if condition == "failed" else f"it follows {name}, which was not needed either"
-    )
+    why = "it runs only after a failure, and there was none"
+    why = why if condition == "failed" else f"it follows {name}, which was not needed either"
     return Finding("not-needed", f"It was not needed: {why}.", permanent=True)
 
 

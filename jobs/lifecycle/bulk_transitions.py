@@ -47,8 +47,9 @@ def cancel_blocked(jobs: JobQuerySet, cause: Finding, counts_as: Job.Outcome) ->
     _cancel(jobs, cause, reason=cause.message, findings=[cause.public()], counts_as=counts_as)
 
 
-def cancel_unplaced(jobs: JobQuerySet, user: User) -> int:
-    count = _cancel(jobs, None, reason=f"Cancelled by {user}.", findings=[], cancelled_by=user)
+def cancel_unplaced(jobs: JobQuerySet, user: User, cause: Finding | None = None) -> int:
+    reason, findings = (cause.message, [cause.public()]) if cause else (f"Cancelled by {user}.", [])
+    count = _cancel(jobs, cause, reason=reason, findings=findings, cancelled_by=user)
     send_task.admission()
     return count
 

@@ -54,15 +54,22 @@ def verdict(condition: Condition, outcomes: Collection[str]) -> Outcome | None:
 def _settle(dependency: Dependency, outcomes: Collection[str]) -> None:
     found = verdict(dependency.condition, outcomes)
     waiting = Job.objects.filter(waits__dependency=dependency, state=Job.State.QUEUED)
-    if found == Outcome.SUCCEEDED:
+    if found is None:
+        return
+    state = Dependency.State.MET if found == Outcome.SUCCEEDED else Dependency.State.IMPOSSIBLE
+    Dependency.objects.filter(pk=dependency.pk).update(state=state)
+    if state == Dependency.State.IMPOSSIBLE:
+        # Of several that a job names with "failed", one is enough.
+        others = Dependent.objects.filter(job=OuterRef("pk"), dependency__condition="failed")
+        may_fail = Exists(others.exclude(dependency__state=Dependency.State.IMPOSSIBLE))
+        hopeless = waiting.exclude(may_fail) if dependency.condition == "failed" else waiting
+        bulk_transitions.cancel_blocked(hopeless, _why_not(dependency, found), found)
+    if state == Dependency.State.MET or dependency.condition == "failed":
         outputs = Output.objects.filter(attempt__job__prerequisite_of__dependency=dependency, is_certain=True)
         size = outputs.aggregate(size=Sum("size"))["size"]
-        Dependency.objects.filter(pk=dependency.pk).update(state=Dependency.State.MET, output_size=size)
-        dependency.dependents.update(is_met=True)
+        Dependency.objects.filter(pk=dependency.pk).update(output_size=size)
+        dependency.dependents.filter(job__state=Job.State.QUEUED).update(is_met=True)
         bulk_transitions.unblock(waiting.exclude(Exists(Dependent.objects.filter(job=OuterRef("pk"), is_met=False))))
-    elif found:
-        Dependency.objects.filter(pk=dependency.pk).update(state=Dependency.State.IMPOSSIBLE)
-        bulk_transitions.cancel_blocked(waiting, _why_not(dependency, found), found)
 
 
 def _why_not(dependency: Dependency, outcome: Outcome) -> Finding:

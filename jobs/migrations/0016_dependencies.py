@@ -102,6 +102,20 @@ class Migration(migrations.Migration):
             field=models.TextField(blank=True),
         ),
         migrations.AddField(
+            model_name="source",
+            name="upload",
+            field=models.ForeignKey(
+                null=True, on_delete=django.db.models.deletion.PROTECT, related_name="sources", to="jobs.upload"
+            ),
+        ),
+        migrations.AddField(
+            model_name="source",
+            name="build_upload",
+            field=models.ForeignKey(
+                null=True, on_delete=django.db.models.deletion.PROTECT, related_name="+", to="jobs.upload"
+            ),
+        ),
+        migrations.AddField(
             model_name="jobset",
             name="is_pipeline",
             field=models.BooleanField(default=False),

@@ -54,7 +54,7 @@ class Dependent(models.Model):
     dependency = models.ForeignKey(Dependency, models.CASCADE, related_name="dependents")
     job = models.ForeignKey(Job, models.PROTECT, related_name="waits")
     gives_inputs = models.BooleanField()
-    # A copy of the dependency's state, so that a job with thousands need not read them all whenever one is met.
+    # It no longer holds the job back. So a job with thousands need not read them all whenever one is met.
     is_met = models.BooleanField(default=False)
 
     class Meta:

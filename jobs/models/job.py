@@ -27,6 +27,9 @@ class Source(models.Model):
 
     text = models.TextField()
     given = models.TextField(blank=True)  # what came beside it; JSON, as text to keep the order of a sweep
+    # Of a file of several jobs: the uploads that came with it, of which each job has only its own part.
+    upload = models.ForeignKey(Upload, models.PROTECT, null=True, related_name="sources")
+    build_upload = models.ForeignKey(Upload, models.PROTECT, null=True, related_name="+")
 
     @property
     def inputs(self) -> Inputs | None:

@@ -43,8 +43,8 @@ def files_of(job: Job, keep_alive: Callable[[], object]) -> list[ListedFile]:
 
 
 def _outputs_of(job_id: str) -> list[ListedFile]:
-    job = Job.objects.only("name").get(pk=job_id)
+    job = Job.objects.only("name", "spec").get(pk=job_id)
     attempt = job.attempts.defer("manifests").get(number=default_attempt(job) or 1)
     if attempt.outputs.filter(state=Output.State.EXPIRED).exists():
         raise InputsRemoved(job.name)
-    return Listing(attempt).files
+    return Listing(attempt, is_for_program=True).files

@@ -7,6 +7,7 @@ from functools import cached_property
 from django.conf import settings
 from django.http import Http404
 
+from jobs.kinds.base import keyed_groups, pod_label
 from jobs.models import Attempt, Job, Output, OutputFile
 from jobs.outputs import records
 
@@ -37,8 +38,9 @@ def default_attempt(job: Job) -> int | None:
 
 
 class Listing:
-    def __init__(self, attempt: Attempt) -> None:
-        self.attempt = attempt
+    def __init__(self, attempt: Attempt, *, is_for_program: bool = False) -> None:
+        """A program needs a file's path not to depend on whether other pods have left files too."""
+        self.attempt, self._is_for_program = attempt, is_for_program
         self._outputs = list(attempt.outputs.select_related("pod").order_by("pod__group", "pod__index", "-pod_id"))
 
     @cached_property
@@ -60,6 +62,10 @@ class Listing:
         for output in left_some:
             prefixes[output.pk] = f"{output.pod.name if seen[output.pod.label] else output.pod.label}/"
             seen[output.pod.label] += 1
+        if self._is_for_program:
+            spec, first = self.attempt.job.spec, pod_label(next(iter(keyed_groups(self.attempt.spec))), 0)
+            are_equals = spec.kind == "batch" and spec.pod_count > 1
+            return {key: "" if each == f"{first}/" and not are_equals else each for key, each in prefixes.items()}
         unknown = [each for each in self._missing if not (each.is_certain or self._may_do_without(each))]
         return prefixes if len(left_some) + len(unknown) > 1 else dict.fromkeys(prefixes, "")
 

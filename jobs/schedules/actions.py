@@ -24,6 +24,7 @@ from quotas.broadcast_topics import broadcast_to_queue
 
 MAX_SCHEDULES = 200  # of one user
 NAME_FIELD = "schedule_name"  # in a refusal, where "name" is that of the job
+_KEPT_UNLESS_GIVEN = ("timezone", "concurrency_policy")
 Policy = Schedule.ConcurrencyPolicy
 
 
@@ -45,13 +46,14 @@ def create(
     settings: ScheduleSettings, request: SubmitRequest, *, replaces: bool = False, actor: User
 ) -> tuple[Schedule, list[str]]:
     """With the warnings about its file. With `replaces`, one of the actor's that has that name is changed instead."""
-    settings, checked = _checked(settings), requests.check(request, actor)
+    given, settings, checked = settings, _checked(settings), requests.check(request, actor)
     settings = replace(settings, name=settings.name or _default_name(request, checked))
     with transaction.atomic():
         _lock_names(actor)
         own = Schedule.objects.filter(owner=actor)
         if replaces and (existing := own.select_for_update(no_key=True).filter(name=settings.name).first()):
-            _apply(existing, settings, checked, actor)
+            kept = {name: getattr(existing, name) for name in _KEPT_UNLESS_GIVEN if not getattr(given, name)}
+            _apply(existing, replace(settings, **kept), checked, actor)
             return existing, checked.warnings
         if own.count() >= MAX_SCHEDULES:
             raise InputError(f"One person has at most {MAX_SCHEDULES} schedules. Delete one first.")

@@ -1,14 +1,12 @@
 """What a schedule submits: the request that it stores, and the one that a job or a set came from."""
 
 from dataclasses import dataclass, replace
-from datetime import timedelta
 
-from django.db.models.fields.json import KT
 from django.utils import timezone
 
 from jobdeck.errors import InputError
 from jobs import library
-from jobs.models import Job, JobQuerySet, JobSet, Schedule, Upload
+from jobs.models import Job, JobSet, Schedule, Upload
 from jobs.spec import placeholders
 from jobs.submit import clones, create
 from jobs.submit.prepare import Prepared, Preparer
@@ -27,7 +25,9 @@ class CheckedRequest:
 
     @property
     def warnings(self) -> list[str]:
-        return list(dict.fromkeys(warning for job in self.jobs for warning in job.warnings))
+        awaited = {each.name: None for job in self.jobs for each in job.awaited.values()}
+        same = [f"Every run waits for the same earlier {name}, and gets its outputs." for name in awaited]
+        return [*dict.fromkeys(warning for job in self.jobs for warning in job.warnings), *same]
 
     def put_into(self, schedule: Schedule) -> None:
         """Inside the transaction that saves the schedule, which then holds the uploads."""
@@ -79,13 +79,12 @@ def of_job(job: Job, user: User) -> SubmitRequest:
     """With its own values, so that one job of a sweep gives one job. A file of several gives them all."""
     if job.is_build or job.spec.home:
         raise InputError("An image build or a workspace cannot be scheduled.")
-    if job.step and job.job_set:
-        return _of_jobs(job, Job.objects.filter(job_set=job.job_set).exclude(step=""), user)
-    while job.retry_of:
-        job = job.retry_of
-    # The jobs of one request are a microsecond apart. No index leads from their source to them.
-    around = (job.created_at - timedelta(seconds=1), job.created_at + timedelta(seconds=1))
-    return _of_jobs(job, Job.objects.filter(created_at__range=around, source=job.source_id, values=job.values), user)
+    chosen, (upload, build_upload) = clones.choices_of(job, user), clones.uploads_of(job)
+    if not job.step and (job.spec.swept or len(placeholders.load_all(job.text)) > 1):
+        chosen.pop("job_set", None)  # it was made for that one request
+    queue = chosen.pop("queue", "")
+    inputs = replace(clones.inputs_of(job), **chosen)
+    return SubmitRequest(job.text, inputs, queue, upload, job.template, job.template_version, build_upload)
 
 
 def of_set(job_set: JobSet, user: User) -> SubmitRequest:
@@ -97,21 +96,5 @@ def of_set(job_set: JobSet, user: User) -> SubmitRequest:
     first = jobs.earliest("created_at")
     if (given := first.source.inputs) is None:
         raise InputError(f"This set is from a release that did not keep its sweep. {_BY_HAND}")
-    request = _of_jobs(first, jobs, user)
+    request = of_job(first, user)
     return replace(request, inputs=replace(request.inputs, values=given.values, sweep=given.sweep))
-
-
-def _of_jobs(job: Job, together: JobQuerySet, user: User) -> SubmitRequest:
-    uploads = list(together.values_list(KT("spec__code__upload"), KT("spec__build__upload")))
-    codes, contexts = ({each[part] for each in uploads if each[part]} for part in (0, 1))
-    if len(codes) > 1 or len(contexts) > 1:
-        raise InputError(f"These jobs have different parts of a folder, which is not kept whole. {_BY_HAND}")
-    code, context = next(iter(codes), ""), next(iter(contexts), "")
-    chosen = clones.choices_of(job, user)
-    if not job.step and (
-        len(uploads) > 1 or len(placeholders.load_all(job.text)) > 1
-    ):  # their set was made for that one request
-        chosen.pop("job_set", None)
-    queue = chosen.pop("queue", "")
-    inputs = replace(clones.inputs_of(job), **chosen)
-    return SubmitRequest(job.text, inputs, queue, code or context, job.template, job.template_version, code and context)

@@ -5,6 +5,7 @@ The caller holds the schedule's lease.
 
 from collections.abc import Mapping
 from datetime import timedelta
+from zoneinfo import ZoneInfo
 
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
@@ -12,6 +13,7 @@ from django.utils import timezone
 
 from jobdeck.errors import InputError
 from jobs import actions as job_actions
+from jobs.diagnosis.finding import Finding
 from jobs.models import Job, Schedule, ScheduleRun
 from jobs.schedules import notices, requests, rights, runs
 from jobs.submit import submitting
@@ -39,7 +41,9 @@ def start(run: ScheduleRun) -> None:
         requests.require_template(request, schedule.owner)
         if spent := schedule.queue.lineage.out_of_budget().first():  # its jobs would pile up until next month
             raise InputError(f"The budget of {spent} is spent.")
-        submitting.submit(request, key=_key(run), actor=schedule.owner)
+        due = run.scheduled_at.astimezone(ZoneInfo(schedule.timezone)).isoformat(timespec="seconds")
+        env = {"JOBDECK_SCHEDULE": schedule.name, "JOBDECK_SCHEDULED_AT": due}
+        submitting.submit(request, key=_key(run), set_name=schedule.name, env=env, actor=schedule.owner)
     except (InputError, PermissionDenied, Damaged) as error:
         refuse(run, str(error))
     adopt_jobs(run)
@@ -79,8 +83,9 @@ def _own_set(set_ids: Mapping[str, str | None]) -> str | None:
 
 def _cancel_earlier(run: ScheduleRun) -> None:
     schedule = run.schedule
+    cause = Finding("replaced", f"{runs.REPLACED} {run} of schedule {schedule}.", permanent=True)
     for earlier in schedule.runs.filter(is_open=True, scheduled_at__lt=run.scheduled_at):
-        if count := job_actions.cancel_all(Job.objects.filter(schedule_runs=earlier), schedule.owner):
+        if count := job_actions.cancel_all(Job.objects.filter(schedule_runs=earlier), schedule.owner, cause):
             ScheduleRun.objects.filter(pk=earlier.pk).update(reason=f"{runs.REPLACED} {run}.")
             audit.record(None, "schedule.replace", schedule, jobs=count)
 

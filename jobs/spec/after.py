@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any, cast, get_args
 
 from jobdeck.errors import InputError
-from jobs.spec.model import After, Condition
+from jobs.spec.model import After, Condition, JobSpec, KeyMessage
 from portal.text.yaml import Document, KeyPath
 
 CONDITIONS = get_args(Condition)
 MAX_IDS = 100  # that one job names
 _ID = re.compile(r"[0-9a-hjkmnp-tv-z]{12}")
+_INPUT = re.compile(r"""\$\{?JOBDECK_INPUT_DIR(?!:?[-+=?])\b\}?"?(?:/([A-Za-z0-9][-\w]*))?""")
 _HOW = "Write it as after: [prepare, train], or with conditions as after: {prepare: succeeded, train: ended}."
 _CONDITION_HINT = "The conditions are succeeded, ended and failed."
 _ON, _OFF = ("true", "yes", "on", "all"), ("false", "no", "off", "none")
@@ -34,20 +35,35 @@ def read(document: Document, after: Any, inputs: Any) -> list[After]:
 
 
 def parse_ids(given: Sequence[str]) -> list[After]:
-    """Those that come beside a file, each as `ID` or `ID:CONDITION`."""
+    """Those that come beside a file, each as `ID` or `ID:CONDITION`. A set may go by its name."""
     if len(given) > MAX_IDS:
         raise InputError(f"A job waits for at most {MAX_IDS} ids. Name their set instead.", "after")
     found: dict[str, After] = {}
     for text in given:
-        name, _, condition = (part.strip() for part in text.lower().partition(":"))
-        if not is_id(name):
-            raise InputError(f"“{text[:60]}” is not the id of a job or a set.", "after")
+        name, _, condition = (part.strip() for part in (text if ":" in text else f"{text}:").rpartition(":"))
+        name, condition = name.lower() if is_id(name) else name, condition.lower()
+        if not (0 < len(name) <= 200 and name.isprintable()):
+            raise InputError("Give the id of a job, or the id or name of a set.", "after")
         if (condition or "succeeded") not in CONDITIONS:
             raise InputError(f"“{condition[:60]}” is not a condition. {_CONDITION_HINT}", "after")
         after = After(name=name, condition=cast(Condition, condition or "succeeded"))
         if found.setdefault(name, after) != after:
             raise InputError(f"{name} is named with two conditions.", "after")
     return list(found.values())
+
+
+def unknown_inputs(spec: JobSpec) -> list[KeyMessage]:
+    """A warning if its command reads an input that it will not get."""
+    if not (read := _INPUT.findall(spec.entrypoint)):
+        return []
+    if not spec.after:
+        return [(("entrypoint",), "JOBDECK_INPUT_DIR is set only in a job that waits for another, with after.")]
+    given = [each.name for each in spec.after if each.gives_inputs]
+    is_known = all(each.is_step for each in spec.after)  # the others go by names that only the portal knows
+    unknown = [name for name in read if is_known and not any(each.startswith(name) for each in given)]
+    return [(("entrypoint",), f"It gets no input named {name}. Add that step to after.") for name in unknown if name][
+        :1
+    ]
 
 
 def _entries(document: Document, value: Any, path: KeyPath) -> Iterator[tuple[KeyPath, str, str]]:

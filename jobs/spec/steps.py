@@ -51,7 +51,7 @@ def plan(
         _refuse_swept_parameters(each)
     filled = [placeholders.fill(each.written, {**each.defaults, **values}) for each in keys]
     steps = [
-        PlannedStep(number, "", after.read(document, own.get("after"), own.get("inputs")), _axes(document, own, values))
+        PlannedStep(number, "", after.read(document, own.get("after"), own.get("inputs")), _axes(document, own))
         for number, (document, own) in enumerate(zip(documents, filled, strict=True))
     ]
     names = {name.lower(): name for document in documents if (name := _written_name(document)[1])}
@@ -60,6 +60,9 @@ def plan(
     for step, document in zip(steps, documents, strict=True):
         used = _placeholders_in(document) if is_pipeline and (shared or given) else None
         axes = step.axes | given if used is None else _among(shared | step.axes | given, used | step.axes.keys())
+        # In a pipeline, one value is still a sweep, so that later steps find its outputs in the same place.
+        fixed = {name: [values[name]] for name in axes if name in values and name not in given}
+        axes = axes | fixed if is_pipeline else _among(axes, axes.keys() - fixed.keys())
         waits = [_resolved(each, document, names) for each in step.after]
         if not any(each.is_step for each in waits):
             waits = list({each.name: each for each in (*waits, *outside)}.values())
@@ -77,8 +80,7 @@ def _refuse_swept_parameters(keys: StepKeys) -> None:
         raise keys.document.error(("sweep", name), f"{name} is a parameter, so it has one value. {how}")
 
 
-def _axes(document: Document, own: Mapping[str, Any], values: Mapping[str, str]) -> Axes:
-    """A value that is given beside the file replaces the file's sweep over it."""
+def _axes(document: Document, own: Mapping[str, Any]) -> Axes:
     sweep = own.get("sweep")
     if not sweep:
         return {}
@@ -88,7 +90,7 @@ def _axes(document: Document, own: Mapping[str, Any], values: Mapping[str, str])
     for name in (name for name in sweep if name not in used):
         raise document.error(("sweep", name), f"Nothing in this job has ${{{name}}}, so its jobs would all be alike.")
     try:
-        return sweeps.axes({name: axis for name, axis in sweep.items() if name not in values})
+        return sweeps.axes(sweep)
     except InputError as error:
         raise document.error(("sweep",), error.problems[0].message) from None
 

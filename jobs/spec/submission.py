@@ -10,7 +10,7 @@ from operator import and_, or_
 from typing import Any, NamedTuple
 
 from jobdeck.errors import InputError, Problem
-from jobs.spec import groups, placeholders, schedule_file, steps, sweeps, unfilled_placeholders
+from jobs.spec import after, groups, placeholders, schedule_file, steps, sweeps, unfilled_placeholders
 from jobs.spec.aliases import COMPUTE_KEYS
 from jobs.spec.manifests import armada
 from jobs.spec.manifests.reader import OtherObjects, is_manifest, read_manifest, type_of
@@ -115,7 +115,10 @@ class File:
         self._length = len(text)
         self._documents = [each for each in placeholders.load_all(text) if not armada.is_test_suites(each)]
         if not (self._documents and all(isinstance(each.data, dict) for each in self._documents)):
-            raise InputError("A job file is a set of keys and values, such as “entrypoint: python main.py”.")
+            how = " Put a line with --- between two jobs." * any(
+                isinstance(each.data, list) for each in self._documents
+            )
+            raise InputError(f"A job file is a set of keys and values, such as “entrypoint: python main.py”.{how}")
         schedule_file.refuse_as_job_file(self._documents)
         self._tasks = task_file.tasks_of(text, self._documents)
         self._documents = [task.document for task in self._tasks] or self._documents
@@ -187,6 +190,8 @@ class File:
             _check_size(filled)
             if filled > allowed:
                 raise InputError(_GROWS_TOO_MUCH)
+        for job in {job.document.lines.get(()): job for job in found}.values():
+            job.notes.warnings += after.unknown_inputs(job.spec)
         found[0].notes.blockers += map(_elsewhere, self._others.refusals)
         found[0].notes.warnings += map(_elsewhere, self._others.unused())
         for job in found if self._is_bare_config else ():

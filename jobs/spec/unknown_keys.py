@@ -38,11 +38,17 @@ _NOT_HONOURED = {
 # Without these a job would run at another time than its author meant, or when it should not.
 _REFUSED = {
     **dict.fromkeys(
-        ["dependson", "depends", "dependencies", "dependency", "after", "runafter", "needs", "waitfor", "upstream"],
+        [
+            *("dependson", "depends", "dependencies", "dependency", "after", "runafter", "needs", "waitfor"),
+            *("upstream", "downstream", "before", "requires", "triggerrule", "onfailure", "onsuccess"),
+        ],
         "To wait for another job, write after: [NAME] beside the entrypoint, with its name in this file or its id.",
     ),
     **dict.fromkeys(
-        ["schedule", "cron", "cronexpression", "every", "startat", "starttime", "runat", "begin", "notbefore", "delay"],
+        [
+            *("schedule", "scheduleinterval", "cron", "cronexpression", "every"),
+            *("startat", "starttime", "runat", "begin", "notbefore", "delay"),
+        ],
         "The job would start at once. Leave the key out, and give the file to jobdeck schedule create with --cron, "
         "or choose Schedule on the form.",
     ),

@@ -19,6 +19,14 @@ def inputs_of(job: Job) -> submission.Inputs:
     return submission.Inputs(job.given_name, job.values, job.workers, after=given.after)
 
 
+def uploads_of(job: Job) -> tuple[str, str]:
+    """Its request's `upload` and `build_upload`."""
+    if job.source.upload_id or job.source.build_upload_id:
+        return job.source.upload_id or "", job.source.build_upload_id or ""
+    context = job.spec.build.upload if job.spec.build else ""
+    return job.upload_id or context, context if job.spec.code.upload else ""
+
+
 def choices_of(job: Job, user: User) -> dict[str, Any]:
     """What the file says itself is left out, so that an edit of the file takes effect."""
     own = _as_in_file(job, user)

@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from jobdeck.errors import InputError
 from jobs.diagnosis.dependencies import say_waiting
-from jobs.models import Job, JobSet, Source
+from jobs.models import Job, JobSet, Source, Upload
 from jobs.submit import builds, dependencies, new_attempts
 from jobs.submit.prepare import Prepared
 from portal.core import audit
@@ -45,7 +45,7 @@ def store(prepared: Sequence[Prepared], key: str, fingerprint: str, actor: User)
     _refuse_overfull_queues([each.queue for each in prepared if (each.queue.pk, each.spec.client_id) not in known])
     for packer in {each.packer for each in prepared}:
         packer.keep()
-    builder, jobs, new = _JobBuilder(), list[Job](), []
+    builder, jobs, new = _JobBuilder(prepared), list[Job](), []
     for each in prepared:
         job = known.get((each.queue.pk, each.spec.client_id))
         if job is None:
@@ -117,6 +117,18 @@ def _refuse_split_gangs(prepared: Sequence[Prepared], known: Collection[tuple[in
         raise InputError("Only some jobs of a gang have a new clientId. Give each of them a new one.")
 
 
+def _shared_uploads(prepared: Sequence[Prepared]) -> dict[str, dict[str, str | None]]:
+    """By their file's text, the uploads of a request whose jobs got different parts of them."""
+    parts = {(each.spec.code.upload, each.spec.build and each.spec.build.upload) for each in prepared}
+    if len(parts) < 2 or prepared[0].again_of:
+        return {}
+    request = max((each.request for each in prepared), key=lambda each: bool(each.upload))
+    for key in sorted({request.upload, request.build_upload} - {""}):
+        if not Upload.objects.filter(pk=key, is_expired=False).update(uploaded_at=timezone.now()):  # a lock
+            raise InputError("That upload has just expired. Upload the folder again.", "upload")
+    return {request.text: {"upload_id": request.upload or None, "build_upload_id": request.build_upload or None}}
+
+
 def _job_set(queue: Department, name: str, is_pipeline: bool) -> JobSet:
     return JobSet.objects.get_or_create(queue=queue, name=name, defaults={"is_pipeline": is_pipeline})[0]
 
@@ -129,7 +141,8 @@ def _say_waiting(prepared: Prepared) -> str:
 
 
 class _JobBuilder:
-    def __init__(self) -> None:
+    def __init__(self, every: Sequence[Prepared]) -> None:
+        self._uploads = _shared_uploads(every)
         self._moment = timezone.now()
         self._sources: dict[str, Source] = {}
         self._set = cache(_job_set)
@@ -149,7 +162,7 @@ class _JobBuilder:
             retry_of=prepared.retry_of,
             client_id=spec.client_id,
             step=spec.step,
-            source_id=prepared.retry_of.source_id if prepared.retry_of else self._source(prepared).pk,
+            source_id=prepared.again_of.source_id if prepared.again_of else self._source(prepared).pk,
             filled=prepared.filled,
             template=request.template,
             template_version=request.template_version,
@@ -175,8 +188,8 @@ class _JobBuilder:
 
     def _source(self, prepared: Prepared) -> Source:
         if (text := prepared.request.text) not in self._sources:
-            given = prepared.again_of.source.given if prepared.again_of else json.dumps(asdict(prepared.request.inputs))
-            self._sources[text] = Source.objects.create(text=text, given=given)
+            given = json.dumps(asdict(prepared.request.inputs))
+            self._sources[text] = Source.objects.create(text=text, given=given, **self._uploads.get(text, {}))
         return self._sources[text]
 
     def _build(self, prepared: Prepared) -> Job:

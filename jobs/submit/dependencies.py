@@ -4,12 +4,16 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from django.db.models import F, Q
+
+from jobdeck.errors import InputError
 from jobs import job_sets
 from jobs.models import Dependency, Dependent, Job, JobSet, Prerequisite, Step
 from jobs.outputs.inputs import folder_name
 from jobs.spec.model import After, Condition
 from portal.core.db import bulk
 from portal.core.models import User
+from quotas.models import Claim
 
 
 @dataclass(frozen=True)
@@ -22,10 +26,13 @@ class Awaited:
 
 
 def find(key: str, user: User) -> Awaited | None:
-    """By its id, if the user may see it. A set stands for the jobs that it has now."""
+    """By its id or a set's name, if the user may see it. A set stands for the jobs that it has now."""
     if job := Job.objects.visible_to(user).filter(pk=key).only("name").first():
         return Awaited(job.name, [(job.pk, "")])
-    if job_set := JobSet.objects.visible_to(user).filter(pk=key).first():
+    found = list(JobSet.objects.visible_to(user).filter(Q(pk=key) | Q(name=key))[:2])
+    if len(found) > 1:
+        raise InputError(f"Several queues have a set named {key}. Give its id.", "after")
+    for job_set in found:
         jobs = job_sets.current_jobs(job_set).order_by("created_at").values_list("pk", "step", "spec__swept", "name")
         folders = [(key, _folder_in_set(step, swept or {}, name)) for key, step, swept, name in jobs]
         return Awaited(job_set.name, _told_apart(folders), job_set.pk)
@@ -102,7 +109,22 @@ def store_again(jobs: Mapping[str, Job]) -> None:
 
 def wait_for_successors(successors: Mapping[str, str]) -> None:
     """Whoever still waits for a job that is replaced now waits for the new one. The caller holds the admission lock."""
-    moved = list(Prerequisite.objects.filter(job__in=list(successors), dependency__state=Dependency.State.OPEN))
+    prerequisites = Prerequisite.objects.filter(job__in=list(successors))
+    # Within the set, even what was settled is open again, or a later step would be about the replaced job.
+    settled = Dependent.objects.filter(
+        dependency__prerequisites__job__in=list(successors),
+        dependency__prerequisites__job__job_set=F("job__job_set"),
+        is_met=True,
+        job__retry=None,
+    ).exclude(job__state=Job.State.CANCELLED)
+    blocked = settled.filter(job__attempts__claim__state=Claim.State.BLOCKED)
+    if begun := settled.exclude(pk__in=blocked.values("pk")).values_list("job__name", flat=True).first():
+        how = "Wait for its end, or cancel it, and try again."
+        raise InputError(f"{begun} has begun with the earlier result, and would have to run again too. {how}")
+    reopened = dict(blocked.values_list("pk", "dependency"))
+    Dependency.objects.filter(pk__in=reopened.values()).update(state=Dependency.State.OPEN, output_size=None)
+    Dependent.objects.filter(pk__in=reopened).update(is_met=False)
+    moved = list(prerequisites.filter(dependency__state=Dependency.State.OPEN))
     for each in moved:
         each.job_id, each.outcome, each.is_unread = successors[each.job_id], "", False
     bulk.update(moved, ["job", "outcome", "is_unread"])

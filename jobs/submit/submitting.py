@@ -1,6 +1,6 @@
 """Where a submit begins. A repeated idempotency key gives the first answer again."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from django.db import IntegrityError
@@ -21,21 +21,28 @@ class KeyReused(InputError):
         super().__init__("This key was used for a different request.", "Idempotency-Key")
 
 
-def submit(request: SubmitRequest, *, key: str = "", actor: User) -> tuple[list[Job], bool]:
-    """The jobs, all or none, and whether they are new. The same `key` again gives the first ones back."""
+def submit(
+    request: SubmitRequest, *, key: str = "", set_name: str = "", env: Mapping[str, str] | None = None, actor: User
+) -> tuple[list[Job], bool]:
+    """The jobs, all or none, and whether they are new. The same `key` again gives the first ones back.
+
+    `set_name` begins the name of a set that is made for them, and `env` has variables of Jobdeck's own.
+    """
     if earlier := earlier_answer(key, request.fingerprint, actor, actor):
         return earlier, False
-    prepared = _in_their_set(Preparer(actor).prepare(request), request)
+    prepared = _in_their_set(Preparer(actor).prepare(request), request, set_name)
+    if env:
+        prepared = [replace(each, spec=each.spec.but(env={**each.spec.env, **env})) for each in prepared]
     return store_once(prepared, key, request.fingerprint, actor, actor)
 
 
-def _in_their_set(prepared: list[Prepared], request: SubmitRequest) -> list[Prepared]:
+def _in_their_set(prepared: list[Prepared], request: SubmitRequest, stem: str) -> list[Prepared]:
     """Each run of a pipeline is a new set, and so is a sweep that names none."""
     if prepared[0].spec.step:
-        name = _new_set_name(pipeline_name(request, [each.spec for each in prepared]), prepared[0].queue)
+        name = _new_set_name(stem or pipeline_name(request, [each.spec for each in prepared]), prepared[0].queue)
         return [replace(each, spec=each.spec.but(job_set=name)) for each in prepared]
     if request.inputs.sweep or any(each.spec.swept for each in prepared):
-        name = _new_set_name(request.inputs.name or request.template or "sweep", prepared[0].queue)
+        name = _new_set_name(stem or request.inputs.name or request.template or "sweep", prepared[0].queue)
         return [replace(each, spec=each.spec.but(job_set=each.spec.job_set or name)) for each in prepared]
     return prepared
 
@@ -43,7 +50,7 @@ def _in_their_set(prepared: list[Prepared], request: SubmitRequest) -> list[Prep
 def pipeline_name(request: SubmitRequest, specs: Sequence[JobSpec]) -> str:
     named = next(filter(None, [request.inputs.name, *(spec.job_set for spec in specs), request.template]), "")
     usual = [spec for spec in specs if all(each.condition == "succeeded" for each in spec.after)] or specs
-    return named or f"{specs[0].step}-to-{usual[-1].step}"
+    return named or "-to-".join(dict.fromkeys([specs[0].step, usual[-1].step]))
 
 
 def _new_set_name(stem: str, queue: Department) -> str:

@@ -89,7 +89,7 @@ class Packer:
                 members, _ = _members(project, need, source.packed_for is not None)
                 if upload not in self._drafts:
                     self._drafts[upload] = store.write(upload, members)
-            if source.packed_for is None and store.unscheduled().filter(pk=source.pk).exists():
+            if source.packed_for is None and not store.is_held_whole(source):
                 self._drafts[source] = store.write(source, project.used())
 
     def keep(self) -> None:

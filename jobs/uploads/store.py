@@ -21,7 +21,7 @@ from jobdeck.uploads.content import Content
 from jobdeck.uploads.limits import ABSENT
 from jobdeck.uploads.members import Member, digest_of, size_of, write_archive
 from jobdeck.uploads.project import Project
-from jobs.models import Job, Schedule, Upload, UploadFile, UploadPart
+from jobs.models import Job, Schedule, Source, Upload, UploadFile, UploadPart
 from jobs.uploads import old_parts, stored_files
 from jobs.uploads.stored_files import UploadDraft
 from portal.core import audit
@@ -153,13 +153,22 @@ def _discard_unheld(names: set[str]) -> None:
 
 
 def unused() -> QuerySet[Upload]:
-    return unscheduled().filter(jobs=None)
+    return unscheduled().filter(~Exists(Source.objects.filter(_holding(OuterRef("pk")))), jobs=None)
 
 
 def unscheduled() -> QuerySet[Upload]:
     """The others stay as they are for as long as their schedule exists."""
-    holders = Schedule.objects.filter(Q(upload=OuterRef("pk")) | Q(build_upload=OuterRef("pk")))
+    holders = Schedule.objects.filter(_holding(OuterRef("pk")))
     return Upload.objects.filter(~Exists(holders))
+
+
+def is_held_whole(upload: Upload) -> bool:
+    """By a schedule, or by a file whose jobs have parts of it. A later submit must not narrow it."""
+    return any(holder.objects.filter(_holding(upload)).exists() for holder in (Schedule, Source))
+
+
+def _holding(upload: object) -> Q:
+    return Q(upload=upload) | Q(build_upload=upload)
 
 
 def discard(upload_id: str, *, actor: User) -> None:
@@ -169,8 +178,13 @@ def discard(upload_id: str, *, actor: User) -> None:
 def find(upload_id: str, user: User) -> Upload:
     """The user's own, or that of a job in a queue where they may run code. To run an upload is to read it."""
     upload = _get(upload_id)
+    if upload.owner_id == user.pk:
+        return upload
     jobs = Job.objects.filter(upload=upload)
-    if upload.owner_id == user.pk or jobs.filter(queue__in=Department.objects.with_role(user, Role.MEMBER)).exists():
+    if sources := list(Source.objects.filter(_holding(upload)).values_list("pk", flat=True)):
+        # Only where all of a file's jobs are in one queue, as a pipeline's are, may its members read all of it.
+        jobs = Job.objects.filter(Q(upload=upload) | Q(source__in=sources, job_set__is_pipeline=True) & ~Q(step=""))
+    if jobs.filter(queue__in=Department.objects.with_role(user, Role.MEMBER)).exists():
         return upload
     is_watcher = jobs.visible_to(user).exists()
     only_members = "Only members of a job's queue may use its upload. Upload a folder of your own."

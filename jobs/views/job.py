@@ -167,7 +167,7 @@ def run_again(request: HttpRequest, job_id: str) -> HttpResponse:
     larger = next((each.name for each in job.spec.groups if each.name == request.POST.get("larger")), "")
     key = form_key and f"{form_key}:{job.pk}{':larger' * bool(larger)}"
     with refusal_as_message(request):
-        [job], _ = actions.run_again(job, key=key, larger=larger, actor=signed_in(request))
+        (job, *_), _ = actions.run_again(job, key=key, larger=larger, actor=signed_in(request))
     return redirect(job)
 
 

@@ -107,8 +107,7 @@ def _as_submitted(request: HttpRequest, job: Job) -> dict[str, Any]:
     for change in clones.changes_left_behind(job):
         messages.warning(request, f"This clone follows the file, unlike the job that it is made from. {change}")
     workers = {WORKERS_PREFIX + name: count for name, count in job.workers.items()}
-    context = job.spec.build.upload if job.spec.build else ""
-    uploaded = {"upload": job.upload_id or context, "build_upload": context if job.spec.code.upload else ""}
+    uploaded = dict(zip(("upload", "build_upload"), clones.uploads_of(job), strict=True))
     inputs = clones.inputs_of(job)
     many = {"sweep": sweeps.as_texts(inputs.sweep), "after": " ".join(inputs.after)}
     return {"name": job.given_name, **uploaded, **many, **clones.choices_of(job, signed_in(request)), **workers}

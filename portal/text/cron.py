@@ -1,6 +1,7 @@
 """Cron lines: checking one, saying it in words, and the times that it names in a time zone."""
 
 import difflib
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -30,6 +31,8 @@ _ALLOWED = {
     "day-of-week": "0 to 7, or SUN to SAT",
 }
 
+_ENDINGS = {"1": "st", "2": "nd", "3": "rd"}
+
 
 @dataclass(frozen=True)
 class Cron:
@@ -52,7 +55,8 @@ class Cron:
 
     @property
     def in_words(self) -> str:
-        return self._simulator(datetime.now(UTC)).explain()
+        words = self._simulator(datetime.now(UTC)).explain()
+        return re.sub(r"\b([2-5][123])th\b", lambda day: day[1] + _ENDINGS[day[1][1]], words)  # it says "31th"
 
     def times_after(self, moment: datetime) -> Iterator[datetime]:
         """In UTC, since Python takes the two halves of a repeated hour for equal in their own zone."""

@@ -18,14 +18,6 @@ from tests.jobs.test_job_sets import armada, gang
 pytestmark = pytest.mark.usefixtures("cluster")
 
 
-@pytest.fixture
-def colleague(developer, research, operator):
-    user = User.objects.create_user("colleague")
-    members = {"developer": Role.MEMBER, "colleague": Role.MEMBER}
-    quota_actions.change_department(research, members=members, actor=operator)
-    return user
-
-
 def fail(job):
     finish(admit(job), *FAILURE)
     return job

@@ -2,6 +2,7 @@
 
 import contextlib
 import posixpath
+import re
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -26,8 +27,8 @@ def download(
     """Fetch the files that a job left in $JOBDECK_OUTPUT_DIR. Exit 1 if some are missing, or it has not ended."""
     client, is_whole = Client(), True
     set_id = set_logs.set_named(client, name, queue)
-    for job_id in [job["id"] for job in set_logs.jobs_of(client, set_id)] if set_id else [name.lower()]:
-        outputs, inner = OutputDownload(client, job_id, paths or [], attempt), job_id if set_id else ""
+    for job_id, inner in (_folders(client, set_id) if set_id else {name.lower(): ""}).items():
+        outputs = OutputDownload(client, job_id, paths or [], attempt)
         if only_list:
             for file in sorted(outputs.files, key=lambda file: file["path"]):
                 print(f"{say_memory(file['size']):>10}  {posixpath.join(inner, file['path'])}")
@@ -38,6 +39,14 @@ def download(
         is_whole &= outputs.is_whole
     if not is_whole:
         raise typer.Exit(FAILED)
+
+
+def _folders(client: Client, set_id: str) -> dict[str, str]:
+    """By the id of each job that has not been replaced by a retry."""
+    jobs = list(set_logs.jobs_of(client, set_id))
+    left_out = {job["retry_of"] for job in jobs} | {job["id"] for job in jobs if job["is_skipped"]}
+    steps = {job["id"]: re.sub(r"[^-\w]", "_", job["step"])[:50] for job in jobs if job["id"] not in left_out}
+    return {key: f"{step}-{key}" if step else key for key, step in steps.items()}
 
 
 def _fetch(outputs: OutputDownload, folder: Path) -> None:

@@ -89,7 +89,10 @@ def reprioritise(
 @app.command()
 def retry(name: SetName, queue: Queue = None) -> None:
     """Submit each failed job anew, into the same set, with the steps that follow it."""
-    print(f"Submitted {say_count(len(_act(name, queue, 'retry-failed')['jobs']), 'job')} again.")
+    jobs = _act(name, queue, "retry-failed")["jobs"]
+    print(f"Submitted {say_count(len(jobs), 'job')} again.")
+    if not jobs:
+        say("None of its jobs has failed. To repeat one that was cancelled, choose Run again on its page.")
 
 
 def _act(name: str, queue: str | None, action: str, body: Any = None) -> Any:

@@ -110,7 +110,7 @@ def test_a_step_that_was_not_needed_is_no_failure(developer):
     run = Run(developer, HANDLED, name="nightly")
     run.end("prepare", "train", "evaluate", "clean")
     assert (run.named("cancelled"), run.progress.has_succeeded) == ({"alert", "page"}, True)
-    assert run["alert"].reason == "It was not needed: it runs only if evaluate fails."
+    assert run["alert"].reason == "It was not needed: it runs only after a failure, and there was none."
     assert told(developer) == [f"Pipeline {run.job_set} succeeded"]
     assert after(developer, run.job_set.pk).state == "starting"
 
@@ -291,7 +291,9 @@ def test_any_pipeline_ends_as_its_conditions_say_and_a_retry_completes_it(develo
             run.end(name, how=FAILURE if name in failing else ())
         assert run.progress.is_finished
         for name, keys in steps.items():
-            is_met = all(each in ("ended", run[other].outcome) for other, each in keys.get("after", {}).items())
+            held = [(each, each in ("ended", run[other].outcome)) for other, each in keys.get("after", {}).items()]
+            failures = [holds for each, holds in held if each == "failed"] or [True]
+            is_met = any(failures) and all(holds for each, holds in held if each != "failed")
             assert (run[name].state != "cancelled") == is_met
         actions.retry_failed(run.job_set, actor=developer)
         admit_all()
@@ -364,3 +366,50 @@ def test_a_clone_of_a_step_is_the_whole_pipeline_as_it_was_submitted(developer):
     assert answer.url == clone.get_absolute_url()
     first, second = ({(job.name, job.reason) for job in each.jobs.all()} for each in (run.job_set, clone))
     assert first == second
+
+
+def test_a_step_that_still_waits_for_another_is_about_the_retry_too(developer):
+    both = {"report": {"after": {"a": "ended", "b": "ended"}}, "alert": {"after": {"a": "failed", "b": "ended"}}}
+    run = Run(developer, {"a": {}, "b": {}} | both)
+    run.end("a", how=FAILURE)
+    [retry] = actions.retry_failed(run.job_set, actor=developer)
+    run.end("b")
+    assert run.named("queued") == {"report", "alert"}
+    run.end("a")
+    assert (run.named("starting"), run["alert"].is_skipped) == ({"report"}, True)
+    assert run["report"].waits.filter(dependency__prerequisites__job=retry).exists()
+
+
+def test_a_retry_is_refused_while_a_step_runs_on_the_failure(developer):
+    run = Run(developer, {"a": {}, "report": {"after": {"a": "ended"}}})
+    run.end("a", how=FAILURE)
+    with pytest.raises(InputError, match="report has begun with the earlier result"):
+        actions.retry_failed(run.job_set, actor=developer)
+    run.end("report")
+    assert [job.name for job in actions.retry_failed(run.job_set, actor=developer)] == ["a", "report"]
+
+
+def test_running_a_step_that_succeeded_again_repeats_those_that_follow_it(developer):
+    run = Run(developer, NIGHTLY)
+    with pytest.raises(InputError, match="has not ended yet"):
+        actions.run_again(run["prepare"], actor=developer)
+    run.end(*NIGHTLY)
+    answer = browser_of(developer).post(reverse("job-run-again", args=[run["train"].pk]))
+    admit_all()
+    assert (answer.url, run.progress.in_words) == (run["train"].get_absolute_url(), "1 succeeded, 1 starting, 1 queued")
+
+
+@pytest.mark.parametrize(
+    ("failing", "state"), [("a", "starting"), ("b", "starting"), ("ab", "starting"), ("", "cancelled")]
+)
+def test_of_several_that_may_fail_one_is_enough(developer, failing, state):
+    run = Run(developer, {"a": {}, "b": {}, "alert": {"after": {"a": "failed", "b": "failed"}}})
+    for name in "ab":
+        assert run["alert"].reason == "Waiting for a or b to fail."
+        run.end(name, how=FAILURE if name in failing else ())
+    assert run["alert"].state == state
+
+
+def test_a_set_may_be_given_by_its_name(developer):
+    submit(developer, job_set="Tuning: 2")
+    assert after(developer, "Tuning: 2:ended").reason == "Waiting for Tuning: 2 to end."

@@ -110,3 +110,15 @@ def test_a_transfer_that_breaks_off_even_between_two_files_is_not_taken_for_whol
     sent = b"".join(archive.read(0, archive.size - missing))
     subprocess.run(["sh", "-c", script, "sh", str(archive.size)], input=sent, check=True, capture_output=True)
     assert [each.name for each in tmp_path.iterdir()] == [".ready"] * (not missing)
+
+
+@pytest.mark.parametrize("writers", ["0", "0 1"])
+def test_a_files_path_does_not_depend_on_whether_other_pods_wrote_too(developer, local_cluster, writers):
+    command = f'case "{writers}" in *$JOBDECK_INDEX*) {writes("x")};; esac'
+    steps = {
+        "shards": {"entrypoint": command, "pods": 2},
+        "ranks": {"entrypoint": command, "pods": 2, "kind": "pytorch"},
+    }
+    job = run(developer, steps | {"next": {"entrypoint": LIST, "after": list(steps)}})["next"]
+    others = ["./ranks/main-1/out x", "./shards/main-1/out x"] * (writers != "0")
+    assert log_of(job) == sorted(["./ranks/out x", "./shards/main-0/out x", *others])

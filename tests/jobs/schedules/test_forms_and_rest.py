@@ -26,6 +26,12 @@ def form_at(user, path):
     return OpenForm(browser_of(user), path, "cron_expression")
 
 
+def as_submitted(job):
+    """Without what differs from run to run."""
+    env = {name: value for name, value in job.spec.env.items() if not name.startswith("JOBDECK_SCHEDULE")}
+    return job.spec.but(env=env, job_set="" if job.spec.swept else job.spec.job_set)
+
+
 def made_by_a_run(user):
     run = actions.run_now(Schedule.objects.get(), actor=user)
     return list(run.jobs.order_by("created_at"))
@@ -39,7 +45,7 @@ def test_a_job_is_scheduled_with_its_code_and_its_choices(cluster, developer):
     assert f"/schedules/new/?job={job.pk}" in browser_of(developer).get(job.get_absolute_url()).text
     assert form_at(developer, f"/schedules/new/?job={job.pk}").save()
     [again] = made_by_a_run(developer)
-    assert again.spec == job.spec
+    assert as_submitted(again) == as_submitted(job)
     assert Schedule.objects.get().get_absolute_url() in browser_of(developer).get(again.get_absolute_url()).text
 
 
@@ -60,7 +66,7 @@ def test_a_sweep_is_scheduled_from_its_set_and_each_run_gets_a_new_one(cluster, 
     assert path in browser_of(developer).get(job_set.get_absolute_url()).text
     assert form_at(developer, path).save()
     again = made_by_a_run(developer)
-    assert [job.spec.but(job_set="") for job in again] == [job.spec.but(job_set="") for job in jobs]
+    assert list(map(as_submitted, again)) == list(map(as_submitted, jobs))
     assert again[0].job_set != job_set
     assert (
         Schedule.objects.get().get_absolute_url() in browser_of(developer).get(again[0].job_set.get_absolute_url()).text

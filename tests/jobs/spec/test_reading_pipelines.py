@@ -101,8 +101,8 @@ def test_a_mistake_is_refused_with_its_line(documents, line, words):
     assert (found, words in message) == (line, True), message
 
 
-@pytest.mark.parametrize("given", ["prepare", f"{ID}:done", "", f"{ID}:ended:"])
-def test_what_is_given_beside_the_file_has_to_be_an_id(given):
+@pytest.mark.parametrize("given", ["a\nb", f"{ID}:done", ""])
+def test_what_is_given_beside_the_file_is_checked(given):
     with pytest.raises(InputError) as error:
         specs(steps(("a", "x")), after=[given])
     assert error.value.problems[0].field == "after"
@@ -158,3 +158,22 @@ def test_a_generated_file_may_have_thousands_of_steps():
     text = steps(("s0", "x"), *((f"s{number}", f"x\nafter: [s{number - 1}]") for number in range(1, 3000)))
     assert waits(specs(text)[-1]) == [("s2998", "succeeded")]
     assert "and so on back to s0" in refusal(text.replace("entrypoint: x\n", "entrypoint: x\nafter: s2999\n", 1))[1]
+
+
+def test_in_a_pipeline_one_value_is_still_a_sweep():
+    text = steps(("a", "x ${lr}\nsweep: {lr: [1, 2]}"), ("b", "x\nafter: a"))
+    assert [spec.swept for spec in specs(text, values={"lr": "9"})] == [{"lr": "9"}, {}]
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("cat $JOBDECK_INPUT_DIR/a/x", "set only in a job that waits"),
+        ("cat ${JOBDECK_INPUT_DIR}/typo/x\nafter: a", "It gets no input named typo."),
+        ("cat $JOBDECK_INPUT_DIR/a/x $JOBDECK_INPUT_DIR/*\nafter: a", ""),
+        ("cat ${JOBDECK_INPUT_DIR:-/data}/x", ""),
+    ],
+)
+def test_reading_an_input_that_will_not_be_there_gives_a_warning(command, words):
+    job = submission.read(steps(("a", "x"), ("b", command)))[1]
+    assert [words in message for _, message in job.notes.warnings] == [True] * bool(words)
