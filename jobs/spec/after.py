@@ -60,10 +60,10 @@ def unknown_inputs(spec: JobSpec) -> list[KeyMessage]:
         return [(("entrypoint",), "JOBDECK_INPUT_DIR is set only in a job that waits for another, with after.")]
     given = [each.name for each in spec.after if each.gives_inputs]
     is_known = all(each.is_step for each in spec.after)  # the others go by names that only the portal knows
-    unknown = [name for name in read if is_known and not any(each.startswith(name) for each in given)]
-    return [(("entrypoint",), f"It gets no input named {name}. Add that step to after.") for name in unknown if name][
-        :1
-    ]
+    for name in filter(None, read) if is_known else ():
+        if not any(each.startswith(name) for each in given):
+            return [(("entrypoint",), f"It gets no input named {name}. Add that step to after.")]
+    return []
 
 
 def _entries(document: Document, value: Any, path: KeyPath) -> Iterator[tuple[KeyPath, str, str]]:

@@ -114,7 +114,7 @@ def step_name(document: Document, number: int) -> str:
 def _written_name(document: Document) -> tuple[KeyPath, str]:
     name, metadata = document.data.get("name"), document.data.get("metadata")
     if name is None and isinstance(metadata, dict) and isinstance(metadata.get("name"), str):
-        return ("metadata", "name"), metadata["name"]
+        return ("metadata", "name"), metadata["name"][:200]
     return ("name",), name.strip() if isinstance(name, str) else ""
 
 

@@ -76,6 +76,10 @@ document.addEventListener("submit", (event) => {
 
 document.querySelector(".is-invalid")?.focus();
 
+// A graph that is wider than the page opens at the step that has failed, or else at one that runs.
+const step = document.querySelector(".graph-step.state-failed") ?? document.querySelector(".graph-step.state-running");
+step?.closest(".graph").scrollBy(step.getBoundingClientRect().left - (innerWidth - step.offsetWidth) / 2, 0);
+
 // A chosen text file lands in its text box.
 document.addEventListener("change", async ({ target: picker }) => {
   const [box, file] = [document.getElementById(picker.dataset.fills), picker.files?.[0]];

@@ -28,7 +28,7 @@ def test_the_graph_follows_a_run_through_a_failure_and_its_retry(portal, kube, s
             "after": ["prepare"],
         },
         "evaluate": {"entrypoint": "cat $JOBDECK_INPUT_DIR/prepare/data", "after": ["prepare", "train", "lint"]},
-        "publish <b>the model</b> to the registry": {"after": ["evaluate"]},
+        "publish": {"after": ["evaluate"]},
         "alert": {"after": {"evaluate": "failed"}},
         "clean up": {"after": {"evaluate": "ended"}},
     }
@@ -40,19 +40,26 @@ def test_the_graph_follows_a_run_through_a_failure_and_its_retry(portal, kube, s
     def step(name):
         return page.locator(f'#graph [data-step="{name}"]')
 
-    def end_training(status):
+    def end_training(status, screenshot):
         expect(step("train")).to_contain_text("Running2 of 3", timeout=90_000)
         [job] = portal.api.get("jobs/", params={"job_set": job_set["id"], "state": "running"}).json()["results"]
-        page.screenshot(path=SCREENSHOTS / "pipeline.png")
+        page.screenshot(path=SCREENSHOTS / screenshot)
         script = f"echo {status} >/tmp/status; mv /tmp/status /tmp/go"
         kube.execute(portal.job(job["id"])["attempts"][0]["pods"][0]["name"], "sh", "-c", script)
 
     expect(step("evaluate")).to_contain_text("Waiting")
-    end_training(3)
+    end_training(3, "pipeline.png")
     expect(page.locator("#progress")).to_contain_text("The pipeline did not succeed", timeout=90_000)
     expect(step("train")).to_contain_text("1 failed")
     expect(step("alert")).to_contain_text("Succeeded")
     page.screenshot(path=SCREENSHOTS / "pipeline-failed.png")
+    expect(page.get_by_role("button", name="Reprioritise")).to_be_hidden()
+    wide = page.viewport_size
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.reload()
+    expect(step("train")).to_be_in_viewport(ratio=0.9)
+    page.screenshot(path=SCREENSHOTS / "pipeline-phone.png")
+    page.set_viewport_size(wide)
     step("evaluate").click()
     expect(page.locator("#reason")).to_contain_text("it waited for train to succeed, but train lr=0.1 failed.")
     page.screenshot(path=SCREENSHOTS / "pipeline-step.png")
@@ -61,7 +68,7 @@ def test_the_graph_follows_a_run_through_a_failure_and_its_retry(portal, kube, s
 
     page.goto(job_set["url"])
     page.get_by_role("button", name="Retry 1 failed").click()
-    end_training(0)
+    end_training(0, "pipeline-retried.png")
     expect(page.locator("#progress")).to_contain_text("The pipeline succeeded", timeout=90_000)
     expect(step("alert")).to_contain_text("Not needed")
     step("evaluate").click()

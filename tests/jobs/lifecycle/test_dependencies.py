@@ -413,3 +413,18 @@ def test_of_several_that_may_fail_one_is_enough(developer, failing, state):
 def test_a_set_may_be_given_by_its_name(developer):
     submit(developer, job_set="Tuning: 2")
     assert after(developer, "Tuning: 2:ended").reason == "Waiting for Tuning: 2 to end."
+
+
+def test_a_steps_name_stays_text_in_the_graph(developer):
+    run = Run(developer, {"<b>a": {}, "b": {"after": ["<b>a"]}})
+    for subject in (run.job_set, run["b"]):
+        page = browser_of(developer).get(subject.get_absolute_url()).text
+        assert ("<b>a" in page, "&lt;b&gt;a" in page) == (False, True)
+
+
+def test_a_long_pipelines_graph_shows_the_steps_around_the_first_that_has_not_succeeded(developer, monkeypatch):
+    monkeypatch.setattr("jobs.views.pipelines.MOST_STEPS", 5)
+    run = Run(developer, {"s0": {}} | {f"s{number + 1}": {"after": [f"s{number}"]} for number in range(11)})
+    run.end(*(f"s{number}" for number in range(6)))
+    graph = browser_of(developer).get(run.job_set.get_absolute_url()).context["graph"]
+    assert ([each["name"] for each in graph["steps"]], len(graph["arrows"])) == (["s3", "s4", "s5", "s6", "s7"], 4)
