@@ -8,7 +8,7 @@ from functools import cache, lru_cache, partial
 from itertools import chain, islice
 
 from django.db import transaction
-from django.db.models import Q, TextField
+from django.db.models import TextField
 from django.db.models.functions import Cast
 from django.utils import timezone
 
@@ -21,17 +21,18 @@ from jobs.kinds.base import ENDED, keyed_groups
 from jobs.lifecycle import dependencies, image_builds, kueue_handover, refusals, reroute, transitions, worker_claims
 from jobs.lifecycle.error_isolation import isolated
 from jobs.models import Attempt, ExtraWorker, Job, Pod
+from jobs.models.job import WAITING_ITS_TURN
 from jobs.spec.model import Sizing
-from jobs.submit import new_attempts
 from portal.core.workers import heartbeats
 from quotas.accounting import ledger
-from quotas.engine.admission import Decisions, decide
+from quotas.engine.admission import MOST_RECLAIMS, MOST_STARTS, Decisions, decide
 from quotas.engine.decision import Decision, Why
 from quotas.engine.explain import explain
 from quotas.engine_input import snapshots
 from quotas.models import Claim, Cluster
 
 EXPLAINED = 20  # of each queue
+MOST_ALIKE = MOST_STARTS + MOST_RECLAIMS + EXPLAINED  # no pass gets further into a batch of claims
 
 _is_wanted, _passing = threading.Event(), threading.Lock()
 
@@ -59,7 +60,7 @@ def admit_waiting() -> None:
         refusals.release_stranded()
         has_stale_options = reroute.update_options()
         now = timezone.now()
-        decisions = decide(snapshots.take(now, pod_locations()), now)
+        decisions = decide(snapshots.take(now, pod_locations(), most_alike=MOST_ALIKE), now)
         clusters = Cluster.objects.in_bulk(field_name="name")
         pricer = Pricer()
         starts = [each for each in decisions.moves if not each.wait]
@@ -191,13 +192,15 @@ def _group_keys(sizing: str) -> list[str]:
 def _explain(heads: dict[int, Decision], explained: set[int], clusters: Mapping[str, Cluster]) -> None:
     """Only the head of each line gets the figures, or every change of them would rewrite every waiting job."""
     closed = cache(lambda text: why_all_closed([clusters[each.cluster] for each in ledger.OPTIONS.validate_json(text)]))
-    attempts = Attempt.objects.filter(claim__state=Claim.State.WAITING, cluster=None).order_by("claim")
+    attempts = Attempt.objects.filter(claim__state=Claim.State.WAITING, cluster=None).order_by()
+    parts = [attempts]
     # Behind the heads, those that already say that they wait their turn have nothing new to say.
     if all(each.takes_jobs for each in clusters.values() if each.state != Cluster.State.REMOVED):
-        attempts = attempts.filter(
-            Q(claim__in=heads) | ~Q(claim__gang="") | ~Q(job__reason=new_attempts.WAITING_ITS_TURN)
-        )
-    waiting = attempts.values_list("claim", "claim__gang", Cast("claim__options", TextField()), "job", "job__reason")
+        of_gangs = attempts.filter(claim__batch="").exclude(claim__gang="")
+        with_reason = attempts.filter(job__state=Job.State.QUEUED).exclude(job__reason=WAITING_ITS_TURN)
+        parts = [attempts.filter(claim__in=heads), of_gangs, with_reason]  # apart, so that each uses its index
+    columns = ("claim", "claim__gang", Cast("claim__options", TextField()), "job", "job__reason")
+    waiting = sorted({row for part in parts for row in part.values_list(*columns)})
     leaders: dict[str, int] = {}
     for claim_id, gang, options, job_id, said in waiting:
         if options == "[]" or claim_id in explained:  # what left it without any has said why
@@ -211,7 +214,7 @@ def _explain(heads: dict[int, Decision], explained: set[int], clusters: Mapping[
                 finding = queueing.paused(reason)
             else:
                 finding = queueing.quota_wait(reason, can_never_run=decision.can_never_run)
-        reason = finding.message if finding else new_attempts.WAITING_ITS_TURN
+        reason = finding.message if finding else WAITING_ITS_TURN
         if reason != said:
             job = Job.objects.only("state", "reason", "findings", "queue").get(pk=job_id)
             transitions.explain_wait(job, reason, finding)

@@ -13,8 +13,9 @@ from jobs import send_task
 from jobs.broadcast_topics import job_topic
 from jobs.diagnosis.finding import Finding
 from jobs.models import Attempt, Dependent, Job, JobQuerySet, Log, Prerequisite
+from jobs.models.job import WAITING_ITS_TURN
 from jobs.notices import outbox
-from jobs.submit.new_attempts import WAITING_FOR_IMAGE, WAITING_ITS_TURN, broadcast_to_queues, new_event
+from jobs.submit.new_attempts import WAITING_FOR_IMAGE, broadcast_to_queues, new_event
 from portal.core.broadcasts import broadcast
 from portal.core.db import bulk
 from portal.core.models import User

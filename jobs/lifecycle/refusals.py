@@ -16,9 +16,9 @@ from jobs.kinds import KINDS, build
 from jobs.lifecycle import reroute, transitions
 from jobs.lifecycle.error_isolation import isolated
 from jobs.models import Attempt
+from jobs.models.job import WAITING_ITS_TURN
 from jobs.sizing.namespace_policy import images_of
 from jobs.spec.model import JobSpec
-from jobs.submit import new_attempts
 from quotas.accounting import ledger
 from quotas.engine.resources import CPU, GPU, KUBERNETES_GPU, MEMORY, PODS, is_subtotal
 from quotas.models import Claim, Cluster
@@ -66,8 +66,10 @@ def release_stranded() -> None:
 
 def _refused() -> QuerySet[Attempt]:
     """The last attempts but one, of the jobs that wait."""
-    waiting = Attempt.objects.filter(claim__state="waiting", claim__signature=Claim.AWAITS_RESOURCE_QUOTA)
-    return Attempt.objects.filter(job__in=waiting.values("job"), number=F("job__attempt_count") - 1)
+    waiting = Claim.objects.filter(state=Claim.State.WAITING, signature=Claim.AWAITS_RESOURCE_QUOTA)
+    if not waiting.exists():  # as is usual, and the join would read every waiting job to find that out
+        return Attempt.objects.none()
+    return Attempt.objects.filter(job__in=waiting.values("subject"), number=F("job__attempt_count") - 1)
 
 
 def _takes_room(refused: Attempt, room: dict[str, dict[str, float]] | None) -> bool:
@@ -106,5 +108,5 @@ def _whole_demand(attempt: Attempt) -> dict[str, float]:
 def _release(refused: Attempt) -> None:
     with transitions.locked(job=refused.job_id, number=refused.number + 1) as attempt:
         if ledger.set_options(attempt.claim, [], "", attempt.claim.resources):
-            transitions.explain_wait(attempt.job, new_attempts.WAITING_ITS_TURN, None)
+            transitions.explain_wait(attempt.job, WAITING_ITS_TURN, None)
             send_task.admission()

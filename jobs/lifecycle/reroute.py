@@ -16,12 +16,14 @@ from quotas.engine.snapshot import Option
 from quotas.models import Claim, Department, Inventory
 
 MOST_RENEWED = 500  # in one pass
+_WITHOUT_OPTIONS = (Claim.AWAITS_IMAGE, Claim.AWAITS_RESOURCE_QUOTA)
 
 
 def update_options() -> bool:
     """Whether some are left for the next pass."""
     router, left = Router(), MOST_RENEWED
-    in_use = list(_waiting().values_list("claim__department", "claim__signature").order_by().distinct())
+    waiting = Claim.objects.filter(state=Claim.State.WAITING).exclude(signature__in=_WITHOUT_OPTIONS)
+    in_use = list(waiting.values_list("department", "signature").distinct())
     queues = Department.objects.select_related("parent").in_bulk({queue_id for queue_id, _ in in_use})
     for queue, signature in ((queues[queue_id], signature) for queue_id, signature in in_use):
         if signature != router.signature(queue):
@@ -38,7 +40,7 @@ def update_options() -> bool:
 
 def _waiting() -> QuerySet[Attempt]:
     waiting = Attempt.objects.filter(claim__state=Claim.State.WAITING, cluster=None)
-    return waiting.exclude(claim__signature__in=[Claim.AWAITS_IMAGE, Claim.AWAITS_RESOURCE_QUOTA])
+    return waiting.exclude(claim__signature__in=_WITHOUT_OPTIONS)
 
 
 def _update(attempt: Attempt, queue: Department, router: Router) -> None:

@@ -26,11 +26,12 @@ from jobs.kinds.base import controller_of, keyed_groups
 from jobs.lifecycle import retries, timestamps, worker_claims
 from jobs.models import Attempt, ExtraWorker, Job, JobQuerySet, Log, Prerequisite
 from jobs.models.attempt import Admission
+from jobs.models.job import WAITING_ITS_TURN
 from jobs.notices import outbox
 from jobs.outputs import records as outputs
 from jobs.spec import ray_nodes
 from jobs.spec.model import JobSpec
-from jobs.submit.new_attempts import WAITING_ITS_TURN, new_event, say_joined, waiting_claim
+from jobs.submit.new_attempts import new_event, say_joined, waiting_claim
 from portal.core.broadcasts import broadcast
 from portal.core.db import bulk
 from portal.text.durations import say_duration

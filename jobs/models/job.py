@@ -21,6 +21,8 @@ from quotas.billing.current_charges import Cost, cost_of
 from quotas.engine.resources import Resources
 from quotas.models import Claim, Department
 
+WAITING_ITS_TURN = "Waiting its turn."
+
 
 class Source(models.Model):
     """A job file or a template, as submitted. The jobs of one request share it."""
@@ -148,6 +150,9 @@ class Job(models.Model):
                 for link in ("upload", "build")
             ),
             models.Index(fields=["job_set", "state"], condition=Q(job_set__isnull=False), name="jobs_by_set_and_state"),
+            models.Index(
+                fields=["queue"], condition=Q(state="queued") & ~Q(reason=WAITING_ITS_TURN), name="jobs_with_own_reason"
+            ),
             models.Index(fields=["build_key"], condition=~Q(build_key=""), name="builds_by_key"),
             models.Index(fields=["state"], condition=Q(kind="build"), name="builds_by_state"),
         ]

@@ -14,6 +14,7 @@ from django.utils import timezone
 from jobdeck.errors import InputError
 from jobs.diagnosis.dependencies import say_waiting
 from jobs.models import Job, JobSet, Source, Upload
+from jobs.models.job import WAITING_ITS_TURN
 from jobs.submit import builds, dependencies, new_attempts
 from jobs.submit.prepare import Prepared
 from portal.core import audit
@@ -57,15 +58,16 @@ def store(prepared: Sequence[Prepared], key: str, fingerprint: str, actor: User)
         jobs.append(job)
     if key and 0 < len(new) < len(jobs):
         new[0][0].answered_ids = [job.pk for job in jobs]
-    new = [*builder.builds, *new]
-    for batch in (new[start : start + BATCH] for start in range(0, len(new), BATCH)):
-        bulk.insert([job for job, _ in batch])
+    new, batches = [*builder.builds, *new], defaultdict[int, str](random_id)
+    for part in (new[start : start + BATCH] for start in range(0, len(new), BATCH)):
+        bulk.insert([job for job, _ in part])
         # One that waits for its image gets its options when that is built.
         new_attempts.queue_first(
             [
                 (job, [], Claim.AWAITS_IMAGE) if each.build else (job, each.route.options, each.signature)
-                for job, each in batch
-            ]
+                for job, each in part
+            ],
+            batches,
         )
     _store_dependencies(new)
     _audit([job for job, _ in new], actor)
@@ -135,7 +137,7 @@ def _job_set(queue: Department, name: str, is_pipeline: bool) -> JobSet:
 
 def _say_waiting(prepared: Prepared) -> str:
     if not prepared.spec.after:
-        return new_attempts.WAITING_FOR_IMAGE if prepared.build else new_attempts.WAITING_ITS_TURN
+        return new_attempts.WAITING_FOR_IMAGE if prepared.build else WAITING_ITS_TURN
     names = {key: each.name for key, each in prepared.awaited.items()}
     return say_waiting([(names.get(each.name, each.name), each.condition) for each in prepared.spec.after])
 

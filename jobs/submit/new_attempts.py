@@ -1,6 +1,7 @@
 """Putting a job into its queue: an attempt, with a waiting claim, an empty log and a first event."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
 
 from jobs import send_task
@@ -12,17 +13,20 @@ from quotas.models import Claim
 
 logger = logging.getLogger(__name__)
 
-WAITING_ITS_TURN = "Waiting its turn."
 WAITING_FOR_IMAGE = "Waiting for its image to be built."
 
 
-def queue_first(jobs: Sequence[tuple[Job, list[Option], str]]) -> None:
-    """Begin the first attempts. Each comes with its claim's `options` and `signature`."""
+def queue_first(jobs: Sequence[tuple[Job, list[Option], str]], batches: defaultdict[int, str]) -> None:
+    """Begin the first attempts. Each comes with its claim's `options` and `signature`.
+
+    Jobs of one size share their list of options, and `batches` names each such list.
+    """
     # Without a signature, the next pass looks for options again, and says why there are none.
     claims = [
         waiting_claim(job, options, signature if options or job.build_id else "") for job, options, signature in jobs
     ]
-    for claim, (job, *_) in zip(claims, jobs, strict=True):
+    for claim, (job, options, _) in zip(claims, jobs, strict=True):
+        claim.batch = batches[id(options)] if options and not claim.gang else ""
         claim.state = Claim.State.BLOCKED if job.spec.after else Claim.State.WAITING
     bulk.insert(claims)
     pairs = zip(jobs, claims, strict=True)

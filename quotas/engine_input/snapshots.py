@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import cache, lru_cache
 from itertools import takewhile
 
-from django.db.models import Q, TextField
+from django.db.models import Count, Q, TextField
 from django.db.models.functions import Cast
 from django.utils import timezone
 
@@ -25,12 +25,17 @@ from quotas.engine_input import gangs
 from quotas.models import Average, Claim, Cluster, Department, FairShare, Inventory
 from quotas.models.claim import amounts
 
+MOST_LARGE_BATCHES = 50  # that are cut short. Any others are read whole.
+
 # By claim, for each of its pod sets: the machines of the pods that are placed and have not ended.
 PodLocations = Mapping[int, Sequence[Sequence[str]]]
 
 
-def take(now: datetime, pod_locations: PodLocations, *, with_kueue: bool = False) -> Snapshot:
-    """Without the waiting claims that no cluster could take now. A forecast treats Kueue's clusters as Jobdeck's."""
+def take(now: datetime, pod_locations: PodLocations, *, with_kueue: bool = False, most_alike: int = 0) -> Snapshot:
+    """Without the waiting claims that no cluster could take now. A forecast treats Kueue's clusters as Jobdeck's.
+
+    `most_alike` leaves out all but the first so many of each batch, which is enough for one pass.
+    """
     departments = list(Department.objects.values_list("pk", "name", "archived_at"))
     names, archived = {key: name for key, name, _ in departments}, {name for _, name, at in departments if at}
     # An archived queue has no limits, so a claim that is in one all the same must not start.
@@ -79,6 +84,7 @@ def take(now: datetime, pod_locations: PodLocations, *, with_kueue: bool = False
     usable_of = cache(lambda text: usable(ledger.OPTIONS.validate_json(text), by_name, with_kueue=with_kueue))
     ours = Q() if with_kueue else Q(cluster=None) | Q(cluster__admission=Cluster.Admission.JOBDECK)
     waiting = claims.filter(ours, state=Claim.State.WAITING).exclude(gang__in=stopping)  # it waits to be whole again
+    waiting = waiting.filter(_within_reach(most_alike)) if most_alike else waiting
     growing_on = set()
     for key, department, cluster, sizes, priority, gang, purpose, subject, *rest in waiting.values_list(
         *shared, "options_text", "waiting_since", "queued_at", "may_borrow"
@@ -111,6 +117,17 @@ def take(now: datetime, pod_locations: PodLocations, *, with_kueue: bool = False
         past_use(tree, now),
         set(Department.objects.out_of_budget().values_list("name", flat=True)),
     )
+
+
+def _within_reach(most: int) -> Q:
+    """If the first claims of a batch cannot start, neither can the later ones."""
+    waiting = Claim.objects.filter(state=Claim.State.WAITING, cluster=None)
+    counted = waiting.exclude(batch="").values("batch", "signature", "priority").alias(count=Count("*"))
+    wanted = Q()
+    for alike in counted.filter(count__gt=most).order_by("-count")[:MOST_LARGE_BATCHES]:
+        first = list(waiting.filter(**alike).order_by("waiting_since", "pk").values_list("pk", flat=True)[:most])
+        wanted &= ~Q(**alike) | Q(pk__in=first)
+    return wanted and wanted | Q(cluster__isnull=False)
 
 
 def _is_ours(cluster: Cluster | None) -> bool:

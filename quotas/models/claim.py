@@ -70,6 +70,8 @@ class Claim(models.Model):
     options: list[Option] = json_field(default=list)  # where it may run
     signature = models.CharField(max_length=16, blank=True)  # a hash of the settings that gave those options
     gang = models.CharField(max_length=12, blank=True)
+    # Shared by claims that were made together for jobs of one size, as in a sweep. They differ only in their turn.
+    batch = models.CharField(max_length=12, blank=True, default="", db_default="")
     priority = models.FloatField(default=0)
     may_borrow = models.BooleanField(default=True)
     machine_price = models.DecimalField(max_digits=24, decimal_places=8, null=True)  # see `accounting.tariff.Tariff`
@@ -96,6 +98,12 @@ class Claim(models.Model):
             models.Index(fields=["evicted_at"], condition=Q(evicted_at__isnull=False), name="evicted_claims"),
             models.Index(fields=["evicted_for"], condition=Q(evicted_for__isnull=False), name="claims_by_displacer"),
             models.Index(fields=["department", "waiting_since"], condition=Q(state="waiting"), name="waiting_claims"),
+            models.Index(
+                fields=["batch", "signature", "priority", "waiting_since", "id"],
+                condition=Q(state="waiting"),
+                name="waiting_claims_by_batch",
+            ),
+            models.Index(fields=["signature", "department"], condition=Q(state="waiting"), name="claims_by_signature"),
             models.Index(fields=["workload"], condition=~Q(workload=""), name="claims_by_workload"),
             models.Index(fields=["subject"], name="claims_by_subject"),
         ]

@@ -1,0 +1,73 @@
+"""An admission pass reads only the start of a long sweep, and has to decide as if it had read all of it."""
+
+import random
+from itertools import islice
+
+import pytest
+from django.utils import timezone
+
+from jobs import actions
+from jobs.lifecycle import admission
+from jobs.models import Attempt, Job
+from jobs.spec.submission import Inputs
+from jobs.submit import submitting
+from jobs.submit.request import SubmitRequest
+from quotas.departments import actions as quota_actions
+from quotas.engine import admission as engine
+from quotas.engine.tree import Quota
+from quotas.engine_input import snapshots
+from quotas.models import Cluster, Department
+from quotas.spec.departments import Role
+from tests.helpers import admit_all, finish, job_file
+
+STARTS, RECLAIMS, EXPLAINED = 3, 1, 2
+
+
+def sweep(user, count, **keys):
+    return submitting.submit(SubmitRequest(job_file("x ${n}", **keys), Inputs(sweep={"n": f"1..{count}"})), actor=user)[
+        0
+    ]
+
+
+def decided(now, most_alike):
+    snapshot = snapshots.take(now, {}, most_alike=most_alike)
+    decisions = engine.decide(snapshot, now)
+    heads = [list(islice(each, EXPLAINED)) for each in decisions.pending_queues]
+    return len(snapshot.requests), (decisions.moves, heads, decisions.is_unfinished)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_it_decides_the_same(cluster, developer, operator, research, monkeypatch, clock, seed):
+    monkeypatch.setattr(engine, "MOST_STARTS", STARTS)
+    monkeypatch.setattr(engine, "MOST_RECLAIMS", RECLAIMS)
+    chance, left_out = random.Random(seed), 0
+    quota_actions.change_department(Department.root(), quota=Quota({"cpu": 8000}, {"cpu": 8000}), actor=operator)
+    quota_actions.change_department(research, quota=Quota({"cpu": 2000}, {}), actor=operator)
+    members = {"developer": Role.MEMBER}
+    quota_actions.create_department("other", quota=Quota({"cpu": 6000}, {}), members=members, actor=operator)
+    for turn in range(24):
+        clock.advance(minutes=chance.randint(0, 10))
+        if turn % 5 == 0:
+            size = {"cpu": chance.choice(["500m", "1", "2"]), "priority": chance.randint(0, 1)}
+            jobs = sweep(developer, 20, queue=["research", "other"][turn % 2], **size)
+        if turn % 7 == 6:
+            actions.reprioritise_set(jobs[0].job_set, chance.randint(0, 2), actor=developer)
+        for job in Job.objects.filter(state__in=["starting", "stopping"]).order_by("created_at", "position"):
+            if chance.random() < 0.3:
+                finish(job, chance.choice([Attempt.Outcome.SUCCEEDED, Attempt.Outcome.EVICTED]))
+        (whole, wanted), (read, found) = (decided(timezone.now(), most) for most in (0, STARTS + RECLAIMS + EXPLAINED))
+        assert found == wanted
+        left_out += whole - read
+        admit_all()
+    assert left_out > 100
+
+
+def test_the_jobs_that_it_does_not_read_still_say_why_they_wait(cluster, developer, operator, research, monkeypatch):
+    monkeypatch.setattr(admission, "MOST_ALIKE", 25)
+    quota_actions.change_department(research, quota=Quota({}, {"pods": 1}), actor=operator)
+    last = sweep(developer, 40)[-1]
+    for state, words in [(Cluster.State.DRAINED, "test"), (Cluster.State.OPEN, "Waiting its turn.")]:
+        Cluster.objects.update(state=state)
+        admit_all()
+        last.refresh_from_db()
+        assert words in last.reason
