@@ -9,7 +9,7 @@ from functools import cache, lru_cache, partial
 
 from jobdeck.errors import InputError
 from jobdeck.text.files import read_text
-from jobdeck.uploads import needed_paths
+from jobdeck.uploads import needed_paths, parts
 from jobdeck.uploads.layout import DOCKERFILE, REQUIREMENTS_FILE
 from jobdeck.uploads.members import Member, digest_of, size_of
 from jobdeck.uploads.needed_paths import Need
@@ -21,6 +21,8 @@ from jobs.spec.notes import Notes
 from jobs.uploads import store
 from jobs.uploads.stored_files import UploadDraft
 from portal.core.models import User
+
+_NO_PART = "The upload was packed for jobs with other paths or excludes than this one. Upload the folder again."
 
 
 @dataclass(frozen=True)
@@ -51,20 +53,34 @@ class Packer:
         self._actor, self.find = actor, cache(partial(store.find, user=actor))
         self._parts: dict[tuple[Upload, Need], tuple[Upload, _Part]] = {}
         self._drafts: dict[Upload, UploadDraft | None] = {}
+        self._folders: dict[str, dict[str, bool]] = defaultdict(dict)  # that jobs name, and whether an upload has them
         self._read_stored = cache(store.read_member)
 
     def with_code(self, spec: JobSpec, upload_id: str, notes: Notes) -> JobSpec:
         upload, need = self.find(upload_id), Need.of_code(spec.code.local)
-        if need.folder == "." and upload.packed_for not in (None, "", "."):
+        folder = need.folder
+        if upload.packed_for == parts.PARTS:
+            if not (listed := parts.find(spec.code.local, upload.file_names)):
+                if spec.code.needs_upload:
+                    notes.block(("working_dir",), _NO_PART)
+                return spec
+            need = replace(need, folder=".", part=listed)
+        has_folder = bool(need.part) or folder != "." or upload.packed_for in (None, "", ".")
+        if not has_folder:
             notes.warn(("working_dir",), f"The upload holds only {upload.packed_for}, so the job starts there.")
         need = replace(need, folder=".") if need.folder == upload.packed_for else need
-        if upload.packed_for is None or need.folder != "." or need.excludes:
+        if upload.packed_for is None or need.folder != "." or need.excludes or need.part:
             name = upload.name
             upload, part = self._part(upload, need, spec)
+            has_folder &= part.has_folder
             if message := needed_paths.say_if_absent(need, name, has_folder=part.has_folder):
                 notes.warn(("working_dir",), message)
             if part.left_out:
                 notes.warn((), part.left_out)
+        if spec.code.working_dir:
+            self._folders[upload_id][folder] = has_folder
+            if message := needed_paths.say_if_one_is_absent(self._folders[upload_id]):
+                notes.block(("working_dir",), message)
         return runtime_env.with_upload(spec, upload.pk, upload.file_names, partial(self.read_member, upload.pk), notes)
 
     def context(self, spec: JobSpec, upload_id: str) -> Upload:
@@ -83,10 +99,12 @@ class Packer:
         by_source = defaultdict(list)
         for (source, need), (upload, _) in self._parts.items():
             by_source[source].append((need, upload))
-        for source, parts in by_source.items():
-            project = Project(store.read_members(source.pk))
-            for need, upload in parts:
-                members, _ = _members(project, need, source.packed_for is not None)
+        for source, wanted in by_source.items():
+            held = store.read_members(source.pk)
+            project = Project(held)
+            for need, upload in wanted:
+                own = Project(parts.take(held, need.part)) if need.part else project
+                members, _ = _members(own, need, source.packed_for is not None)
                 if upload not in self._drafts:
                     self._drafts[upload] = store.write(upload, members)
             if source.packed_for is None and store.unscheduled().filter(pk=source.pk).exists():
@@ -102,7 +120,8 @@ class Packer:
             needed_paths.distinct(each for _, each in [*self._parts, key])
             part = _describe(source.pk, source.index, source.packed_for is not None, key[1])
             folder = posixpath.normpath(spec.build.context if need.dockerfile and spec.build else spec.code.working_dir)
-            name = posixpath.basename(need.folder) if part.has_folder and need.folder != "." else source.name
+            own = folder if need.part else need.folder
+            name = posixpath.basename(own) if part.has_folder and own != "." else source.name
             upload = store.same_or_new(self._actor, name, part.digest, packed_for=folder)
             upload.file_names, upload.content_size = part.file_names, part.content_size
             twins = (
@@ -116,6 +135,7 @@ class Packer:
 def _describe(upload_id: str, index: str, is_packed: bool, need: Need) -> _Part:
     """The index tells a project from what it becomes when it is narrowed."""
     held = store.read_members(upload_id)
+    held = parts.take(held, need.part) if need.part else held
     project = Project(held)
     members, left_out = _members(project, need, is_packed)
     return _Part(

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
+from jobdeck.errors import InputError
 from jobdeck.text.amounts import say_count, say_memory
 from jobdeck.text.files import Readable
 from jobdeck.uploads import hash_list, needed_paths
@@ -12,6 +13,7 @@ from jobdeck.uploads.archive import read_archive
 from jobdeck.uploads.content import Spool
 from jobdeck.uploads.limits import HASHES
 from jobdeck.uploads.members import Member, checked, size_of
+from jobdeck.uploads.needed_paths import Need
 from jobdeck.uploads.project import Project
 from jobs.models import Upload
 from jobs.spec.model import JobSpec
@@ -72,6 +74,14 @@ def _save_project(
     asked = needed_paths.distinct(
         need.unwrapping(wrapper, scripts_of(spec)) for spec in specs for need in needs_of(spec)
     )
+    is_there = {
+        need.folder: needed_paths.has_folder(project, need)
+        for spec in specs
+        if spec.code.working_dir
+        for need in [Need.of_code(spec.code.local).unwrapping(wrapper, scripts_of(spec))]
+    }
+    if message := needed_paths.say_if_one_is_absent(is_there):
+        raise InputError(message)
     selections = needed_paths.read_all(project, asked)
     if project.wanted:
         raise FilesWanted(project.wanted)
@@ -87,6 +97,12 @@ def _save_project(
     size = f"{say_count(len(files), 'file')}, {say_memory(size_of(files))}"
     said = [
         needed_paths.say_if_absent(need, name, has_folder=needed_paths.has_folder(project, need)),
-        selections[0].left_out_in_words,
+        needed_paths.say_left_out(
+            [
+                (each.folder, selection.left_out_in_words)
+                for each, selection in zip(asked, selections, strict=True)
+                if each is need or (not each.dockerfile and each.folder in is_there)
+            ]
+        ),
     ]
     return Received(upload, f"{name if where == '.' else f'{where} of {name}'}: {size}", " ".join(said).strip())

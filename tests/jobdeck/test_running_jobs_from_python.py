@@ -107,7 +107,9 @@ def test_after_is_sent_only_when_it_is_given(client):
         ([{"working_dir": "a", "excludes": ["two"]}, {}], ["one", "one"]),
         ([{"working_dir": "a", "excludes": ["two"]}, {"working_dir": "a", "excludes": ["one"]}], ["one", "two"]),
         ([{"working_dir": "a"}, {"working_dir": "./b/"}], ["one two", "three"]),
-        ([{"py_modules": ["b"]}, {"working_dir": "a"}], ["one two", "one two"]),
+        ([{"py_modules": ["b"]}, {"working_dir": "a"}], ["*", "one two"]),
+        ([{"working_dir": "a"}, {"working_dir": "b"}, {}], ["one two", "three", "*"]),
+        ([{"working_dir": "a"}, {"working_dir": "a", "excludes": ["two"]}, {}], ["one two", "one", "one"]),
     ],
 )
 def test_the_jobs_of_one_file_may_need_different_files(client, tmp_path, steps, seen):
@@ -121,8 +123,8 @@ def test_a_step_with_a_folder_is_accepted_beside_steps_with_requirements(client,
     steps = [{"working_dir": "."}, {"requirements": ["emoji"]}, {"requirements": "requirements.txt"}]
     body = request_body(client, [{"entrypoint": "true"} | step for step in steps])
     assert client.post("jobs/preview/", body)["count"] == 3
-    with pytest.raises(jobdeck.InputError, match=r"their requirements\.txt differs"):
-        client.submit([{"entrypoint": "true", "requirements": name} for name in ("requirements.txt", "other.txt")])
+    body = request_body(client, [{"entrypoint": "true", "requirements": f"{n}.txt"} for n in ("requirements", "other")])
+    assert client.post("jobs/preview/", body)["count"] == 2
 
 
 def test_each_refusal_has_its_own_exception(client, local_portal):

@@ -2,10 +2,11 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from jobdeck.errors import InputError
+from jobdeck.text.amounts import say_some
 from jobdeck.uploads import file_selection
 from jobdeck.uploads.file_selection import Selection
 from jobdeck.uploads.layout import DOCKERFILE, MODULES_DIR, REQUIREMENTS_FILE, LocalBuild, LocalCode
@@ -25,6 +26,7 @@ class Need:
     dockerfile: str = ""
     inside: str = ""  # the archive's folder from which those paths start
     ignore_file: str = ""
+    part: str = ""  # its list, in an upload of `parts`
 
     @classmethod
     def of_code(cls, code: LocalCode) -> "Need":
@@ -71,6 +73,30 @@ def say_if_absent(need: Need, upload_name: str, *, has_folder: bool) -> str:
     if has_folder or is_its_name:
         return ""
     return f"The upload has no folder {need.folder}, so the job starts at the upload's top."
+
+
+def say_if_one_is_absent(is_there: Mapping[str, bool]) -> str:
+    """By the folders that a request's jobs name. An upload can stand in for one folder, but not for one of several."""
+    absent = [folder for folder in is_there if not is_there[folder]]
+    if len(is_there) == 1 or not absent:
+        return ""
+    how = "Upload a folder that holds them all and name them from there, or submit with the command line."
+    return f"The jobs start in {say_some(list(is_there), 5)}, and the upload has no folder {absent[0]}. {how}"
+
+
+def say_left_out(said: Sequence[tuple[str, str]]) -> str:
+    """From each part's folder and its own sentence. What one job does not get, another may."""
+    said = list(dict.fromkeys(said))
+    if len(said) == 1:
+        return said[0][1]
+    folders = [folder for folder, _ in said]
+    return " ".join(
+        words.replace(
+            "Left out", f"Left out for {'some' if folders.count(folder) > 1 else 'the'} jobs in “{folder}”", 1
+        )
+        for folder, words in said
+        if words
+    )
 
 
 def select(project: Project, need: Need, *, is_packed: bool = False) -> Selection[ProjectPath]:

@@ -1,7 +1,7 @@
 """Packing a job's working directory, modules, requirements file and build context from this machine."""
 
 import posixpath
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,10 +9,10 @@ from typing import Any
 
 from jobdeck.errors import InputError, Problem
 from jobdeck.text.amounts import say_count, say_memory
-from jobdeck.uploads import file_selection, needed_paths
+from jobdeck.uploads import file_selection, needed_paths, parts
 from jobdeck.uploads.archive import read_archive
 from jobdeck.uploads.content import Spool
-from jobdeck.uploads.layout import IN_IMAGE, OWN_DIR, LocalBuild, LocalCode
+from jobdeck.uploads.layout import IN_IMAGE, LocalBuild, LocalCode
 from jobdeck.uploads.members import Member
 from jobdeck.uploads.project import Project
 
@@ -23,9 +23,12 @@ class Packed:
     packed_for: str  # the folder, as the job file has it
     members: list[Member]
     left_out: str
+    made_of: Sequence["Packed"] = ()
 
     @property
     def summary(self) -> str:
+        if self.made_of:
+            return "; ".join(dict.fromkeys(part.summary for part in self.made_of))
         sizes = [member.content.size for member in self.members if not member.is_folder]
         return f"{self.name}: {say_count(len(sizes), 'file')}, {say_memory(sum(sizes))}"
 
@@ -74,28 +77,21 @@ def pack_archive(path: Path, code: LocalCode, scripts: Iterable[str]) -> Packed:
     return _packed(path.name, code.working_dir, needed_paths.select(project, need))
 
 
-def combine(parts: Sequence[Packed]) -> Packed:
-    """The one upload of jobs whose needs differ. The portal gives each of them its own part again."""
-    folders = {part.packed_for for part in parts}
-    if len(folders) > 1 and any(f"{folder}/".startswith(("/", "../", "~")) or ":" in folder for folder in folders):
-        named = " and ".join(sorted(folders))
-        how = "Name them from a folder that holds them all, or submit them apart."
-        raise InputError(f"The jobs of one file share one upload, and these have {named}. {how}", "working_dir")
-    members: dict[str, Member] = {}
-    for part in parts:
-        for member in part.members:
-            if len(folders) > 1 and not member.name.startswith(f"{OWN_DIR}/"):
-                member = replace(member, name=posixpath.normpath(f"{part.packed_for}/{member.name}"))
-            if members.setdefault(member.name, member) != member:
-                how = "Name the same one in each, or submit them apart."
-                differing = posixpath.basename(member.name)
-                raise InputError(f"The jobs of one file share one upload, and their {differing} differs. {how}")
-    name, folder = (parts[0].name, parts[0].packed_for) if len(folders) == 1 else (Path.cwd().name or "code", ".")
-    # What one job leaves out and another needs is sent, so it must not be named as left out.
-    left_out = [part.left_out for part in parts if len(folders) > 1 and part.packed_for != "."]
-    if len({part.left_out for part in parts}) == 1:
-        left_out = [parts[0].left_out]
-    return Packed(name, folder, [members[key] for key in sorted(members)], " ".join(filter(None, left_out)))
+def combine(by_code: Mapping[LocalCode, Packed], common_to: Sequence[Packed] = ()) -> Packed:
+    """The one upload of a request, from which the portal gives each job its own part again.
+
+    A job that names no path gets the files that are in all of `common_to`.
+    """
+    named = {parts.name_of(code): part for code, part in by_code.items()}
+    own = list(named.values())
+    if len(own) == 1:
+        return own[0]
+    lists = {name: part.members for name, part in named.items()}
+    common = set.intersection(*(set(part.members) for part in common_to)) if common_to else set()
+    if not all(member.is_folder for member in common):
+        lists.setdefault(parts.name_of(LocalCode()), sorted(common, key=lambda member: member.name))
+    left_out = needed_paths.say_left_out([(part.packed_for, part.left_out) for part in own])
+    return Packed(own[0].name, parts.PARTS, parts.join(lists), left_out, own)
 
 
 def pack_context(build: LocalBuild, beside_file: Path) -> Packed:

@@ -65,16 +65,14 @@ class UploadPlan:
         folders = sorted({posixpath.normpath(code.working_dir) for code in self._codes if code.working_dir})
         if self._working_dir and len(folders) > 1:
             raise InputError(f"One folder cannot stand in for {' and '.join(folders)}.", "working_dir")
-        parts = []
-        for code in sorted(self._codes, key=lambda code: not code.working_dir):
-            instead = self._working_dir if code.working_dir or not folders else None
+        parts, instead = {}, self._working_dir
+        for code in self._codes:
             if instead and instead.is_file():
-                part = packing.pack_archive(instead, code, self._scripts)
+                parts[code] = packing.pack_archive(instead, code, self._scripts)
             else:
-                part = packing.pack(code, self._beside_file, instead)
-            # Modules and requirements alone have no folder, and fit beside any.
-            parts.append(part if code.working_dir or not folders else replace(part, packed_for=folders[0]))
-        return packing.combine(parts)
+                parts[code] = packing.pack(code, self._beside_file, instead)
+        in_folder = [part for code, part in parts.items() if code.working_dir or instead]
+        return packing.combine(parts, in_folder if len(folders) <= 1 else [])
 
 
 def _code(said: dict[str, Any]) -> LocalCode:
