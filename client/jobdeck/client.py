@@ -35,7 +35,7 @@ class Client(RestApi):
 
     def preview(self, job: JobSource | None = None, **options: "Unpack[SubmitOptions]") -> dict[str, Any]:
         """Whether the same submit would start now, and its cost, as `POST jobs/preview/` says."""
-        return submitting.SubmitDraft(self, job, **options).preview()
+        return submitting.SubmitDraft(self, job, is_typed=False, **options).preview()
 
     def job(self, job_id: str) -> JobHandle:
         if not (job_id.isascii() and job_id.isalnum()):

@@ -52,14 +52,18 @@ class SubmitOptions(TypedDict, total=False):
 
 def request_body(api: RestApi, job: JobSource | None = None, **options: "Unpack[SubmitOptions]") -> dict[str, Any]:
     """Read the job and upload its code. The result is what `POST jobs/` takes."""
-    return SubmitDraft(api, job, **options).upload()
+    return SubmitDraft(api, job, is_typed=False, **options).upload()
 
 
 class SubmitDraft:
     """The steps of `request_body`, for a caller who has something to ask between them."""
 
-    def __init__(self, api: RestApi, job: JobSource | None = None, **options: "Unpack[SubmitOptions]") -> None:
-        from jobdeck.uploads.upload_plan import UploadPlan  # slow to import, and the other commands do without
+    def __init__(
+        self, api: RestApi, job: JobSource | None = None, *, is_typed: bool = True, **options: "Unpack[SubmitOptions]"
+    ) -> None:
+        """Unless a command `is_typed`, nobody chose the current folder, and a file's paths start only beside it."""
+        from jobdeck.uploads.packing import command_bases  # slow to import, and the other commands do without
+        from jobdeck.uploads.upload_plan import UploadPlan
 
         if unknown := options.keys() - SubmitOptions.__annotations__.keys():
             raise TypeError(
@@ -78,7 +82,8 @@ class SubmitDraft:
             self.body |= _running(api, command, self.body)
         needs = api.retrying(api.post, "jobs/needs/", self.body)
         self.menu: dict[str, int] = needs["menu"]  # the most of each group, if someone has to choose among them
-        self._plan: UploadPlan = UploadPlan(needs["jobs"], folder, Path(working_dir) if working_dir else None)
+        bases = command_bases(folder) if is_typed else [folder]
+        self._plan: UploadPlan = UploadPlan(needs["jobs"], bases, Path(working_dir) if working_dir else None)
         self._plan.refuse_paths_outside(_own_words(self.body))
         if waits_for := [after] if isinstance(after, str | JobHandle) else list(after or ()):
             self.body["after"] = [each.id if isinstance(each, JobHandle) else each for each in waits_for]

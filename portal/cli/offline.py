@@ -90,14 +90,14 @@ def _describe_job(spec: "JobSpec") -> dict[str, Any]:
 
 
 def _warnings(jobs: list["Submission"], folder: Path) -> list[str]:
-    from jobdeck.uploads.packing import missing, missing_context
+    from jobdeck.uploads.packing import command_bases, missing, missing_context
     from jobs.spec.submission import BARE_CONFIG
 
     warnings = []
     for job in jobs:
         findings = job.notes.warnings + [each for each in job.notes.blockers if each[1] != BARE_CONFIG]
-        absent = missing(job.spec.code.local, folder)
-        absent += missing_context(job.spec.build.local, folder) if job.spec.build else []
+        absent = missing(job.spec.code.local, command_bases(folder))
+        absent += missing_context(job.spec.build.local, command_bases(folder)) if job.spec.build else []
         warnings += [str(each) for each in job.problems(findings) + absent]
     return list(dict.fromkeys(warnings))
 

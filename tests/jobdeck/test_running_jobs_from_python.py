@@ -151,3 +151,12 @@ def test_a_preview_submits_nothing_and_no_repr_shows_the_token(client):
     assert client.preview(keys("echo ${n}"), sweep={"n": [1, 2]})["count"] == 2
     assert len(jobs := client.jobs()) == before
     assert client.token not in json.dumps([repr(client), repr(jobs)])
+
+
+def test_paths_start_beside_the_file_for_a_program_and_here_for_a_command(client, local_portal, tmp_path):
+    files = {"jobs/job.yaml": job_file("echo *", working_dir="."), "jobs/lost.yaml": job_file(working_dir="jobs")}
+    write(tmp_path, files | {"airflow.cfg": ""})
+    assert printed(client.submit("jobs/job.yaml").wait()[0]) == ["job.yaml lost.yaml"]
+    with pytest.raises(jobdeck.InputError, match="jobs is not on this machine"):
+        client.submit("jobs/lost.yaml")
+    assert local_portal.cli("submit", "jobs/job.yaml", "-f", "--raw", cwd=tmp_path).stdout == "airflow.cfg jobs\n"

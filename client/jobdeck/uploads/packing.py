@@ -33,14 +33,19 @@ class Packed:
         return f"{self.name}: {say_count(len(sizes), 'file')}, {say_memory(sum(sizes))}"
 
 
-def locate(written: str, beside_file: Path, working_dir: Path | None = None) -> Path | None:
-    """Relative to where the command runs, as for Anyscale's; failing that, to the job file or the working directory."""
+def command_bases(beside_file: Path) -> list[Path]:
+    """Where a relative path starts for a command: where that runs, as for Anyscale's, or else beside the job file."""
+    return [Path(), beside_file]
+
+
+def locate(written: str, bases: Sequence[Path], working_dir: Path | None = None) -> Path | None:
+    """From the first of `bases` that has it, or else from the working directory."""
     path = Path(written).expanduser()
-    return next((base / path for base in (Path(), beside_file, working_dir) if base and (base / path).exists()), None)
+    return next((base / path for base in (*bases, working_dir) if base and (base / path).exists()), None)
 
 
-def missing(code: LocalCode, beside_file: Path) -> list[Problem]:
-    folder = locate(code.working_dir, beside_file) if code.working_dir else None
+def missing(code: LocalCode, bases: Sequence[Path]) -> list[Problem]:
+    folder = locate(code.working_dir, bases) if code.working_dir else None
     paths = [
         ("working_dir", code.working_dir),
         ("requirements", code.requirements_file),
@@ -50,20 +55,20 @@ def missing(code: LocalCode, beside_file: Path) -> list[Problem]:
     return [
         Problem(f"{path} is not on this machine.{hint.get(key, '')}", key)
         for key, path in paths
-        if path and not locate(path, beside_file, folder)
+        if path and not locate(path, bases, folder)
     ]
 
 
-def pack(code: LocalCode, beside_file: Path, instead: Path | None = None) -> Packed:
+def pack(code: LocalCode, bases: Sequence[Path], instead: Path | None = None) -> Packed:
     """`instead` is a folder that stands in for the job's working_dir."""
     here = replace(code, working_dir=str(instead.resolve())) if instead else code
-    if problems := missing(here, beside_file):
+    if problems := missing(here, bases):
         raise InputError.of(*problems)
-    folder = locate(here.working_dir, beside_file) if here.working_dir else None
+    folder = locate(here.working_dir, bases) if here.working_dir else None
     if folder and not folder.is_dir():
         raise InputError(f"{code.working_dir} is not a folder. Give an archive with --working-dir.", "working_dir")
-    modules = {path: found for path in code.modules if (found := locate(path, beside_file, folder))}
-    requirements = locate(code.requirements_file, beside_file, folder) if code.requirements_file else None
+    modules = {path: found for path in code.modules if (found := locate(path, bases, folder))}
+    requirements = locate(code.requirements_file, bases, folder) if code.requirements_file else None
     with _reading("working_dir"):
         selection = file_selection.for_code(folder, modules, requirements, code.excludes, ignore_file=code.ignore_file)
         return _packed(folder.resolve().name if folder else "modules", code.working_dir, selection)
@@ -94,29 +99,29 @@ def combine(by_code: Mapping[LocalCode, Packed], common_to: Sequence[Packed] = (
     return Packed(own[0].name, parts.PARTS, parts.join(lists), left_out, own)
 
 
-def pack_context(build: LocalBuild, beside_file: Path) -> Packed:
-    if problems := missing_context(build, beside_file):
+def pack_context(build: LocalBuild, bases: Sequence[Path]) -> Packed:
+    if problems := missing_context(build, bases):
         raise InputError.of(*problems)
-    folder, dockerfile = _context(build, beside_file)
+    folder, dockerfile = _context(build, bases)
     assert folder and dockerfile
     with _reading("image_uri"):
         return _packed(folder.resolve().name, build.context, file_selection.for_build(folder, dockerfile))
 
 
-def missing_context(build: LocalBuild, beside_file: Path) -> list[Problem]:
-    folder, dockerfile = _context(build, beside_file)
+def missing_context(build: LocalBuild, bases: Sequence[Path]) -> list[Problem]:
+    folder, dockerfile = _context(build, bases)
     lacking = "" if folder and dockerfile else build.dockerfile if folder else build.context
     return [Problem(f"{lacking} is not on this machine, and the image is built from it.")] if lacking else []
 
 
-def _context(build: LocalBuild, beside_file: Path) -> tuple[Path | None, Path | None]:
+def _context(build: LocalBuild, bases: Sequence[Path]) -> tuple[Path | None, Path | None]:
     """The first folder that has the Dockerfile, since “.” is found everywhere."""
-    folders = [base / Path(build.context).expanduser() for base in (Path(), beside_file)]
+    folders = [base / Path(build.context).expanduser() for base in bases]
     folders = [each for each in folders if each.is_dir()]
     for folder in folders:
         if (folder / build.dockerfile).is_file():
             return folder, folder / build.dockerfile
-    elsewhere = locate(build.dockerfile, beside_file)
+    elsewhere = locate(build.dockerfile, bases)
     return next(iter(folders), None), elsewhere if elsewhere and elsewhere.is_file() else None
 
 

@@ -14,9 +14,9 @@ from jobdeck.uploads.packing import Packed
 
 
 class UploadPlan:
-    def __init__(self, jobs: Sequence[dict[str, Any]], beside_file: Path, working_dir: Path | None) -> None:
-        """`working_dir` is a folder or an archive that stands in for the jobs' own."""
-        self._beside_file, self._working_dir = beside_file, working_dir and working_dir.expanduser()
+    def __init__(self, jobs: Sequence[dict[str, Any]], bases: Sequence[Path], working_dir: Path | None) -> None:
+        """Relative paths start at `bases`. `working_dir` is a folder or an archive in place of the jobs' own."""
+        self._bases, self._working_dir = bases, working_dir and working_dir.expanduser()
         self._scripts = [script for job in jobs for script in job["scripts"]]
         builds = (LocalBuild(job["build"]["context"], job["build"]["dockerfile"]) for job in jobs if job["build"])
         self._builds = list(dict.fromkeys(builds))
@@ -42,7 +42,7 @@ class UploadPlan:
             dockerfile = posixpath.join(build.context, build.dockerfile)
             paths += [(build.context, dockerfile), (build.dockerfile, dockerfile)]
             paths += [(dockerfile, dockerfile)] if own_words is None else []
-        bases = [Path.cwd()] if own_words is None else [Path.cwd(), self._beside_file.resolve()]
+        bases = [base.resolve() for base in self._bases]
         for path, alias in paths:
             if all((base / Path(path).expanduser()).resolve().is_relative_to(base) for base in bases):
                 continue
@@ -58,7 +58,7 @@ class UploadPlan:
             raise InputError("The jobs of one file share one build context, and these differ. Submit them apart.")
         packed = {"upload": self._pack_code()} if self._codes else {}
         if self._builds:
-            packed["build_upload"] = packing.pack_context(self._builds[0], self._beside_file)
+            packed["build_upload"] = packing.pack_context(self._builds[0], self._bases)
         return packed
 
     def _pack_code(self) -> Packed:
@@ -70,7 +70,7 @@ class UploadPlan:
             if instead and instead.is_file():
                 parts[code] = packing.pack_archive(instead, code, self._scripts)
             else:
-                parts[code] = packing.pack(code, self._beside_file, instead)
+                parts[code] = packing.pack(code, self._bases, instead)
         in_folder = [part for code, part in parts.items() if code.working_dir or instead]
         return packing.combine(parts, in_folder if len(folders) <= 1 else [])
 

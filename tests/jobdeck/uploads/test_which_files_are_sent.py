@@ -42,7 +42,7 @@ def test_it_honours_excludes_and_every_ignore_file_and_says_so(tmp_path):
     (tmp_path / "app/main.py").chmod(0o755)
 
     asked = LocalCode(working_dir="app", excludes=("data",), modules=("libs/pkg",), requirements_file="req.txt")
-    packed = pack(asked, tmp_path)
+    packed = pack(asked, [tmp_path])
     assert names(packed) == sorted([*rules, *kept, ".jobdeck/modules/pkg/__init__.py", ".jobdeck/requirements.txt"])
     assert [member.name for member in packed.members if member.is_executable] == ["main.py"]
     assert packed.left_out == (
@@ -50,7 +50,7 @@ def test_it_honours_excludes_and_every_ignore_file_and_says_so(tmp_path):
         ".venv/ (a virtual environment); data/ (excludes)."
     )
     with pytest.raises(InputError, match="absent is not on this machine"):
-        pack(LocalCode(working_dir="absent"), tmp_path)
+        pack(LocalCode(working_dir="absent"), [tmp_path])
 
 
 @pytest.mark.parametrize("version", ["2", "3", "4"])
@@ -61,7 +61,7 @@ def test_what_git_tracks_is_sent_though_it_is_ignored(tmp_path, version, hashes)
     git(tmp_path, "init", f"--object-format={hashes}")
     git(tmp_path / "app", "add", "-f", *["--intent-to-add"] * (version == "3"), *tracked)
     git(tmp_path, "update-index", "--index-version", version)
-    packed = pack(LocalCode(working_dir="app", excludes=("secret.py",)), tmp_path)
+    packed = pack(LocalCode(working_dir="app", excludes=("secret.py",)), [tmp_path])
     assert names(packed) == [".gitignore", *tracked[:3]]
     assert packed.left_out == "Left out: data/, lib/data/big.bin (.gitignore); lib/data/secret.py (excludes)."
 
@@ -70,7 +70,7 @@ def test_a_git_worktree_has_its_own_tracked_files(tmp_path):
     write(tmp_path / "main", {".gitignore": "data/", "data/loader.py": ""})
     for arguments in (["init"], ["add", "-f", "."], ["commit", "-m", "first"], ["worktree", "add", "../other"]):
         git(tmp_path / "main", *arguments)
-    assert names(pack(LocalCode(working_dir="other"), tmp_path)) == [".gitignore", "data/loader.py"]
+    assert names(pack(LocalCode(working_dir="other"), [tmp_path])) == [".gitignore", "data/loader.py"]
 
 
 PARTS = st.sampled_from(["a", "b", "ab", "a.c", "*", "**", "a*", "*.c", "?", "[ab]", "[^a]", "[!a]*", r"\*", r"a\ "])
@@ -97,14 +97,14 @@ def repository(tmp_path_factory):
 def test_it_leaves_out_just_what_git_does(repository, top, inner):
     write(repository, {".gitignore": "\n".join(top), "a/.gitignore": "\n".join(inner)})
     by_git = git(repository, "ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0")[:-1]
-    assert names(pack(LocalCode(working_dir=str(repository)), repository)) == sorted(by_git)
+    assert names(pack(LocalCode(working_dir=str(repository)), [repository])) == sorted(by_git)
 
 
 def test_links_are_followed_within_the_limit_and_never_in_circles(tmp_path, monkeypatch):
     write(tmp_path, {"app/main.py": "", "shared/rows.csv": "1,2,3"})
     for name, target in {"dataset": "../shared", "again": ".", "broken": "/nowhere", "self": "self"}.items():
         (tmp_path / "app" / name).symlink_to(target)
-    packed = pack(LocalCode(working_dir="app"), tmp_path)
+    packed = pack(LocalCode(working_dir="app"), [tmp_path])
     assert [(each.name, each.content.whole()) for each in packed.members] == [
         ("dataset/rows.csv", b"1,2,3"),
         ("main.py", b""),
@@ -112,14 +112,14 @@ def test_links_are_followed_within_the_limit_and_never_in_circles(tmp_path, monk
     assert "broken, self (a broken link, or no file); again/ (a link to a folder around it)" in packed.left_out
     monkeypatch.setattr(limits, "MAX_CONTENT_BYTES", 4)
     with pytest.raises(InputError, match="larger than the limit"):
-        pack(LocalCode(working_dir="app"), tmp_path)
+        pack(LocalCode(working_dir="app"), [tmp_path])
 
 
 def test_a_build_goes_by_dockerignore_alone(tmp_path):
     rules = {".gitignore": "dist", ".dockerignore": "docs\n!docs/keep.md\n*.md\n**/*.pyc"}
     files = ["Dockerfile", "dist/app", "docs/a.md", "docs/keep.md", "top.md", "dist/b.md", "dist/c.pyc"]
     write(tmp_path, rules | dict.fromkeys(files, ""))
-    packed = pack_context(LocalBuild(context=".", dockerfile="Dockerfile"), tmp_path)
+    packed = pack_context(LocalBuild(context=".", dockerfile="Dockerfile"), [tmp_path])
     assert names(packed) == [
         *sorted(rules),
         layout.DOCKERFILE,
@@ -142,7 +142,7 @@ def test_included_requirements_and_constraints_come_along_from_outside_the_worki
         },
     )
     job = from_file("entrypoint: x\nworking_dir: src\nrequirements: reqs/train.txt").spec
-    files = {member.name: member.content.whole().decode() for member in pack(job.code.local, tmp_path).members}
+    files = {member.name: member.content.whole().decode() for member in pack(job.code.local, [tmp_path]).members}
     assert runtime_env.with_upload(job, "id", files, files.get, Notes()).runtime_env["pip"] == [
         *("emoji", "-r/opt/in-image.txt", "torch  ==2", "-r https://x.test/r.txt"),
         '-c "${RAY_RUNTIME_ENV_CREATE_WORKING_DIR}/.jobdeck/constraints.txt"',
@@ -150,7 +150,7 @@ def test_included_requirements_and_constraints_come_along_from_outside_the_worki
     assert files[layout.CONSTRAINTS_FILE] == "emoji==2\nnumpy<3\n"
     (tmp_path / "reqs/base.txt").unlink()
     with pytest.raises(InputError, match=r"train\.txt includes base\.txt, which is missing"):
-        pack(job.code.local, tmp_path)
+        pack(job.code.local, [tmp_path])
 
 
 def test_an_include_in_a_list_starts_from_the_working_directory():

@@ -8,7 +8,7 @@ from jobdeck.uploads.upload_plan import UploadPlan
 
 def check(own_words, build=None, **code):
     code = {"working_dir": "", "excludes": [], "modules": [], "requirements_file": "", "ignore_file": ""} | code
-    UploadPlan([{"code": code, "build": build, "scripts": []}], Path(), None).refuse_paths_outside(own_words)
+    UploadPlan([{"code": code, "build": build, "scripts": []}], [Path()], None).refuse_paths_outside(own_words)
 
 
 @pytest.fixture(autouse=True)

@@ -43,7 +43,7 @@ def tasks(*folders):
 
 def packed_for(text):
     jobs = [{"code": asdict(job.spec.code.local), "build": None, "scripts": []} for job in submission.read(text)]
-    return UploadPlan(jobs, Path(), None).pack()["upload"]
+    return UploadPlan(jobs, [Path()], None).pack()["upload"]
 
 
 def uploaded(user, text):

@@ -89,7 +89,7 @@ def names_for(user, upload, *entrypoint, **keys):
 
 def test_the_command_line_a_browser_and_a_zip_give_one_upload(developer, project, tmp_path):
     api, [read] = api_of(developer), submission.read(JOB, submission.Inputs())
-    packed, (from_browser, sent) = pack(read.spec.code.local, Path()), post_as_a_browser(api, project)
+    packed, (from_browser, sent) = pack(read.spec.code.local, [Path()]), post_as_a_browser(api, project)
     from_rest = post_with_job(api, zipped(project, "project-main/"))
     assert not any(b"SECRET" in project[name] for name in sent) and not holds_a_secret()
     left_out = "Left out: id.key, data/rows (.gitignore); .env (excludes)."
