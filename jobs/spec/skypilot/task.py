@@ -21,6 +21,10 @@ IGNORE_FILE = ".skyignore"
 MAX_NODES = 1000  # the first pod holds a connection to each
 _GROUPS: KeyPath = ("compute_config", "worker_nodes")
 _OF_SKYPILOTS_IMAGE = re.compile(r"(?m)(?:^|[;&|(])[ \t]*(conda|uv|sudo|sky) ")
+# Hidden files, such as ~/.netrc and ~/.aws, and what is named like a key.
+_LIKE_CREDENTIALS = re.compile(
+    r"(^|/)\.\w|credential|secret|password|id_(rsa|ed25519)|(token|key|\.pem)(\.\w+)?$", re.I
+)
 
 
 def _num_nodes(value: str) -> int:
@@ -37,7 +41,13 @@ def _workdir(reading: Reading, value: Any, path: KeyPath) -> Any:
 
 def _file_mount(reading: Reading, value: Any, path: KeyPath) -> None:
     if isinstance(value, str) and "://" not in value:
-        raise NotAllowed("Jobdeck uploads only the workdir. Put these files there, and copy them in setup.")
+        if _LIKE_CREDENTIALS.search(value) or _LIKE_CREDENTIALS.search(str(path[-1])):
+            shared = "Keep credentials out of it, since the queue's members can read it."
+            how = "List a variable under secrets:, and write the file from that in setup."
+            raise NotAllowed(f"Jobdeck uploads only the workdir. {shared} {how}")
+        raise NotAllowed(
+            "Jobdeck uploads only the workdir. Put these files there, unless they are secret, and copy them in setup."
+        )
     raise NotAllowed("Jobdeck does not mount or copy buckets. Name one of the queue's volumes under volumes instead.")
 
 

@@ -18,6 +18,7 @@ _SET_HERE = re.compile(
 _REFERENCE = re.compile(r"\$\{?([A-Za-z_]\w*)\}?", re.ASCII)
 _WITHOUT_DEFAULT = re.compile(r"(?<!\\)\$\{?(SKYPILOT_\w++)(?!:?[-=+])", re.ASCII)
 _UNQUOTED = re.compile(r"""\b(\w++)["']? *+:\s++(\w++)""", re.ASCII)
+_LIKE_A_SECRET = re.compile(r"(TOKEN|KEY|PASSWORD|SECRET)(_|$)", re.IGNORECASE)  # unlike MAX_TOKENS
 _BOOLEANS = {
     spelling: meaning
     for meaning, words in {"True": ("true", "yes", "on"), "False": ("false", "no", "off")}.items()
@@ -37,8 +38,15 @@ def as_written(task: Document, lines: Sequence[str]) -> dict[str, Any]:
 
 
 def read_envs(envs: Mapping[str, Any], notes: Notes) -> dict[str, str]:
-    for name in (name for name, value in envs.items() if value is None):
-        notes.block(("envs", name), f"This has no value. Give it one, under Placeholders or with --set {name}=VALUE.")
+    for name, value in envs.items():
+        how = f"Give it one, under Placeholders or with --set {name}=VALUE."
+        if _LIKE_A_SECRET.search(name):
+            shown = "It looks like a secret, and a value in the file or from --set is shown to the whole queue."
+            how = f"{shown} List it under secrets: with no value, and the job gets the queue's secret {secret_name(name)}."
+            if value:
+                notes.warn(("envs", name), how)
+        if value is None:
+            notes.block(("envs", name), f"This has no value. {how}")
     for name in (name for name in envs if name.startswith("SKYPILOT_DOCKER_")):
         notes.warn(("envs", name), "Not used to pull the image: an operator adds pull secrets to the queue.")
     return {name: Reading(notes).read(text, value, ("envs", name)) or "" for name, value in envs.items()}

@@ -241,3 +241,23 @@ def test_one_task_of_a_pipeline_can_be_a_template_but_the_others_are_never_dropp
     assert from_file(template_drafts.draft(text, "Second", {}, step="night-2")).spec.entrypoint == "y"
     with pytest.raises(InputError, match="A second document starts here"):
         template_drafts.check(template_drafts.draft(text, "All", {}), ReadContext())
+
+
+@pytest.mark.parametrize("name", ["HF_TOKEN", "WANDB_API_KEY", "PGPASSWORD", "client_secret"])
+def test_a_variable_that_looks_like_a_secret_is_pointed_to_secrets(name):
+    text, advice = f"run: x\nenvs:\n  {name}:", "is shown to the whole queue. List it under secrets:"
+    assert advice in refusal(text) and "=VALUE" not in refusal(text)
+    for [job] in (submission.read(f"{text} hush"), submission.read(text, Inputs(values={name: "hush"}))):
+        [(path, warning)] = job.notes.warnings
+        assert path == ("envs", name) and advice in warning and "hush" not in warning
+
+
+def test_other_variables_are_not_taken_for_secrets():
+    assert from_file("run: x\nenvs: {MAX_TOKENS: 5, TOKENIZER: t5, HF_TOKEN: ''}").warnings == []
+    assert "--set DATASET=VALUE" in refusal("run: x\nenvs: {DATASET: }")
+
+
+@pytest.mark.parametrize("mount", ["~/.netrc: ~/.netrc", "/creds: ~/.aws", "~/.ssh/id: mine", "/k: sa-key.json"])
+def test_nobody_is_told_to_upload_credentials(mount):
+    said = refusal(f"run: x\nfile_mounts:\n  {mount}")
+    assert "Keep credentials out of it" in said and "Put these files" not in said
