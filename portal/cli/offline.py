@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 import typer
 
-from jobdeck.cli import common
+from jobdeck.cli import common, completion
 from jobdeck.cli.common import say
 from jobdeck.errors import InputError
 from jobdeck.text import files
@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 
 Catalogue = Annotated[
     typer.FileBinaryRead | None,
-    typer.Option(help="Instance types as CSV or from Arvados, in place of the shipped ones."),
+    typer.Option(
+        autocompletion=completion.files, help="Instance types as CSV or from Arvados, in place of the shipped ones."
+    ),
 ]
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from jobdeck.cli import common
+from jobdeck.cli import common, completion
 from jobdeck.cli.common import FAILED, CommandError, say
 from jobdeck.client import Client
 from jobdeck.text import files
@@ -16,7 +16,10 @@ app = typer.Typer(help="Import and export the quota tree.", no_args_is_help=True
 
 @app.command("import")
 def import_quotas(
-    file: Annotated[typer.FileBinaryRead, typer.Argument(help="An ElasticQuotaTree, Kueue objects or Armada queues.")],
+    file: Annotated[
+        typer.FileBinaryRead,
+        typer.Argument(autocompletion=completion.files, help="An ElasticQuotaTree, Kueue objects or Armada queues."),
+    ],
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Apply the changes without asking.")] = False,
 ) -> None:
     """Show what a quota file would change, and ask whether to apply it."""
@@ -53,7 +56,10 @@ def export_quotas(
 
 
 def simulate(
-    file: Annotated[typer.FileBinaryRead, typer.Argument(help="A tree, and steps that submit and finish jobs.")],
+    file: Annotated[
+        typer.FileBinaryRead,
+        typer.Argument(autocompletion=completion.files, help="A tree, and steps that submit and finish jobs."),
+    ],
     check: Annotated[bool, typer.Option("--check", help="Exit 1 if a step is not as the file expects.")] = False,
     as_json: common.AsJson = False,
 ) -> None:

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from jobdeck.cli import common, submit
+from jobdeck.cli import common, completion, submit
 from jobdeck.cli.common import REFUSED, CommandError, say
 from jobdeck.client import Client
 from jobdeck.submitting import SubmitDraft
@@ -34,7 +34,10 @@ Name = Annotated[str, typer.Argument(metavar="NAME", callback=_name, help="The n
 def create(
     file: Annotated[
         typer.FileBinaryRead | None,
-        typer.Argument(help="Any file that submit takes, Anyscale's schedule file, or - for standard input."),
+        typer.Argument(
+            autocompletion=completion.files,
+            help="Any file that submit takes, Anyscale's schedule file, or - for standard input.",
+        ),
     ] = None,
     cron: Annotated[str, typer.Option(metavar="LINE", help="Five fields in quotes, as '0 2 * * *', or @daily.")] = "",
     timezone: Annotated[str, typer.Option(help="Such as Europe/Berlin, or local. Default: UTC.")] = "",

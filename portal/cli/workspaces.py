@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from jobdeck.cli import common
+from jobdeck.cli import common, completion
 from jobdeck.cli.common import REFUSED, CommandError, say
 from jobdeck.client import Client
 from jobdeck.handles import explanation
@@ -38,7 +38,10 @@ RayWorkers = Annotated[
     int | None, typer.Option(min=0, help="Make it the head of a Ray cluster with so many workers of this size.")
 ]
 Keys = Annotated[
-    typer.FileBinaryRead | None, typer.Option("--keys", help="A YAML file with env_vars, secrets, volumes or ports.")
+    typer.FileBinaryRead | None,
+    typer.Option(
+        "--keys", autocompletion=completion.files, help="A YAML file with env_vars, secrets, volumes or ports."
+    ),
 ]
 
 

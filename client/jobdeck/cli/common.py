@@ -58,7 +58,9 @@ JobOrSet = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Raw = Annotated[bool, typer.Option("--raw", help="Leave out the time and pod before each line.")]
 Follow = Annotated[bool, typer.Option("--follow", "-f", help="Print the log to its end. Exit 1 unless it succeeds.")]
-JobFile = Annotated[typer.FileBinaryRead, typer.Argument(help="A job file, or - for standard input.")]
+JobFile = Annotated[
+    typer.FileBinaryRead, typer.Argument(autocompletion=completion.files, help="A job file, or - for standard input.")
+]
 Name = Annotated[str, typer.Option(help="In place of the file's name.")]
 Values = Annotated[list[str] | None, typer.Option("--set", metavar="K=V", help="Fill ${K}. Repeatable.")]
 Workers = Annotated[list[str] | None, typer.Option(metavar="GROUP=N", help="How many workers of a group. Repeatable.")]

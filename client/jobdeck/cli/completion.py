@@ -12,6 +12,11 @@ def jobs(incomplete: str) -> list[tuple[str, str]]:
     return [(each["id"], each["state"]) for each in _listed("jobs/") if each["id"].startswith(incomplete)]
 
 
+def files() -> list[str]:
+    """The shell completes file names only if it is offered nothing, and Typer would offer the word as it is."""
+    return []
+
+
 def job_sets(incomplete: str) -> list[str]:
     return _names("job-sets/", incomplete)
 

@@ -35,7 +35,10 @@ def submit(
     context: typer.Context,
     file: Annotated[
         typer.FileBinaryRead | None,
-        typer.Argument(help="A job file, manifests, or a SkyPilot or Armada file, or - for standard input."),
+        typer.Argument(
+            autocompletion=completion.files,
+            help="A job file, manifests, or a SkyPilot or Armada file, or - for standard input.",
+        ),
     ] = None,
     template: Annotated[
         str | None,

@@ -4,7 +4,9 @@ import signal
 import subprocess
 
 import pytest
+import typer
 
+from portal.cli.main import app
 from tests.helpers import job_file
 from tests.services.portal import BIN
 from tests.services.servers import running
@@ -66,4 +68,16 @@ def test_bash_completes_commands_options_jobs_and_templates(local_portal, tmp_pa
     assert offered("submit --template she") == ["shell"]
     assert offered("watch ni") == ["nightly"]
     assert [offered(f"{command} {job_id[:6]}") for command in ("status", "cancel", "shell")] == [[job_id]] * 3
+    # Only then does bash go on to file names.
+    for line in ("submit jo", "submit -- python ma", "check jo", "submit --working-dir sr", "quota import tr"):
+        assert offered(line) == []
     assert offered("status ", JOBDECK_TOKEN="jd_wrong") == []
+
+
+def test_every_file_argument_leaves_its_completion_to_the_shell():
+    commands, offers = [typer.main.get_command(app)], []
+    for command in commands:
+        commands += getattr(command, "commands", {}).values()
+        context = typer.Context(command)
+        offers += [each.shell_complete(context, "jo") for each in command.params if each.type.name == "filename"]
+    assert len(offers) > 5 and not any(offers)
