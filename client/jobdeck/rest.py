@@ -38,7 +38,7 @@ class RestApi:
 
     def get(self, path: str, **query: Any) -> Any:
         given = {name: value for name, value in query.items() if value is not None}
-        return self.call("GET", f"{path}?{urlencode(given)}")
+        return self.call("GET", f"{path}{'&' if '?' in path else '?'}{urlencode(given)}" if given else path)
 
     def post(self, path: str, body: Any = None) -> Any:
         return self.call("POST", path, body)
@@ -78,9 +78,13 @@ class RestApi:
         headers: Mapping[str, str] | None = None,
         timeout_s: int = TIMEOUT_S,
     ) -> Any:
-        """The answer's JSON."""
-        with self.open(method, path, body, headers, timeout_s) as response:
-            return None if response.status == 204 else self._json_of(response)
+        """The answer's JSON, or None if it has no body."""
+        # Without its last slash a route redirects, which loses the token.
+        route, mark, query = path.partition("?")
+        route = f"{route.strip('/')}/".removeprefix("api/v1/")
+        with self.open(method, f"{route}{mark}{query}", body, headers, timeout_s) as response:
+            is_empty = response.status == 204 or (response.status > 200 and not response.headers["Content-Type"])
+            return None if is_empty else self._json_of(response)
 
     def open(
         self,

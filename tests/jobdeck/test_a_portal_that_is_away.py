@@ -65,3 +65,14 @@ def test_a_submit_that_is_never_answered_gives_the_key_that_finds_its_job(relay,
 def test_a_wrong_address_is_not_waited_for():
     with pytest.raises(jobdeck.PortalUnreachable, match="Cannot reach Jobdeck"):
         Client(f"http://127.0.0.1:{free_port()}", "jd_token").submit(template="shell")
+
+
+def test_an_accepted_request_needs_no_body(stand_in):
+    def accept(exchange):
+        exchange.send_response(202)
+        exchange.send_header("Content-Length", 0)
+        exchange.end_headers()
+        return True
+
+    stand_in.fault = accept
+    assert Client(f"http://127.0.0.1:{stand_in.server_port}", "jd_token").post("notices/test/") is None

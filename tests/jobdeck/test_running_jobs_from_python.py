@@ -160,3 +160,11 @@ def test_paths_start_beside_the_file_for_a_program_and_here_for_a_command(client
     with pytest.raises(jobdeck.InputError, match="jobs is not on this machine"):
         client.submit("jobs/lost.yaml")
     assert local_portal.cli("submit", "jobs/job.yaml", "-f", "--raw", cwd=tmp_path).stdout == "airflow.cfg jobs\n"
+
+
+def test_a_route_may_be_written_with_a_query_and_with_or_without_slashes(client):
+    made = [client.post("jobs", {"text": job_file(name="routed")})["jobs"][0]["id"] for _ in range(2)]
+    assert [job["id"] for job in client.get("jobs/?limit=1")["results"]] == [made[1]]
+    assert [job["id"] for job in client.get("jobs?limit=1", offset=1)["results"]] == [made[0]]
+    assert {client.get(f"{start}/jobs/{made[0]}")["name"] for start in ("", "/api/v1")} == {"routed"}
+    JobList(map(client.job, made)).wait()
