@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from jobdeck import logs
-from jobdeck.errors import JobFailed, OutputsMissing, WaitTimeout
+from jobdeck.errors import JobFailed, OutputsMissing, PortalUnreachable, WaitTimeout
 from jobdeck.outputs import OutputDownload
-from jobdeck.rest import RestApi
+from jobdeck.rest import RestApi, giving_up_at
 from jobdeck.text.amounts import say_count
 from jobdeck.text.times import parse_time
 
@@ -146,9 +146,16 @@ class JobList(list[JobHandle]):
         """Until all have ended. Raises `WaitTimeout` after so many seconds and, with `check`, `JobFailed`."""
         deadline = float("inf") if timeout is None else time.monotonic() + timeout
         while going := JobList(job for job in self if not job.has_ended):
-            # The last tends to end last, so the others need not be asked about meanwhile.
-            has_time = _poll(going[-1], deadline)
-            JobList(going[:-1]).refresh()
+            try:
+                with giving_up_at(deadline):
+                    # The last tends to end last, so the others need not be asked about meanwhile.
+                    has_time = _poll(going[-1], deadline)
+                    JobList(going[:-1]).refresh()
+            except PortalUnreachable as error:
+                if time.monotonic() < deadline:
+                    raise
+                said = f"had not been seen to end after {timeout:g} seconds. {error} Nothing was cancelled."
+                raise WaitTimeout(_describe(going, said)) from None
             if not has_time and (late := [job for job in going if not job.has_ended]):
                 raise WaitTimeout(_describe(late, f"had not ended after {timeout:g} seconds. Nothing was cancelled."))
         if check and (failed := [job for job in self if job.has_failed]):

@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from http.client import HTTPException
 from typing import IO, Any, TypeVar
 from urllib.error import HTTPError
@@ -21,6 +22,19 @@ RETRY_S, FIRST_RETRY_S = 300, 1  # for a portal that restarts, and for one that 
 _REFUSALS = {401: TokenRefused, 403: AccessDenied, 404: NotFound}
 
 Result = TypeVar("Result")
+
+LAST_TRY_S = 2  # for a request at the end of the caller's time
+_deadline = ContextVar("deadline", default=float("inf"))
+
+
+@contextmanager
+def giving_up_at(deadline: float) -> Iterator[None]:
+    """Past this `time.monotonic()`, nothing inside is tried again or waited for."""
+    before = _deadline.set(deadline)
+    try:
+        yield
+    finally:
+        _deadline.reset(before)
 
 
 class RestApi:
@@ -62,9 +76,9 @@ class RestApi:
                 return request(*arguments, **options)
             except PortalUnreachable as error:
                 if deadline is None:
-                    deadline = time.monotonic() + self.retry_s
-                    if self.retry_s > FIRST_RETRY_S:
-                        logger.warning("%s Trying again for %g seconds.", error, self.retry_s)
+                    deadline = min(time.monotonic() + self.retry_s, _deadline.get())
+                    if (retry_s := deadline - time.monotonic()) > FIRST_RETRY_S:
+                        logger.warning("%s Trying again for %.0f seconds.", error, retry_s)
                 if (left_s := deadline - time.monotonic()) <= 0:
                     raise
             time.sleep(min(pause_s, left_s))
@@ -103,7 +117,7 @@ class RestApi:
             request.add_unredirected_header(name, value)
         with self.reaching():
             try:
-                response = urlopen(request, timeout=timeout_s)
+                response = urlopen(request, timeout=min(timeout_s, max(_deadline.get() - time.monotonic(), LAST_TRY_S)))
             except HTTPError as refusal:  # it is also a response
                 with refusal:
                     raise _error_for(refusal.code, self._json_of(refusal)) from None

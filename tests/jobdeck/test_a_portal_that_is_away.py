@@ -1,6 +1,8 @@
 """A relay in front of a real portal loses answers, as a load balancer does."""
 
 import os
+import socket
+import time
 
 import httpx
 import pytest
@@ -76,3 +78,16 @@ def test_an_accepted_request_needs_no_body(stand_in):
 
     stand_in.fault = accept
     assert Client(f"http://127.0.0.1:{stand_in.server_port}", "jd_token").post("notices/test/") is None
+
+
+@pytest.mark.parametrize("is_silent", [False, True])
+def test_a_wait_keeps_its_timeout_while_the_portal_is_away(is_silent):
+    data = {"id": "a", "name": "", "url": "", "job_set": None, "state": "running", "ended_at": None}
+    with socket.socket() as port:
+        port.bind(("127.0.0.1", 0))
+        if is_silent:
+            port.listen()
+        client, start = Client(f"http://127.0.0.1:{port.getsockname()[1]}", "jd_token", retry_s=30), time.monotonic()
+        with pytest.raises(jobdeck.WaitTimeout, match=r"after 0\.5 seconds\. Cannot reach Jobdeck"):
+            jobdeck.JobHandle(client, data | {"reason": "", "findings": []}).wait(0.5)
+    assert 0.5 <= time.monotonic() - start < 10
