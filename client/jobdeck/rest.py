@@ -4,9 +4,10 @@ import json
 import logging
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import contextmanager
 from contextvars import ContextVar
+from datetime import date
 from http.client import HTTPException
 from typing import IO, Any, TypeVar
 from urllib.error import HTTPError
@@ -144,8 +145,22 @@ class RestApi:
 
 
 def to_json(data: Any, **options: Any) -> str:
-    """Paths and ranges are as natural in a job as text and lists."""
-    return json.dumps(data, default=lambda it: list(it) if isinstance(it, range) else os.fspath(it), **options)
+    return json.dumps(data, default=_plain, **options)
+
+
+def _plain(value: Any) -> Any:
+    """Paths, dates, ranges, sets and arrays are as natural in a job as text and lists."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, range):
+        return list(value)
+    if isinstance(value, Set):  # in one order, so that the same submit is the same request
+        return sorted(value, key=lambda each: (0, each) if isinstance(each, int | float) else (1, str(each)))
+    if hasattr(value, "tolist"):  # NumPy's arrays and numbers
+        return value.tolist()
+    raise InputError(f"A {type(value).__name__} cannot be sent to the portal. Give text, a number or a list.")
 
 
 def _may_pass(status: int) -> bool:

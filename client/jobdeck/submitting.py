@@ -9,7 +9,7 @@ import re
 import secrets
 import shlex
 import string
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, TypedDict
 from urllib.parse import quote
@@ -37,10 +37,10 @@ class SubmitOptions(TypedDict, total=False):
 
     template: str | None
     text: str | None  # the content of a job file
-    command: str | Sequence[str] | None  # a line for the shell, or a program and its arguments
+    command: str | Sequence[object] | None  # a line for the shell, or a program and its arguments
     working_dir: str | os.PathLike[str] | None
     values: Mapping[str, Any]
-    sweep: Mapping[str, str | Sequence[Any]]
+    sweep: Mapping[str, str | Collection[Any]]
     workers: Mapping[str, int]
     name: str
     queue: str
@@ -141,9 +141,9 @@ def _read(job: JobSource) -> tuple[str, Path]:
     return files.read_text(job), Path(str(getattr(job, "name", ""))).parent
 
 
-def _running(api: RestApi, command: str | Sequence[str], body: Mapping[str, Any]) -> dict[str, Any]:
+def _running(api: RestApi, command: str | Sequence[object], body: Mapping[str, Any]) -> dict[str, Any]:
     """The fields that make a template run this command."""
-    line = command if isinstance(command, str) else shlex.join(command)
+    line = command if isinstance(command, str) else shlex.join(map(str, command))
     template, given = body.get("template", COMMAND_TEMPLATE), body.get("values", {})
     parameters = api.retrying(api.get, f"templates/{quote(template, safe='')}/")["parameters"]
     name = next((each for each in ("entrypoint", "command") if each in parameters), None)

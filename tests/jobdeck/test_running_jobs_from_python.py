@@ -1,6 +1,6 @@
 import json
 import pickle
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 import pytest
 
@@ -168,3 +168,11 @@ def test_a_route_may_be_written_with_a_query_and_with_or_without_slashes(client)
     assert [job["id"] for job in client.get("jobs?limit=1", offset=1)["results"]] == [made[0]]
     assert {client.get(f"{start}/jobs/{made[0]}")["name"] for start in ("", "/api/v1")} == {"routed"}
     JobList(map(client.job, made)).wait()
+
+
+def test_dates_sets_and_numbers_arrive_as_text(client):
+    jobs = client.submit(keys("echo ${day} ${n}"), values={"day": date(2026, 3, 1)}, sweep={"n": {10, 9}})
+    jobs += client.submit(template="shell", command=["echo", 3, 0.5], values={"cpu": 0.01})
+    assert [printed(job) for job in jobs.wait()] == [["2026-03-01 9"], ["2026-03-01 10"], ["3 0.5"]]
+    with pytest.raises(jobdeck.InputError, match="A generator cannot be sent"):
+        client.submit(keys("echo ${n}"), sweep={"n": (n for n in (1, 2))})
