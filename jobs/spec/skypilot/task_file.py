@@ -16,6 +16,13 @@ from portal.text.yaml import Document
 
 _TELLING_KEYS = {"run", "setup", "resources", "num_nodes", "workdir", "envs", "file_mounts", "service"}
 _FOREIGN_KEYS = {*schema.JobFile.model_fields, *COMPUTE_KEYS, "apiVersion", "compute_configs"} - TASK_RULES.keys()
+_IN_A_TASK = {
+    "env_vars": "envs",
+    "working_dir": "workdir",
+    "image_uri": "resources.image_id",
+    "compute_config": "resources",
+    "ports": "resources.ports",
+}
 _PARALLEL = (
     "Jobdeck cannot run a job group, whose tasks start together and find each other by name. "
     "If these tasks do not need each other, submit them apart."
@@ -29,6 +36,8 @@ def is_task(document: Document) -> bool:
 
 def tasks_of(text: str, documents: list[Document]) -> list[SkyPilotTask]:
     """Empty unless the file is SkyPilot's."""
+    for document in documents:
+        _refuse_mixture(document)
     if not any(map(is_task, documents)):
         return []
     first, header = documents[0], Document({})
@@ -48,6 +57,20 @@ def tasks_of(text: str, documents: list[Document]) -> list[SkyPilotTask]:
         keys: Object = {"name": name, "job_set": document.data.get("job_set") or pipeline}
         tasks.append(SkyPilotTask(document, lines, keys))
     return tasks
+
+
+def _refuse_mixture(document: Document) -> None:
+    """As a job file, it would only be told that it lacks an entrypoint."""
+    keys = document.data if isinstance(document.data, dict) else {}
+    if "run" not in keys or "entrypoint" in keys or "apiVersion" in keys:
+        return
+    found: list[KeyMessage] = []
+    for key in (key for key in keys if key in _FOREIGN_KEYS):
+        how = f"Write {_IN_A_TASK[key]} instead" if key in _IN_A_TASK else "Remove it"
+        said = "With run, this is a SkyPilot task, which has no such key."
+        found.append(((key,), f"{said} {how}, or write entrypoint in place of run to make it a job file."))
+    if found:
+        raise document.errors(found)
 
 
 def step_keys(tasks: list[SkyPilotTask]) -> Iterator[StepKeys]:

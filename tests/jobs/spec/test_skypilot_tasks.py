@@ -261,3 +261,13 @@ def test_other_variables_are_not_taken_for_secrets():
 def test_nobody_is_told_to_upload_credentials(mount):
     said = refusal(f"run: x\nfile_mounts:\n  {mount}")
     assert "Keep credentials out of it" in said and "Put these files" not in said
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [("env_vars: {A: b}", "Write envs instead"), ("working_dir: .", "Write workdir"), ("excludes: [a]", "Remove it")],
+)
+def test_a_job_files_key_in_a_task_is_named_with_its_line(line, advice):
+    said = f"{line.partition(':')[0]}: With run, this is a SkyPilot task, which has no such key. {advice}"
+    assert refusal(f"run: x\n{line}").startswith(f"line 2: {said}")
+    assert refusal(f"run: x\n---\nrun: y\n{line}").startswith(f"line 4: {said}")
