@@ -90,10 +90,9 @@ def say_left_out(said: Sequence[tuple[str, str]]) -> str:
     if len(said) == 1:
         return said[0][1]
     folders = [folder for folder, _ in said]
+    which = {folder: "some" if folders.count(folder) > 1 else "the" for folder in folders}
     return " ".join(
-        words.replace(
-            "Left out", f"Left out for {'some' if folders.count(folder) > 1 else 'the'} jobs in “{folder}”", 1
-        )
+        words.replace("Left out", f"Left out for {which[folder]} jobs in “{folder}”", 1)
         for folder, words in said
         if words
     )

@@ -42,7 +42,8 @@ def read_envs(envs: Mapping[str, Any], notes: Notes) -> dict[str, str]:
         how = f"Give it one, under Placeholders or with --set {name}=VALUE."
         if _LIKE_A_SECRET.search(name):
             shown = "It looks like a secret, and a value in the file or from --set is shown to the whole queue."
-            how = f"{shown} List it under secrets: with no value, and the job gets the queue's secret {secret_name(name)}."
+            secret = secret_name(name)
+            how = f"{shown} List it under secrets: with no value, and the job gets the queue's secret {secret}."
             if value:
                 notes.warn(("envs", name), how)
         if value is None:

@@ -74,10 +74,12 @@ def test_bash_completes_commands_options_jobs_and_templates(local_portal, tmp_pa
     assert offered("status ", JOBDECK_TOKEN="jd_wrong") == []
 
 
-def test_every_file_argument_leaves_its_completion_to_the_shell():
+def test_every_file_argument_leaves_its_completion_to_the_shell(monkeypatch):
+    monkeypatch.setenv("JOBDECK_URL", "no portal")
     commands, offers = [typer.main.get_command(app)], []
     for command in commands:
         commands += getattr(command, "commands", {}).values()
         context = typer.Context(command)
-        offers += [each.shell_complete(context, "jo") for each in command.params if each.type.name == "filename"]
-    assert len(offers) > 5 and not any(offers)
+        offers += [(each.name, each.shell_complete(context, "./jo")) for each in command.params]
+    assert [name for name, _ in offers].count("file") > 5
+    assert [name for name, offered in offers if offered] == []

@@ -190,7 +190,7 @@ def test_a_task_needs_something_to_run_and_values_that_it_uses():
 def test_other_files_are_not_taken_for_tasks():
     job = from_file("entrypoint: x\nsetup: y\nresources: {cpus: 1}\nenvs: {A: 1}\n")
     assert (job.spec.kind, job.spec.setup, len(job.warnings)) == ("ray", "", 3)
-    assert "entrypoint: This is required" in refusal("image_uri: a\nrun: x\n")
+    assert "entrypoint: This is required" in refusal("image_uri: a\nsetup: x\n")
     assert "entrypoint: This is required" in refusal("name: a\n")
     assert refusal("run: x\n---\nentrypoint: y\n").startswith("line 3: This is not a SkyPilot task")
 
