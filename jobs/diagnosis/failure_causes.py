@@ -33,6 +33,7 @@ _DISRUPTIONS = {
 }
 _FAILED_PROBE = re.compile(r"(Liveness|Startup) probe (failed|errored)")
 _SEE_LOG = "The end of its log should say why."
+_SETUP_FAILED = "Its setup failed, so run was not started."  # from skypilot_start.sh
 
 
 def is_platforms_fault(cause: Finding) -> bool:
@@ -184,6 +185,9 @@ def with_log(cause: Finding, exit_code: int | None, lines: Sequence[str], node: 
         return cause
     if cause.fix != _SEE_LOG or not exit_code:  # the cluster has said why
         return replace(cause, evidence=log_tail.excerpt(lines))
+    lines = [line for line in lines if not line.startswith(_SETUP_FAILED)]  # it would hide the setup's last words
     found = log_tail.read(exit_code, lines)
     found = hardware_failures.read(found, lines, node) or found
+    if _SETUP_FAILED in cause.message:
+        found = replace(found, fix=found.fix.replace(log_tail.UNKNOWN, "Its log shows how far the setup got."))
     return replace(found, message=f"{cause.message} {found.message}".strip(), pod=cause.pod, began_in=cause.began_in)

@@ -47,7 +47,7 @@ def locate(written: str, bases: Sequence[Path], working_dir: Path | None = None)
 def missing(code: LocalCode, bases: Sequence[Path]) -> list[Problem]:
     folder = locate(code.working_dir, bases) if code.working_dir else None
     paths = [
-        ("working_dir", code.working_dir),
+        ("workdir" if code.ignore_file else "working_dir", code.working_dir),  # only a SkyPilot task has that file
         ("requirements", code.requirements_file),
         *(("py_modules", each) for each in code.modules),
     ]

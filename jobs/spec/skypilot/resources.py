@@ -21,6 +21,7 @@ PATH: KeyPath = ("resources",)
 _CPU, _CPU_PER_GPU, _MEMORY_PER_CPU, _MEMORY_PER_CPU_WITH_GPUS = 2000, 4000, GIB, 4 * GIB
 _SIZE = re.compile(r"(\d{1,12}(?:\.\d{0,12})?|\.\d{1,12}) ?(?:([kmgtp])(?:b|ib?))?\+?", re.IGNORECASE | re.ASCII)
 _BY_MEMORY = re.compile(r"(\w+:)?\d+[mgt]b\+?(:\d+)?", re.IGNORECASE)
+_POD_SIZE = re.compile(r"([\d.]+)CPU--([\d.]+)GB(?:--(.+))?", re.IGNORECASE)
 _NOT_NVIDIA = re.compile(r"tpu|inferentia|trainium|gaudi|mi\d|radeon", re.IGNORECASE)
 _FIRST_THAT_FITS = (
     "Jobdeck takes the first of these that the cluster has nodes for. It does not compare prices, "
@@ -49,6 +50,8 @@ def _accelerator(value: str) -> tuple[str, float]:
     if _BY_MEMORY.fullmatch(value):
         return value, 1
     name, colon, count = value.partition(":")
+    if re.fullmatch(r"[\d. ]+", value):
+        raise ValueError(f"Name the GPU's type too, as in L4:{value}.")
     if not (re.fullmatch(r"[\w. -]+", name) and (not colon or re.fullmatch(r" *\d{0,6}\.?\d{1,6}", count))):
         raise ValueError(f"“{value}” is not an accelerator. Write it like L4 or A100:8.")
     if colon and not float(count):
@@ -62,6 +65,15 @@ def _accelerators(reading: Reading, value: Any, path: KeyPath) -> list[tuple[str
         value = [name if count is None else f"{name}:{count}" for name, count in value.items()]
     found = [reading.read(_accelerator, each, path) for each in (value if isinstance(value, list) else [value])]
     return [each for each in found if each]
+
+
+def _instance_type(reading: Reading, value: Any, path: KeyPath) -> str | Object:
+    """A machine's name or, for SkyPilot's name of a pod's size, the settings that it stands for."""
+    name = str(reading.read(text, value, path) or "")
+    if not (found := _POD_SIZE.fullmatch(name)):
+        return name
+    gpus = {"accelerators": [_accelerator(found[3])]} if found[3] else {}
+    return {"cpus": _cpus(found[1]), "memory": _size(found[2]), **gpus}
 
 
 def _image(reading: Reading, value: Any, path: KeyPath) -> str:
@@ -113,7 +125,7 @@ _ONE = {
     "cpus": _cpus,
     **alike(_size, "memory disk_size ephemeral_storage"),
     **alike(Custom(_accelerators), "accelerators gpus"),
-    "instance_type": text,
+    "instance_type": Custom(_instance_type),
     "use_spot": fields.flag,
     "image_id": Custom(_image),
     "ports": Custom(_ports),
@@ -201,6 +213,9 @@ def alternatives(resources: Object, notes: Notes) -> list[Alternative]:
         settings, own_keys = resources | own, {key: (*PATH, list_key, position, key) for key in own}
         if "accelerators" in settings and "gpus" in settings:
             notes.error(Alternative(settings, own_keys).path("gpus"), "Give either accelerators or gpus, not both.")
+        if isinstance(settings.get("instance_type"), dict):
+            own_keys |= dict.fromkeys(settings["instance_type"], Alternative(settings, own_keys).path("instance_type"))
+            settings |= settings.pop("instance_type")
         offered = settings.get("accelerators") or settings.get("gpus") or [("", 0)]
         found += [Alternative(settings, own_keys, name, count) for name, count in offered]
         if len(found) > MAX_ALTERNATIVES:

@@ -156,3 +156,8 @@ def test_included_requirements_and_constraints_come_along_from_outside_the_worki
 def test_an_include_in_a_list_starts_from_the_working_directory():
     job = from_file("entrypoint: x\nworking_dir: .\nrequirements: [-r reqs/base.txt]").spec
     assert job.runtime_env["pip"] == ['-r "${RAY_RUNTIME_ENV_CREATE_WORKING_DIR}/reqs/base.txt"']
+
+
+def test_a_tasks_missing_folder_is_named_by_its_own_key(tmp_path):
+    with pytest.raises(InputError, match=r"^workdir: absent is not on this machine\.$"):
+        pack(from_file("run: x\nworkdir: absent").spec.code.local, [tmp_path])

@@ -109,3 +109,11 @@ def test_ray_is_worried_about_only_once_a_symptom_has_lasted(changes, seconds, c
     status = {"job_state": "RUNNING", "workers": 2, "cpu": {"used": 15, "total": 16}, "gpu": None, "pending": []}
     found = ray_progress.finding(status | changes, 2, dict.fromkeys(ray_progress.PATIENCE_S, seconds))
     assert (found and found.code) == code
+
+
+def test_a_failed_setup_is_explained_by_what_it_printed_last():
+    said = "Its setup failed, so run was not started."
+    cause = failure_causes.failure(SPEC, pod("main", "failed", exit_code=127, message=said), local=False)
+    found = failure_causes.with_log(cause, 127, ["setup: line 1: uv: command not found", said])
+    assert found.message.endswith(f"{said} The command uv was not found.")
+    assert failure_causes.with_log(cause, 7, [said]).fix == "Its log shows how far the setup got."

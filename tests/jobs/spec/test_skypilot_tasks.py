@@ -54,6 +54,8 @@ run: python train.py
         ("", (2000, 2 * GIB, 0, "")),
         ("{cpus: 4+, memory: 32+}", (4000, 32 * GIB, 0, "")),
         ("{cpus: 0.5, memory: 512MB}", (500, 512 * MIB, 0, "")),
+        ("{instance_type: 2CPU--4GB}", (2000, 4 * GIB, 0, "")),
+        ("{instance_type: '0.5CPU--1.5GB--L4:2'}", (500, 1536 * MIB, 2, "L4")),
         ("{cpus: 8}", (8000, 8 * GIB, 0, "")),
         ("{accelerators: l4}", (4000, 16 * GIB, 1, "L4")),
         ("{gpus: 'A100-80GB:2', cpus: 6}", (6000, 24 * GIB, 2, "A100-80G")),
@@ -122,6 +124,7 @@ def test_a_secrets_value_is_refused_without_being_repeated():
 @pytest.mark.parametrize(
     ("line", "said"),
     [
+        ("resources: {accelerators: 1}", "resources.accelerators: Name the GPU's type too, as in L4:1."),
         ("envs: {TOKEN: }", "envs.TOKEN: This has no value"),
         ("envs: {a-b: 1}", "envs.a-b: “a-b” is not a variable name"),
         ("envs: {A: [1]}", "envs.A: Expected a single value"),
