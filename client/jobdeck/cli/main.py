@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import logging
+import os
 import sys
 from typing import Annotated, Any
 
@@ -15,6 +16,10 @@ from jobdeck.cli.common import FAILED, REFUSED, CommandError, say
 from jobdeck.errors import InputError, JobdeckError, NotConfigured, TokenRefused
 
 WHOLE, CLIENT_ONLY = "jobdeck", "jobdeck-client"  # the distributions
+ONLY_IN_WHOLE = (
+    *("check", "render", "simulate", "shell", "exec", "stacks", "port-forward", "ssh-config", "ssh-proxy"),
+    *("workspace", "schedule", "cluster", "quota", "template import", "up", "manage", "doctor"),
+)
 
 
 class _Commands(TyperGroup):
@@ -37,10 +42,16 @@ class _Commands(TyperGroup):
             say(str(error))
             raise typer.Exit(error.exit_status) from None
         except JobdeckError as error:
-            say(f"{error} To get a new one, run: jobdeck login" if isinstance(error, TokenRefused) else str(error))
+            say(f"{error} {_how_to_get_a_token()}" if isinstance(error, TokenRefused) else str(error))
             raise typer.Exit(REFUSED if isinstance(error, NotConfigured) else FAILED) from None
         finally:
             logger.removeHandler(handler)
+
+
+def _how_to_get_a_token() -> str:
+    if os.environ.get("JOBDECK_TOKEN", "").strip():
+        return "JOBDECK_TOKEN comes before any login. Put a new token in it, or unset it and run: jobdeck login"
+    return "To get a new one, run: jobdeck login"
 
 
 class _App(typer.Typer):
@@ -84,6 +95,9 @@ def run() -> None:
 
     whole = next(iter(distributions(name=WHOLE)), None)
     if whole is None:
+        if lacking := next((each for each in ONLY_IN_WHOLE if each.split() in (sys.argv[1:2], sys.argv[1:3])), None):
+            say(f"jobdeck {lacking} needs the whole of Jobdeck. Only {CLIENT_ONLY} is installed here.")
+            sys.exit(REFUSED)
         client_commands("Terminals, workspaces, check and the operators' commands come with the whole of Jobdeck.")()
     elif whole.version == version(CLIENT_ONLY):
         whole.entry_points["jobdeck"].load()()

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shutil
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -25,7 +26,14 @@ class SubmitCommand(TyperCommand):
         if "--" in arguments:
             at = arguments.index("--")
             arguments, context.meta["command"] = arguments[:at], arguments[at + 1 :]
-        return super().parse_args(context, arguments)
+        words = list(arguments)  # the parser uses them up
+        try:
+            return super().parse_args(context, arguments)
+        except typer.BadParameter as error:
+            word = next((each for each in words if f"'{each}'" in error.message), "")
+            if error.param and error.param.name == "file" and shutil.which(word):
+                error.message += f". To run a command, put -- before it: jobdeck submit [OPTIONS] -- {word} ..."
+            raise
 
     def collect_usage_pieces(self, context: Any) -> list[str]:
         return [*super().collect_usage_pieces(context), "[-- COMMAND]"]

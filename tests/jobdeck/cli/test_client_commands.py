@@ -99,6 +99,7 @@ def test_refused_input_exits_2_and_a_failed_request_1(local_portal, arguments, s
 def test_a_wrong_token_or_address_is_explained(local_portal):
     for change, words in [
         ({"JOBDECK_TOKEN": "jd_wrong"}, "unknown, expired or revoked"),
+        ({"JOBDECK_TOKEN": "jd_wrong"}, "Put a new token in it, or unset it"),
         ({"JOBDECK_TOKEN": ""}, "Set JOBDECK_TOKEN"),
         ({"JOBDECK_URL": f"http://127.0.0.1:{free_port()}"}, "Cannot reach Jobdeck"),
     ]:
