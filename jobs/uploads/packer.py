@@ -58,28 +58,30 @@ class Packer:
 
     def with_code(self, spec: JobSpec, upload_id: str, notes: Notes) -> JobSpec:
         upload, need = self.find(upload_id), Need.of_code(spec.code.local)
-        folder = need.folder
+        folder, is_for_one_job = need.folder, upload.packed_for not in (None, parts.PARTS)
+        has_folder = True
         if upload.packed_for == parts.PARTS:
             if not (listed := parts.find(spec.code.local, upload.file_names)):
                 if spec.code.needs_upload:
                     notes.block(("working_dir",), _NO_PART)
                 return spec
             need = replace(need, folder=".", part=listed)
-        has_folder = bool(need.part) or folder != "." or upload.packed_for in (None, "", ".")
-        if not has_folder:
+        elif folder == "." and upload.packed_for not in (None, "", "."):
             notes.warn(("working_dir",), f"The upload holds only {upload.packed_for}, so the job starts there.")
         need = replace(need, folder=".") if need.folder == upload.packed_for else need
         if upload.packed_for is None or need.folder != "." or need.excludes or need.part:
             name = upload.name
             upload, part = self._part(upload, need, spec)
-            has_folder &= part.has_folder
+            has_folder = part.has_folder
             if message := needed_paths.say_if_absent(need, name, has_folder=part.has_folder):
                 notes.warn(("working_dir",), message)
             if part.left_out:
                 notes.warn((), part.left_out)
         if spec.code.working_dir:
             self._folders[upload_id][folder] = has_folder
-            if message := needed_paths.say_if_one_is_absent(self._folders[upload_id]):
+            if is_for_one_job and len(self._folders[upload_id]) > 1:  # as a clone's is
+                notes.block(("working_dir",), _NO_PART)
+            elif message := needed_paths.say_if_one_is_absent(self._folders[upload_id]):
                 notes.block(("working_dir",), message)
         return runtime_env.with_upload(spec, upload.pk, upload.file_names, partial(self.read_member, upload.pk), notes)
 

@@ -47,3 +47,16 @@ def test_check_says_what_each_step_waits_for(local_portal):
         "Step evaluate, Batch job, once train has succeeded:",
         "Step alert, Batch job, once evaluate has failed:",
     ]
+
+
+def test_a_scheduled_pipeline_gives_each_step_its_own_folder(local_portal, tmp_path):
+    for name in ("x", "y"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / f"{name}.txt").touch()
+    steps = [f"run: echo *\nresources: {{cpus: 0.1, memory: 0.1}}\nworkdir: {tmp_path / name}\n" for name in "xy"]
+    local_portal.cli(
+        "schedule", "create", "-", "--name=folders", "--cron=@yearly", input="---\n".join(steps), check=True
+    )
+    job_ids = local_portal.cli("schedule", "run", "folders", check=True).stdout.split()
+    printed = [local_portal.cli("logs", each, "--follow", "--raw").stdout for each in job_ids]
+    assert printed == ["x.txt\n", "y.txt\n"]

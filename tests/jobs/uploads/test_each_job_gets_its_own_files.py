@@ -106,3 +106,11 @@ def test_a_list_cannot_lead_outside_or_name_what_is_not_there():
         parts.take(parts.join({"list": [file]}), "list")
     with pytest.raises(InputError, match="does not hold it"):
         parts.take([replace(hash_list.write([file]), name="list")], "list")
+
+
+def test_one_steps_part_does_not_serve_a_step_with_another_folder(developer):
+    """A clone has only that, and it may hold what the other step leaves out."""
+    text = tasks(".", "train")
+    for part in uploads_of_jobs(developer, text, uploaded(developer, text)):
+        with pytest.raises(InputError, match="Upload the folder again"):
+            submit_request(developer, SubmitRequest(text, upload=part))
