@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import shutil
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -31,7 +30,7 @@ class SubmitCommand(TyperCommand):
             return super().parse_args(context, arguments)
         except typer.BadParameter as error:
             word = next((each for each in words if f"'{each}'" in error.message), "")
-            if error.param and error.param.name == "file" and shutil.which(word):
+            if error.param and error.param.name == "file" and word and not Path(word).suffix:
                 error.message += f". To run a command, put -- before it: jobdeck submit [OPTIONS] -- {word} ..."
             raise
 
