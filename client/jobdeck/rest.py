@@ -4,8 +4,10 @@ import json
 import logging
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import contextmanager
+from contextvars import ContextVar
+from datetime import date
 from http.client import HTTPException
 from typing import IO, Any, TypeVar
 from urllib.error import HTTPError
@@ -21,6 +23,19 @@ RETRY_S, FIRST_RETRY_S = 300, 1  # for a portal that restarts, and for one that 
 _REFUSALS = {401: TokenRefused, 403: AccessDenied, 404: NotFound}
 
 Result = TypeVar("Result")
+
+LAST_TRY_S = 2  # for a request at the end of the caller's time
+_deadline = ContextVar("deadline", default=float("inf"))
+
+
+@contextmanager
+def giving_up_at(deadline: float) -> Iterator[None]:
+    """Past this `time.monotonic()`, nothing inside is tried again or waited for."""
+    before = _deadline.set(deadline)
+    try:
+        yield
+    finally:
+        _deadline.reset(before)
 
 
 class RestApi:
@@ -38,7 +53,7 @@ class RestApi:
 
     def get(self, path: str, **query: Any) -> Any:
         given = {name: value for name, value in query.items() if value is not None}
-        return self.call("GET", f"{path}?{urlencode(given)}")
+        return self.call("GET", f"{path}{'&' if '?' in path else '?'}{urlencode(given)}" if given else path)
 
     def post(self, path: str, body: Any = None) -> Any:
         return self.call("POST", path, body)
@@ -62,9 +77,9 @@ class RestApi:
                 return request(*arguments, **options)
             except PortalUnreachable as error:
                 if deadline is None:
-                    deadline = time.monotonic() + self.retry_s
-                    if self.retry_s > FIRST_RETRY_S:
-                        logger.warning("%s Trying again for %g seconds.", error, self.retry_s)
+                    deadline = min(time.monotonic() + self.retry_s, _deadline.get())
+                    if (retry_s := deadline - time.monotonic()) > FIRST_RETRY_S:
+                        logger.warning("%s Trying again for %.0f seconds.", error, retry_s)
                 if (left_s := deadline - time.monotonic()) <= 0:
                     raise
             time.sleep(min(pause_s, left_s))
@@ -78,9 +93,13 @@ class RestApi:
         headers: Mapping[str, str] | None = None,
         timeout_s: int = TIMEOUT_S,
     ) -> Any:
-        """The answer's JSON."""
-        with self.open(method, path, body, headers, timeout_s) as response:
-            return None if response.status == 204 else self._json_of(response)
+        """The answer's JSON, or None if it has no body."""
+        # Without its last slash a route redirects, which loses the token.
+        route, mark, query = path.partition("?")
+        route = f"{route.strip('/')}/".removeprefix("api/v1/")
+        with self.open(method, f"{route}{mark}{query}", body, headers, timeout_s) as response:
+            is_empty = response.status == 204 or (response.status > 200 and not response.headers["Content-Type"])
+            return None if is_empty else self._json_of(response)
 
     def open(
         self,
@@ -99,7 +118,7 @@ class RestApi:
             request.add_unredirected_header(name, value)
         with self.reaching():
             try:
-                response = urlopen(request, timeout=timeout_s)
+                response = urlopen(request, timeout=min(timeout_s, max(_deadline.get() - time.monotonic(), LAST_TRY_S)))
             except HTTPError as refusal:  # it is also a response
                 with refusal:
                     raise _error_for(refusal.code, self._json_of(refusal)) from None
@@ -126,8 +145,22 @@ class RestApi:
 
 
 def to_json(data: Any, **options: Any) -> str:
-    """Paths and ranges are as natural in a job as text and lists."""
-    return json.dumps(data, default=lambda it: list(it) if isinstance(it, range) else os.fspath(it), **options)
+    return json.dumps(data, default=_plain, **options)
+
+
+def _plain(value: Any) -> Any:
+    """Paths, dates, ranges, sets and arrays are as natural in a job as text and lists."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, range):
+        return list(value)
+    if isinstance(value, Set):  # in one order, so that the same submit is the same request
+        return sorted(value, key=lambda each: (0, each) if isinstance(each, int | float) else (1, str(each)))
+    if hasattr(value, "tolist"):  # NumPy's arrays and numbers
+        return value.tolist()
+    raise InputError(f"A {type(value).__name__} cannot be sent to the portal. Give text, a number or a list.")
 
 
 def _may_pass(status: int) -> bool:

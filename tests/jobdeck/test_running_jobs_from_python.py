@@ -1,6 +1,6 @@
 import json
 import pickle
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 import pytest
 
@@ -107,7 +107,9 @@ def test_after_is_sent_only_when_it_is_given(client):
         ([{"working_dir": "a", "excludes": ["two"]}, {}], ["one", "one"]),
         ([{"working_dir": "a", "excludes": ["two"]}, {"working_dir": "a", "excludes": ["one"]}], ["one", "two"]),
         ([{"working_dir": "a"}, {"working_dir": "./b/"}], ["one two", "three"]),
-        ([{"py_modules": ["b"]}, {"working_dir": "a"}], ["one two", "one two"]),
+        ([{"py_modules": ["b"]}, {"working_dir": "a"}], ["*", "one two"]),
+        ([{"working_dir": "a"}, {"working_dir": "b"}, {}], ["one two", "three", "*"]),
+        ([{"working_dir": "a"}, {"working_dir": "a", "excludes": ["two"]}, {}], ["one two", "one", "one"]),
     ],
 )
 def test_the_jobs_of_one_file_may_need_different_files(client, tmp_path, steps, seen):
@@ -121,8 +123,8 @@ def test_a_step_with_a_folder_is_accepted_beside_steps_with_requirements(client,
     steps = [{"working_dir": "."}, {"requirements": ["emoji"]}, {"requirements": "requirements.txt"}]
     body = request_body(client, [{"entrypoint": "true"} | step for step in steps])
     assert client.post("jobs/preview/", body)["count"] == 3
-    with pytest.raises(jobdeck.InputError, match=r"their requirements\.txt differs"):
-        client.submit([{"entrypoint": "true", "requirements": name} for name in ("requirements.txt", "other.txt")])
+    body = request_body(client, [{"entrypoint": "true", "requirements": f"{n}.txt"} for n in ("requirements", "other")])
+    assert client.post("jobs/preview/", body)["count"] == 2
 
 
 def test_each_refusal_has_its_own_exception(client, local_portal):
@@ -149,3 +151,28 @@ def test_a_preview_submits_nothing_and_no_repr_shows_the_token(client):
     assert client.preview(keys("echo ${n}"), sweep={"n": [1, 2]})["count"] == 2
     assert len(jobs := client.jobs()) == before
     assert client.token not in json.dumps([repr(client), repr(jobs)])
+
+
+def test_paths_start_beside_the_file_for_a_program_and_here_for_a_command(client, local_portal, tmp_path):
+    files = {"jobs/job.yaml": job_file("echo *", working_dir="."), "jobs/lost.yaml": job_file(working_dir="jobs")}
+    write(tmp_path, files | {"airflow.cfg": ""})
+    assert printed(client.submit("jobs/job.yaml").wait()[0]) == ["job.yaml lost.yaml"]
+    with pytest.raises(jobdeck.InputError, match="jobs is not on this machine"):
+        client.submit("jobs/lost.yaml")
+    assert local_portal.cli("submit", "jobs/job.yaml", "-f", "--raw", cwd=tmp_path).stdout == "airflow.cfg jobs\n"
+
+
+def test_a_route_may_be_written_with_a_query_and_with_or_without_slashes(client):
+    made = [client.post("jobs", {"text": job_file(name="routed")})["jobs"][0]["id"] for _ in range(2)]
+    assert [job["id"] for job in client.get("jobs/?limit=1")["results"]] == [made[1]]
+    assert [job["id"] for job in client.get("jobs?limit=1", offset=1)["results"]] == [made[0]]
+    assert {client.get(f"{start}/jobs/{made[0]}")["name"] for start in ("", "/api/v1")} == {"routed"}
+    JobList(map(client.job, made)).wait()
+
+
+def test_dates_sets_and_numbers_arrive_as_text(client):
+    jobs = client.submit(keys("echo ${day} ${n}"), values={"day": date(2026, 3, 1)}, sweep={"n": {10, 9}})
+    jobs += client.submit(template="shell", command=["echo", 3, 0.5], values={"cpu": 0.01})
+    assert [printed(job) for job in jobs.wait()] == [["2026-03-01 9"], ["2026-03-01 10"], ["3 0.5"]]
+    with pytest.raises(jobdeck.InputError, match="A generator cannot be sent"):
+        client.submit(keys("echo ${n}"), sweep={"n": (n for n in (1, 2))})

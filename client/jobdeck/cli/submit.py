@@ -25,7 +25,14 @@ class SubmitCommand(TyperCommand):
         if "--" in arguments:
             at = arguments.index("--")
             arguments, context.meta["command"] = arguments[:at], arguments[at + 1 :]
-        return super().parse_args(context, arguments)
+        words = list(arguments)  # the parser uses them up
+        try:
+            return super().parse_args(context, arguments)
+        except typer.BadParameter as error:
+            word = next((each for each in words if f"'{each}'" in error.message), "")
+            if error.param and error.param.name == "file" and word and not Path(word).suffix:
+                error.message += f". To run a command, put -- before it: jobdeck submit [OPTIONS] -- {word} ..."
+            raise
 
     def collect_usage_pieces(self, context: Any) -> list[str]:
         return [*super().collect_usage_pieces(context), "[-- COMMAND]"]
@@ -35,7 +42,10 @@ def submit(
     context: typer.Context,
     file: Annotated[
         typer.FileBinaryRead | None,
-        typer.Argument(help="A job file, manifests, or a SkyPilot or Armada file, or - for standard input."),
+        typer.Argument(
+            autocompletion=completion.files,
+            help="A job file, manifests, or a SkyPilot or Armada file, or - for standard input.",
+        ),
     ] = None,
     template: Annotated[
         str | None,

@@ -54,6 +54,8 @@ run: python train.py
         ("", (2000, 2 * GIB, 0, "")),
         ("{cpus: 4+, memory: 32+}", (4000, 32 * GIB, 0, "")),
         ("{cpus: 0.5, memory: 512MB}", (500, 512 * MIB, 0, "")),
+        ("{instance_type: 2CPU--4GB}", (2000, 4 * GIB, 0, "")),
+        ("{instance_type: '0.5CPU--1.5GB--L4:2'}", (500, 1536 * MIB, 2, "L4")),
         ("{cpus: 8}", (8000, 8 * GIB, 0, "")),
         ("{accelerators: l4}", (4000, 16 * GIB, 1, "L4")),
         ("{gpus: 'A100-80GB:2', cpus: 6}", (6000, 24 * GIB, 2, "A100-80G")),
@@ -122,6 +124,7 @@ def test_a_secrets_value_is_refused_without_being_repeated():
 @pytest.mark.parametrize(
     ("line", "said"),
     [
+        ("resources: {accelerators: 1}", "resources.accelerators: Name the GPU's type too, as in L4:1."),
         ("envs: {TOKEN: }", "envs.TOKEN: This has no value"),
         ("envs: {a-b: 1}", "envs.a-b: “a-b” is not a variable name"),
         ("envs: {A: [1]}", "envs.A: Expected a single value"),
@@ -190,7 +193,7 @@ def test_a_task_needs_something_to_run_and_values_that_it_uses():
 def test_other_files_are_not_taken_for_tasks():
     job = from_file("entrypoint: x\nsetup: y\nresources: {cpus: 1}\nenvs: {A: 1}\n")
     assert (job.spec.kind, job.spec.setup, len(job.warnings)) == ("ray", "", 3)
-    assert "entrypoint: This is required" in refusal("image_uri: a\nrun: x\n")
+    assert "entrypoint: This is required" in refusal("image_uri: a\nsetup: x\n")
     assert "entrypoint: This is required" in refusal("name: a\n")
     assert refusal("run: x\n---\nentrypoint: y\n").startswith("line 3: This is not a SkyPilot task")
 
@@ -241,3 +244,33 @@ def test_one_task_of_a_pipeline_can_be_a_template_but_the_others_are_never_dropp
     assert from_file(template_drafts.draft(text, "Second", {}, step="night-2")).spec.entrypoint == "y"
     with pytest.raises(InputError, match="A second document starts here"):
         template_drafts.check(template_drafts.draft(text, "All", {}), ReadContext())
+
+
+@pytest.mark.parametrize("name", ["HF_TOKEN", "WANDB_API_KEY", "PGPASSWORD", "client_secret"])
+def test_a_variable_that_looks_like_a_secret_is_pointed_to_secrets(name):
+    text, advice = f"run: x\nenvs:\n  {name}:", "is shown to the whole queue. List it under secrets:"
+    assert advice in refusal(text) and "=VALUE" not in refusal(text)
+    for [job] in (submission.read(f"{text} hush"), submission.read(text, Inputs(values={name: "hush"}))):
+        [(path, warning)] = job.notes.warnings
+        assert path == ("envs", name) and advice in warning and "hush" not in warning
+
+
+def test_other_variables_are_not_taken_for_secrets():
+    assert from_file("run: x\nenvs: {MAX_TOKENS: 5, TOKENIZER: t5, HF_TOKEN: ''}").warnings == []
+    assert "--set DATASET=VALUE" in refusal("run: x\nenvs: {DATASET: }")
+
+
+@pytest.mark.parametrize("mount", ["~/.netrc: ~/.netrc", "/creds: ~/.aws", "~/.ssh/id: mine", "/k: sa-key.json"])
+def test_nobody_is_told_to_upload_credentials(mount):
+    said = refusal(f"run: x\nfile_mounts:\n  {mount}")
+    assert "Keep credentials out of it" in said and "Put these files" not in said
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [("env_vars: {A: b}", "Write envs instead"), ("working_dir: .", "Write workdir"), ("excludes: [a]", "Remove it")],
+)
+def test_a_job_files_key_in_a_task_is_named_with_its_line(line, advice):
+    said = f"{line.partition(':')[0]}: With run, this is a SkyPilot task, which has no such key. {advice}"
+    assert refusal(f"run: x\n{line}").startswith(f"line 2: {said}")
+    assert refusal(f"run: x\n---\nrun: y\n{line}").startswith(f"line 4: {said}")
