@@ -60,3 +60,32 @@ def test_a_scheduled_pipeline_gives_each_step_its_own_folder(local_portal, tmp_p
     job_ids = local_portal.cli("schedule", "run", "folders", check=True).stdout.split()
     printed = [local_portal.cli("logs", each, "--follow", "--raw").stdout for each in job_ids]
     assert printed == ["x.txt\n", "y.txt\n"]
+
+
+def test_a_schedule_made_from_such_a_pipeline_gives_each_step_its_folder_too(local_portal, sign_in, tmp_path):
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / f"{name}.txt").touch()
+    steps = {"a": {"working_dir": str(tmp_path / "a")}, "b": {"working_dir": str(tmp_path / "b"), "after": ["a"]}}
+    client = Client(local_portal.url, local_portal.token)
+    first, _ = client.submit(text=pipeline_file({name: keys | {"entrypoint": "ls"} for name, keys in steps.items()}))
+    page = sign_in(local_portal)
+    page.goto(f"/job-sets/{first.job_set_id}/")
+    page.get_by_role("link", name="Schedule", exact=True).click()
+    page.get_by_label("Schedule's name").fill("from-its-page")
+    page.get_by_role("button", name="Create schedule").click()
+    page.get_by_role("button", name="Run now").wait_for()
+    jobs = [client.job(key).wait() for key in local_portal.cli("schedule", "run", "from-its-page").stdout.split()]
+    assert [[line.text for line in job.logs()] for job in jobs] == [["a.txt"], ["b.txt"]]
+
+
+def test_a_sets_download_has_only_the_jobs_that_count(local_portal, tmp_path):
+    command = f"echo x >$JOBDECK_OUTPUT_DIR/out; ls {tmp_path}/ok"
+    steps = {"train": {"entrypoint": command}, "alert": {"after": {"train": "failed"}}}
+    client = Client(local_portal.url, local_portal.token)
+    failed, _ = client.submit(text=pipeline_file(steps)).wait(check=False)
+    (tmp_path / "ok").touch()
+    retry, _ = client.post(f"job-sets/{failed.job_set_id}/retry-failed/")["jobs"]
+    local_portal.cli("watch", failed.job_set_id, check=True)
+    done = local_portal.cli("download", failed.job_set_id, "--list")
+    assert (done.returncode, done.stdout.split()[2:]) == (0, [f"train-{retry['id']}/out"])
