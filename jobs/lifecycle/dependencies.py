@@ -11,8 +11,9 @@ from jobs.lifecycle.error_isolation import isolated
 from jobs.models import Dependency, Dependent, Job, Output, Prerequisite
 from jobs.spec.model import Condition
 
-AT_ONCE = 200
-MOST_ROUNDS = 20  # of one pass. Each round follows a failure one step further.
+AT_ONCE = 100
+# These bound a pass's time. Each round follows a failure one step further.
+MOST_ROUNDS, MOST_SETTLED = 20, 50
 
 Outcome = Job.Outcome
 _UNENDED = ""
@@ -24,6 +25,7 @@ def unread() -> QuerySet[Prerequisite]:
 
 def settle() -> bool:
     """Whether some are left for the next pass."""
+    settled = 0
     for _ in range(MOST_ROUNDS):
         if not (news := dict(unread().values_list("pk", "dependency")[:AT_ONCE])):
             return False
@@ -32,11 +34,16 @@ def settle() -> bool:
             f"has_{each}": Exists(Prerequisite.objects.filter(dependency=OuterRef("pk"), outcome=each))
             for each in (_UNENDED, *Outcome)
         }
-        found = Dependency.objects.filter(pk__in=news.values(), state=Dependency.State.OPEN).annotate(**has)
-        for dependency in found.order_by("pk"):
+        is_awaited = Exists(Dependent.objects.filter(dependency=OuterRef("pk"), job__state=Job.State.QUEUED))
+        found = Dependency.objects.filter(is_awaited, pk__in=news.values(), state=Dependency.State.OPEN)
+        for dependency in found.annotate(**has).order_by("pk"):
             outcomes = {each for each in (_UNENDED, *Outcome) if getattr(dependency, f"has_{each}")}
-            with isolated():
-                _settle(dependency, outcomes)
+            if decided := verdict(dependency.condition, outcomes):
+                settled += 1
+                with isolated():
+                    _settle(dependency, decided)
+        if settled >= MOST_SETTLED:
+            break
     return True
 
 
@@ -51,11 +58,8 @@ def verdict(condition: Condition, outcomes: Collection[str]) -> Outcome | None:
     return Outcome.SUCCEEDED if condition == "ended" or condition in outcomes else Outcome.SKIPPED
 
 
-def _settle(dependency: Dependency, outcomes: Collection[str]) -> None:
-    found = verdict(dependency.condition, outcomes)
+def _settle(dependency: Dependency, found: Outcome) -> None:
     waiting = Job.objects.filter(waits__dependency=dependency, state=Job.State.QUEUED)
-    if found is None:
-        return
     state = Dependency.State.MET if found == Outcome.SUCCEEDED else Dependency.State.IMPOSSIBLE
     Dependency.objects.filter(pk=dependency.pk).update(state=state)
     if state == Dependency.State.IMPOSSIBLE:

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from django.db.models import F, Q
+from django.db.models import Q
 
 from jobdeck.errors import InputError
 from jobs import job_sets
@@ -112,8 +112,8 @@ def wait_for_successors(successors: Mapping[str, str]) -> None:
     prerequisites = Prerequisite.objects.filter(job__in=list(successors))
     # Within the set, even what was settled is open again, or a later step would be about the replaced job.
     settled = Dependent.objects.filter(
-        dependency__prerequisites__job__in=list(successors),
-        dependency__prerequisites__job__job_set=F("job__job_set"),
+        dependency__in=prerequisites.values("dependency"),
+        job__job_set__in=Job.objects.filter(pk__in=list(successors)).values("job_set"),
         is_met=True,
         job__retry=None,
     ).exclude(job__state=Job.State.CANCELLED)
@@ -132,7 +132,8 @@ def wait_for_successors(successors: Mapping[str, str]) -> None:
 
 def are_visible(jobs: Iterable[Job], user: User) -> bool:
     """Whether the user may see every job that these wait for."""
-    awaited = Prerequisite.objects.filter(dependency__dependents__job__in=[job.pk for job in jobs]).values("job__queue")
+    waits = Dependent.objects.filter(job__in=[job.pk for job in jobs])
+    awaited = Prerequisite.objects.filter(dependency__in=waits.values("dependency"))
     return user.is_operator or not awaited.exclude(job__in=Job.objects.visible_to(user)).exists()
 
 
