@@ -97,3 +97,7 @@ def resized(namespace: str) -> Finding:
 
 def left_cluster(cluster: str, why: str) -> Finding:
     return Finding("moved", f"Cluster {cluster} {why}, so it queues again.")
+
+
+def replaced(schedule: str, run: str) -> Finding:
+    return Finding("replaced", f"Replaced by the run of {run} of schedule {schedule}.", permanent=True)

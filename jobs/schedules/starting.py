@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from jobdeck.errors import InputError
 from jobs import actions as job_actions
-from jobs.diagnosis.finding import Finding
+from jobs.diagnosis import queueing
 from jobs.models import Job, Schedule, ScheduleRun
 from jobs.schedules import notices, requests, rights, runs
 from jobs.submit import submitting
@@ -83,7 +83,7 @@ def _own_set(set_ids: Mapping[str, str | None]) -> str | None:
 
 def _cancel_earlier(run: ScheduleRun) -> None:
     schedule = run.schedule
-    cause = Finding("replaced", f"{runs.REPLACED} {run} of schedule {schedule}.", permanent=True)
+    cause = queueing.replaced(schedule.name, str(run))
     for earlier in schedule.runs.filter(is_open=True, scheduled_at__lt=run.scheduled_at):
         if count := job_actions.cancel_all(Job.objects.filter(schedule_runs=earlier), schedule.owner, cause):
             ScheduleRun.objects.filter(pk=earlier.pk).update(reason=f"{runs.REPLACED} {run}.")
