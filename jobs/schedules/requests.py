@@ -2,11 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from django.utils import timezone
-
 from jobdeck.errors import InputError
 from jobs import library
-from jobs.models import Job, JobSet, Schedule, Upload
+from jobs.models import Job, JobSet, Schedule
 from jobs.spec import placeholders
 from jobs.submit import clones, create
 from jobs.submit.prepare import Prepared, Preparer
@@ -34,9 +32,7 @@ class CheckedRequest:
         request = self.request
         for packer in {job.packer for job in self.jobs}:
             packer.keep()
-        for key in sorted({request.upload, request.build_upload} - {""}):
-            if not Upload.objects.filter(pk=key, is_expired=False).update(uploaded_at=timezone.now()):  # a lock
-                raise InputError("That upload has just expired. Upload the folder again.", "upload")
+        store.lock_against_expiry(request.upload, request.build_upload)
         schedule.text, schedule.inputs = request.text.lstrip("\n"), request.inputs
         schedule.swept = list(request.inputs.sweep)
         schedule.queue, schedule.given_queue = self.jobs[0].queue, request.queue

@@ -13,10 +13,11 @@ from django.utils import timezone
 
 from jobdeck.errors import InputError
 from jobs.diagnosis.dependencies import say_waiting
-from jobs.models import Job, JobSet, Source, Upload
+from jobs.models import Job, JobSet, Source
 from jobs.models.job import WAITING_ITS_TURN
 from jobs.submit import builds, dependencies, new_attempts
 from jobs.submit.prepare import Prepared
+from jobs.uploads.store import lock_against_expiry
 from portal.core import audit
 from portal.core.db import bulk
 from portal.core.models import User, random_id
@@ -125,9 +126,7 @@ def _shared_uploads(prepared: Sequence[Prepared]) -> dict[str, dict[str, str | N
     if len(parts) < 2 or prepared[0].again_of:
         return {}
     request = max((each.request for each in prepared), key=lambda each: bool(each.upload))
-    for key in sorted({request.upload, request.build_upload} - {""}):
-        if not Upload.objects.filter(pk=key, is_expired=False).update(uploaded_at=timezone.now()):  # a lock
-            raise InputError("That upload has just expired. Upload the folder again.", "upload")
+    lock_against_expiry(request.upload, request.build_upload)
     return {request.text: {"upload_id": request.upload or None, "build_upload_id": request.build_upload or None}}
 
 

@@ -107,6 +107,13 @@ def keep(upload: Upload, draft: UploadDraft | None) -> None:
         delete(unused().filter(pk__in=list(sizes)[fitting:]))
 
 
+def lock_against_expiry(*upload_ids: str) -> None:
+    """Until the transaction ends, in which something comes to hold them. Blank ids are passed over."""
+    for key in sorted(set(upload_ids) - {""}):
+        if not Upload.objects.filter(pk=key, is_expired=False).update(uploaded_at=timezone.now()):
+            raise InputError("That upload has just expired. Upload the folder again.", "upload")
+
+
 def give_files(upload: Upload, draft: UploadDraft) -> None:
     """In place of those that it had."""
     before = set(upload.files.values_list("name", flat=True))
