@@ -30,15 +30,20 @@ from quotas.spec.departments import Role
 _UNSUCCESSFUL = (Job.State.FAILED, Job.State.CANCELLED)
 
 
-def run_again(job: Job, *, key: str = "", larger: str = "", actor: User) -> tuple[list[Job], bool]:
-    """In a set, that of a job which did not succeed is its retry. `larger` names a group to give more memory."""
+def run_again(
+    job: Job, *, key: str = "", larger: str = "", resume: bool = False, actor: User
+) -> tuple[list[Job], bool]:
+    """In a set, that of a job which did not succeed is its retry.
+
+    `larger` names a group to give more memory. With `resume` it starts from the job's checkpoint.
+    """
     _require_access(job, actor)
     if job.is_build:
         raise InputError("An image is built for the job that needs it. Run that job again.")
     _refuse_workspace(job)
     # Keys are stored by owner, and whose run it would be may have changed since the first request.
     keys = {job.owner: key and f"{key} by {actor.pk}", actor: key}
-    fingerprint = SubmitRequest.of(job).fingerprint
+    fingerprint = SubmitRequest.of(job, resume=resume).fingerprint
     for owner, stored in keys.items():
         if earlier := earlier_answer(stored, fingerprint, actor, owner):
             return earlier, False
@@ -46,7 +51,7 @@ def run_again(job: Job, *, key: str = "", larger: str = "", actor: User) -> tupl
     owner = _owner_of_retry(job.owner, job.queue, actor) if place else actor
     _require_sight_of_prerequisites([job], actor)
     preparer = cache(lambda each: Preparer(_owner_of_retry(each, job.queue, actor) if place else actor))
-    prepared = [replace(preparer(job.owner).prepare_again(job, larger=larger), retry_of=place)]
+    prepared = [replace(preparer(job.owner).prepare_again(job, larger=larger, resume=resume), retry_of=place)]
     if place and job.job_set and (place.spec.after or place.prerequisite_of.exists()):
         retried = _with_later_steps(job.job_set, [place.pk], actor)
         if place not in retried:

@@ -33,6 +33,11 @@ class Client(RestApi):
         """Upload the code and submit a file, a dict, a `template` or a `command`. One submit can make many jobs."""
         return submitting.send(self, submitting.request_body(self, job, **options), idempotency_key)
 
+    def resume(self, job: str | JobHandle, *, idempotency_key: str | None = None) -> JobList:
+        """Run an ended job again, from its checkpoint. To change it as well, give `submit` the option `resume`."""
+        job_id = (job if isinstance(job, JobHandle) else self.job(job)).id
+        return submitting.send(self, {}, idempotency_key, f"jobs/{job_id}/resume/")
+
     def preview(self, job: JobSource | None = None, **options: "Unpack[SubmitOptions]") -> dict[str, Any]:
         """Whether the same submit would start now, and its cost, as `POST jobs/preview/` says."""
         return submitting.SubmitDraft(self, job, is_typed=False, **options).preview()

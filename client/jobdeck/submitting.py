@@ -48,6 +48,7 @@ class SubmitOptions(TypedDict, total=False):
     cluster: str
     priority: int | None
     after: str | JobHandle | Iterable[str | JobHandle]
+    resume: str | JobHandle | None  # the job whose checkpoint it starts from
 
 
 def request_body(api: RestApi, job: JobSource | None = None, **options: "Unpack[SubmitOptions]") -> dict[str, Any]:
@@ -71,6 +72,8 @@ class SubmitDraft:
             )
         command, working_dir = options.pop("command", None), options.pop("working_dir", None)
         after = options.pop("after", ())
+        if isinstance(resumed := options.get("resume"), JobHandle):
+            options["resume"] = resumed.id
         self._api, self._is_previewed = api, False
         self.body: dict[str, Any] = {key: value for key, value in options.items() if value not in (None, "", {})}
         if (job is not None) + ("text" in self.body) + bool(command or "template" in self.body) != 1:
@@ -111,12 +114,12 @@ class SubmitDraft:
         return self.body | uploads
 
 
-def send(api: RestApi, body: Mapping[str, Any], key: str | None = None) -> JobList:
+def send(api: RestApi, body: Mapping[str, Any], key: str | None = None, route: str = "jobs/") -> JobList:
     """Tries again when the answer is lost. The key keeps that from making the jobs a second time."""
     key = key or secrets.token_hex(16)
     headers = {"Idempotency-Key": quote(key, safe=string.punctuation + " ")}
     try:
-        jobs = api.retrying(api.call, "POST", "jobs/", body, headers)["jobs"]
+        jobs = api.retrying(api.call, "POST", route, body, headers)["jobs"]
     except PortalUnreachable as error:
         how = f"It may have been submitted. To be sure of getting it once, repeat it with the idempotency key {key}"
         raise SubmitUnconfirmed(f"{error} {how}", key) from None

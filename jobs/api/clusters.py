@@ -8,7 +8,7 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from jobs.clusters import machines, registry
+from jobs.clusters import checkpoint_volumes, machines, registry
 from jobs.clusters.kueue_admission import set_admission
 from jobs.lifecycle import cluster_removal
 from jobs.models import Machines
@@ -37,6 +37,10 @@ class ClusterSerializer(StrictSerializer):
     excluded_nodes = serializers.ListField(
         child=serializers.CharField(), required=False, help_text="They get no new jobs."
     )
+    checkpoint_storage_class = serializers.CharField(
+        required=False, allow_blank=True, help_text="It offers ReadWriteMany, for each queue's checkpoint volume."
+    )
+    checkpoint_size = serializers.IntegerField(required=False, help_text="Of each new checkpoint volume, in bytes.")
     builder_image = serializers.CharField(required=False, allow_blank=True)
     build_namespace = serializers.CharField(required=False, allow_blank=True)
     build_cpu = serializers.FloatField(required=False, min_value=0, max_value=10**6, help_text="In cores.")
@@ -128,6 +132,7 @@ class ClusterViewSet(viewsets.ViewSet):
         admission = changes.pop("admission", cluster.admission)
         own = {key: changes.pop(key) for key in registry.Settings.model_fields if key in changes}
         own |= {"build_cpu": round(own["build_cpu"] * 1000)} if "build_cpu" in own else {}
+        checkpoint_volumes.check_storage_class(cluster, own.get("checkpoint_storage_class", ""))
         with transaction.atomic():
             registry.change(cluster, own, actor=actor)
             set_cluster_size(cluster, **size, actor=actor)

@@ -92,6 +92,13 @@ class JobViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.Gene
         job = self.get_object()
         return self._submit(lambda key: actions.run_again(job, key=key, actor=signed_in(request)))
 
+    @extend_schema(request=None, responses=_CREATED, parameters=[_KEY])
+    @action(detail=True, methods=["post"])
+    def resume(self, request: Request, pk: str) -> Response:
+        """As `run-again`, but the new job starts with a copy of this one's checkpoint folder."""
+        job = self.get_object()
+        return self._submit(lambda key: actions.run_again(job, key=key, resume=True, actor=signed_in(request)))
+
     @extend_schema(request=None, responses=_CREATED)
     @action(detail=True, methods=["post"])
     def widen(self, request: Request, pk: str) -> Response:

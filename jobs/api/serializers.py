@@ -81,6 +81,7 @@ class SubmitSerializer(StrictSerializer):
         default=list,
         help_text="Jobs or sets to wait for, each as `ID`, `ID:ended` or `ID:failed`. A set may go by its name.",
     )
+    resume = serializers.CharField(default="", allow_blank=True, help_text="The job whose checkpoint it starts from.")
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
         if ("text" in attrs) == ("template" in attrs):
@@ -313,6 +314,9 @@ class AfterSerializer(serializers.Serializer[Any]):
 
 class JobDetailSerializer(JobSerializer):
     after = AfterSerializer(source="spec.after", many=True, help_text="What it waits for, or has waited for.")
+    resumes = serializers.CharField(
+        source="spec.resume.job", allow_null=True, help_text="The job whose checkpoint it started from."
+    )
     cost = JobCostSerializer(allow_null=True, help_text="So far; null until it is admitted.")
     attempts = AttemptSerializer(many=True)
     text = serializers.CharField()
@@ -328,6 +332,7 @@ class JobDetailSerializer(JobSerializer):
             *JobSerializer.Meta.fields,
             "text",
             "image",
+            "resumes",
             "template",
             "template_version",
             "values",

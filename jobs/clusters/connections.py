@@ -17,7 +17,8 @@ from jobs.diagnosis.queueing import cluster_trouble
 from jobs.kinds import build
 from jobs.kinds.base import Identity, LaunchSpec, ObjectShape
 from jobs.models import Attempt
-from jobs.spec.model import JobSpec
+from jobs.spec.model import JobSpec, VolumeClaim
+from jobs.spec.profile_limits import CLUSTERS_VOLUME
 from portal.core.broadcasts import broadcast
 from portal.core.models import Installation, User
 from quotas.broadcast_topics import EVERY_QUEUE
@@ -185,7 +186,15 @@ def launch_spec_of(attempt: Attempt, installation: str = "") -> LaunchSpec:
     avoided = [*attempt.admission.avoided_nodes, *(attempt.cluster.excluded_nodes if attempt.cluster else [])]
     terms = (attempt.kueue_labels, avoided, attempt.admission.shape, attempt.pod_rules)
     has_inputs = attempt.job.input_size is not None and attempt.spec.takes_inputs
-    return LaunchSpec(*place, attempt.spec, profile, token, *terms, settings.OUTPUT_WAIT_SECONDS, has_inputs)
+    files = (settings.OUTPUT_WAIT_SECONDS, has_inputs, checkpoint_claim(attempt.cluster, profile))
+    return LaunchSpec(*place, attempt.spec, profile, token, *terms, *files)
+
+
+def checkpoint_claim(cluster: Cluster | None, profile: PodProfile) -> VolumeClaim | None:
+    volume = profile.volumes.get(CLUSTERS_VOLUME)
+    if not (cluster and cluster.checkpoint_storage_class and volume and volume.claim):
+        return None
+    return VolumeClaim(claim=volume.claim, size=cluster.checkpoint_size, storage_class=cluster.checkpoint_storage_class)
 
 
 def identity_of(user: User, cluster: Cluster) -> Identity:

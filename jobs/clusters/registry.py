@@ -51,6 +51,8 @@ class Settings(BaseModel):
     prometheus_url: Annotated[
         str, Field(max_length=500), AfterValidator(lambda text: text and names.check_web_address(text))
     ]
+    checkpoint_storage_class: Annotated[str, AfterValidator(lambda text: text and names.check_object_name(text))]
+    checkpoint_size: Annotated[int, Field(ge=MIB, le=MAX_BYTES)]
     builder_image: Annotated[str, AfterValidator(lambda text: text and names.check_image(text))]
     build_namespace: Annotated[str, AfterValidator(lambda text: text and names.check_namespace(text))]
     build_cpu: Annotated[int, Field(ge=1, le=MAX_MILLICORES)]
@@ -133,7 +135,11 @@ def check_up(cluster: Cluster) -> Checkup:
     try:
         inventory.discover(cluster)
         needed = permissions.needed(
-            namespaces, cluster.serves, kueue=cluster.uses_kueue, impersonates=cluster.impersonates
+            namespaces,
+            cluster.serves,
+            kueue=cluster.uses_kueue,
+            impersonates=cluster.impersonates,
+            checkpoints=bool(cluster.checkpoint_storage_class),
         )
         missing = permissions.missing(api_of(cluster), needed)
         absent = [each for each in namespaces if permissions.lacks_namespace(api_of(cluster), each)]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from jobdeck.text.amounts import say_memory
-from jobs.diagnosis import hardware_failures, log_tail, ray_failures
+from jobs.diagnosis import checkpoints, hardware_failures, log_tail, ray_failures
 from jobs.diagnosis.finding import Finding, sentence
 from jobs.diagnosis.hardware_failures import DISK_FULL
 from jobs.kinds import KINDS, pod_reasons
@@ -146,8 +146,8 @@ def _more_memory(spec: JobSpec, pod: PodStatus) -> str:
 
 
 def _failure(spec: JobSpec, pod: PodStatus, local: bool) -> Finding:
-    if of_ray := ray_failures.finding(spec, pod, local=local):
-        return of_ray
+    if known := checkpoints.not_resumed(spec, pod) or ray_failures.finding(spec, pod, local=local):
+        return known
     reason, subject = pod.reason.removeprefix(pod_reasons.INIT), _subject(pod)
     if reason == pod_reasons.DISK_FULL:
         message = f"Pod {pod.label} was evicted for using too much disk. {pod.message}"

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from jobs.diagnosis import checkpoints
 from jobs.diagnosis.finding import Finding, sentence
 from jobs.kinds.base import Phase, PodStatus
-from jobs.kinds.pod_reasons import AWAITING_UPLOAD
+from jobs.kinds.pod_reasons import AWAITING_UPLOAD, COPYING_CHECKPOINT
 from jobs.spec.model import JobSpec
 from portal.text.durations import say_duration
 
@@ -16,10 +17,12 @@ NO_CAPACITY, NO_NAMESPACE, RESOURCE_QUOTA = "no-capacity", "no-namespace", "reso
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 _HOPELESS = ("InvalidImageName", "ErrImageNeverPull")
 _NOT_PULLED = ("Failed to pull image", "Failed to apply default image tag")
-_ORDINARY_WAITS = ("", "ContainerCreating", "PodInitializing", AWAITING_UPLOAD)
+_ORDINARY_WAITS = ("", "ContainerCreating", "PodInitializing", AWAITING_UPLOAD, COPYING_CHECKPOINT)
 _NO_ACCESS = re.compile(r"unauthorized|denied|authorization failed|no basic auth|\b40[13] ", re.IGNORECASE)
 _NO_SUCH_IMAGE = re.compile(r"not found|manifest unknown|invalid reference", re.IGNORECASE)
-_NO_VOLUME = re.compile(r"unbound immediate PersistentVolumeClaims|available persistent volumes to bind")
+_NO_VOLUME = re.compile(
+    r"unbound immediate PersistentVolumeClaims|available persistent volumes to bind|binding volumes"
+)
 # As in “0/3 nodes are available: 1 Insufficient cpu, 2 node(s) had untolerated taint {a: b}.”
 _COUNTED_REASON = re.compile(r"[:,] (\d+) ((?:[^,{]|\{[^}]*\})+?)(?=, |\. |\.?$)")
 # The scheduler's reasons, each as what is true of a node.
@@ -76,7 +79,9 @@ def pods_not_created(message: str) -> Finding:
     return Finding("pod-blocked", f"Kubernetes cannot set up the job's pods: {sentence(message)}", fix)
 
 
-def delay(spec: JobSpec, pods: Sequence[PodStatus], events: Sequence[EventText] = ()) -> Finding | None:
+def delay(
+    spec: JobSpec, pods: Sequence[PodStatus], events: Sequence[EventText] = (), *, has_clusters_volume: bool = False
+) -> Finding | None:
     """What keeps a pod from starting, when that is more than the usual wait. The events are oldest first."""
     pending = [pod for pod in pods if pod.phase == Phase.PENDING and not pod.disrupted_at]
     stuck = [pod for pod in _with_failed_pulls(pending, events) if pod.reason not in _ORDINARY_WAITS]
@@ -91,6 +96,8 @@ def delay(spec: JobSpec, pods: Sequence[PodStatus], events: Sequence[EventText] 
             "An operator can name one in the queue's pod profile, for the workspaces that are made afterwards."
         )
         return Finding("unschedulable", "The home folder has no volume yet.", fix, evidence=pod.message)
+    if has_clusters_volume and not spec.mounts and _NO_VOLUME.search(pod.message):
+        return checkpoints.no_volume(pod.message)
     if pod.reason == "Unschedulable":
         return _by_autoscaler(pod, events) or _unschedulable(pod)
     return pods_not_created(pod.message or pod.reason)

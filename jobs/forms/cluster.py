@@ -61,6 +61,13 @@ class ClusterForm(EditForm):
         help_text="With the metrics of NVIDIA's DCGM exporter, it shows how busy jobs keep their GPUs.",
     )
 
+    checkpoint_storage_class = forms.CharField(
+        label="Storage class", required=False, help_text="One that offers ReadWriteMany, such as EFS, Filestore or NFS."
+    )
+    checkpoint_size = ParsedField(
+        parse_memory, memory_quantity, label="Size", required=True, help_text="Of each new volume."
+    )
+
     builder_image = forms.CharField(required=False, help_text="It needs buildah, tar and gzip. Blank means no builds.")
     build_namespace = forms.CharField(
         label="Namespace", required=False, help_text="For builds alone: it has the push credentials."

@@ -99,6 +99,7 @@ def initial_of_request(request: SubmitRequest) -> dict[str, Any]:
         "priority": inputs.priority,
         "sweep": sweeps.as_texts(inputs.sweep),
         "after": " ".join(inputs.after),
+        "resume": inputs.resume,
         "values": {name: value for name, value in inputs.values.items() if "\n" not in value},
         **{PARAMETER_PREFIX + name: value for name, value in inputs.values.items()},
         **{WORKERS_PREFIX + name: count for name, count in inputs.workers.items()},

@@ -19,6 +19,7 @@ from jobs.spec.schema import MAX_PRIORITY
 from jobs.spec.submission import Inputs
 from jobs.submit import prepare
 from jobs.submit.request import SubmitRequest
+from jobs.submit.routing import Router
 from portal.core.models import User
 from portal.core.web.forms import code_area, pairs_field
 from portal.text.pairs import write_pairs
@@ -51,6 +52,9 @@ class SubmitForm(UploadingForm):
         label="Wait for",
         help_text="The ids of jobs or sets that have to succeed first. You can also write ID:ended or ID:failed.",
     )
+    resume = forms.CharField(
+        required=False, label="Resume from", help_text="The id of an ended job, to start from its checkpoint."
+    )
     sweep = pairs_field(
         "",
         help_text="One name=values a line, such as a, b, c or 1..50 or 1e-5..1e-2 by x10. Each combination is a job.",
@@ -80,7 +84,7 @@ class SubmitForm(UploadingForm):
             raise InputError("The number of workers must be a whole number.")
         given, workers = self.cleaned_data, {name: int(text) for name, text in counts.items()}
         after = given["after"].replace(",", " ").split()
-        chosen = {key: given[key] for key in ("job_set", "cluster", "priority") if key in given}
+        chosen = {key: given[key] for key in ("job_set", "cluster", "priority", "resume") if key in given}
         return Inputs(given["name"], values, workers, given["sweep"] or {}, after=after, **chosen)
 
     def offer_own_queue(self, label: str) -> None:
@@ -163,7 +167,10 @@ class TemplateForm(SubmitForm):
                 "initial": parameter.default,
             }
             if parameter.type == "volumes":
-                volumes = sorted({volume for queue in self.queues for volume in queue.profile.volumes})
+                router = Router()
+                places = ((cluster, queue) for queue in self.queues for cluster in router.clusters_of(queue))
+                profiles = [*(queue.profile for queue in self.queues), *(router.profile_on(*each) for each in places)]
+                volumes = sorted({volume for profile in profiles for volume in profile.volumes})
                 offer: dict[str, Any] = {
                     "choices": [(each, each) for each in volumes],
                     "widget": forms.CheckboxSelectMultiple,

@@ -12,7 +12,7 @@ from jobs.kinds.ray_launcher import KEPT_MARK
 from jobs.sizing.namespace_policy import PodRules
 from jobs.spec.gpus import VISIBLE_GPUS, gpu_variables
 from jobs.spec.manifests.supported import RAYJOB
-from jobs.spec.model import Group, JobSpec, Sizing
+from jobs.spec.model import Group, JobSpec, Sizing, VolumeClaim
 from quotas.spec.pod_profile import PodProfile
 
 # Runs its one argument in bash, or in sh where there is none.
@@ -125,6 +125,7 @@ class LaunchSpec:
     rules: PodRules = field(default_factory=PodRules)
     output_wait_s: int = 0  # for the portal to collect a pod's outputs; 0 where it will not come
     has_inputs: bool = False  # its pods wait for `Backend.send_inputs`
+    checkpoint_claim: VolumeClaim | None = None  # the one that the cluster's settings give its queue
     acts_as: Identity | None = None  # who creates its objects, if not the portal
 
     @property

@@ -1,6 +1,7 @@
 """The reasons that Jobdeck gives a pod, beside those that Kubernetes gives it."""
 
 AWAITING_UPLOAD = "ReceivingFiles"  # it cannot start before `Backend.send_upload`
+COPYING_CHECKPOINT = "CopyingCheckpoint"
 TOLD_TO_STOP = "Stopped"  # by `Backend.stop`
 
 # The job's own fault.

@@ -1,6 +1,15 @@
 """The pods of one group of a job that is not a manifest."""
 
-from jobs.kinds import KINDS, output_sidecar, pod_scheduling, pod_security, pod_volumes, workspace, wrapper
+from jobs.kinds import (
+    KINDS,
+    checkpoint_copy,
+    output_sidecar,
+    pod_scheduling,
+    pod_security,
+    pod_volumes,
+    workspace,
+    wrapper,
+)
 from jobs.kinds.base import LaunchSpec, ObjectShape, PodLayout, Program
 from jobs.kinds.object_metadata import (
     CONTAINER,
@@ -48,7 +57,9 @@ def template(launch: LaunchSpec, key: str, extra_index: int | None = None) -> Ma
     container = _container(launch, key, program, paths) | {"resources": whole, "volumeMounts": mounts}
     before = [receiver(launch, container)] if launch.spec.code.upload or launch.has_inputs else []
     for mount in mounts:
-        if mount["mountPath"] == pod_volumes.CHECKPOINT_DIR:
+        if mount["mountPath"] == pod_volumes.CHECKPOINT_DIR and launch.spec.resume:
+            before.append(_checkpoint_copier(launch, key, container, mount))
+        elif mount["mountPath"] == pod_volumes.CHECKPOINT_DIR:
             script = [literal(pod_volumes.MAKE_CHECKPOINT_DIR), "sh", mount["subPath"]]
             before.append(_folder_maker(launch, "checkpoint", container, mount, script))
         elif mount["mountPath"] == workspace.HOME_DIR:
@@ -134,6 +145,22 @@ def _folder_maker(launch: LaunchSpec, name: str, main: Manifest, mount: Manifest
         "resources": main["resources"],
         "volumeMounts": [{"name": mount["name"], "mountPath": mount["mountPath"]}],
         **({"securityContext": {"runAsUser": 0}} if may_be_root else {}),
+    }
+
+
+def _checkpoint_copier(launch: LaunchSpec, key: str, main: Manifest, mount: Manifest) -> Manifest:
+    """It runs as the job's own user, who can read what NFS hides from root."""
+    assert launch.spec.resume
+    jobs = (launch.spec.resume.job, launch.job_id)
+    source, target = (f"{pod_volumes.CHECKPOINT_DIR}/{pod_volumes.checkpoint_path(each)}" for each in jobs)
+    needed = ("JOBDECK_INDEX", "JOBDECK_ATTEMPT", "JOBDECK_TERMINATION_LOG")
+    return {
+        "name": checkpoint_copy.CONTAINER,
+        "image": main["image"],
+        "command": [literal(word) for word in checkpoint_copy.command(launch, key, source, target)],
+        "env": [*_NO_GPUS, *(each for each in main["env"] if each["name"] in needed)],
+        "resources": main["resources"],
+        "volumeMounts": [{"name": mount["name"], "mountPath": mount["mountPath"]}],
     }
 
 

@@ -50,6 +50,11 @@ def working_dir(spec: JobSpec) -> str | None:
     return spec.code.image_dir or (WORK_DIR if spec.files or spec.code.upload else None)
 
 
+def checkpoint_path(job_id: str) -> str:
+    """On its volume."""
+    return f"checkpoints/{job_id}"
+
+
 def for_pod(launch: LaunchSpec, group: Group) -> tuple[list[dict[str, Any]], list[dict[str, Any]], dict[str, str]]:
     """The volumes, their mounts, and the variables that say where those are."""
     spec, profile = launch.spec, launch.profile
@@ -99,8 +104,8 @@ def for_pod(launch: LaunchSpec, group: Group) -> tuple[list[dict[str, Any]], lis
         mounts.append({"name": attach(mount.name), "mountPath": path, "readOnly": read_only})
         variables[profile_limits.volume_variable(mount.name)] = path
     if name := profile_limits.checkpoint_volume(spec, profile):
-        mounts.append({"name": attach(name), "mountPath": CHECKPOINT_DIR, "subPath": f"checkpoints/{launch.job_id}"})
-        variables["JOBDECK_CHECKPOINT_DIR"] = CHECKPOINT_DIR
+        mounts.append({"name": attach(name), "mountPath": CHECKPOINT_DIR, "subPath": checkpoint_path(launch.job_id)})
+        variables[profile_limits.CHECKPOINT_VARIABLE] = CHECKPOINT_DIR
     return [{"name": name, **source} for name, source in sources.items()], mounts, variables
 
 

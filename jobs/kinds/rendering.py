@@ -15,7 +15,9 @@ from jobs.kinds.object_metadata import (
     present,
 )
 from jobs.kinds.ray_launcher import SUBMISSION_ID
+from jobs.spec import profile_limits
 from jobs.spec.manifests.supported import JOB, JOBSET, RAYJOB
+from jobs.spec.model import VolumeClaim
 from portal.text.quantities import memory_quantity
 
 _FIRST_RAY_WITH_TOKENS = "2.52.0"  # KubeRay wants a version with them, and the image's is not known here
@@ -40,7 +42,7 @@ def render(launch: LaunchSpec) -> list[Manifest]:
         if launch.kueue_labels is not None:
             each["metadata"]["labels"] |= launch.kueue_labels
             spec["suspend"] = True
-    return _home_claims(launch) + _supporting_objects(launch) + workloads
+    return _claims(launch) + _supporting_objects(launch) + workloads
 
 
 def extra_worker(launch: LaunchSpec, key: str, index: int) -> Manifest:
@@ -61,7 +63,7 @@ def extra_worker_name(attempt_name: str, key: str, index: int) -> str:
 
 
 def identities(launch: LaunchSpec) -> list[Manifest]:
-    """Enough of each object to find it, even when the attempt could not be rendered in full. A home is not its own."""
+    """Enough of each object to find it, even when the attempt could not be rendered in full. No claim is its own."""
     if launch.spec.manifest:
         return own_manifest.render(launch)
     return _supporting_objects(launch) + _workload_objects(launch)
@@ -83,21 +85,27 @@ def _workload_objects(launch: LaunchSpec) -> list[Manifest]:
     return [new_object(launch, JOBSET if launch.is_jobset else RAYJOB, launch.name)]
 
 
-def _home_claims(launch: LaunchSpec) -> list[Manifest]:
-    """A workspace's first attempt makes it, and the later ones find it there."""
-    if not (home := launch.spec.home):
-        return []
+def _claims(launch: LaunchSpec) -> list[Manifest]:
+    """The first attempt that mounts one makes it, and the later ones find it there."""
+    claims = [_claim(launch, launch.spec.home, "ReadWriteOnce")] if launch.spec.home else []
+    mounted = [profile_limits.checkpoint_volume(launch.spec, launch.profile), *(it.name for it in launch.spec.mounts)]
+    if launch.checkpoint_claim and profile_limits.CLUSTERS_VOLUME in mounted:
+        claims.append(_claim(launch, launch.checkpoint_claim, "ReadWriteMany"))
+    return claims
+
+
+def _claim(launch: LaunchSpec, wanted: VolumeClaim, access_mode: str) -> Manifest:
     spec = {
-        "accessModes": ["ReadWriteOnce"],
-        "resources": {"requests": {"storage": memory_quantity(home.size)}},
-        "storageClassName": home.storage_class or None,
+        "accessModes": [access_mode],
+        "resources": {"requests": {"storage": memory_quantity(wanted.size)}},
+        "storageClassName": wanted.storage_class or None,
     }
-    claim = new_object(launch, "v1/PersistentVolumeClaim", home.claim, spec=present(spec))
+    claim = new_object(launch, "v1/PersistentVolumeClaim", wanted.claim, spec=present(spec))
     claim["metadata"]["labels"] = launch.profile.labels | {
         INSTALLATION_LABEL: launch.installation,
-        RUN_LABEL: home.claim,
+        RUN_LABEL: wanted.claim,
     }
-    return [claim]
+    return claim
 
 
 def _supporting_objects(launch: LaunchSpec) -> list[Manifest]:

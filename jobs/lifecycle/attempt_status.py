@@ -13,11 +13,12 @@ from jobs.diagnosis.api_refusals import read as read_refusal
 from jobs.diagnosis.finding import Finding
 from jobs.kinds import KINDS
 from jobs.kinds.base import Phase, PodStatus
-from jobs.kinds.pod_reasons import GONE, NODE_LOST
+from jobs.kinds.pod_reasons import COPYING_CHECKPOINT, GONE, NODE_LOST
 from jobs.lifecycle import finished_pods, outcomes, refusals, transitions
 from jobs.lifecycle.upload_transfer import UPLOAD_FAILED
 from jobs.logs import store
 from jobs.models import Attempt, Autoscaling, Event
+from jobs.spec.profile_limits import CLUSTERS_VOLUME, checkpoint_volume
 from quotas.accounting import ledger
 
 # Kubernetes reports these only as events: the pod either does not exist or seems to be starting as usual.
@@ -58,7 +59,8 @@ def update_status(attempt: Attempt, pods: Sequence[PodStatus]) -> None:
     events = [startup.EventText(each.subject, each.reason, each.message) for each in said]
     blocking = _blocking_event(said) if is_starting else None
     refusal = _refusal(attempt, pods, blocking)
-    delay = refusal or startup.delay(spec, pods, events)
+    has_clusters_volume = checkpoint_volume(spec, attempt.admission.profile) == CLUSTERS_VOLUME
+    delay = refusal or startup.delay(spec, pods, events, has_clusters_volume=has_clusters_volume)
     if blocking and not delay:
         delay = startup.pods_not_created(blocking.message)
     is_taking_turns = refusal and any(pod.phase == Phase.RUNNING for pod in pods)  # within a ResourceQuota
@@ -86,6 +88,8 @@ def update_status(attempt: Attempt, pods: Sequence[PodStatus]) -> None:
         transitions.explain(attempt.job, _say_running(attempt, pods))
     elif attempt.launched_at and attempt.controller and not pods:
         transitions.explain(attempt.job, f"Waiting for the {attempt.controller_kind}'s controller to make its pods.")
+    elif spec.resume and any(pod.reason == COPYING_CHECKPOINT for pod in pods):
+        transitions.explain(attempt.job, f"Copying the checkpoint of job {spec.resume.job}.")
     elif attempt.launched_at:  # until then the launch has the word
         transitions.explain(attempt.job, f"{started:,} of {say_count(spec.pod_count, 'pod')} started.")
 

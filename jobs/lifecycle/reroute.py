@@ -10,10 +10,12 @@ from jobs.lifecycle import transitions
 from jobs.lifecycle.error_isolation import isolated
 from jobs.models import Attempt, Job
 from jobs.spec.model import JobSpec
+from jobs.spec.profile_limits import CLUSTERS_VOLUME
+from jobs.submit import checkpoints
 from jobs.submit.routing import Router
 from quotas.accounting import ledger
 from quotas.engine.snapshot import Option
-from quotas.models import Claim, Department, Inventory
+from quotas.models import Claim, Cluster, Department, Inventory
 
 MOST_RENEWED = 500  # in one pass
 _WITHOUT_OPTIONS = (Claim.AWAITS_IMAGE, Claim.AWAITS_RESOURCE_QUOTA)
@@ -53,6 +55,7 @@ def _update(attempt: Attempt, queue: Department, router: Router) -> None:
     options = route.options
     if attempt.number > 1:
         options = [_off_faulty_nodes(each, job, queue, router) for each in _untried(options, job)]
+        options = _with_its_checkpoint(options, job)
     demand = job.spec.sized(route.sizing).smallest.demand
     if not ledger.set_options(attempt.claim, options, router.signature(queue), demand):
         return
@@ -85,6 +88,14 @@ def _off_faulty_nodes(option: Option, job: Job, queue: Department, router: Route
     has_others = not fixed or all(any(machine.admits(each.needs) for machine in machines) for each in pods if each.size)
     elsewhere = option._replace(pods=pods)
     return elsewhere if has_others and not router.why_never(queue, [elsewhere], job.spec.may_borrow) else option
+
+
+def _with_its_checkpoint(options: list[Option], job: Job) -> list[Option]:
+    """Each cluster has its own checkpoint volume, so on another one it would start over."""
+    if not job.spec.uses_checkpoints or not (left := checkpoints.left_by(job)) or left.volume != CLUSTERS_VOLUME:
+        return options
+    is_open = Cluster.objects.open().filter(name=left.cluster).exists()
+    return [each for each in options if each.cluster == left.cluster and is_open] or options
 
 
 def _untried(options: list[Option], job: Job) -> list[Option]:

@@ -18,6 +18,7 @@ from django.utils import timezone
 from jobdeck.text.amounts import say_count
 from jobs import send_task
 from jobs.broadcast_topics import job_topic, log_topic
+from jobs.clusters.checkpoint_volumes import profile_on
 from jobs.clusters.connections import namespace_for, shape_on
 from jobs.clusters.prices import Pricer
 from jobs.diagnosis import failure_causes, log_warnings, queueing, ray_growth, startup
@@ -99,7 +100,7 @@ class AdmissionTerms:
 
 def terms_for(job: Job, cluster: Cluster, decision: Decision, has_more_options: bool, pricer: Pricer) -> AdmissionTerms:
     pool = decision.request.pool
-    spec, profile = job.spec_on(cluster.name), job.queue.profile.in_pool(pool)
+    spec, profile = job.spec_on(cluster.name), profile_on(cluster, job.queue, job.queue.profile.in_pool(pool))
     counts = [group.min_count + extra for group, extra in zip(spec.groups, decision.extra_pods, strict=True)]
     namespace = spec.namespace or namespace_for(job.queue, cluster, job.owner)
     patience_s = profile.pool(pool).wait_s if pool and has_more_options else None
@@ -162,7 +163,7 @@ def evict_worker(attempt: Attempt, worker: ExtraWorker, for_whom: Attempt) -> No
 
 def hand_over(attempt: Attempt, cluster: Cluster, namespace: str, labels: dict[str, str], pricer: Pricer) -> None:
     """It is created on the cluster, suspended, and stays queued."""
-    spec, profile = attempt.job.spec_on(cluster.name), attempt.job.queue.profile
+    spec, profile = attempt.job.spec_on(cluster.name), profile_on(cluster, attempt.job.queue, attempt.job.queue.profile)
     smallest = spec.with_counts([group.min_count for group in spec.groups])
     here = (pods for each in attempt.claim.options if each.cluster == cluster.name for pods in each.pods)
     faulty = sorted({name for pods in here for name in pods.needs.avoids})

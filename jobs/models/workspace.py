@@ -11,7 +11,7 @@ from jobs.diagnosis import workspace_tools
 from jobs.diagnosis.finding import PublicFinding
 from jobs.kinds.base import attempt_name
 from jobs.models.job import Job
-from jobs.spec.model import Home
+from jobs.spec.model import VolumeClaim
 from jobs.spec.workspace_settings import WorkspaceSettings
 from portal.core.db.fields import json_field
 from portal.core.models import User, random_id
@@ -60,7 +60,7 @@ class Workspace(models.Model):
     # Its volume is there, so it always runs there.
     cluster = models.ForeignKey(Cluster, models.PROTECT, related_name="+")
     namespace = models.CharField(max_length=63)
-    home: Home = json_field()
+    home: VolumeClaim = json_field()
 
     inspection: workspace_tools.Inspection | None = json_field(null=True)  # the last one that succeeded
     inspected_at = models.DateTimeField(null=True)  # when one was last begun

@@ -215,12 +215,22 @@ class Build(Frozen):
         return LocalBuild(self.context, self.dockerfile)
 
 
-class Home(Frozen):
-    """The volume of a workspace."""
+class VolumeClaim(Frozen):
+    """A volume that Jobdeck makes: the home of a workspace, or that for a queue's checkpoints."""
 
     claim: str
     size: int
     storage_class: str = ""  # blank: the cluster's default
+
+
+class Resume(Frozen):
+    """Where the checkpoint is that a job starts from."""
+
+    job: str
+    cluster: str
+    namespace: str  # blank: every namespace reaches it
+    volume: str
+    source: dict[str, Any]  # what that name stood for
 
 
 class Sizing(Frozen):
@@ -258,6 +268,8 @@ class JobSpec(Frozen):
     spark_conf: dict[str, str] = {}
     mounts: list[Mount] = []
     checkpoint_volume: str = ""
+    uses_checkpoints: bool = False  # its file or its upload names the folder's variable
+    resume: Resume | None = None
     max_retries: int = 1
     timeout_s: int | None = None
     start_timeout_s: int = DEFAULT_START_TIMEOUT_S
@@ -269,7 +281,7 @@ class JobSpec(Frozen):
     reads_metrics: bool = True
     metrics: dict[str, str] = {}  # the only names to read, each with its best end: min, max or blank
     stall_timeout_s: int | None = None
-    home: Home | None = None  # only a workspace's job has one
+    home: VolumeClaim | None = None  # only a workspace's job has one
     groups: list[Group]
     manifest: Manifest | None = Field(None, alias="native")
     build: Build | None = None
@@ -287,6 +299,11 @@ class JobSpec(Frozen):
     def keeps_outputs(self) -> bool:
         """A manifest's pods are its author's, a build's product is its image, and a workspace has its home."""
         return not (self.manifest or self.home or self.kind == "build")
+
+    @property
+    def has_checkpoint_folder(self) -> bool:
+        """If its queue has a volume for that. Those that keep no outputs have none, for the same reasons."""
+        return self.keeps_outputs
 
     @property
     def takes_inputs(self) -> bool:

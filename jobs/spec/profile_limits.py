@@ -6,6 +6,9 @@ from jobs.spec.manifests import profile_limits as manifest_limits
 from jobs.spec.model import JobSpec, KeyMessage, Mount
 from quotas.spec.pod_profile import PodProfile
 
+CHECKPOINT_VARIABLE = "JOBDECK_CHECKPOINT_DIR"
+CLUSTERS_VOLUME = "jobdeck-checkpoints"  # see `clusters.checkpoint_volumes`
+
 
 def errors(spec: JobSpec, profile: PodProfile, *, local: bool) -> Iterator[KeyMessage]:
     if spec.manifest:
@@ -21,6 +24,10 @@ def errors(spec: JobSpec, profile: PodProfile, *, local: bool) -> Iterator[KeyMe
     keepers = [name for name, volume in profile.volumes.items() if volume.keeps_writes]
     if spec.checkpoint_volume not in ("", *keepers):
         yield ("checkpoint_volume",), _lacks("writable, lasting volume", spec.checkpoint_volume, keepers)
+    if (resume := spec.resume) and not (
+        resume.volume in keepers and profile.volumes[resume.volume].source == resume.source
+    ):
+        yield (), f"The checkpoint of job {resume.job} is on a volume {resume.volume} that the queue no longer has."
     for variable, name in spec.secrets.items():
         if name not in profile.secrets and spec.kind == "skypilot":  # the file does not show this name
             yield ("secrets", variable), _lacks("secret", name, profile.secrets)
@@ -41,7 +48,8 @@ def mount_path(mount: Mount, profile: PodProfile) -> str:
 
 
 def checkpoint_volume(spec: JobSpec, profile: PodProfile) -> str:
-    return "" if spec.home else spec.checkpoint_volume or profile.checkpoint_volume
+    name = spec.resume.volume if spec.resume else spec.checkpoint_volume or profile.checkpoint_volume
+    return name if spec.has_checkpoint_folder else ""
 
 
 def volume_variable(name: str) -> str:

@@ -51,6 +51,7 @@ class Inputs:
     cluster: str = ""
     priority: int | None = None
     after: list[str] = field(default_factory=list)  # each as `ID` or `ID:CONDITION`
+    resume: str = ""  # the id of the job whose checkpoint it starts from
 
     @property
     def overrides(self) -> dict[str, str]:

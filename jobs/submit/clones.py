@@ -16,7 +16,7 @@ def inputs_of(job: Job) -> submission.Inputs:
     given = job.source.inputs or submission.Inputs()
     if job.step:
         return submission.Inputs(job.given_name, given.values, job.workers, given.sweep, after=given.after)
-    return submission.Inputs(job.given_name, job.values, job.workers, after=given.after)
+    return submission.Inputs(job.given_name, job.values, job.workers, after=given.after, resume=given.resume)
 
 
 def uploads_of(job: Job) -> tuple[str, str]:

@@ -15,8 +15,10 @@ from jobs.sizing.job_size import enlarged, widened
 from jobs.spec import submission, sweeps
 from jobs.spec.manifests import profile_limits
 from jobs.spec.model import After, JobSpec
+from jobs.spec.notes import Notes
+from jobs.spec.profile_limits import CHECKPOINT_VARIABLE, checkpoint_volume
 from jobs.spec.submission import Submission
-from jobs.submit import builds, dependencies
+from jobs.submit import builds, checkpoints, dependencies
 from jobs.submit.request import SubmitRequest
 from jobs.submit.routing import HOPELESS, Route, Router
 from jobs.uploads.packer import Packer
@@ -70,6 +72,8 @@ class Preparer:
         self._packer = Packer(actor)
         self._priority_cap = cache(lambda queue: queue.priority_cap)
         self._awaited = cache(lambda key: dependencies.find(key, actor))
+        self._resumed = cache(lambda key: checkpoints.find_job(key, actor))
+        self._checkpoint = cache(checkpoints.for_queue)
 
     def read(self, request: SubmitRequest, most: int = sweeps.MAX_JOBS) -> list[dict[str, Submission]]:
         """Each job of the file, as it reads on each cluster. A sweep with more than `most` jobs gives a sample."""
@@ -83,6 +87,8 @@ class Preparer:
         prepared = [self._prepare(*each) for each in zip(jobs, _requests_of(jobs, request), strict=True)]
         for position, (each, by_cluster) in enumerate(zip(prepared, jobs, strict=True)):
             job, first = next(iter(by_cluster.values())), prepared[0]
+            if each.spec.step and each.spec.resume:
+                raise InputError("Each step of a pipeline has its own checkpoint. Resume the step by itself.", "resume")
             if each.spec.step and each.queue != first.queue:
                 said = f"A pipeline runs in one queue, and {first.spec.step} goes to {first.queue}."
                 raise job.document.error(("queue",), f"{said} To use two, submit the later part with --after.")
@@ -111,12 +117,15 @@ class Preparer:
         why = why if options else "They share no cluster."
         return why and f"The {len(together)} jobs of a gang start together. {why}"
 
-    def prepare_again(self, job: Job, *, with_gang: bool = False, wider: bool = False, larger: str = "") -> Prepared:
+    def prepare_again(
+        self, job: Job, *, with_gang: bool = False, wider: bool = False, larger: str = "", resume: bool = False
+    ) -> Prepared:
         """The same description, sized for the clusters as they are now. `larger` names a group to give more memory."""
         if job.upload_id:
             self._packer.find(job.upload_id)  # it may have expired
         changes = {"client_id": "", "gang": job.spec.gang if with_gang else None, "priority": job.shown_priority}
         changes |= {"image": ""} if job.build_id else {}
+        changes |= {} if wider else {"resume": None}
         names = job.sizings if job.is_sized_by_cluster else [EVERY_CLUSTER]
         specs = {name: widened(job.spec_on(name)) if wider else job.spec_on(name) for name in names}
         specs = {name: enlarged(spec, larger) if larger else spec for name, spec in specs.items()}
@@ -124,15 +133,21 @@ class Preparer:
             name: Submission(spec.but(**changes), filled=job.filled, values=job.values) for name, spec in specs.items()
         }
         changed = [WIDENED] * wider + [ENLARGED.format(larger)] * bool(larger)
-        warnings = list(dict.fromkeys(job.warnings + changed))
-        return replace(self._prepare(jobs, SubmitRequest.of(job)), warnings=warnings, again_of=job)
+        prepared = self._prepare(jobs, SubmitRequest.of(job, resume=resume))
+        warnings = [each for each in job.warnings if not checkpoints.is_warning(each)]  # that may have been mended
+        warnings += filter(checkpoints.is_warning, prepared.warnings)
+        return replace(prepared, warnings=list(dict.fromkeys(warnings + changed)), again_of=job)
 
     def _prepare(self, by_cluster: Mapping[str, Submission], request: SubmitRequest) -> Prepared:
         usable = {name: each for name, each in by_cluster.items() if not (each.notes.errors or each.notes.blockers)}
         job = next(iter((usable or by_cluster).values()))
-        queue, notes = self._choose_queue(job, request.queue), job.notes
+        resumed = self._resumed(request.inputs.resume) if request.inputs.resume else None
+        its_queue = resumed.queue.settings_from.name if resumed and not job.spec.queue else ""
+        queue, notes = self._choose_queue(job, request.queue or its_queue), job.notes
         profile = self.router.profile(queue)
         spec = self._with_upload(job, request).but(queue=queue.name)
+        if resumed and not spec.resume:
+            spec = checkpoints.resuming(spec, self._checkpoint(queue, resumed))
         if not (spec.image or spec.build or spec.manifest):
             spec = spec.but(image=profile.default_image or job.template.default_image)
         if spec.manifest:
@@ -153,7 +168,7 @@ class Preparer:
             notes.warn((), _NO_TORCH)
         if "install" in spec.setup and route.cluster and route.cluster.is_local:
             notes.warn(("setup",), "Jobs run on the portal's machine, so what this installs stays there.")
-        spec, build = spec.sized(route.sizing), None
+        spec, build = self._noting_checkpoints(spec, queue, route, notes).sized(route.sizing), None
         if spec.build and request.will_upload:
             with _refusing_builds(job):
                 builds.destination(spec.build, profile, self.router.clusters_of(queue))
@@ -171,6 +186,18 @@ class Preparer:
             is_sized_by_cluster=EVERY_CLUSTER not in by_cluster,
             build=build,
         )
+
+    def _noting_checkpoints(self, spec: JobSpec, queue: Department, route: Route, notes: Notes) -> JobSpec:
+        is_in_upload = (
+            spec.code.upload and not spec.home and self._packer.mentions(spec.code.upload, CHECKPOINT_VARIABLE)
+        )
+        if not (is_in_upload or checkpoints.is_named_in(spec)):
+            return spec
+        clusters = (each for each in self.router.clusters if each.name in route.sizings)
+        lacking = [each.name for each in clusters if not checkpoint_volume(spec, self.router.profile_on(each, queue))]
+        if lacking:
+            notes.warn((), checkpoints.say_missing(spec, queue, lacking))
+        return spec.but(uses_checkpoints=True)
 
     def _routed(self, request: SubmitRequest, queue: Department, spec: JobSpec, route: Route) -> Prepared:
         return Prepared(request, self.actor, self._packer, queue, spec, route, self.router.signature(queue))

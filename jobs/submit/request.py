@@ -24,15 +24,18 @@ class SubmitRequest:
     will_upload: bool = False  # it is only asked about, and what it needs from the user's machine is yet to come
 
     @classmethod
-    def of(cls, job: Job) -> "SubmitRequest":
-        inputs = Inputs(job.given_name, job.values, job.workers)
+    def of(cls, job: Job, *, resume: bool = False) -> "SubmitRequest":
+        """It starts afresh unless it is to `resume`. In a sweep, that means where the sweep's other jobs started."""
+        of_sweep = job.source.inputs.resume if job.spec.swept and job.source.inputs else ""
+        inputs = Inputs(job.given_name, job.values, job.workers, resume=job.pk if resume else of_sweep)
         return cls(job.text, inputs, job.queue.name, job.upload_id or "", job.template, job.template_version)
 
     @cached_property
     def fingerprint(self) -> str:
         """Equal for two requests that ask for the same. A template's later version is still the same request."""
         content = asdict(self) | ({"text": "", "template_version": None} if self.template else {})
-        content["inputs"] = {key: value for key, value in content["inputs"].items() if key != "after" or value}
+        optional = ("after", "resume")  # stored fingerprints are without them
+        content["inputs"] = {key: value for key, value in content["inputs"].items() if value or key not in optional}
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 

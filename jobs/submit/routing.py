@@ -12,6 +12,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from jobs.clusters import kueue_queues, machines, namespaces
+from jobs.clusters.checkpoint_volumes import profile_on
 from jobs.clusters.connections import allowed, own_namespaces, shape_on, why_no_autoscaling
 from jobs.clusters.prices import Pricer
 from jobs.kinds import KINDS, build
@@ -44,6 +45,7 @@ _BLANK: dict[str, Any] = {
     "runtime_env": {},
     "timeout_s": None,
     "max_retries": 0,
+    "uses_checkpoints": False,
 }
 
 
@@ -68,6 +70,7 @@ class Router:
         self._empty_snapshot, self._pricer = cache(snapshots.EmptySnapshot), Pricer()
         self._routes: dict[tuple[object, ...], Route] = {}
         self.profile = cache(lambda queue: queue.profile)
+        self.profile_on = cache(lambda cluster, queue: profile_on(cluster, queue, self.profile(queue)))
         self.signature = cache(self._signature)
 
     def clusters_of(self, queue: Department) -> list[Cluster]:
@@ -93,6 +96,7 @@ class Router:
         for each in self.clusters:
             _, *sizing, nodes = rows.get(each.pk, (None, None))
             settings: list[object] = [each.name, each.admission, each.shape, each.serves, each.default_namespace]
+            settings += [each.state == Cluster.State.OPEN]  # a job leaves its checkpoint only if it must
             settings += [row for row in limit_ranges if row[0] == each.pk]
             found[each.pk] = [*settings, *sizing, None if each.autoscales else nodes]
         return found
@@ -114,18 +118,21 @@ class Router:
         """Of the namespace that it would run in."""
         if cluster is None or cluster.is_local:
             return NamespacePolicy()
+        return self._policy(cluster, self._namespace(spec, queue, cluster, username))
+
+    def _namespace(self, spec: JobSpec, queue: Department, cluster: Cluster, username: str) -> str:
         name = spec.namespace or self.profile(queue).namespace_of(username) or cluster.default_namespace
         if cluster.uses_kueue:
             place = kueue_queues.destination(self._kueue_setup(cluster), queue, username, spec.priority, spec.namespace)
             name = place.namespace if place else name
-        return self._policy(cluster, name)
+        return name
 
     def _route(
         self, specs: list[tuple[Cluster | None, JobSpec | None]], queue: Department, username: str, is_new: bool
     ) -> Route:
         route, refusals = Route(), list[tuple[Cluster | None, Notes]]()
         grown = defaultdict[KeyPath, list[Option]](list)  # by group, with one more worker of it
-        pinned = next((spec.cluster for _, spec in specs if spec), "")
+        pinned = next((spec.resume.cluster if spec.resume else spec.cluster for _, spec in specs if spec), "")
         for cluster, spec in specs:
             if spec is None or (pinned and (cluster is None or cluster.name != pinned)):
                 continue
@@ -178,12 +185,16 @@ class Router:
         notes: Notes,
         is_new: bool,
     ) -> JobSpec:
-        profile, is_local = self.profile(queue).in_pool(pool), cluster is None or cluster.is_local
+        profile, is_local = self.profile_on(cluster, queue).in_pool(pool), cluster is None or cluster.is_local
         notes.errors += _unserved(spec, cluster)
         if spec.keep_failed_s and cluster and shape_on(cluster, spec) == ObjectShape.RAYJOB:
             notes.warn(("keep_failed_s",), f"Cluster {cluster} runs it as a RayJob, which keeps no pods.")
         if spec.namespace and cluster and spec.kind != build.KIND and not notes.errors:
             notes.errors += _not_theirs(spec.namespace, own_namespaces(queue, cluster, username), queue)
+        if (resume := spec.resume) and cluster and resume.namespace:
+            here = self._namespace(spec, queue, cluster, username)
+            elsewhere = f"The checkpoint of job {resume.job} is in namespace {resume.namespace}, and not in {here}."
+            notes.errors += [((), elsewhere)] * (here != resume.namespace)
         if is_new:
             notes.errors += profile_limits.errors(spec, profile, local=is_local)
             if not (spec.image or spec.build or spec.manifest or is_local):

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache, partial
+from itertools import islice
 
 from jobdeck.errors import InputError
 from jobdeck.text.files import read_text
@@ -20,9 +21,12 @@ from jobs.spec.model import JobSpec
 from jobs.spec.notes import Notes
 from jobs.uploads import store
 from jobs.uploads.stored_files import UploadDraft
+from portal.core.files.storages import StoreError
 from portal.core.models import User
 
 _NO_PART = "The upload was packed for jobs with other paths or excludes than this one. Upload the folder again."
+_SCRIPTS = (".py", ".sh", ".bash", ".ipynb", ".yaml", ".yml", ".R", ".jl", ".js", ".scala", "Makefile")
+_MOST_SCRIPTS, _LARGEST_SCRIPT = 2000, 2**18  # of those that are searched
 
 
 @dataclass(frozen=True)
@@ -96,6 +100,15 @@ class Packer:
                 return read_text(io.BytesIO(part.own_files[name]))
         return self._read_stored(upload_id, name)
 
+    def mentions(self, upload_id: str, word: str) -> bool:
+        """Whether one of its scripts does. A part is not stored yet, so the upload that it is from answers for it."""
+        sources = (source for (source, _), (part, _) in self._parts.items() if part.pk == upload_id)
+        upload = next(sources, None) or self.find(upload_id)
+        try:
+            return _mentions(upload.pk, upload.index, word)
+        except StoreError:  # the job can still wait in its queue
+            return False
+
     def write(self) -> None:
         """Draft the parts, and the projects they came from without whatever no job needs. Not in a transaction."""
         by_source = defaultdict(list)
@@ -152,6 +165,16 @@ def _describe(upload_id: str, index: str, is_packed: bool, need: Need) -> _Part:
         left_out if project.used() != held else "",  # or that was said when it was uploaded
         needed_paths.has_folder(project, need),
     )
+
+
+@lru_cache(maxsize=256)
+def _mentions(upload_id: str, index: str, word: str) -> bool:
+    scripts = (
+        each.content
+        for each in store.read_members(upload_id)
+        if (each.name.endswith(_SCRIPTS) or each.content.is_program) and each.content.size < _LARGEST_SCRIPT
+    )
+    return any(word.encode() in each.head() for each in islice(scripts, _MOST_SCRIPTS))
 
 
 def _members(project: Project, need: Need, is_packed: bool) -> tuple[list[Member], str]:

@@ -6,7 +6,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
 from jobdeck.errors import InputError
-from jobs.clusters import failing_nodes, kueue_admission, registry
+from jobs.clusters import checkpoint_volumes, failing_nodes, kueue_admission, registry
 from jobs.forms.cluster import ClusterForm, NewClusterForm
 from jobs.lifecycle import cluster_removal
 from jobs.models import Attempt
@@ -40,6 +40,7 @@ def test(request: HttpRequest, name: str) -> HttpResponse:
 def edit(request: HttpRequest, name: str) -> HttpResponse:
     user = signed_in(request)
     require_operator(user)
+    refusal = _refusal_of_storage_class(request, name)
     try:
         with locked_for(request):
             cluster = _find(request, name)
@@ -47,6 +48,8 @@ def edit(request: HttpRequest, name: str) -> HttpResponse:
             form = ClusterForm(request.POST if request.method == "POST" else None, initial=saved)
             if cluster.is_local:
                 form.for_local_runner()
+            if refusal:
+                show_problems(form, refusal)
             if form.is_valid():
                 _save_settings(cluster, form, user)
         if form.is_valid():  # this calls the cluster, so it is outside the lock
@@ -59,6 +62,16 @@ def edit(request: HttpRequest, name: str) -> HttpResponse:
         show_problems(form, error)
     stranded = Attempt.objects.on_cluster(cluster).count() if cluster.trouble else 0
     return render(request, "quotas/cluster_settings.html", {"cluster": cluster, "form": form, "stranded": stranded})
+
+
+def _refusal_of_storage_class(request: HttpRequest, name: str) -> InputError | None:
+    try:
+        checkpoint_volumes.check_storage_class(
+            _find(request, name), request.POST.get("checkpoint_storage_class", "").strip()
+        )
+    except InputError as error:
+        return error
+    return None
 
 
 def _save_settings(cluster: Cluster, form: ClusterForm, user: User) -> None:

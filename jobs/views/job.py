@@ -25,6 +25,7 @@ from jobs.models import Attempt, Job, Pod, Workspace
 from jobs.schedules import runs
 from jobs.sizing.job_size import enlarged
 from jobs.spec.model import JobSpec
+from jobs.submit import checkpoints
 from jobs.views import access, autoscaling, consumption, outputs, pipelines
 from portal.core.auth.permissions import signed_in
 from portal.core.files.storages import StoreError
@@ -90,6 +91,7 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
         "may_act": actions.may_act_on(job, signed_in(request)),
         "may_cancel": actions.may_cancel(job, signed_in(request)),
         "can_widen": actions.can_widen(job),
+        "can_resume": job.is_final and checkpoints.left_by(job) is not None,
         "larger": _larger(job, attempt, culprit),
         "preemptor": _preemptor(request, job),
         "access": access.context(job, attempt, pods, signed_in(request)),
@@ -165,9 +167,10 @@ def run_again(request: HttpRequest, job_id: str) -> HttpResponse:
     job = _visible_job(request, job_id)
     form_key = request.POST.get("form_key", "").replace("\0", "")[:100]
     larger = next((each.name for each in job.spec.groups if each.name == request.POST.get("larger")), "")
-    key = form_key and f"{form_key}:{job.pk}{':larger' * bool(larger)}"
+    resume = "resume" in request.GET
+    key = form_key and f"{form_key}:{job.pk}{':larger' * bool(larger)}{':resume' * resume}"
     with refusal_as_message(request):
-        (job, *_), _ = actions.run_again(job, key=key, larger=larger, actor=signed_in(request))
+        (job, *_), _ = actions.run_again(job, key=key, larger=larger, resume=resume, actor=signed_in(request))
     return redirect(job)
 
 

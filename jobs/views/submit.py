@@ -13,7 +13,8 @@ from jobdeck.errors import InputError
 from jobdeck.text.amounts import say_count
 from jobs import library
 from jobs.clusters import kueue_queues, machines, namespaces
-from jobs.clusters.connections import namespace_for, shape_on
+from jobs.clusters.checkpoint_volumes import profile_on
+from jobs.clusters.connections import checkpoint_claim, namespace_for, shape_on
 from jobs.forecasts.preview import Previewer
 from jobs.forms.submit import PARAMETER_PREFIX, WORKERS_PREFIX, FileForm, SubmitForm, TemplateForm
 from jobs.kinds import rendering
@@ -109,7 +110,7 @@ def _as_submitted(request: HttpRequest, job: Job) -> dict[str, Any]:
     workers = {WORKERS_PREFIX + name: count for name, count in job.workers.items()}
     uploaded = dict(zip(("upload", "build_upload"), clones.uploads_of(job), strict=True))
     inputs = clones.inputs_of(job)
-    many = {"sweep": sweeps.as_texts(inputs.sweep), "after": " ".join(inputs.after)}
+    many = {"sweep": sweeps.as_texts(inputs.sweep), "after": " ".join(inputs.after), "resume": inputs.resume}
     return {"name": job.given_name, **uploaded, **many, **clones.choices_of(job, signed_in(request)), **workers}
 
 
@@ -202,7 +203,8 @@ def _as_run(job: prepare.Prepared, cluster: Cluster, user: User) -> LaunchSpec:
         )
         namespace, spec, labels = (place.namespace, spec.smallest, place.labels) if place else (namespace, spec, None)
     spec = spec.at_its_start if spec.autoscales else spec
-    profile = job.queue.profile.in_pool(job.route.options[0].pool)
+    profile = profile_on(cluster, job.queue, job.queue.profile.in_pool(job.route.options[0].pool))
     rules = namespaces.rules_for(namespaces.record_of(cluster, namespace).policy, spec, profile)
+    claim = checkpoint_claim(cluster, profile)
     terms = (labels, (), shape_on(cluster, spec), rules, settings.OUTPUT_WAIT_SECONDS)
-    return LaunchSpec("INSTALLATION", "JOB-ID", 1, namespace, spec, profile, "", *terms)
+    return LaunchSpec("INSTALLATION", "JOB-ID", 1, namespace, spec, profile, "", *terms, checkpoint_claim=claim)

@@ -16,11 +16,11 @@ from quotas.models import Department
 IMAGE = "busybox:stable"
 _SCRIPT = """\
 echo "This pod runs as $(id) on $(uname -n)."
-if [ "$JOBDECK_CHECKPOINT_DIR" ]; then
-  touch "$JOBDECK_CHECKPOINT_DIR/test" || exit 1
-  echo "Checkpoints can be written."
-fi
-echo "The queue works."
+{}echo "The queue works."
+"""
+_TEST_CHECKPOINTS = """\
+touch "$JOBDECK_CHECKPOINT_DIR/test" && rm "$JOBDECK_CHECKPOINT_DIR/test" || exit 1
+echo "Checkpoints can be written."
 """
 
 
@@ -32,14 +32,16 @@ def test_job(request: HttpRequest, name: str) -> HttpResponse:
     user = signed_in(request)
     require_operator(user)
     department = get_object_or_404(Department.objects.live(), name=name)
-    cluster = next(iter(Router().clusters_of(department)), None)
+    router = Router()
+    cluster = next(iter(router.clusters_of(department)), None)
     form = TrialForm(request.POST or None, initial={"image": department.profile.default_image or IMAGE})
     if form.is_valid():
+        has_volumes = all(router.profile_on(it, department).checkpoint_volume for it in router.clusters_of(department))
         group = {"name": "main", "required_resources": {"CPU": "10m", "memory": "32Mi"}}
         file = {
             "name": f"Test of {department}",
             "kind": "batch",
-            "entrypoint": _SCRIPT,
+            "entrypoint": _SCRIPT.format(_TEST_CHECKPOINTS * has_volumes),
             "image_uri": form.cleaned_data["image"],
             "max_retries": 0,
             "compute_config": {"worker_nodes": [group], "flags": {"workload_starting_timeout": "5m"}},

@@ -16,7 +16,7 @@ from jobs.clusters.connections import namespace_for
 from jobs.kinds import workspace as kind
 from jobs.lifecycle import transitions
 from jobs.models import Job, Workspace
-from jobs.spec.model import Home
+from jobs.spec.model import VolumeClaim
 from jobs.spec.submission import Inputs
 from jobs.spec.workspace_settings import WorkspaceSettings
 from jobs.submit import create as create_jobs
@@ -51,7 +51,7 @@ def create(name: str, given: dict[str, Any], queue: str = "", cluster: str = "",
     workspace.queue, workspace.cluster = first.queue, _choose_cluster(first)
     workspace.namespace = _namespace(first.queue, workspace.cluster, actor)
     size, storage_class = parse_memory(limits.home_size), limits.storage_class or ""
-    workspace.home = Home(claim=f"jd-home-{workspace.pk}", size=size, storage_class=storage_class)
+    workspace.home = VolumeClaim(claim=f"jd-home-{workspace.pk}", size=size, storage_class=storage_class)
     prepared = _prepare_start(workspace)
     try:
         with transaction.atomic():
@@ -135,7 +135,9 @@ def _prepare_start(workspace: Workspace) -> Prepared:
     return _prepare(workspace, workspace.queue.name, workspace.cluster.name, namespace, workspace.home)
 
 
-def _prepare(workspace: Workspace, queue: str, cluster: str, namespace: str, home: Home | None = None) -> Prepared:
+def _prepare(
+    workspace: Workspace, queue: str, cluster: str, namespace: str, home: VolumeClaim | None = None
+) -> Prepared:
     settings, preparer = workspace.settings, Preparer(workspace.owner)
     text = yaml.dump(settings.job_file(workspace.name, "jupyter-lab") | {"max_retries": MAX_RETRIES})
     request = SubmitRequest(text, Inputs(cluster=cluster), queue)

@@ -68,6 +68,8 @@ class Cluster(Leased):
     build_namespace = models.CharField(max_length=63, blank=True)
     build_cpu = models.BigIntegerField(default=1000)
     build_memory = models.BigIntegerField(default=2 * GIB)
+    checkpoint_storage_class = models.CharField(max_length=253, blank=True, default="", db_default="")
+    checkpoint_size = models.BigIntegerField(default=100 * GIB, db_default=100 * GIB)  # of each queue's volume
     autoscales = models.BooleanField(default=False)
     oversell = models.FloatField(default=1)  # admission takes its nodes to be this many times their size
     admission = models.CharField(max_length=12, choices=Admission, default=Admission.JOBDECK)

@@ -154,6 +154,23 @@ class Kube:
         wanted = {"volumeName": self.namespace, "resources": {"requests": {"storage": "1Gi"}}}
         self.create("persistentvolumeclaims", {"metadata": {"name": name}, "spec": shape | wanted})
 
+    def add_storage_class(self, *folders):
+        """Named as the namespace. It has no provisioner, but a ReadWriteMany volume on each of these folders."""
+        kind = {"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": self.namespace}}
+        self.apply("/apis/storage.k8s.io/v1/storageclasses", kind | {"provisioner": "kubernetes.io/no-provisioner"})
+        anywhere = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "Exists"}]}
+        for folder in folders:
+            folder.mkdir(mode=0o755)
+            spec = {
+                "accessModes": ["ReadWriteMany"],
+                "storageClassName": self.namespace,
+                "capacity": {"storage": "1Ti"},
+            }
+            spec |= {"local": {"path": str(folder)}, "nodeAffinity": {"required": {"nodeSelectorTerms": [anywhere]}}}
+            volume = {"metadata": {"name": f"{self.namespace}-{folder.name}"}, "spec": spec}
+            assert self.request("POST", "/api/v1/persistentvolumes", volume).status == 201
+        return self.namespace
+
     def delete(self, plural, name):
         assert self.request("DELETE", self.path(f"{plural}/{name}"), {"gracePeriodSeconds": 0}).status == 200
 

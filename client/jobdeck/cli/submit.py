@@ -69,6 +69,14 @@ def submit(
             help="Start once this job or set has succeeded. ID:ended and ID:failed wait for those. Repeatable.",
         ),
     ] = None,
+    resume: Annotated[
+        str,
+        typer.Option(
+            metavar="ID",
+            autocompletion=completion.jobs,
+            help="Start from this ended job's checkpoint. Without a file or a command, run that job again from there.",
+        ),
+    ] = "",
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Submit a sweep without asking.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say whether it would start, and its cost.")] = False,
     working_dir: Annotated[
@@ -81,7 +89,8 @@ def submit(
 ) -> None:
     """Submit a file's jobs, a template, or the command after --, and print the ids."""
     command = context.meta.get("command")
-    if (file is None) == (template is None and not command):
+    is_same_job = bool(resume) and file is None and template is None and not command
+    if (file is None) == (template is None and not command) and not is_same_job:
         raise CommandError("Give either a job file, or --template, a command after -- or both.", REFUSED)
     options = submitting.SubmitOptions(
         template=template,
@@ -96,8 +105,14 @@ def submit(
         cluster=cluster,
         priority=priority,
         after=after or [],
+        resume=resume,
     )
     client = Client()
+    if is_same_job:
+        if dry_run or any(value not in (None, "", {}, []) for key, value in options.items() if key != "resume"):
+            raise CommandError("By itself, --resume runs the job as it was. To change it, give its file too.", REFUSED)
+        _report(client, client.resume(resume, idempotency_key=idempotency_key), follow, False, raw, as_json)
+        return
     draft = submitting.SubmitDraft(client, file, **options)
     ask_about_menu(draft)
     if dry_run:
@@ -108,13 +123,16 @@ def submit(
     if sweep:
         forecast.confirm(draft.preview(), yes)
 
-    jobs = submitting.send(client, draft.upload(), idempotency_key)
+    _report(client, submitting.send(client, draft.upload(), idempotency_key), follow, bool(sweep), raw, as_json)
+
+
+def _report(client: Client, jobs: JobList, follow: bool, is_sweep: bool, raw: bool, as_json: bool) -> None:
     with _following(jobs):
         answer = [job.data for job in jobs]
         _announce(answer)
         if as_json or not follow:
             print(json.dumps({"jobs": answer}) if as_json else "\n".join(job.id for job in jobs), flush=True)
-        if follow and sweep:
+        if follow and is_sweep:
             sets.follow(client, answer[0]["job_set"]["id"])
         elif follow:
             _follow(client, jobs, raw)

@@ -1,6 +1,7 @@
 import contextlib
 import threading
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -15,7 +16,7 @@ from jobs.backends.base import (
     Throttled,
     Unavailable,
 )
-from jobs.backends.kubernetes import causes, job_status, metrics, objects, outputs, pod_status, stopping, watch
+from jobs.backends.kubernetes import causes, claims, job_status, metrics, objects, outputs, pod_status, stopping, watch
 from jobs.backends.kubernetes.api import EXEC_PROTOCOLS, READ_SECONDS, Api, Forbidden, Rejection
 from jobs.backends.kubernetes.exec_session import ExecSession, send_stdin
 from jobs.backends.kubernetes.streams import ExecStream, PortStream
@@ -53,8 +54,7 @@ class KubernetesBackend:
     def launch(self, launch: LaunchSpec) -> None:
         for position, manifest in enumerate(rendering.render(launch)):
             try:
-                if manifest["kind"] != "PersistentVolumeClaim" or not self._has_home(manifest):
-                    self._create(launch, manifest)
+                (self._ensure_claim if manifest["kind"] == claims.KIND else self._create)(launch, manifest)
             except Unavailable as error:
                 error.had_no_effect &= position == 0
                 raise
@@ -66,14 +66,14 @@ class KubernetesBackend:
         path = f"{watch.collection(JOB, launch.namespace)}/{rendering.extra_worker_name(launch.name, group, index)}"
         delete_if_ours(self._api, path, launch.installation, launch.name)
 
-    def _has_home(self, claim: Manifest) -> bool:
-        """A ResourceQuota that this very claim fills would refuse it before its name was found to be taken."""
-        try:
-            with _unless_missing():
-                return _is_ours(self._api.call("GET", _address(claim)), self._installation, claim["metadata"]["name"])
-        except Forbidden:
-            raise Refused("The portal has no permission for persistentvolumeclaims, which workspaces need.") from None
-        return False
+    def _ensure_claim(self, launch: LaunchSpec, claim: Manifest) -> None:
+        """It looks first, since a ResourceQuota that this very claim fills would refuse it a second time."""
+        name, found = claim["metadata"]["name"], claims.find(self._api, _address(claim))
+        is_home = launch.spec.home is not None and name == launch.spec.home.claim
+        if not (found and _is_ours(found, self._installation, name)):
+            self._create(launch if is_home else replace(launch, acts_as=None), claim)  # the other is the queue's
+        elif not is_home:
+            claims.remove_if_outdated(self._api, _address(claim), found, claim)
 
     def _create(self, launch: LaunchSpec, manifest: Manifest) -> None:
         try:

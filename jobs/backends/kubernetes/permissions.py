@@ -44,11 +44,13 @@ _KUEUES = ("cohorts", "clusterqueues", "localqueues", "resourceflavors", "worklo
 
 
 def needed(
-    namespaces: Iterable[str], served: Iterable[str], *, kueue: bool, impersonates: bool
+    namespaces: Iterable[str], served: Iterable[str], *, kueue: bool, impersonates: bool, checkpoints: bool = False
 ) -> Iterator[Permission]:
     for namespace in namespaces:
         for verbs, resource, group, purpose in _IN_NAMESPACE:
             yield from (Permission(verb, resource, group, namespace, purpose) for verb in verbs.split())
+        for verb in ("create", "get") if checkpoints else ():
+            yield Permission(verb, "persistentvolumeclaims", "", namespace, "give queues their checkpoint volumes")
         for verbs, resource, group, purpose in _OPTIONAL_IN_NAMESPACE:
             for verb in verbs.split():
                 yield Permission(verb, resource, group, namespace, purpose, is_required=False)
@@ -57,6 +59,7 @@ def needed(
                 yield Permission(verb, f"{kind.lower()}s", group, namespace, f"run a {kind}", is_required=False)
     yield Permission("list", "nodes", "", "", "know the cluster's size, and which nodes are down", is_required=False)
     yield Permission("list", "pods", "", "", "know what others' pods take", is_required=False)
+    yield Permission("list", "storageclasses", "storage.k8s.io", "", "check the one for checkpoints", is_required=False)
     for verb, resource in [*(("list", each) for each in _KUEUES), ("watch", "workloads")] if kueue else ():
         yield Permission(verb, resource, "kueue.x-k8s.io", "", "follow Kueue")
     for resource in ("users", "groups") if impersonates else ():

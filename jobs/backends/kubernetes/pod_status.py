@@ -6,7 +6,7 @@ from typing import NamedTuple
 from jobs.backends.kubernetes.causes import Cause, cause_of, was_told_to_stop
 from jobs.backends.kubernetes.objects import conditions_of, read_time
 from jobs.backends.kubernetes.watch import DELETED, Object
-from jobs.kinds import output_sidecar, pod_reasons, wrapper
+from jobs.kinds import checkpoint_copy, output_sidecar, pod_reasons, wrapper
 from jobs.kinds.base import Container, ContainerState, Outputs, Phase, PodStatus
 from jobs.kinds.object_metadata import (
     CONTAINER,
@@ -129,6 +129,8 @@ def _by_init_containers(pod: Object) -> _Containers | None:
             return _Containers(name, state)
         if "running" in container.get("state", {}) and _receives_upload(pod, name):
             return _Containers(name, {"reason": pod_reasons.AWAITING_UPLOAD})
+        if "running" in container.get("state", {}) and name == checkpoint_copy.CONTAINER:
+            return _Containers(name, {"reason": pod_reasons.COPYING_CHECKPOINT})
     return None
 
 

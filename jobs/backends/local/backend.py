@@ -27,8 +27,9 @@ from jobs.backends.local.pod import INPUT_FOLDER, LOG_FILE, LOOPBACK, NODE, OUTP
 from jobs.backends.local.streams import TcpStream
 from jobs.backends.outputs import OutputFolder
 from jobs.backends.streams import Stream
-from jobs.kinds import KINDS, workspace
-from jobs.kinds.base import LaunchSpec, Phase, PodLayout, PodStatus
+from jobs.kinds import KINDS, checkpoint_copy, workspace
+from jobs.kinds.base import LaunchSpec, Phase, PodLayout, PodStatus, Program
+from jobs.kinds.pod_volumes import checkpoint_path
 from jobs.sizing.hardware import Node
 from jobs.spec import profile_limits
 from jobs.spec.model import Group
@@ -110,6 +111,7 @@ class LocalBackend:
         layout = replace(started.layout, worker_port=next(self._ports))
         program = KINDS[launch.spec.kind].program(launch.spec, group, layout)
         variables = self._volume_variables(launch) | self._home_variables(launch, group)
+        program = self._with_checkpoint(launch, key, program)
         temp_dir = _temp_dir(run_dir) / str(next(started.numbers))
         pod = LocalPod(
             launch, key, index, run_dir, replace(program, env=program.env | variables), temp_dir, self._announce
@@ -155,6 +157,9 @@ class LocalBackend:
         if (run_dir / "tmp").is_symlink():
             shutil.rmtree((run_dir / "tmp").readlink(), ignore_errors=True)
         shutil.rmtree(run_dir, ignore_errors=True)
+        if not launch.spec.resume and (folder := self._checkpoint_folder(launch)):
+            with contextlib.suppress(OSError):  # most jobs leave theirs empty
+                folder.rmdir()
 
     def shut_down(self) -> None:
         """Forget the attempts first, so that they count as lost with the portal and not as failures of their own."""
@@ -263,11 +268,25 @@ class LocalBackend:
         for mount in launch.spec.mounts:
             parent = self._root / launch.name / "scratch" if launch.profile.volumes[mount.name].scratch else lasting
             folders[profile_limits.volume_variable(mount.name)] = parent / mount.name
-        if name := profile_limits.checkpoint_volume(launch.spec, launch.profile):
-            folders["JOBDECK_CHECKPOINT_DIR"] = lasting / name / "checkpoints" / launch.job_id
         for folder in folders.values():
             folder.mkdir(parents=True, exist_ok=True)
         return {variable: str(folder) for variable, folder in folders.items()}
+
+    def _checkpoint_folder(self, launch: LaunchSpec) -> Path | None:
+        name = profile_limits.checkpoint_volume(launch.spec, launch.profile)
+        return self._volumes_dir / launch.spec.queue / name / checkpoint_path(launch.job_id) if name else None
+
+    def _with_checkpoint(self, launch: LaunchSpec, group_key: str, program: Program) -> Program:
+        if not (folder := self._checkpoint_folder(launch)):
+            return program
+        program = replace(program, env=program.env | {profile_limits.CHECKPOINT_VARIABLE: str(folder)})
+        (folder.parent if launch.spec.resume else folder).mkdir(parents=True, exist_ok=True)
+        if not (resume := launch.spec.resume):
+            return program
+        # It may be under another name: that of a colleague's personal queue.
+        source = next(self._volumes_dir.glob(f"*/{resume.volume}/{checkpoint_path(resume.job)}"), "")
+        copy = checkpoint_copy.command(launch, group_key, str(source), str(folder))
+        return replace(program, command=[*copy, *program.command])
 
     def _pods(self, attempt_name: str | None) -> list[LocalPod]:
         with self._changed:

@@ -46,17 +46,6 @@ def test_a_local_folder_needs_an_upload_of_ones_own(developer, outsider):
         submit_request(developer, SubmitRequest(job_file(), upload=upload(outsider, {"secret.py": ""})))
 
 
-def test_a_retry_finds_its_checkpoint_and_another_job_does_not(developer, research, operator):
-    quota_actions.change_department(
-        research, pod_profile={"volumes": {"ck": {"claim": "ck"}}, "checkpoint_volume": "ck"}, actor=operator
-    )
-    resume = "cd $JOBDECK_CHECKPOINT_DIR; ls; [ -e saved ] || { touch saved; exit 1; }"
-    for _ in range(2):
-        job = submit(developer, resume, max_retries=1)
-        poll_until(job, "succeeded")
-        assert (log_of(job, 1), log_of(job, 2)) == ([], ["saved"])
-
-
 @pytest.mark.parametrize(
     ("keys", "words"),
     [

@@ -14,6 +14,7 @@ kind: ClusterRole
 metadata: {name: {{ $name }}}
 rules:
   - {apiGroups: [""], resources: [nodes, pods], verbs: [list]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list]}
   {{- if .Values.jobs.readKubelets }}
   - {apiGroups: [""], resources: [nodes/proxy], verbs: [get]}
   {{- end }}
