@@ -37,6 +37,7 @@ nav:
       - developers/debugging.md
       - developers/terminals-and-ports.md
       - developers/workspaces.md
+      - developers/checkpoints.md
       - developers/disruptions.md
       - developers/job-sets.md
       - developers/pipelines.md
@@ -47,6 +48,7 @@ nav:
   - For operators:
       - operators/one-process.md
       - operators/deploying.md
+      - operators/first-day.md
       - operators/files.md
       - operators/clusters.md
       - operators/people.md

@@ -17,6 +17,7 @@ from jobs.views import (
     replays,
     schedule_form,
     schedules,
+    setup,
     submit,
     trial_job,
     workspaces,
@@ -24,6 +25,7 @@ from jobs.views import (
 
 urlpatterns = [
     path("", job_list.job_list, name="job-list"),
+    path("setup/skip/", setup.skip, name="setup-skip"),
     path("new/", submit.template_gallery, name="job-new"),
     path("new/file/", submit.from_file, name="job-from-file"),
     path("new/template/<slug:name>/", submit.from_template, name="job-from-template"),

@@ -131,6 +131,7 @@ TEMPLATES = [
                 "django.contrib.messages.context_processors.messages",
                 "quotas.views.context_processors.menus",
                 "jobs.views.context_processors.notices",
+                "jobs.views.context_processors.setup",
             ],
         },
     }

@@ -7,8 +7,8 @@ EMPTY = "There is nothing to resume from."
 
 # The first pod copies, and the others wait. The folder gets its name only when it is whole, so a later attempt
 # either finds it or copies anew. What follows the three arguments is run afterwards.
-_SCRIPT = f"""from=$1 to=$2 copies=$3; shift 3
-trap 'kill $! 2>/dev/null; exit 143' TERM
+_SCRIPT = f"""from=$1 to=$2 copies=$3 part=; shift 3
+trap 'kill $! 2>/dev/null; wait; [ -z "$part" ] || rm -rf "$part"; exit 143' TERM
 fail() {{ echo "$1" | tee "$JOBDECK_TERMINATION_LOG"; exit 1; }}
 if [ ! -d "$to" ] && [ "$copies" ] && [ "${{JOBDECK_INDEX:-0}}" = 0 ]; then
   [ "$(ls -A "$from" 2>/dev/null)" ] || fail "{EMPTY}"

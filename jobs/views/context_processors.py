@@ -1,4 +1,4 @@
-"""What every page needs to know of the viewer's notices."""
+"""What every page needs to know of the viewer's notices, and of a new installation's setup."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ from django.http import HttpRequest
 
 from jobs.models import Channel, Schedule, Subscription, Workspace
 from jobs.notices.actions import unread
+from jobs.ops.setup import unfinished
 from portal.core.auth.permissions import signed_in
 
 
@@ -19,3 +20,7 @@ def notices(request: HttpRequest) -> dict[str, Any]:
         return subscribed.union(workspaces, schedules, unread(user).order_by().values("user")).exists()
 
     return {"wants_notices": wants_notices}
+
+
+def setup(request: HttpRequest) -> dict[str, Any]:
+    return {"setup": lambda: unfinished(signed_in(request)) if request.user.is_authenticated else None}

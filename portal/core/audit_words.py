@@ -44,6 +44,7 @@ ACTIONS = {
     "schedule.run": "Ran a schedule by hand",
     "service.create": "Made a service account",
     "service.revoke": "Revoked a service token",
+    "setup.skip": "Skipped steps of the setup",
     "token.create": "Made an API token",
     "token.revoke": "Revoked an API token",
     "upload.create": "Uploaded files",

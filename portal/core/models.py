@@ -82,6 +82,11 @@ class Installation(models.Model):
 
     uid = models.CharField(max_length=12, default=random_id)
     created_at = models.DateTimeField(default=timezone.now)
+    is_set_up = models.BooleanField(default=False, db_default=True)  # one that an earlier release made is
+    skipped_steps: list[str] = json_field(default=list, db_default=[])  # see `jobs.ops.setup`
+
+    def __str__(self) -> str:
+        return "Jobdeck"
 
     @staticmethod
     def current() -> "Installation":

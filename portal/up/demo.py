@@ -3,7 +3,7 @@
 from django.db import transaction
 
 from jobdeck.errors import InputError
-from jobs.ops import bootstrap
+from jobs.ops import bootstrap, setup
 from jobs.spec.submission import Inputs
 from jobs.submit import submitting
 from jobs.submit.request import SubmitRequest, from_template
@@ -51,6 +51,7 @@ def add() -> None:
         return
     operator = User.objects.filter(is_operator=True).earliest("pk")
     members = {}
+    setup.finish()
     for cluster in Cluster.objects.filter(backend=Cluster.Backend.LOCAL, rates={}):  # no catalogue prices it
         set_rates(cluster, {"cpu": "0.04", "memory": "0.005"}, actor=operator)
     for (name, (description, quota)), username in zip(DEPARTMENTS.items(), ACCOUNTS, strict=True):

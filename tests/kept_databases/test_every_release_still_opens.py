@@ -123,6 +123,8 @@ def test_it_is_migrated_and_read_whole(path, restore, sign_in):
     portal.spawn(BIN / "uvicorn", "portal.asgi:application", "--port", portal.port, **env)
     wait_for(lambda: accepts_connections(portal.port))
     page = sign_in(portal, "operator", "only for this test")
+    if path == KEPT[0]:
+        expect(page.locator("#setup")).to_be_hidden()  # it is no new installation
     for address in addresses(rows_of(path)):
         assert page.request.get(address).status == 200, address
     page.get_by_role("link", name="reads-an-upload").click()

@@ -80,7 +80,7 @@ ROUTES = {
         HIDDEN
         POST /jobs/{job}/cancel/ /jobs/{job}/run-again/ /jobs/{job}/widen/
         POST /job-sets/{set}/cancel/ /job-sets/{set}/reprioritise/ /job-sets/{set}/retry-failed/
-        POST api/jobs/{job}/cancel/ api/jobs/{job}/run-again/ api/jobs/{job}/widen/
+        POST api/jobs/{job}/cancel/ api/jobs/{job}/run-again/ api/jobs/{job}/widen/ api/jobs/{job}/resume/
         POST api/job-sets/{set}/cancel/ api/job-sets/{set}/reprioritise/ api/job-sets/{set}/retry-failed/
         POST /ray/research/api/jobs/{job}/stop /schedules/{schedule}/pause/ api/schedules/{schedule}/pause/
     """,
@@ -119,6 +119,7 @@ ROUTES = {
         DELETE api/templates/stored/ api/compute-configs/stored-config/
     """,
     "operator": """
+        POST /setup/skip/
         GET /quotas/root/ /clusters/ /clusters/test/ /clusters/test/catalogue.csv /settings/audit/ /metrics
         GET /settings/users/{user}/
         GET /settings/departments/kueue.yaml /settings/what-if/{replay}/ /settings/what-if/{replay}/edit/

@@ -167,7 +167,10 @@ class Kube:
                 "capacity": {"storage": "1Ti"},
             }
             spec |= {"local": {"path": str(folder)}, "nodeAffinity": {"required": {"nodeSelectorTerms": [anywhere]}}}
-            volume = {"metadata": {"name": f"{self.namespace}-{folder.name}"}, "spec": spec}
+            volume = {
+                "metadata": {"name": f"{self.namespace}-{folder.name}", "labels": {"of": self.namespace}},
+                "spec": spec,
+            }
             assert self.request("POST", "/api/v1/persistentvolumes", volume).status == 201
         return self.namespace
 
@@ -221,6 +224,8 @@ def kube(admin_kubeconfig, kubeconfig):
     yield kube
     for path in (f"namespaces/{kube.namespace}", f"persistentvolumes/{kube.namespace}"):
         kube.request("DELETE", f"/api/v1/{path}")
+    kube.request("DELETE", f"/api/v1/persistentvolumes?labelSelector=of={kube.namespace}")
+    kube.request("DELETE", f"/apis/storage.k8s.io/v1/storageclasses/{kube.namespace}")
 
 
 @pytest.fixture

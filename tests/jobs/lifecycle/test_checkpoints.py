@@ -12,6 +12,7 @@ from quotas.departments import actions as quota_actions
 from quotas.models import Cluster
 from quotas.spec.departments import Role
 from tests.helpers import (
+    RAY_IMAGE,
     ROOT_BUSYBOX,
     api_of,
     job_file,
@@ -82,6 +83,34 @@ def test_every_pod_finds_the_whole_copy_with_its_times_and_links(any_cluster, de
     look = 'cd "$JOBDECK_CHECKPOINT_DIR"; echo $(ls -A) $(readlink latest) $(wc -c <latest/w) $(date -r latest/w +%Y)'
     job = resuming(first, developer, look, pods=3, memory="512Mi")
     assert printed(job) == ["latest step-9 step-9 200000000 2020"] * 3
+
+
+@pytest.mark.full
+def test_a_ray_job_resumes_with_its_workers(any_cluster, developer, provide):
+    provide("ray-image")
+    script = """import os, pathlib, ray
+file = lambda: pathlib.Path(os.environ["JOBDECK_CHECKPOINT_DIR"], "n")
+print("found", ray.get(ray.remote(lambda: file().exists() and file().read_text()).remote()))
+file().write_text("1")
+"""
+    size = {"required_resources": {"CPU": "200m", "memory": "2Gi"}}
+    config = {"head_node": size | {"resources": {"CPU": 0}}, "worker_nodes": [size | {"min_nodes": 1, "max_nodes": 1}]}
+    keys = {"kind": "ray", "image_uri": RAY_IMAGE, "files": {"main.py": script}, "compute_config": config}
+    first = submit(developer, "python main.py", **keys)
+    assert "found False" in printed(first)
+    assert "found 1" in printed(again(first, developer, resume=True))
+
+
+@pytest.mark.full
+def test_a_copy_that_is_cancelled_leaves_nothing(real_cluster, developer, tmp_path):
+    printed(first := submit(developer, "touch $JOBDECK_CHECKPOINT_DIR/saved"))
+    [folder] = tmp_path.glob("*/checkpoints/*")
+    with (folder / "large").open("wb") as file:
+        file.truncate(20 * 2**30)
+    poll_until(job := again(first, developer, resume=True), lambda: "Copying the checkpoint" in job.reason)
+    actions.cancel(job, actor=developer)
+    poll_until_cleared(job)
+    assert list(folder.parent.iterdir()) == [folder]
 
 
 @pytest.mark.full
