@@ -4,7 +4,6 @@ import random
 import statistics
 import time
 from datetime import timedelta
-from itertools import product
 
 from quotas.engine.machines import Machine, PodSet
 from quotas.engine.replay import PastAttempt, PastSubmission, ReplayInput, replay
@@ -47,16 +46,15 @@ def week(load: float) -> tuple[Snapshot, ReplayInput]:
 
 def main() -> None:
     print(f"A week of {JOBS:,} jobs, {DEPARTMENTS * TEAMS} queues, {MACHINES} nodes.\n")
-    print("| Load | Passes | Mean wait | Evictions | Replay |\n|---|---|---|---|---|")
-    for is_exact, load in [*product([False], LOADS), *product([True], LOADS[:2])]:
+    print("| Load | Mean wait | Evictions | Replay |\n|---|---|---|---|")
+    for load in LOADS:
         origin, history = week(load)
         began = time.perf_counter()
-        stints = replay(origin, history._replace(is_exact=is_exact))
+        stints = replay(origin, history)
         seconds = time.perf_counter() - began
         wait = statistics.mean(((each.admitted_at or history.end) - each.queued_at).total_seconds() for each in stints)
         evictions = sum(each.is_evicted for each in stints)
-        passes = "exact" if is_exact else "spaced"
-        print(f"| {load:.0%} | {passes} | {wait / 60:.0f} min | {evictions:,} | {seconds:.1f} s |", flush=True)
+        print(f"| {load:.0%} | {wait / 60:.0f} min | {evictions:,} | {seconds:.1f} s |", flush=True)
 
 
 if __name__ == "__main__":

@@ -38,7 +38,6 @@ urlpatterns = [
     path("settings/what-if/<slug:replay_id>/", replays.replay_page, name="replay"),
     path("settings/what-if/<slug:replay_id>/edit/", replays.edit_draft, name="replay-edit"),
     path("settings/what-if/<slug:replay_id>/apply/", replays.apply, name="replay-apply"),
-    path("settings/what-if/<slug:replay_id>/exactly/", replays.repeat_exactly, name="replay-exactly"),
     path("settings/notices/", notices.notices_page, name="notices"),
     path("settings/notices/dismiss/<int:up_to>/", notices.dismiss),
     path("settings/webhooks/", notices.webhook_list, name="webhook-list"),

@@ -19,7 +19,6 @@ from quotas.forms.draft import Draft
 class NewReplaySerializer(StrictSerializer):
     text = serializers.CharField(trim_whitespace=False, help_text="The draft, as a quota file.")
     days = serializers.IntegerField(default=1, help_text="1 or 7.")
-    is_exact = serializers.BooleanField(default=False, help_text="Even for over 2,000 jobs, which can take minutes.")
 
 
 class OutcomeSerializer(serializers.Serializer[Any]):
@@ -41,7 +40,7 @@ class ComparisonSerializer(serializers.Serializer[Any]):
     rows = ComparisonRowSerializer(many=True)
     currency = serializers.CharField()
     agreement = serializers.FloatField(allow_null=True, help_text="The share of real admissions that `now` repeats.")
-    pace_s = serializers.FloatField(help_text="Between the passes over a backlog; 0 when it is exact.")
+    pace_s = serializers.FloatField(help_text="0, unless version 0.1 made it and spaced its passes.")
     is_estimate = serializers.BooleanField(help_text="Kueue decides.")
 
 

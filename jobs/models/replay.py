@@ -39,10 +39,10 @@ class Comparison:
     pool: Resources  # what use is a share of
     currency: str
     agreement: float | None  # the share of real admissions that today's tree repeats, to within a minute and a pace
-    pace_s: float  # between the passes over a backlog; 0 when the replay is exact
     guessed: int
     left_out: int
     is_estimate: bool  # Kueue decides
+    pace_s: float = 0  # between the passes over a backlog, in a replay that the first release made
 
 
 class DraftFields(TypedDict):
@@ -65,7 +65,6 @@ class Replay(Leased):
     owner = models.ForeignKey(User, models.PROTECT, related_name="+")
     since = models.DateTimeField()
     until = models.DateTimeField(default=timezone.now)
-    is_exact = models.BooleanField(default=False)  # see `quotas.engine.replay.ReplayInput`
 
     draft: DraftFields = json_field()
     fingerprint = models.CharField(max_length=16)

@@ -36,7 +36,7 @@ class _Superseded(Exception):
 
 
 @transaction.atomic
-def start(draft: Draft, days: int, *, is_exact: bool = False, actor: User) -> Replay:
+def start(draft: Draft, days: int, *, actor: User) -> Replay:
     require_operator(actor)
     if days not in DAYS:
         raise InputError("A replay is of the last 1 or 7 days.", "days")
@@ -53,7 +53,6 @@ def start(draft: Draft, days: int, *, is_exact: bool = False, actor: User) -> Re
         owner=actor,
         since=since,
         until=until,
-        is_exact=is_exact,
         draft=DraftFields(limits=dict(draft.limits), cluster=draft.cluster, text=draft.text),
         fingerprint=revision.fingerprint,
         changes=revision.changes,

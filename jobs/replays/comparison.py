@@ -24,7 +24,7 @@ def compare(record: Replay, report: Callable[[float], None]) -> Comparison:
     built = Job.objects.filter(attempts__claim__in=claims_during(start, end)).exclude(build=None)
     ready_at = {key: moment for key, moment in built.values_list("pk", "build__ended_at") if moment}
     past = ReplayInputBuilder(start, end, ready_at)
-    origin, history = past.origin(before), past.history._replace(is_exact=record.is_exact)
+    origin, history = past.origin(before), past.history
     claims = replay(origin, history, lambda done: report(done / 2))
     now = _by_department(claims, before)
     proposed = _by_department(replay(past.origin(after), history, lambda done: report((1 + done) / 2)), after)
@@ -40,8 +40,7 @@ def compare(record: Replay, report: Callable[[float], None]) -> Comparison:
         rows,
         origin.past_use.pool if origin.past_use else {},
         Billing.current().currency,
-        _agreement(claims, past, CLOSE_ENOUGH + history.pace),
-        history.pace.total_seconds(),
+        _agreement(claims, past),
         past.guessed,
         past.left_out,
         any(each.uses_kueue for each in past.clusters.values()),
@@ -56,12 +55,12 @@ def _by_department(claims: list[ReplayedClaim], tree: Tree[DepartmentQuota]) -> 
     return grouped
 
 
-def _agreement(claims: list[ReplayedClaim], past: ReplayInputBuilder, precision: timedelta) -> float | None:
+def _agreement(claims: list[ReplayedClaim], past: ReplayInputBuilder) -> float | None:
     replayed = defaultdict[int, list[datetime]](list)
     for each in claims:
         replayed[each.id] += [each.admitted_at] if each.admitted_at and not each.change else []
     agrees = [
-        any(abs(moment - claim.admitted_at) <= precision for moment in replayed[key])
+        any(abs(moment - claim.admitted_at) <= CLOSE_ENOUGH for moment in replayed[key])
         for key, members in past.members.items()
         for claim in members[0]
         if claim.admitted_at and claim.admitted_at >= past.history.start

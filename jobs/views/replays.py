@@ -49,14 +49,6 @@ def replay_list(request: HttpRequest) -> HttpResponse:
     return _editor(request, draft)
 
 
-@require_POST
-def repeat_exactly(request: HttpRequest, replay_id: str) -> HttpResponse:
-    replay = _find(request, replay_id)
-    with refusal_as_message(request):
-        replay = actions.start(Draft(**replay.draft), replay.days, is_exact=True, actor=signed_in(request))
-    return redirect(replay)
-
-
 @never_cache
 def edit_draft(request: HttpRequest, replay_id: str) -> HttpResponse:
     replay = _find(request, replay_id)

@@ -1,21 +1,23 @@
 """The one admission function: from a snapshot and a time to decisions with reasons. It reads and writes nothing."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import chain
 from operator import attrgetter
 
-from quotas.engine.cluster_state import Allocation, ClusterState, EmptyCluster
+from quotas.engine.allocations import Allocation, ClusterAllocations
+from quotas.engine.cluster_state import ClusterState
 from quotas.engine.decision import Decision, Wait, Why
 from quotas.engine.fair_share import FairShareOrder, Rank
 from quotas.engine.growth import MOST_CONSIDERED, Growth
 from quotas.engine.headroom import Headroom
-from quotas.engine.pending import Choice, PendingQueue
+from quotas.engine.pending import UNEXAMINED, Choice, PendingQueue
 from quotas.engine.preemption import choose_victims
+from quotas.engine.quota_usage import QuotaUsage
 from quotas.engine.resources import Resources
-from quotas.engine.snapshot import Request, Snapshot
+from quotas.engine.snapshot import Holding, Request, Snapshot
 
 # These bound a pass's time. The next pass goes on where this one stopped.
 MOST_STARTS = 200
@@ -42,23 +44,34 @@ class Decisions:
         return self.is_unfinished or any(each.victims or not each.wait for each in self.moves)
 
 
-def decide(snapshot: Snapshot, now: datetime, empty_clusters: Sequence[EmptyCluster] = ()) -> Decisions:
-    """A caller that runs many passes on one tree may keep the snapshot's `empty_clusters_of`, which only saves time."""
-    return _Pass(snapshot, now, empty_clusters or empty_clusters_of(snapshot)).run()
+def decide(snapshot: Snapshot, now: datetime) -> Decisions:
+    return _Pass(snapshot, now, allocations_for(snapshot), only_moves=False).run()
 
 
-def empty_clusters_of(snapshot: Snapshot) -> list[EmptyCluster]:
-    return [EmptyCluster(cluster, snapshot.tree) for cluster in snapshot.clusters]
+def decide_again(
+    snapshot: Snapshot, now: datetime, held: Sequence[ClusterAllocations], *, only_moves: bool
+) -> Decisions:
+    """For many passes on one tree. They share `held`, which `allocations_for` gives, and that only saves time.
+
+    With `only_moves`, a pass ends once nothing more can start or reclaim. Its reasons for waiting are then rough.
+    """
+    return _Pass(snapshot, now, held, only_moves=only_moves).run()
+
+
+def allocations_for(snapshot: Snapshot) -> list[ClusterAllocations]:
+    return [ClusterAllocations(cluster, snapshot.tree) for cluster in snapshot.clusters]
 
 
 class _Pass:
-    def __init__(self, snapshot: Snapshot, now: datetime, empty_clusters: Sequence[EmptyCluster]) -> None:
-        self.tree = tree = snapshot.tree
-        self.clusters = [
-            ClusterState(empty, [each for each in snapshot.holdings if each.cluster == empty.cluster.name])
-            for empty in empty_clusters
-        ]
-        self.fair_share_order = FairShareOrder(tree, snapshot.past_use, snapshot.holdings)
+    def __init__(
+        self, snapshot: Snapshot, now: datetime, held: Sequence[ClusterAllocations], *, only_moves: bool
+    ) -> None:
+        self.tree, self.only_moves = snapshot.tree, only_moves
+        holdings = defaultdict(list)
+        for holding in snapshot.holdings:
+            holdings[holding.cluster].append(holding)
+        self.clusters = [ClusterState(each, holdings[each.cluster.name]) for each in held]
+        self.fair_share_order = FairShareOrder(self.tree, snapshot.past_use, self._held_now(holdings))
         self.moves: dict[int, Decision] = {}
         self.elastic: dict[Allocation, ClusterState] = {}  # started within a guarantee, and would like more
         self.starts = self.reclaims = 0
@@ -69,16 +82,24 @@ class _Pass:
             if request.reclaims_on:
                 self.reclaimers.append(request)
         self.pending_queues = {
-            key: PendingQueue(tree[key[0]], by_queue[key], self.clusters, now) for key in sorted(by_queue)
+            key: PendingQueue(self.tree[key[0]], by_queue[key], self.clusters, now) for key in sorted(by_queue)
         }
         self._close_those_that_cannot_start(snapshot)
         self.growth: dict[str, Growth] = {}  # by cluster, if any job wants a worker
         if workers := [each for key in by_queue if key[1] != _JOBS for each in by_queue[key]]:
             jobs = (each for key, each in self.pending_queues.items() if key[1] == _JOBS)
             heads = {each.queue: each.undecided[::-1][:MOST_CONSIDERED] for each in jobs if each.undecided}
-            for empty in empty_clusters:
-                holdings = [each for each in snapshot.holdings if each.cluster == empty.cluster.name]
-                self.growth[empty.cluster.name] = Growth(empty, holdings, workers, heads)
+            for cluster in snapshot.clusters:
+                self.growth[cluster.name] = Growth(cluster, self.tree, holdings[cluster.name], workers, heads)
+
+    def _held_now(self, holdings: Mapping[str, list[Holding]]) -> list[Mapping[str, Resources]]:
+        """By department, for each cluster. One that takes no jobs counts too."""
+        usages = [cluster.now.usage for cluster in self.clusters]
+        for name in sorted(holdings.keys() - {cluster.name for cluster in self.clusters}):
+            usages.append(QuotaUsage(self.tree, {}))
+            for holding in holdings[name]:
+                usages[-1].add(holding.queue, holding.resources)
+        return [each.used for each in usages]
 
     def _close_those_that_cannot_start(self, snapshot: Snapshot) -> None:
         tree = self.tree
@@ -113,6 +134,9 @@ class _Pass:
         return self.starts < MOST_STARTS and self.reclaims < MOST_RECLAIMS
 
     def _take_turns(self) -> None:
+        hopeful = list(self.pending_queues.values())
+        if self._has_ended_early(hopeful):
+            return
         queues = dict.fromkeys(queue for queue, _ in self.pending_queues)
         self.fair_share_order.begin({queue: found[1] for queue in queues if (found := self._next_of(queue))})
         while self._may_go_on and (turn := self.fair_share_order.take()):
@@ -120,8 +144,23 @@ class _Pass:
             found = self._next_of(turn[0])
             if found and found[1] == turn[1]:  # otherwise the others' moves have changed its standing
                 granted = self._move(found[0])
+                if self._has_ended_early(hopeful):
+                    return
                 found = self._next_of(turn[0])
             self.fair_share_order.give_back(turn[0], found[1] if found else None, granted)
+
+    def _has_ended_early(self, hopeful: list[PendingQueue]) -> bool:
+        """Starts and reservations only take room, so a queue that has no hope stays without it.
+
+        An eviction gives room back, and the reservations that are yet to come matter to a job that grows.
+        """
+        if not self.only_moves or self.reclaims or self.growth or self.elastic or not self._may_go_on:
+            return False
+        while hopeful and not hopeful[-1].has_hope():
+            hopeful.pop()
+        for pending in () if hopeful else self.pending_queues.values():
+            pending.close(UNEXAMINED)
+        return not hopeful
 
     def _next_of(self, queue: str) -> tuple[PendingQueue, Rank] | None:
         for turn in (_FIRST_WORKERS, _JOBS, _OTHER_WORKERS):
@@ -158,10 +197,8 @@ class _Pass:
         request = pending.next_candidate()
         if request is None:
             return None
-        guarantors = (
-            headroom.guarantor(there.demand) or self.tree.root.name for headroom, there in pending.choices(request)
-        )
-        return min(self.tree.heights[guarantor] for guarantor in guarantors), request.since, request.id
+        heights = [self.tree.heights[guarantor or self.tree.root.name] for guarantor in pending.guarantors_of(request)]
+        return min(heights), request.since, request.id
 
     def _move(self, pending: PendingQueue) -> Resources:
         """The head of the line has its turn. Returns what it got."""

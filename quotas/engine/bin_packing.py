@@ -25,10 +25,19 @@ class FreeResources:
             for name, amount in amounts.items():
                 self._by_amount[name][amount] |= 1 << number
 
+    def __copy__(self) -> "FreeResources":
+        """It shares each machine's amounts until they change."""
+        other = FreeResources({})
+        other.free, other._most = self.free.copy(), self._most
+        other._by_amount.update((name, machines.copy()) for name, machines in self._by_amount.items())
+        return other
+
     def shift(self, spots: Spots, sign: int) -> None:
         """Free the spots or, with a sign of -1, take them."""
         for number, amounts in spots:
-            free = self.free.get(number, {})
+            if number not in self.free:
+                continue
+            free = self.free[number] = self.free[number].copy()
             for name, change in amounts.items():
                 if name in free:
                     machines, before = self._by_amount[name], free[name]
@@ -65,15 +74,10 @@ class BinPacker:
         self._machines, self._oversell = machines, oversell
         self._admitting: dict[Needs, int] = {}
 
-    def unclaimed(self, claimed: Spots) -> FreeResources:
-        """What jobs could have now beside these."""
-        left = {number: dict(amounts) for number, amounts in self._for_jobs.items()}
-        for number, amounts in claimed:
-            free = left.get(number, {})
-            for name, amount in amounts.items():
-                if name in free:
-                    free[name] -= amount
-        return FreeResources(left)
+    def unclaimed(self) -> FreeResources:
+        """What jobs could have if none ran."""
+        sizes = {number: self._size(each, self._oversell) for number, each in enumerate(self._machines) if each.is_open}
+        return FreeResources({n: total([size, times(self._machines[n].taken, -1)]) for n, size in sizes.items()})
 
     def place(self, pods: Sequence[PodSet], views: Sequence[FreeResources], kept: Taken) -> Spots | None:
         """Spots that are free in every view, and not among what is `kept` for others."""
@@ -147,12 +151,7 @@ class BinPacker:
 
     @cached_property
     def _unclaimed(self) -> FreeResources:
-        return self.unclaimed([])
-
-    @cached_property
-    def _for_jobs(self) -> dict[int, Resources]:
-        sizes = {number: self._size(each, self._oversell) for number, each in enumerate(self._machines) if each.is_open}
-        return {n: total([size, times(self._machines[n].taken, -1)]) for n, size in sizes.items()}
+        return self.unclaimed()
 
     @cached_property
     def _empty(self) -> list[FreeResources]:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from quotas.engine.admission import Decisions, decide, empty_clusters_of
+from quotas.engine.admission import Decisions, allocations_for, decide_again
 from quotas.engine.decision import Decision
 from quotas.engine.machines import PodSet
 from quotas.engine.snapshot import Holding, HoldingState, Snapshot
@@ -17,13 +17,13 @@ class DryRun:
         self.holdings = {each.id: each for each in snapshot.holdings}
         self.requests = {each.id: each for each in snapshot.requests}
         self._reclaimers = {each.id for each in snapshot.requests if each.reclaims_on}
-        self._last_admission, self._empty_clusters = now, empty_clusters_of(snapshot)
+        self._last_admission, self._allocations = now, allocations_for(snapshot)
 
     def snapshot(self) -> Snapshot:
         return replace(self._origin, holdings=[*self.holdings.values()], requests=[*self.requests.values()])
 
-    def run_pass(self) -> Decisions:
-        decisions = decide(self.snapshot(), self.now, self._empty_clusters)
+    def run_pass(self, *, only_moves: bool = False) -> Decisions:
+        decisions = decide_again(self.snapshot(), self.now, self._allocations, only_moves=only_moves)
         reclaims_on = {each.request.id: each.cluster for each in decisions.moves if each.wait}
         for key in (self._reclaimers | reclaims_on.keys()) & self.requests.keys():
             self.requests[key] = self.requests[key]._replace(reclaims_on=reclaims_on.get(key))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 
 from quotas.engine.resources import Resources
-from quotas.engine.snapshot import Holding, PastUse
+from quotas.engine.snapshot import PastUse
 from quotas.engine.tree import DepartmentQuota, Tree
 
 # What a queue holds now counts this much beside its past, so that one pass does not give one queue everything.
@@ -27,26 +27,28 @@ def decayed(
 
     Holding 8 CPUs for ever makes it 8 CPUs; for one half-life, 4.
     """
-    result = defaultdict(float, {name: amount * remaining(age_s, half_life_s) for name, amount in average.items()})
+    left = remaining(age_s, half_life_s)
+    result = {name: amount * left for name, amount in average.items()}
     for amounts, seconds in uses:
         weight = 1 - remaining(seconds, half_life_s)
         for name, amount in amounts.items():
-            result[name] += amount * weight
-    return dict(result)
+            result[name] = result.get(name, 0) + amount * weight
+    return result
 
 
 def dominant_share(amounts: Mapping[str, float], pool: Mapping[str, float]) -> float:
-    return max((amount / pool[name] for name, amount in amounts.items() if pool.get(name)), default=0)
+    return max([amount / size for name, amount in amounts.items() if (size := pool.get(name))] or [0])
 
 
 def summed_upward(
     tree: Tree[DepartmentQuota], by_queue: Mapping[str, Mapping[str, float]]
 ) -> dict[str, dict[str, float]]:
-    sums = {department.name: defaultdict(float, by_queue.get(department.name, {})) for department in tree}
-    for department in tree.upward:
-        for name, amount in sums[department.name].items() if department.parent else ():
-            sums[department.parent or ""][name] += amount
-    return dict(sums)
+    sums = {department.name: dict(by_queue.get(department.name, ())) for department in tree.upward}
+    for department in tree.upward[:-1]:
+        above = sums[department.parent or ""]
+        for name, amount in sums[department.name].items():
+            above[name] = above.get(name, 0) + amount
+    return sums
 
 
 class FairShareOrder:
@@ -55,19 +57,24 @@ class FairShareOrder:
     So a department's share does not grow with its number of queues.
     """
 
-    def __init__(self, tree: Tree[DepartmentQuota], past: PastUse | None, holdings: Iterable[Holding]) -> None:
+    def __init__(
+        self, tree: Tree[DepartmentQuota], past: PastUse | None, held: Iterable[Mapping[str, Mapping[str, float]]]
+    ) -> None:
+        """`held` has what each department holds now, once for each cluster."""
         self._tree = tree
         self._heaps: defaultdict[str, list[tuple[int, float, datetime, int, str]]] = defaultdict(list)
-        by_queue: defaultdict[str, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
-        if past:
-            for queue, average in past.averages.items():
-                by_queue[queue].update(average)
-            for holding in holdings:
-                for name, amount in holding.resources.items():
-                    by_queue[holding.queue][name] += amount * PRESENT_WEIGHT
-        self._use = summed_upward(tree, by_queue)
+        self._averages = summed_upward(tree, past.averages) if past else {}
+        self._held, self._uses = [dict(each) for each in held if past], dict[str, defaultdict[str, float]]()
         # Where a pool's size is not known, shares are of what all queues use together.
-        self._pool = {**self._use[tree.root.name], **past.pool} if past else {}
+        self._pool = {**self._use(tree.root.name), **past.pool} if past else {}
+
+    def _use(self, department: str) -> defaultdict[str, float]:
+        if department not in self._uses:
+            use = self._uses[department] = defaultdict(float, self._averages.get(department, {}))
+            for held in self._held:
+                for name, amount in held[department].items():
+                    use[name] += amount * PRESENT_WEIGHT
+        return self._uses[department]
 
     def begin(self, ranks: Mapping[str, Rank]) -> None:
         for department in self._tree.upward:
@@ -88,7 +95,7 @@ class FairShareOrder:
         """With the rank of its next request, if it has one, and what it was given in this turn."""
         for department in self._tree.path(queue):
             for name, amount in granted.items():
-                self._use[department.name][name] += amount * PRESENT_WEIGHT
+                self._use(department.name)[name] += amount * PRESENT_WEIGHT
             self._offer(department, rank if department.name == queue else None)
 
     def _offer(self, department: DepartmentQuota, own: Rank | None) -> None:
@@ -97,5 +104,5 @@ class FairShareOrder:
             heapq.heappush(heap, (own[0], 0, own[1], own[2], department.name))
         if heap and department.parent:
             tier, _, since, request_id, _ = heap[0]
-            score = dominant_share(self._use[department.name], self._pool) * department.priority_factor
+            score = dominant_share(self._use(department.name), self._pool) * department.priority_factor
             heapq.heappush(self._heaps[department.parent], (tier, score, since, request_id, department.name))

@@ -35,7 +35,7 @@ def seconds_until_start(snapshot: Snapshot, now: datetime, request_id: int, time
     """If nothing new arrives. None when it would wait for ever. Evicted jobs are taken not to return."""
     dry_run, work, ends = DryRun(snapshot, now), 0, dict[int, datetime | None]()
     while (work := work + _size(dry_run)) <= MOST_WORK:
-        has_changed = dry_run.run_pass().has_changed
+        has_changed = dry_run.run_pass(only_moves=True).has_changed
         if request_id not in dry_run.requests:
             return (dry_run.now - now).total_seconds()
         if has_changed:

@@ -6,10 +6,11 @@ Some waiting jobs can start only once a growing job has ended. To keep room for 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 
-from quotas.engine.cluster_state import ClusterState, EmptyCluster
+from quotas.engine.allocations import ClusterAllocations
+from quotas.engine.cluster_state import ClusterState
 from quotas.engine.headroom import Headroom
-from quotas.engine.snapshot import Holding, HoldingState, Request
-from quotas.engine.tree import QueueingStrategy
+from quotas.engine.snapshot import ClusterSnapshot, Holding, HoldingState, Request
+from quotas.engine.tree import DepartmentQuota, QueueingStrategy, Tree
 
 MOST_CONSIDERED = 5  # of each queue's waiting jobs
 
@@ -19,13 +20,14 @@ class Growth:
 
     def __init__(
         self,
-        empty: EmptyCluster,
+        cluster: ClusterSnapshot,
+        tree: Tree[DepartmentQuota],
         holdings: Sequence[Holding],
         workers: Sequence[Request],
         heads: Mapping[str, Sequence[Request]],
     ) -> None:
         """`heads` has the first waiting jobs of each queue, in their order."""
-        self._empty, self._heads = empty, heads
+        self._cluster, self._tree, self._heads = cluster, tree, heads
         growing = {each.part_of for each in workers}
         self._staying = [
             each for each in holdings if (each.part_of or each.id) in growing and each.state is HoldingState.RUNNING
@@ -57,7 +59,7 @@ class Growth:
 
     @cached_property
     def _with_only_them(self) -> ClusterState:
-        return ClusterState(self._empty, self._staying)
+        return ClusterState(ClusterAllocations(self._cluster, self._tree), self._staying)
 
     @cached_property
     def _waiting_for(self) -> dict[str, list[Request]]:
@@ -65,7 +67,7 @@ class Growth:
         found: dict[str, list[Request]] = {}
         for queue, jobs in self._heads.items():
             headroom = Headroom(self._with_only_them, queue)
-            is_strict = self._empty.tree[queue].order is QueueingStrategy.STRICT
+            is_strict = self._tree[queue].order is QueueingStrategy.STRICT
             for job in self._as_they_are_here(jobs[:1] if is_strict else jobs):
                 if (guarantor := headroom.guarantor(job.demand)) and self._could_start(job):
                     found.setdefault(guarantor, []).append(job)
@@ -79,5 +81,5 @@ class Growth:
 
     def _as_they_are_here(self, jobs: Sequence[Request]) -> Iterator[Request]:
         for job in jobs:
-            here = [each for each in job.options if each.cluster == self._empty.cluster.name]
+            here = [each for each in job.options if each.cluster == self._cluster.name]
             yield from [job._replace(demand=each.demand, pods=each.pods) for each in here[:1]] if job.options else [job]

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Collection, Iterable
 from functools import cached_property
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 
 from quotas.engine.bin_packing import Spots, Taken, with_spots
 from quotas.engine.cluster_state import ClusterState
@@ -20,17 +20,13 @@ class Headroom:
         self.cluster, self.queue, self.as_of = cluster, queue, cluster.changes
         reserved = cluster.reserved(queue, None)
         idle = cluster.now.usage.free(queue)
-        self.free = cluster.soon.usage.free(queue, reserved)
+        self.free = cluster.soon.usage.free(queue, reserved) if reserved or cluster.has_stopping_jobs else idle
         if cluster.has_stopping_jobs:
             self.free = {name: min(bound, self.free[name]) for name, bound in idle.items()}
-        self._limits = sorted(((name, max(0, bound.free)) for name, bound in self.free.items()), key=itemgetter(1))
+        self._limits = [(name, max(0, bound.free)) for name, bound in self.free.items()]
         self._widest = cluster.soon.machines.most_free()
         self.unused_guarantees = cluster.soon.usage.unused_guarantees(queue, reserved)
-        self.guarantors = [
-            (department, left)
-            for department, left in self.unused_guarantees.items()
-            if max(left.values(), default=0) > 0
-        ]
+        self.guarantors = cluster.guarantors(queue)
         self.in_use = Wait(
             Why.IN_USE,
             cluster.name,
@@ -86,7 +82,7 @@ class Headroom:
         if can_evict:
             names = limits.keys() & self.cluster.tree.guaranteed
             limits = {name: max(limits[name], *(left[name] for _, left in self.guarantors)) for name in names}
-        return _count_larger(requests, sorted(limits.items(), key=itemgetter(1)))
+        return count_larger(map(attrgetter("demand"), requests), sorted(limits.items(), key=itemgetter(1)))
 
     def never(self, request: Request) -> Wait | None:
         """Why it could not run even if nothing else did."""
@@ -144,11 +140,12 @@ class Headroom:
         return Wait(Why.ABOVE_GUARANTEE, self.cluster.name, bounds=bounds)
 
 
-def _count_larger(requests: Iterable[Request], limits: list[tuple[str, int]]) -> int:
+def count_larger(demands: Iterable[Resources], limits: list[tuple[str, int]]) -> int:
+    """How many of the first ones pass one of the limits."""
     count = 0
-    for request in requests:
+    for demand in demands:
         for name, most in limits:
-            if request.demand.get(name, 0) > most:
+            if demand.get(name, 0) > most:
                 break
         else:
             break

@@ -1,18 +1,20 @@
 """One queue's jobs, or its jobs' extra workers, during a pass, and which of them could do anything but wait."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import count
 from operator import attrgetter
 
 from quotas.engine.cluster_state import ClusterState
 from quotas.engine.decision import Decision, Wait, Why
-from quotas.engine.headroom import Headroom
-from quotas.engine.snapshot import Request
+from quotas.engine.headroom import Headroom, count_larger
+from quotas.engine.quota_usage import exceeds, lowest_guarantor
+from quotas.engine.resources import Resources
+from quotas.engine.snapshot import Option, Request
 from quotas.engine.tree import DepartmentQuota, QueueingStrategy
 
 MOST_FAILED_PLANS = 5  # in one pass, each for another shape of job
-_UNEXAMINED = Wait(Why.IN_USE)  # it cannot start, and what exactly is short is worked out when someone asks
+UNEXAMINED = Wait(Why.IN_USE)  # it cannot start, and what exactly is short is worked out when someone asks
 
 Choice = tuple[Headroom, Request]
 
@@ -28,8 +30,7 @@ class PendingQueue:
         self.is_of_workers = any(each.part_of for each in requests[:1])
         if self.is_of_workers:  # they hold nobody back, or two growing jobs could wait for each other
             self._is_strict, self._old_before = False, datetime.min.replace(tzinfo=UTC)
-        for key in ("id", "since"):
-            requests.sort(key=attrgetter(key))
+        requests.sort(key=attrgetter("since", "id"))
         requests.sort(key=attrgetter("priority"), reverse=True)
         self.undecided = requests[::-1]  # not yet decided; the head is last
         # Side by side, since a record for each of a long line would take longer than deciding.
@@ -72,19 +73,18 @@ class PendingQueue:
         if not request.options:
             return [(headroom, request) for headroom in self.headrooms()]
         headrooms = {each.cluster.name: each for each in self.headrooms()}
-        return [
-            (headrooms[each.cluster], request._replace(demand=each.demand, pods=each.pods, pool=each.pool))
-            for each in request.options
-        ]
+        return [(headrooms[each.cluster], _as_on(request, each)) for each in request.options]
 
     def next_candidate(self) -> Request | None:
         """Leave waiting those at the head that can only wait, up to one that might start, reclaim or reserve."""
+        if self.undecided and not self._reserved and self._may_hold_back(self.undecided[-1]):
+            return self.undecided[-1]  # whatever there is for it
         headrooms = self.headrooms() if self.undecided else []
         may_plan = len(self.failed_plans) < MOST_FAILED_PLANS
         while self.undecided:
             if self._reserved and len(headrooms) == 1:
                 self._leave(
-                    headrooms[0].count_blocked(reversed(self.undecided), self._reserved, self._blocked_by), _UNEXAMINED
+                    headrooms[0].count_blocked(reversed(self.undecided), self._reserved, self._blocked_by), UNEXAMINED
                 )
                 if not self.undecided:
                     break
@@ -98,6 +98,44 @@ class PendingQueue:
                 return request
             self._leave(1, wait)
         return None
+
+    def _may_hold_back(self, request: Request) -> bool:
+        return self._is_strict or (request.may_borrow and request.queued_at <= self._old_before)
+
+    def guarantors_of(self, request: Request) -> list[str | None]:
+        """One for each of its choices."""
+        return [
+            lowest_guarantor(demand, cluster.guarantors(self.queue))
+            for cluster in self._clusters
+            for demand in _demands_on(cluster, [request])
+        ]
+
+    def has_hope(self) -> bool:
+        """False only if none of the undecided could start or reclaim, until someone is evicted."""
+        for cluster in self._clusters if self.undecided else ():
+            demands, guarantors = _demands_on(cluster, self.undecided), cluster.guarantors(self.queue)
+            if count_larger(demands, cluster.most_to_borrow()) < len(demands):
+                return True
+            if guarantors and guarantors[0][0] == self.queue and self._head_takes_its_share(cluster):
+                if lowest_guarantor(head := demands.pop(), guarantors):
+                    return True
+                left = {name: amount - head.get(name, 0) for name, amount in guarantors[0][1].items()}
+                guarantors = [(self.queue, left), *guarantors[1:]]
+            if guarantors and any(lowest_guarantor(demand, guarantors) for demand in demands):
+                return True
+        return False
+
+    def _head_takes_its_share(self, cluster: ClusterState) -> bool:
+        """Of the queue's own guarantee, before those behind it: it starts, reclaims or reserves."""
+        head = self.undecided[-1]
+        if self._reserved or not self._may_hold_back(head) or len(self._clusters) > 1 or len(head.options) > 1:
+            return False
+        there = _as_on(head, head.options[0]) if head.options else head
+        return (
+            there.may_borrow
+            and not exceeds(there.demand, cluster.empty.free(self.queue))
+            and cluster.could_ever_hold(there)
+        )
 
     def hold_back(self, request: Request, wait: Wait) -> None:
         """It had its turn in vain. One that can never run holds up nobody."""
@@ -132,8 +170,24 @@ class PendingQueue:
         headroom, there = choices[nevers.index(None) if None in nevers else 0]
         if None not in nevers:
             return Decision(there, nevers[0], position)
-        if wait is _UNEXAMINED:
+        if wait is UNEXAMINED:
             wait = headroom.obstacle(there) or Wait(Why.NEXT_PASS)
         elif nevers[0] and wait.why not in (Why.BEHIND, Why.JOB_GOES_FIRST):
             wait = headroom.obstacle(there) or headroom.no_machine
         return Decision(there, wait, position)
+
+
+def _as_on(request: Request, option: Option) -> Request:
+    return request._replace(demand=option.demand, pods=option.pods, pool=option.pool)
+
+
+def _demands_on(cluster: ClusterState, requests: Iterable[Request]) -> list[Resources]:
+    """One for each of their choices there."""
+    demands = []
+    for request in requests:
+        if not request.options:
+            demands.append(request.demand)
+        for option in request.options:
+            if option.cluster == cluster.name:
+                demands.append(option.demand)
+    return demands

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from quotas.engine.allocations import Allocation
 from quotas.engine.bin_packing import with_spots
-from quotas.engine.cluster_state import Allocation, ClusterState
+from quotas.engine.cluster_state import ClusterState
 from quotas.engine.quota_usage import exceeds, lowest_guarantor
 from quotas.engine.resources import times, total
 from quotas.engine.snapshot import Request

@@ -14,10 +14,6 @@ from quotas.engine.resources import Resources
 from quotas.engine.simulation import SimulatedJob, Simulation
 from quotas.engine.snapshot import Holding, HoldingState, Request, Snapshot
 
-# A pass over a backlog takes some milliseconds, and every arrival and every end calls for one. So past this many
-# submissions, and while a backlog lasts, the passes are spaced out: at most so many in the whole history.
-MOST_EXACT, BACKLOG, MOST_BACKLOG_PASSES = 2000, 5, 3000
-
 
 class PastSize(NamedTuple):
     """What a job held once some of its pods had finished."""
@@ -57,13 +53,6 @@ class ReplayInput(NamedTuple):
     end: datetime
     submissions: Sequence[PastSubmission]
     half_life_s: float
-    is_exact: bool = False  # however long it takes
-
-    @property
-    def pace(self) -> timedelta:
-        """The time between two passes over a backlog. With none, the replay is exact."""
-        is_exact = self.is_exact or len(self.submissions) <= MOST_EXACT
-        return timedelta() if is_exact else (self.end - self.start) / MOST_BACKLOG_PASSES
 
 
 @dataclass
@@ -94,13 +83,12 @@ class _Replay(Simulation):
     def __init__(self, origin: Snapshot, history: ReplayInput) -> None:
         super().__init__(origin, history.start, history.half_life_s)
         self._history = history
-        self._empty_states = [ClusterState(empty, []) for empty in self._empty_clusters]
+        self._empty_states = [ClusterState(each, []) for each in self._allocations]
         self._claims: list[ReplayedClaim] = []
         self._current: dict[int, ReplayedClaim] = {}
         self._runs: dict[int, list[Sequence[PastAttempt]]] = {}  # what is left of them
         self._changes: dict[int, list[tuple[datetime, PastSize | PastWorker]]] = {}  # those to come, by job
         self._wanted_until: dict[int, datetime | None] = {}  # of the workers that wait or run
-        self._pace, self._next_pass, self._is_pass_due = history.pace, history.start, False
 
     def run(self, report: Callable[[float], None]) -> list[ReplayedClaim]:
         start, end, submissions, *_ = self._history
@@ -120,20 +108,10 @@ class _Replay(Simulation):
         self._run_until(end)
         return self._claims
 
-    def settle(self) -> None:
-        self._clear_due()
-        self._is_pass_due = True
-        while self._is_pass_due and self.now >= self._next_pass:
-            has_changed = bool(self.requests) and self.run_pass().has_changed
-            self._is_pass_due = self._clear_due() or has_changed
-            if len(self.requests) > BACKLOG:
-                self._next_pass = self.now + self._pace
-
     def _moments(self) -> Iterable[datetime]:
         yield from super()._moments()
         yield from (each[0][0] for each in self._changes.values())
         yield from filter(None, self._wanted_until.values())
-        yield from [self._next_pass] * self._is_pass_due
 
     def _arrive(self, submission: PastSubmission) -> None:
         key = submission.request.id

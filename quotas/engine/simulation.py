@@ -72,7 +72,7 @@ class Simulation(DryRun):
         # Fair share decides among queues, and a single one has nobody to share with.
         if not self._half_life_s or len({each.queue for each in self.requests.values()}) < 2:
             return replace(super().snapshot(), past_use=None)
-        for queue in self._averaged_at:
+        for queue in [queue for queue, moment in self._averaged_at.items() if moment < self.now]:
             self._account(queue)
         return replace(super().snapshot(), past_use=PastUse(dict(self._averages), self._pool))
 
@@ -80,7 +80,7 @@ class Simulation(DryRun):
         """Passes, until another would do nothing."""
         self._clear_due()
         while self.requests:
-            decisions = self.run_pass()
+            decisions = self.run_pass(only_moves=True)
             if not (self._clear_due() or decisions.has_changed):
                 break
 

@@ -58,6 +58,8 @@ def as_today(label, row):
     row = {renamed.get(key, key.replace("tenant", "department")): value for key, value in row.items()}
     if row.get("target_type") == "quotas.tenant":
         row["target_type"] = "quotas.department"
+    if label == "jobs.replay":
+        row.pop("is_exact", None)  # its comparison says that
     if "ray_status" in row:
         admission = {key: row.pop(key) for key in ("sizing", "shape", "pool", "patience_s", "avoided_nodes")}
         admission["profile"] = row.pop("pod_profile")

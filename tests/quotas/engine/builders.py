@@ -2,7 +2,8 @@ from collections import Counter, defaultdict
 from datetime import timedelta
 
 from quotas.engine.admission import decide
-from quotas.engine.cluster_state import ClusterState, EmptyCluster
+from quotas.engine.allocations import ClusterAllocations
+from quotas.engine.cluster_state import ClusterState
 from quotas.engine.machines import Machine, PodSet
 from quotas.engine.resources import times, total
 from quotas.engine.simulation import EPOCH, Simulation
@@ -66,7 +67,7 @@ class World(Simulation):
     def _placed(self, decision):
         """Kubernetes knows nothing of reservations: a pod goes to the first machine with room that it may go to."""
         [cluster], placed = self.clusters, []
-        state = ClusterState(EmptyCluster(cluster, self.tree), [*self.holdings.values()])
+        state = ClusterState(ClusterAllocations(cluster, self.tree), [*self.holdings.values()])
         for pods in decision.granted_pods if cluster.machines else ():
             names = []
             for _ in range(pods.size):

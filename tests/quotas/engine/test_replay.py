@@ -1,19 +1,67 @@
+"""A replay's passes share their work and end early. Neither may change what they decide."""
+
+import random
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
-from quotas.engine import replay
-from quotas.engine.replay import PastAttempt, PastSubmission, ReplayInput
-from quotas.engine.snapshot import ClusterSnapshot, Snapshot
-from tests.quotas.engine.builders import NOW, node, request, tree
+from quotas.engine import dry_run
+from quotas.engine.admission import decide
+from quotas.engine.machines import Machine, PodSet
+from quotas.engine.replay import PastAttempt, PastSubmission, PastWorker, ReplayInput, replay
+from quotas.engine.resources import times
+from quotas.engine.snapshot import ClusterSnapshot, Option, Snapshot
+from quotas.engine.tree import Tree
+from tests.helpers import seeds
+from tests.quotas.engine.builders import NOW, holding, node, request, tree
+from tests.quotas.engine.test_properties import RESOURCES, random_tree
 
 
-@pytest.mark.parametrize(
-    ("is_exact", "starts"), [(False, [0, 60, 120, 180, 190, 200, 210, 220, 230]), (True, list(range(0, 90, 10)))]
-)
-def test_a_large_history_spaces_its_passes_only_over_a_backlog(monkeypatch, is_exact, starts):
-    monkeypatch.setattr(replay, "MOST_EXACT", 8)
-    submissions = [PastSubmission(request(number, cpu=1), [[PastAttempt(10)]]) for number in range(9)]
-    history = ReplayInput(NOW, NOW + timedelta(minutes=replay.MOST_BACKLOG_PASSES), submissions, 3600, is_exact)
-    claims = replay.replay(Snapshot(tree(node("a")), [ClusterSnapshot("c", {"cpu": 1})]), history)
-    assert [(each.admitted_at - NOW).seconds for each in claims] == starts
+def random_history(seed):
+    dice = random.Random(seed)
+    departments = Tree(
+        replace(each, reserve_after_s=dice.choice([0, 20])) for each in random_tree(dice, is_plain=False)
+    )
+    queues = [each.name for each in departments if not departments.children(each.name)]
+    size = {each: departments.root.quota.minimum.get(each, 0) // 3 + 2 for each in RESOURCES}
+    machines = [Machine(f"m{number}", size) for number in range(3)]
+    clusters = [ClusterSnapshot(name, times(size, 3), dice.choice([machines, ()])) for name in dice.choice(["c", "cd"])]
+    is_elastic, has_workers, submissions = dice.random() < 0.3, dice.random() < 0.3, []
+    for number in range(1, 60):
+        pod = {"cpu": dice.randint(1, 4), "gpu": dice.choice([0, 0, 1, 2])}
+        pods = [PodSet(pod, dice.randint(1, 3), dice.choice([0, 2]) * is_elastic)]
+        terms = {"priority": dice.randint(0, 2), "waited": -dice.randrange(300), "may_borrow": dice.random() < 0.9}
+        job = request(number, dice.choice(queues), pods=pods, **terms)
+        places = dice.sample(clusters, dice.randint(0, len(clusters)))
+        job = job._replace(options=[Option(each.name, job.demand, pods) for each in places])
+        worker = request(100 + number, job.queue, cpu=1)._replace(options=[Option("c", {"cpu": 1})])
+        changes = [PastWorker(5, worker, 10, 30)] * (has_workers and dice.random() < 0.2)
+        run = [[PastAttempt(dice.randint(10, 200), dice.choice([0, 10]), changes)]]
+        submissions.append(PastSubmission(job, run))
+    for number in (201, 202):  # they run already, and nobody knows on which machine
+        running = holding(number, dice.choice(queues), cpu=1)._replace(admitted_at=NOW)
+        submissions.append(PastSubmission(request(number, running.queue, cpu=1), [[PastAttempt(150)]], None, running))
+    return Snapshot(departments, clusters), ReplayInput(NOW, NOW + timedelta(seconds=900), submissions, 100)
+
+
+@pytest.mark.parametrize("seed", seeds(12))
+def test_each_pass_moves_what_a_whole_pass_from_scratch_would(monkeypatch, seed):
+    quick, moves = dry_run.decide_again, []
+
+    def compared(snapshot, now, *arguments, **options):
+        ours, whole = quick(snapshot, now, *arguments, **options), decide(snapshot, now)
+        assert (ours.moves, ours.is_unfinished) == (whole.moves, whole.is_unfinished)
+        moves.extend(ours.moves)
+        return ours
+
+    monkeypatch.setattr(dry_run, "decide_again", compared)
+    replay(*random_history(seed))
+    assert moves
+
+
+def test_a_long_backlog_starts_each_job_the_moment_that_there_is_room():
+    submissions = [PastSubmission(request(number, cpu=1), [[PastAttempt(10)]]) for number in range(300)]
+    history = ReplayInput(NOW, NOW + timedelta(days=7), submissions, 3600)
+    claims = replay(Snapshot(tree(node("a")), [ClusterSnapshot("c", {"cpu": 1})]), history)
+    assert [(each.admitted_at - NOW).seconds for each in claims] == list(range(0, 3000, 10))
