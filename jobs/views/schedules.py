@@ -25,8 +25,8 @@ LATE_AFTER = timedelta(minutes=3)
 def schedule_list(request: HttpRequest) -> HttpResponse:
     user, search = signed_in(request), request.GET.get("search", "").replace("\0", "")
     found = Schedule.objects.visible_to(user).filter(name__icontains=search).select_related("owner", "queue")
-    own_first = found.defer("text", "inputs").order_by(Case(When(owner=user, then=0), default=1), "name", "pk")
-    page = page_of(own_first, request)
+    ranked = found.annotate(is_anothers=Case(When(owner=user, then=0), default=1))
+    page = page_of(ranked.order_by("is_anothers", "name").defer("text", "inputs"), request)
     return render(request, "jobs/schedule_list.html", {"page": page, "schedules": runs.with_last_run(page)})
 
 

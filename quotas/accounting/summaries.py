@@ -61,20 +61,37 @@ def catch_up(most_seconds: float = 20) -> None:
     if not until_hour():
         first = Claim.objects.aggregate(at=Min("admitted_at"))["at"] or timezone.now()
         Summarised.objects.get_or_create(pk=1, defaults={"until_hour": hour_of(first) // MEDIUM * MEDIUM})
+    reader, end = _ClaimReader(), 0
     while time.monotonic() < deadline:
         with transaction.atomic():
             progress = Summarised.objects.select_for_update().get()
             if (hour := progress.until_hour) >= settled:
                 break
+            if hour != end:  # the past has changed meanwhile
+                reader = _ClaimReader()
             end = (hour // MEDIUM + 1) * MEDIUM if hour + MEDIUM < settled - SHORT_KEPT_HOURS else hour + SHORT
             for length in (each for each in LENGTHS if end % each == 0 and each >= end - hour):
-                _store(length, end - length)
+                _store(length, end - length, reader)
             Summarised.objects.update(until_hour=end)
     Summary.objects.filter(hours=SHORT, first_hour__lt=settled - SHORT_KEPT_HOURS).delete()
 
 
-def _store(length: int, first: int) -> None:
-    summaries = _added_up(first, first + length) if length == LONG else _from_claims(first, first + length)
+class _ClaimReader:
+    """A search for the claims of an old block reads all later ones too. So each block starts from the one before."""
+
+    def __init__(self) -> None:
+        self._held_at: dict[datetime, list[int]] = {}  # the claims that outlasted the blocks which ended then
+
+    def uses(self, since: datetime, until: datetime) -> list[ClaimUse]:
+        claims = Claim.objects.all()
+        if since in self._held_at:
+            claims = claims.filter(Q(pk__in=self._held_at[since]) | Q(admitted_at__gte=since, admitted_at__lt=until))
+        self._held_at[until] = list(_held(claims, until, until).values_list("pk", flat=True))
+        return list(uses(claims, since, until))
+
+
+def _store(length: int, first: int, reader: _ClaimReader) -> None:
+    summaries = _added_up(first, first + length) if length == LONG else _from_claims(first, first + length, reader)
     Summary.objects.filter(hours=length, first_hour=first).delete()
     rows = (
         Summary(department_id=department, cluster_id=cluster, hours=length, first_hour=first, **summary.stored())
@@ -91,9 +108,9 @@ def _added_up(first: int, end: int) -> dict[Place, UsageSummary]:
     return summaries
 
 
-def _from_claims(first: int, end: int) -> dict[Place, UsageSummary]:
+def _from_claims(first: int, end: int, reader: _ClaimReader) -> dict[Place, UsageSummary]:
     since, until, by_place = moment_of(first), moment_of(end), defaultdict[Place, list[ClaimUse]](list)
-    for use in uses(Claim.objects.all(), since, until):
+    for use in reader.uses(since, until):
         for department in ids_in(use.lineage):
             by_place[department, use.cluster].append(use)
     summaries = defaultdict[Place, UsageSummary](UsageSummary)
@@ -105,10 +122,13 @@ def _from_claims(first: int, end: int) -> dict[Place, UsageSummary]:
     return summaries
 
 
+def _held(claims: QuerySet[Claim], since: datetime, until: datetime) -> QuerySet[Claim]:
+    """At some time between the two."""
+    return claims.filter(Q(state__in=Claim.COUNTED) | Q(released_at__gte=since), admitted_at__lt=until)
+
+
 def uses(claims: QuerySet[Claim], since: datetime, until: datetime) -> Iterator[ClaimUse]:
-    """Of those that were held at some time between the two."""
-    held = claims.filter(Q(state__in=Claim.COUNTED) | Q(released_at__gte=since), admitted_at__lt=until)
-    rows = held.values_list(
+    rows = _held(claims, since, until).values_list(
         "cluster", "lineage", "user", "subject", Cast("resources", TextField()), "purpose", *ClaimUse._fields[6:]
     )
     for cluster, lineage, user, subject, sizes, purpose, *moments in rows:

@@ -95,6 +95,7 @@ class Claim(models.Model):
     class Meta:
         indexes = [
             models.Index(fields=["state"], name="claims_by_state"),
+            models.Index(fields=["admitted_at"], condition=Q(admitted_at__isnull=False), name="admitted_claims"),
             models.Index(fields=["evicted_at"], condition=Q(evicted_at__isnull=False), name="evicted_claims"),
             models.Index(fields=["evicted_for"], condition=Q(evicted_for__isnull=False), name="claims_by_displacer"),
             models.Index(fields=["department", "waiting_since"], condition=Q(state="waiting"), name="waiting_claims"),

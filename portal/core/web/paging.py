@@ -1,8 +1,12 @@
+"""Pages of a list. The first ones go by number. Later ones go by a row beside them, since an offset reads every row
+before it: `?page=after-ID`, `?page=before-ID` and `?page=last`."""
+
+import contextlib
 from functools import cached_property
 from typing import Any
 
 from django.core.paginator import Page, Paginator
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 
 PAGE_SIZE = 50
@@ -14,7 +18,7 @@ class Pages(Paginator):  # type: ignore[type-arg]
 
     def __init__(self, rows: QuerySet[Any], number: int) -> None:
         super().__init__(rows, PAGE_SIZE)
-        self._rows, self.most_counted = rows, (number // PAGES_AHEAD + 1) * PAGES_AHEAD * PAGE_SIZE
+        self._rows, self.most_counted = rows, ((number - 1) // PAGES_AHEAD + 1) * PAGES_AHEAD * PAGE_SIZE
 
     @cached_property
     def count(self) -> int:
@@ -24,8 +28,57 @@ class Pages(Paginator):  # type: ignore[type-arg]
     def has_uncounted(self) -> bool:
         return self.count > self.most_counted
 
+    def _get_page(self, *arguments: Any) -> "NumberedPage":
+        return NumberedPage(*arguments)
 
-def page_of(rows: QuerySet[Any], request: HttpRequest) -> "Page[Any]":
-    text = request.GET.get("page", "")
+
+class NumberedPage(Page):  # type: ignore[type-arg]
+    @property
+    def next_page(self) -> str:
+        return str(self.number + 1) if self.number < PAGES_AHEAD else f"after-{self[-1].pk}"
+
+
+class KeyedPage(list[Any]):
+    def __init__(self, rows: list[Any], *, has_previous: bool, has_next: bool) -> None:
+        super().__init__(rows)
+        self.has_previous, self.has_next = has_previous, has_next
+        self.previous_page, self.next_page = f"before-{rows[0].pk}", f"after-{rows[-1].pk}"
+
+
+def page_of(rows: QuerySet[Any], request: HttpRequest) -> NumberedPage | KeyedPage:
+    text, order = request.GET.get("page", ""), [*map(str, rows.query.order_by or rows.model._meta.ordering)]
+    if not {"pk", "-pk"} & set(order):
+        order.append("-pk" if order[-1].startswith("-") else "pk")
+    rows, (direction, _, key) = rows.order_by(*order), text.partition("-")
+    if direction in ("after", "before", "last") and (page := _keyed(rows, order, direction, key)):
+        return page
     number = max(1, int(text)) if text.isdecimal() and len(text) < 10 else 1
-    return Pages(rows, number).get_page(number)
+    return Pages(rows, number).get_page(number)  # type: ignore[return-value]
+
+
+def _keyed(rows: QuerySet[Any], order: list[str], direction: str, key: str) -> KeyedPage | None:
+    """None where the first page says it better."""
+    if direction != "after":
+        order = [name[1:] if name.startswith("-") else f"-{name}" for name in order]
+    if direction != "last":
+        if not (values := _values_of(rows, order, key)):
+            return None
+        rows = rows.filter(_beyond(order, values))
+    found = list(rows.order_by(*order)[: PAGE_SIZE + 1])
+    has_more = len(found) > PAGE_SIZE
+    if direction != "after":
+        return KeyedPage(found[-2::-1], has_previous=True, has_next=direction == "before") if has_more else None
+    return KeyedPage(found[:PAGE_SIZE], has_previous=True, has_next=has_more) if found else None
+
+
+def _values_of(rows: QuerySet[Any], order: list[str], key: str) -> tuple[Any, ...] | None:
+    with contextlib.suppress(ValueError):
+        return rows.filter(pk=key).values_list(*(name.lstrip("-") for name in order)).first() if key.isalnum() else None
+    return None
+
+
+def _beyond(order: list[str], values: tuple[Any, ...]) -> Q:
+    """Each level begins with a plain bound, which an index can serve."""
+    name, past = order[0].lstrip("-"), "lt" if order[0].startswith("-") else "gt"
+    strictly = Q(**{f"{name}__{past}": values[0]})
+    return Q(**{f"{name}__{past}e": values[0]}) & (strictly | _beyond(order[1:], values[1:])) if order[1:] else strictly
