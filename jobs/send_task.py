@@ -24,6 +24,10 @@ def admission() -> None:
     _send("jobs.tasks.admit")
 
 
+def admission_on(cluster_id: int) -> None:
+    _send("jobs.tasks.admit_on", cluster_id)
+
+
 def step(attempt_id: int) -> None:
     _send("jobs.tasks.step", attempt_id)
 

@@ -36,6 +36,11 @@ def admit() -> None:
 
 
 @shared_task
+def admit_on(cluster_id: int) -> None:
+    admission.admit_soon_on(cluster_id)
+
+
+@shared_task
 def step(attempt_id: int) -> None:
     concurrency.run(Attempt.objects.filter(pk=attempt_id), reconcile.step, attempt_id)
 

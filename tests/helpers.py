@@ -12,6 +12,7 @@ from django.test import Client
 
 from jobs import tasks
 from jobs.lifecycle import transitions
+from jobs.lifecycle.admission import admit_waiting
 from jobs.logs import store
 from jobs.models import Attempt
 from jobs.sizing.csv_catalogue import shipped
@@ -180,7 +181,7 @@ def post_json(client, path, body=None, **headers):
 
 def admit_all():
     """Run a pass, where no task runs by itself. What it admits counts as having its nodes at once."""
-    tasks.admit()
+    admit_waiting()
     for claim in Claim.objects.filter(state=Claim.State.RESERVED):
         ledger.begin_use(claim, claim.admitted_at)
 

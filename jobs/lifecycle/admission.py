@@ -1,9 +1,9 @@
-"""The admission pass: one transaction, under the one lock, that applies the engine's decisions."""
+"""The admission pass: one transaction, under the lock of a group of clusters, that applies the engine's decisions."""
 
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cache, lru_cache, partial
 from itertools import chain, islice
 
@@ -18,11 +18,21 @@ from jobs.clusters.prices import Pricer
 from jobs.diagnosis import queueing
 from jobs.diagnosis.finding import Finding
 from jobs.kinds.base import ENDED, keyed_groups
-from jobs.lifecycle import dependencies, image_builds, kueue_handover, refusals, reroute, transitions, worker_claims
+from jobs.lifecycle import (
+    cluster_groups,
+    dependencies,
+    image_builds,
+    kueue_handover,
+    refusals,
+    reroute,
+    transitions,
+    worker_claims,
+)
 from jobs.lifecycle.error_isolation import isolated
 from jobs.models import Attempt, ExtraWorker, Job, Pod
 from jobs.models.job import WAITING_ITS_TURN
 from jobs.spec.model import Sizing
+from portal.core.db import locks
 from portal.core.workers import heartbeats
 from quotas.accounting import ledger
 from quotas.engine.admission import MOST_RECLAIMS, MOST_STARTS, Decisions, decide
@@ -34,33 +44,69 @@ from quotas.models import Claim, Cluster
 EXPLAINED = 20  # of each queue
 MOST_ALIKE = MOST_STARTS + MOST_RECLAIMS + EXPLAINED  # no pass gets further into a batch of claims
 
-_is_wanted, _passing = threading.Event(), threading.Lock()
+_EVERY_GROUP = -1
+_is_wanted = defaultdict[int, threading.Event](threading.Event)
+_passing = defaultdict[int, threading.Lock](threading.Lock)
 
 
 def admit_soon() -> None:
-    """Requests that come during a pass share the next one. Waiting for the lock, they would take every thread."""
-    _is_wanted.set()
-    while _is_wanted.is_set() and _passing.acquire(blocking=False):
-        try:
-            _is_wanted.clear()
+    """With several clusters, each group's pass is a task of its own, so that none waits for another."""
+
+    def begin() -> None:
+        if Cluster.objects.registered().count() <= 1:
             admit_waiting()
+            return
+        _settle()
+        for group in cluster_groups.with_waiting_claims():
+            send_task.admission_on(min(group.clusters))
+
+    _share(_EVERY_GROUP, begin)
+
+
+def admit_soon_on(cluster_id: int) -> None:
+    _share(cluster_id, lambda: _admit_on(cluster_id))
+
+
+def _share(key: int, work: Callable[[], None]) -> None:
+    """Requests that come during a pass share the next one. Waiting for the lock, they would take every thread."""
+    is_wanted, passing = _is_wanted[key], _passing[key]
+    is_wanted.set()
+    while is_wanted.is_set() and passing.acquire(blocking=False):
+        try:
+            is_wanted.clear()
+            work()
         finally:
-            _passing.release()
+            passing.release()
 
 
 def admit_waiting() -> None:
-    due = (Claim.objects.filter(state=Claim.State.WAITING), dependencies.unread(), image_builds.unwanted())
-    if not any(each.exists() for each in due):
-        return
+    """One pass for each group, in turn."""
+    _settle()
+    for group in cluster_groups.with_waiting_claims():
+        _admit_on(min(group.clusters))
+
+
+def _settle() -> None:
+    """Let the jobs join in that have waited for other jobs or for an image. Those may be of any group."""
+    if dependencies.unread().exists() or image_builds.unwanted().exists() or image_builds.ended_and_awaited().exists():
+        with transaction.atomic():
+            locks.lock_parts("dependencies")
+            if dependencies.settle():
+                send_task.admission()
+            image_builds.settle()
+
+
+def _admit_on(cluster_id: int) -> None:
     with transaction.atomic():
-        ledger.lock()
+        locks.lock_parts()  # no profile changes from here on, so no queue gets further clusters
+        if not (group := next((it for it in cluster_groups.with_waiting_claims() if cluster_id in it.clusters), None)):
+            return
+        ledger.lock_clusters(group.clusters)
         began = time.monotonic()
-        has_unsettled = dependencies.settle()
-        image_builds.settle()
-        refusals.release_stranded()
-        has_stale_options = reroute.update_options()
+        refusals.release_stranded(group.queues)
+        has_stale_options = reroute.update_options(group.queues)
         now = timezone.now()
-        decisions = decide(snapshots.take(now, pod_locations(), most_alike=MOST_ALIKE), now)
+        decisions = decide(snapshots.take(now, pod_locations(group.clusters), most_alike=MOST_ALIKE, within=group), now)
         clusters = Cluster.objects.in_bulk(field_name="name")
         pricer = Pricer()
         starts = [each for each in decisions.moves if not each.wait]
@@ -70,17 +116,18 @@ def admit_waiting() -> None:
             with isolated():
                 _reclaim(decision, clusters[decision.cluster or ""])
         # What is held for a job that no longer reclaims goes back to everyone.
-        bound = Claim.objects.filter(state=Claim.State.WAITING, cluster__admission=Cluster.Admission.JOBDECK)
+        waiting = Claim.objects.filter(state=Claim.State.WAITING, department__in=group.queues)
+        bound = waiting.filter(cluster__admission=Cluster.Admission.JOBDECK)
         for claim in bound.exclude(pk__in=[decision.request.id for decision in decisions.moves]):
             ledger.bind(claim, None)
-        left_to_kueue = set() if decisions.is_unfinished else kueue_handover.hand_over_waiting(clusters, pricer)
+        left_to_kueue = set() if decisions.is_unfinished else kueue_handover.hand_over_waiting(group, clusters, pricer)
         heads = (
             decision for pending_queue in decisions.pending_queues for decision in islice(pending_queue, EXPLAINED)
         )
         waits = {each.request.id: each for each in chain(decisions.moves, heads) if each.wait}
-        _explain(waits, left_to_kueue, clusters)
+        _explain(group.queues, waits, left_to_kueue, clusters)
         _explain_workers(decisions)
-        if decisions.is_unfinished or has_stale_options or has_unsettled:
+        if decisions.is_unfinished or has_stale_options:
             send_task.admission()
         heartbeats.beat(heartbeats.ADMISSION, time.monotonic() - began)
 
@@ -164,9 +211,10 @@ def _terms(
     return transitions.terms_for(attempt.job, clusters[chosen.cluster], decision, has_more_options, pricer)
 
 
-def pod_locations() -> snapshots.PodLocations:
+def pod_locations(clusters: Collection[int] | None = None) -> snapshots.PodLocations:
     attempts = Attempt.objects.filter(claim__state__in=Claim.COUNTED, cluster__autoscales=False)
     attempts = attempts.filter(kueue_labels__isnull=True)
+    attempts = attempts if clusters is None else attempts.filter(cluster__in=clusters)
     pods = defaultdict(list)
     found: dict[int, list[list[str]]] = {}
     workers = ExtraWorker.objects.filter(attempt__in=attempts, cleared_at=None).exclude(index=None)
@@ -189,10 +237,14 @@ def _group_keys(sizing: str) -> list[str]:
     return [key for key, group in keyed_groups(Sizing.model_validate_json(sizing)).items() if group.count]
 
 
-def _explain(heads: dict[int, Decision], explained: set[int], clusters: Mapping[str, Cluster]) -> None:
+def _explain(
+    queues: Collection[int], heads: dict[int, Decision], explained: set[int], clusters: Mapping[str, Cluster]
+) -> None:
     """Only the head of each line gets the figures, or every change of them would rewrite every waiting job."""
     closed = cache(lambda text: why_all_closed([clusters[each.cluster] for each in ledger.OPTIONS.validate_json(text)]))
-    attempts = Attempt.objects.filter(claim__state=Claim.State.WAITING, cluster=None).order_by()
+    attempts = Attempt.objects.filter(
+        claim__state=Claim.State.WAITING, claim__department__in=queues, cluster=None
+    ).order_by()
     parts = [attempts]
     # Behind the heads, those that already say that they wait their turn have nothing new to say.
     if all(each.takes_jobs for each in clusters.values() if each.state != Cluster.State.REMOVED):

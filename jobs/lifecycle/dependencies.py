@@ -1,4 +1,4 @@
-"""Jobs that wait for other jobs. It is part of the admission pass, and reads only what has ended since the last."""
+"""Jobs that wait for other jobs. It comes before each admission pass, and reads only what has ended since the last."""
 
 from collections.abc import Collection
 

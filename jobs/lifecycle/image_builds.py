@@ -1,6 +1,6 @@
-"""Jobs that wait for an image, and builds that nobody waits for. It is part of the admission pass."""
+"""Jobs that wait for an image, and builds that nobody waits for. It comes before each admission pass."""
 
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, OuterRef, QuerySet
 
 from jobs.diagnosis import startup
 from jobs.kinds.build import KIND
@@ -17,15 +17,22 @@ def unwanted() -> JobQuerySet:
     return Job.objects.filter(~wanted, kind=KIND, cancelled_by=None).unfinished()
 
 
+def _awaiting_images() -> QuerySet[Attempt]:
+    return Attempt.objects.filter(claim__state=Claim.State.WAITING, claim__signature=Claim.AWAITS_IMAGE)
+
+
+def ended_and_awaited() -> JobQuerySet:
+    return Job.objects.filter(pk__in=_awaiting_images().values("job__build"), state__in=Job.FINAL)
+
+
 def settle() -> None:
     for build in unwanted():
         cancelled_by = build.dependents.exclude(cancelled_by=None).values_list("cancelled_by", flat=True).first()
         with isolated(build.pk):
             transitions.cancel(build.pk, cancelled_by or build.owner_id)
-    waiting = Attempt.objects.filter(claim__state=Claim.State.WAITING, claim__signature=Claim.AWAITS_IMAGE)
-    for build in Job.objects.filter(pk__in=waiting.values("job__build"), state__in=Job.FINAL):
+    for build in ended_and_awaited():
         image = builds.image_of(build) if build.state == Job.State.SUCCEEDED else ""
-        for attempt_id in waiting.filter(job__build=build).values_list("pk", flat=True):
+        for attempt_id in _awaiting_images().filter(job__build=build).values_list("pk", flat=True):
             with isolated(build.pk), transitions.locked(pk=attempt_id) as attempt:
                 if not image:
                     transitions.stop(attempt, Attempt.Outcome.FAILED, startup.build_failed(build.reason))

@@ -10,16 +10,19 @@ from jobs.lifecycle import transitions
 from jobs.lifecycle.error_isolation import isolated
 from jobs.models import Attempt
 from quotas.engine.admission import MOST_STARTS
+from quotas.engine_input.snapshots import ClusterGroup
 from quotas.models import Claim, Cluster, Department
 
 
-def hand_over_waiting(clusters: Mapping[str, Cluster], pricer: Pricer) -> set[int]:
+def hand_over_waiting(group: ClusterGroup, clusters: Mapping[str, Cluster], pricer: Pricer) -> set[int]:
     """The end of the admission pass, for the jobs that could not start earlier in their route.
 
     Returns the claims whose wait it has explained.
     """
-    setups = {name: setup_of(each) for name, each in clusters.items() if each.uses_kueue and each.takes_jobs}
+    theirs = (each for each in clusters.values() if each.pk in group.clusters and each.uses_kueue and each.takes_jobs)
+    setups = {each.name: setup_of(each) for each in theirs}
     waiting = Attempt.objects.filter(claim__state=Claim.State.WAITING, claim__cluster=None, cluster=None)
+    waiting = waiting.filter(claim__department__in=group.queues)
     is_paused, handed_over, explained = bool(setups) and Department.root().is_paused, 0, set()
     for attempt_id, options in (
         waiting.order_by("claim__waiting_since").values_list("pk", "claim__options") if setups else ()

@@ -1,6 +1,7 @@
 """What follows when a namespace turns an attempt away: it adapts, waits for room, goes elsewhere, or fails."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from datetime import timedelta
 from itertools import takewhile
 
@@ -58,9 +59,9 @@ def release_those_with_room(cluster: Cluster) -> None:
                     _release(attempt)
 
 
-def release_stranded() -> None:
+def release_stranded(queue_ids: Collection[int]) -> None:
     """Those whose cluster takes no jobs any more. It is part of the admission pass."""
-    for attempt in _refused().exclude(cluster__state=Cluster.State.OPEN):
+    for attempt in _refused().filter(job__queue__in=queue_ids).exclude(cluster__state=Cluster.State.OPEN):
         _release(attempt)
 
 

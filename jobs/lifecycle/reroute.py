@@ -1,5 +1,6 @@
 """Keeping waiting claims' options in step with the clusters and the pod profiles. It is part of the admission pass."""
 
+from collections.abc import Collection
 from functools import partial
 from itertools import takewhile
 
@@ -21,11 +22,11 @@ MOST_RENEWED = 500  # in one pass
 _WITHOUT_OPTIONS = (Claim.AWAITS_IMAGE, Claim.AWAITS_RESOURCE_QUOTA)
 
 
-def update_options() -> bool:
+def update_options(queue_ids: Collection[int]) -> bool:
     """Whether some are left for the next pass."""
     router, left = Router(), MOST_RENEWED
     waiting = Claim.objects.filter(state=Claim.State.WAITING).exclude(signature__in=_WITHOUT_OPTIONS)
-    in_use = list(waiting.values_list("department", "signature").distinct())
+    in_use = list(waiting.filter(department__in=queue_ids).values_list("department", "signature").distinct())
     queues = Department.objects.select_related("parent").in_bulk({queue_id for queue_id, _ in in_use})
     for queue, signature in ((queues[queue_id], signature) for queue_id, signature in in_use):
         if signature != router.signature(queue):

@@ -78,7 +78,7 @@ class AuditEntry(models.Model):
 
 
 class Installation(models.Model):
-    """The one row that names this portal on its cluster objects. Admission passes lock it."""
+    """The one row that names this portal on its cluster objects."""
 
     uid = models.CharField(max_length=12, default=random_id)
     created_at = models.DateTimeField(default=timezone.now)

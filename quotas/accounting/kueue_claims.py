@@ -61,7 +61,7 @@ def _admit(claim: Claim, workload: Workload, cluster: Cluster) -> None:
 def record_outside(cluster: Cluster, workloads: Sequence[Workload], whole_at: datetime | None) -> None:
     """Workloads that Jobdeck did not submit. With `whole_at` these are all there were at that time."""
     with transaction.atomic():
-        ledger.lock()
+        ledger.lock_clusters([cluster.pk])
         setup = KueueSetup.objects.filter(cluster=cluster).first()
         if setup is None:
             return

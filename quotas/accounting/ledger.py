@@ -13,7 +13,7 @@ from django.utils import timezone
 from pydantic import TypeAdapter
 
 from portal.core import audit
-from portal.core.models import Installation
+from portal.core.db import locks
 from quotas.accounting import charges, summaries
 from quotas.broadcast_topics import broadcast_to_queue
 from quotas.engine import fair_share
@@ -32,8 +32,13 @@ RELEASE_PATIENCE = timedelta(seconds=300)  # or a minute past the job's grace pe
 
 
 def lock() -> None:
-    """Hold the one admission lock until the transaction ends. On SQLite every transaction already holds it."""
-    Installation.objects.select_for_update().get_or_create(pk=1)
+    """Hold the admission lock until the transaction ends: no pass runs meanwhile, on any cluster."""
+    locks.lock_everything()
+
+
+def lock_clusters(cluster_ids: Collection[int]) -> None:
+    """Hold only their part of it."""
+    locks.lock_parts(*(f"cluster {each}" for each in cluster_ids))
 
 
 def lock_against_archiving(queues: Collection[Department]) -> list[Department]:

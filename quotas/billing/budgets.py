@@ -11,8 +11,9 @@ from django.utils import timezone
 
 from jobdeck.text.amounts import say_count
 from portal.core import audit
+from portal.core.db import locks
 from portal.text.money import from_millionths, to_millionths
-from quotas.accounting import charges, ledger
+from quotas.accounting import charges
 from quotas.billing import current_charges
 from quotas.broadcast_topics import broadcast_to_queue
 from quotas.models import BudgetAlarm, Charge, Department, Month
@@ -71,9 +72,10 @@ def check() -> None:
     budgeted = Department.objects.live().exclude(budget=None)
     if not (budgeted.exists() or BudgetAlarm.objects.exists()):
         return
+    month = current_charges.current_month()
     with transaction.atomic():
-        ledger.lock()
-        month = current_charges.current_month()
+        locks.lock_parts("budgets")  # not the whole admission lock, or every cluster would wait for the slowest pass
+        month.refresh_from_db()
         spent, raised = spending(month), BudgetAlarm.objects.in_bulk()
         for department in budgeted:
             assert department.budget is not None

@@ -1,11 +1,12 @@
 """From the records to what the engine is given."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import cache, lru_cache
 from itertools import takewhile
+from typing import NamedTuple
 
 from django.db.models import Count, Q, TextField
 from django.db.models.functions import Cast
@@ -31,10 +32,25 @@ MOST_LARGE_BATCHES = 50  # that are cut short. Any others are read whole.
 PodLocations = Mapping[int, Sequence[Sequence[str]]]
 
 
-def take(now: datetime, pod_locations: PodLocations, *, with_kueue: bool = False, most_alike: int = 0) -> Snapshot:
+class ClusterGroup(NamedTuple):
+    """Queues with waiting claims, and all the clusters where those could go. Both are ids."""
+
+    clusters: Collection[int]
+    queues: Collection[int]
+
+
+def take(
+    now: datetime,
+    pod_locations: PodLocations,
+    *,
+    with_kueue: bool = False,
+    most_alike: int = 0,
+    within: ClusterGroup | None = None,
+) -> Snapshot:
     """Without the waiting claims that no cluster could take now. A forecast treats Kueue's clusters as Jobdeck's.
 
     `most_alike` leaves out all but the first so many of each batch, which is enough for one pass.
+    `within` leaves out other clusters and what waits for them. What runs there still counts for fair share.
     """
     departments = list(Department.objects.values_list("pk", "name", "archived_at"))
     names, archived = {key: name for key, name, _ in departments}, {name for _, name, at in departments if at}
@@ -80,11 +96,12 @@ def take(now: datetime, pod_locations: PodLocations, *, with_kueue: bool = False
         stopping |= {gang} if gang and holding_state is HoldingState.LEAVING else set()
 
     requests: defaultdict[object, list[Request]] = defaultdict(list)
-    by_name = {each.name: each for each in clusters.values()}
+    by_name = {each.name: each for each in clusters.values() if not within or each.pk in within.clusters}
     usable_of = cache(lambda text: usable(ledger.OPTIONS.validate_json(text), by_name, with_kueue=with_kueue))
     ours = Q() if with_kueue else Q(cluster=None) | Q(cluster__admission=Cluster.Admission.JOBDECK)
     waiting = claims.filter(ours, state=Claim.State.WAITING).exclude(gang__in=stopping)  # it waits to be whole again
     waiting = waiting.filter(_within_reach(most_alike)) if most_alike else waiting
+    waiting = waiting.filter(department__in=within.queues) if within else waiting
     growing_on = set()
     for key, department, cluster, sizes, priority, gang, purpose, subject, *rest in waiting.values_list(
         *shared, "options_text", "waiting_since", "queued_at", "may_borrow"
@@ -109,7 +126,7 @@ def take(now: datetime, pod_locations: PodLocations, *, with_kueue: bool = False
         tree,
         cluster_snapshots(
             each
-            for each in clusters.values()
+            for each in by_name.values()
             if each.name in growing_on or (each.takes_jobs and (with_kueue or not each.uses_kueue))
         ),
         [each[0] if len(each) == 1 else gangs.as_one_holding(each) for each in holdings.values()],

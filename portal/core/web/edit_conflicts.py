@@ -17,7 +17,7 @@ from django import forms
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 
-from portal.core.models import Installation
+from portal.core.db.locks import lock_everything
 
 OPENED = "opened"  # the hidden input of templates/forms/errors.html
 REFUSAL = "Nothing was saved yet, since this has been changed after you opened it. Check it, and save again."
@@ -82,7 +82,7 @@ def locked_for(request: HttpRequest) -> Iterator[None]:
         yield
         return
     with transaction.atomic():
-        Installation.objects.select_for_update().get_or_create(pk=1)
+        lock_everything()
         yield
 
 

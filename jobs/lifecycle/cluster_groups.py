@@ -1,0 +1,29 @@
+"""Clusters that share no busy queue have nothing to decide together, so each group gets its own admission passes."""
+
+from collections import defaultdict
+
+from jobs.clusters.connections import allowed
+from quotas.engine_input.snapshots import ClusterGroup
+from quotas.models import Claim, Cluster, Department
+
+NO_CLUSTER = 0  # in place of an id, for the queues that may use none
+
+
+def with_waiting_claims() -> list[ClusterGroup]:
+    """A queue joins the clusters that it may use, and those on which it still holds something."""
+    if not (
+        waiting := set(Claim.objects.filter(state=Claim.State.WAITING).values_list("department", flat=True).distinct())
+    ):
+        return []
+    clusters, held = list(Cluster.objects.registered()), defaultdict(set)
+    placed = Claim.objects.filter(state__in=Claim.OPEN, department__in=waiting).exclude(cluster=None)
+    for queue_id, cluster_id in placed.values_list("department", "cluster").distinct():
+        held[queue_id].add(cluster_id)
+    groups = list[tuple[set[int], set[int]]]()
+    for queue in Department.objects.filter(pk__in=waiting).select_related("parent"):
+        usable = allowed(queue.profile, clusters) if len(clusters) > 1 else clusters
+        own = {each.pk for each in usable} | held[queue.pk] or {NO_CLUSTER}
+        joined = [each for each in groups if each[0] & own]
+        groups = [each for each in groups if not each[0] & own]
+        groups.append((own.union(*(each[0] for each in joined)), {queue.pk}.union(*(each[1] for each in joined))))
+    return sorted((ClusterGroup(*each) for each in groups), key=lambda group: min(group.clusters))
