@@ -3,6 +3,7 @@
 import contextlib
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from itertools import chain
 from typing import Any
 
 from django.core.exceptions import PermissionDenied
@@ -19,6 +20,8 @@ from jobs.spec.manifests.supported import JOB, MANIFEST_KINDS
 from jobs.spec.submission import ReadContext, is_compute_config
 from jobs.spec.templates import Template, documents_of, gallery, read_template
 from jobs.spec.unfilled_placeholders import NAME_PLACEHOLDER
+from jobs.uploads import listing, store
+from jobs.uploads.listing import UploadListing
 from portal.core import audit
 from portal.core.models import User
 from portal.text.names import check_short_name
@@ -41,11 +44,30 @@ def summarise(text: str) -> TemplateSummary:
 
 
 @dataclass(frozen=True)
+class TemplateCode:
+    """The uploads that a template carries, as a request names them."""
+
+    upload: str = ""
+    build_upload: str = ""
+
+    def __bool__(self) -> bool:
+        return bool(self.upload or self.build_upload)
+
+    @staticmethod
+    def of(version: LibraryVersion | None) -> "TemplateCode":
+        return TemplateCode(version.upload_id or "", version.build_upload_id or "") if version else TemplateCode()
+
+    def listing(self) -> UploadListing | None:
+        return listing.of(self.upload, self.build_upload) if self else None
+
+
+@dataclass(frozen=True)
 class LibraryEntry:
     name: str
     version: int | None  # none for a built-in template
     text: str
     stored_summary: TemplateSummary | None = None
+    code: TemplateCode = TemplateCode()
 
     @property
     def template(self) -> Template:
@@ -103,9 +125,15 @@ def find(kind: Kind, reference: str, user: User) -> LibraryEntry | None:
     versions = LibraryVersion.objects.filter(item__in=items, **{"number": int(number)} if number else {})
     version = versions.order_by("number").last()
     if version:  # it may be older than a built-in template of its name
-        return LibraryEntry(name, version.number, version.text)
+        return LibraryEntry(name, version.number, version.text, code=TemplateCode.of(version))
     is_built_in = kind == Kind.TEMPLATE and name in gallery() and not number
     return LibraryEntry(name, None, gallery()[name]) if is_built_in else None
+
+
+def as_used(name: str, version: int | None, text: str, user: User) -> LibraryEntry:
+    """The version that a job or a schedule has a copy of. It has its code only while the user may see the template."""
+    found = find(Kind.TEMPLATE, f"{name}:{version}", user) if version else None
+    return LibraryEntry(name, version, text, code=found.code if found else TemplateCode())
 
 
 def entries(kind: Kind, user: User) -> list[LibraryEntry]:
@@ -114,11 +142,12 @@ def entries(kind: Kind, user: User) -> list[LibraryEntry]:
     latest = LibraryVersion.objects.filter(item__in=items, number=F("item__latest")).order_by("item__name")
     built_in = [LibraryEntry(name, None, text) for name, text in gallery().items() if kind == Kind.TEMPLATE]
     stored = []
-    for name, number, text, summary in latest.values_list("item__name", "number", "text", "item__summary"):
+    columns = ("item__name", "number", "text", "item__summary", "upload", "build_upload")
+    for name, number, text, summary, *uploads in latest.values_list(*columns):
         if summary is None:
             summary = summarise(text)
             LibraryItem.objects.filter(name=name, latest=number).update(summary=summary)
-        stored.append(LibraryEntry(name, number, text, summary))
+        stored.append(LibraryEntry(name, number, text, summary, TemplateCode(*(each or "" for each in uploads))))
     hidden = {entry.name for entry in stored}
     return [entry for entry in built_in if entry.name not in hidden] + stored
 
@@ -147,9 +176,18 @@ def check(text: str, user: User) -> list[Problem]:
 
 
 def save(
-    name: str, text: str, *, department: Department | None, is_public: bool, actor: User
+    name: str,
+    text: str,
+    *,
+    department: Department | None,
+    is_public: bool,
+    code: TemplateCode | None = None,
+    actor: User,
 ) -> tuple[LibraryItem, list[Problem]]:
-    """Store the text as the item's next version, unless it is the latest already. Returns warnings too."""
+    """Store the item's next version, unless it is the latest already. Returns warnings too.
+
+    Without `code` it carries the same as before, and with an empty one it carries none.
+    """
     if not (actor.is_operator or (department and department in Department.objects.owned_by(actor))):
         raise PermissionDenied("Only operators and a department's owners write its templates.")
     try:
@@ -167,16 +205,37 @@ def save(
             raise InputError(f"The name {name} is taken.", "name")
         if item.kind != kind:
             raise InputError(f"{name} is a {item.get_kind_display().lower()}, and this is not.", "name")
-        is_new_text = not (item.pk and item.versions.filter(number=item.latest, text=text).exists())
+        latest = item.versions.get(number=item.latest) if item.pk else None
+        code = TemplateCode.of(latest) if code is None else code
+        _hold_code(item, code, text, actor)
+        is_new_version = latest is None or (latest.text, TemplateCode.of(latest)) != (text, code)
         item.department, item.is_public, item.is_archived = department, is_public, False
-        item.latest += is_new_text
+        item.latest += is_new_version
         item.title, item.summary = template.title or name, summarise(text)
         _require_usable_compute_configs(item, text, actor)
         item.save()
-        if is_new_text:
-            item.versions.create(number=item.latest, text=text, author=actor)
-        audit.record(actor, "library.save", item, version=item.latest, is_public=item.is_public)
+        if is_new_version:
+            uploads = {"upload_id": code.upload or None, "build_upload_id": code.build_upload or None}
+            item.versions.create(number=item.latest, text=text, author=actor, **uploads)
+        details = {"code": code.upload or code.build_upload} if code else {}
+        audit.record(actor, "library.save", item, version=item.latest, is_public=item.is_public, **details)
+    if not code and template_drafts.names_local_paths(text):
+        warnings.append(Problem("It names local files and carries no code, so each user has to bring their own."))
     return item, warnings + _stranded_templates(item)
+
+
+def _hold_code(item: LibraryItem, code: TemplateCode, text: str, actor: User) -> None:
+    if code and (item.kind != Kind.TEMPLATE or all(map(is_manifest, documents_of(text)))):
+        raise InputError("A compute config or a manifest cannot carry code.", "upload")
+    require_readable(code, item, actor)
+    store.lock_against_expiry(code.upload, code.build_upload)
+
+
+def require_readable(code: TemplateCode, item: LibraryItem | None, author: User) -> None:
+    """Nobody can share an upload that they could not read. Its authors read a template's even while it is archived."""
+    carried = item.versions.values_list("upload", "build_upload") if item and item.pk else []
+    for key in {code.upload, code.build_upload} - {"", *chain.from_iterable(carried)}:
+        store.find(key, author)
 
 
 def _compute_configs_named(text: str) -> set[str]:

@@ -18,6 +18,7 @@ from jobs.views import (
     schedule_form,
     schedules,
     submit,
+    team_defaults,
     trial_job,
     workspaces,
 )
@@ -27,6 +28,8 @@ urlpatterns = [
     path("new/", submit.template_gallery, name="job-new"),
     path("new/file/", submit.from_file, name="job-from-file"),
     path("new/template/<slug:name>/", submit.from_template, name="job-from-template"),
+    path("new/compute-configs/", team_defaults.compute_config_list, name="compute-config-list"),
+    path("settings/defaults/", team_defaults.edit, name="team-defaults"),
     path("settings/templates/", library.item_list, name="library"),
     path("settings/templates/new/", library.edit, name="library-new"),
     path("settings/templates/<slug:name>/edit/", library.edit, name="library-edit"),

@@ -236,6 +236,7 @@ SPECTACULAR_SETTINGS = {
         "AttemptState": "jobs.models.Attempt.State",
         "ReplayState": "jobs.models.Replay.State",
         "WorkspaceState": "jobs.models.Workspace.State",
+        "InvitationState": "quotas.models.Invitation.State",
         "Occasion": "jobs.models.Occasion",
         "WebhookFormat": "jobs.models.Webhook.Format",
         "ClusterState": ["open", "drained"],

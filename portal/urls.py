@@ -14,6 +14,7 @@ from jobs.api.notices import NoticeViewSet
 from jobs.api.outputs import OutputViewSet
 from jobs.api.replays import ReplayViewSet
 from jobs.api.schedules import ScheduleViewSet
+from jobs.api.team_defaults import TeamDefaultsViewSet
 from jobs.api.uploads import UploadViewSet
 from jobs.api.webhooks import WebhookViewSet
 from jobs.api.workspaces import WorkspaceViewSet
@@ -22,6 +23,7 @@ from portal.core.views.cli_login import LoginViewSet
 from portal.core.views.errors import no_such_route, server_error
 from quotas.api.costs import CostViewSet
 from quotas.api.departments import DepartmentViewSet
+from quotas.api.people import InvitationViewSet, PeopleViewSet
 from quotas.api.tree import TreeViewSet
 
 api = SimpleRouter()
@@ -42,6 +44,9 @@ api.register("notices", NoticeViewSet, basename="api-notice")
 api.register("webhooks", WebhookViewSet, basename="api-webhook")
 api.register("clusters", ClusterViewSet, basename="api-cluster")
 api.register("queues", DepartmentViewSet, basename="api-queue")
+api.register("queues", PeopleViewSet, basename="api-people")
+api.register("queues", TeamDefaultsViewSet, basename="api-team-defaults")
+api.register("invitations", InvitationViewSet, basename="api-invitation")
 api.register("replays", ReplayViewSet, basename="api-replay")
 api.register("costs", CostViewSet, basename="api-cost")
 api.register("quotas", TreeViewSet, basename="api-tree")

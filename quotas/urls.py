@@ -1,10 +1,24 @@
 from django.urls import path
 
-from quotas.views import billing, department_settings, import_export, overview, service_tokens, settings_index
+from quotas.views import (
+    billing,
+    department_settings,
+    import_export,
+    join,
+    overview,
+    people,
+    service_tokens,
+    settings_index,
+)
 
 urlpatterns = [
     path("settings/", settings_index.first_settings_page),
     path("quotas/", overview.overview, name="quotas"),
+    path("join/", join.join, name="join"),
+    path("settings/people/", people.add_person, name="person-add"),
+    path(
+        "settings/people/invitations/<slug:invitation_id>/revoke/", people.revoke_invitation, name="invitation-revoke"
+    ),
     path("settings/services/", service_tokens.service_list, name="service-list"),
     path("settings/services/<int:service_id>/revoke/", service_tokens.service_revoke, name="service-revoke"),
     path("settings/billing/", billing.billing_page, name="billing"),

@@ -86,6 +86,13 @@ def colleague(developer, research, operator):
 
 
 @pytest.fixture
+def lead(developer, research, operator):
+    user = User.objects.create_user("lead")
+    actions.give_role(research, "lead", Role.OWNER, actor=operator)
+    return user
+
+
+@pytest.fixture
 def outsider(operator):
     user = User.objects.create_user("outsider")
     actions.create_department("elsewhere", members={"outsider": Role.MEMBER}, actor=operator)

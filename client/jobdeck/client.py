@@ -57,6 +57,10 @@ class Client(RestApi):
         found = listed_jobs(self, size, queue=queue, state=state, owner=owner, job_set=set_id)
         return JobList(JobHandle(self, each) for each in islice(found, limit))
 
+    def compute_configs(self) -> list[dict[str, Any]]:
+        """The stored ones that you may use, each with its `groups` and the queues that it is the `default_in`."""
+        return list(self.retrying(self.get, "compute-configs/"))
+
     def job_set_id(self, name: str, queue: str | None = None) -> str:
         """Of the set that has this name or id."""
         found = self.retrying(self.get, "job-sets/", name=name, queue=queue)["results"] if name.strip() else []

@@ -23,6 +23,7 @@ from jobdeck.text.amounts import say_memory
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+    from jobdeck.uploads.upload_plan import UploadPlan
 
 logger = logging.getLogger(__name__)
 
@@ -83,7 +84,13 @@ class SubmitDraft:
         needs = api.retrying(api.post, "jobs/needs/", self.body)
         self.menu: dict[str, int] = needs["menu"]  # the most of each group, if someone has to choose among them
         bases = command_bases(folder) if is_typed else [folder]
-        self._plan: UploadPlan = UploadPlan(needs["jobs"], bases, Path(working_dir) if working_dir else None)
+        if not needs.get("has_code"):
+            self._plan = UploadPlan(needs["jobs"], bases, Path(working_dir) if working_dir else None)
+        elif working_dir:
+            self._plan = UploadPlan.of_project(needs["jobs"], Path(working_dir))
+        else:
+            logger.info("The template carries its code, so nothing is uploaded from here.")
+            self._plan = UploadPlan([], [], None)
         self._plan.refuse_paths_outside(_own_words(self.body))
         if waits_for := [after] if isinstance(after, str | JobHandle) else list(after or ()):
             self.body["after"] = [each.id if isinstance(each, JobHandle) else each for each in waits_for]
@@ -100,15 +107,20 @@ class SubmitDraft:
 
     def upload(self) -> dict[str, Any]:
         """Returns the whole body."""
-        from jobdeck.uploads import uploading
-
         if not (self._plan.is_empty or self._is_previewed):
             self.preview()  # a refusal comes before a long upload
-        uploads = {}
-        for field, packed in self._plan.pack().items():
-            uploads[field], size = uploading.upload(self._api, packed)
-            _tell("Uploaded", field, f"{packed.summary} ({say_memory(size)} sent)", packed.left_out)
-        return self.body | uploads
+        return self.body | send_uploads(self._api, self._plan)
+
+
+def send_uploads(api: RestApi, plan: "UploadPlan") -> dict[str, str]:
+    """The ids of the uploads, by the field of a request that names each."""
+    from jobdeck.uploads import uploading
+
+    uploads = {}
+    for field, packed in plan.pack().items():
+        uploads[field], size = uploading.upload(api, packed)
+        _tell("Uploaded", field, f"{packed.summary} ({say_memory(size)} sent)", packed.left_out)
+    return uploads
 
 
 def send(api: RestApi, body: Mapping[str, Any], key: str | None = None) -> JobList:

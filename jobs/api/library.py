@@ -9,7 +9,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from jobdeck.errors import InputError
-from jobs import library
+from jobs import library, team_defaults
 from jobs.models import LibraryItem
 from jobs.spec import template_drafts
 from portal.core.auth.permissions import signed_in
@@ -27,9 +27,28 @@ class EntrySerializer(serializers.Serializer[library.LibraryEntry]):
     description = serializers.CharField(source="summary.description", allow_blank=True)
     parameters = serializers.SerializerMethodField()
     text = serializers.CharField()
+    carries_code = serializers.SerializerMethodField(help_text="A submit then needs no upload.")
 
     def get_parameters(self, entry: library.LibraryEntry) -> dict[str, Any]:
         return entry.summary.parameters
+
+    def get_carries_code(self, entry: library.LibraryEntry) -> bool:
+        return bool(entry.code)
+
+
+class CodeSerializer(serializers.Serializer[Any]):
+    summary = serializers.CharField()
+    files = serializers.ListField(child=serializers.CharField())
+
+
+class EntryDetailSerializer(EntrySerializer):
+    code = CodeSerializer(source="code.listing", allow_null=True)
+
+
+class ComputeConfigSerializer(EntrySerializer):
+    groups = serializers.ListField(child=serializers.CharField(), help_text="What it gives, in words.")
+    placeholders = serializers.ListField(child=serializers.CharField(), help_text="With any, `groups` is empty.")
+    default_in = serializers.ListField(child=serializers.CharField(), help_text="Of your queues.")
 
 
 class SaveSerializer(serializers.Serializer[Any]):
@@ -40,11 +59,16 @@ class SaveSerializer(serializers.Serializer[Any]):
         required=False,
         help_text="Share it with everyone. Default: as before, or yes if new and of no department.",
     )
+    upload = serializers.CharField(
+        required=False, allow_blank=True, help_text="The code that it carries. Blank: none. Default: as before."
+    )
+    build_upload = serializers.CharField(required=False, allow_blank=True, help_text="The context of its image.")
 
 
 class SavedSerializer(serializers.Serializer[Any]):
     name = serializers.CharField()
     version = serializers.IntegerField()
+    carries_code = serializers.BooleanField()
     warnings = serializers.ListField(child=serializers.CharField())
 
 
@@ -58,12 +82,12 @@ class _LibraryViewSet(viewsets.ViewSet):
         """The latest version of each that you may use."""
         return Response([EntrySerializer(entry).data for entry in library.entries(self.kind, signed_in(request))])
 
-    @extend_schema(responses=EntrySerializer, parameters=[_NAME])
+    @extend_schema(responses=EntryDetailSerializer, parameters=[_NAME])
     def retrieve(self, request: Request, name: str) -> Response:
         entry = library.find(self.kind, name, signed_in(request))
         if entry is None:
             raise Http404(f"There is no {self.kind.label.lower()} {name} that you may use.")
-        return Response(EntrySerializer(entry).data)
+        return Response(EntryDetailSerializer(entry).data)
 
     @extend_schema(request=SaveSerializer, responses={201: SavedSerializer})
     @transaction.atomic
@@ -80,10 +104,15 @@ class _LibraryViewSet(viewsets.ViewSet):
         as_before = before.is_public if before else department is None
         is_public = values.get("is_public", as_before and "department" not in values)
         text = template_drafts.draft(values["text"], values["name"], {})
-        item, warnings = library.save(values["name"], text, department=department, is_public=is_public, actor=actor)
+        uploads = {key: values[key] for key in ("upload", "build_upload") if key in values}
+        code = library.TemplateCode(**uploads) if uploads else None
+        item, warnings = library.save(
+            values["name"], text, department=department, is_public=is_public, code=code, actor=actor
+        )
         if item.kind != self.kind:
             raise InputError(f"This is a {item.get_kind_display().lower()}.", "text")
         body = {"name": item.name, "version": item.latest, "warnings": list(map(str, warnings))}
+        body["carries_code"] = bool(library.TemplateCode.of(item.versions.get(number=item.latest)))
         return Response(body, status.HTTP_201_CREATED)
 
     @extend_schema(responses={204: None}, parameters=[_NAME])
@@ -104,3 +133,13 @@ class TemplateViewSet(_LibraryViewSet):
 @extend_schema(tags=["templates"])
 class ComputeConfigViewSet(_LibraryViewSet):
     kind = LibraryItem.Kind.COMPUTE_CONFIG
+
+    @extend_schema(responses=ComputeConfigSerializer(many=True))
+    def list(self, request: Request) -> Response:
+        """The latest version of each that you may use, with the defaults of your queues first."""
+        return Response([_describe(each) for each in team_defaults.usable_configs(signed_in(request))])
+
+
+def _describe(config: team_defaults.UsableConfig) -> dict[str, Any]:
+    gives = {"groups": config.summary.groups, "placeholders": config.summary.placeholders}
+    return {**EntrySerializer(config.entry).data, **gives, "default_in": config.default_in}

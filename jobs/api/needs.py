@@ -42,6 +42,7 @@ class NeedsSerializer(serializers.Serializer[Any]):
     menu = serializers.DictField(
         child=serializers.IntegerField(), help_text="The most of each group, if `workers` has to choose among them."
     )
+    has_code = serializers.BooleanField(help_text="Its template carries the code, so nothing has to be uploaded.")
 
 
 @extend_schema(tags=["jobs"])
@@ -56,4 +57,5 @@ class NeedsViewSet(viewsets.ViewSet):
         read = Preparer(user).read(asked, most=1)
         jobs = [next(iter(by_cluster.values())) for by_cluster in read]
         menu = {} if jobs[0].spec.kind == "ray" else {group.name: group.count for group in jobs[0].menu}
-        return Response(NeedsSerializer({"jobs": [job.spec for job in jobs], "menu": menu}).data)
+        needs = {"jobs": [job.spec for job in jobs], "menu": menu, "has_code": asked.has_templates_code}
+        return Response(NeedsSerializer(needs).data)

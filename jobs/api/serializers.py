@@ -140,6 +140,13 @@ class StartTimeSerializer(serializers.Serializer[Any]):
     is_estimate = serializers.BooleanField(help_text="Kueue decides.")
 
 
+class AppliedDefaultsSerializer(serializers.Serializer[Any]):
+    image = serializers.CharField(allow_blank=True)
+    env = serializers.DictField(child=serializers.CharField())
+    compute_config = serializers.CharField(allow_blank=True, help_text="As `name:version`.")
+    in_words = serializers.ListField(child=serializers.CharField())
+
+
 class PreviewSerializer(serializers.Serializer[Any]):
     verdict = VerdictSerializer(help_text="Of the first job, or of one that could never run.")
     suggestion = SuggestionSerializer(allow_null=True, help_text="The smallest change that would start it now.")
@@ -149,6 +156,7 @@ class PreviewSerializer(serializers.Serializer[Any]):
     currency = serializers.CharField(source="quote.currency")
     is_estimate = serializers.BooleanField(help_text="Demand and price are from a sample of a large sweep.")
     is_elastic = serializers.BooleanField(help_text="Demand and price are those of the largest size, and may be less.")
+    defaults = AppliedDefaultsSerializer(help_text="What the first job gets from its team's defaults.")
     warnings = serializers.ListField(child=serializers.CharField())
 
 
@@ -317,6 +325,7 @@ class JobDetailSerializer(JobSerializer):
     attempts = AttemptSerializer(many=True)
     text = serializers.CharField()
     image = serializers.CharField(source="spec.image", allow_blank=True)
+    defaults = AppliedDefaultsSerializer(source="spec.defaults", help_text="What it got from its team's defaults.")
     values = serializers.DictField(child=serializers.CharField())
     position = serializers.IntegerField(
         source="queue_position", allow_null=True, help_text="In its queue, from 1, while it waits."
@@ -328,6 +337,7 @@ class JobDetailSerializer(JobSerializer):
             *JobSerializer.Meta.fields,
             "text",
             "image",
+            "defaults",
             "template",
             "template_version",
             "values",

@@ -192,4 +192,6 @@ def identity_of(user: User, cluster: Cluster) -> Identity:
     """Kubernetes' own groups, such as system:masters, cannot be had by naming a group here."""
     names = (cluster.impersonation_prefix + name for name in user.groups.values_list("name", flat=True))
     groups = [name for name in names if name.isprintable() and not name.strip().startswith("system:")]
-    return Identity(cluster.impersonation_prefix + user.username, groups)
+    # A name that someone chose for themselves must not get the rights that a cluster has bound to it.
+    username = f"invited:{user.username}" if user.chose_own_name else user.username
+    return Identity(cluster.impersonation_prefix + username, groups)

@@ -84,20 +84,10 @@ def add(
 ) -> tuple[Cluster, Checkup]:
     """It starts drained unless its test passes. Adding a removed one's name brings that back."""
     require_operator(actor)
-    if not re.fullmatch(r"[A-Za-z0-9][-\w]{0,62}", name, re.ASCII) or name in ("local", "new"):
-        raise InputError("Use up to 63 letters, digits, hyphens and underscores, and not “local” or “new”.", "name")
-    _check_source(kubeconfig, in_cluster)
-    try:
-        place = locate(kubeconfig, context, in_cluster)
-    except BackendError as error:
-        raise InputError(str(error), "in_cluster" if in_cluster else "kubeconfig") from None
+    place = check_new(name, kubeconfig=kubeconfig, context=context, in_cluster=in_cluster)
     with transaction.atomic():
         ledger.lock()
-        if Cluster.objects.registered().filter(name__iexact=name).exists():
-            raise InputError(f"There already is a cluster named {name}.", "name")
-        where = {key: place[key] for key in ("kubeconfig", "context", "is_in_cluster")}
-        if twin := Cluster.objects.registered().filter(**where).first():
-            raise InputError(f"That is cluster {twin} already.", "in_cluster" if in_cluster else "context")
+        where = _require_unknown(name, place)
         fresh = {"state": Cluster.State.DRAINED, "is_from_startup": False, "trouble": "", "error": ""}
         cluster, _ = Cluster.objects.update_or_create(name=name, defaults=place | fresh)
         audit.record(actor, "cluster.add", cluster, **where)
@@ -105,6 +95,33 @@ def add(
     if checkup.is_usable:
         change(cluster, {"state": Cluster.State.OPEN.value}, actor=actor)
     return cluster, checkup
+
+
+def check_new(name: str, *, kubeconfig: str, context: str, in_cluster: bool) -> dict[str, object]:
+    """All that `add` would refuse. It returns where the cluster is, and does not call it."""
+    if not re.fullmatch(r"[A-Za-z0-9][-\w]{0,62}", name, re.ASCII) or name in ("local", "new"):
+        raise InputError("Use up to 63 letters, digits, hyphens and underscores, and not “local” or “new”.", "name")
+    _require_free(name)
+    _check_source(kubeconfig, in_cluster)
+    try:
+        place = locate(kubeconfig, context, in_cluster)
+    except BackendError as error:
+        raise InputError(str(error), "in_cluster" if in_cluster else "kubeconfig") from None
+    _require_unknown(name, place)
+    return place
+
+
+def _require_free(name: str) -> None:
+    if Cluster.objects.registered().filter(name__iexact=name).exists():
+        raise InputError(f"There already is a cluster named {name}.", "name")
+
+
+def _require_unknown(name: str, place: dict[str, object]) -> dict[str, object]:
+    _require_free(name)
+    where = {key: place[key] for key in ("kubeconfig", "context", "is_in_cluster")}
+    if twin := Cluster.objects.registered().filter(**where).first():
+        raise InputError(f"That is cluster {twin} already.", "in_cluster" if where["is_in_cluster"] else "context")
+    return where
 
 
 def _check_source(kubeconfig: str, in_cluster: bool) -> None:

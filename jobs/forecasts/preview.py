@@ -7,6 +7,7 @@ from decimal import Decimal
 from jobs.clusters.prices import Pricer, Quote
 from jobs.forecasts.suggestion import Suggestion, suggest
 from jobs.forecasts.verdict import Forecaster, Verdict, VerdictKind
+from jobs.spec.model import AppliedDefaults
 from jobs.spec.submission import Submission
 from jobs.submit.prepare import Prepared, Preparer
 from jobs.submit.request import SubmitRequest
@@ -27,6 +28,10 @@ class Preview:
     @property
     def count(self) -> int:
         return round(sum(self.scales))
+
+    @property
+    def defaults(self) -> AppliedDefaults:
+        return self.jobs[0].spec.defaults
 
     @property
     def steps(self) -> list[str]:

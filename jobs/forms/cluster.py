@@ -2,10 +2,16 @@
 
 from django import forms
 
+from portal.core.web.advanced import AdvancedPart
 from portal.core.web.edit_conflicts import EditForm
 from portal.core.web.forms import ParsedField
 from portal.text.quantities import cpu_quantity, memory_quantity, parse_cpu, parse_memory
 from quotas.models import Cluster
+
+_ADVANCED = (
+    *("login_hint", "impersonates", "impersonation_prefix", "prometheus_url"),
+    *("builder_image", "build_namespace", "build_cpu", "build_memory"),
+)
 
 
 class NewClusterForm(forms.Form):
@@ -67,6 +73,10 @@ class ClusterForm(EditForm):
     )
     build_cpu = ParsedField(parse_cpu, cpu_quantity, label="CPU", required=True)
     build_memory = ParsedField(parse_memory, memory_quantity, label="Memory", required=True)
+
+    @property
+    def advanced(self) -> AdvancedPart:
+        return AdvancedPart.of(self, _ADVANCED, {name: getattr(Cluster(), name) for name in _ADVANCED})
 
     def for_local_runner(self) -> None:
         for name in self.fields.keys() - {"oversell"}:

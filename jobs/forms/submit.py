@@ -13,7 +13,7 @@ from jobdeck.errors import InputError, Problem
 from jobs.clusters.connections import allowed
 from jobs.forecasts.suggestion import Suggestion
 from jobs.forms.text import TextField, UploadingForm
-from jobs.library import LibraryEntry
+from jobs.library import LibraryEntry, TemplateCode
 from jobs.spec.parameters import Parameter
 from jobs.spec.schema import MAX_PRIORITY
 from jobs.spec.submission import Inputs
@@ -58,6 +58,7 @@ class SubmitForm(UploadingForm):
 
     def __init__(self, user: User, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
+        self.user = user
         self.queues = prepare.usable_queues(user)
         self.fields["queue"] = forms.ChoiceField(choices=[(queue.name, queue.name) for queue in self.queues])
         clusters = list(Cluster.objects.registered())
@@ -89,6 +90,18 @@ class SubmitForm(UploadingForm):
 
     def submit_request(self) -> SubmitRequest:
         raise NotImplementedError
+
+    def check_job(self) -> None:
+        """What a submit would refuse. Without its values a file can only be read, or it would seem to lack them."""
+        preparer, request = prepare.Preparer(self.user), self.submit_request()
+        jobs = preparer.read(request, most=1)
+        if not self.errors.keys() & {"values", "sweep", "upload"}:
+            preparer.prepare(request, jobs)
+
+    @property
+    def stand_ins(self) -> dict[str, Any]:
+        """For the fields that are wrong, while the others are checked."""
+        return {"form_key": "", "upload": ""}
 
     def fields_for(self, suggestion: Suggestion | None) -> dict[str, str]:
         """What to put into the form to follow it."""
@@ -179,7 +192,12 @@ class TemplateForm(SubmitForm):
         given, entry = self.cleaned_data, self.entry
         return SubmitRequest(
             entry.text, inputs, given["queue"], given["upload"], entry.name, entry.version, given["build_upload"]
-        )
+        ).with_code(entry.code)
+
+    @property
+    def stand_ins(self) -> dict[str, Any]:
+        examples = {PARAMETER_PREFIX + name: each.example for name, each in self.template.parameters.items()}
+        return super().stand_ins | examples
 
     def as_seen(self, problem: Problem) -> Problem:
         if problem.line is None:
@@ -200,6 +218,12 @@ class TemplateForm(SubmitForm):
             }
             fields.append(ParameterField(self[PARAMETER_PREFIX + name], parameter, json.dumps(when) if when else ""))
         return [(title, list(members)) for title, members in groupby(fields, key=lambda each: each.parameter.section)]
+
+
+def without_code(initial: dict[str, Any], code: TemplateCode) -> dict[str, Any]:
+    """A template's form names only uploads of the user's own. Blank stands for the code of the version it shows."""
+    is_templates = TemplateCode(initial.get("upload", ""), initial.get("build_upload", "")) == code
+    return initial | {"upload": "", "build_upload": ""} if is_templates else initial
 
 
 class Switch(forms.CheckboxInput):

@@ -10,6 +10,7 @@ from typing import NamedTuple, Protocol
 from jobs.kinds import pod_variables
 from jobs.kinds.ray_launcher import KEPT_MARK
 from jobs.sizing.namespace_policy import PodRules
+from jobs.spec import team_variables
 from jobs.spec.gpus import VISIBLE_GPUS, gpu_variables
 from jobs.spec.manifests.supported import RAYJOB
 from jobs.spec.model import Group, JobSpec, Sizing
@@ -143,11 +144,16 @@ class LaunchSpec:
     def groups(self) -> dict[str, Group]:
         return keyed_groups(self.spec)
 
+    @property
+    def queue_env(self) -> dict[str, str]:
+        """The team's variables and the operators', which win even if they were set after the submit."""
+        return team_variables.without(self.spec.defaults.env, self.profile.env) | self.profile.env
+
     def environment(self, group_key: str) -> dict[str, str]:
         own = {"JOBDECK_JOB_ID": self.job_id, "JOBDECK_ATTEMPT": str(self.number), "JOBDECK_GROUP": group_key}
         own["JOBDECK_GROUP_SIZE"] = str(self.groups[group_key].count + self.groups[group_key].most_extra)
         # Python holds back its output when it is not on a terminal, and live logs would wait for it.
-        defaults = {"PYTHONUNBUFFERED": "1", **self.profile.env}
+        defaults = {"PYTHONUNBUFFERED": "1", **self.queue_env}
         defaults = gpu_variables(self.groups[group_key].devices) | defaults
         withheld = [VISIBLE_GPUS, *[pod_variables.PYTHON_PATH] * pod_variables.extends_image_path(self.spec)]
         theirs = {name: value for name, value in self.spec.env.items() if name not in withheld}

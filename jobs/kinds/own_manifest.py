@@ -75,7 +75,7 @@ def _label(pod: PodTemplate, launch: LaunchSpec) -> None:
             theirs = {name: value.replace("{JobId}", launch.job_id) for name, value in theirs.items()}
         if theirs or ours:
             pod.metadata[part] = theirs | ours
-    defaults = launch.profile.env | {"JOBDECK_JOB_ID": launch.job_id, "JOBDECK_ATTEMPT": str(launch.number)}
+    defaults = launch.queue_env | {"JOBDECK_JOB_ID": launch.job_id, "JOBDECK_ATTEMPT": str(launch.number)}
     if launch.spec.manifest and launch.spec.manifest.is_from_armada:
         defaults |= armada.variables(launch.job_id, launch.spec, pod.metadata.get("annotations", {}))
     for container in pod.containers:

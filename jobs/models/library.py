@@ -5,6 +5,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
+from jobs.models.upload import Upload
 from portal.core.db.fields import json_field
 from portal.core.models import User
 from quotas.models import Department
@@ -68,6 +69,9 @@ class LibraryVersion(models.Model):
     item = models.ForeignKey(LibraryItem, models.CASCADE, related_name="versions")
     number = models.PositiveIntegerField()
     text = models.TextField()
+    # The code that a template carries, as a request names it.
+    upload = models.ForeignKey(Upload, models.PROTECT, null=True, related_name="+")
+    build_upload = models.ForeignKey(Upload, models.PROTECT, null=True, related_name="+")
     author = models.ForeignKey(User, models.PROTECT, related_name="+")
     created_at = models.DateTimeField(default=timezone.now)
 

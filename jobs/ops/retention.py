@@ -70,7 +70,7 @@ def _uploads() -> Iterator[None]:
         yield
     if cutoff := _before(settings.KEEP_UPLOADS_DAYS):
         needed = Job.objects.filter(Q(ended_at=None) | Q(ended_at__gte=cutoff)).exclude(upload=None).values("upload")
-        due = uploads.unscheduled().filter(is_expired=False, uploaded_at__lt=cutoff).exclude(pk__in=needed)
+        due = uploads.expirable().filter(is_expired=False, uploaded_at__lt=cutoff).exclude(pk__in=needed)
         while keys := list(due.values_list("pk", flat=True)[:5]):
             uploads.expire(due.filter(pk__in=keys))
             yield

@@ -46,7 +46,8 @@ def create(
     settings: ScheduleSettings, request: SubmitRequest, *, replaces: bool = False, actor: User
 ) -> tuple[Schedule, list[str]]:
     """With the warnings about its file. With `replaces`, one of the actor's that has that name is changed instead."""
-    given, settings, checked = settings, _checked(settings), requests.check(request, actor)
+    given, settings = settings, check_settings(settings, None if replaces else Schedule(owner=actor))
+    checked = requests.check(request, actor)
     settings = replace(settings, name=settings.name or _default_name(request, checked))
     with transaction.atomic():
         _lock_names(actor)
@@ -69,7 +70,7 @@ def create(
 def change(schedule: Schedule, settings: ScheduleSettings, request: SubmitRequest | None, *, actor: User) -> list[str]:
     """From its next run on. Returns the warnings about its file."""
     rights.require_owner(schedule, actor)
-    settings = _checked(replace(settings, name=settings.name or schedule.name))
+    settings = check_settings(replace(settings, name=settings.name or schedule.name), schedule)
     checked = requests.check(request, actor) if request else None
     with transaction.atomic():
         _lock_names(actor)
@@ -166,7 +167,8 @@ def delete(schedule: Schedule, *, actor: User) -> None:
     current.delete()
 
 
-def _checked(settings: ScheduleSettings) -> ScheduleSettings:
+def check_settings(settings: ScheduleSettings, schedule: Schedule | None) -> ScheduleSettings:
+    """As they would be stored. With the `schedule` that is to get them, its owner must have no other of that name."""
     cron = Cron.parse(settings.cron_expression, settings.timezone, timezone.now())
     policy = settings.concurrency_policy.capitalize() or Policy.FORBID.value
     if policy not in Policy.values:
@@ -175,6 +177,8 @@ def _checked(settings: ScheduleSettings) -> ScheduleSettings:
         name = settings.name and check_short_name(settings.name)
     except ValueError as error:
         raise InputError(str(error), NAME_FIELD) from None
+    if schedule and name:
+        _require_free_name(Schedule(pk=schedule.pk, owner_id=schedule.owner_id, name=name))
     return ScheduleSettings(cron.expression, cron.timezone, policy, name)
 
 

@@ -75,7 +75,7 @@ def of_job(job: Job, user: User) -> SubmitRequest:
     """With its own values, so that one job of a sweep gives one job. A file of several gives them all."""
     if job.is_build or job.spec.home:
         raise InputError("An image build or a workspace cannot be scheduled.")
-    chosen, (upload, build_upload) = clones.choices_of(job, user), clones.uploads_of(job)
+    chosen, (upload, build_upload) = clones.choices_of(job, user), clones.uploads_of(job, user)
     if not job.step and (job.spec.swept or len(placeholders.load_all(job.text)) > 1):
         chosen.pop("job_set", None)  # it was made for that one request
     queue = chosen.pop("queue", "")

@@ -146,6 +146,7 @@ class Code(Frozen):
 
     image_dir: str = ""  # a working directory that is already in the image
     upload: str = ""  # the id of the archive that becomes the working directory
+    is_from_template: bool = False  # the upload is a part of the code that its template carries
     import_dirs: list[str] = []  # added to Python's path; relative to the working directory unless absolute
 
     @property
@@ -223,6 +224,19 @@ class Home(Frozen):
     storage_class: str = ""  # blank: the cluster's default
 
 
+class AppliedDefaults(Frozen):
+    """What a job got from its team's defaults, when it was submitted."""
+
+    image: str = ""
+    env: dict[str, str] = {}  # apart from the job's own, since the pod profile's come between the two
+    compute_config: str = ""  # with its version
+
+    @property
+    def in_words(self) -> list[str]:
+        parts = {"Image": self.image, "Variables": ", ".join(self.env), "Compute config": self.compute_config}
+        return [f"{label}: {value}" for label, value in parts.items() if value]
+
+
 class Sizing(Frozen):
     """The parts of a job's spec that depend on its cluster."""
 
@@ -273,6 +287,7 @@ class JobSpec(Frozen):
     groups: list[Group]
     manifest: Manifest | None = Field(None, alias="native")
     build: Build | None = None
+    defaults: AppliedDefaults = AppliedDefaults()
 
     @property
     def pod_count(self) -> int:

@@ -15,7 +15,7 @@ from jobs.spec.aliases import COMPUTE_KEYS
 from jobs.spec.manifests import armada
 from jobs.spec.manifests.reader import OtherObjects, is_manifest, read_manifest, type_of
 from jobs.spec.manifests.supported import MANIFEST_KINDS
-from jobs.spec.model import Group, JobSpec, KeyMessage
+from jobs.spec.model import AppliedDefaults, Group, JobSpec, KeyMessage
 from jobs.spec.notes import Notes
 from jobs.spec.reader import read_job
 from jobs.spec.skypilot import task_file, variables
@@ -59,12 +59,21 @@ class Inputs:
         return {key: str(value) for key, value in given.items() if value not in (None, "")}
 
 
+class DefaultConfig(NamedTuple):
+    """The compute config for a job that has none, or why it does not get its team's."""
+
+    name: str = ""
+    text: str = ""
+    warning: str = ""
+
+
 @dataclass(frozen=True)
 class ReadContext:
     """What only a portal knows. The default is for reading without one."""
 
     cluster: str = ""
     stored_compute_config: Callable[[str], str | None] = lambda name: None
+    default_config: Callable[[str, str], DefaultConfig] = lambda queue, kind: DefaultConfig()
 
 
 @dataclass
@@ -90,6 +99,9 @@ class Submission:
         return replace(self, spec=self.spec.but(**changes), stands_for=stands_for)
 
     def problems(self, findings: list[KeyMessage]) -> list[Problem]:
+        if name := self.spec.defaults.compute_config:  # the file has no such lines
+            whose = f"(That comes from {name}, the team's default compute config.)"
+            findings = [(_CONFIG, f"{said} {whose}") if at[:1] == _CONFIG else (at, said) for at, said in findings]
         return _located(findings, self.document, self.parameter_places)
 
     def require_runnable(self) -> None:
@@ -322,12 +334,14 @@ def _read_one(
 
     def read_document(each: Document, notes: Notes) -> Submission:
         each.data |= inputs.overrides
+        default = _take_default_config(each, read_context, notes)
         filled = json.dumps(each.data)
         missing.drop(each)
         spec = read_manifest(each, others, notes) if is_manifest(each) else read_job(each, notes)
         missing.note(notes)
         if spec is None or notes.errors or value_problems:
             raise InputError.of(*value_problems, *_located(notes.errors, each, places))
+        spec = spec.but(defaults=AppliedDefaults(compute_config=default)) if default else spec
         menu = groups.menu(spec.groups)
         spec = spec.but(groups=groups.with_choices(spec.groups, inputs.workers, notes))
         if spec.kind != "ray":  # whether a Ray job has to choose depends on its cluster
@@ -377,6 +391,19 @@ def _choose_compute_config(
         document.data["compute_config"] = stored and placeholders.load_all(stored)[0].data
         if name and not stored:
             notes.block(_CONFIG, f"No compute config “{name}” is stored where you can use it.")
+
+
+def _take_default_config(document: Document, read_context: ReadContext, notes: Notes) -> str:
+    """Its name, if the job has no compute config and gets its team's."""
+    data = document.data
+    if data.get("compute_config") or is_manifest(document) or any(path == _CONFIG for path, _ in notes.blockers):
+        return ""
+    default = read_context.default_config(str(data.get("queue") or ""), str(data.get("kind") or "ray").lower())
+    if default.warning:
+        notes.warn(_CONFIG, default.warning)
+    if default.name:
+        data["compute_config"] = placeholders.fill(placeholders.load_all(default.text)[0].data, {})
+    return default.name
 
 
 def _without_nulls(data: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 
 from jobdeck.errors import InputError, Problem
 from jobs.spec import placeholders, steps, submission, unfilled_placeholders
+from jobs.spec.model import JobSpec
 from jobs.spec.skypilot import task_file
 from jobs.spec.skypilot.task import SkyPilotTask
 from jobs.spec.submission import Inputs, ReadContext
@@ -57,6 +58,19 @@ def check(text: str, read_context: ReadContext) -> list[Problem]:
         if name not in used
     ]
     return list(dict.fromkeys(warnings))
+
+
+def example_specs(text: str, read_context: ReadContext) -> list[JobSpec]:
+    """Its jobs, with default and example values. Of a sweep, only the first."""
+    inputs = Inputs("example", with_examples(text, {}))
+    return [job.spec for job in submission.File(text).read(inputs, read_context, 1)]
+
+
+def names_local_paths(text: str) -> bool:
+    try:
+        return any(spec.code.needs_upload or spec.build for spec in example_specs(text, ReadContext()))
+    except InputError:  # an example may be no value for its parameter
+        return False
 
 
 def _say_undeclared(name: str, template: Template) -> str:

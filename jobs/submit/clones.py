@@ -19,8 +19,10 @@ def inputs_of(job: Job) -> submission.Inputs:
     return submission.Inputs(job.given_name, job.values, job.workers, after=given.after)
 
 
-def uploads_of(job: Job) -> tuple[str, str]:
-    """Its request's `upload` and `build_upload`."""
+def uploads_of(job: Job, user: User) -> tuple[str, str]:
+    """Its request's `upload` and `build_upload`. The code of its template outlasts the job's own part of that."""
+    if job.spec.code.is_from_template and (code := library.as_used(job.template, job.template_version, "", user).code):
+        return code.upload, code.build_upload
     if job.source.upload_id or job.source.build_upload_id:
         return job.source.upload_id or "", job.source.build_upload_id or ""
     context = job.spec.build.upload if job.spec.build else ""

@@ -5,7 +5,7 @@ import importlib.util
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 
 from jobdeck.errors import InputError, Problem
 from jobs import library
@@ -15,8 +15,9 @@ from jobs.sizing.job_size import enlarged, widened
 from jobs.spec import submission, sweeps
 from jobs.spec.manifests import profile_limits
 from jobs.spec.model import After, JobSpec
-from jobs.spec.submission import Submission
+from jobs.spec.submission import DefaultConfig, Submission
 from jobs.submit import builds, dependencies
+from jobs.submit.defaults import Defaulter
 from jobs.submit.request import SubmitRequest
 from jobs.submit.routing import HOPELESS, Route, Router
 from jobs.uploads.packer import Packer
@@ -67,7 +68,7 @@ class Preparer:
     def __init__(self, actor: User, *, refuses_hopeless: bool = True) -> None:
         self.actor, self.router = actor, Router(refuses_hopeless=refuses_hopeless)
         self._queues = {each.name.lower(): each for each in Department.objects.open_to(actor).order_by("name")}
-        self._packer = Packer(actor)
+        self._packer, self._defaulter = Packer(actor), Defaulter()
         self._priority_cap = cache(lambda queue: queue.priority_cap)
         self._awaited = cache(lambda key: dependencies.find(key, actor))
 
@@ -75,8 +76,14 @@ class Preparer:
         """Each job of the file, as it reads on each cluster. A sweep with more than `most` jobs gives a sample."""
         file = submission.File(request.text)
         names = [each.name for each in self.router.clusters if file.differs_by_cluster] or [EVERY_CLUSTER]
-        readings = [file.read(request.inputs, library.read_context(self.actor, name), most) for name in names]
+        default = cache(partial(self._default_config, request.queue))
+        contexts = [replace(library.read_context(self.actor, name), default_config=default) for name in names]
+        readings = [file.read(request.inputs, context, most) for context in contexts]
         return [dict(zip(names, alike, strict=True)) for alike in zip(*readings, strict=True)]
+
+    def _default_config(self, chosen: str, written: str, kind: str) -> DefaultConfig:
+        queue = _queue_named(chosen or written, self._queues)  # `prepare` refuses a job that has none
+        return self._defaulter.compute_config(queue, kind) if queue else DefaultConfig()
 
     def prepare(self, request: SubmitRequest, jobs: Sequence[Mapping[str, Submission]] | None = None) -> list[Prepared]:
         jobs = jobs or self.read(request)
@@ -125,14 +132,18 @@ class Preparer:
         }
         changed = [WIDENED] * wider + [ENLARGED.format(larger)] * bool(larger)
         warnings = list(dict.fromkeys(job.warnings + changed))
-        return replace(self._prepare(jobs, SubmitRequest.of(job)), warnings=warnings, again_of=job)
+        return replace(self._prepare(jobs, SubmitRequest.of(job), is_again=True), warnings=warnings, again_of=job)
 
-    def _prepare(self, by_cluster: Mapping[str, Submission], request: SubmitRequest) -> Prepared:
+    def _prepare(
+        self, by_cluster: Mapping[str, Submission], request: SubmitRequest, is_again: bool = False
+    ) -> Prepared:
         usable = {name: each for name, each in by_cluster.items() if not (each.notes.errors or each.notes.blockers)}
         job = next(iter((usable or by_cluster).values()))
         queue, notes = self._choose_queue(job, request.queue), job.notes
         profile = self.router.profile(queue)
         spec = self._with_upload(job, request).but(queue=queue.name)
+        if not is_again:
+            spec = self._defaulter.with_image_and_variables(spec, queue, profile)
         if not (spec.image or spec.build or spec.manifest):
             spec = spec.but(image=profile.default_image or job.template.default_image)
         if spec.manifest:
@@ -176,7 +187,7 @@ class Preparer:
         return Prepared(request, self.actor, self._packer, queue, spec, route, self.router.signature(queue))
 
     def _with_upload(self, job: Submission, request: SubmitRequest) -> JobSpec:
-        spec = job.spec
+        spec = job.spec.but(code=job.spec.code.but(is_from_template=True)) if request.has_templates_code else job.spec
         if request.upload and spec.manifest:
             job.notes.error(("upload",), "A manifest's pods cannot be given an upload. Use a ConfigMap.")
         elif (
@@ -213,7 +224,7 @@ class Preparer:
             raise InputError("You are in no queue yet. Ask an operator to add you to a department.", "queue")
         if job.spec.namespace and not wanted:
             queues = {name: each for name, each in queues.items() if self._has(each, job.spec.namespace)} or queues
-        personal = {queue.settings_from.name.lower(): queue for queue in queues.values() if queue.person_id}
+        personal = _personal(queues)
         if job.spec.manifest and wanted and wanted.lower() not in personal | queues:
             wanted = _department_of_local_queue(wanted, job.spec.namespace, personal | queues) or wanted
             # An import keeps a LocalQueue's namespace as its queue's own, though not its name.
@@ -224,8 +235,8 @@ class Preparer:
                 )
                 job.notes.warn(("queue",), said)
                 wanted = homes[0]
-        with contextlib.suppress(KeyError):
-            return (personal | queues)[wanted.lower() or (next(iter(queues)) if len(queues) == 1 else DEFAULT_QUEUE)]
+        if found := _queue_named(wanted, queues):
+            return found
         trouble = f"You are in no queue named “{wanted}”." if wanted else "Name a queue."
         if (
             Department.objects.visible_to(self.actor)
@@ -244,6 +255,16 @@ class Preparer:
     def _has(self, queue: Department, namespace: str) -> bool:
         clusters = self.router.clusters_of(queue)
         return any(namespace in own_namespaces(queue, cluster, self.actor.username) for cluster in clusters)
+
+
+def _personal(queues: Mapping[str, Department]) -> dict[str, Department]:
+    """By their departments' names."""
+    return {queue.settings_from.name.lower(): queue for queue in queues.values() if queue.person_id}
+
+
+def _queue_named(wanted: str, queues: dict[str, Department]) -> Department | None:
+    usual = next(iter(queues)) if len(queues) == 1 else DEFAULT_QUEUE
+    return (_personal(queues) | queues).get(wanted.lower() or usual)
 
 
 def _requests_of(jobs: Sequence[Mapping[str, Submission]], request: SubmitRequest) -> list[SubmitRequest]:

@@ -22,16 +22,24 @@ class SubmitRequest:
     template_version: int | None = None
     build_upload: str = ""  # the context of its image, unless that is in `upload`
     will_upload: bool = False  # it is only asked about, and what it needs from the user's machine is yet to come
+    has_templates_code: bool = False  # its uploads are those that its template carries
 
     @classmethod
     def of(cls, job: Job) -> "SubmitRequest":
         inputs = Inputs(job.given_name, job.values, job.workers)
         return cls(job.text, inputs, job.queue.name, job.upload_id or "", job.template, job.template_version)
 
+    def with_code(self, code: library.TemplateCode) -> "SubmitRequest":
+        """An upload of the user's own takes the place of all that a template carries."""
+        if not code or self.upload or self.build_upload:
+            return self
+        return replace(self, upload=code.upload, build_upload=code.build_upload, has_templates_code=True)
+
     @cached_property
     def fingerprint(self) -> str:
         """Equal for two requests that ask for the same. A template's later version is still the same request."""
         content = asdict(self) | ({"text": "", "template_version": None} if self.template else {})
+        content |= {"upload": "", "build_upload": ""} if content.pop("has_templates_code") else {}
         content["inputs"] = {key: value for key, value in content["inputs"].items() if key != "after" or value}
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
@@ -45,4 +53,5 @@ def from_template(reference: str, request: SubmitRequest, *, actor: User) -> Sub
     inputs = request.inputs
     if not inputs.name and not entry.own_name:
         inputs = replace(inputs, name=entry.name)
-    return replace(request, text=entry.text, inputs=inputs, template=entry.name, template_version=entry.version)
+    request = replace(request, text=entry.text, inputs=inputs, template=entry.name, template_version=entry.version)
+    return request.with_code(entry.code)

@@ -23,7 +23,7 @@ from jobs.sizing.namespace_policy import NamespacePolicy
 from jobs.sizing.pod_sets import option, pod_sets, with_extra_workers
 from jobs.spec import profile_limits, ray_nodes
 from jobs.spec.manifests.supported import JOB, JOBSET, RAYJOB
-from jobs.spec.model import JobSpec, KeyMessage, Sizing
+from jobs.spec.model import AppliedDefaults, JobSpec, KeyMessage, Sizing
 from jobs.spec.notes import Notes
 from portal.text.accelerators import satisfies
 from portal.text.yaml import KeyPath
@@ -38,6 +38,7 @@ _RELEASE = version("jobdeck")  # another may size jobs differently
 _BLANK: dict[str, Any] = {
     **dict.fromkeys(["name", "setup", "entrypoint", "client_id", "job_set", "step"], ""),
     "after": [],
+    "defaults": AppliedDefaults(),
     "swept": {},
     "files": {},
     "expanded_env": [],

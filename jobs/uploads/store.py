@@ -21,7 +21,7 @@ from jobdeck.uploads.content import Content
 from jobdeck.uploads.limits import ABSENT
 from jobdeck.uploads.members import Member, digest_of, size_of, write_archive
 from jobdeck.uploads.project import Project
-from jobs.models import Job, Schedule, Source, Upload, UploadFile, UploadPart
+from jobs.models import Job, LibraryItem, LibraryVersion, Schedule, Source, Upload, UploadFile, UploadPart
 from jobs.uploads import old_parts, stored_files
 from jobs.uploads.stored_files import UploadDraft
 from portal.core import audit
@@ -160,18 +160,18 @@ def _discard_unheld(names: set[str]) -> None:
 
 
 def unused() -> QuerySet[Upload]:
-    return unscheduled().filter(~Exists(Source.objects.filter(_holding(OuterRef("pk")))), jobs=None)
+    return expirable().filter(~Exists(Source.objects.filter(_holding(OuterRef("pk")))), jobs=None)
 
 
-def unscheduled() -> QuerySet[Upload]:
-    """The others stay as they are for as long as their schedule exists."""
-    holders = Schedule.objects.filter(_holding(OuterRef("pk")))
-    return Upload.objects.filter(~Exists(holders))
+def expirable() -> QuerySet[Upload]:
+    """The others stay as they are for as long as a schedule or a version of a template holds them."""
+    holders = (holder.objects.filter(_holding(OuterRef("pk"))) for holder in (Schedule, LibraryVersion))
+    return Upload.objects.filter(*(~Exists(each) for each in holders))
 
 
 def is_held_whole(upload: Upload) -> bool:
-    """By a schedule, or by a file whose jobs have parts of it. A later submit must not narrow it."""
-    return any(holder.objects.filter(_holding(upload)).exists() for holder in (Schedule, Source))
+    """By a schedule, a template, or a file whose jobs have parts of it. A later submit must not narrow it."""
+    return any(holder.objects.filter(_holding(upload)).exists() for holder in (Schedule, LibraryVersion, Source))
 
 
 def _holding(upload: object) -> Q:
@@ -183,9 +183,10 @@ def discard(upload_id: str, *, actor: User) -> None:
 
 
 def find(upload_id: str, user: User) -> Upload:
-    """The user's own, or that of a job in a queue where they may run code. To run an upload is to read it."""
+    """The user's own, a template's that they may use, or a job's where they may run code. To run it is to read it."""
     upload = _get(upload_id)
-    if upload.owner_id == user.pk:
+    templates = LibraryItem.objects.visible_to(user).filter(is_archived=False)
+    if upload.owner_id == user.pk or LibraryVersion.objects.filter(_holding(upload), item__in=templates).exists():
         return upload
     jobs = Job.objects.filter(upload=upload)
     if sources := list(Source.objects.filter(_holding(upload)).values_list("pk", flat=True)):

@@ -1,6 +1,9 @@
 """What operators do to clusters in the browser."""
 
+from functools import partial
+
 from django.contrib import messages
+from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
@@ -11,9 +14,10 @@ from jobs.forms.cluster import ClusterForm, NewClusterForm
 from jobs.lifecycle import cluster_removal
 from jobs.models import Attempt
 from portal.core.auth.permissions import require_operator, signed_in
-from portal.core.models import User
+from portal.core.models import User, random_id
+from portal.core.web.all_errors import rehearsal, save_or_show_errors
 from portal.core.web.edit_conflicts import locked_for
-from portal.core.web.forms import refusal_as_message, refusal_in, show_problems
+from portal.core.web.forms import refusal_as_message, show_problems
 from quotas.departments import actions
 from quotas.models import Cluster
 
@@ -21,12 +25,16 @@ from quotas.models import Cluster
 def add(request: HttpRequest) -> HttpResponse:
     require_operator(signed_in(request))
     form = NewClusterForm(request.POST or None)
-    if form.is_valid():
-        with refusal_in(form):
-            cluster, checkup = registry.add(**form.cleaned_data, actor=signed_in(request))
-            state = "takes jobs" if checkup.is_usable else "is drained until you open it"
-            messages.info(request, f"{cluster} was added, and {state}.")
-            return redirect("cluster-test", cluster.name)
+    if added := save_or_show_errors(
+        form,
+        lambda: registry.add(**form.cleaned_data, actor=signed_in(request)),
+        lambda: registry.check_new(**form.cleaned_data),
+        {"name": random_id()},
+    ):
+        cluster, checkup = added
+        state = "takes jobs" if checkup.is_usable else "is drained until you open it"
+        messages.info(request, f"{cluster} was added, and {state}.")
+        return redirect("cluster-test", cluster.name)
     return render(request, "quotas/cluster_new.html", {"form": form})
 
 
@@ -47,9 +55,10 @@ def edit(request: HttpRequest, name: str) -> HttpResponse:
             form = ClusterForm(request.POST if request.method == "POST" else None, initial=saved)
             if cluster.is_local:
                 form.for_local_runner()
-            if form.is_valid():
-                _save_settings(cluster, form, user)
+            save = partial(_save_settings, form, name, user)
+            save_or_show_errors(form, save, rehearsal(save))
         if form.is_valid():  # this calls the cluster, so it is outside the lock
+            cluster.refresh_from_db()
             warnings = kueue_admission.set_admission(cluster, form.cleaned_data["admission"], actor=user)
             messages.success(request, f"{cluster} was saved.")
             for warning in () if cluster.uses_kueue else warnings:  # with Kueue the page itself has them
@@ -61,7 +70,9 @@ def edit(request: HttpRequest, name: str) -> HttpResponse:
     return render(request, "quotas/cluster_settings.html", {"cluster": cluster, "form": form, "stranded": stranded})
 
 
-def _save_settings(cluster: Cluster, form: ClusterForm, user: User) -> None:
+@transaction.atomic
+def _save_settings(form: ClusterForm, name: str, user: User) -> None:
+    cluster = Cluster.objects.get(name=name)  # anew, since a rehearsal changes it
     given = {key: value for key, value in form.cleaned_data.items() if key != "admission"}
     actions.set_cluster_size(cluster, autoscales=given.pop("autoscales"), oversell=given.pop("oversell"), actor=user)
     registry.change(cluster, {} if cluster.is_local else given, actor=user)

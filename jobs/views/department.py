@@ -7,6 +7,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 
+from jobs import team_defaults
 from jobs.models import Job
 from portal.core.auth.permissions import signed_in
 from portal.core.web.template_tags import path_as
@@ -68,6 +69,7 @@ def department(request: HttpRequest, name: str) -> HttpResponse:
             role: sorted({member for each in path for member, given in each.members.items() if given == role})
             for role in reversed(Role)
         },
+        "defaults": team_defaults.in_force(department),
         "charts": charts,
         "month": (month := current_charges.current_month()),
         "spent": budgets.spending(month)[department.pk],

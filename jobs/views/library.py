@@ -1,5 +1,8 @@
 """Writing templates and compute configs in the browser."""
 
+import contextlib
+from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from django import forms
@@ -10,15 +13,19 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.text import slugify
 from django.views.decorators.http import require_POST
 
-from jobdeck.errors import InputError
+from jobdeck.errors import InputError, Problem
 from jobs import library
 from jobs.forms.submit import TemplateForm
 from jobs.forms.text import TextField, UploadingForm
-from jobs.models import Job, LibraryItem
+from jobs.library import TemplateCode
+from jobs.models import Job, LibraryItem, Upload
 from jobs.spec import template_drafts
 from jobs.spec.templates import gallery
+from jobs.submit import clones
+from jobs.views import uploads
 from portal.core.auth.permissions import signed_in
-from portal.core.models import User
+from portal.core.models import User, random_id
+from portal.core.web.all_errors import rehearsal, save_or_show_errors
 from portal.core.web.edit_conflicts import EditForm, locked_for
 from portal.core.web.forms import code_area
 from quotas.departments.permissions import owns_any
@@ -41,12 +48,21 @@ compute_config:
   worker_nodes:
     - required_resources: {CPU: 100m, memory: 64Mi}
 """
+CONFIG_STARTER = """\
+# For a Ray job, add a head_node.
+worker_nodes:
+  - name: main
+    required_resources: {CPU: 2, memory: 4Gi}
+    max_nodes: 1
+"""
 
 
 class EditorForm(UploadingForm, EditForm):
     name = forms.CharField(help_text="Lower-case letters, digits and hyphens. The command line uses it.")
     is_public = forms.BooleanField(label="Share with everyone", required=False)
     text = TextField(label="The text", widget=code_area(26))
+    upload = forms.CharField(label="Code", required=False, widget=forms.HiddenInput)
+    build_upload = forms.CharField(label="Build context", required=False, widget=forms.HiddenInput)
 
     def __init__(self, user: User, item: LibraryItem | None, *args: Any) -> None:
         super().__init__(*args)
@@ -66,6 +82,7 @@ class EditorForm(UploadingForm, EditForm):
         latest = self.item.versions.get(number=self.item.latest)
         return super().saved_texts() | {
             "text": latest.text.replace("\r\n", "\n"),
+            **asdict(TemplateCode.of(latest)),
             "its state": "archived" * self.item.is_archived,
         }
 
@@ -87,32 +104,53 @@ def edit(request: HttpRequest, name: str | None = None) -> HttpResponse:
     user = _author(request)
     if "HX-Request" in request.headers:
         return render(request, "jobs/_library_preview.html", _preview(request.POST.get("text", ""), user))
+    if uploads.HEADER in request.headers:
+        return uploads.describe_template(request.POST.get("text", ""), user)
     with locked_for(request):
         item = get_object_or_404(LibraryItem.objects.editable_by(user), name=name) if name else None
         form = EditorForm(user, item, request.POST or None, request.FILES, _initial(request, item))
-        if form.is_valid() and (saved := _save(request, form, user)):
-            is_template = saved.kind == LibraryItem.Kind.TEMPLATE
-            return redirect("job-from-template", saved.name) if is_template else redirect("library")
+        save = partial(_draft, form) if "draft" in request.POST else partial(_save, form, user)
+        stand_ins = {
+            "name": item.name if item else random_id(),
+            "department": Department.objects.owned_by(user).first(),
+        }
+        saved = save_or_show_errors(form, save, rehearsal(save), stand_ins)
+    if saved:
+        return _announce(request, *saved)
     versions = item.versions.select_related("author").defer("text").order_by("-number") if item else None
-    return render(request, "jobs/library_edit.html", {"form": form, "item": item, "versions": versions})
+    context = {"form": form, "item": item, "versions": versions, "code": _shown_code(form, user).listing()}
+    return render(request, "jobs/library_edit.html", context)
 
 
-def _save(request: HttpRequest, form: EditorForm, user: User) -> LibraryItem | None:
+def _draft(form: EditorForm) -> None:
     given = form.cleaned_data
-    try:
-        if "draft" in request.POST:
-            form.data["text"] = template_drafts.draft(given["text"], given["name"], {})  # type: ignore[index]
-        elif not form.item and LibraryItem.objects.filter(name=given["name"]).exists():
-            form.add_error("name", f"The name {given['name']} is taken.")
-        else:
-            item, warnings = library.save(**given, actor=user)
-            messages.success(request, f"{item} was saved as version {item.latest}, for {item.audience}.")
-            for warning in (each for each in warnings if each.line is None):  # the preview showed the others
-                messages.warning(request, warning.message)
-            return item
-    except InputError as error:
-        form.refuse(error)
-    return None
+    if not form.errors:
+        form.data["text"] = template_drafts.draft(given["text"], given["name"], {})  # type: ignore[index]
+
+
+def _save(form: EditorForm, user: User) -> tuple[LibraryItem, list[Problem]]:
+    given = dict(form.cleaned_data)
+    if not form.item and (given["name"] in gallery() or LibraryItem.objects.filter(name=given["name"]).exists()):
+        raise InputError(f"The name {given['name']} is taken.", "name")
+    code = TemplateCode(given.pop("upload"), given.pop("build_upload"))
+    return library.save(**given, code=code, actor=user)
+
+
+def _announce(request: HttpRequest, item: LibraryItem, warnings: list[Problem]) -> HttpResponse:
+    messages.success(request, f"{item} was saved as version {item.latest}, for {item.audience}.")
+    for warning in (each for each in warnings if each.line is None):  # the preview showed the others
+        messages.warning(request, warning.message)
+    is_template = item.kind == LibraryItem.Kind.TEMPLATE
+    return redirect("job-from-template", item.name) if is_template else redirect("library")
+
+
+def _shown_code(form: EditorForm, user: User) -> TemplateCode:
+    code = TemplateCode(*(form[name].value() or "" for name in ("upload", "build_upload")))
+    with contextlib.suppress(InputError):
+        if (code.upload + code.build_upload).isalnum():
+            library.require_readable(code, form.item, user)
+            return code
+    return TemplateCode()
 
 
 @require_POST
@@ -127,11 +165,17 @@ def _initial(request: HttpRequest, item: LibraryItem | None) -> dict[str, Any]:
     if item:
         number = request.GET.get("version", "")
         version = get_object_or_404(item.versions, number=number if number.isdecimal() else item.latest)
-        return {"name": item.name, "department": item.department, "is_public": item.is_public, "text": version.text}
+        saved = {"name": item.name, "department": item.department, "is_public": item.is_public, "text": version.text}
+        return saved | asdict(TemplateCode.of(version))
     if (job_id := request.GET.get("job", "")).isalnum():
         job = Job.objects.visible_to(signed_in(request)).find(job_id)
         text = template_drafts.draft(job.text, job.name, job.values, job.position, job.step)
-        return {"name": slugify(job.name).replace("_", "-")[:50].strip("-"), "department": job.queue, "text": text}
+        name = slugify(job.name).replace("_", "-")[:50].strip("-")
+        code = TemplateCode(*clones.uploads_of(job, signed_in(request)))
+        is_kept = Upload.objects.filter(pk=code.upload or code.build_upload, is_expired=False).exists()
+        return {"name": name, "department": job.queue, "text": text} | (asdict(code) if is_kept else {})
+    if request.GET.get("kind") == LibraryItem.Kind.COMPUTE_CONFIG:
+        return {"name": "my-config", "text": CONFIG_STARTER}
     return {"name": "my-template", "text": gallery().get(request.GET.get("copy", ""), STARTER)}
 
 

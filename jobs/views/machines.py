@@ -16,8 +16,9 @@ from jobs.sizing import placement
 from jobs.sizing.csv_catalogue import write_csv
 from jobs.sizing.hardware import INSTANCE_TYPE_LABEL
 from portal.core.auth.permissions import require_operator, signed_in
+from portal.core.web.all_errors import rehearsal, save_or_show_errors
 from portal.core.web.edit_conflicts import EditForm, locks
-from portal.core.web.forms import ParsedField, code_area, show_problems, yaml_field
+from portal.core.web.forms import ParsedField, code_area, yaml_field
 from portal.text.quantities import cpu_quantity, memory_quantity, parse_cpu, parse_memory
 from quotas.models import Cluster
 
@@ -59,21 +60,22 @@ def edit(request: HttpRequest, name: str) -> HttpResponse:
     catalogue = CatalogueForm(
         request.POST if is_catalogue else None, request.FILES, {"text": write_csv(hardware.catalogue)}
     )
+
+    def save_policy() -> HttpResponse:
+        values = policy.cleaned_data | {"accelerator_labels": policy.cleaned_data["accelerator_labels"] or {}}
+        machines.change(cluster, source=values.pop("source"), policy=values, actor=user)
+        return redirect(request.path)
+
+    if saved := save_or_show_errors(policy, save_policy, rehearsal(save_policy)):
+        messages.success(request, "The policy was saved. It applies to jobs submitted from now on.")
+        return saved
     try:
-        if policy.is_valid():
-            values = policy.cleaned_data | {"accelerator_labels": policy.cleaned_data["accelerator_labels"] or {}}
-            machines.change(cluster, source=values.pop("source"), policy=values, actor=user)
-            messages.success(request, "The policy was saved. It applies to jobs submitted from now on.")
-            return redirect(request.path)
         if catalogue.is_valid():
             warnings = machines.change(cluster, catalogue=catalogue.cleaned_data["text"] or " ", actor=user)
             messages.success(request, " ".join(["The catalogue was saved.", *warnings]))
             return redirect(request.path)
     except InputError as error:
-        if is_catalogue:
-            catalogue.refuse(error)
-        else:
-            show_problems(policy, error)
+        catalogue.refuse(error)
 
     search = request.GET.get("search", "").strip().lower()
     found = [each for each in hardware.catalogue if search in f"{each.name} {each.accelerator}".lower()]

@@ -2,6 +2,7 @@
 
 import contextlib
 from datetime import datetime
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -13,7 +14,7 @@ from django.utils import timezone
 from jobdeck.errors import InputError
 from jobs import library
 from jobs.forms import schedule as forms
-from jobs.forms.submit import PARAMETER_PREFIX
+from jobs.forms.submit import PARAMETER_PREFIX, without_code
 from jobs.models import Job, JobSet, Schedule
 from jobs.schedules import actions, requests, rights
 from jobs.spec import schedule_file
@@ -21,6 +22,7 @@ from jobs.submit import clones
 from jobs.submit.request import SubmitRequest, from_template
 from jobs.views import submit
 from portal.core.auth.permissions import signed_in
+from portal.core.web.all_errors import save_or_show_errors
 from portal.core.web.edit_conflicts import OPENED
 from portal.core.web.forms import refusal_as_message
 from portal.text import cron
@@ -103,15 +105,15 @@ def _handle(
             return submit.answer_script(request, _form(request, data, initial, origin))
     form = _form(request, data, initial, origin)
     is_saving = data is not None and CARRIED not in data
-    if form.is_valid():
-        try:
-            if data is not None and _take_schedule_file(form.cleaned_data.get("text", ""), data):
-                messages.info(request, "The schedule file is now in the form. Check it, and save.")
-                form, is_saving = _form(request, data, initial, origin), False
-            elif is_saving:
-                return _save(request, schedule, form)
-        except InputError as error:
-            form.refuse(error)
+    try:
+        if form.is_valid() and data is not None and _take_schedule_file(form.cleaned_data.get("text", ""), data):
+            messages.info(request, "The schedule file is now in the form. Check it, and save.")
+            form, is_saving = _form(request, data, initial, origin), False
+        save, check = partial(_save, request, schedule, form), partial(_check, schedule or Schedule(owner=user), form)
+        if is_saving and (saved := save_or_show_errors(form, save, check, form.stand_ins)):
+            return saved
+    except InputError as error:
+        form.refuse(error)
     context = submit.page_context(form, user) | _times(form["cron_expression"].value(), form["timezone"].value())
     context |= {"is_schedule": True, "schedule": schedule, "examples": EXAMPLES, "zones": cron.zones()}
     page = "jobs/new_from_template.html" if origin.template else "jobs/new_from_file.html"
@@ -125,7 +127,8 @@ def _form(
     if not origin.template:
         long_values = {name: value for name, value in origin.inputs.values.items() if "\n" in value}
         return forms.FileScheduleForm(user, data, request.FILES, initial, long_values=long_values)
-    entry = library.LibraryEntry(origin.template, origin.template_version, origin.text)
+    entry = library.as_used(origin.template, origin.template_version, origin.text, user)
+    initial = without_code(initial, entry.code)
     if version := request.GET.get("version"):  # its owner moves it to another
         found = library.find(library.Kind.TEMPLATE, f"{entry.name}:{version}", user)
         if found is None:
@@ -144,6 +147,11 @@ def _take_schedule_file(text: str, data: QueryDict) -> bool:
         data["timezone"] = timezone.get_current_timezone_name() if is_local else file.timezone or "UTC"
         data["cron_expression"], data["text"] = file.cron_expression, file.job_text.lstrip("\n")
     return file is not None
+
+
+def _check(schedule: Schedule, form: forms.ScheduleForm) -> None:
+    actions.check_settings(form.settings, schedule)
+    form.check_job()
 
 
 def _save(request: HttpRequest, schedule: Schedule | None, form: forms.ScheduleForm) -> HttpResponse:

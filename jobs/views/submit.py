@@ -15,7 +15,7 @@ from jobs import library
 from jobs.clusters import kueue_queues, machines, namespaces
 from jobs.clusters.connections import namespace_for, shape_on
 from jobs.forecasts.preview import Previewer
-from jobs.forms.submit import PARAMETER_PREFIX, WORKERS_PREFIX, FileForm, SubmitForm, TemplateForm
+from jobs.forms.submit import PARAMETER_PREFIX, WORKERS_PREFIX, FileForm, SubmitForm, TemplateForm, without_code
 from jobs.kinds import rendering
 from jobs.kinds.base import LaunchSpec
 from jobs.models import Job
@@ -25,6 +25,7 @@ from jobs.uploads import store
 from jobs.views import uploads
 from portal.core.auth.permissions import signed_in
 from portal.core.models import User
+from portal.core.web.all_errors import save_or_show_errors
 from portal.text import yaml
 from quotas.departments.usage import Overview
 from quotas.models import Cluster
@@ -59,7 +60,7 @@ def from_template(request: HttpRequest, name: str) -> HttpResponse:
     user = signed_in(request)
     entry: library.LibraryEntry | None
     if original := _original(request):  # a clone has the very version that its original had
-        entry = library.LibraryEntry(original.template, original.template_version, original.text)
+        entry = library.as_used(original.template, original.template_version, original.text, user)
     else:
         version = request.POST.get("version")  # of the form that was filled in, whatever was saved since
         entry = library.find(library.Kind.TEMPLATE, f"{name}:{version}" if version else name, user)
@@ -77,7 +78,7 @@ def from_template(request: HttpRequest, name: str) -> HttpResponse:
     }
     if original:
         form.initial |= {PARAMETER_PREFIX + key: value for key, value in clones.inputs_of(original).values.items()}
-        form.initial |= _as_submitted(request, original)
+        form.initial |= without_code(_as_submitted(request, original), entry.code)
         if entry.priority_parameter and "priority" in form.initial:
             form.initial[PARAMETER_PREFIX + entry.priority_parameter] = form.initial["priority"]
     return _handle(request, form, "jobs/new_from_template.html")
@@ -107,7 +108,7 @@ def _as_submitted(request: HttpRequest, job: Job) -> dict[str, Any]:
     for change in clones.changes_left_behind(job):
         messages.warning(request, f"This clone follows the file, unlike the job that it is made from. {change}")
     workers = {WORKERS_PREFIX + name: count for name, count in job.workers.items()}
-    uploaded = dict(zip(("upload", "build_upload"), clones.uploads_of(job), strict=True))
+    uploaded = dict(zip(("upload", "build_upload"), clones.uploads_of(job, signed_in(request)), strict=True))
     inputs = clones.inputs_of(job)
     many = {"sweep": sweeps.as_texts(inputs.sweep), "after": " ".join(inputs.after)}
     return {"name": job.given_name, **uploaded, **many, **clones.choices_of(job, signed_in(request)), **workers}
@@ -117,21 +118,19 @@ def _handle(request: HttpRequest, form: SubmitForm, page: str) -> HttpResponse:
     if is_from_script(request):
         return answer_script(request, form)
     user = signed_in(request)
-    if form.is_valid():
-        try:
-            submit_request = form.submit_request()
-            # With the content in the key, going back and editing the form makes a new job; a double click does not.
-            jobs, is_new = submitting.submit(
-                submit_request, key=f"{form.cleaned_data['form_key']}:{submit_request.fingerprint}", actor=user
-            )
-        except InputError as error:
-            form.refuse(error)
-        else:
-            if not is_new:
-                messages.info(request, "That had already been submitted, and was not submitted again.")
-            elif known := sum(job.was_known for job in jobs):
-                messages.info(request, f"Left out, since the clientId is known: {say_count(known, 'job')}.")
-            return redirect(jobs[0] if len(jobs) == 1 else jobs[0].job_set or "job-list")
+
+    def submit() -> tuple[list[Job], bool]:
+        asked = form.submit_request()
+        # With the content in the key, going back and editing the form makes a new job; a double click does not.
+        return submitting.submit(asked, key=f"{form.cleaned_data['form_key']}:{asked.fingerprint}", actor=user)
+
+    if submitted := save_or_show_errors(form, submit, form.check_job, form.stand_ins):
+        jobs, is_new = submitted
+        if not is_new:
+            messages.info(request, "That had already been submitted, and was not submitted again.")
+        elif known := sum(job.was_known for job in jobs):
+            messages.info(request, f"Left out, since the clientId is known: {say_count(known, 'job')}.")
+        return redirect(jobs[0] if len(jobs) == 1 else jobs[0].job_set or "job-list")
     return render(request, page, page_context(form, user), status=400 if form.is_bound else 200)
 
 

@@ -4,7 +4,9 @@ from django.http import JsonResponse
 
 from jobdeck.errors import InputError
 from jobdeck.uploads import needed_paths
+from jobs import library
 from jobs.forms.submit import SubmitForm
+from jobs.spec import template_drafts
 from jobs.submit.prepare import Preparer
 from jobs.uploads.packer import needs_of
 from portal.core.models import User
@@ -25,3 +27,13 @@ def describe_job(form: SubmitForm, user: User) -> JsonResponse:
         return JsonResponse({"detail": form.describe(error.problems[0])}, status=400)
     swept = {name: value for job in jobs for name, value in job.spec.swept.items()}
     return JsonResponse({"text": request.text, "values": {**request.inputs.values, **swept}, "needs": repr(asked)})
+
+
+def describe_template(text: str, user: User) -> JsonResponse:
+    """The same for the editor, where a template has its default values."""
+    try:
+        specs = template_drafts.example_specs(text, library.read_context(user, ""))
+        asked = needed_paths.distinct(need for spec in specs for need in needs_of(spec))
+    except InputError as error:
+        return JsonResponse({"detail": str(error.problems[0])}, status=400)
+    return JsonResponse({"text": text, "values": template_drafts.with_examples(text, {}), "needs": repr(asked)})

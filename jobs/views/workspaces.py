@@ -14,6 +14,8 @@ from jobs.models import Workspace
 from jobs.views import access
 from jobs.workspaces import actions, idle, inspection, run_as_job
 from portal.core.auth.permissions import signed_in
+from portal.core.models import random_id
+from portal.core.web.all_errors import rehearsal, save_or_show_errors
 from portal.core.web.edit_conflicts import locks
 from portal.core.web.forms import refusal_as_message, refusal_in
 from quotas.engine.resources import GPU
@@ -76,11 +78,13 @@ def workspace_page(request: HttpRequest, name: str) -> HttpResponse:
 def new(request: HttpRequest) -> HttpResponse:
     user = signed_in(request)
     form = WorkspaceForm(request.POST if request.method == "POST" else None, user, None)
-    if form.is_valid():
-        with refusal_in(form):
-            return redirect(
-                actions.create(form.cleaned_data["name"], form.settings, form.cleaned_data["queue"], actor=user)
-            )
+
+    def create() -> Workspace:
+        return actions.create(form.cleaned_data["name"], form.settings, form.cleaned_data["queue"], actor=user)
+
+    # An image stands in for one that is wrong or missing, or a queue without a default would refuse every check.
+    if workspace := save_or_show_errors(form, create, rehearsal(create), {"name": f"w{random_id()}", "image": "image"}):
+        return redirect(workspace)
     return render(request, "jobs/workspace_edit.html", {"form": form})
 
 
@@ -88,11 +92,14 @@ def new(request: HttpRequest) -> HttpResponse:
 def edit(request: HttpRequest, name: str) -> HttpResponse:
     workspace = _find_own(request, name)
     form = WorkspaceForm(request.POST if request.method == "POST" else None, workspace.owner, workspace)
-    if form.is_valid():
-        with refusal_in(form):
-            actions.change(workspace, form.settings, actor=workspace.owner)
-            messages.success(request, "Saved. It takes effect at the next start.")
-            return redirect(workspace)
+
+    def change() -> HttpResponse:
+        actions.change(_find(request, name), form.settings, actor=workspace.owner)
+        return redirect(workspace)
+
+    if saved := save_or_show_errors(form, change, rehearsal(change)):
+        messages.success(request, "Saved. It takes effect at the next start.")
+        return saved
     return render(request, "jobs/workspace_edit.html", {"form": form, "workspace": workspace})
 
 

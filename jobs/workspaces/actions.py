@@ -43,6 +43,8 @@ def create(name: str, given: dict[str, Any], queue: str = "", cluster: str = "",
     name, settings = name.strip().lower(), validated(WorkspaceSettings, given)
     if not re.fullmatch(r"[a-z]([-a-z0-9]{0,38}[a-z0-9])?", name):
         raise InputError("It is also a host name for SSH: use up to 40 letters, digits and hyphens.", "name")
+    if Workspace.objects.visible_to(actor).filter(owner=actor, name=name).exists():
+        raise InputError(f"You already have a workspace named {name}.", "name")
     if Workspace.objects.visible_to(actor).filter(owner=actor).count() >= MAX_PER_USER:
         raise InputError(f"You have {MAX_PER_USER} workspaces, which is the limit. Delete one first.")
     workspace = Workspace(owner=actor, name=name, settings=settings)

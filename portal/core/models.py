@@ -20,6 +20,7 @@ def random_id() -> str:
 class User(AbstractUser):
     is_operator = models.BooleanField(default=False)
     is_service = models.BooleanField(default=False)  # it stands behind a service token
+    chose_own_name = models.BooleanField(db_default=False, default=False)  # on an invitation, so nobody vouches for it
     oidc_subject = models.CharField(max_length=1000, null=True, blank=True, unique=True)  # after its issuer
     session_generation = models.PositiveIntegerField(db_default=0, default=0)  # raising it ends every session
 

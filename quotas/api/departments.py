@@ -57,6 +57,11 @@ class QueueChangeSerializer(QuotaSerializer):
     budget = serializers.DecimalField(14, 2, min_value=0, allow_null=True, required=False, help_text="For a month.")
     budget_warning_percent = serializers.IntegerField(min_value=1, max_value=100, required=False)
     budget_holds_jobs = serializers.BooleanField(required=False, help_text="Once it is spent.")
+    only_operators_invite = serializers.BooleanField(required=False, help_text="Here and in all that is inside it.")
+    only_operators_set_defaults = serializers.BooleanField(required=False)
+    default_image_prefixes = serializers.ListField(
+        child=serializers.CharField(), required=False, help_text="Where the images that owners choose must come from."
+    )
     owners, members, viewers = _people(), _people(), _people()
     pod_profile = serializers.DictField(
         required=False, allow_null=True, help_text="Only the keys given change. Only operators see it."

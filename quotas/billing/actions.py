@@ -7,7 +7,7 @@ from zoneinfo import available_timezones
 
 from django.db import transaction
 
-from jobdeck.errors import InputError
+from jobdeck.errors import InputError, Problem
 from jobdeck.text.amounts import say_money
 from portal.core import audit
 from portal.core.auth.permissions import require_operator
@@ -45,15 +45,10 @@ def change_billing(
     ledger.lock()
     before = Billing.current()
     rate = before.exchange_rate if exchange_rate is None else exchange_rate
-    after = Billing(1, currency.upper() or before.currency, rate, _zone(time_zone or before.time_zone))
-    if not re.fullmatch("[A-Z]{3}", after.currency):
-        raise InputError("Use a currency's code of three letters, such as EUR.", "currency")
-    if not 0 < rate <= MOST_EXCHANGE_RATE or (after.currency == "USD" and rate != 1):
-        message = "With USD it is 1." if after.currency == "USD" else f"It is above 0, up to {MOST_EXCHANGE_RATE:,}."
-        raise InputError(message, "exchange_rate")
+    charges.roll_over()  # so that a refusal speaks of this month
+    after = check_billing(currency or before.currency, rate, time_zone or before.time_zone, amounts)
     changed = [key for key in ("currency", "exchange_rate", "time_zone") if getattr(after, key) != getattr(before, key)]
     if changed:
-        charges.roll_over()
         if "currency" in changed:
             _change_currency(before, after, amounts)
         after.save()
@@ -67,16 +62,8 @@ def change_billing(
 
 def _change_currency(before: Billing, after: Billing, amounts: str) -> None:
     """Charges, rates and budgets change together, so that no budget seems spent that was not."""
-    factor, open_charges = after.exchange_rate / before.exchange_rate, Charge.objects.filter(month__closed_at=None)
+    factor = after.exchange_rate / before.exchange_rate
     budgeted, rated = Department.objects.exclude(budget=None), Cluster.objects.exclude(rates={})
-    if amounts not in (CONVERT, KEEP) and (open_charges.exclude(price=None).exists() or budgeted or rated):
-        spent = from_millionths(budgets.spending(months.current())[Department.root().pk])
-        message = (
-            f"This month's {say_money(spent)} {before.currency} become {say_money(spent * factor)} {after.currency} if "
-            f"you convert, or {say_money(spent)} {after.currency} if you keep the numbers. Rates and budgets follow. "
-            "Choose one."
-        )
-        raise InputError(message, "amounts")
     if amounts == CONVERT:
         charges.convert(float(factor))
         for department in budgeted:
@@ -88,8 +75,38 @@ def _change_currency(before: Billing, after: Billing, amounts: str) -> None:
             rated.filter(pk=cluster.pk).update(rates=read_rates(rates))
 
 
-def _zone(name: str) -> str:
-    found = {each.lower(): each for each in available_timezones()}.get(name.lower())
-    if found is None:
-        raise InputError(f"“{name}” is not a time zone. Write it like Europe/Berlin or UTC.", "time_zone")
-    return found
+def check_billing(currency: str, rate: Decimal | None, time_zone: str, amounts: str) -> Billing:
+    """The settings as they would be stored, or all that is wrong with them. No `rate` is one that cannot be read."""
+    before, currency, problems = Billing.current(), currency.upper(), []
+    if not re.fullmatch("[A-Z]{3}", currency):
+        problems.append(Problem("Use a currency's code of three letters, such as EUR.", "currency"))
+    if rate is None or not 0 < rate <= MOST_EXCHANGE_RATE or (currency == "USD" and rate != 1):
+        message = "With USD it is 1." if currency == "USD" else f"It is above 0, up to {MOST_EXCHANGE_RATE:,}."
+        problems.append(Problem(message, "exchange_rate"))
+    zone = {each.lower(): each for each in available_timezones()}.get(time_zone.lower(), "")
+    after = Billing(1, currency, rate or 1, zone)
+    if not problems and currency != before.currency and amounts not in (CONVERT, KEEP) and _has_amounts():
+        problems.append(Problem(_say_choice(before, after), "amounts"))
+    if not zone:
+        problems.append(Problem(f"“{time_zone}” is not a time zone. Write it like Europe/Berlin or UTC.", "time_zone"))
+    if problems:
+        raise InputError.of(*problems)
+    return after
+
+
+def _has_amounts() -> bool:
+    return (
+        Charge.objects.filter(month__closed_at=None).exclude(price=None).exists()
+        or Department.objects.exclude(budget=None).exists()
+        or Cluster.objects.exclude(rates={}).exists()
+    )
+
+
+def _say_choice(before: Billing, after: Billing) -> str:
+    spent = from_millionths(budgets.spending(months.current())[Department.root().pk])
+    converted = spent * after.exchange_rate / before.exchange_rate
+    return (
+        f"This month's {say_money(spent)} {before.currency} become {say_money(converted)} {after.currency} if "
+        f"you convert, or {say_money(spent)} {after.currency} if you keep the numbers. Rates and budgets follow. "
+        "Choose one."
+    )

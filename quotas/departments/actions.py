@@ -21,7 +21,7 @@ from quotas.formats.amounts import our_name
 from quotas.formats.proposal import Target
 from quotas.models import Cluster, Department, FairShare
 from quotas.signals import capacity_changed
-from quotas.spec.departments import DepartmentSpec, TreeSpec, find, root_of
+from quotas.spec.departments import DepartmentSpec, Role, TreeSpec, find, root_of
 from quotas.spec.pod_profile import PodProfile
 
 MOST_OVERSELL = 100
@@ -72,6 +72,21 @@ def change_department(department: Department, *, actor: User, **settings: Any) -
     revision = revisions.apply(changing(department.name, **settings), actor=actor)
     department.refresh_from_db()
     return revision
+
+
+def give_role(department: Department, member: str, role: Role, *, actor: User) -> None:
+    """To a user or a group. It never lowers one, so that adding an owner a second time does not demote them."""
+
+    def edit(tree_spec: TreeSpec) -> TreeSpec:
+        members = tree_spec[department.name].members if department.name in tree_spec else {}
+        if members.get(member) in role.or_higher:
+            raise InputError(f"{member} has the role {members[member]} in {department} already.", "person")
+        return changing(department.name, members={**members, member: role})(tree_spec)
+
+    try:
+        revisions.apply(edit, actor=actor)
+    except revisions.InvalidRevision as error:
+        raise InputError(error.faults[0].message, "person") from None
 
 
 def archive_department(department: Department, *, actor: User) -> None:

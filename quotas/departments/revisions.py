@@ -18,7 +18,7 @@ from quotas.broadcast_topics import broadcast_to_queue
 from quotas.departments import store
 from quotas.departments.permissions import Permissions
 from quotas.engine.tree import Tree
-from quotas.models import Cluster, Department, KueueSetup, Service
+from quotas.models import Cluster, Department, Invitation, KueueSetup, Service
 from quotas.signals import capacity_changed
 from quotas.spec import changes, rules
 from quotas.spec.changes import Change
@@ -52,16 +52,13 @@ def preview(edit: Edit, *, actor: User) -> Revision:
     before = store.load()
     edited = edit(dict(before))
     if faults := rules.new_faults(before, edited):
-        raise InvalidRevision(faults)
+        # So that a form shows them all at once. Nothing more can be said of a tree that is not one.
+        is_a_tree = not any(fault.field == "parent" or not fault.department for fault in faults)
+        raise InvalidRevision(faults + (_against_the_rest(before, edited) if is_a_tree else []))
     Permissions(actor, before).require(changes.between(before, edited), edited)
     after = _with_personal_queues(edited)
     changed = changes.between(before, after)
-    if faults := [
-        *rules.new_faults(before, after),
-        *_against_the_records(changed, after),
-        *_against_the_clusters(before, after, changed),
-        *_against_kueue(before, after, changed),
-    ]:
+    if faults := rules.new_faults(before, after) + _against_the_rest(before, after):
         raise InvalidRevision(faults)
     capacities = {cluster.name: cluster.ceiling for cluster in Cluster.objects.open()}
     known = rules.warnings(Tree(before.values()), capacities)
@@ -100,6 +97,7 @@ def record(before: TreeSpec, after: TreeSpec, actor: User | None) -> None:
         audit.record_each(actor, action, entries)
     if any(each.field.startswith("budget") for own in by_department.values() for each in own):
         budgets.check()
+    Invitation.objects.revoke_groundless()
     capacity_changed.send(Department)
 
 
@@ -156,6 +154,15 @@ def _names(department: str, username: str) -> Iterator[str]:
     stem = f"{department[:30]}-{re.sub(r'[^A-Za-z0-9]+', '-', username.partition('@')[0]).strip('-')}"[:57]
     yield stem
     yield from (f"{stem}-{number}" for number in range(2, 100_000))
+
+
+def _against_the_rest(before: TreeSpec, after: TreeSpec) -> list[Fault]:
+    changed = changes.between(before, after)
+    return [
+        *_against_the_records(changed, after),
+        *_against_the_clusters(before, after, changed),
+        *_against_kueue(before, after, changed),
+    ]
 
 
 def _against_the_records(changed: list[Change], after: TreeSpec) -> Iterator[Fault]:

@@ -7,7 +7,7 @@ from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.db.models import QuerySet
 
-from jobdeck.errors import InputError
+from jobdeck.errors import InputError, Problem
 from portal.core import audit
 from portal.core.auth import tokens
 from portal.core.models import User
@@ -29,11 +29,14 @@ def create(name: str, department: Department, role: Role, lifetime: timedelta | 
     takes_jobs = (
         department.gives_personal_queues or Department.objects.queues().filter(pk=department.pk, person=None).exists()
     )
+    problems = []
     if role is Role.OWNER or (role is Role.MEMBER and not takes_jobs):
-        raise InputError("Only a queue takes jobs. Choose one, or let the token only watch.", "department")
+        problems.append(Problem("Only a queue takes jobs. Choose one, or let the token only watch.", "department"))
     revoked = Service.objects.filter(department=department, user__is_active=False).values("user")
     if User.objects.filter(username__iexact=PREFIX + name).exclude(username=PREFIX + name, pk__in=revoked).exists():
-        raise InputError(f"The name {PREFIX}{name} is in use, or has been another department's.", "name")
+        problems.append(Problem(f"The name {PREFIX}{name} is in use, or has been another department's.", "name"))
+    if problems:
+        raise InputError.of(*problems)
     account = {"password": make_password(None), "is_service": True, "is_active": True}
     user, _ = User.objects.update_or_create(username=PREFIX + name, defaults=account)
     user.tokens.all().delete()

@@ -1,5 +1,6 @@
 """One department's form. What its user may not change is shown, but locked."""
 
+import re
 from typing import Any
 
 from django import forms
@@ -8,6 +9,7 @@ from django.http import QueryDict
 
 from jobdeck.errors import InputError, Problem
 from portal.core.models import User
+from portal.core.web.advanced import AdvancedPart
 from portal.core.web.edit_conflicts import EditForm
 from portal.core.web.forms import ParsedField, code_area, pairs_field, show_problems, yaml_field
 from portal.text.durations import parse_duration, say_duration
@@ -20,7 +22,7 @@ from quotas.engine import resources
 from quotas.engine.tree import RESERVE_AFTER_S, QueueingStrategy, Tree
 from quotas.forms import limits
 from quotas.models import Billing, KueueSetup
-from quotas.spec.departments import BUDGET_WARNING_PERCENT, DepartmentSpec, Role, root_of
+from quotas.spec.departments import BUDGET_WARNING_PERCENT, DepartmentSpec, Role, find, root_of, tree_spec_of
 from quotas.spec.pod_profile import PodProfile
 
 _VOLUMES_EXAMPLE = """\
@@ -44,6 +46,15 @@ max_gpus: 4
 home_size: 10Gi"""
 _ROLE_OF = "role of "
 _SETTINGS = ["parent", "order", *(name for name in store.PLAIN_SETTINGS if name != "pod_profile")]
+
+_DEFAULTS = {
+    "order": QueueingStrategy.BEST_EFFORT,
+    "reserve_after_s": RESERVE_AFTER_S,
+    "priority_factor": 1,
+    "budget_warning_percent": BUDGET_WARNING_PERCENT,
+}
+_NOT_ADVANCED = ("name", "parent", "description", "budget", "budget_holds_jobs", "namespace", "default_image")
+_STAND_IN = "this-department"
 
 
 def _names_field(help_text: str, **options: Any) -> ParsedField:
@@ -101,6 +112,20 @@ class DepartmentForm(EditForm):
         label="Hold new jobs once it is spent", required=False, help_text="What runs goes on."
     )
 
+    only_operators_invite = forms.BooleanField(
+        label="Only operators invite people",
+        required=False,
+        help_text="Owners can still add those who have an account.",
+    )
+    only_operators_set_defaults = forms.BooleanField(
+        label="Only operators set the team's defaults",
+        required=False,
+        help_text="Its image, variables and compute config.",
+    )
+    default_image_prefixes = _names_field(
+        "Registries or repositories, separated by commas. Blank means any.", label="Owners choose its image from"
+    )
+
     namespace = forms.CharField(required=False, help_text="It must exist. Blank means the cluster's default.")
     member_namespaces = ParsedField(
         lambda text: {name: value.strip() for name, value in parse_pairs(text).items()},
@@ -110,7 +135,7 @@ class DepartmentForm(EditForm):
     )
     other_namespaces = _names_field("Kept for this queue, but not used for its jobs.")
     service_account = forms.CharField(required=False, help_text="For cloud access through IRSA or Workload Identity.")
-    default_image = forms.CharField(required=False, help_text="For jobs that name no image.")
+    default_image = forms.CharField(required=False, help_text="For jobs that name none, unless its owners set one.")
     pull_secrets = _names_field("Names of Secrets, separated by commas.")
     env = pairs_field("HTTPS_PROXY=http://proxy:3128", label="Environment", help_text="A job's own values win.")
     labels = pairs_field("cost-centre=4711")
@@ -217,6 +242,22 @@ class DepartmentForm(EditForm):
         return rows
 
     @property
+    def limit_rows(self) -> list[tuple[str, list[limits.Input]]]:
+        """Without the lending limits, which are among the advanced settings."""
+        return [(label, inputs[:-1]) for label, inputs in self.quota_rows]
+
+    @property
+    def lending_inputs(self) -> list[tuple[str, limits.Input]]:
+        return [(label, inputs[-1]) for label, inputs in self.quota_rows]
+
+    @property
+    def advanced(self) -> AdvancedPart:
+        part = AdvancedPart.of(self, (name for name in self.fields if name not in _NOT_ADVANCED), _DEFAULTS)
+        lending = [each for _, each in self.lending_inputs]
+        changed = ["Lending limits"] * any(each.value for each in lending) + part.changed
+        return AdvancedPart(part.has_errors or any(each.error for each in lending), changed)
+
+    @property
     def member_rows(self) -> list[tuple[str, str]]:
         if self.is_bound:
             return [(name, role) for name, role in self.typed_members.items() if role]
@@ -253,25 +294,34 @@ class DepartmentForm(EditForm):
         texts = limits.typed_by_department(self.typed).get("", {})
         self.quota, self.quota_errors = limits.edited_quota(self.saved.quota, texts)
         settings = self._settings()
-        try:
-            actions.read_profile(settings.get("pod_profile", {}))
-        except InputError as error:
-            show_problems(self, error)
-            del settings["pod_profile"]
-        if "name" in self.cleaned_data:
-            self._attempt(revisions.preview, settings)
+        if "pod_profile" in settings:
+            settings["pod_profile"] = self._right_part_of(settings["pod_profile"])
+        if self.is_new and (taken := find(tree_spec_of(self.tree), self.cleaned_data.get("name", ""))):
+            self.add_error("name", f"There already is a department named {taken.name}.")
+        self._attempt(revisions.preview, settings)
         if (self.quota_errors or self.member_errors) and not self.errors:
             self.add_error(None, "Nothing was saved yet. Correct the marked fields.")
+
+    def _right_part_of(self, profile: dict[str, Any]) -> dict[str, Any]:
+        """It shows what is wrong with the others, so that these can still be checked against the tree."""
+        is_first = True
+        while True:
+            try:
+                return actions.read_profile(profile)
+            except InputError as error:
+                if is_first:  # later errors only follow from what was left out
+                    show_problems(self, error)
+                wrong = {re.split(r"[.\[]", problem.field)[0] for problem in error.problems} & profile.keys()
+                profile, is_first = {key: profile[key] for key in profile.keys() - wrong if wrong}, False
 
     def save(self) -> Revision | None:
         return self._attempt(revisions.apply, self._settings())
 
     def _settings(self) -> dict[str, Any]:
         given = self.cleaned_data
-        defaults = {"order": QueueingStrategy.BEST_EFFORT, "reserve_after_s": RESERVE_AFTER_S, "priority_factor": 1}
-        defaults["budget_warning_percent"] = BUDGET_WARNING_PERCENT
         settings = {key: given[key] for key in _SETTINGS if key in given}
-        settings |= {key: value for key, value in defaults.items() if settings.get(key, value) in (None, "")}
+        settings |= {key: value for key, value in _DEFAULTS.items() if settings.get(key, value) in (None, "")}
+        settings["default_image_prefixes"] = settings.get("default_image_prefixes") or []
         settings["order"] = QueueingStrategy(settings.get("order", self.saved.order))
         settings["members"] = {name: Role(role) for name, role in self.member_rows if role in list(Role)}
         if self.has_profile:
@@ -280,7 +330,7 @@ class DepartmentForm(EditForm):
         return settings | {"quota": self.quota}
 
     def _attempt(self, revise: Any, settings: dict[str, Any]) -> Revision | None:
-        name = self.cleaned_data["name"]
+        name = self.cleaned_data.get("name", _STAND_IN)
         try:
             revision: Revision = revise(
                 (actions.adding if self.is_new else actions.changing)(name, **settings), actor=self.actor
@@ -292,7 +342,7 @@ class DepartmentForm(EditForm):
                     self.quota_errors.setdefault((fault.field, fault.resource), fault.message)
                 elif fault.field == "members":
                     self.member_errors.append(fault.message)
-                else:
+                elif not (name == _STAND_IN and fault.field == "name"):
                     show_problems(
                         self, InputError.of(fault.problem if fault.field in self.fields else Problem(fault.message))
                     )

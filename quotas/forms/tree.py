@@ -11,6 +11,7 @@ from django.http import QueryDict
 from jobdeck.errors import InputError, Problem
 from portal.core.models import User
 from portal.core.web import edit_conflicts
+from portal.core.web.advanced import AdvancedPart
 from portal.core.web.forms import ParsedField
 from portal.text.durations import parse_duration, say_duration
 from quotas.departments import revisions, store
@@ -38,6 +39,10 @@ class HalfLifeForm(edit_conflicts.EditForm):
     def __init__(self, data: QueryDict | None = None) -> None:
         super().__init__(data, initial={"half_life": FairShare.current().half_life_s})
 
+    @property
+    def advanced(self) -> AdvancedPart:
+        return AdvancedPart.of(self, self.fields, {"half_life": FairShare().half_life_s})
+
 
 @dataclass(frozen=True)
 class EditorRow:
@@ -55,6 +60,7 @@ class TreeEditor:
         self.problems: list[str] = []
         self.changes: list[edit_conflicts.FieldChange] = []
         self.tree_spec = store.load()
+        self._readable = self.tree_spec  # with the inputs that could be read, when others could not
         self._owned = set(Department.objects.owned_by(actor).values_list("name", flat=True))
         self._adopted = {name for each in KueueSetup.objects.all() for name in each.departments.values()}
         self._follows_kueue = KueueSetup.objects.filter(cluster=cluster).exists()
@@ -81,12 +87,28 @@ class TreeEditor:
         try:
             return revise()
         except revisions.InvalidRevision as error:
-            self.problems = [fault.message for fault in error.faults]
-            for fault in error.faults:
-                self.errors[limits.input_name(fault.department, fault.field, fault.resource)] = fault.message
+            self._show(error)
         except (InputError, PermissionDenied) as error:
-            self.problems = self.problems or [str(error)]
+            if self.problems:
+                self._check_what_is_readable()
+            else:
+                self.problems = [str(error)]
         return None
+
+    def _check_what_is_readable(self) -> None:
+        try:
+            revisions.preview(lambda _: self._readable, actor=self.actor)
+        except revisions.InvalidRevision as error:
+            self._show(error)
+        except PermissionDenied as error:
+            self.problems.append(str(error))
+
+    def _show(self, error: revisions.InvalidRevision) -> None:
+        unreadable = set(self.errors)
+        for fault in error.faults:
+            if (name := limits.input_name(fault.department, fault.field, fault.resource)) not in unreadable:
+                self.errors[name] = fault.message
+                self.problems.append(fault.message)
 
     def edit(self, tree_spec: TreeSpec) -> TreeSpec:
         for name, texts in limits.typed_by_department(self.typed).items():
@@ -106,6 +128,7 @@ class TreeEditor:
                 self.errors[limits.input_name(name, *key)] = message
                 self.problems.append(f"{name}: {message}")
         if self.problems:
+            self._readable = tree_spec
             raise InputError.of(*map(Problem, self.problems))
         return tree_spec
 

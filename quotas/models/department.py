@@ -68,6 +68,9 @@ class Department(models.Model):
     budget = models.DecimalField(max_digits=14, decimal_places=2, null=True)
     budget_warning_percent = models.PositiveSmallIntegerField(default=BUDGET_WARNING_PERCENT)
     budget_holds_jobs = models.BooleanField(default=False)
+    only_operators_invite = models.BooleanField(db_default=False, default=False)
+    only_operators_set_defaults = models.BooleanField(db_default=False, default=False)
+    default_image_prefixes: list[str] = json_field(default=list, db_default=[])
     person = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     archived_at = models.DateTimeField(null=True)
 
@@ -99,6 +102,17 @@ class Department(models.Model):
     def priority_cap(self) -> int | None:
         cap: int | None = self.lineage.aggregate(cap=models.Min("max_priority"))["cap"]
         return cap
+
+    def lets_invite(self, user: User) -> bool:
+        return self._grants(user, unless="only_operators_invite")
+
+    def lets_set_defaults(self, user: User) -> bool:
+        return self._grants(user, unless="only_operators_set_defaults")
+
+    def _grants(self, user: User, *, unless: str) -> bool:
+        """What operators withhold from a department's owners, they withhold in all that is inside it."""
+        is_owner = Department.objects.owned_by(user).filter(pk=self.pk, person=None).exists()
+        return is_owner and (user.is_operator or not self.lineage.filter(**{unless: True}).exists())
 
 
 class Membership(models.Model):

@@ -79,6 +79,8 @@ def _differing(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
 def _say(setting: str, value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
+    if isinstance(value, list):
+        return ", ".join(value)
     if isinstance(value, Decimal):
         return write_amount(value)
     if setting == "reserve_after_s":

@@ -38,6 +38,10 @@ class DepartmentSpec(DepartmentQuota):
     budget: Decimal | None = None  # for a month, with everything in it
     budget_warning_percent: int = BUDGET_WARNING_PERCENT
     budget_holds_jobs: bool = False  # once it is spent
+    # What operators withhold from owners, here and in all that is inside it.
+    only_operators_invite: bool = False
+    only_operators_set_defaults: bool = False
+    default_image_prefixes: Sequence[str] = field(default_factory=list)  # none: owners may choose any image
 
     @cached_property
     def namespaces(self) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from jobdeck.errors import Problem
+from portal.text.names import check_image
 from quotas.engine.resources import Resources, label, say
 from quotas.engine.tree import Tree
 from quotas.spec.departments import DepartmentSpec, TreeSpec
@@ -13,6 +14,7 @@ NAME = r"[A-Za-z0-9][-\w.]{0,62}"
 MAX_DEPARTMENTS = 10_000
 MAX_DEPTH = 30
 FACTORS = (0.001, 1_000_000)
+MAX_IMAGE_PREFIXES = 20
 
 
 class Fault(NamedTuple):
@@ -31,7 +33,7 @@ def faults(tree_spec: TreeSpec) -> list[Fault]:
     if len(tree_spec) > MAX_DEPARTMENTS:
         return [Fault("", "name", f"The tree has more than the limit of {MAX_DEPARTMENTS:,} departments.")]
     tree = Tree(tree_spec.values())
-    found = [*_names(tree_spec), *_structure(tree_spec, tree), *_namespaces(tree), *_quotas(tree)]
+    found = [*_names(tree_spec), *_structure(tree_spec, tree), *_namespaces(tree), *_quotas(tree), *_grants(tree)]
     everywhere = set(found)
     for cluster in sorted({cluster for each in tree for cluster in each.overrides}):
         found += [
@@ -93,6 +95,18 @@ def _namespaces(tree: Tree[DepartmentSpec]) -> Iterator[Fault]:
             if holders.setdefault(namespace, each.name) != each.name:
                 message = f"Namespace {namespace} cannot be in both {holders[namespace]} and {each.name}."
                 yield Fault(each.name, "namespace", message)
+
+
+def _grants(tree: Tree[DepartmentSpec]) -> Iterator[Fault]:
+    for each in tree:
+        if len(each.default_image_prefixes) > MAX_IMAGE_PREFIXES:
+            yield Fault(each.name, "default_image_prefixes", f"Give at most {MAX_IMAGE_PREFIXES}.")
+        for prefix in each.default_image_prefixes[:MAX_IMAGE_PREFIXES]:
+            try:
+                check_image(prefix)
+            except ValueError:
+                message = f"“{prefix}” is not the start of an image's name, such as registry.example.com/team/."
+                yield Fault(each.name, "default_image_prefixes", message)
 
 
 def _quotas(tree: Tree[DepartmentSpec]) -> Iterator[Fault]:

@@ -1,5 +1,6 @@
 """The operators' page for the currency, the billing time zone and each cluster's rates."""
 
+from decimal import Decimal
 from typing import Any
 from zoneinfo import available_timezones
 
@@ -9,9 +10,12 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
 from portal.core.auth.permissions import require_operator, signed_in
+from portal.core.models import User
+from portal.core.web.all_errors import save_or_show_errors
 from portal.core.web.edit_conflicts import EditForm, locks
-from portal.core.web.forms import ParsedField, pairs_field, refusal_in
+from portal.core.web.forms import ParsedField, pairs_field
 from portal.text.money import parse_amount, write_amount
+from quotas.accounting.tariff import read_rates
 from quotas.billing import actions
 from quotas.engine.resources import CPU, GPU, MEMORY
 from quotas.models import Billing, Cluster
@@ -66,13 +70,32 @@ def billing_page(request: HttpRequest) -> HttpResponse:
     saved = {name: getattr(billing, name) for name in ("currency", "exchange_rate", "time_zone")}
     form = BillingForm(request.POST if request.POST and not sent else None, initial=saved)
     rates = [RatesForm(each, request.POST if each.name == sent else None) for each in Cluster.objects.registered()]
-    for each in (each for each in [form, *rates] if each.is_valid()):
-        with refusal_in(each):
-            if isinstance(each, RatesForm):
-                actions.set_rates(each.cluster, each.all_rates(), actor=user)
-            else:
-                actions.change_billing(**each.cleaned_data, actor=user)
-            messages.success(request, "Saved. Running jobs pay these prices from now on.")
-            return redirect("billing")
+    if any([_save_billing(form, user), *(_save_rates(each, user) for each in rates)]):
+        messages.success(request, "Saved. Running jobs pay these prices from now on.")
+        return redirect("billing")
     context = {"form": form, "rates": rates, "billing": billing, "time_zones": sorted(available_timezones())}
     return render(request, "quotas/billing.html", context)
+
+
+def _save_billing(form: BillingForm, user: User) -> bool:
+    def check() -> None:
+        """With the texts as they were typed, since what is right for one depends on the others."""
+        typed = {
+            name: form.data.get(name, "").replace("\0", "").strip() for name in ("currency", "time_zone", "amounts")
+        }
+        actions.check_billing(rate=form.cleaned_data["exchange_rate"], **typed)
+
+    def save() -> Billing:
+        return actions.change_billing(**form.cleaned_data, actor=user)
+
+    return bool(save_or_show_errors(form, save, check, {"exchange_rate": None}))
+
+
+def _save_rates(form: RatesForm, user: User) -> bool:
+    def save() -> bool:
+        actions.set_rates(form.cluster, form.all_rates(), actor=user)
+        return True
+
+    return bool(
+        save_or_show_errors(form, save, lambda: read_rates(form.all_rates()), dict.fromkeys(_USUAL, Decimal(0)))
+    )

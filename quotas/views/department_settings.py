@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from django.contrib import messages
-from django.contrib.auth.models import Group
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
@@ -13,7 +12,6 @@ from django.views.decorators.http import require_POST
 from jobdeck.errors import InputError
 from jobdeck.text.amounts import say_count
 from portal.core.auth.permissions import require_operator, signed_in
-from portal.core.models import User
 from portal.core.web.edit_conflicts import OPENED, locked_for
 from portal.core.web.forms import refusal_as_message
 from quotas.departments import actions
@@ -23,9 +21,8 @@ from quotas.forms.department import DepartmentForm
 from quotas.forms.limits import PARTS, typed_by_department
 from quotas.forms.tree import HalfLifeForm, TreeEditor
 from quotas.models import Cluster, Department
-from quotas.spec.departments import GROUP_PREFIX, Role
-
-MOST_SUGGESTIONS = 2000
+from quotas.spec.departments import Role
+from quotas.views import people
 
 
 @never_cache  # or Back would show a draft beside limits that it has since become
@@ -131,16 +128,12 @@ def department_edit(request: HttpRequest, name: str | None = None) -> HttpRespon
         for warning in revision.warnings:
             messages.warning(request, warning)
         return redirect("department-test", department.name) if name is None else redirect(department)
-    users = (
-        User.objects.filter(is_active=True, is_service=False).order_by("username").values_list("username", flat=True)
-    )
-    groups = [GROUP_PREFIX + each for each in Group.objects.order_by("name").values_list("name", flat=True)]
     context = {
         "form": form,
         "name": name,
-        "people": [*groups, *users[:MOST_SUGGESTIONS]],
+        "people": people.suggestions(),
         "roles": list(Role),
-        "parts": PARTS.values(),
+        "parts": list(PARTS.values())[:-1],
     }
     return render(request, "quotas/department_edit.html", context)
 

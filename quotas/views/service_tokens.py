@@ -10,7 +10,8 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
 from portal.core.auth.permissions import signed_in
-from portal.core.web.forms import refusal_in
+from portal.core.models import random_id
+from portal.core.web.all_errors import rehearsal, save_or_show_errors
 from quotas.departments import service_tokens
 from quotas.departments.permissions import require_owner
 from quotas.models import Department
@@ -35,13 +36,15 @@ class ServiceForm(forms.Form):
 
 @never_cache
 def service_list(request: HttpRequest) -> HttpResponse:
-    user, secret = signed_in(request), ""
+    user = signed_in(request)
     require_owner(user)
     form = ServiceForm(request.POST or None)
     form.fields["department"].queryset = Department.objects.owned_by(user).filter(person=None).order_by("name")  # type: ignore[attr-defined]
-    if form.is_valid():
-        with refusal_in(form):
-            secret = service_tokens.create(**form.cleaned_data, actor=user)
+
+    def save() -> str:
+        return service_tokens.create(**form.cleaned_data, actor=user)
+
+    secret = save_or_show_errors(form, save, rehearsal(save), {"name": random_id()})
     found = service_tokens.managed_by(user).select_related("department", "user").prefetch_related("user__tokens")
     context = {"form": form, "secret": secret, "services": found.order_by("department__name", "user__username")}
     return render(request, "quotas/services.html", context)

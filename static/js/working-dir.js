@@ -94,9 +94,9 @@ function show({ id, summary, left_out: leftOut }) {
   say(summary, { leftOut });
   if (id) sessionStorage.setItem(`jobdeck-upload-${id}`, JSON.stringify({ id, summary, left_out: leftOut }));
   history.replaceState({ ...history.state, upload: id }, ""); // Back restores no hidden field
+  if (chosen || !id) field.form.build_upload?.setAttribute("value", ""); // an earlier one, which this folder replaces
   if (field.value === id) return;
   field.value = id;
-  if (chosen || !id) field.form.build_upload?.setAttribute("value", ""); // a clone's, which this folder replaces
   field.dispatchEvent(new Event("input", { bubbles: true }));
 }
 
@@ -163,7 +163,7 @@ if (box) {
     event.stopImmediatePropagation();
     clearTimeout(timer);
     isReady = await uploadNext();
-    if (isReady) field.form.requestSubmit();
+    if (isReady) field.form.requestSubmit(event.submitter);
     else box.scrollIntoView({ block: "center" });
     isReady = false;
   });

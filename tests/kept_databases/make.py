@@ -8,7 +8,7 @@ from django.contrib.auth.models import Group
 from django.utils import timezone
 
 from jobdeck.uploads.members import Member
-from jobs import actions, library, tasks
+from jobs import actions, library, tasks, team_defaults
 from jobs.clusters import namespaces
 from jobs.diagnosis import ray_growth
 from jobs.diagnosis.consumption import with_readings
@@ -44,7 +44,7 @@ from portal.core import backup
 from portal.core.auth import tokens
 from quotas.billing.actions import change_billing, set_rates
 from quotas.departments import actions as quotas
-from quotas.departments import service_tokens
+from quotas.departments import invitations, service_tokens
 from quotas.engine.tree import Quota
 from quotas.forms.draft import Draft
 from quotas.models import Cluster, KueueSetup
@@ -82,6 +82,11 @@ def test_write(local_cluster, clock, operator, developer, research, monkeypatch)
         library.save(name, text, department=research, is_public=False, actor=operator)
 
     upload = uploads.save([Member.of("note.txt", "größe\n".encode())], "work", actor=developer)
+    code = library.TemplateCode(uploads.save([Member.of("run.sh", b"true\n")], "tool", actor=operator).pk)
+    library.save("with-code", job_file("sh run.sh"), department=research, is_public=False, code=code, actor=operator)
+    team_defaults.change(research, {"env": {"TEAM": "research"}, "compute_config": "small"}, actor=operator)
+    sent_link = invitations.invite("newcomer", research, Role.VIEWER, portal_url="", actor=operator)
+    invitations.accept_as_new_user(sent_link.invitation, "newcomer", "only for this test")
     text = job_file(
         "tee $JOBDECK_OUTPUT_DIR/copy.txt <note.txt", name="reads-an-upload", working_dir=".", job_set="nightly"
     )

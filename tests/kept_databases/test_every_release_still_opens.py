@@ -27,7 +27,7 @@ ADDRESSES = {
     "jobs.workspace": "/workspaces/{id}/ /workspaces/{id}/delete/ /api/v1/workspaces/{id}/",
     "quotas.cluster": "/clusters/{name}/ /clusters/{name}/machines/",
     "quotas.month": "/costs/?month={name} /api/v1/costs/{name}/ /api/v1/costs/{name}/jobs/",
-    "quotas.department": "/quotas/{name}/ /settings/departments/{name}/edit/",
+    "quotas.department": "/quotas/{name}/ /settings/departments/{name}/edit/ /api/v1/queues/{name}/defaults/",
 }
 RENAMED_COLUMNS = {
     "jobs.attempt": {"cause_data": "cause"},

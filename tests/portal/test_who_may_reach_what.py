@@ -22,7 +22,7 @@ from portal.asgi import application
 from portal.core.auth import tokens
 from portal.core.models import User
 from quotas.accounting import months
-from quotas.departments import actions, service_tokens
+from quotas.departments import actions, invitations, service_tokens
 from quotas.forms.draft import Draft
 from quotas.models import Department
 from quotas.spec.departments import Role
@@ -37,12 +37,12 @@ ONLY["theirs and owners'"] = ["member", "owner", "operator"]
 # By the least of them who gets through. An outsider must not learn that a HIDDEN route's subject exists.
 ROUTES = {
     "anonymous": """
-        GET /healthz /readyz /sign-in/ /api/v1/schema/ /api/v1/docs/
+        GET /healthz /readyz /sign-in/ /join/ /api/v1/schema/ /api/v1/docs/
         POST api/login/ api/logout/
     """,
     "outsider": """
         GET / /new/ /new/file/ /new/template/shell/ /job-sets/ /quotas/ /costs/ /manual/ /manual/concepts.md
-        GET /workspaces/ /workspaces/new/ api/workspaces/
+        GET /workspaces/ /workspaces/new/ api/workspaces/ /new/compute-configs/
         GET /schedules/ /schedules/new/ /schedules/new/times/ api/schedules/
         POST api/workspaces/ api/schedules/
         GET /settings/ /settings/notices/ /settings/password/ /settings/tokens/
@@ -71,7 +71,7 @@ ROUTES = {
         GET api/job-sets/{set}/events/ api/queues/research/ api/costs/{month}/?department=research
         GET /schedules/{schedule}/ api/schedules/{schedule}/ api/schedules/{schedule}/runs/
         GET /schedules/new/?job={job} /schedules/new/?set={set}
-        GET api/templates/stored/ api/compute-configs/stored-config/
+        GET api/templates/stored/ api/compute-configs/stored-config/ api/queues/research/defaults/
         WS /ws/jobs/{job}/ /ws/jobs/{job}/log/ /ws/job-sets/{set}/events/
         GET /ray/research/api/jobs/ /ray/research/api/jobs/{job} /ray/research/stored-config/api/jobs/{job}/logs
         WS /ray/research/api/jobs/{job}/logs/tail
@@ -115,7 +115,10 @@ ROUTES = {
         GET /settings/templates/ /settings/templates/new/?job={job} /settings/templates/stored/edit/ /settings/services/
         POST /settings/templates/stored/archive/ /settings/services/{service}/revoke/
         POST api/templates/ api/compute-configs/ api/quotas/import/
-        PATCH api/queues/research/
+        PATCH api/queues/research/ api/queues/research/defaults/
+        GET /settings/people/ /settings/defaults/?department=research api/invitations/
+        POST /settings/people/invitations/{invitation}/revoke/ api/queues/research/people/
+        DELETE api/invitations/{invitation}/
         DELETE api/templates/stored/ api/compute-configs/stored-config/
     """,
     "operator": """
@@ -164,7 +167,8 @@ def patterns(entries):
 def test_no_route_is_missing_from_the_table():
     ids = dict.fromkeys(["job", "set", "replay", "own_token", "service", "webhook", "user", "group", "workspace"], "1")
     listed = [
-        (method, urlsplit(path.format(month="2031-01", schedule="1", **ids)).path) for _, _, method, path in table()
+        (method, urlsplit(path.format(month="2031-01", schedule="1", invitation="1", **ids)).path)
+        for _, _, method, path in table()
     ]
     reached = {(resolve(path).func, method.lower()) for method, path in listed if method not in ("WS", "HOST")}
     missing = [
@@ -204,6 +208,7 @@ def world(cluster, research, outsider, operator, settings):
         "replay": replays.start(Draft({"research|maximum|cpu": "8"}), 1, actor=operator).pk,
         "service": User.objects.get(is_service=True).pk,
         "webhook": notices.add_webhook(research, "http://127.0.0.1:9/", "chat", [], actor=operator).pk,
+        "invitation": invitations.invite("new", research, Role.MEMBER, portal_url="", actor=operator).invitation.pk,
         "user": outsider.pk,
         "group": Group.objects.create(name="staff").pk,
     }

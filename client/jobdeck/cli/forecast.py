@@ -36,6 +36,8 @@ def _lines(preview: dict[str, Any]) -> list[str]:
         options += [f"--workers={name}={count}" for name, count in suggestion["workers"].items()]
         how = f": {shlex.join(options)}" if options and not suggestion["text"] else "."
         lines += [f"It would start now with {suggestion['message']}{how}"]
+    if applied := preview.get("defaults", {}).get("in_words"):
+        lines += ["From the team's defaults:", *(f"  {each}" for each in applied)]
     return [*lines, _size_and_cost(preview), *(f"Warning: {each}" for each in preview["warnings"])]
 
 

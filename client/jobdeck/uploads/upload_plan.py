@@ -26,6 +26,15 @@ class UploadPlan:
         if working_dir and not any(code.working_dir for code in codes):
             self._codes = self._codes or [code for code in codes if code.excludes] or codes
 
+    @classmethod
+    def of_project(cls, jobs: Sequence[dict[str, Any]], project: Path) -> "UploadPlan":
+        """From this folder or archive, and not the current folder. If it lacks the jobs' folder, it is that."""
+        project = project.expanduser()
+        folders = [job["code"]["working_dir"] for job in jobs if job["code"]["working_dir"]]
+        has_folders = bool(folders) and all((project / folder).is_dir() for folder in folders)
+        only_builds = not folders and all(job["build"] for job in jobs)
+        return cls(jobs, [project], None if has_folders or only_builds else project)
+
     @property
     def is_empty(self) -> bool:
         return not (self._codes or self._builds)

@@ -18,21 +18,21 @@ from portal.core.models import ApiToken, User
 LAST_USED_PRECISION = timedelta(minutes=1)  # spares a write on every request
 
 
-def _digest(secret: str) -> str:
+def digest_of(secret: str) -> str:
     # The secret is random and long, so a slow password hash would add nothing.
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
 def find(secret: str) -> QuerySet[ApiToken]:
     """At most one, which may no longer work."""
-    return ApiToken.objects.filter(digest=_digest(secret))
+    return ApiToken.objects.filter(digest=digest_of(secret))
 
 
 @transaction.atomic
 def create_token(*, actor: User, name: str, lifetime: timedelta | None, holder: User | None = None) -> str:
     secret = f"jd_{secrets.token_urlsafe(32)}"
     expires_at = timezone.now() + lifetime if lifetime else None
-    token = (holder or actor).tokens.create(name=name, digest=_digest(secret), hint=secret[:8], expires_at=expires_at)
+    token = (holder or actor).tokens.create(name=name, digest=digest_of(secret), hint=secret[:8], expires_at=expires_at)
     audit.record(actor, "token.create", token, user=token.user.username)
     return secret
 

@@ -7,10 +7,13 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
+from jobdeck.errors import InputError
 from portal.core.auth import groups
 from portal.core.auth.permissions import require_operator, signed_in
+from portal.core.models import random_id
+from portal.core.web.all_errors import rehearsal, save_or_show_errors
 from portal.core.web.edit_conflicts import EditForm, locks
-from portal.core.web.forms import code_area, refusal_in
+from portal.core.web.forms import code_area
 
 
 class GroupForm(EditForm):
@@ -43,16 +46,16 @@ def group_page(request: HttpRequest, group_id: int | None = None) -> HttpRespons
     members = group.user_set.order_by("username").values_list("username", flat=True) if group else []
     form = GroupForm(request.POST or None, initial={"name": group and group.name, "members": ", ".join(members)})
     form.fields["name"].disabled = group is not None
-    if form.is_valid() and group is None and Group.objects.filter(name=form.cleaned_data["name"]).exists():
-        form.add_error("name", "There already is such a group.")
-    if form.is_valid():
-        with refusal_in(form):
-            usernames = set(_usernames(form.cleaned_data["members"]))
-            messages.success(
-                request,
-                f"{groups.set_group(form.cleaned_data['name'], usernames, actor=signed_in(request))} was saved.",
-            )
-            return redirect("group-list")
+
+    def save() -> Group:
+        name, members = form.cleaned_data["name"], form.cleaned_data["members"]
+        if group is None and Group.objects.filter(name=name).exists():
+            raise InputError("There already is such a group.", "name")
+        return groups.set_group(name, set(_usernames(members)), actor=signed_in(request))
+
+    if saved := save_or_show_errors(form, save, rehearsal(save), {"name": random_id()}):
+        messages.success(request, f"{saved} was saved.")
+        return redirect("group-list")
     listed = Group.objects.order_by("name").prefetch_related("user_set")
     return render(request, "core/groups.html", {"form": form, "group": group, "groups": listed})
 
