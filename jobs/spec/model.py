@@ -233,7 +233,7 @@ class AppliedDefaults(Frozen):
 
     @property
     def in_words(self) -> list[str]:
-        parts = {"Image": self.image, "Variables": ", ".join(self.env), "Compute config": self.compute_config}
+        parts = {"Image": self.image, "Variables": ", ".join(sorted(self.env)), "Compute config": self.compute_config}
         return [f"{label}: {value}" for label, value in parts.items() if value]
 
 

@@ -107,6 +107,7 @@ def test_an_operator_edits_the_tree_and_adds_a_department_that_is_tested(portal,
     maximum.fill("750m")
     expect(page.locator("#verdict tbody")).to_have_text(re.compile(r"vision\s*CPU maximum\s*0.5\s*0.75"))
     expect(maximum).not_to_have_class(re.compile("is-invalid"))
+    page.get_by_text("Advanced").click()
     page.get_by_role("link", name="Show lending limits").click()
     expect(page.get_by_label("CPU lends at most for vision")).to_be_visible()
     expect(maximum).to_have_value("750m")
