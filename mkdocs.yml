@@ -42,6 +42,7 @@ nav:
       - developers/pipelines.md
       - developers/schedules.md
       - developers/templates.md
+      - developers/team.md
       - developers/builds.md
       - developers/manifests.md
   - For operators:

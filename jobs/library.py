@@ -12,7 +12,7 @@ from django.db.models import F
 
 from jobdeck.errors import InputError, Problem
 from jobdeck.text.amounts import say_count
-from jobs.models import LibraryItem, LibraryVersion
+from jobs.models import LibraryItem, LibraryVersion, Schedule
 from jobs.models.library import TemplateSummary
 from jobs.spec import placeholders, template_drafts
 from jobs.spec.manifests.reader import is_manifest, type_of
@@ -123,7 +123,7 @@ def find(kind: Kind, reference: str, user: User) -> LibraryEntry | None:
         return None
     items = LibraryItem.objects.visible_to(user).filter(kind=kind, name=name, is_archived=False)
     versions = LibraryVersion.objects.filter(item__in=items, **{"number": int(number)} if number else {})
-    version = versions.order_by("number").last()
+    version = versions.filter(is_code_deleted=False).order_by("number").last()
     if version:  # it may be older than a built-in template of its name
         return LibraryEntry(name, version.number, version.text, code=TemplateCode.of(version))
     is_built_in = kind == Kind.TEMPLATE and name in gallery() and not number
@@ -281,3 +281,20 @@ def archive(item: LibraryItem, *, actor: User) -> None:
     if not LibraryItem.objects.editable_by(actor).filter(pk=item.pk).update(is_archived=True):
         raise PermissionDenied("Only operators and a department's owners write its templates.")
     audit.record(actor, "library.archive", item)
+
+
+@transaction.atomic
+def delete_earlier_code(item: LibraryItem, *, actor: User) -> tuple[list[int], list[int]]:
+    """The versions that lost their code and can no longer be run, and those that keep it for a schedule."""
+    ledger.lock()
+    if not LibraryItem.objects.editable_by(actor).filter(pk=item.pk).exists():
+        raise PermissionDenied("Only operators and a department's owners write its templates.")
+    latest, *earlier = item.versions.defer("text").order_by("-number")
+    numbers = sorted(
+        each.number for each in earlier if TemplateCode.of(each) not in (TemplateCode(), TemplateCode.of(latest))
+    )
+    scheduled = set(Schedule.objects.filter(template=item.name).values_list("template_version", flat=True))
+    if deleted := [number for number in numbers if number not in scheduled]:
+        item.versions.filter(number__in=deleted).update(upload=None, build_upload=None, is_code_deleted=True)
+        audit.record(actor, "library.delete-code", item, versions=deleted)
+    return deleted, [number for number in numbers if number in scheduled]

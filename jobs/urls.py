@@ -34,6 +34,7 @@ urlpatterns = [
     path("settings/templates/new/", library.edit, name="library-new"),
     path("settings/templates/<slug:name>/edit/", library.edit, name="library-edit"),
     path("settings/templates/<slug:name>/archive/", library.archive, name="library-archive"),
+    path("settings/templates/<slug:name>/delete-code/", library.delete_earlier_code, name="library-delete-code"),
     path("settings/departments/<department:name>/test/", trial_job.test_job, name="department-test"),
     path("settings/what-if/", replays.replay_list, name="replay-list"),
     path("settings/what-if/<slug:replay_id>/", replays.replay_page, name="replay"),

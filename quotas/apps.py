@@ -15,7 +15,9 @@ class QuotasConfig(AppConfig):
 
     def ready(self) -> None:
         from quotas.departments import invitations, revisions
+        from quotas.models import Invitation
 
         register_converter(DepartmentName, "department")
         group_changed.connect(lambda **_: revisions.add_missing_personal_queues(), weak=False)
+        group_changed.connect(lambda **_: Invitation.objects.revoke_groundless(), weak=False)
         user_disabled.connect(invitations.revoke_those_of)

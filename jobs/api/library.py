@@ -5,6 +5,7 @@ from django.http import Http404
 from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import serializers, status, viewsets
+from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -72,6 +73,11 @@ class SavedSerializer(serializers.Serializer[Any]):
     warnings = serializers.ListField(child=serializers.CharField())
 
 
+class DeletedCodeSerializer(serializers.Serializer[Any]):
+    deleted = serializers.ListField(child=serializers.IntegerField(), help_text="Numbers of versions.")
+    kept = serializers.ListField(child=serializers.IntegerField(), help_text="Those that schedules run.")
+
+
 class _LibraryViewSet(viewsets.ViewSet):
     kind: LibraryItem.Kind
     lookup_field = "name"
@@ -128,6 +134,15 @@ class _LibraryViewSet(viewsets.ViewSet):
 @extend_schema(tags=["templates"])
 class TemplateViewSet(_LibraryViewSet):
     kind = LibraryItem.Kind.TEMPLATE
+
+    @extend_schema(request=None, responses=DeletedCodeSerializer, parameters=[_NAME])
+    @action(detail=True, methods=["post"], url_path="delete-earlier-code")
+    def delete_earlier_code(self, request: Request, name: str) -> Response:
+        """Delete the code that only its earlier versions carry. Those can then no longer be run."""
+        actor = signed_in(request)
+        item = get_object_or_404(LibraryItem.objects.visible_to(actor), kind=self.kind, name=name)
+        deleted, kept = library.delete_earlier_code(item, actor=actor)
+        return Response({"deleted": deleted, "kept": kept})
 
 
 @extend_schema(tags=["templates"])

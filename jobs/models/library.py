@@ -64,7 +64,7 @@ class LibraryItem(models.Model):
 
 
 class LibraryVersion(models.Model):
-    """It never changes."""
+    """It never changes, except that its code can be deleted."""
 
     item = models.ForeignKey(LibraryItem, models.CASCADE, related_name="versions")
     number = models.PositiveIntegerField()
@@ -72,6 +72,7 @@ class LibraryVersion(models.Model):
     # The code that a template carries, as a request names it.
     upload = models.ForeignKey(Upload, models.PROTECT, null=True, related_name="+")
     build_upload = models.ForeignKey(Upload, models.PROTECT, null=True, related_name="+")
+    is_code_deleted = models.BooleanField(db_default=False, default=False)  # it can then no longer be run
     author = models.ForeignKey(User, models.PROTECT, related_name="+")
     created_at = models.DateTimeField(default=timezone.now)
 

@@ -98,7 +98,7 @@ def _prepare(request: SubmitRequest, actor: User) -> Prepared:
 def _for_rays_client(problem: Problem) -> Problem:
     """Its user has not seen the job file, and cannot change all of it."""
     if problem.field == "image_uri" and "no default" in problem.message:
-        how = "Ask an owner or an operator to set one that has Ray: the team's image, or the default_image."
+        how = "Ask an operator to set default_image, or an owner to set the team's image, to one that has Ray."
         return Problem(f"The queue has no default image. {how}")
     return replace(problem, line=None)
 

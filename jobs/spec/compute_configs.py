@@ -58,4 +58,5 @@ def _say(group: Group) -> str:
         return "1 worker like the head"
     count = f"{group.min_count} to {group.count}" if group.min_count < group.count else str(group.count)
     size = " or ".join(group.asked.instance_types) or ", ".join(group.asked.in_words)
-    return f"{count} × {group.name}: {size}{', spot' * ('spot' in group.asked.market)}"
+    name = "worker" if group.name in group.asked.instance_types else group.name
+    return f"{count} × {name}: {size}{', spot' * ('spot' in group.asked.market)}"

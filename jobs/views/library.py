@@ -14,6 +14,7 @@ from django.utils.text import slugify
 from django.views.decorators.http import require_POST
 
 from jobdeck.errors import InputError, Problem
+from jobdeck.text.amounts import say_count
 from jobs import library
 from jobs.forms.submit import TemplateForm
 from jobs.forms.text import TextField, UploadingForm
@@ -118,7 +119,14 @@ def edit(request: HttpRequest, name: str | None = None) -> HttpResponse:
     if saved:
         return _announce(request, *saved)
     versions = item.versions.select_related("author").defer("text").order_by("-number") if item else None
-    context = {"form": form, "item": item, "versions": versions, "code": _shown_code(form, user).listing()}
+    codes = [TemplateCode.of(each) for each in versions or []]
+    context = {
+        "form": form,
+        "item": item,
+        "versions": versions,
+        "code": _shown_code(form, user).listing(),
+        "has_earlier_code": any(each and each != codes[0] for each in codes),
+    }
     return render(request, "jobs/library_edit.html", context)
 
 
@@ -159,6 +167,17 @@ def archive(request: HttpRequest, name: str) -> HttpResponse:
     library.archive(get_object_or_404(LibraryItem.objects.editable_by(user), name=name), actor=user)
     messages.success(request, f"{name} was archived. Saving it again brings it back.")
     return redirect("library")
+
+
+@require_POST
+def delete_earlier_code(request: HttpRequest, name: str) -> HttpResponse:
+    user = _author(request)
+    item = get_object_or_404(LibraryItem.objects.editable_by(user), name=name)
+    deleted, kept = library.delete_earlier_code(item, actor=user)
+    messages.success(request, f"The code of {say_count(len(deleted), 'version')} was deleted.")
+    if kept:
+        messages.warning(request, f"Schedules run version {', '.join(map(str, kept))}, so that code stays.")
+    return redirect("library-edit", name)
 
 
 def _initial(request: HttpRequest, item: LibraryItem | None) -> dict[str, Any]:

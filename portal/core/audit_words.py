@@ -34,6 +34,7 @@ ACTIONS = {
     "job.release": "Stopped counting a job's pods",
     "job.submit": "Submitted a job",
     "library.archive": "Archived a template or compute config",
+    "library.delete-code": "Deleted the code of a template's earlier versions",
     "library.save": "Saved a template or compute config",
     "month.close": "Closed a month's costs",
     "replay.apply": "Applied a replayed draft",

@@ -15,7 +15,9 @@ class InvitationQuerySet(models.QuerySet["Invitation"]):
     def revoke_groundless(self) -> None:
         """For good, so that a link does not work again when its department or its inviter comes back."""
         pending = self.pending().select_related("department", "invited_by")
-        self.filter(pk__in=[each.pk for each in pending if not each.is_backed]).update(revoked_at=timezone.now())
+        for each in {(each.department, each.invited_by): each for each in pending}.values():
+            if not each.is_backed:
+                pending.filter(department=each.department, invited_by=each.invited_by).update(revoked_at=timezone.now())
 
 
 class Invitation(models.Model):

@@ -148,6 +148,19 @@ def test_a_template_gets_its_code_from_a_terminal_and_runs_from_an_empty_folder(
     assert "a is not on this machine" in local_portal.cli("submit", "--template", "tool", cwd=empty).stderr
 
 
+def test_people_and_defaults_are_managed_from_a_terminal(local_portal):
+    def team(*arguments):
+        return local_portal.cli("team", *arguments).stdout
+
+    assert team("add", "default", "newcomer").startswith(f"{local_portal.url}/join/#")
+    assert local_portal.cli("team", "revoke", team("invitations").split()[0]).returncode == 0
+    assert team("invitations").split()[1:] == ["revoked", "default", "member", "newcomer"]
+
+    team("defaults", "default", "--env", "A=1", "--env", "B=$A", "--image", "team:1")
+    assert team("defaults", "default", "--unset", "A", "--image", "").splitlines()[::3] == ["Image: none", "B=$A"]
+    assert local_portal.cli("submit", "-", "--follow", "--raw", input=job_file("printenv B")).stdout == "$A\n"
+
+
 def test_a_new_person_joins_through_single_sign_on(start_portal, chromium, monkeypatch):
     monkeypatch.setenv("AUTHLIB_INSECURE_TRANSPORT", "1")
     with run_server_in_thread() as provider:

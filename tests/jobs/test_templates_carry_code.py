@@ -130,6 +130,19 @@ def test_a_schedule_keeps_its_versions_code_and_moves_with_the_version(clock, sa
     assert code_of(newest(developer)) == b"second"
 
 
+def test_earlier_code_can_be_deleted_unless_a_schedule_runs_it(clock, save, lead, developer):
+    mistake = save({"a/run.sh": b"a password"})[0].versions.get().upload_id
+    save()
+    post_json(api_of(developer), "schedules/", {"cron_expression": "@daily", "job": {"template": "tool"}})
+    save({"a/run.sh": b"third"})
+    assert post_json(api_of(lead), "templates/tool/delete-earlier-code/").json() == {"deleted": [1], "kept": [2]}
+    assert post_json(api_of(developer), "jobs/needs/", {"template": "tool:1"}).status_code == 400
+
+    later(clock, days=2)
+    tasks.tidy()
+    assert not Upload.objects.filter(pk=mistake).exists() and code_of(newest(developer)) == b"first"
+
+
 def test_saving_a_job_as_a_template_brings_its_code(lead, developer):
     upload = store.save(members_of({"run.sh": b"from the job"}), "project", actor=lead)
     job = post_json(api_of(lead), "jobs/", {"text": job_file(working_dir="."), "upload": upload.pk}).json()["jobs"][0]

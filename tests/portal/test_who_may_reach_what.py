@@ -118,6 +118,7 @@ ROUTES = {
         PATCH api/queues/research/ api/queues/research/defaults/
         GET /settings/people/ /settings/defaults/?department=research api/invitations/
         POST /settings/people/invitations/{invitation}/revoke/ api/queues/research/people/
+        POST /settings/templates/stored/delete-code/ api/templates/stored/delete-earlier-code/
         DELETE api/invitations/{invitation}/
         DELETE api/templates/stored/ api/compute-configs/stored-config/
     """,

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from jobdeck.cli import compute_configs, download, jobs, login, metrics, sets, submit, templates
+from jobdeck.cli import compute_configs, download, jobs, login, metrics, sets, submit, team, templates
 from jobdeck.cli.common import FAILED, REFUSED, CommandError, say
 from jobdeck.errors import InputError, JobdeckError, NotConfigured, TokenRefused
 
@@ -87,6 +87,7 @@ def client_commands(epilog: str | None = None) -> typer.Typer:
     app.add_typer(sets.app, name="set")
     app.add_typer(templates.app, name="template")
     app.add_typer(compute_configs.app, name="compute-config")
+    app.add_typer(team.app, name="team")
     return app
 
 
