@@ -11,7 +11,7 @@ from jobs.spec.model import JobSpec
 from jobs.spec.skypilot import task_file
 from jobs.spec.skypilot.task import SkyPilotTask
 from jobs.spec.submission import Inputs, ReadContext
-from jobs.spec.templates import Template, documents_of, is_template, take_template
+from jobs.spec.templates import Template, documents_of, has_steps, is_template, take_template
 from jobs.spec.unfilled_placeholders import NAME_PLACEHOLDER
 from portal.text import yaml
 
@@ -98,6 +98,8 @@ def draft(text: str, title: str, values: Mapping[str, str], position: int = 0, s
     if tasks and not is_template(tasks[0].document):
         chosen = [task for task in tasks if len(tasks) == 1 or task.job_keys["name"] == step]
         return _of_task(chosen[0], title, values) if chosen else text
+    if has_steps(documents) and not step:  # all of a pipeline stays
+        return text
     jobs = [each for each in documents if not submission.is_compute_config(each)]
     document = next(iter(jobs[position:] or jobs), None)
     if step:

@@ -94,7 +94,11 @@ function show({ id, summary, left_out: leftOut }) {
   say(summary, { leftOut });
   if (id) sessionStorage.setItem(`jobdeck-upload-${id}`, JSON.stringify({ id, summary, left_out: leftOut }));
   history.replaceState({ ...history.state, upload: id }, ""); // Back restores no hidden field
-  if (chosen || !id) field.form.build_upload?.setAttribute("value", ""); // an earlier one, which this folder replaces
+  if (chosen || !id) {
+    // What the page came with, which this choice replaces.
+    field.form.build_upload?.setAttribute("value", "");
+    box.querySelector(".saved-files")?.remove();
+  }
   if (field.value === id) return;
   field.value = id;
   field.dispatchEvent(new Event("input", { bubbles: true }));

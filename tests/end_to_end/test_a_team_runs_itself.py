@@ -96,7 +96,7 @@ def test_a_lead_sets_up_the_team_and_a_new_colleague_runs_its_template(start_por
     expect(colleague.get_by_text("Default in default")).to_be_visible()
     shoot(colleague, "compute-configs")
     colleague.goto("/new/template/greeting/")
-    colleague.get_by_text("The template's code").click()
+    colleague.get_by_text("The template's code:").click()
     expect(colleague.locator(".template-code pre")).to_have_text("src/run.sh")
     expect(colleague.locator("#preview")).to_contain_text("Compute config: small:1")
     shoot(colleague, "form")
