@@ -47,7 +47,8 @@ compute_config:
 def template_gallery(request: HttpRequest) -> HttpResponse:
     user = signed_in(request)
     served = {kind for kinds in Cluster.objects.registered().values_list("serves", flat=True) for kind in kinds}
-    entries = library.entries(library.Kind.TEMPLATE, user)
+    # What colleagues have written comes before the built-in ones.
+    entries = sorted(library.entries(library.Kind.TEMPLATE, user), key=lambda entry: entry.version is None)
     context = {
         "entries": [entry for entry in entries if entry.is_served_by(served)],
         "unserved": [entry for entry in entries if not entry.is_served_by(served)],

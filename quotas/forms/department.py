@@ -222,6 +222,10 @@ class DepartmentForm(EditForm):
         return self.permissions.allow(self.saved.name, setting)
 
     @property
+    def has_fixed_limits(self) -> bool:
+        return not self.may_change("quota")
+
+    @property
     def has_profile(self) -> bool:
         return self.may_change("pod_profile") and self.saved.parent is not None and not self.saved.person
 

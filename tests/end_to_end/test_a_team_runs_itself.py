@@ -117,6 +117,17 @@ def test_a_lead_sets_up_the_team_and_a_new_colleague_runs_its_template(start_por
 
     colleague.goto(link)
     expect(colleague.get_by_text("This invitation has been used")).to_be_visible()
+    shoot(colleague, "used-link")
+
+    lead.goto("/settings/templates/greeting/edit/")
+    lead.get_by_role("button", name="Remove").click()
+    lead.get_by_role("button", name="Save as version 2").click()
+    expect(lead.get_by_text("carries no code")).to_be_visible()
+    lead.goto("/settings/templates/greeting/edit/")
+    lead.on("dialog", lambda dialog: dialog.accept())
+    lead.get_by_role("button", name="Delete earlier code").click()
+    expect(lead.get_by_text("Its code was deleted")).to_be_visible()
+    shoot(lead, "deleted-code")
 
 
 def test_a_template_gets_its_code_from_a_terminal_and_runs_from_an_empty_folder(local_portal, tmp_path):
@@ -196,3 +207,14 @@ def test_advanced_opens_at_the_field_that_is_wrong(local_portal, sign_in):
     page.goto("/settings/departments/")
     page.get_by_text("Advanced").click()
     expect(page.get_by_label("Half-life of fair share")).to_be_visible()
+
+
+def test_a_clusters_form_keeps_its_rare_settings_under_advanced(start_portal, kubeconfig, sign_in):
+    portal = start_portal().up("--kubeconfig", kubeconfig)
+    page = sign_in(portal)
+    page.goto(f"/clusters/{portal.api.get('clusters/').json()[0]['name']}/settings/")
+    page.get_by_text("Advanced").click()
+    page.get_by_label("Prometheus").fill("nowhere")
+    page.get_by_label("Oversell ratio").fill("0")
+    page.get_by_role("button", name="Save cluster").click()
+    expect(page.locator(".invalid-feedback:visible")).to_have_count(2)

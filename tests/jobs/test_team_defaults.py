@@ -205,3 +205,14 @@ def test_members_list_their_compute_configs_with_the_default_first(team, lead, d
     ]
     assert "Default in research" in browser_of(developer).get("/new/compute-configs/").text
     assert "No compute config is shared with you" in browser_of(outsider).get("/new/compute-configs/").text
+
+
+def test_importing_limits_leaves_what_operators_have_withheld(research, operator):
+    departments.change_department(
+        research, only_operators_invite=True, default_image_prefixes=["a.org"], actor=operator
+    )
+    tree = "{name: root, children: [{name: research, max: {cpu: 2}}]}"
+    text = f"apiVersion: scheduling.sigs.k8s.io/v1beta1\nkind: ElasticQuotaTree\nspec: {{root: {tree}}}"
+    assert departments.import_quotas(text, apply=True, actor=operator).changes
+    research.refresh_from_db()
+    assert (research.only_operators_invite, research.default_image_prefixes) == (True, ["a.org"])
