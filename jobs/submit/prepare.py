@@ -120,6 +120,10 @@ class Preparer:
 
     def prepare_again(self, job: Job, *, with_gang: bool = False, wider: bool = False, larger: str = "") -> Prepared:
         """The same description, sized for the clusters as they are now. `larger` names a group to give more memory."""
+        if job.spec.code.is_from_template and job.upload and job.upload.is_expired:
+            raise InputError(
+                "The job's copy of its template's code has expired. Clone it, to get that from the template."
+            )
         if job.upload_id:
             self._packer.find(job.upload_id)  # it may have expired
         changes = {"client_id": "", "gang": job.spec.gang if with_gang else None, "priority": job.shown_priority}

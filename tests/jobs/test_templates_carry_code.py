@@ -110,6 +110,7 @@ def test_the_code_and_a_clone_outlast_the_jobs_own_part(clock, save, developer):
     clock.advance(days=400)
     tasks.tidy()
     assert Upload.objects.get(pk=job.upload_id).is_expired
+    assert "Clone it" in post_json(api_of(developer), f"jobs/{job.pk}/run-again/").json()["detail"]
 
     assert OpenForm(browser_of(developer), f"/new/template/tool/?clone={job.pk}", "p-part").save()
     assert (code_of(newest(developer)), code_of(run(developer))) == (b"first", b"second")
