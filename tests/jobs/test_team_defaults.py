@@ -115,7 +115,7 @@ def test_every_job_of_a_sweep_gets_them(team, developer):
 def test_run_again_repeats_the_job_and_a_clone_follows_todays_defaults(team, developer):
     job = run(developer)
     team(image="team:2", env={"NEW": "1"}, compute_config="")
-    again, _ = actions.run_again(job, actor=developer)
+    [again], _ = actions.run_again(job, actor=developer)
     assert (again.spec.image, again.spec.defaults, sizes(again)) == ("team:1", job.spec.defaults, sizes(job))
     assert OpenForm(browser_of(developer), f"/new/file/?clone={job.pk}", "text").save()
     assert developer.jobs.latest("created_at").spec.defaults.in_words == ["Image: team:2", "Variables: NEW"]

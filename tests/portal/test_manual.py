@@ -117,7 +117,8 @@ def test_every_link_from_a_form_has_its_target(browser, cluster):
 def test_every_page_with_fields_links_to_the_manual():
     texts = {file.name: file.read_text() for file in TEMPLATES.rglob("[a-z]*.html") if file.parent.name != "forms"}
     forms = {name: text for name, text in texts.items() if re.search(r"as_field_group|\{\{ form \}\}", text)}
-    assert {name for name, text in forms.items() if "_help.html" not in text} == {"sign_in.html"}
+    before_signing_in = {"sign_in.html", "join.html"}  # the manual is not open yet
+    assert {name for name, text in forms.items() if "_help.html" not in text} == before_signing_in
 
 
 def test_the_reference_has_every_command_and_option():
