@@ -93,7 +93,8 @@ class SubmitForm(UploadingForm):
 
     def check_job(self) -> None:
         """What a submit would refuse. Without its values a file can only be read, or it would seem to lack them."""
-        preparer, request = prepare.Preparer(self.user), self.submit_request()
+        is_own_size = not any(name.startswith(PARAMETER_PREFIX) for name in self.errors)  # and not a stand-in's
+        preparer, request = prepare.Preparer(self.user, refuses_hopeless=is_own_size), self.submit_request()
         jobs = preparer.read(request, most=1)
         if not self.errors.keys() & {"values", "sweep", "upload"}:
             preparer.prepare(request, jobs)

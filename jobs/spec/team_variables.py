@@ -10,7 +10,7 @@ MOST_VARIABLES, MOST_BYTES = 100, 32 * 2**10
 # Jobdeck's own scripts in a pod, the isolation of GPUs and the meeting of a job's pods depend on these.
 _RESERVED = frozenset(
     {
-        *("PATH", "HOME", "ENV", "BASH_ENV", "LD_PRELOAD", "LD_AUDIT", "PERL5OPT", "PYTHONHOME", "HOSTNAME"),
+        *("PATH", "HOME", "ENV", "BASH_ENV", "LD_PRELOAD", "LD_AUDIT", "PERL5OPT", "PYTHONHOME", "PYTHONUNBUFFERED"),
         *(VISIBLE_GPUS, "CUDA_VISIBLE_DEVICES", OBJECT_STORE_VARIABLE, "RAY_ADDRESS", "JOB_COMPLETION_INDEX"),
         *("MASTER_ADDR", "MASTER_PORT", "WORLD_SIZE", "RANK", "NODE_RANK", "LOCAL_RANK", "TF_CONFIG"),
         # The cloud sets these from the queue's service account.

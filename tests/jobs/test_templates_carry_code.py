@@ -123,7 +123,8 @@ def test_a_schedule_keeps_its_versions_code_and_moves_with_the_version(clock, sa
     )
     save({"a/run.sh": b"second"})
     later(clock, days=1)
-    assert code_of(first := newest(developer)) == b"first"
+    first = newest(developer)
+    assert code_of(first) == b"first"
 
     finish(admit(first))
     assert OpenForm(browser_of(developer), f"/schedules/{Schedule.objects.get().pk}/edit/?version=2", "p-part").save()

@@ -111,7 +111,7 @@ def test_with_single_sign_on_a_link_makes_no_password_account(lead, research, se
 
 
 @pytest.mark.parametrize(
-    "name", ["Operator", "admin", "service-ci", "has-namespace", "a@example.com", "group:x", "рау"]
+    "name", ["Operator", "admin", "service-ci", "has-namespace", "a@example.com", "group:x", "léad"]
 )
 def test_a_name_that_has_or_may_get_power_cannot_be_chosen(lead, research, operator, name):
     actions.create_department("other", pod_profile={"member_namespaces": {"Has-Namespace": "own"}}, actor=operator)
