@@ -5,6 +5,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
+from jobs.models.upload import Upload
 from portal.core.db.fields import json_field
 from portal.core.models import User
 from quotas.models import Department
@@ -63,11 +64,15 @@ class LibraryItem(models.Model):
 
 
 class LibraryVersion(models.Model):
-    """It never changes."""
+    """It never changes, except that its code can be deleted."""
 
     item = models.ForeignKey(LibraryItem, models.CASCADE, related_name="versions")
     number = models.PositiveIntegerField()
     text = models.TextField()
+    # The code that a template carries, as a request names it.
+    upload = models.ForeignKey(Upload, models.PROTECT, null=True, related_name="+")
+    build_upload = models.ForeignKey(Upload, models.PROTECT, null=True, related_name="+")
+    is_code_deleted = models.BooleanField(db_default=False, default=False)  # it can then no longer be run
     author = models.ForeignKey(User, models.PROTECT, related_name="+")
     created_at = models.DateTimeField(default=timezone.now)
 

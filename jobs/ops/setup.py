@@ -9,7 +9,7 @@ from jobs.models import Attempt, Job
 from portal.core import audit
 from portal.core.auth.permissions import require_operator
 from portal.core.models import Installation, User
-from quotas.models import Cluster, Department, Membership
+from quotas.models import Cluster, Department, Invitation, Membership
 from quotas.spec.departments import DEFAULT_QUEUE
 
 STEPS = {
@@ -36,7 +36,7 @@ class Setup:
     clusters: list[Cluster]
     departments: list[Department]
     queue: Department | None  # for the first job
-    people: int
+    has_people: bool
     has_run_a_job: bool
     last_job: Job | None
 
@@ -54,7 +54,7 @@ class Setup:
             # The local runner was there first, so it would go on getting the jobs.
             "cluster": any(each.takes_jobs for each in self.kubernetes_clusters) and not self.local_runner,
             "departments": bool(self.departments),
-            "people": self.people > 0,
+            "people": self.has_people,
             "job": self.has_run_a_job,
         }
         return [SetupStep(name, title, done[name], name in self.skipped) for name, title in STEPS.items()]
@@ -77,7 +77,8 @@ def unfinished(user: User) -> Setup | None:
             Department.objects.live().filter(person=None).exclude(parent=None).exclude(name=DEFAULT_QUEUE)
         ),
         queue=Department.objects.queues().filter(person=None).order_by("pk").last(),
-        people=Membership.objects.exclude(user__in=first_operator).values("user", "group").distinct().count(),
+        has_people=Membership.objects.exclude(user__in=first_operator).exists()
+        or Invitation.objects.pending().exists(),
         has_run_a_job=succeeded.exists(),
         last_job=Job.objects.only("name", "state", "reason").order_by("created_at").last(),
     )

@@ -7,10 +7,11 @@ from typing import Any
 
 from jobdeck.errors import InputError, Problem
 from jobs.spec import placeholders, steps, submission, unfilled_placeholders
+from jobs.spec.model import JobSpec
 from jobs.spec.skypilot import task_file
 from jobs.spec.skypilot.task import SkyPilotTask
 from jobs.spec.submission import Inputs, ReadContext
-from jobs.spec.templates import Template, documents_of, is_template, take_template
+from jobs.spec.templates import Template, documents_of, has_steps, is_template, take_template
 from jobs.spec.unfilled_placeholders import NAME_PLACEHOLDER
 from portal.text import yaml
 
@@ -59,6 +60,19 @@ def check(text: str, read_context: ReadContext) -> list[Problem]:
     return list(dict.fromkeys(warnings))
 
 
+def example_specs(text: str, read_context: ReadContext) -> list[JobSpec]:
+    """Its jobs, with default and example values. Of a sweep, only the first."""
+    inputs = Inputs("example", with_examples(text, {}))
+    return [job.spec for job in submission.File(text).read(inputs, read_context, 1)]
+
+
+def names_local_paths(text: str) -> bool:
+    try:
+        return any(spec.code.needs_upload or spec.build for spec in example_specs(text, ReadContext()))
+    except InputError:  # an example may be no value for its parameter
+        return False
+
+
 def _say_undeclared(name: str, template: Template) -> str:
     close = difflib.get_close_matches(name, template.parameters, n=1, cutoff=0.75)
     return f"There is no parameter {name}. Did you mean {close[0]}?" if close else f"Add {name} under parameters."
@@ -84,6 +98,8 @@ def draft(text: str, title: str, values: Mapping[str, str], position: int = 0, s
     if tasks and not is_template(tasks[0].document):
         chosen = [task for task in tasks if len(tasks) == 1 or task.job_keys["name"] == step]
         return _of_task(chosen[0], title, values) if chosen else text
+    if has_steps(documents) and not step:  # all of a pipeline stays
+        return text
     jobs = [each for each in documents if not submission.is_compute_config(each)]
     document = next(iter(jobs[position:] or jobs), None)
     if step:
