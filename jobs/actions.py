@@ -1,6 +1,6 @@
 """What users do to jobs and job sets. Forms and REST both come through here."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import cache
 
@@ -17,7 +17,7 @@ from jobs.sizing.job_size import widened
 from jobs.spec import sweeps
 from jobs.spec.schema import MAX_PRIORITY
 from jobs.submit import dependencies, later_steps
-from jobs.submit.prepare import Preparer
+from jobs.submit.prepare import Prepared, Preparer
 from jobs.submit.request import SubmitRequest
 from jobs.submit.submitting import earlier_answer, store_once
 from portal.core import audit
@@ -43,16 +43,15 @@ def run_again(job: Job, *, key: str = "", larger: str = "", actor: User) -> tupl
         if earlier := earlier_answer(stored, fingerprint, actor, owner):
             return earlier, False
     place = _place_of_retry(job)
-    owner = _owner_of_retry(job.owner, job.queue, actor) if place else actor
+    owner = _owner_of_retry(job, actor) if place else actor
     _require_sight_of_prerequisites([job], actor)
-    preparer = cache(lambda each: Preparer(_owner_of_retry(each, job.queue, actor) if place else actor))
-    prepared = [replace(preparer(job.owner).prepare_again(job, larger=larger), retry_of=place)]
+    again = Preparer(owner).prepare_again(job, by=actor, is_named=True, larger=larger)
+    prepared = [replace(again, retry_of=place)]
     if place and job.job_set and (place.spec.after or place.prerequisite_of.exists()):
         retried = _with_later_steps(job.job_set, [place.pk], actor)
         if place not in retried:
             raise InputError("It could not start, since a job that it waits for has not succeeded. Run that one again.")
-        later = (each for each in retried if each != place)
-        prepared += [replace(preparer(each.owner).prepare_again(each, with_gang=True), retry_of=each) for each in later]
+        prepared += _retries([each for each in retried if each != place], actor)
     return store_once(prepared, keys[owner], fingerprint, actor, owner)
 
 
@@ -95,13 +94,13 @@ def widen(job: Job, *, actor: User) -> tuple[list[Job], bool]:
     """Replace a job for which no machine is on offer by one that is less particular."""
     _require_access(job, actor)
     _refuse_workspace(job)
-    owner = _owner_of_retry(job.owner, job.queue, actor)
+    owner = _owner_of_retry(job, actor)
     if earlier := earlier_answer(key := f"wider:{job.pk}", "wider", actor, owner):
         return earlier, False
     if widened(job.spec) == job.spec:
         raise InputError("It names no instance type or market that could be widened.")
     _require_sight_of_prerequisites([job], actor)
-    prepared = Preparer(owner).prepare_again(job, wider=True)  # which may read a Dockerfile from the file store
+    prepared = Preparer(owner).prepare_again(job, by=actor, wider=True)  # it may read a Dockerfile from the store
     with transaction.atomic():
         ledger.lock()  # before the job's, as admission takes them
         if earlier := earlier_answer(key, "wider", actor, owner):  # a twin request won the race
@@ -116,9 +115,23 @@ def widen(job: Job, *, actor: User) -> tuple[list[Job], bool]:
         return jobs, is_new
 
 
-def _owner_of_retry(owner: User, queue: Department, actor: User) -> User:
-    """It stays the owner's, with its cost and its notices, for as long as they may submit there."""
-    return owner if owner.is_active and Department.objects.open_to(owner).filter(pk=queue.pk).exists() else actor
+def _retries(jobs: Iterable[Job], actor: User) -> list[Prepared]:
+    preparer, may_submit = cache(Preparer), cache(_may_submit)
+    owned = ((job, _owner_of_retry(job, actor, may_submit)) for job in jobs)
+    return [replace(preparer(owner).prepare_again(job, by=actor, with_gang=True), retry_of=job) for job, owner in owned]
+
+
+def _may_submit(user: User, queue: Department) -> bool:
+    return user.is_active and Department.objects.open_to(user).filter(pk=queue.pk).exists()
+
+
+def _owner_of_retry(job: Job, actor: User, may_submit: Callable[[User, Department], bool] = _may_submit) -> User:
+    """It stays the owner's, with its cost and its notices, for as long as they may submit there.
+
+    But nobody starts a job in the name of someone whose own secrets it would get.
+    """
+    is_private = job.spec.personal_variables or job.spec.env_file_variables
+    return job.owner if not is_private and may_submit(job.owner, job.queue) else actor
 
 
 @transaction.atomic
@@ -181,9 +194,7 @@ def retry_failed(job_set: JobSet, *, actor: User) -> list[Job]:
     first = [job.pk for job in _with_ended_gangs(list(failed[: sweeps.MAX_JOBS]))]
     first += current.filter(counts_as__in=_UNSUCCESSFUL).values_list("pk", flat=True)
     jobs = _with_later_steps(job_set, first, actor)
-    preparer = cache(lambda owner: Preparer(_owner_of_retry(owner, job_set.queue, actor)))
-    prepared = [replace(preparer(job.owner).prepare_again(job, with_gang=True), retry_of=job) for job in jobs]
-    return store_once(prepared, "", "", actor, actor)[0]
+    return store_once(_retries(jobs, actor), "", "", actor, actor)[0]
 
 
 def _with_ended_gangs(failed: list[Job]) -> list[Job]:

@@ -38,6 +38,10 @@ DATA_DIR = Path(env.str("JOBDECK_DATA_DIR", ".jobdeck")).resolve()
 _key_file = DATA_DIR / "secret-key"
 SECRET_KEY = env.str("JOBDECK_SECRET_KEY", "") or (_key_file.read_text().strip() if _key_file.exists() else "")
 HAS_SECRET_KEY = len(SECRET_KEY) >= 32
+ENCRYPTION_KEY = env.str("JOBDECK_ENCRYPTION_KEY", "")  # of stored secrets; without it, the secret key
+OLD_ENCRYPTION_KEY = env.str("JOBDECK_OLD_ENCRYPTION_KEY", "")
+if 0 < len(ENCRYPTION_KEY) < 32:
+    sys.exit("JOBDECK_ENCRYPTION_KEY must have 32 or more random characters.")
 PUBLIC_URL = env.str("JOBDECK_PUBLIC_URL", "").rstrip("/")
 ALLOWED_HOSTS = env.list("JOBDECK_ALLOWED_HOSTS", default=["127.0.0.1", "localhost", "[::1]"])
 CSRF_TRUSTED_ORIGINS = env.list("JOBDECK_TRUSTED_ORIGINS", default=[])

@@ -14,6 +14,7 @@ from jobs.api.notices import NoticeViewSet
 from jobs.api.outputs import OutputViewSet
 from jobs.api.replays import ReplayViewSet
 from jobs.api.schedules import ScheduleViewSet
+from jobs.api.secrets import SecretViewSet
 from jobs.api.uploads import UploadViewSet
 from jobs.api.webhooks import WebhookViewSet
 from jobs.api.workspaces import WorkspaceViewSet
@@ -37,6 +38,7 @@ api.register("job-sets", JobSetViewSet, basename="api-job-set")
 api.register("job-sets", SetResultsViewSet, basename="api-set-results")
 api.register("templates", TemplateViewSet, basename="api-template")
 api.register("compute-configs", ComputeConfigViewSet, basename="api-compute-config")
+api.register("secrets", SecretViewSet, basename="api-secret")
 api.register("uploads", UploadViewSet, basename="api-upload")
 api.register("notices", NoticeViewSet, basename="api-notice")
 api.register("webhooks", WebhookViewSet, basename="api-webhook")

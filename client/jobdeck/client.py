@@ -2,12 +2,14 @@
 
 from itertools import islice
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlencode
 
 from jobdeck import logins, submitting
 from jobdeck.errors import InputError, NotFound
 from jobdeck.handles import PAGE_JOBS, JobHandle, JobList, listed_jobs
 from jobdeck.rest import RestApi
 from jobdeck.submitting import JobSource, SubmitOptions
+from jobdeck.text import secret_rules
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -56,6 +58,18 @@ class Client(RestApi):
         size = min(limit or PAGE_JOBS, PAGE_JOBS)
         found = listed_jobs(self, size, queue=queue, state=state, owner=owner, job_set=set_id)
         return JobList(JobHandle(self, each) for each in islice(found, limit))
+
+    def secrets(self) -> list[dict[str, Any]]:
+        """Those that your jobs can use, without their values."""
+        return list(self.retrying(self.get, "secrets/"))
+
+    def set_secret(self, name: str, value: str, *, team: str = "") -> dict[str, Any]:
+        """Store a secret of your own or of a team that you own, or replace its value."""
+        path = f"secrets/{secret_rules.checked_name(name)}/"
+        return dict(self.retrying(self.call, "PUT", path, {"value": value, "team": team}))
+
+    def delete_secret(self, name: str, *, team: str = "") -> None:
+        self.call("DELETE", f"secrets/{secret_rules.checked_name(name)}/?{urlencode({'team': team})}")
 
     def job_set_id(self, name: str, queue: str | None = None) -> str:
         """Of the set that has this name or id."""

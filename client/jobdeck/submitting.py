@@ -3,6 +3,7 @@
 The portal reads the job and says which paths it names. They are checked and packed here.
 """
 
+import io
 import logging
 import os
 import re
@@ -14,10 +15,10 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, TypedDict
 from urllib.parse import quote
 
-from jobdeck.errors import InputError, PortalUnreachable, SubmitUnconfirmed
+from jobdeck.errors import InputError, PortalUnreachable, Problem, SubmitUnconfirmed
 from jobdeck.handles import JobHandle, JobList
 from jobdeck.rest import RestApi, to_json
-from jobdeck.text import files
+from jobdeck.text import files, secret_rules
 from jobdeck.text.amounts import say_memory
 
 if TYPE_CHECKING:
@@ -39,6 +40,8 @@ class SubmitOptions(TypedDict, total=False):
     text: str | None  # the content of a job file
     command: str | Sequence[object] | None  # a line for the shell, or a program and its arguments
     working_dir: str | os.PathLike[str] | None
+    env_file: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
+    secret_env: Mapping[str, str]  # as the lines of an env file, and in place of those of the same name
     values: Mapping[str, Any]
     sweep: Mapping[str, str | Collection[Any]]
     workers: Mapping[str, int]
@@ -71,6 +74,12 @@ class SubmitDraft:
             )
         command, working_dir = options.pop("command", None), options.pop("working_dir", None)
         after = options.pop("after", ())
+        from_files, env_files = _read_env_files(options.pop("env_file", None) or [])
+        self._secret_env = from_files | dict(options.pop("secret_env", None) or {})
+        if not all(isinstance(each, str) for pair in self._secret_env.items() for each in pair):
+            raise InputError("Its names and values must be text.", "secret_env")
+        secret_rules.check_variables(self._secret_env)
+        options["secret_env"] = dict.fromkeys(self._secret_env, "")  # only the submit itself needs the values
         self._api, self._is_previewed = api, False
         self.body: dict[str, Any] = {key: value for key, value in options.items() if value not in (None, "", {})}
         if (job is not None) + ("text" in self.body) + bool(command or "template" in self.body) != 1:
@@ -83,7 +92,7 @@ class SubmitDraft:
         needs = api.retrying(api.post, "jobs/needs/", self.body)
         self.menu: dict[str, int] = needs["menu"]  # the most of each group, if someone has to choose among them
         bases = command_bases(folder) if is_typed else [folder]
-        self._plan: UploadPlan = UploadPlan(needs["jobs"], bases, Path(working_dir) if working_dir else None)
+        self._plan: UploadPlan = UploadPlan(needs["jobs"], bases, Path(working_dir) if working_dir else None, env_files)
         self._plan.refuse_paths_outside(_own_words(self.body))
         if waits_for := [after] if isinstance(after, str | JobHandle) else list(after or ()):
             self.body["after"] = [each.id if isinstance(each, JobHandle) else each for each in waits_for]
@@ -108,7 +117,7 @@ class SubmitDraft:
         for field, packed in self._plan.pack().items():
             uploads[field], size = uploading.upload(self._api, packed)
             _tell("Uploaded", field, f"{packed.summary} ({say_memory(size)} sent)", packed.left_out)
-        return self.body | uploads
+        return self.body | uploads | ({"secret_env": self._secret_env} if self._secret_env else {})
 
 
 def send(api: RestApi, body: Mapping[str, Any], key: str | None = None) -> JobList:
@@ -139,6 +148,32 @@ def _read(job: JobSource) -> tuple[str, Path]:
         documents: Sequence[Any] = [job] if isinstance(job, Mapping) else job
         return "\n---\n".join(to_json(dict(each), ensure_ascii=False) for each in documents), Path()
     return files.read_text(job), Path(str(getattr(job, "name", ""))).parent
+
+
+def _read_env_files(
+    paths: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
+) -> tuple[dict[str, str], list[bytes]]:
+    """Their variables, of which later ones win, and their contents."""
+    variables, contents = dict[str, str](), []
+    for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
+        from jobdeck.text import env_files  # slow to import, and most submits do without
+
+        try:
+            with Path(path).expanduser().open("rb") as file:
+                content = file.read(files.MAX_BYTES + 1)
+            found = env_files.read_variables(files.read_text(io.BytesIO(content)))
+        except OSError as error:
+            raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+        except InputError as error:
+            raise InputError.of(*(Problem(f"{path}: {each}") for each in error.problems)) from None
+        if not found:
+            logger.warning("Warning: %s sets no variable.", path)
+            continue
+        if own := [name for name in found if name.startswith(secret_rules.RESERVED_PREFIX)]:  # as a token for Jobdeck
+            logger.warning("Warning: The job does not get %s from %s: such names are Jobdeck's.", ", ".join(own), path)
+        variables |= {name: value for name, value in found.items() if name not in own}
+        contents.append(content)
+    return variables, contents
 
 
 def _running(api: RestApi, command: str | Sequence[object], body: Mapping[str, Any]) -> dict[str, Any]:

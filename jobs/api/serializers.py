@@ -6,6 +6,7 @@ from django.urls import reverse
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
+from jobdeck.text import secret_rules
 from jobs.diagnosis.consumption import ResourceUse
 from jobs.forecasts.verdict import VerdictKind
 from jobs.kinds.ray_status import RayStatus
@@ -49,6 +50,18 @@ class PriorityField(serializers.ReadOnlyField):
     """Whole, unless an Armada file gave a fraction."""
 
 
+class SecretEnvField(serializers.DictField):
+    child = serializers.CharField(allow_blank=True, trim_whitespace=False)
+
+    def to_internal_value(self, data: Any) -> Any:
+        """The names come first, since a refusal of a value quotes its name."""
+        if isinstance(data, dict):
+            secret_rules.check_variables(dict.fromkeys(data, ""), "secret_env")
+        variables = super().to_internal_value(data)
+        secret_rules.check_variables(variables, "secret_env")
+        return variables
+
+
 class SubmitSerializer(StrictSerializer):
     text = serializers.CharField(
         required=False,
@@ -81,6 +94,7 @@ class SubmitSerializer(StrictSerializer):
         default=list,
         help_text="Jobs or sets to wait for, each as `ID`, `ID:ended` or `ID:failed`. A set may go by its name.",
     )
+    secret_env = SecretEnvField(default=dict, help_text="Variables that are secrets of these jobs. Never given back.")
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
         if ("text" in attrs) == ("template" in attrs):
@@ -98,6 +112,7 @@ class SubmitSerializer(StrictSerializer):
         submit_request = SubmitRequest(
             given.get("text", ""), inputs, given["queue"], given["upload"], build_upload=given["build_upload"]
         )
+        submit_request = dataclasses.replace(submit_request, secret_env=given["secret_env"])
         return submit_request if "text" in given else from_template(given["template"], submit_request, actor=actor)
 
 
@@ -311,7 +326,16 @@ class AfterSerializer(serializers.Serializer[Any]):
     condition = serializers.ChoiceField(CONDITIONS)
 
 
+class JobSecretSerializer(serializers.Serializer[Any]):
+    variable = serializers.CharField()
+    kind = serializers.CharField(help_text="`personal`, `team`, `env-file` or `pod-profile`.")
+    name = serializers.CharField(allow_blank=True)
+    holder = serializers.CharField(allow_blank=True, help_text="The person or the team whose secret it is.")
+    hides = serializers.CharField(allow_blank=True, help_text="The next secret of that name.")
+
+
 class JobDetailSerializer(JobSerializer):
+    secrets = serializers.SerializerMethodField(help_text="Where each secret variable comes from.")
     after = AfterSerializer(source="spec.after", many=True, help_text="What it waits for, or has waited for.")
     cost = JobCostSerializer(allow_null=True, help_text="So far; null until it is admitted.")
     attempts = AttemptSerializer(many=True)
@@ -337,8 +361,16 @@ class JobDetailSerializer(JobSerializer):
             "cost",
             "after",
             "schedule",
+            "secrets",
         ]
         read_only_fields = fields
+
+    @extend_schema_field(JobSecretSerializer(many=True))
+    def get_secrets(self, job: Job) -> list[dict[str, str]]:
+        sources = {name: each.model_dump(exclude={"department_id"}) for name, each in job.spec.stored_secrets.items()}
+        for variable, name in job.spec.secrets.items():
+            sources[variable] = {"kind": "pod-profile", "name": name, "holder": "", "hides": ""}
+        return [{"variable": variable, **source} for variable, source in sources.items()]
 
     def get_schedule(self, job: Job) -> str | None:
         return run.schedule_id if (run := runs.of_job(job)) else None

@@ -53,6 +53,21 @@ def owner_disabled() -> Finding:
     return Finding("refused", "Its owner's account is disabled.", "A colleague can run it again.", permanent=True)
 
 
+def missing_secret(why: str) -> Finding:
+    fix = "Store the secret again under Settings → Secrets, and run the job again."
+    return Finding("secret-unavailable", why, fix, permanent=True)
+
+
+def unreadable_secret() -> Finding:
+    message = "Its secrets were encrypted with a key that the portal no longer has."
+    fix = "Ask an operator to run jobdeck doctor, or store the secrets again. Then run the job again."
+    return Finding("secret-unavailable", message, fix, permanent=True)
+
+
+def too_many_secrets(limit: str) -> Finding:
+    return Finding("secret-unavailable", limit, "Give it fewer, or put large files on a volume.", permanent=True)
+
+
 def no_namespace(cluster: str, namespace: str) -> Finding:
     fix = "Ask an operator to create it, or to correct the queue's pod profile."
     return Finding(NO_NAMESPACE, f"Cluster {cluster} has no namespace {namespace}.", fix, permanent=True)

@@ -126,6 +126,7 @@ class LaunchSpec:
     output_wait_s: int = 0  # for the portal to collect a pod's outputs; 0 where it will not come
     has_inputs: bool = False  # its pods wait for `Backend.send_inputs`
     acts_as: Identity | None = None  # who creates its objects, if not the portal
+    secret_values: Mapping[str, str] = field(default_factory=dict, repr=False)  # by variable; only a launch has them
 
     @property
     def is_jobset(self) -> bool:
@@ -151,7 +152,13 @@ class LaunchSpec:
         defaults = gpu_variables(self.groups[group_key].devices) | defaults
         withheld = [VISIBLE_GPUS, *[pod_variables.PYTHON_PATH] * pod_variables.extends_image_path(self.spec)]
         theirs = {name: value for name, value in self.spec.env.items() if name not in withheld}
-        return {name: value for name, value in defaults.items() if name not in self.spec.secrets} | theirs | own
+        secrets = self.spec.secret_variables
+        return {name: value for name, value in defaults.items() if name not in secrets} | theirs | own
+
+    def stored_variables(self, program: "Program") -> list[str]:
+        """Those that come from stored secrets. As for the job's plain ones, what its kind sets comes first."""
+        fixed = {*program.env, program.token_variable, VISIBLE_GPUS}
+        return [name for name in self.spec.stored_secrets if name not in fixed]
 
     def command(self, program: "Program") -> list[str]:
         return pod_variables.around(program.command, self.spec, {*program.env, program.token_variable, VISIBLE_GPUS})

@@ -114,5 +114,5 @@ def sitecustomize() -> dict[str, str]:
 
 def unless_set(defaults: Mapping[str, str], spec: JobSpec) -> dict[str, str]:
     """Those of the variables that the job does not set itself."""
-    own = spec.env.keys() | dict(spec.expanded_env).keys() | spec.secrets.keys()
+    own = spec.env.keys() | dict(spec.expanded_env).keys() | set(spec.secret_variables)
     return {name: value for name, value in defaults.items() if name not in own}

@@ -24,6 +24,11 @@ TOKEN_KEY = "auth_token"  # where KubeRay looks for it too
 _NO_GPUS = variables(gpu_variables([]))
 
 
+def secret_key(variable: str) -> str:
+    """In the attempt's Secret, where no variable may take the token's place."""
+    return f"env.{variable}"
+
+
 def first_host(launch: LaunchSpec) -> str:
     return f"{job_name(launch, next(iter(launch.groups)))}-0"
 
@@ -104,10 +109,10 @@ def _container(launch: LaunchSpec, key: str, program: Program, paths: dict[str, 
     for variable, name in launch.spec.secrets.items():
         source = launch.profile.secrets[name]
         env.append({"name": variable, "valueFrom": {"secretKeyRef": {"name": source.secret, "key": source.key}}})
-    if program.token_variable:
-        env.append(
-            {"name": program.token_variable, "valueFrom": {"secretKeyRef": {"name": launch.name, "key": TOKEN_KEY}}}
-        )
+    keys = {variable: secret_key(variable) for variable in launch.stored_variables(program)}
+    keys |= {program.token_variable: TOKEN_KEY} if program.token_variable else {}
+    for variable, entry in keys.items():
+        env.append({"name": variable, "valueFrom": {"secretKeyRef": {"name": launch.name, "key": entry}}})
 
     command = wrapper.around(launch.command(program), relays_stop=program.relays_stop)
     probe = {"tcpSocket": {"port": program.ready_port}, "periodSeconds": 2} if program.ready_port else None

@@ -75,7 +75,7 @@ class Ray:
             # Ray measures its CPU use and pending demand every five seconds, which makes a live page look wrong.
             "AUTOSCALER_UPDATE_INTERVAL_S": "1" if spec.pod_count <= 50 else "5",
         }
-        own = spec.env.keys() | dict(spec.expanded_env).keys()
+        own = spec.env.keys() | dict(spec.expanded_env).keys() | spec.stored_secrets.keys()
         env = {name: value for name, value in defaults.items() if name not in own} | _ENV
         env[START_TIMEOUT_VARIABLE] = str(spec.start_timeout_s)
         if labels := ray_nodes.labels(group):

@@ -105,8 +105,11 @@ def _supporting_objects(launch: LaunchSpec) -> list[Manifest]:
         return []
     kind = KINDS[launch.spec.kind]
     objects = []
+    secrets = {pod_template.secret_key(name): launch.secret_values.get(name, "") for name in launch.spec.stored_secrets}
     if any(pod_template.program_of(launch, key).token_variable for key in launch.groups):
-        objects.append(new_object(launch, "v1/Secret", launch.name, stringData={pod_template.TOKEN_KEY: launch.token}))
+        secrets[pod_template.TOKEN_KEY] = launch.token
+    if secrets:
+        objects.append(new_object(launch, "v1/Secret", launch.name, stringData=secrets))
     if kind.helper_files():
         objects.append(new_object(launch, "v1/ConfigMap", f"{launch.name}-helpers", data=kind.helper_files()))
     if launch.spec.files:

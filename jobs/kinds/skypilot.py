@@ -27,7 +27,7 @@ class SkyPilot(Distributed):
         env |= {
             "JOBDECK_BARRIER": f"{layout.head_host}:{layout.head_port if layout.shared_host else PORT}",
             "JOBDECK_START_TIMEOUT": str(spec.start_timeout_s),
-            "JOBDECK_OWN_VARIABLES": " ".join([*spec.env, *spec.secrets]),
+            "JOBDECK_OWN_VARIABLES": " ".join([*spec.env, *spec.secret_variables]),
             "JOBDECK_HAS_WORKDIR": "yes" if spec.code.upload else "",
         }
         env |= {"GLOO_SOCKET_IFNAME": "lo"} if layout.shared_host else {}

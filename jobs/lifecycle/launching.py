@@ -17,6 +17,7 @@ from jobs.kinds.base import LaunchSpec
 from jobs.lifecycle import refusals, reroute, transitions
 from jobs.lifecycle.pod_sync import sync_attempt
 from jobs.models import Attempt
+from jobs.secrets import delivery
 from jobs.spec import profile_limits
 from quotas.models import Cluster
 
@@ -42,10 +43,16 @@ def create_objects(attempt: Attempt, installation: str = "") -> bool:
             launch_spec = replace(launch_spec, acts_as=identity_of(attempt.job.owner, attempt.cluster))
         if not (attempt.is_local or had_objects or _meets_its_namespace(attempt, launch_spec)):
             return False
+        launch_spec = replace(launch_spec, secret_values=delivery.values_for(attempt))
         record.update(may_have_objects=True, pod_rules=attempt.pod_rules)
         attempt.may_have_objects, launch_spec = True, replace(launch_spec, rules=attempt.pod_rules)
         backend.launch(launch_spec)
+    except delivery.SecretUnavailable as error:
+        with transitions.locked(pk=attempt.pk) as current:
+            transitions.stop(current, Attempt.Outcome.FAILED, error.finding)
+        return False
     except BackendError as error:
+        error.args = (delivery.masked(str(error), attempt),)  # an admission webhook may quote the Secret
         if isinstance(error, Unavailable) and error.had_no_effect and not had_objects:
             record.update(may_have_objects=False)
         _not_launched(attempt, error)

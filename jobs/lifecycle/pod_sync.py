@@ -23,6 +23,7 @@ from jobs.lifecycle.missing_pods import Owners
 from jobs.models import Attempt, Event, ExtraWorker, Pod, PodLog
 from jobs.models.log import Cursor
 from jobs.outputs import records as outputs
+from jobs.secrets import delivery
 from jobs.spec.manifests.base import Progress
 from jobs.spec.manifests.supported import JOB
 from portal.core.broadcasts import broadcast
@@ -156,7 +157,8 @@ def _update(attempt: Attempt, pod: Pod, status: PodStatus, at: datetime, *, is_l
         advance = _PROGRESS[status.phase] - _PROGRESS[pod.phase]
         if pod.has_ended or advance < 0 or (advance == 0 and at < pod.seen_at):
             return False  # old news
-    status = replace(status, started_at=status.started_at or pod.started_at)
+    message = delivery.masked(status.message, attempt)
+    status = replace(status, message=message, started_at=status.started_at or pod.started_at)
     if status.disrupted_at and pod.disrupted_at and status.reason == TOLD_TO_STOP:
         status = replace(status, reason=pod.reason)  # the platform came first
     is_our_doing = is_leaving and status.reason in (TOLD_TO_STOP, GONE)
@@ -217,7 +219,8 @@ def record_controller_statuses(
 def _record_progress(attempt_id: int, progress: Progress) -> None:
     """An ending is acted on by a step, which looks at the pods first: their last news may still be on its way."""
     with transitions.locked(pk=attempt_id) as attempt:
-        if attempt.progress.succeeded is None:  # an ending is never taken back
+        progress = progress._replace(message=delivery.masked(progress.message, attempt))  # KubeRay's quotes the log
+        if attempt.progress.succeeded is None and progress != attempt.progress:  # an ending is never taken back
             Attempt.objects.filter(pk=attempt_id).update(progress=progress)
             broadcast(job_topic(attempt.job_id))
             if progress.succeeded is not None:

@@ -20,6 +20,8 @@ from jobs.logs.batch_writer import BatchWriter
 from jobs.logs.leases import Leases
 from jobs.logs.parser import LogLine, LogParser, unfinished_line
 from jobs.models import Attempt, PodLog
+from jobs.secrets import delivery
+from jobs.secrets.encryption import WrongKey
 from portal.core import log_context
 
 COPY_SECONDS = 30  # of one step, so that it stays within its lease
@@ -127,7 +129,7 @@ class _Collector:
         self._recent_characters, self._counted_since = 0, time.monotonic()
         self._fast_at: float | None = None
         self._is_of_kubelet = not pod_log.pod.attempt.is_local
-        self._parser = LogParser(pod_log.cursor)
+        self._parser, self._has_masker = LogParser(pod_log.cursor), False
 
     def read_stream(self, follow_until: threading.Event | None = None) -> None:
         pod, parser = self.pod_log.pod, self._parser
@@ -137,6 +139,7 @@ class _Collector:
             if pod.attempt.cluster and pod.attempt.cluster.trouble:
                 pod.attempt.cluster.refresh_from_db()
             backend, launch_spec = connect(pod.attempt)
+            self._load_masker()
         container = self.pod_log.container or (pod.containers[0].name if pod.containers else "")
         # Only a read that began after the container had ended is sure to reach the last line.
         is_last = pod.has_ended or (len(pod.containers) > 1 and (container, ContainerState.DONE) in pod.containers)
@@ -164,6 +167,14 @@ class _Collector:
             if is_last and self._is_of_kubelet and pod.exit_code != KILLED and parser.may_be_cut(pod.finished_at):
                 lines.append(LogLine(timezone.now().isoformat(), CUT_NOTE, is_note=True))
             self._store(lines, is_complete=is_last)
+
+    def _load_masker(self) -> None:
+        """Without its key the log stays on the cluster, and is never stored unmasked."""
+        try:
+            if not self._has_masker:
+                self._parser.masker, self._has_masker = delivery.masker_of(self.pod_log.pod.attempt), True
+        except WrongKey:
+            raise Unavailable("Its secrets cannot be read, so they could not be masked.") from None
 
     def _until_idle(self, stream: Iterator[bytes]) -> Iterator[bytes]:
         quiet_since = time.monotonic()

@@ -13,9 +13,10 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from jobdeck.text.colour import without_colour
-from jobs.kinds import relay, wrapper
+from jobs.kinds import ray_launcher, relay, wrapper
 from jobs.logs import ray_bars
 from jobs.models.log import Cursor
+from jobs.secrets.masking import Masker
 from portal.text.terminal import clean_line
 
 MAX_LINE_BYTES = 2**20
@@ -25,7 +26,7 @@ LOST_START_NOTE = "The log was rotated before it could be read. Its first lines 
 LATE_START_NOTE = "The log was first read a while after its start. If it had been rotated, lines are missing here."
 
 _START, _END = wrapper.START.encode(), wrapper.END.encode()
-_MORE = relay.MORE.encode()
+_MORE, _FILE = relay.MORE.encode(), ray_launcher.FILE_MARK.encode()
 _CURSOR_UP = "\x1b[A"  # after an inner bar of tqdm's, whose newline then only leads back down
 _LONGEST_DRAWING = 4096
 _PROMPT = timedelta(seconds=2)  # a first line this close to the container's start is the first that it printed
@@ -46,8 +47,8 @@ class LogLine(NamedTuple):
 
 
 class LogParser:
-    def __init__(self, cursor: Cursor) -> None:
-        self.cursor = cursor
+    def __init__(self, cursor: Cursor, masker: Masker | None = None) -> None:
+        self.cursor, self.masker = cursor, masker
         self.is_drained = False  # the last stream gave all that its file had
         self._opened_at: datetime | None = None
         self._was_away = False  # for long enough that a whole file may have come and gone
@@ -109,6 +110,10 @@ class LogParser:
         """No more will come: what is left of an unfinished line."""
         cut, self._cut = self._cut, None
         lines = self._deliver([cut]) if cut else []
+        if self.masker and self.cursor.held:
+            rest = self.masker.mask_excerpt(self.masker.held_text(self.cursor.held))
+            self.cursor = replace(self.cursor, held=None)
+            lines += self._with_drawings([(self.cursor.stamp.encode(), rest)])
         lines, self.cursor = lines + unfinished_line(self.cursor), replace(self.cursor, unfinished="", ray_drawings={})
         return lines
 
@@ -155,10 +160,31 @@ class LogParser:
         notes = self._note_on_start(raws[0])
         self.cursor = replace(self.cursor, stamp=last.decode(), ties=ties, latest=latest)
         raws = raws if self.cursor.ends_left is None else self._without_marks(raws)
+        raws = self._masked(raws, self.masker) if self.masker else raws
         whole = b"".join([text for _, text in raws])
         if self.cursor.unfinished or self.cursor.ray_drawings or b"\r" in whole or _MORE in whole:
             return notes + self._with_drawings(raws)
         return notes + [LogLine(at.decode(), clean_line(_capped(text).decode(errors="replace"))) for at, text in raws]
+
+    def _masked(self, raws: list[_Raw], masker: Masker) -> list[_Raw]:
+        """Before anything is drawn, cut or kept in the cursor. Resuming goes by timestamps, which stay as they are."""
+        whole, held, masked = b"\n".join([text for _, text in raws]), self.cursor.held, list[_Raw]()
+        if not (held or _MORE in whole or _FILE in whole or len(whole) > MAX_LINE_BYTES or masker.occurs_in(whole)):
+            return raws
+        for stamp, raw in raws:
+            text, held = _capped((masker.held_text(held) if held else b"") + raw.removesuffix(_MORE)), None
+            if text.endswith(CUT_MARK):
+                text = masker.mask_excerpt(text.removesuffix(CUT_MARK))[: MAX_LINE_BYTES - len(CUT_MARK)] + CUT_MARK
+            elif raw.endswith(_MORE):
+                text, held = masker.hold_back(text)
+            elif text.startswith(_FILE):  # of the end of a file, which begins anywhere
+                name, _, line = text.removeprefix(_FILE).partition(b" ")
+                text = _FILE + masker.mask(name) + b" " + masker.mask_excerpt(line)
+            else:
+                text = masker.mask(text)
+            masked.append((stamp, text + _MORE * raw.endswith(_MORE)))
+        self.cursor = replace(self.cursor, held=held)
+        return masked
 
     def _with_drawings(self, raws: list[_Raw]) -> list[LogLine]:
         """It joins the parts of a line that the relay has broken."""

@@ -14,5 +14,6 @@ from jobs.models.output import Output, OutputFile
 from jobs.models.ray_submission import RaySubmission
 from jobs.models.replay import Replay
 from jobs.models.schedule import Schedule, ScheduleRun
+from jobs.models.secret import AttemptSecrets, EnvFile, Secret
 from jobs.models.upload import Upload, UploadFile, UploadPart
 from jobs.models.workspace import IdleStop, Workspace

@@ -20,6 +20,7 @@ class Cursor:
     ends_left: int | None = None  # of the wrapper's marks; None where there is no wrapper
     unfinished: str = ""  # the latest drawing of a line that has yet to end
     ray_drawings: dict[str, str] = field(default_factory=dict)  # see `logs.ray_bars`
+    held: tuple[int, int] | None = None  # what may begin a secret's value, as its place there and not as text
 
     @property
     def drawings(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""Removing old logs, events and uploads, a little at a time. Jobs, their use and their cost stay."""
+"""Removing old logs, events, uploads and secrets, a little at a time. Jobs, their use and their cost stay."""
 
 import time
 from collections.abc import Iterator
@@ -30,6 +30,7 @@ from jobs.models import (
 )
 from jobs.ops import old_uploads
 from jobs.outputs import records as outputs
+from jobs.secrets import upkeep as secrets
 from jobs.uploads import store as uploads
 
 BATCH = 200
@@ -38,7 +39,14 @@ MOST_SECONDS = 20  # of one sweep; the next goes on
 
 def sweep() -> None:
     deadline = time.monotonic() + MOST_SECONDS
-    for steps in (_events(), _uploads(), _outputs(), _logs(), old_uploads.move_all()):
+    for steps in (
+        *map(_delete, secrets.unneeded()),
+        _events(),
+        _uploads(),
+        _outputs(),
+        _logs(),
+        old_uploads.move_all(),
+    ):
         for _ in steps:
             if time.monotonic() > deadline:
                 return

@@ -20,7 +20,8 @@ _CHANGED_BY_READING = re.compile(r"\$\{|\{\{|[\x85\ufdd0-\ufdd5]")
 def write(request: JobSubmitRequest, queue: str, compute_config: str, *, actor: User) -> SubmitRequest:
     """It also stores the job's code as one upload."""
     env = request.runtime_env
-    for_ray = env.model_extra or {}
+    for_ray = dict(env.model_extra or {})
+    secrets = for_ray.pop("secrets", None)  # Ray's client passes on the keys that it does not know
     if for_ray.get("container"):
         raise InputError("A pod cannot start containers. Name the job's image as image_uri.", "runtime_env.container")
     upload, code = _code(env, actor)
@@ -31,6 +32,7 @@ def write(request: JobSubmitRequest, queue: str, compute_config: str, *, actor: 
         "image_uri": env.image_uri,
         **code,
         "env_vars": env.env_vars,
+        "secrets": secrets,
         "runtime_env": for_ray,
         "compute_config": compute_config or lone_head,
     }

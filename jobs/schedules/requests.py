@@ -42,6 +42,8 @@ class CheckedRequest:
 
 def check(request: SubmitRequest, actor: User) -> CheckedRequest:
     """All that a submit would check. Not in a transaction, since it may write to the file store."""
+    if request.secret_env:
+        raise InputError("A schedule keeps no env file. Store the values as secrets, and name them in its job file.")
     require_template(request, actor)
     for key in filter(None, (request.upload, request.build_upload)):
         store.find(key, actor)

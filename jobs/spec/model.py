@@ -232,6 +232,20 @@ class Sizing(Frozen):
     autoscales: bool = False
 
 
+class SecretSource(Frozen):
+    """Where the portal keeps a variable's value."""
+
+    kind: Literal["personal", "team", "env-file"]
+    name: str = ""
+    holder: str = ""  # the name of that person or department
+    department_id: int | None = None
+    hides: str = ""  # in words, the next secret of that name
+
+    @property
+    def whose(self) -> str:
+        return f"the secret of team {self.holder}" if self.kind == "team" else f"the personal secret of {self.holder}"
+
+
 class JobSpec(Frozen):
     name: str
     kind: str  # ours are in lower case, and a manifest's is its own
@@ -251,7 +265,8 @@ class JobSpec(Frozen):
     image: str = ""
     env: dict[str, str] = {}
     expanded_env: list[tuple[str, str]] = []  # those that refer to other variables; the pod sets them in this order
-    secrets: dict[str, str] = {}  # variable to the name that the queue's profile gives the secret
+    secrets: dict[str, str] = {}  # variable to a secret's name; once submitted, only those of the pod profile
+    stored_secrets: dict[str, SecretSource] = {}  # the others, by variable
     files: dict[str, str] = {}  # small text files for the working directory, by name
     code: Code = Code()
     runtime_env: dict[str, Any] = {}  # Ray's
@@ -282,6 +297,18 @@ class JobSpec(Frozen):
     def demand(self) -> dict[str, int]:
         """What the job holds while it runs. The preview, admission and the charts all use this."""
         return resources.total(resources.times(group.pod_demand, group.count) for group in self.groups)
+
+    @property
+    def secret_variables(self) -> list[str]:
+        return [*self.secrets, *self.stored_secrets]
+
+    @property
+    def personal_variables(self) -> list[str]:
+        return [name for name, source in self.stored_secrets.items() if source.kind == "personal"]
+
+    @property
+    def env_file_variables(self) -> list[str]:
+        return [name for name, source in self.stored_secrets.items() if source.kind == "env-file"]
 
     @property
     def keeps_outputs(self) -> bool:

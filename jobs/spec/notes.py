@@ -1,3 +1,4 @@
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from jobs.spec.model import KeyMessage
@@ -20,6 +21,11 @@ class Notes:
 
     def warn(self, path: KeyPath, message: str) -> None:
         self.warnings.append((path, message))
+
+    def forget(self, paths: Collection[KeyPath]) -> None:
+        """What was said of keys that something else replaces. An error in the file still counts."""
+        self.blockers = [each for each in self.blockers if each[0] not in paths]
+        self.warnings = [each for each in self.warnings if each[0] not in paths]
 
     def copy(self) -> "Notes":
         return Notes(list(self.errors), list(self.blockers), list(self.warnings))

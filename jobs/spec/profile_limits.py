@@ -22,15 +22,13 @@ def errors(spec: JobSpec, profile: PodProfile, *, local: bool) -> Iterator[KeyMe
     if spec.checkpoint_volume not in ("", *keepers):
         yield ("checkpoint_volume",), _lacks("writable, lasting volume", spec.checkpoint_volume, keepers)
     for variable, name in spec.secrets.items():
-        if name not in profile.secrets and spec.kind == "skypilot":  # the file does not show this name
+        if name not in profile.secrets:
             yield ("secrets", variable), _lacks("secret", name, profile.secrets)
-        elif name not in profile.secrets:
-            # Not repeated: someone may have pasted the secret's value here.
-            yield ("secrets", variable), f"The queue has no secret of that name. {_has(profile.secrets)}"
         elif not profile.secrets[name].key:
             yield ("secrets", variable), "That is a whole Secret, and a variable needs one key of it."
         elif local:
-            yield ("secrets", variable), "Secrets live in a Kubernetes cluster, and this portal runs jobs locally."
+            why = "A pod profile's secrets are in a Kubernetes cluster, and this portal runs jobs locally."
+            yield ("secrets", variable), f"{why} Store the value with: jobdeck secret set {name}"
     for group in spec.groups:
         if group.asked.node_pool not in ("", *profile.node_pools):
             yield (*group.path, "node_pool"), _lacks("node pool", group.asked.node_pool, profile.node_pools)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from jobdeck.errors import InputError
+from jobdeck.text.amounts import say_some
 from jobs import library
 from jobs.models import Job
 from jobs.spec import submission
@@ -54,6 +55,10 @@ def _as_in_file(job: Job, user: User) -> list[JobSpec]:
 
 
 def changes_left_behind(job: Job) -> list[str]:
-    """A larger or a wider run differs from its file, and a clone starts from the file."""
+    """A larger or a wider run, or one with an env file, differs from its file. A clone starts from the file."""
     marks = (WIDENED, ENLARGED.rpartition("{}")[2])
-    return [warning for warning in job.warnings if warning.endswith(marks)]
+    changes = [warning for warning in job.warnings if warning.endswith(marks)]
+    if given := job.spec.env_file_variables:
+        how = "Store them as secrets and name them in the file, or submit with --env-file."
+        changes.append(f"That job got {say_some(given, 10)} from an env file, whose values are never copied. {how}")
+    return changes

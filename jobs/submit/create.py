@@ -13,8 +13,9 @@ from django.utils import timezone
 
 from jobdeck.errors import InputError
 from jobs.diagnosis.dependencies import say_waiting
-from jobs.models import Job, JobSet, Source
+from jobs.models import EnvFile, Job, JobSet, Source
 from jobs.models.job import WAITING_ITS_TURN
+from jobs.secrets import encryption
 from jobs.submit import builds, dependencies, new_attempts
 from jobs.submit.prepare import Prepared
 from jobs.uploads.store import lock_against_expiry
@@ -191,6 +192,9 @@ class _JobBuilder:
         if (text := prepared.request.text) not in self._sources:
             given = json.dumps(asdict(prepared.request.inputs))
             self._sources[text] = Source.objects.create(text=text, given=given, **self._uploads.get(text, {}))
+            if secret_env := prepared.request.secret_env:
+                ciphertext = encryption.encrypt_variables(secret_env)
+                EnvFile.objects.create(source=self._sources[text], owner=prepared.owner, ciphertext=ciphertext)
         return self._sources[text]
 
     def _build(self, prepared: Prepared) -> Job:

@@ -11,8 +11,9 @@ from jobdeck.errors import InputError, Problem
 from jobs import library
 from jobs.clusters.connections import own_namespaces
 from jobs.models import Job
+from jobs.secrets import choosing
 from jobs.sizing.job_size import enlarged, widened
-from jobs.spec import submission, sweeps
+from jobs.spec import secret_lookalikes, submission, sweeps
 from jobs.spec.manifests import profile_limits
 from jobs.spec.model import After, JobSpec
 from jobs.spec.submission import Submission
@@ -67,7 +68,7 @@ class Preparer:
     def __init__(self, actor: User, *, refuses_hopeless: bool = True) -> None:
         self.actor, self.router = actor, Router(refuses_hopeless=refuses_hopeless)
         self._queues = {each.name.lower(): each for each in Department.objects.open_to(actor).order_by("name")}
-        self._packer = Packer(actor)
+        self._packer, self._secrets = Packer(actor), choosing.SecretChooser(actor)
         self._priority_cap = cache(lambda queue: queue.priority_cap)
         self._awaited = cache(lambda key: dependencies.find(key, actor))
 
@@ -111,8 +112,21 @@ class Preparer:
         why = why if options else "They share no cluster."
         return why and f"The {len(together)} jobs of a gang start together. {why}"
 
-    def prepare_again(self, job: Job, *, with_gang: bool = False, wider: bool = False, larger: str = "") -> Prepared:
-        """The same description, sized for the clusters as they are now. `larger` names a group to give more memory."""
+    def prepare_again(
+        self,
+        job: Job,
+        *,
+        by: User,
+        is_named: bool = False,
+        with_gang: bool = False,
+        wider: bool = False,
+        larger: str = "",
+    ) -> Prepared:
+        """The same description, sized for the clusters as they are now. `larger` names a group to give more memory.
+
+        A retry stays its owner's, though it may be asked for `by` a colleague. It `is_named` if they asked for
+        this very job, and not for its set or an earlier step.
+        """
         if job.upload_id:
             self._packer.find(job.upload_id)  # it may have expired
         changes = {"client_id": "", "gang": job.spec.gang if with_gang else None, "priority": job.shown_priority}
@@ -124,15 +138,26 @@ class Preparer:
             name: Submission(spec.but(**changes), filled=job.filled, values=job.values) for name, spec in specs.items()
         }
         changed = [WIDENED] * wider + [ENLARGED.format(larger)] * bool(larger)
-        warnings = list(dict.fromkeys(job.warnings + changed))
-        return replace(self._prepare(jobs, SubmitRequest.of(job)), warnings=warnings, again_of=job)
+        secrets = self._secrets.for_repeat(job, by, is_named=is_named)
+        kept = [each for each in job.warnings if not each.startswith(choosing.WARNING)]
+        warnings = list(dict.fromkeys(kept + changed + secrets.warnings))
+        return replace(self._prepare(jobs, SubmitRequest.of(job), secrets), warnings=warnings, again_of=job)
 
-    def _prepare(self, by_cluster: Mapping[str, Submission], request: SubmitRequest) -> Prepared:
+    def _prepare(
+        self, by_cluster: Mapping[str, Submission], request: SubmitRequest, secrets: choosing.SecretChoice | None = None
+    ) -> Prepared:
+        for each in by_cluster.values() if request.secret_env else ():
+            each.notes.forget({("envs", name) for name in request.secret_env})  # a SkyPilot task leaves them empty
         usable = {name: each for name, each in by_cluster.items() if not (each.notes.errors or each.notes.blockers)}
         job = next(iter((usable or by_cluster).values()))
         queue, notes = self._choose_queue(job, request.queue), job.notes
         profile = self.router.profile(queue)
         spec = self._with_upload(job, request).but(queue=queue.name)
+        stored_template = request.template if request.template_version else ""
+        secrets = secrets or self._secrets.for_new(spec, queue, request.secret_env, stored_template)
+        spec = secrets.applied_to(spec)
+        notes.errors += secrets.errors
+        notes.warnings += secret_lookalikes.warnings(spec)
         if not (spec.image or spec.build or spec.manifest):
             spec = spec.but(image=profile.default_image or job.template.default_image)
         if spec.manifest:
@@ -167,7 +192,7 @@ class Preparer:
             self._routed(request, queue, spec, route),
             filled=job.filled,
             values=job.values,
-            warnings=warnings,
+            warnings=list(dict.fromkeys(warnings + secrets.warnings)),
             is_sized_by_cluster=EVERY_CLUSTER not in by_cluster,
             build=build,
         )

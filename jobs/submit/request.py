@@ -2,8 +2,11 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+
+from django.utils.crypto import salted_hmac
 
 from jobdeck.errors import InputError
 from jobs import library
@@ -22,6 +25,7 @@ class SubmitRequest:
     template_version: int | None = None
     build_upload: str = ""  # the context of its image, unless that is in `upload`
     will_upload: bool = False  # it is only asked about, and what it needs from the user's machine is yet to come
+    secret_env: Mapping[str, str] = field(default_factory=dict, repr=False)  # as from an env file
 
     @classmethod
     def of(cls, job: Job) -> "SubmitRequest":
@@ -33,6 +37,9 @@ class SubmitRequest:
         """Equal for two requests that ask for the same. A template's later version is still the same request."""
         content = asdict(self) | ({"text": "", "template_version": None} if self.template else {})
         content["inputs"] = {key: value for key, value in content["inputs"].items() if key != "after" or value}
+        if secrets := content.pop("secret_env"):  # with a key, or the stored hash would let someone try out values
+            as_text = json.dumps(secrets, sort_keys=True)
+            content["secret_env"] = salted_hmac("jobdeck.secret-env", as_text, algorithm="sha256").hexdigest()
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 

@@ -40,6 +40,7 @@ _BLANK: dict[str, Any] = {
     "after": [],
     "swept": {},
     "files": {},
+    "stored_secrets": {},
     "expanded_env": [],
     "runtime_env": {},
     "timeout_s": None,

@@ -72,16 +72,23 @@ def _times(expression: str, zone: str) -> dict[str, Any]:
     return {"cron": line, "next_times": next_times(line, timezone.now())}
 
 
+def _say_changes(request: HttpRequest, job: Job) -> None:
+    for change in clones.changes_left_behind(job) if request.method == "GET" else []:
+        messages.warning(request, f"The schedule follows the file, unlike the job that it is made from. {change}")
+
+
 def _starting_point(request: HttpRequest) -> SubmitRequest:
     user = signed_in(request)
     given = {name: value for name, value in request.GET.dict().items() if value.isprintable()}
     if "job" in given:
         job = Job.objects.visible_to(user).find(given["job"])
-        for change in clones.changes_left_behind(job) if request.method == "GET" else []:
-            messages.warning(request, f"The schedule follows the file, unlike the job that it is made from. {change}")
+        _say_changes(request, job)
         return requests.of_job(job, user)
     if "set" in given:
-        return requests.of_set(JobSet.objects.visible_to(user).find(given["set"]), user)
+        job_set = JobSet.objects.visible_to(user).find(given["set"])
+        for first in job_set.jobs.order_by("created_at")[:1]:
+            _say_changes(request, first)
+        return requests.of_set(job_set, user)
     if "template" in given:
         version = request.POST.get("version")  # of the form that was filled in, whatever was saved since
         return from_template(given["template"] + f":{version}" * bool(version), SubmitRequest(""), actor=user)

@@ -7,7 +7,7 @@ from portal.core.broadcasts import ACCESS, access_topic, broadcast
 from portal.core.db import bulk
 from portal.core.models import ApiToken, AuditEntry, User
 
-_NO_BEARING_ON_ACCESS = ("job", "upload", "library", "budget", "workspace", "schedule")
+_NO_BEARING_ON_ACCESS = ("job", "upload", "library", "budget", "workspace", "schedule", "secret")
 
 
 def record(actor: User | None, action: str, target: Model, **details: Any) -> None:

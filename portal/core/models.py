@@ -83,6 +83,9 @@ class Installation(models.Model):
     uid = models.CharField(max_length=12, default=random_id)
     created_at = models.DateTimeField(default=timezone.now)
 
+    def __str__(self) -> str:
+        return "Jobdeck"
+
     @staticmethod
     def current() -> "Installation":
         return Installation.objects.get_or_create(pk=1)[0]

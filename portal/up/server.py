@@ -25,6 +25,7 @@ from jobs.clusters.kueue_admission import set_admission
 from jobs.lifecycle.watcher import Watcher
 from jobs.models import Attempt, Output, PodLog, Replay
 from jobs.ops import bootstrap
+from jobs.secrets import upkeep as secrets
 from portal.asgi import application
 from portal.celery import app
 from portal.core.auth import tokens
@@ -46,6 +47,8 @@ def _set_up(options: UpOptions) -> Cluster:
     cluster = bootstrap.use_cluster(options.kubeconfig)
     for warning in set_admission(cluster, options.admission or cluster.admission, actor=None):
         print(f"Warning: {warning}")
+    if lost := secrets.count_by_key()["lost"]:
+        print(f"Warning: {secrets.say_lost(lost)} Give the former key as JOBDECK_OLD_ENCRYPTION_KEY.")
     if options.demo:
         demo.add()
     return cluster

@@ -33,6 +33,7 @@ from jobs.ray_api import actions as ray_jobs
 from jobs.ray_api.request import JobSubmitRequest
 from jobs.replays import actions as replays
 from jobs.schedules import actions as schedules
+from jobs.secrets import actions as secrets
 from jobs.spec.manifests.supported import MANIFEST_KINDS
 from jobs.spec.submission import Inputs
 from jobs.spec.templates import gallery
@@ -92,6 +93,10 @@ def test_write(local_cluster, clock, operator, developer, research, monkeypatch)
     poll_until_cleared(submit(developer, "echo no; exit 3", name="fails-twice", max_retries=1, job_set="nightly"))
     tasks.bill()
     tasks.tidy()
+    secrets.store("hf-token", "a personal value", actor=developer)
+    secrets.store("wandb", "the team's value", "research", actor=operator)
+    text = job_file("echo $HF_TOKEN", name="has-secrets", secrets={"HF_TOKEN": "hf-token", "WANDB_API_KEY": "wandb"})
+    poll_until_cleared(submit_request(developer, SubmitRequest(text, secret_env={"PASSWORD": "from an env file"})))
     replays.start(Draft({"research|maximum|cpu": "8"}), 7, actor=operator)
 
     # From here on no task runs, so nothing is sent to this cluster, and what it would report is written by hand.

@@ -15,6 +15,7 @@ from jobs.access import app_sessions
 from jobs.models import RaySubmission
 from jobs.notices import actions as notices
 from jobs.replays import actions as replays
+from jobs.secrets import actions as stored_secrets
 from jobs.sockets import socket_routes
 from jobs.spec.templates import gallery
 from jobs.workspaces import actions as workspaces
@@ -50,6 +51,10 @@ ROUTES = {
         GET api/jobs/ api/job-sets/ api/templates/ api/templates/shell/ api/compute-configs/ api/queues/
         GET api/costs/ api/costs/settings/ api/costs/{month}/ api/costs/{month}/jobs/ api/quotas/fair-share/
         POST /cli/ api/jobs/ api/jobs/needs/ api/jobs/preview/ api/uploads/
+        GET /settings/secrets/ api/secrets/
+        POST /settings/secrets/ /settings/secrets/own/delete/
+        PUT api/secrets/own/
+        DELETE api/secrets/own/
         GET api/notices/ api/notices/settings/
         POST api/notices/dismiss/ api/notices/test/
         PATCH api/notices/settings/
@@ -194,6 +199,8 @@ def world(cluster, research, outsider, operator, settings):
     config = "head_node: {instance_type: m5.xlarge}"
     for name, text in {"stored": gallery()["shell"], "stored-config": config}.items():
         library.save(name, text, department=research, is_public=False, actor=operator)
+    for user in filter(None, people.values()):
+        stored_secrets.store("own", "a value", actor=user)
     service_tokens.create("ci", research, Role.MEMBER, None, actor=operator)
     return people, {
         "job": job.pk,

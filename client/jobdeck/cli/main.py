@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from jobdeck.cli import download, jobs, login, metrics, sets, submit, templates
+from jobdeck.cli import download, jobs, login, metrics, secrets, sets, submit, templates
 from jobdeck.cli.common import FAILED, REFUSED, CommandError, say
 from jobdeck.errors import InputError, JobdeckError, NotConfigured, TokenRefused
 
@@ -85,6 +85,7 @@ def client_commands(epilog: str | None = None) -> typer.Typer:
     for command in (jobs.status, jobs.logs, metrics.metrics, download.download, jobs.cancel, sets.watch):
         app.command()(command)
     app.add_typer(sets.app, name="set")
+    app.add_typer(secrets.app, name="secret")
     app.add_typer(templates.app, name="template")
     return app
 

@@ -74,6 +74,10 @@ def submit(
     working_dir: Annotated[
         Path | None, typer.Option(exists=True, help="A folder or an archive, in place of the file's working_dir.")
     ] = None,
+    env_file: Annotated[
+        list[Path] | None,
+        typer.Option(autocompletion=completion.files, help="Give its NAME=value lines as secrets. Repeatable."),
+    ] = None,
     idempotency_key: Annotated[str | None, typer.Option(help="The same key again gives the same job.")] = None,
     follow: common.Follow = False,
     raw: common.Raw = False,
@@ -87,6 +91,7 @@ def submit(
         template=template,
         command=command,
         working_dir=working_dir,
+        env_file=env_file or [],
         values=common.pairs(values, "--set"),
         sweep=common.pairs(sweep, "--sweep"),
         workers=common.counts(workers),

@@ -11,7 +11,7 @@ from jobdeck.errors import InputError, Problem
 from jobdeck.text.amounts import say_count, say_memory
 from jobdeck.uploads import file_selection, needed_paths, parts
 from jobdeck.uploads.archive import read_archive
-from jobdeck.uploads.content import Spool
+from jobdeck.uploads.content import Content, Spool
 from jobdeck.uploads.layout import IN_IMAGE, LocalBuild, LocalCode
 from jobdeck.uploads.members import Member
 from jobdeck.uploads.project import Project
@@ -31,6 +31,16 @@ class Packed:
             return "; ".join(dict.fromkeys(part.summary for part in self.made_of))
         sizes = [member.content.size for member in self.members if not member.is_folder]
         return f"{self.name}: {say_count(len(sizes), 'file')}, {say_memory(sum(sizes))}"
+
+    def without(self, env_files: Sequence[bytes]) -> "Packed":
+        """They are known by their content, which also finds a link, a copy, and the file in an archive."""
+        digests = {Content.of_bytes(each).digest for each in env_files}
+        names = [each.name for each in self.members if not each.is_folder and each.content.digest in digests]
+        if not names:
+            return self
+        said = f"{', '.join(names)} (an env file)"
+        left_out = f"{self.left_out.removesuffix('.')}; {said}." if self.left_out else f"Left out: {said}."
+        return _not_empty(replace(self, members=[it for it in self.members if it.name not in names], left_out=left_out))
 
 
 def command_bases(beside_file: Path) -> list[Path]:
@@ -126,10 +136,13 @@ def _context(build: LocalBuild, bases: Sequence[Path]) -> tuple[Path | None, Pat
 
 
 def _packed(name: str, folder: str, selection: file_selection.Selection[Any]) -> Packed:
-    members = selection.members()
-    if all(member.is_folder for member in members):
-        raise InputError(f"There is no file to upload in {name}. {selection.left_out_in_words}".strip())
-    return Packed(name, posixpath.normpath(folder), members, selection.left_out_in_words)
+    return _not_empty(Packed(name, posixpath.normpath(folder), selection.members(), selection.left_out_in_words))
+
+
+def _not_empty(packed: Packed) -> Packed:
+    if all(member.is_folder for member in packed.members):
+        raise InputError(f"There is no file to upload in {packed.name}. {packed.left_out}".strip())
+    return packed
 
 
 @contextmanager

@@ -14,8 +14,15 @@ from jobdeck.uploads.packing import Packed
 
 
 class UploadPlan:
-    def __init__(self, jobs: Sequence[dict[str, Any]], bases: Sequence[Path], working_dir: Path | None) -> None:
+    def __init__(
+        self,
+        jobs: Sequence[dict[str, Any]],
+        bases: Sequence[Path],
+        working_dir: Path | None,
+        env_files: Sequence[bytes] = (),
+    ) -> None:
         """Relative paths start at `bases`. `working_dir` is a folder or an archive in place of the jobs' own."""
+        self._env_files = env_files
         self._bases, self._working_dir = bases, working_dir and working_dir.expanduser()
         self._scripts = [script for job in jobs for script in job["scripts"]]
         builds = (LocalBuild(job["build"]["context"], job["build"]["dockerfile"]) for job in jobs if job["build"])
@@ -58,7 +65,7 @@ class UploadPlan:
             raise InputError("The jobs of one file share one build context, and these differ. Submit them apart.")
         packed = {"upload": self._pack_code()} if self._codes else {}
         if self._builds:
-            packed["build_upload"] = packing.pack_context(self._builds[0], self._bases)
+            packed["build_upload"] = packing.pack_context(self._builds[0], self._bases).without(self._env_files)
         return packed
 
     def _pack_code(self) -> Packed:
@@ -68,9 +75,9 @@ class UploadPlan:
         parts, instead = {}, self._working_dir
         for code in self._codes:
             if instead and instead.is_file():
-                parts[code] = packing.pack_archive(instead, code, self._scripts)
+                parts[code] = packing.pack_archive(instead, code, self._scripts).without(self._env_files)
             else:
-                parts[code] = packing.pack(code, self._bases, instead)
+                parts[code] = packing.pack(code, self._bases, instead).without(self._env_files)
         in_folder = [part for code, part in parts.items() if code.working_dir or instead]
         return packing.combine(parts, in_folder if len(folders) <= 1 else [])
 

@@ -11,7 +11,7 @@ import socket
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from http.client import HTTPException
@@ -46,6 +46,7 @@ _WITHOUT_PROXY = build_opener(ProxyHandler({}))
 class _Started:
     layout: PodLayout
     ports: dict[int, int]  # what stands in for those that Jobdeck's own programs have in a real pod
+    secret_values: Mapping[str, str] = field(repr=False)  # as in its Secret, where later workers find them too
     pods: dict[str, LocalPod] = field(default_factory=dict)
     numbers: Iterator[int] = field(default_factory=itertools.count)  # for the pods' temporary folders
 
@@ -74,7 +75,7 @@ class LocalBackend:
             layout = PodLayout(LOOPBACK, str(run_dir), next(self._ports), next(self._ports), shared_host=True)
             ports = {PodLayout.api_port: layout.api_port} if launch.spec.kind == "ray" else {}
             ports |= {workspace.JUPYTER_PORT: next(self._ports)} if launch.spec.home else {}
-            self._runs[launch.name] = _Started(layout, ports)
+            self._runs[launch.name] = _Started(layout, ports, launch.secret_values)
             try:
                 run_dir.mkdir(parents=True, exist_ok=True)
                 for name, text in kind.helper_files().items():
@@ -107,6 +108,7 @@ class LocalBackend:
 
     def _start_pod(self, launch: LaunchSpec, key: str, index: int) -> None:
         started, run_dir, group = self._runs[launch.name], self._root / launch.name, launch.groups[key]
+        launch = replace(launch, secret_values=started.secret_values)
         layout = replace(started.layout, worker_port=next(self._ports))
         program = KINDS[launch.spec.kind].program(launch.spec, group, layout)
         variables = self._volume_variables(launch) | self._home_variables(launch, group)

@@ -98,6 +98,7 @@ class LocalPod:
         if program.token_variable:
             program = replace(program, env=program.env | {program.token_variable: self.launch.token, "HOME": str(home)})
         env |= self.launch.environment(self.status.group) | program.env
+        env |= {name: self.launch.secret_values[name] for name in self.launch.stored_variables(program)}
         env |= {"JOBDECK_INDEX": str(self.status.index), "JOBDECK_TERMINATION_LOG": str(self.dir / "last-words")}
         if self.launch.spec.takes_inputs:
             env[pod_volumes.INPUT_VARIABLE] = str(self.dir / INPUT_FOLDER)

@@ -8,6 +8,7 @@ from jobdeck.errors import InputError
 from jobs.backends.base import BackendError
 from jobs.clusters.kueue_admission import set_admission
 from jobs.ops import bootstrap
+from jobs.secrets import upkeep as secrets
 from portal.text.names import check_namespace
 from quotas.models import Cluster
 
@@ -32,6 +33,8 @@ class Command(BaseCommand):
                 self.stderr.write(f"Warning: {warning}")
         except (BackendError, InputError) as error:
             raise CommandError(error) from None
+        if settings.HAS_SECRET_KEY and (lost := secrets.count_by_key()["lost"]):
+            self.stderr.write(f"Warning: {secrets.say_lost(lost)} Give the former key as JOBDECK_OLD_ENCRYPTION_KEY.")
         self.stdout.write(f"Jobs go to cluster {cluster}.")
         if bootstrap.password_file(bootstrap.ADMIN).exists():
             self.stdout.write(f"The first password and token are in {settings.DATA_DIR}.")

@@ -13,6 +13,7 @@ from redis import Redis, RedisError
 from jobdeck.text.amounts import say_count, say_memory
 from jobs.clusters import registry
 from jobs.logs import blocks
+from jobs.secrets import upkeep as secrets
 from portal.core.db import health
 from portal.core.files import checkup as file_checkup
 from portal.core.files import storages
@@ -59,6 +60,8 @@ def _results() -> Iterator[Result]:
     yield (of_database := _database())
     if of_database.fault:
         return
+    if settings.HAS_SECRET_KEY:
+        yield _secrets()
     yield from _file_store()
     silent = f"Nothing has been heard for {heartbeats.SILENT_AFTER.seconds} s."
     start = "Start `celery -A portal.celery worker` and one `beat`, with this database and Redis."
@@ -96,6 +99,14 @@ def _database() -> Result:
     except DatabaseError as error:
         return Result("Database", str(error), "Check JOBDECK_DATABASE_URL or, for `jobdeck up`, give its --data.")
     return Result("Database", "Migrations are pending." if is_behind else "", "Run `jobdeck manage migrate`.")
+
+
+def _secrets() -> Result:
+    counts = secrets.count_by_key()
+    fix = "Set JOBDECK_OLD_ENCRYPTION_KEY to the former encryption key or secret key. If it is gone, store them again."
+    rotate = f": {say_count(counts['old'], 'value')} still under an old key. Run `jobdeck manage rotate_secrets`."
+    fault = secrets.say_lost(counts["lost"]) if counts["lost"] else ""
+    return Result("Stored secrets", fault, fix, rotate if counts["old"] else "")
 
 
 def _file_store() -> Iterator[Result]:

@@ -31,7 +31,7 @@ parameters:
   head_memory: {type: quantity, default: 3Gi, required: true, section: Head}
   image: {type: image, section: Environment, help: "Blank means the queue's default image, or rayproject/ray:2.61.0."}
   env: {type: pairs, label: Environment variables, section: Environment, help: One NAME=value a line.}
-  secrets: {type: pairs, section: Environment, help: "One NAME=secret a line, from those that your queue is allowed."}
+  secrets: {type: pairs, section: Environment, help: "One VARIABLE=secret-name a line. Settings → Secrets lists yours and your team’s."}
   volumes: {type: volumes, section: Environment, help: "Each is mounted at /mnt/NAME, unless the operator chose a path."}
   max_retries: {type: integer, label: Retries, default: 0, min: 0, required: true, section: Limits, help: Extra attempts after a failure.}
   timeout: {type: duration, label: Time limit, section: Limits, help: "For each attempt, such as 90m. Blank means none."}

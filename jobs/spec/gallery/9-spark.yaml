@@ -24,7 +24,7 @@ parameters:
   driver_memory: {label: Heap of the driver, default: 1g, required: true, section: Size}
   image: {type: image, default: "apache/spark:4.0.1", required: true, section: Environment}
   env: {type: pairs, label: Environment variables, section: Environment, help: One NAME=value a line.}
-  secrets: {type: pairs, section: Environment, help: "One NAME=secret a line, from those that your queue is allowed."}
+  secrets: {type: pairs, section: Environment, help: "One VARIABLE=secret-name a line. Settings → Secrets lists yours and your team’s."}
   volumes: {type: volumes, section: Environment, help: "Each is mounted at /mnt/NAME, unless the operator chose a path."}
   max_retries: {type: integer, label: Retries, default: 0, min: 0, required: true, section: Limits, help: Extra attempts after a failure.}
   timeout: {type: duration, label: Time limit, section: Limits, help: "For each attempt, such as 90m. Blank means none."}

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from jobdeck.text.secret_rules import canonical_name
 from jobs.spec import env_references, schema
 from jobs.spec.manifests import fields
 from jobs.spec.manifests.fields import Custom, NotAllowed, Object, Reading, alike, anything, left_out, refused, text
 from jobs.spec.model import JobSpec
 from jobs.spec.notes import Notes
 from jobs.spec.reader import read_job
+from jobs.spec.secret_lookalikes import say_how_to_store
 from jobs.spec.skypilot import resources, variables
 from portal.text.yaml import Document, KeyPath
 
@@ -163,15 +165,15 @@ class SkyPilotTask:
     def _add_variables(self, job: Document, envs: dict[str, str], values: Mapping[str, str], notes: Notes) -> None:
         env_vars, secrets = {name: env_references.escape(value) for name, value in envs.items()}, {}
         for path, variable, value in variables.secrets_of(self.document):
-            name = variables.secret_name(variable)
+            name = canonical_name(variable)
             if variable in values or value:
-                how = f"Give it no value, and the job gets the queue's secret {name}."
+                how = f"Give it no value. {say_how_to_store(variable)}"
                 notes.error(path, f"A job's file and values are stored, and shown to its queue. {how}")
             elif value is None:
                 secrets[variable], job.origins["secrets", variable] = name, path
             else:
                 env_vars[variable] = ""
-                notes.warn(path, f"This stays empty. Without the quotes, the job gets the queue's secret {name}.")
+                notes.warn(path, f"This stays empty. Without the quotes, the job gets the secret {name}.")
         job.data |= {"env_vars": env_vars, "secrets": secrets}
         job.origins["env_vars",] = ("envs",)
 

@@ -7,6 +7,7 @@ from typing import Any
 from jobs.spec import shell_quoting
 from jobs.spec.manifests.fields import Reading, text
 from jobs.spec.notes import Notes
+from jobs.spec.secret_lookalikes import looks_like_a_secret, say_how_to_store
 from portal.text.yaml import Document, KeyPath
 
 MAX_PATH = 4096
@@ -18,7 +19,6 @@ _SET_HERE = re.compile(
 _REFERENCE = re.compile(r"\$\{?([A-Za-z_]\w*)\}?", re.ASCII)
 _WITHOUT_DEFAULT = re.compile(r"(?<!\\)\$\{?(SKYPILOT_\w++)(?!:?[-=+])", re.ASCII)
 _UNQUOTED = re.compile(r"""\b(\w++)["']? *+:\s++(\w++)""", re.ASCII)
-_LIKE_A_SECRET = re.compile(r"(TOKEN|KEY|PASSWORD|SECRET)(_|$)", re.IGNORECASE)  # unlike MAX_TOKENS
 _BOOLEANS = {
     spelling: meaning
     for meaning, words in {"True": ("true", "yes", "on"), "False": ("false", "no", "off")}.items()
@@ -40,10 +40,9 @@ def as_written(task: Document, lines: Sequence[str]) -> dict[str, Any]:
 def read_envs(envs: Mapping[str, Any], notes: Notes) -> dict[str, str]:
     for name, value in envs.items():
         how = f"Give it one, under Placeholders or with --set {name}=VALUE."
-        if _LIKE_A_SECRET.search(name):
+        if looks_like_a_secret(name):
             shown = "It looks like a secret, and a value in the file or from --set is shown to the whole queue."
-            secret = secret_name(name)
-            how = f"{shown} List it under secrets: with no value, and the job gets the queue's secret {secret}."
+            how = f"{shown} List it under secrets: with no value. {say_how_to_store(name)}"
             if value:
                 notes.warn(("envs", name), how)
         if value is None:
@@ -66,11 +65,6 @@ def secrets_of(task: Document) -> Iterator[tuple[KeyPath, str, Any]]:
 
 def _variable(reference: str) -> str:
     return re.sub(r"^(secrets:)?((personal|workspace|global)\.)?", "", reference)
-
-
-def secret_name(variable: str) -> str:
-    """What the queue's pod profile has to call it."""
-    return variable.lower().replace("_", "-").strip("-")
 
 
 def filled(path: str, envs: Mapping[str, str]) -> str:

@@ -256,7 +256,7 @@ def test_a_variable_that_looks_like_a_secret_is_pointed_to_secrets(name):
 
 
 def test_other_variables_are_not_taken_for_secrets():
-    assert from_file("run: x\nenvs: {MAX_TOKENS: 5, TOKENIZER: t5, HF_TOKEN: ''}").warnings == []
+    assert from_file("run: x\nenvs: {MAX_TOKENS: 5, EOS_TOKEN: x, TOKENIZER: t5, HF_TOKEN: ''}").warnings == []
     assert "--set DATASET=VALUE" in refusal("run: x\nenvs: {DATASET: }")
 
 

@@ -9,6 +9,7 @@ from jobs import actions, tasks
 from jobs.clusters import inventory, kueue_admission
 from jobs.kinds import rendering
 from jobs.kinds.base import LaunchSpec
+from jobs.secrets import actions as secrets
 from quotas.departments import actions as quota_actions
 from quotas.departments import store
 from quotas.engine.tree import Quota
@@ -44,6 +45,18 @@ def hand_over(kueue, user, *arguments, **keys):
 def admit(kueue, name, state="admitted"):
     kueue.write(name, state)
     kueue.suspend(name, False)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("is_admitted", [True, False])
+def test_a_secret_waits_with_its_job_and_ends_with_it(kueue, kube, developer, is_admitted):
+    secrets.store("key", "handed-over", actor=developer)
+    job, name = hand_over(kueue, developer, 'echo "$KEY" ${#KEY}', secrets={"KEY": "key"})
+    secrets.store("key", "stored while it waited", actor=developer)
+    assert f"jd-{job.pk}-1" in kube.leftovers()
+    admit(kueue, name) if is_admitted else actions.cancel(job, actor=developer)
+    poll_until_cleared(job)
+    assert log_of(job) == ["*** 11"] * is_admitted and f"jd-{job.pk}-1" not in kube.leftovers()
 
 
 @pytest.mark.full
