@@ -26,6 +26,7 @@ nav:
   - For developers:
       - developers/submitting.md
       - developers/code.md
+      - developers/secrets.md
       - developers/python.md
       - developers/kinds.md
       - developers/autoscaling.md
@@ -61,6 +62,7 @@ nav:
       - operators/notices.md
       - operators/monitoring.md
       - operators/backups.md
+      - operators/encryption.md
       - operators/security.md
   - Coming from another system:
       - coming-from/anyscale.md

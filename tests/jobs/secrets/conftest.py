@@ -1,11 +1,8 @@
-import gzip
-import io
-
 import pytest
+from django.apps import apps
 
 from jobs.secrets import actions
 from jobs.submit.request import SubmitRequest
-from portal.core import backup
 from portal.core.models import User
 from quotas.departments import actions as departments
 from quotas.spec.departments import Role
@@ -42,5 +39,4 @@ def holders(job):
 
 
 def whole_database():
-    backup.write(file := io.BytesIO())
-    return gzip.decompress(file.getvalue()).decode()
+    return str([list(model._base_manager.values_list()) for model in apps.get_models()])
