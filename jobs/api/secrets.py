@@ -58,5 +58,7 @@ class SecretViewSet(viewsets.ViewSet):
 
     @extend_schema(parameters=[TeamQuery], responses={204: None})
     def destroy(self, request: Request, name: str) -> Response:
+        if request.data:  # or the caller's own would be deleted in place of a team's
+            raise serializers.ValidationError("Give `team` in the address, and not in the body.")
         actions.delete(name, read_query(TeamQuery, request)["team"], actor=signed_in(request))
         return Response(status=status.HTTP_204_NO_CONTENT)

@@ -55,7 +55,8 @@ def delete(name: str, team: str = "", *, actor: User) -> None:
 
 
 def warnings_about(stored: listing.ListedSecret, value: str) -> list[str]:
-    said = [f"Jobs that name it now get it in place of {stored.hides}."] if stored.hides else []
+    whose = "The team's" if stored.department else "Your"
+    said = [f"{whose} new jobs get it in place of {stored.hides}."] if stored.hides else []
     if max(map(len, value.split("\n"))) < secret_rules.SHORTEST_MASKED:
         said.append(f"It has fewer than {secret_rules.SHORTEST_MASKED} characters, so it is not masked in logs.")
     return said

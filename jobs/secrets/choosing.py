@@ -99,7 +99,7 @@ class SecretChooser:
             elif not found:
                 # Only a SkyPilot task does not show the name. Elsewhere, someone may have pasted a value in its place.
                 shown = name if spec.kind == "skypilot" else ""
-                choice.errors.append((("secrets", variable), self._say_missing(queue, shown)))
+                choice.errors.append((("secrets", variable), self._say_missing(queue, shown, bool(may_be_personal))))
             elif not self._is_readable(found[0].ciphertext):
                 said = f"The secret {name} cannot be read. {encryption.WRONG_KEY} {encryption.HOW_TO_RECOVER}"
                 choice.errors.append((("secrets", variable), f"{said} Or store its value again."))
@@ -124,8 +124,9 @@ class SecretChooser:
             hides=hides,
         )
 
-    def _say_missing(self, queue: Department, name: str) -> str:
-        known = sorted({*self._personal, *self._of_teams(queue), *self._of_profile(queue)})
+    def _say_missing(self, queue: Department, name: str, lists_personal: bool) -> str:
+        personal = self._personal if lists_personal else {}
+        known = sorted({*personal, *self._of_teams(queue), *self._of_profile(queue)})
         there = f" There are: {say_some(known, MOST_NAMED)}." if known else ""
         how = f"Store it under Settings → Secrets, or with: jobdeck secret set {name or 'NAME'}"
         how = "An owner can store one for the team." if self._owner.is_service else how

@@ -62,6 +62,6 @@ def _keys() -> MultiFernet:
 
 
 def _fernet(text: str) -> Fernet:
-    # The text is random and long, so a slow password hash would add nothing.
-    derived = salted_hmac("jobdeck.secrets", "", secret=text, algorithm="sha256").digest()
+    # The text is random and long, so a slow password hash would add nothing. From a file, it may end in a newline.
+    derived = salted_hmac("jobdeck.secrets", "", secret=text.strip(), algorithm="sha256").digest()
     return Fernet(base64.urlsafe_b64encode(derived))

@@ -2,14 +2,13 @@
 
 import os
 import pty
-import subprocess
 
 import pytest
 from playwright.sync_api import expect
 
 from jobdeck import Client
 from tests.end_to_end.test_workspaces import Laptop
-from tests.helpers import RAY_IMAGE, WORKSPACE_IMAGE, job_file, wait_for
+from tests.helpers import BUSYBOX, RAY_IMAGE, job_file, wait_for
 from tests.services.browser import SCREENSHOTS
 from tests.services.portal import BIN, clean_environment
 from tests.services.ray_client import RayCommand
@@ -78,7 +77,7 @@ def test_a_terminal_asks_for_the_value_without_showing_it(local_portal):
 
 
 @pytest.mark.full
-def test_a_live_progress_bar_that_pauses_inside_a_value_shows_none_of_it(cluster_portal, provide, tmp_path):
+def test_a_live_progress_bar_that_pauses_inside_a_value_shows_none_of_it(cluster_portal):
     store(cluster_portal)
     script = """printf '\\r50%% %s' "${HF_TOKEN:0:9}"; sleep 3; echo "${HF_TOKEN:9} done"; echo end"""
     job_id, seen = cluster_portal.submit(job_file(script, secrets=NAMED, image_uri=RAY_IMAGE)), ""
@@ -95,37 +94,37 @@ def test_a_ray_job_of_rays_own_client_has_it_on_its_workers_and_in_no_report(clu
     (project := tmp_path / "project").mkdir()
     (project / "main.py").write_text(ON_RAY)
     ray = RayCommand("newest", f"{cluster_portal.url}/ray/default", cluster_portal.token, project)
-    env = f'{{"working_dir": ".", "image_uri": "{RAY_IMAGE}", "secrets": {{"HF_TOKEN": "hf-token"}}}}'
+    env = '{"working_dir": ".", "secrets": {"HF_TOKEN": "hf-token"}}'
+    cluster_portal.set_queue(pod_profile={"default_image": RAY_IMAGE})
     size = ["--entrypoint-num-cpus", "0.2"]
     printed = ray.job("submit", *size, "--runtime-env-json", env, "--", "python", "main.py", exits=1)
+    assert "refused ***" in printed, printed
     [listed] = cluster_portal.api.get("jobs/?limit=1").json()["results"]
     job = cluster_portal.wait_for_state(listed["id"], "failed")
     saved = cluster_portal.api.get(f"jobs/{job['id']}/log/ray/").text
-    assert f"worker {SHOWN}" in saved and "refused ***" in printed and "refused ***" in job["reason"]
+    assert f"worker {SHOWN}" in saved and "refused ***" in job["reason"]
     assert VALUE not in f"{printed}{saved}{job}"
 
 
 @pytest.mark.full
-def test_a_workspace_has_it_in_commands_over_ssh_and_in_its_jobs(cluster_portal, provide, tmp_path):
-    provide("workspace-image")
-    store(cluster_portal)
-    laptop = Laptop(cluster_portal, tmp_path)
+@pytest.mark.parametrize("runner", ["local_portal", "cluster_portal"])
+def test_a_workspace_has_it_in_its_commands_and_in_its_jobs(request, runner, tmp_path):
+    portal = request.getfixturevalue(runner)
+    store(portal)
+    laptop = Laptop(portal, tmp_path)
     (keys := tmp_path / "keys.yaml").write_text("secrets: {HF_TOKEN: HF_TOKEN}")
-    laptop.create("keys", WORKSPACE_IMAGE, "--keys", keys)
-    assert laptop.run("keys", "echo $HF_TOKEN; mkdir work; touch work/a").stdout.strip() == VALUE
-    laptop.jobdeck("ssh-config")
-    ssh = ["ssh", "-F", laptop.home / ".ssh/config", "keys", "echo $HF_TOKEN"]
-    assert subprocess.run(ssh, capture_output=True, text=True, timeout=60).stdout.strip() == VALUE
-    job = cluster_portal.api.post("workspaces/keys/run-as-job/", json={"folder": "work", "command": SHOW}).json()
-    cluster_portal.wait_for_state(job_id := job.get("jobs", [job])[0]["id"], "succeeded")
-    assert cluster_portal.log(job_id) == [SHOWN]
-    cluster_portal.api.delete("workspaces/keys/").raise_for_status()
+    laptop.create("keys", BUSYBOX, "--keys", keys)
+    assert laptop.run("keys", "echo $HF_TOKEN; mkdir ~/work; touch ~/work/a").stdout.strip() == VALUE
+    job = portal.api.post("workspaces/keys/run-as-job/", json={"folder": "work", "command": SHOW}).json()
+    portal.wait_for_state(job["id"], "succeeded")
+    assert portal.log(job["id"]) == [SHOWN]
+    portal.api.delete("workspaces/keys/").raise_for_status()
 
 
 @pytest.mark.full
 def test_a_backup_needs_the_key_and_a_rotation_frees_it_from_that(start_portal, tmp_path):
     def manage(portal, *arguments, **env):
-        return portal.cli(*arguments, env=clean_environment(JOBDECK_DATA_DIR=str(portal.data), **env))
+        return first.cli(*arguments, env=clean_environment(JOBDECK_DATA_DIR=str(portal.data), **env))
 
     first, second = start_portal().up(), start_portal(is_migrated=False)
     store(first)

@@ -82,6 +82,11 @@ def test_a_team_in_the_address_does_not_make_a_personal_secret(lead):
     assert answer.status_code == 400 and not stored()
 
 
+def test_a_team_in_the_body_does_not_delete_a_personal_secret(developer, personal):
+    answer = api_of(developer).delete("/api/v1/secrets/hf-token/", {"team": "research"}, "application/json")
+    assert answer.status_code == 400 and stored() == [OWN]
+
+
 def test_the_number_is_limited_but_a_value_can_still_be_replaced(developer, personal, monkeypatch):
     monkeypatch.setattr(actions, "MAX_SECRETS", 1)
     assert [put(developer, name, "a new value").status_code for name in ("another", "hf-token")] == [400, 200]
