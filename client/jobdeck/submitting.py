@@ -75,7 +75,7 @@ class SubmitDraft:
         command, working_dir = options.pop("command", None), options.pop("working_dir", None)
         after = options.pop("after", ())
         from_files, env_files = _read_env_files(options.pop("env_file", None) or [])
-        self._secret_env = from_files | dict(options.pop("secret_env", None) or {})
+        self._secret_env = from_files | dict(options.get("secret_env") or {})
         if not all(isinstance(each, str) for pair in self._secret_env.items() for each in pair):
             raise InputError("Its names and values must be text.", "secret_env")
         secret_rules.check_variables(self._secret_env)

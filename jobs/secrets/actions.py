@@ -33,11 +33,11 @@ def store(name: str, value: str, team: str = "", *, actor: User) -> tuple[listin
     secret_rules.check_value(value, "value")
     holder = Department.objects.filter(pk=department.pk) if department else User.objects.filter(pk=actor.pk)
     holder.select_for_update(no_key=True).values("pk").get()  # so that two cannot both take the last place
-    whose = {"owner": None if department else actor, "department": department}
-    if Secret.objects.filter(**whose).exclude(name=name).count() >= MAX_SECRETS:
+    owner = None if department else actor
+    if Secret.objects.filter(owner=owner, department=department).exclude(name=name).count() >= MAX_SECRETS:
         raise InputError(f"A person or a team has at most {MAX_SECRETS} secrets. Delete one first.")
     changes = {"ciphertext": encryption.encrypt(value), "updated_at": timezone.now(), "updated_by": actor}
-    secret, is_new = Secret.objects.update_or_create(changes, name=name, **whose)
+    secret, is_new = Secret.objects.update_or_create(changes, name=name, owner=owner, department=department)
     audit.record(actor, "secret.create" if is_new else "secret.change", secret, **_say_whose(secret))
     return next(each for each in listing.secrets_of(actor, name) if each.secret == secret), is_new
 

@@ -118,7 +118,26 @@ def test_a_workspace_has_it_in_its_commands_and_in_its_jobs(request, runner, tmp
     job = portal.api.post("workspaces/keys/run-as-job/", json={"folder": "work", "command": SHOW}).json()
     portal.wait_for_state(job["id"], "succeeded")
     assert portal.log(job["id"]) == [SHOWN]
+    own_job = laptop.workspace("keys")["job"]
     portal.api.delete("workspaces/keys/").raise_for_status()
+    wait_for(lambda: portal.job(own_job)["attempts"][0]["cleared_at"])
+
+
+@pytest.mark.full
+def test_a_portal_that_was_killed_still_masks_the_log_and_removes_the_secret(start_portal, kubeconfig, kube):
+    portal = start_portal().up("--kubeconfig", kubeconfig)
+    portal.set_queue(pod_profile={"namespace": kube.namespace})
+    store(portal)
+    job_id = portal.submit(job_file(f"{SHOW}; until [ -e /tmp/go ]; do sleep 0.1; done; {SHOW}", secrets=NAMED))
+    wait_for(lambda: portal.log(job_id))
+    store(portal, value="a later value")
+    portal.process.kill()
+    portal.process.wait()
+    assert f"jd-{job_id}-1" in kube.leftovers()
+    kube.execute(kube.items("pods")[0]["metadata"]["name"], "touch", "/tmp/go")
+    portal.up("--kubeconfig", kubeconfig).wait_for_state(job_id, "succeeded")
+    assert portal.log(job_id) == [SHOWN, SHOWN]
+    wait_for(lambda: not kube.leftovers())
 
 
 @pytest.mark.full

@@ -7,10 +7,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jobs.backends.base import ControllerStatus, Observation
 from jobs.kinds.relay import MORE
+from jobs.lifecycle.pod_sync import record_controller_statuses
 from jobs.logs.parser import CUT_MARK, MAX_LINE_BYTES, LogParser
 from jobs.models.log import Cursor
+from jobs.secrets import delivery
 from jobs.secrets.masking import Masker
+from jobs.spec.manifests.base import Progress
+from jobs.spec.manifests.supported import RAYJOB
+from tests.helpers import admit, submit
+from tests.jobs.secrets.conftest import NAMED, OWN
 
 VALUE = "hf_Zx81ünQ77kLm"
 KEY = "-----BEGIN KEY-----\r\nMIIEvQIBADANBgkq\r\nhkiG9w0BAQEFAASC\r\n-----END KEY-----\r\n"
@@ -65,6 +72,16 @@ def test_a_value_at_the_cut_of_a_long_line_leaves_no_start():
 def test_an_excerpt_is_masked_where_it_cuts_a_value():
     assert read(f"[jobdeck:file] a.log {VALUE[3:]} and more") == ["[jobdeck:file] a.log *** and more"]
     assert Masker([VALUE]).mask_message(f"{VALUE[4:]}, {VALUE}, {VALUE[:-2]}") == "***, ***, ***"
+
+
+def test_a_controllers_message_that_quotes_the_log_is_masked(cluster, developer, personal):
+    attempt = admit(submit(developer, secrets=NAMED)).attempts.get()
+    delivery.values_for(attempt)
+    attempt.job.attempts.update(controller=RAYJOB)
+    status = ControllerStatus(attempt.name, Progress("Failed", f"last available logs: {OWN}"), is_deleted=False)
+    record_controller_statuses(cluster, attempt.namespace, RAYJOB, Observation([status], NOW))
+    attempt.refresh_from_db()
+    assert attempt.progress.message == "last available logs: ***"
 
 
 def test_what_only_began_like_a_value_is_not_lost():
