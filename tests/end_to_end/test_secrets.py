@@ -195,7 +195,9 @@ def test_secrets_are_stored_used_and_deleted_in_the_browser(start_portal, sign_i
     expect(page.locator("#details")).to_contain_text("hf-token, the personal secret of admin, in place of the secret")
     page.screenshot(path=SCREENSHOTS / "secrets-job.png", full_page=True)
 
+    page.goto("/quotas/default/")
+    page.screenshot(path=SCREENSHOTS / "secrets-queue.png", full_page=True)
+    page.get_by_role("link", name="Stored ones").click()
     page.set_viewport_size({"width": 390, "height": 800})
-    page.goto("/settings/secrets/")
     page.get_by_role("row", name="wandb").get_by_role("button", name="Delete").click()
     expect(page.get_by_role("status")).to_have_text("Deleted wandb.")

@@ -68,7 +68,8 @@ def test_the_client_alone_has_the_portals_version_and_no_dependency_that_the_por
     sources = "".join(path.read_text() for path in (ROOT / "client/jobdeck").rglob("*.py"))
     imported = set(re.findall(r"(?m)^\s*(?:from|import) (\w+)(?:[\w.]* import |$)", sources))
     for_type_checkers = {"typing_extensions"}
-    assert imported - sys.stdlib_module_names - for_type_checkers == {"jobdeck", *names[1]}
+    modules = {name.removeprefix("python-") for name in names[1]}
+    assert imported - sys.stdlib_module_names - for_type_checkers == {"jobdeck", *modules}
 
 
 def test_vendored_files_are_as_built():
