@@ -3,6 +3,7 @@
 The portal reads the job and says which paths it names. They are checked and packed here.
 """
 
+import io
 import logging
 import os
 import re
@@ -14,10 +15,10 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, TypedDict
 from urllib.parse import quote
 
-from jobdeck.errors import InputError, PortalUnreachable, SubmitUnconfirmed
+from jobdeck.errors import InputError, PortalUnreachable, Problem, SubmitUnconfirmed
 from jobdeck.handles import JobHandle, JobList
 from jobdeck.rest import RestApi, to_json
-from jobdeck.text import files
+from jobdeck.text import files, secret_rules
 from jobdeck.text.amounts import say_memory
 
 if TYPE_CHECKING:
@@ -40,6 +41,8 @@ class SubmitOptions(TypedDict, total=False):
     text: str | None  # the content of a job file
     command: str | Sequence[object] | None  # a line for the shell, or a program and its arguments
     working_dir: str | os.PathLike[str] | None
+    env_file: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
+    secret_env: Mapping[str, str]  # as the lines of an env file, and in place of those of the same name
     values: Mapping[str, Any]
     sweep: Mapping[str, str | Collection[Any]]
     workers: Mapping[str, int]
@@ -75,6 +78,12 @@ class SubmitDraft:
         after = options.pop("after", ())
         if isinstance(resumed := options.get("resume"), JobHandle):
             options["resume"] = resumed.id
+        from_files, env_files = _read_env_files(options.pop("env_file", None) or [])
+        self._secret_env = from_files | dict(options.get("secret_env") or {})
+        if not all(isinstance(each, str) for pair in self._secret_env.items() for each in pair):
+            raise InputError("Its names and values must be text.", "secret_env")
+        secret_rules.check_variables(self._secret_env)
+        options["secret_env"] = dict.fromkeys(self._secret_env, "")  # only the submit itself needs the values
         self._api, self._is_previewed = api, False
         self.body: dict[str, Any] = {key: value for key, value in options.items() if value not in (None, "", {})}
         if (job is not None) + ("text" in self.body) + bool(command or "template" in self.body) != 1:
@@ -88,9 +97,9 @@ class SubmitDraft:
         self.menu: dict[str, int] = needs["menu"]  # the most of each group, if someone has to choose among them
         bases = command_bases(folder) if is_typed else [folder]
         if not needs.get("has_code"):
-            self._plan = UploadPlan(needs["jobs"], bases, Path(working_dir) if working_dir else None)
+            self._plan = UploadPlan(needs["jobs"], bases, Path(working_dir) if working_dir else None, env_files)
         elif working_dir:
-            self._plan = UploadPlan.of_project(needs["jobs"], Path(working_dir))
+            self._plan = UploadPlan.of_project(needs["jobs"], Path(working_dir), env_files)
         else:
             logger.info("The template carries its code, so nothing is uploaded from here.")
             self._plan = UploadPlan([], [], None)
@@ -112,7 +121,11 @@ class SubmitDraft:
         """Returns the whole body."""
         if not (self._plan.is_empty or self._is_previewed):
             self.preview()  # a refusal comes before a long upload
-        return self.body | send_uploads(self._api, self._plan)
+        return (
+            self.body
+            | send_uploads(self._api, self._plan)
+            | ({"secret_env": self._secret_env} if self._secret_env else {})
+        )
 
 
 def send_uploads(api: RestApi, plan: "UploadPlan") -> dict[str, str]:
@@ -154,6 +167,32 @@ def _read(job: JobSource) -> tuple[str, Path]:
         documents: Sequence[Any] = [job] if isinstance(job, Mapping) else job
         return "\n---\n".join(to_json(dict(each), ensure_ascii=False) for each in documents), Path()
     return files.read_text(job), Path(str(getattr(job, "name", ""))).parent
+
+
+def _read_env_files(
+    paths: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
+) -> tuple[dict[str, str], list[bytes]]:
+    """Their variables, of which later ones win, and their contents."""
+    variables, contents = dict[str, str](), []
+    for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
+        from jobdeck.text import env_files  # slow to import, and most submits do without
+
+        try:
+            with Path(path).expanduser().open("rb") as file:
+                content = file.read(files.MAX_BYTES + 1)
+            found = env_files.read_variables(files.read_text(io.BytesIO(content)))
+        except OSError as error:
+            raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+        except InputError as error:
+            raise InputError.of(*(Problem(f"{path}: {each}") for each in error.problems)) from None
+        if not found:
+            logger.warning("Warning: %s sets no variable.", path)
+            continue
+        if own := [name for name in found if name.startswith(secret_rules.RESERVED_PREFIX)]:  # as a token for Jobdeck
+            logger.warning("Warning: The job does not get %s from %s: such names are Jobdeck's.", ", ".join(own), path)
+        variables |= {name: value for name, value in found.items() if name not in own}
+        contents.append(content)
+    return variables, contents
 
 
 def _running(api: RestApi, command: str | Sequence[object], body: Mapping[str, Any]) -> dict[str, Any]:

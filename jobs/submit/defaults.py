@@ -35,7 +35,7 @@ class Defaulter:
         image = defaults.ray_image if spec.kind == "ray" else defaults.image
         image = "" if spec.image or spec.build or spec.manifest else image
         env = team_variables.without(defaults.env, profile.env)
-        env = {name: value for name, value in env.items() if name not in spec.env and name not in spec.secrets}
+        env = {name: value for name, value in env.items() if name not in spec.env and name not in spec.secret_variables}
         return spec.but(image=spec.image or image, defaults=spec.defaults.but(image=image, env=env))
 
 

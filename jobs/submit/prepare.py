@@ -11,8 +11,9 @@ from jobdeck.errors import InputError, Problem
 from jobs import library
 from jobs.clusters.connections import own_namespaces
 from jobs.models import Job
+from jobs.secrets import choosing
 from jobs.sizing.job_size import enlarged, widened
-from jobs.spec import submission, sweeps
+from jobs.spec import secret_lookalikes, submission, sweeps
 from jobs.spec.manifests import profile_limits
 from jobs.spec.model import After, JobSpec
 from jobs.spec.notes import Notes
@@ -70,7 +71,7 @@ class Preparer:
     def __init__(self, actor: User, *, refuses_hopeless: bool = True) -> None:
         self.actor, self.router = actor, Router(refuses_hopeless=refuses_hopeless)
         self._queues = {each.name.lower(): each for each in Department.objects.open_to(actor).order_by("name")}
-        self._packer, self._defaulter = Packer(actor), Defaulter()
+        self._packer, self._defaulter, self._secrets = Packer(actor), Defaulter(), choosing.SecretChooser(actor)
         self._priority_cap = cache(lambda queue: queue.priority_cap)
         self._awaited = cache(lambda key: dependencies.find(key, actor))
         self._resumed = cache(lambda key: checkpoints.find_job(key, actor))
@@ -125,9 +126,21 @@ class Preparer:
         return why and f"The {len(together)} jobs of a gang start together. {why}"
 
     def prepare_again(
-        self, job: Job, *, with_gang: bool = False, wider: bool = False, larger: str = "", resume: bool = False
+        self,
+        job: Job,
+        *,
+        by: User,
+        is_named: bool = False,
+        with_gang: bool = False,
+        wider: bool = False,
+        larger: str = "",
+        resume: bool = False,
     ) -> Prepared:
-        """The same description, sized for the clusters as they are now. `larger` names a group to give more memory."""
+        """The same description, sized for the clusters as they are now. `larger` names a group to give more memory.
+
+        A retry stays its owner's, though it may be asked for `by` a colleague. It `is_named` if they asked for
+        this very job, and not for its set or an earlier step.
+        """
         if job.spec.code.is_from_template and job.upload and job.upload.is_expired:
             raise InputError(
                 "The job's copy of its template's code has expired. Clone it, to get that from the template."
@@ -144,14 +157,21 @@ class Preparer:
             name: Submission(spec.but(**changes), filled=job.filled, values=job.values) for name, spec in specs.items()
         }
         changed = [WIDENED] * wider + [ENLARGED.format(larger)] * bool(larger)
-        prepared = self._prepare(jobs, SubmitRequest.of(job, resume=resume), is_again=True)
-        warnings = [each for each in job.warnings if not checkpoints.is_warning(each)]  # that may have been mended
-        warnings += filter(checkpoints.is_warning, prepared.warnings)
-        return replace(prepared, warnings=list(dict.fromkeys(warnings + changed)), again_of=job)
+        secrets = self._secrets.for_repeat(job, by, is_named=is_named)
+        prepared = self._prepare(jobs, SubmitRequest.of(job, resume=resume), secrets)
+        # What was said of secrets and checkpoints may no longer hold.
+        kept = [
+            each for each in job.warnings if not (each.startswith(choosing.WARNING) or checkpoints.is_warning(each))
+        ]
+        warnings = [*kept, *changed, *secrets.warnings, *filter(checkpoints.is_warning, prepared.warnings)]
+        return replace(prepared, warnings=list(dict.fromkeys(warnings)), again_of=job)
 
     def _prepare(
-        self, by_cluster: Mapping[str, Submission], request: SubmitRequest, is_again: bool = False
+        self, by_cluster: Mapping[str, Submission], request: SubmitRequest, secrets: choosing.SecretChoice | None = None
     ) -> Prepared:
+        """A job that is run again comes with its `secrets`, and already has its team's defaults."""
+        for each in by_cluster.values() if request.secret_env else ():
+            each.notes.forget({("envs", name) for name in request.secret_env})  # a SkyPilot task leaves them empty
         usable = {name: each for name, each in by_cluster.items() if not (each.notes.errors or each.notes.blockers)}
         job = next(iter((usable or by_cluster).values()))
         queue, notes = self._choose_queue(job, self._chosen_queue(request, job.spec.queue)), job.notes
@@ -159,8 +179,16 @@ class Preparer:
         spec = self._with_upload(job, request).but(queue=queue.name)
         if request.inputs.resume and not spec.resume:
             spec = checkpoints.resuming(spec, self._checkpoint(queue, self._resumed(request.inputs.resume)))
-        if not is_again:
+        stored_template = request.template if request.template_version else ""
+        is_new, secrets = (
+            secrets is None,
+            secrets or self._secrets.for_new(spec, queue, request.secret_env, stored_template),
+        )
+        spec = secrets.applied_to(spec)
+        if is_new:
             spec = self._defaulter.with_image_and_variables(spec, queue, profile)
+        notes.errors += secrets.errors
+        notes.warnings += secret_lookalikes.warnings(spec)
         if not (spec.image or spec.build or spec.manifest):
             spec = spec.but(image=profile.default_image or job.template.default_image)
         if spec.manifest:
@@ -195,7 +223,7 @@ class Preparer:
             self._routed(request, queue, spec, route),
             filled=job.filled,
             values=job.values,
-            warnings=warnings,
+            warnings=list(dict.fromkeys(warnings + secrets.warnings)),
             is_sized_by_cluster=EVERY_CLUSTER not in by_cluster,
             build=build,
         )

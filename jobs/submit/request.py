@@ -2,8 +2,11 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+
+from django.utils.crypto import salted_hmac
 
 from jobdeck.errors import InputError
 from jobs import library
@@ -23,6 +26,7 @@ class SubmitRequest:
     build_upload: str = ""  # the context of its image, unless that is in `upload`
     will_upload: bool = False  # it is only asked about, and what it needs from the user's machine is yet to come
     has_templates_code: bool = False  # its uploads are those that its template carries
+    secret_env: Mapping[str, str] = field(default_factory=dict, repr=False)  # as from an env file
 
     @classmethod
     def of(cls, job: Job, *, resume: bool = False) -> "SubmitRequest":
@@ -44,6 +48,9 @@ class SubmitRequest:
         content |= {"upload": "", "build_upload": ""} if content.pop("has_templates_code") else {}
         optional = ("after", "resume")  # stored fingerprints are without them
         content["inputs"] = {key: value for key, value in content["inputs"].items() if value or key not in optional}
+        if secrets := content.pop("secret_env"):  # with a key, or the stored hash would let someone try out values
+            as_text = json.dumps(secrets, sort_keys=True)
+            content["secret_env"] = salted_hmac("jobdeck.secret-env", as_text, algorithm="sha256").hexdigest()
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 

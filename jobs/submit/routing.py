@@ -42,6 +42,7 @@ _BLANK: dict[str, Any] = {
     "defaults": AppliedDefaults(),
     "swept": {},
     "files": {},
+    "stored_secrets": {},
     "expanded_env": [],
     "runtime_env": {},
     "timeout_s": None,

@@ -14,8 +14,15 @@ from jobdeck.uploads.packing import Packed
 
 
 class UploadPlan:
-    def __init__(self, jobs: Sequence[dict[str, Any]], bases: Sequence[Path], working_dir: Path | None) -> None:
+    def __init__(
+        self,
+        jobs: Sequence[dict[str, Any]],
+        bases: Sequence[Path],
+        working_dir: Path | None,
+        env_files: Sequence[bytes] = (),
+    ) -> None:
         """Relative paths start at `bases`. `working_dir` is a folder or an archive in place of the jobs' own."""
+        self._env_files = env_files
         self._bases, self._working_dir = bases, working_dir and working_dir.expanduser()
         self._scripts = [script for job in jobs for script in job["scripts"]]
         builds = (LocalBuild(job["build"]["context"], job["build"]["dockerfile"]) for job in jobs if job["build"])
@@ -27,13 +34,13 @@ class UploadPlan:
             self._codes = self._codes or [code for code in codes if code.excludes] or codes
 
     @classmethod
-    def of_project(cls, jobs: Sequence[dict[str, Any]], project: Path) -> "UploadPlan":
+    def of_project(cls, jobs: Sequence[dict[str, Any]], project: Path, env_files: Sequence[bytes] = ()) -> "UploadPlan":
         """From this folder or archive, and not the current folder. If it lacks the jobs' folder, it is that."""
         project = project.expanduser()
         folders = [job["code"]["working_dir"] for job in jobs if job["code"]["working_dir"]]
         has_folders = bool(folders) and all((project / folder).is_dir() for folder in folders)
         only_builds = not folders and all(job["build"] for job in jobs)
-        return cls(jobs, [project], None if has_folders or only_builds else project)
+        return cls(jobs, [project], None if has_folders or only_builds else project, env_files)
 
     @property
     def is_empty(self) -> bool:
@@ -67,7 +74,7 @@ class UploadPlan:
             raise InputError("The jobs of one file share one build context, and these differ. Submit them apart.")
         packed = {"upload": self._pack_code()} if self._codes else {}
         if self._builds:
-            packed["build_upload"] = packing.pack_context(self._builds[0], self._bases)
+            packed["build_upload"] = packing.pack_context(self._builds[0], self._bases).without(self._env_files)
         return packed
 
     def _pack_code(self) -> Packed:
@@ -77,9 +84,9 @@ class UploadPlan:
         parts, instead = {}, self._working_dir
         for code in self._codes:
             if instead and instead.is_file():
-                parts[code] = packing.pack_archive(instead, code, self._scripts)
+                parts[code] = packing.pack_archive(instead, code, self._scripts).without(self._env_files)
             else:
-                parts[code] = packing.pack(code, self._bases, instead)
+                parts[code] = packing.pack(code, self._bases, instead).without(self._env_files)
         in_folder = [part for code, part in parts.items() if code.working_dir or instead]
         return packing.combine(parts, in_folder if len(folders) <= 1 else [])
 
