@@ -89,9 +89,6 @@ class Installation(models.Model):
     def __str__(self) -> str:
         return "Jobdeck"
 
-    def __str__(self) -> str:
-        return "Jobdeck"
-
     @staticmethod
     def current() -> "Installation":
         return Installation.objects.get_or_create(pk=1)[0]
