@@ -1,6 +1,6 @@
 """What users do to jobs and job sets. Forms and REST both come through here."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import cache
 
@@ -15,6 +15,7 @@ from jobs.lifecycle import bulk_transitions, transitions
 from jobs.models import Attempt, ExtraWorker, Job, JobQuerySet, JobSet
 from jobs.sizing.job_size import widened
 from jobs.spec import sweeps
+from jobs.spec.model import Shape
 from jobs.spec.schema import MAX_PRIORITY
 from jobs.submit import dependencies, later_steps
 from jobs.submit.prepare import Preparer
@@ -30,7 +31,9 @@ from quotas.spec.departments import Role
 _UNSUCCESSFUL = (Job.State.FAILED, Job.State.CANCELLED)
 
 
-def run_again(job: Job, *, key: str = "", larger: str = "", actor: User) -> tuple[list[Job], bool]:
+def run_again(
+    job: Job, *, key: str = "", larger: str = "", shapes: Mapping[str, Shape] | None = None, actor: User
+) -> tuple[list[Job], bool]:
     """In a set, that of a job which did not succeed is its retry. `larger` names a group to give more memory."""
     _require_access(job, actor)
     if job.is_build:
@@ -46,7 +49,7 @@ def run_again(job: Job, *, key: str = "", larger: str = "", actor: User) -> tupl
     owner = _owner_of_retry(job.owner, job.queue, actor) if place else actor
     _require_sight_of_prerequisites([job], actor)
     preparer = cache(lambda each: Preparer(_owner_of_retry(each, job.queue, actor) if place else actor))
-    prepared = [replace(preparer(job.owner).prepare_again(job, larger=larger), retry_of=place)]
+    prepared = [replace(preparer(job.owner).prepare_again(job, larger=larger, shapes=shapes), retry_of=place)]
     if place and job.job_set and (place.spec.after or place.prerequisite_of.exists()):
         retried = _with_later_steps(job.job_set, [place.pk], actor)
         if place not in retried:

@@ -21,12 +21,13 @@ from jobs.notices.delivery import send_due
 from jobs.ops import log_moving, retention
 from jobs.replays import actions as replays
 from jobs.schedules import upkeep as schedule_upkeep
+from jobs.waste import itemising, weekly
 from jobs.workspaces import upkeep
 from portal.core.auth import oidc
 from portal.core.files import upkeep as file_upkeep
 from portal.core.workers import heartbeats
 from quotas.accounting import ledger, summaries
-from quotas.billing import budgets, statement
+from quotas.billing import budgets, statement, tally
 from quotas.models import Cluster
 
 
@@ -149,3 +150,14 @@ def notify() -> None:
 def bill() -> None:
     statement.close_due_months()
     budgets.check()
+
+
+@shared_task
+def add_up_costs() -> None:
+    tally.store_due_days()
+    itemising.store_due()
+
+
+@shared_task
+def weekly_summaries() -> None:
+    weekly.send_due()

@@ -19,6 +19,7 @@ from jobs.views import (
     schedules,
     submit,
     trial_job,
+    waste,
     workspaces,
 )
 
@@ -43,6 +44,9 @@ urlpatterns = [
     path("settings/webhooks/<int:webhook_id>/", notices.webhook_change, name="webhook-change"),
     path("quotas/<department:name>/", department.department, name="department"),
     path("costs/", costs.cost_report, name="costs"),
+    path("costs/waste/", waste.waste_report, name="waste"),
+    path("jobs/<slug:job_id>/size/", waste.size_page, name="job-size"),
+    path("jobs/<slug:job_id>/size/run/", waste.run_smaller, name="job-run-smaller"),
     path("clusters/", clusters.cluster_list, name="cluster-list"),
     path("clusters/new/", cluster_settings.add, name="cluster-new"),
     path("clusters/<slug:name>/", clusters.cluster_page, name="cluster"),

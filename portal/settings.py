@@ -268,6 +268,7 @@ CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_BEAT_SCHEDULER = "portal.core.workers.beat:Scheduler"  # in memory: nothing is worth keeping in a file
 _intervals = {"poll": POLL_SECONDS, "sample": 5, "workspaces": 5, "schedules": 5, "tidy": 300, "tidy_files": 30}
 _intervals |= dict.fromkeys(["bill", "notify", "read_metrics", "move_logs"], 10)
+_intervals |= {"add_up_costs": 30, "weekly_summaries": 300}
 CELERY_BEAT_SCHEDULE = {
     name: {"task": f"jobs.tasks.{name}", "schedule": seconds, "options": {"expires": 10 * seconds}}
     for name, seconds in _intervals.items()

@@ -15,6 +15,7 @@ from jobs.api.outputs import OutputViewSet
 from jobs.api.replays import ReplayViewSet
 from jobs.api.schedules import ScheduleViewSet
 from jobs.api.uploads import UploadViewSet
+from jobs.api.waste import WasteViewSet
 from jobs.api.webhooks import WebhookViewSet
 from jobs.api.workspaces import WorkspaceViewSet
 from jobs.ops.metrics import metrics
@@ -44,6 +45,7 @@ api.register("clusters", ClusterViewSet, basename="api-cluster")
 api.register("queues", DepartmentViewSet, basename="api-queue")
 api.register("replays", ReplayViewSet, basename="api-replay")
 api.register("costs", CostViewSet, basename="api-cost")
+api.register("", WasteViewSet, basename="api-waste")
 api.register("quotas", TreeViewSet, basename="api-tree")
 api.register("", LoginViewSet, basename="api-login")
 

@@ -7,11 +7,13 @@ from decimal import Decimal
 from functools import cache
 
 from jobs.clusters import machines
+from jobs.diagnosis.price_shares import MEASURABLE, OTHER, PriceBasis
 from jobs.sizing import csv_catalogue
 from jobs.sizing.catalogue import Catalogue
 from jobs.sizing.job_size import machine_price, pod_price
-from jobs.spec.model import JobSpec, KeyMessage
+from jobs.spec.model import Group, JobSpec, KeyMessage
 from quotas.accounting.charges import tariff_of
+from quotas.engine.resources import CPU, GPU, MEMORY, gpu_type
 from quotas.models import Billing, Cluster, Department
 
 
@@ -35,6 +37,23 @@ class Pricer:
 
     def price(self, spec: JobSpec, cluster: Cluster | None) -> Decimal | None:
         return self.tariff(cluster).price(spec.demand, self.machine_price(spec, cluster))
+
+    def of_pod(self, group: Group, cluster: Cluster) -> tuple[float, PriceBasis]:
+        """The price of one pod, and how it is made up. Both are empty when it has none."""
+        tariff, catalogue, demand = self.tariff(cluster), self._catalogue(cluster), group.pod_demand
+        price = tariff.price(demand, pod_price(group, catalogue))
+        if not price:
+            return 0, PriceBasis()
+        if tariff.rates:
+            gpus = {name: amount for name, amount in demand.items() if name == GPU or gpu_type(name)}
+            demands = {CPU: {CPU: demand[CPU]}, MEMORY: {MEMORY: demand[MEMORY]}, GPU: gpus}
+            prices = {name: tariff.price(own, None) or Decimal(0) for name, own in demands.items()}
+            prices[OTHER] = price - sum(prices.values())
+            return float(price), PriceBasis({name: float(own / price) for name, own in prices.items() if own > 0})
+        machine = catalogue.find(group.priced_as)
+        shares = {name: demand[name] / size for name in MEASURABLE if demand[name] and (size := getattr(machine, name))}
+        parts = {name: share / max(shares.values()) for name, share in shares.items()}
+        return float(price), PriceBasis(parts | ({OTHER: 1} if group.pod.extended else {}), adds_up=False)
 
     def quote(self, spec: JobSpec, cluster: Cluster | None) -> Quote:
         price = self.price(spec, cluster)

@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from jobs.backends import prometheus
 from jobs.backends.base import BackendError, Readings
+from jobs.clusters import use_spans
 from jobs.clusters.connections import backend_for
 from jobs.diagnosis import consumption, stalls
 from jobs.kinds.base import Phase, keyed_groups
@@ -18,6 +19,7 @@ from quotas.models import Cluster
 
 EVERY = timedelta(seconds=15)  # as often as metrics-server has news
 IDLE_AFTER = timedelta(minutes=10)
+_OF_CLAIM = ("claim__purpose", "claim__pods")
 
 
 def take_due() -> list[int]:
@@ -30,17 +32,23 @@ def take_due() -> list[int]:
 def sample(cluster: Cluster) -> None:
     attempts = Attempt.objects.on_cluster(cluster).filter(state__in=Attempt.ACTIVE)
     running = Pod.objects.filter(attempt__in=attempts, phase=Phase.RUNNING)
-    pods = list(running.values_list("attempt", "group", "attempt__namespace", "name", "node"))
+    pods = list(running.values_list("attempt", "group", "attempt__namespace", "name", "node", "index"))
     if not pods:
         return
     readings = _measure(cluster, {each[2] for each in pods}, {each[4] for each in pods})
     found: defaultdict[int, dict[str, list[consumption.Reading]]] = defaultdict(dict)
-    for attempt_id, group, namespace, name, _ in pods:
+    by_pod = defaultdict[int, list[use_spans.PodReading]](list)
+    for attempt_id, group, namespace, name, _, index in pods:
         if reading := readings.get((namespace, name)):
+            by_pod[attempt_id].append(use_spans.PodReading(group, index, reading))
             found[attempt_id].setdefault(group, []).append(reading)
     now, earlier = timezone.now(), Consumption.objects.in_bulk(found)
     printed = _last_output(attempts)
-    unmeasured = {attempt_id for attempt_id, _, namespace, name, _ in pods if (namespace, name) not in readings}
+    unmeasured = {attempt_id for attempt_id, _, namespace, name, *_ in pods if (namespace, name) not in readings}
+    chosen = attempts.select_related("job", "claim").only("admission", "stall", "job__spec", *_OF_CLAIM)
+    measured = [each for each in chosen if each.pk in found]
+    before = {key: each.sampled_at for key, each in earlier.items() if not each.is_stale and each.sampled_at < now}
+    samples = [use_spans.Sampled(each, before[each.pk], by_pod[each.pk]) for each in measured if each.pk in before]
     records = [
         _with_readings(
             earlier.get(each.pk) or Consumption(attempt=each),
@@ -50,13 +58,13 @@ def sample(cluster: Cluster) -> None:
             printed.get(each.pk),
             is_whole=each.pk not in unmeasured,
         )
-        for each in attempts.select_related("job").only("admission", "stall", "job__spec")
-        if each.pk in found
+        for each in measured
     ]
-    fields = ["uses", "sampled_at", "idle_resource", "idle_since", "pace"]
+    fields = ["uses", "sampled_at", "idle_resource", "idle_since", "pace", "measured_s"]
     Consumption.objects.bulk_create(
         records, 500, update_conflicts=True, update_fields=fields, unique_fields=["attempt"]
     )
+    use_spans.record(cluster, samples, now)
 
 
 def _last_output(attempts: QuerySet[Attempt]) -> dict[int, datetime]:
@@ -93,6 +101,8 @@ def _with_readings(
     # Nothing is known of a time without samples. But a job that hung before it, and still does, has not recovered.
     if record.sampled_at and record.is_stale and not attempt.stall:
         record.pace, record.idle_resource = record.pace._replace(resting_since=None), ""
+    if is_whole and record.sampled_at and not record.is_stale:
+        record.measured_s += max(0, (now - record.sampled_at).total_seconds())
     record.pace = record.pace.with_sample(printed_at, is_working, now)
     idle = consumption.idle_resource(attempt.spec, readings)
     record.idle_since = (record.idle_since if idle == record.idle_resource else now) if idle else None

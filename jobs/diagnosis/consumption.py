@@ -6,13 +6,14 @@ from statistics import fmean
 from typing import NamedTuple
 
 from jobs.kinds.base import keyed_groups
-from jobs.spec.model import Group, JobSpec
+from jobs.spec.model import Group, JobSpec, Shape
 from jobs.spec.ray_nodes import USUAL_HEAD
 from portal.text.quantities import GIB, MIB, cpu_quantity, memory_quantity
 from quotas.engine.resources import CPU, GPU, MEMORY
 
 IDLE_SHARE = 0.05
 FEWEST_SAMPLES = 4
+ENOUGH_COVERAGE = 0.8  # of a run, for its peaks to be known
 WORTH_IT = 0.6  # a suggestion is at most this share of the request
 # Samples miss short bursts. Too little memory kills a pod, while too little CPU only slows it.
 HEADROOM = {CPU: 1.25, MEMORY: 1.5}
@@ -58,20 +59,45 @@ def idle_resource(spec: JobSpec, readings: Mapping[str, Sequence[Reading]]) -> s
     return ""
 
 
-def smaller_sizes(spec: JobSpec, uses: UseByGroup) -> list[str]:
-    """For a job that has succeeded: a sentence for each group that would have done with much less."""
-    advice = []
+def well_sampled(uses: UseByGroup) -> UseByGroup:
+    """Without what was seen only now and then, as a GPU is when its exporter is mostly down."""
+    found = {}
+    for key, own in uses.items():
+        fewest = max([FEWEST_SAMPLES, *(ENOUGH_COVERAGE * each.samples for each in own.values())])
+        found[key] = {name: use for name, use in own.items() if use.samples >= fewest}
+    return found
+
+
+def smaller_shapes(spec: JobSpec, uses: UseByGroup) -> dict[str, Shape]:
+    """By the key of each group that would have done with much less."""
+    shapes = {}
     for key, group in keyed_groups(spec).items():
         measured = {name: use for name, use in uses.get(key, {}).items() if use.samples >= FEWEST_SAMPLES}
         enough = {name: _enough(name, measured[name].peak, group, spec) for name in HEADROOM if name in measured}
         less = {name: amount for name, amount in enough.items() if amount <= WORTH_IT * group.pod_demand[name]}
-        changes = [f"{cpu_quantity(less[CPU])} CPU instead of {cpu_quantity(group.pod.cpu)}"] if CPU in less else []
-        if MEMORY in less and spec.kind != "spark":  # its pods must hold their heaps, however little of those is used
-            changes.append(f"{memory_quantity(less[MEMORY])} of memory instead of {memory_quantity(group.pod.memory)}")
+        if spec.kind == "spark":  # its pods must hold their heaps, however little of those is used
+            less.pop(MEMORY, None)
+        shape = group.pod.but(**less)
         if group.pod.gpu and GPU in measured and measured[GPU].peak < IDLE_SHARE:
-            changes.append("no GPU")
-        if changes:
-            advice.append(f"Each pod of {group.name} would probably do with {', and '.join(changes)}.")
+            shape = shape.but(gpu=0, accelerator="")
+        if shape != group.pod:
+            shapes[key] = shape
+    return shapes
+
+
+def smaller_sizes(spec: JobSpec, uses: UseByGroup) -> list[str]:
+    """For a job that has succeeded: a sentence for each group that would have done with much less."""
+    advice, groups = [], keyed_groups(spec)
+    for key, shape in smaller_shapes(spec, well_sampled(uses)).items():
+        pod = groups[key].pod
+        memory = f"{memory_quantity(shape.memory)} of memory instead of {memory_quantity(pod.memory)}"
+        changes = {
+            f"{cpu_quantity(shape.cpu)} CPU instead of {cpu_quantity(pod.cpu)}": shape.cpu < pod.cpu,
+            memory: shape.memory < pod.memory,
+            "no GPU": shape.gpu < pod.gpu,
+        }
+        said = ", and ".join(words for words, is_smaller in changes.items() if is_smaller)
+        advice.append(f"Each pod of {groups[key].name} would probably do with {said}.")
     return advice
 
 

@@ -15,4 +15,5 @@ from jobs.models.ray_submission import RaySubmission
 from jobs.models.replay import Replay
 from jobs.models.schedule import Schedule, ScheduleRun
 from jobs.models.upload import Upload, UploadFile, UploadPart
+from jobs.models.waste import IdleSpan, UseSpan, WasteDay
 from jobs.models.workspace import IdleStop, Workspace

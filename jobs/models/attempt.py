@@ -139,6 +139,11 @@ class Attempt(Leased):
         return self.consumption.uses if hasattr(self, "consumption") else {}
 
     @property
+    def is_well_measured(self) -> bool:
+        record = getattr(self, "consumption", None)
+        return record is not None and record.is_enough(record.measured_s, self.started_at, self.ended_at)
+
+    @property
     def smaller_sizes(self) -> list[str]:
         return smaller_sizes(self.spec, self.uses) if self.outcome == self.Outcome.SUCCEEDED else []
 

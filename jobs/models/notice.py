@@ -17,6 +17,7 @@ class Occasion(models.TextChoices):
     STALLED = "stalled", "A job seems to hang"
     IDLE = "idle", "A workspace is about to stop for being idle"
     BUDGET = "budget", "A budget reaches its threshold, or is spent"
+    WEEKLY = "weekly", "A week ends: a summary of spending and waste"
 
 
 class Channel(models.TextChoices):

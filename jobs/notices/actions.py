@@ -11,7 +11,7 @@ from django.utils import timezone
 from jobdeck.errors import InputError
 from jobs import send_task
 from jobs.broadcast_topics import notices_topic
-from jobs.models import Channel, Notice, Subscription, Webhook
+from jobs.models import Channel, Notice, Occasion, Subscription, Webhook
 from portal.core import audit
 from portal.core.auth.permissions import require_operator
 from portal.core.broadcasts import broadcast
@@ -21,11 +21,20 @@ from quotas.models import Department
 TEST = "test"
 
 
+def occasions_for(user: User) -> list[tuple[str, str]]:
+    """With their labels. The weekly summary is for owners."""
+    is_owner = Department.objects.owned_by(user).exists()
+    return [each for each in Occasion.choices if is_owner or each[0] != Occasion.WEEKLY]
+
+
 @transaction.atomic
 def subscribe(email: str, wanted: Collection[tuple[str, str]], *, actor: User) -> None:
     """To these occasions, each with its channel, in place of the earlier ones."""
     if not email and any(channel == Channel.EMAIL for _, channel in wanted):
         raise InputError("Give the address to send them to.", "email")
+    had = Subscription.objects.filter(user=actor).values_list("occasion", flat=True)
+    if {occasion for occasion, _ in wanted} - {*had, *dict(occasions_for(actor))}:
+        raise InputError("The weekly summary is for the owners of a department.")
     actor.email = email
     actor.save(update_fields=["email"])
     Subscription.objects.filter(user=actor).delete()

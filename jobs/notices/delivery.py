@@ -15,8 +15,9 @@ from django.urls import reverse
 from django.utils import timezone
 from requests import utils as requests_utils
 
-from jobs.models import Notice, Webhook
+from jobs.models import Notice, Occasion, Webhook
 from portal.text.terminal import clean_message
+from quotas.models import Department
 
 logger = logging.getLogger(__name__)
 
@@ -45,6 +46,9 @@ def send_due() -> None:
 
 def _try(notice: Notice) -> None:
     record = Notice.objects.filter(pk=notice.pk)
+    if _is_for_a_former_owner(notice):  # as it may be after a day of retries
+        record.update(due_at=None, error="You no longer own this department.")
+        return
     try:
         if notice.webhook:
             _post(notice, notice.webhook)
@@ -59,6 +63,12 @@ def _try(notice: Notice) -> None:
         others.update(due_at=now + PAUSES[1], error=said)
     else:
         record.update(due_at=None, error="", delivered_at=timezone.now())
+
+
+def _is_for_a_former_owner(notice: Notice) -> bool:
+    if notice.occasion != Occasion.WEEKLY or not (notice.user and notice.department_id):
+        return False
+    return not (notice.user.is_active and Department.objects.owned_by(notice.user).filter(pk=notice.department_id))
 
 
 def _mail(notice: Notice) -> None:

@@ -20,6 +20,7 @@ from jobs.models import (
     Log,
     LogChunk,
     Notice,
+    Occasion,
     Output,
     PodLog,
     Prerequisite,
@@ -58,7 +59,8 @@ def _events() -> Iterator[None]:
     yield from _delete(Session.objects.filter(expire_date__lt=timezone.now()))
     if cutoff := _before(settings.KEEP_EVENTS_DAYS):
         yield from _delete(Event.objects.filter(at__lt=cutoff, attempt__job__ended_at__lt=cutoff))
-        yield from _delete(Notice.objects.filter(at__lt=cutoff, due_at=None))
+        this_weeks = Q(occasion=Occasion.WEEKLY, at__gte=_before(8))  # without them, they would be sent again
+        yield from _delete(Notice.objects.filter(~this_weeks, at__lt=cutoff, due_at=None))
         yield from _delete(Replay.objects.filter(until__lt=cutoff))
         yield from _delete(ScheduleRun.objects.filter(scheduled_at__lt=cutoff, state__in=ScheduleRun.WITHOUT_JOBS))
 

@@ -4,6 +4,7 @@ With free pod shapes, a named machine becomes resources. With named machines, re
 """
 
 import contextlib
+from collections.abc import Mapping
 from decimal import Decimal
 
 from jobdeck.text.amounts import say_memory
@@ -104,6 +105,19 @@ def enlarged(spec: JobSpec, group_name: str) -> JobSpec:
         return group if is_fixed else group.but(asked=group.asked.but(memory=2 * group.pod.memory))
 
     return spec.but(groups=list(map(larger, spec.groups)))
+
+
+def resized(spec: JobSpec, shapes: Mapping[str, Shape]) -> JobSpec:
+    """With these pods for the groups so named. They take the place of any instance types."""
+
+    def sized(group: Group) -> Group:
+        if (shape := shapes.get(group.name)) is None:
+            return group
+        asked = group.asked.but(**dict(shape), instance_types=[], allow_fallback=False)
+        advertised = {name: amount for name, amount in group.advertised.items() if shape.gpu or name != "GPU"}
+        return group.but(asked=asked, pod=shape, alternatives=[], advertised=advertised)
+
+    return spec.but(groups=list(map(sized, spec.groups)))
 
 
 def machine_price(spec: JobSpec, catalogue: Catalogue) -> Decimal | None:

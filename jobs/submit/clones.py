@@ -7,7 +7,7 @@ from jobs import library
 from jobs.models import Job
 from jobs.spec import submission
 from jobs.spec.model import JobSpec
-from jobs.submit.prepare import ENLARGED, WIDENED
+from jobs.submit.prepare import ENLARGED, SHRUNK, WIDENED
 from portal.core.models import User
 
 
@@ -54,6 +54,6 @@ def _as_in_file(job: Job, user: User) -> list[JobSpec]:
 
 
 def changes_left_behind(job: Job) -> list[str]:
-    """A larger or a wider run differs from its file, and a clone starts from the file."""
-    marks = (WIDENED, ENLARGED.rpartition("{}")[2])
+    """A larger, smaller or wider run differs from its file, and a clone starts from the file."""
+    marks = (WIDENED, SHRUNK, ENLARGED.rpartition("{}")[2])
     return [warning for warning in job.warnings if warning.endswith(marks)]

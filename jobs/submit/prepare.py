@@ -11,10 +11,10 @@ from jobdeck.errors import InputError, Problem
 from jobs import library
 from jobs.clusters.connections import own_namespaces
 from jobs.models import Job
-from jobs.sizing.job_size import enlarged, widened
+from jobs.sizing.job_size import enlarged, resized, widened
 from jobs.spec import submission, sweeps
 from jobs.spec.manifests import profile_limits
-from jobs.spec.model import After, JobSpec
+from jobs.spec.model import After, JobSpec, Shape
 from jobs.spec.submission import Submission
 from jobs.submit import builds, dependencies
 from jobs.submit.request import SubmitRequest
@@ -26,6 +26,7 @@ from quotas.models import Cluster, Department, KueueSetup
 from quotas.spec.departments import DEFAULT_QUEUE
 
 WIDENED = "Unlike its file says, it may use any machine that is at least as large, and one on demand for a spot one."
+SHRUNK = "Its pods have the smaller size that an earlier run would have done with, which its file does not show."
 ENLARGED = "The pods of {} have twice the memory of the run before, which its file does not show."
 _NO_TORCH = "Jobs run on the portal's machine, and its Python has no PyTorch. Install torch there with pip."
 MOST_NAMED = 20
@@ -111,7 +112,15 @@ class Preparer:
         why = why if options else "They share no cluster."
         return why and f"The {len(together)} jobs of a gang start together. {why}"
 
-    def prepare_again(self, job: Job, *, with_gang: bool = False, wider: bool = False, larger: str = "") -> Prepared:
+    def prepare_again(
+        self,
+        job: Job,
+        *,
+        with_gang: bool = False,
+        wider: bool = False,
+        larger: str = "",
+        shapes: Mapping[str, Shape] | None = None,
+    ) -> Prepared:
         """The same description, sized for the clusters as they are now. `larger` names a group to give more memory."""
         if job.upload_id:
             self._packer.find(job.upload_id)  # it may have expired
@@ -120,10 +129,11 @@ class Preparer:
         names = job.sizings if job.is_sized_by_cluster else [EVERY_CLUSTER]
         specs = {name: widened(job.spec_on(name)) if wider else job.spec_on(name) for name in names}
         specs = {name: enlarged(spec, larger) if larger else spec for name, spec in specs.items()}
+        specs = {name: resized(spec, shapes) if shapes else spec for name, spec in specs.items()}
         jobs = {
             name: Submission(spec.but(**changes), filled=job.filled, values=job.values) for name, spec in specs.items()
         }
-        changed = [WIDENED] * wider + [ENLARGED.format(larger)] * bool(larger)
+        changed = [WIDENED] * wider + [ENLARGED.format(larger)] * bool(larger) + [SHRUNK] * bool(shapes)
         warnings = list(dict.fromkeys(job.warnings + changed))
         return replace(self._prepare(jobs, SubmitRequest.of(job)), warnings=warnings, again_of=job)
 

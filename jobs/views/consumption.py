@@ -1,5 +1,6 @@
 """Used against requested, for a job's page and a cluster's."""
 
+from functools import partial
 from typing import Any
 
 from jobdeck.text.amounts import say_memory
@@ -28,12 +29,14 @@ def card(attempt: Attempt) -> dict[str, Any] | None:
     return {"is_live": is_live, "groups": groups}
 
 
-def _gauge(resource: str, use: ResourceUse, asked: int, is_live: bool) -> dict[str, Any]:
-    def say(amount: float) -> str:
-        if resource == resources.MEMORY:
-            return say_memory(amount)
-        return f"{round(amount / (1000 if resource == resources.CPU else 1), 2):g}"
+def say_used(resource: str, amount: float) -> str:
+    if resource == resources.MEMORY:
+        return say_memory(amount)
+    return f"{round(amount / (1000 if resource == resources.CPU else 1), 2):g}"
 
+
+def _gauge(resource: str, use: ResourceUse, asked: int, is_live: bool) -> dict[str, Any]:
+    say = partial(say_used, resource)
     used = use.latest if is_live else use.mean
     return {
         "label": resources.label(resource),

@@ -1,15 +1,18 @@
-"""The monthly cost report. It is here because it names jobs, of which `quotas` knows nothing."""
+"""The cost report. It is here because it names jobs, of which `quotas` knows nothing."""
 
 from collections.abc import Collection
-from functools import partial
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
+from jobdeck.errors import InputError
 from jobs.models import Job
+from jobs.views import cost_filters
+from jobs.waste import tables
 from portal.core.auth.permissions import signed_in
 from portal.core.models import User
 from quotas.billing import budgets
+from quotas.billing.period import Period
 from quotas.billing.report import CostReport
 from quotas.billing.statement import CLOSES_AFTER
 from quotas.charts import base, costs
@@ -22,12 +25,15 @@ MOST_DEPARTMENTS = 100
 
 
 def cost_report(request: HttpRequest) -> HttpResponse:
-    user, asked = signed_in(request), {key: value.replace("\0", "") for key, value in request.GET.dict().items()}
-    report = CostReport(asked.get("month", ""), user, asked.get("department", ""))
+    user, asked = signed_in(request), cost_filters.asked_in(request)
+    try:
+        report = CostReport(Period.read(asked), user, asked.get("department", ""), asked.get("user", ""))
+    except InputError as error:
+        return cost_filters.refusal(request, error, "Costs")
     chart = costs.by_day(report)
     if key := asked.get("csv"):
-        tables = [chart, *costs.table(report, key, partial(job_names, user))]
-        return base.download(tables, key, f"costs-{report.month.name}-{key}")
+        found = [tables.job_costs(report, user)] if key == "jobs" else [chart, *costs.table(report, key)]
+        return base.download(found, key, f"costs-{report.period.name}-{key}")
     names = costs.resources_in(report)
     resource = asked["resource"] if asked.get("resource") in names else resources.CPU
     unit, jobs = base.unit_of(resource), report.dearest_jobs(MOST_ROWS)
@@ -36,9 +42,8 @@ def cost_report(request: HttpRequest) -> HttpResponse:
     context = {
         "report": report,
         "month": report.month,
-        "closes_at": report.month.until + CLOSES_AFTER,
+        "closes_at": report.month and report.month.until + CLOSES_AFTER,
         "months": Month.objects.reverse(),
-        "department": asked.get("department"),
         "chart": chart,
         "resources": {name: resources.label(name) for name in names},
         "resource": resource,
@@ -53,7 +58,7 @@ def cost_report(request: HttpRequest) -> HttpResponse:
         "most_rows": MOST_ROWS,
         "alarms": budgets.alarms(Department.objects.visible_to(user).exclude(budget=None)) if report.is_current else [],
     }
-    return render(request, "quotas/costs.html", context)
+    return render(request, "quotas/costs.html", cost_filters.context(request, report.period, report.users) | context)
 
 
 def job_names(user: User, ids: Collection[str]) -> dict[str, str]:

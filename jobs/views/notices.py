@@ -59,7 +59,8 @@ def notices_page(request: HttpRequest) -> HttpResponse:
             messages.success(request, "Saved." if wanted else "Saved. You will be told nothing.")
             return redirect("notices")
     recent = Notice.objects.filter(user=user).order_by("-pk")[:MOST_LISTED]
-    context = {"form": form, "occasions": Occasion.choices, "sends_email": settings.SENDS_EMAIL, "recent": recent}
+    context = {"form": form, "sends_email": settings.SENDS_EMAIL, "recent": recent}
+    context["occasions"] = actions.occasions_for(user)
     return render(request, "jobs/notices.html", context)
 
 

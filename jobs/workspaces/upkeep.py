@@ -14,7 +14,7 @@ from jobs.diagnosis.consumption import IDLE_SHARE
 from jobs.lifecycle.error_isolation import isolated
 from jobs.logs.selection import choose_attempt
 from jobs.models import Attempt, Job, Workspace
-from jobs.workspaces import idle, inspection
+from jobs.workspaces import idle, idle_time, inspection
 from quotas.engine.resources import GPU
 from quotas.models import Cluster
 
@@ -54,6 +54,7 @@ def look_at(job_id: str) -> None:
         if has_just_started or _uses_gpus(attempt) or async_to_sync(inspection.is_at_work)(pods):
             record.mark_active(timezone.now())
         else:
+            idle_time.record(workspace, attempt)
             idle.found_idle(workspace)
     except (BackendError, TooMuchOutput) as error:
         logger.info("Workspace %s could not be looked into: %r", workspace.pk, error)

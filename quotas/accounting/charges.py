@@ -12,9 +12,10 @@ from django.db.models.functions import Cast, Round
 from django.utils import timezone
 
 from portal.text.money import to_millionths
-from quotas.accounting import months
+from quotas.accounting import days, months
 from quotas.accounting.tariff import Tariff
-from quotas.models import Billing, Charge, Claim, Cluster, Month, Spending
+from quotas.models import Billing, Charge, Claim, Cluster, Day, Month, Spending
+from quotas.signals import charges_restated
 
 MOST_PRICE = 2**63 // (24 * 32)  # so that a month of it can be stored
 _TICK = timedelta(microseconds=1)
@@ -33,6 +34,7 @@ def begin(claim: Claim, at: datetime) -> None:
     month, price = months.open_at(at), _price(claim, tariff_of(claim.cluster))
     terms = {"price": price, "month": month, "since": max(at, month.since)}
     Charge.objects.get_or_create(claim=claim, until=None, defaults=terms)
+    days.forget_from(at)
 
 
 def end(claim: Claim, at: datetime) -> None:
@@ -40,6 +42,7 @@ def end(claim: Claim, at: datetime) -> None:
     later = Charge.objects.filter(Q(until=None) | Q(until__gt=at, month__closed_at=None), claim=claim)
     for charge in list(later.select_related("month", "claim")):
         _end(charge, at)
+        days.forget_from(at)
 
 
 def reprice() -> None:
@@ -50,6 +53,15 @@ def reprice() -> None:
         if price != charge.price:
             _end(charge, now)
             Charge.objects.create(claim=charge.claim, month=months.current(), since=now, price=price)
+
+
+def restate() -> None:
+    """Ahead of a change of currency or time zone: what was added up by day in the open months no longer holds."""
+    list(_locked(_running()))  # before the days' lock, as the end of a charge takes them
+    days.lock()
+    Day.objects.filter(month__closed_at=None).delete()
+    Charge.objects.filter(month__closed_at=None, is_itemised=True).update(is_itemised=False)
+    charges_restated.send(Charge)
 
 
 def convert(factor: float) -> None:

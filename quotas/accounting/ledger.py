@@ -7,14 +7,14 @@ from decimal import Decimal
 from itertools import product
 
 from django.db import connection, transaction
-from django.db.models import F, Q, QuerySet, Value
+from django.db.models import F, Min, Q, QuerySet, Value
 from django.db.models.functions import Least
 from django.utils import timezone
 from pydantic import TypeAdapter
 
 from portal.core import audit
 from portal.core.models import Installation
-from quotas.accounting import charges, summaries
+from quotas.accounting import charges, days, summaries
 from quotas.broadcast_topics import broadcast_to_queue
 from quotas.engine import fair_share
 from quotas.engine.machines import PodSet
@@ -193,7 +193,9 @@ def note_eviction(claim: Claim, for_whom: Claim | None, at: datetime | None = No
     if claim.evicted_at is None:
         at = at or timezone.now()
         if _move(claim, Claim.COUNTED, evicted_at=at, evicted_for=for_whom) and claim.purpose not in Claim.OF_WORKERS:
-            _of_same_attempt(claim).update(lost_at=at)
+            lost = _of_same_attempt(claim)
+            lost.update(lost_at=at)
+            days.forget_from(lost.aggregate(first=Min("started_at"))["first"] or at)
         summaries.forget_from(at)
 
 

@@ -1,4 +1,4 @@
-"""REST for the monthly cost report and the billing settings."""
+"""REST for cost reports and the billing settings."""
 
 from typing import Any
 
@@ -12,6 +12,7 @@ from portal.core.auth.permissions import require_operator, signed_in
 from portal.core.web.api import StrictSerializer, read_body, read_query
 from quotas.api.fields import MillionthsField, MoneyField
 from quotas.billing import actions, current_charges
+from quotas.billing.period import MOST_DAYS, PRESETS, Period
 from quotas.billing.report import CostReport, DepartmentCost
 from quotas.charts.base import unit_of
 from quotas.models import Billing, Month
@@ -75,6 +76,29 @@ class JobChargeSerializer(serializers.Serializer[Any]):
 
 class ReportQuery(serializers.Serializer[Any]):
     department = serializers.CharField(default="", help_text="Only this one, with everything in it.")
+    user = serializers.CharField(default="", help_text="Only this person's jobs.")
+
+
+class RangeQuery(ReportQuery):
+    def get_fields(self) -> dict[str, Any]:
+        """Here, since `from` cannot be an attribute's name."""
+        return super().get_fields() | {
+            "range": serializers.ChoiceField(list(PRESETS), required=False, help_text="In place of the two dates."),
+            "from": serializers.CharField(default="", help_text="The first day, such as 2027-01-04."),
+            "to": serializers.CharField(default="", help_text=f"The last day, or today. At most {MOST_DAYS} in all."),
+        }
+
+
+class PeriodSerializer(serializers.Serializer[Any]):
+    first_day, last_day = serializers.DateField(source="period.first"), serializers.DateField(source="period.last")
+    currency, time_zone = serializers.CharField(), serializers.CharField()
+
+
+class RangeReportSerializer(PeriodSerializer):
+    total = TotalSerializer()
+    departments = DepartmentCostSerializer(many=True)
+    users = serializers.DictField(child=TotalSerializer())
+    cost_centres = serializers.DictField(child=TotalSerializer())
 
 
 @extend_schema(tags=["costs"])
@@ -100,6 +124,18 @@ class CostViewSet(viewsets.ViewSet):
         """The same by job, the dearest first."""
         return Response(JobChargeSerializer(self._report(name).jobs, many=True).data)
 
+    @extend_schema(parameters=[RangeQuery], responses=RangeReportSerializer)
+    @action(detail=False, url_path="range")
+    def of_range(self, request: Request) -> Response:
+        """What the departments that you have a role in cost on any range of days. Without one, it is this month."""
+        return Response(RangeReportSerializer(self._range_report()).data)
+
+    @extend_schema(parameters=[RangeQuery], responses=JobChargeSerializer(many=True))
+    @action(detail=False, url_path="range/jobs")
+    def jobs_of_range(self, request: Request) -> Response:
+        """The same by job, the dearest first."""
+        return Response(JobChargeSerializer(self._range_report().jobs, many=True).data)
+
     @extend_schema(request=BillingSerializer, responses=BillingSerializer)
     @action(detail=False, methods=["get", "patch"], url_path="settings")
     def billing(self, request: Request) -> Response:
@@ -110,4 +146,9 @@ class CostViewSet(viewsets.ViewSet):
         return Response(BillingSerializer(Billing.current()).data)
 
     def _report(self, name: str) -> CostReport:
-        return CostReport(name, signed_in(self.request), read_query(ReportQuery, self.request)["department"])
+        asked = read_query(ReportQuery, self.request)
+        return CostReport(Period.of_month(name), signed_in(self.request), asked["department"], asked["user"])
+
+    def _range_report(self) -> CostReport:
+        asked = read_query(RangeQuery, self.request)
+        return CostReport(Period.read(asked), signed_in(self.request), asked["department"], asked["user"])

@@ -54,6 +54,8 @@ def change_billing(
     changed = [key for key in ("currency", "exchange_rate", "time_zone") if getattr(after, key) != getattr(before, key)]
     if changed:
         charges.roll_over()
+        if changed != ["exchange_rate"]:
+            charges.restate()
         if "currency" in changed:
             _change_currency(before, after, amounts)
         after.save()

@@ -1,23 +1,27 @@
 """Charges as they stand at one moment, with the running ones counted up to it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from decimal import Decimal
 from typing import NamedTuple
 
 from django.db import transaction
-from django.db.models import QuerySet, TextField
+from django.db.models import Q, QuerySet, TextField
 from django.db.models.functions import Cast
 from django.utils import timezone
 
 from portal.text.money import from_millionths
 from quotas.accounting import charges, ledger, months
+from quotas.accounting.days import DAY, Stretch
 from quotas.engine.resources import Resources
 from quotas.models import Billing, Charge, Claim, Month
 from quotas.models.claim import amounts
 
 
 class ChargeEntry(NamedTuple):
+    """The part of a charge that lies in one stretch of days."""
+
     subject: str
     lineage: str
     user: int | None
@@ -29,6 +33,16 @@ class ChargeEntry(NamedTuple):
     price: int | None
     amount: int
     is_lost: bool  # to an eviction in the same month
+    charge: int
+    claim: int
+    began_at: datetime  # the whole charge
+
+
+class DayPart(NamedTuple):
+    day: date
+    since: datetime
+    until: datetime
+    amount: int
 
 
 def current_month() -> Month:
@@ -41,20 +55,43 @@ def current_month() -> Month:
     return month
 
 
-def entries(month: Month, now: datetime) -> list[ChargeEntry]:
+def during(stretch: Stretch) -> QuerySet[Charge]:
+    """With some that ended just as it began."""
+    found = Charge.objects.filter(Q(until=None) | Q(until__gte=stretch.since), month=stretch.month)
+    return found if stretch.ends_its_month else found.filter(since__lt=stretch.until)
+
+
+def entries(stretch: Stretch, now: datetime, which: Q | None = None) -> list[ChargeEntry]:
+    """Each amount is the difference of two running totals, so the parts of a charge add up to it exactly."""
     of_claim = (f"claim__{name}" for name in ("subject", "lineage", "user", "cluster"))
-    rows = month.charges.annotate(sizes=Cast("claim__resources", TextField())).values_list(
-        *of_claim, "sizes", "since", "until", "price", "amount", "claim__lost_at"
-    )
-    found = []
-    for subject, lineage, user, cluster, sizes, since, until, price, amount, lost_at in rows.order_by("pk"):
-        if until is None:
-            until = max(since, min(now, month.until))
-            amount = charges.amount_of(price, since, until)
+    chosen = during(stretch).filter(which or Q()).annotate(sizes=Cast("claim__resources", TextField()))
+    rows = chosen.values_list(*of_claim, "sizes", "since", "until", "price", "amount", "claim__lost_at", "pk", "claim")
+    found, month = [], stretch.month
+    for subject, lineage, user, cluster, sizes, began, ended, price, amount, lost_at, key, claim in rows.order_by("pk"):
+        if ended is None:
+            ended = max(began, min(now, month.until))
+            amount = charges.amount_of(price, began, ended)
+        if began < stretch.since and ended <= stretch.since:
+            continue
+        since, until = max(began, stretch.since), max(began, min(ended, stretch.until))
+        if until < ended:
+            amount = min(amount, charges.amount_of(price, began, until))
+        if began < since:
+            amount -= min(amount, charges.amount_of(price, began, since))
         is_lost = lost_at is not None and lost_at < month.until
         use = (amounts(sizes), since, until, (until - since).total_seconds())
-        found.append(ChargeEntry(subject, lineage, user, cluster, *use, price, amount, is_lost))
+        found.append(ChargeEntry(subject, lineage, user, cluster, *use, price, amount, is_lost, key, claim, began))
     return found
+
+
+def by_day(entry: ChargeEntry, stretch: Stretch) -> Iterator[DayPart]:
+    day, since, given = stretch.day_at(entry.since), entry.since, 0
+    while day < stretch.last and (midnight := stretch.end_of(day)) < entry.until:
+        before, after = (charges.amount_of(entry.price, entry.began_at, each) for each in (entry.since, midnight))
+        so_far = min(entry.amount, after - before)
+        yield DayPart(day, since, midnight, so_far - given)
+        day, since, given = day + DAY, midnight, so_far
+    yield DayPart(day, since, entry.until, entry.amount - given)
 
 
 @dataclass(frozen=True)

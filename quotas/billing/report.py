@@ -1,4 +1,4 @@
-"""One month's costs, as far as one person may see them. Pages, CSV files and REST all read this."""
+"""The costs of some days, as far as one person may see them. Pages, CSV files and REST all read this."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
@@ -6,24 +6,26 @@ from dataclasses import dataclass
 from datetime import date
 from functools import cache, cached_property
 
+from django.db.models import Q
 from django.http import Http404
 from django.utils import timezone
 
 from portal.core.models import User
 from quotas.billing import current_charges
-from quotas.billing.current_charges import ChargeEntry
+from quotas.billing.period import Period
 from quotas.billing.resource_hours import lineages_in, split_hours
-from quotas.billing.statement import statement_of, total_of
-from quotas.models import Department, Month
+from quotas.billing.statement import closed_statement, joined, of_users, statement_of
+from quotas.billing.tally import Hours, Tally, added_hours
+from quotas.models import Department
 from quotas.models.claim import ids_in
-from quotas.models.statement import Split, StatementLine, Total
+from quotas.models.statement import Split, Statement, StatementLine, Total
 
 OUTSIDE = "Outside Jobdeck"
 
 
 @dataclass(frozen=True)
 class DepartmentCost:
-    """With everything in it. One that was moved during the month has a row in each place."""
+    """With everything in it. One that was moved meanwhile has a row in each place."""
 
     name: str
     path: list[str]  # from the highest department in the report
@@ -59,27 +61,44 @@ class JobCost:
 
 
 class CostReport:
-    def __init__(self, month_name: str, user: User, department: str = "") -> None:
-        """A blank name means the current month."""
+    def __init__(self, period: Period, user: User, department: str = "", person: str = "") -> None:
+        """`department` and `person` narrow it, by name."""
         current = current_charges.current_month()
-        month = Month.objects.filter(pk=month_name).first() if month_name else current
         visible = dict(Department.objects.visible_to(user).values_list("name", "pk"))
-        if month is None or (department and department not in visible):
-            raise Http404("There is no such month, or you have no role in that department.")
-        self.month, self.is_current, self._now = month, month == current, timezone.now()
+        if department and department not in visible:
+            raise Http404("You have no role in that department.")
+        self.period, self.stretches, self._now = period, period.in_one_currency(), timezone.now()
+        months = [each.month for each in self.stretches]
+        self.month = months[0] if months and period.is_month else None
+        self.is_current = self.month == current
+        latest = months[-1] if months else current
+        self.currency, self.time_zone = latest.currency, latest.time_zone
         self._tops = {visible[department]} if department else set(visible.values())
         self._visible = set(visible.values())
         self._shown = cache(self._lineages_shown)
-        self._statement = statement_of(month, [] if month.closed_at else self._entries)
+        self._tally, self._by_month = self._read()
+        self._users = _users_named(person, self._by_month) if person else None
+        if self._users is not None:
+            pairs = zip(self._by_month, months, strict=True)
+            self._by_month = [of_users(each, self._users, month, self._tally) for each, month in pairs]
+        self._statement = self._by_month[0] if self.month and not person else joined(self._by_month)
         self._lines = [each for each in self._statement.lines if self._shown(each.lineage)]
 
-    @cached_property
-    def _entries(self) -> list[ChargeEntry]:
-        return current_charges.entries(self.month, self._now)
+    def _read(self) -> tuple[Tally, list[Statement]]:
+        tally = Tally(self.stretches, self._now)
+        if self.month and self.month.closed_at:
+            return tally, [closed_statement(self.month)]
+        statements = [statement_of(each.month, tally) for each in self.stretches]
+        return (tally, statements) if tally.is_intact else self._read()
 
     def _lineages_shown(self, lineage: str) -> list[str]:
         places = (place for place, key in enumerate(ids_in(lineage)) if key in self._tops)
         return lineages_in(lineage)[next(places, len(lineage)) :]
+
+    @property
+    def lineages(self) -> set[str]:
+        """Of the queues that are in it."""
+        return {each.lineage for each in self._lines}
 
     @cached_property
     def total(self) -> Total:
@@ -113,10 +132,14 @@ class CostReport:
         found = []
         for lineage, path in self._paths(totals):
             hours = statement.hours
-            if lineage in divided:  # it had jobs of its own before that, and the statement's hours include the rest
-                hours = split_hours([each for each in self._entries if each.lineage == lineage], self.month)
+            if hours and lineage in divided:  # it had jobs of its own before that, and its hours include the rest
+                hours = self._own_hours(lineage)
             found.append(QueueCost(path, statement.cost_centre(lineage), totals[lineage], hours.get(lineage, {})))
         return found
+
+    def _own_hours(self, lineage: str) -> Hours:
+        own = Q(claim__lineage=lineage)
+        return added_hours(split_hours(current_charges.entries(each, self._now, own), each) for each in self.stretches)
 
     def _paths(self, lineages: Iterable[str]) -> list[tuple[str, list[str]]]:
         """In the tree's order, each from the highest department in the report."""
@@ -129,23 +152,19 @@ class CostReport:
 
     @cached_property
     def cost_centres(self) -> dict[str, Total]:
-        return self._totals_by(lambda line: self._statement.cost_centre(line.lineage))
+        """Each month's charges go to the cost centres of that month."""
+        lines = ((each, line) for each in self._by_month for line in each.lines if self._shown(line.lineage))
+        return _added_up((each.cost_centre(line.lineage), line.total) for each, line in lines)
 
     @cached_property
     def jobs(self) -> list[JobCost]:
         return self.dearest_jobs(None)
 
     def dearest_jobs(self, count: int | None) -> list[JobCost]:
-        statement, grouped = self._statement, defaultdict[tuple[str, str, int | None], list[ChargeEntry]](list)
-        for entry in self._entries:
-            if self._shown(entry.lineage):
-                grouped[entry.subject, entry.lineage, entry.user].append(entry)
-        sums = {key: (sum(it.amount for it in own), sum(it.seconds for it in own)) for key, own in grouped.items()}
-        found = []
-        for key in sorted(sums, key=sums.__getitem__, reverse=True)[:count]:
-            subject, lineage, user = key
-            whose = (statement.path(lineage)[-1], statement.cost_centre(lineage), self._username(user))
-            found.append(JobCost(subject, *whose, sums[key][1], total_of(grouped[key])))
+        statement, found = self._statement, []
+        for key, own in self._tally.jobs(self.lineages, self._users, count):
+            whose = (statement.path(key.lineage)[-1], statement.cost_centre(key.lineage), self._username(key.user))
+            found.append(JobCost(key.subject, *whose, own.seconds, own.total))
         return found
 
     @cached_property
@@ -159,10 +178,20 @@ class CostReport:
         return dict(sorted(found.items(), key=lambda pair: -pair[1].total()))
 
     def _totals_by(self, key: Callable[[StatementLine], str]) -> dict[str, Total]:
-        totals = defaultdict[str, Total](Total)
-        for line in self._lines:
-            totals[key(line)] += line.total
-        return dict(sorted(totals.items(), key=lambda pair: (-pair[1].cost, pair[0])))
+        return _added_up((key(line), line.total) for line in self._lines)
 
     def _username(self, key: int | None) -> str:
-        return self._statement.users[key] if key else OUTSIDE
+        return self._statement.users.get(key, "") if key else OUTSIDE
+
+
+def _added_up(parts: Iterable[tuple[str, Total]]) -> dict[str, Total]:
+    totals = defaultdict[str, Total](Total)
+    for name, total in parts:
+        totals[name] += total
+    return dict(sorted(totals.items(), key=lambda pair: (-pair[1].cost, pair[0])))
+
+
+def _users_named(name: str, statements: Iterable[Statement]) -> set[int | None]:
+    """Only those who are in them, so that a report never tells whether an account exists."""
+    found: set[int | None] = {key for each in statements for key, username in each.users.items() if username == name}
+    return found | {None} if name == OUTSIDE else found

@@ -1,8 +1,8 @@
-"""A month's cost report as a chart and as tables for CSV."""
+"""A cost report as a chart and as tables for CSV."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
-from datetime import date, timedelta
+from collections.abc import Mapping, Sequence
+from datetime import date, datetime, time, timedelta
 
 from portal.text.money import MILLIONTHS, from_millionths
 from quotas.billing.report import CostReport
@@ -15,7 +15,7 @@ OTHERS = "Others"
 
 
 def by_day(report: CostReport) -> Chart:
-    currency, series = report.month.currency, dict(list(report.days.items())[: len(base.SERIES)])
+    currency, series = report.currency, dict(list(report.days.items())[: len(base.SERIES)])
     colours = base.colours_of(series)
     if rest := list(report.days.values())[len(series) :]:
         series[OTHERS] = sum(rest, Counter[date]())
@@ -31,8 +31,9 @@ def by_day(report: CostReport) -> Chart:
         )
         for name, amounts in series.items()
     ]
-    first = report.month.first_moment.replace(tzinfo=None)
-    span = [moment - timedelta(hours=12) for moment in (first, (first + timedelta(days=31)).replace(day=1))]
+    first, last = (datetime.combine(day, time()) for day in (report.period.first, report.period.last))
+    span = [first - timedelta(hours=12), last + timedelta(hours=12)]
+    whole_days = {"dtick": 86_400_000} if (last - first).days < 10 else {}
     highest = max(sum(series.values(), Counter[date]()).values(), default=0) / MILLIONTHS
     figure = base.figure(
         traces,
@@ -44,13 +45,14 @@ def by_day(report: CostReport) -> Chart:
             "range": [each.isoformat() for each in span],
             "tickformat": "%-d %b",
             "automargin": True,
+            **whole_days,
         },
         yaxis=base.amount_axis(currency, highest) | {"exponentformat": "none"},
     )
     days = sorted((day, name, amount) for name, amounts in report.days.items() for day, amount in amounts.items())
     rows: list[list[Cell]] = [[str(day), name, from_millionths(amount)] for day, name, amount in days if amount]
     columns = ["Day", "Department", f"Cost ({currency})"]
-    return Chart("days", "Cost by day", figure, columns, rows, when_empty="Nothing priced ran in this month.")
+    return Chart("days", "Cost by day", figure, columns, rows, when_empty="Nothing priced ran on these days.")
 
 
 def resources_in(report: CostReport) -> list[str]:
@@ -58,10 +60,10 @@ def resources_in(report: CostReport) -> list[str]:
     return [name for name in resources.names_in(used) if name in used]
 
 
-def table(report: CostReport, key: str, name_jobs: Callable[[Collection[str]], Mapping[str, str]]) -> list[Chart]:
+def table(report: CostReport, key: str) -> list[Chart]:
     """The one with that key, if there is one."""
-    month, currency = report.month.name, report.month.currency
-    totals = [f"Cost ({currency})", f"Lost to eviction ({currency})", "Unpriced hours"]
+    currency = report.currency
+    totals = _total_columns(currency)
     rows: list[list[Cell]]
     if key == "departments":
         names = resources_in(report)
@@ -88,19 +90,33 @@ def table(report: CostReport, key: str, name_jobs: Callable[[Collection[str]], M
     elif key in ("users", "cost-centres"):
         title, found = ("User", report.users) if key == "users" else ("Cost centre", report.cost_centres)
         columns, rows = [title, "Jobs", *totals], [[name, each.jobs, *_cells(each)] for name, each in found.items()]
-    elif key == "jobs":
-        named = name_jobs([each.subject for each in report.jobs])
-        columns = ["Id", "Job", "Queue", "Cost centre", "User", "Hours", *totals]
-        rows = [
-            [
-                *(each.subject, named.get(each.subject), each.queue, each.cost_centre, each.user),
-                *(each.seconds / 3600, *_cells(each.total)),
-            ]
-            for each in report.jobs
-        ]
     else:
         return []
-    return [Chart(key, key, {}, ["Month", *columns], [[month, *row] for row in rows])]
+    return [_with_period(report, key, columns, rows)]
+
+
+def job_table(
+    report: CostReport, names: Mapping[str, str], more_columns: Sequence[str], more: Mapping[str, Sequence[Cell]]
+) -> Chart:
+    """`names` and `more` are by a job's id, from a caller that knows jobs."""
+    columns = ["Id", "Job", "Queue", "Cost centre", "User", "Hours", *_total_columns(report.currency), *more_columns]
+    rows: list[list[Cell]] = [
+        [
+            *(each.subject, names.get(each.subject), each.queue, each.cost_centre, each.user),
+            *(each.seconds / 3600, *_cells(each.total), *more[each.subject]),
+        ]
+        for each in report.jobs
+    ]
+    return _with_period(report, "jobs", columns, rows)
+
+
+def _with_period(report: CostReport, key: str, columns: list[str], rows: list[list[Cell]]) -> Chart:
+    first = "Month" if report.period.is_month else "Dates"
+    return Chart(key, key, {}, [first, *columns], [[report.period.name, *row] for row in rows])
+
+
+def _total_columns(currency: str) -> list[str]:
+    return [f"Cost ({currency})", f"Lost to eviction ({currency})", "Unpriced hours"]
 
 
 def _cells(total: Total) -> list[Cell]:

@@ -59,8 +59,14 @@ class Charge(models.Model):
     # In millionths of the month's currency.
     price = models.BigIntegerField(null=True)  # of an hour; none when unknown
     amount = models.BigIntegerField(default=0)  # once it has ended
+    # Whoever knows what its claim was for has stored what the money went on. See `signals.charges_restated`.
+    is_itemised = models.BooleanField(default=False, db_default=False)
 
     class Meta:
+        indexes = [
+            models.Index(fields=["month", "until"], name="charges_by_end"),
+            models.Index(fields=["month", "id"], condition=Q(is_itemised=False), name="charges_to_itemise"),
+        ]
         constraints = [models.UniqueConstraint(fields=["claim"], condition=Q(until=None), name="one_running_charge")]
 
 

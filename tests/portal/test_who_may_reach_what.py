@@ -49,6 +49,7 @@ ROUTES = {
         POST /settings/notices/dismiss/1/ /settings/tokens/{own_token}/revoke/
         GET api/jobs/ api/job-sets/ api/templates/ api/templates/shell/ api/compute-configs/ api/queues/
         GET api/costs/ api/costs/settings/ api/costs/{month}/ api/costs/{month}/jobs/ api/quotas/fair-share/
+        GET /costs/waste/ api/waste/ api/costs/range/ api/costs/range/jobs/
         POST /cli/ api/jobs/ api/jobs/needs/ api/jobs/preview/ api/uploads/
         GET api/notices/ api/notices/settings/
         POST api/notices/dismiss/ api/notices/test/
@@ -69,6 +70,8 @@ ROUTES = {
         GET api/jobs/{job}/outputs/file/?path=a
         GET /job-sets/{set}/results/ api/job-sets/{set}/results/
         GET api/job-sets/{set}/events/ api/queues/research/ api/costs/{month}/?department=research
+        GET /jobs/{job}/size/ /costs/waste/?department=research api/waste/?department=research
+        GET api/costs/range/?department=research
         GET /schedules/{schedule}/ api/schedules/{schedule}/ api/schedules/{schedule}/runs/
         GET /schedules/new/?job={job} /schedules/new/?set={set}
         GET api/templates/stored/ api/compute-configs/stored-config/
@@ -78,7 +81,7 @@ ROUTES = {
     """,
     "member": """
         HIDDEN
-        POST /jobs/{job}/cancel/ /jobs/{job}/run-again/ /jobs/{job}/widen/
+        POST /jobs/{job}/cancel/ /jobs/{job}/run-again/ /jobs/{job}/widen/ /jobs/{job}/size/run/
         POST /job-sets/{set}/cancel/ /job-sets/{set}/reprioritise/ /job-sets/{set}/retry-failed/
         POST api/jobs/{job}/cancel/ api/jobs/{job}/run-again/ api/jobs/{job}/widen/
         POST api/job-sets/{set}/cancel/ api/job-sets/{set}/reprioritise/ api/job-sets/{set}/retry-failed/

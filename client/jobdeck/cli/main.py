@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from jobdeck.cli import download, jobs, login, metrics, sets, submit, templates
+from jobdeck.cli import costs, download, jobs, login, metrics, sets, submit, templates
 from jobdeck.cli.common import FAILED, REFUSED, CommandError, say
 from jobdeck.errors import InputError, JobdeckError, NotConfigured, TokenRefused
 
@@ -84,6 +84,8 @@ def client_commands(epilog: str | None = None) -> typer.Typer:
     app.command("list")(jobs.list_jobs)
     for command in (jobs.status, jobs.logs, metrics.metrics, download.download, jobs.cancel, sets.watch):
         app.command()(command)
+    app.command()(costs.costs)
+    app.command()(costs.waste)
     app.add_typer(sets.app, name="set")
     app.add_typer(templates.app, name="template")
     return app

@@ -11,6 +11,7 @@ from jobs.clusters import machines
 from jobs.models import Attempt, Job
 from portal.core.models import User
 from quotas.billing.actions import change_billing, set_rates
+from quotas.billing.period import Period
 from quotas.billing.report import CostReport
 from quotas.departments import actions
 from quotas.engine.tree import Quota
@@ -85,7 +86,7 @@ def test_departments_users_days_and_jobs_add_up_exactly(clock, priced, operator,
         finish(job)
 
     assert_running_totals_match_the_charges()
-    reports = [CostReport(name, operator) for name in ("2031-01", "2031-02")]
+    reports = [CostReport(Period.of_month(name), operator) for name in ("2031-01", "2031-02")]
     assert reports[0].month.closed_at and all(each.total.cost for each in reports)
     for report in reports:
         by_name = {each.name: each.total.cost for each in report.departments}
