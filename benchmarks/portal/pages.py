@@ -68,6 +68,12 @@ def compare(few: Site, many: Site) -> Iterator[str]:
         yield bounded("Size of the job list", len(browser.get("/").content) / 1000, "KB", under=100)
         took = p50(milliseconds(lambda: browser.get("/costs/").raise_for_status()) for _ in range(3))
         yield bounded(f"This month's cost report at {MANY:,} jobs a year", took / 1000, "s", under=1)
+        for name, path in {"Costs": "/costs/", "Waste": "/costs/waste/"}.items():
+            base, ours = _in_turn(
+                lambda: browser.get("/").raise_for_status(),
+                lambda: browser.get(f"{path}?range=last-30-days").raise_for_status(),  # noqa: B023
+            )
+            yield ratio(f"{name} of the last 30 days, p95; the job list", ours, base, "ms", most=3)
 
 
 def _in_turn(first: Callable[[], object], second: Callable[[], object]) -> list[float]:

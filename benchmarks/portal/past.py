@@ -1,6 +1,6 @@
 """A made-up past: copies of a real job's rows. It runs with the measured portal's settings."""
 
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, time, timedelta
 from typing import Any
 from unittest import mock
 
@@ -12,8 +12,11 @@ from jobs.logs import store
 from jobs.logs.parser import LogLine
 from jobs.models import Attempt, Event, Job, Log, Pod, PodLog
 from jobs.models.log import Cursor
+from jobs.waste import itemising
 from portal.core.models import Installation, User
 from quotas.accounting import months, summaries
+from quotas.accounting.days import DAY, last_of_month
+from quotas.billing import statement, tally
 from quotas.departments import actions
 from quotas.engine.tree import Quota
 from quotas.models import Charge, Claim, Department, Month, Summarised
@@ -46,7 +49,7 @@ _COPIES: dict[type[Model], str] = {
     Pod: "id=n; attempt_id=n",
     Event: "id=n; attempt_id=n",
     Charge: """id=n; claim_id=n; month_id=to_char(admitted, 'YYYY-MM'); since=admitted; until=ended; price=360000;
-        amount=100 * extract(epoch FROM run)""",
+        amount=100 * extract(epoch FROM run); is_itemised=ended < now() - interval '62 days'""",
 }
 
 
@@ -63,7 +66,9 @@ def add_jobs(count: int) -> None:
     Installation.objects.update(created_at=now - timedelta(days=366))
     like = Month.objects.filter(pk=months.current().pk).values()[0]
     for name in {f"{now - timedelta(days=days):%Y-%m}" for days in range(366)} - {like["name"]}:
-        Month.objects.create(**like | {"name": name, "until": like["since"], "closed_at": now})
+        since = datetime.strptime(name, "%Y-%m").replace(tzinfo=UTC)
+        until = datetime.combine(last_of_month(since.date()) + DAY, time(), UTC)
+        Month.objects.create(**like | {"name": name, "since": since, "until": until})
 
     sizes = {"first": FIRST, "count": count, "people": USERS, "teams": len(queues)}
     with connection.cursor() as cursor:
@@ -84,6 +89,9 @@ def add_jobs(count: int) -> None:
         cursor.execute("VACUUM ANALYZE")
         Summarised.objects.all().delete()
         _sum_up()
+        tally.store_due_days(most_seconds=3600)
+        itemising.store_due(most_seconds=3600)
+        statement.close_due_months()
         cursor.execute("VACUUM ANALYZE")
         cursor.execute("CHECKPOINT")
 

@@ -48,7 +48,11 @@ def sample(cluster: Cluster) -> None:
     chosen = attempts.select_related("job", "claim").only("admission", "stall", "job__spec", *_OF_CLAIM)
     measured = [each for each in chosen if each.pk in found]
     before = {key: each.sampled_at for key, each in earlier.items() if not each.is_stale and each.sampled_at < now}
-    samples = [use_spans.Sampled(each, before[each.pk], by_pod[each.pk]) for each in measured if each.pk in before]
+    samples = [
+        use_spans.Sampled(each, before[each.pk], by_pod[each.pk], _is_resting(each, found[each.pk]))
+        for each in measured
+        if each.pk in before
+    ]
     records = [
         _with_readings(
             earlier.get(each.pk) or Consumption(attempt=each),
@@ -65,6 +69,12 @@ def sample(cluster: Cluster) -> None:
         records, 500, update_conflicts=True, update_fields=fields, unique_fields=["attempt"]
     )
     use_spans.record(cluster, samples, now)
+
+
+def _is_resting(attempt: Attempt, readings: dict[str, list[consumption.Reading]]) -> bool:
+    spec = attempt.spec
+    known = {key: readings[key] for key in keyed_groups(spec) if key in readings}
+    return spec.home is not None and not stalls.is_working(spec, known)
 
 
 def _last_output(attempts: QuerySet[Attempt]) -> dict[int, datetime]:

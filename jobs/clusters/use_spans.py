@@ -28,6 +28,7 @@ class Sampled(NamedTuple):
     attempt: Attempt
     since: datetime  # of the sample before
     readings: Sequence[PodReading]
+    is_resting: bool  # see `UseSpan`
 
 
 def record(cluster: Cluster, samples: Sequence[Sampled], now: datetime) -> None:
@@ -43,18 +44,21 @@ def record(cluster: Cluster, samples: Sequence[Sampled], now: datetime) -> None:
         groups = keyed_groups(sampled.attempt.spec)
         for claim, counts, readings in _by_claim(sampled, groups, workers):
             pods, span = list(_uses(groups, counts, readings, pricer, cluster)), spans.get(claim)
-            if span and span.until == sampled.since and _goes_on(span, pods, month):
+            if span and _goes_on(span, sampled, pods, month):
                 share = (now - span.until) / (now - span.since)
                 span.until, span.pods = now, [old.blended(it, share) for old, it in zip(span.pods, pods, strict=True)]
                 longer.append(span)
             elif not span or span.until < now:
                 since = max(sampled.since, span.until) if span else sampled.since
-                new.append(UseSpan(attempt=sampled.attempt, claim_id=claim, since=since, until=now, pods=pods))
+                whose = {"attempt": sampled.attempt, "claim_id": claim}
+                new.append(UseSpan(**whose, since=since, until=now, pods=pods, is_resting=sampled.is_resting))
     bulk.insert(new)
     bulk.update(longer, ["until", "pods"])
 
 
-def _goes_on(span: UseSpan, pods: Sequence[PodUse], month: Stretch) -> bool:
+def _goes_on(span: UseSpan, sampled: Sampled, pods: Sequence[PodUse], month: Stretch) -> bool:
+    if (span.until, span.is_resting) != (sampled.since, sampled.is_resting):
+        return False
     is_same_day = span.since >= month.since and month.day_at(span.since) == month.day_at(span.until)
     return is_same_day and len(pods) == len(span.pods) and all(map(PodUse.is_like, pods, span.pods))
 

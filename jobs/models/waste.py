@@ -15,6 +15,8 @@ class UseSpan(models.Model):
     since = models.DateTimeField()
     until = models.DateTimeField()
     pods: list[PodUse] = json_field()
+    # Of a workspace that did nothing. Its idle time is counted apart, and must not lower the means of its work.
+    is_resting = models.BooleanField(default=False)
 
     class Meta:
         indexes = [models.Index(fields=["attempt", "until"], name="use_spans_by_end")]

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 from urllib.parse import urlencode
 
-from django.db.models.fields.json import KT
 from django.urls import reverse
 
 from jobs.models import Attempt, Job, JobQuerySet
@@ -42,11 +41,10 @@ class NamedWaste:
 
 def named(report: WasteReport, rows: Sequence[WorkWaste]) -> list[NamedWaste]:
     jobs = _visible_jobs(report.sight.viewer).select_related("job_set").only("name", "job_set__name")
-    by_id, found = jobs.annotate(home=KT("spec__home__claim")).in_bulk([each.subject for each in rows]), []
+    by_id, found = jobs.in_bulk([each.subject for each in rows]), []
     for row in rows:
         job = by_id.get(row.subject)
-        is_workspace = row.work.startswith(WORKSPACE) or bool(job and job.home)
-        kind = "workspace" if is_workspace else "set" if row.work.startswith(SET) else "job"
+        kind = "workspace" if row.work.startswith(WORKSPACE) else "set" if row.work.startswith(SET) else "job"
         name = "" if job is None else str(job.job_set) if kind == "set" else job.name
         path = _list_of(report, row) if row.jobs > 1 else job.get_absolute_url() if job else ""
         found.append(NamedWaste(row, kind, name, path))

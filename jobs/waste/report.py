@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from django.db.models import Count, F, Max, Q, Sum
+from django.db.models import Count, F, Max, Q, QuerySet, Sum
 from django.http import Http404
 from django.utils import timezone
 
@@ -114,7 +114,7 @@ class WasteReport:
     def works(self, count: int | None = None) -> list[WorkWaste]:
         """The most wasteful first. Without a count, all of them."""
         column = "subject" if self.work else "work"
-        grouped = self._stored.values_list(column, "lineage", "user").annotate(
+        grouped: QuerySet[Any, Any] = self._stored.values_list(column, "lineage", "user").annotate(
             **_SUMS, one=Max("subject"), waste=Sum(F("unused") + F("failed") + F("idle"))
         )
         rows = list(grouped.order_by("-waste", "-all_cost", column)[:count])

@@ -179,8 +179,10 @@ def _of_users(users: Collection[int | None] | None) -> Q:
     return Q(user__in=[each for each in users if each]) | (Q(user=None) if None in users else Q())
 
 
-def _by_job(rows: QuerySet[DayJob], count: int | None = None) -> dict[JobKey, JobSum]:
-    sums = rows.values_list(*JobKey._fields).annotate(**{f"all_{name}": Sum(name) for name in JobSum._fields})
+def _by_job(rows: QuerySet[Any], count: int | None = None) -> dict[JobKey, JobSum]:
+    sums: QuerySet[Any] = rows.values_list(*JobKey._fields).annotate(
+        **{f"all_{name}": Sum(name) for name in JobSum._fields}
+    )
     first = sums.order_by("-all_cost", "-all_seconds", "subject")[:count]
     return {JobKey(*row[:3]): JobSum(*row[3:]) for row in first}
 

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from jobdeck.uploads.members import Member
 from jobs import actions, library, tasks
-from jobs.clusters import namespaces
+from jobs.clusters import namespaces, use_spans
 from jobs.diagnosis import ray_growth
 from jobs.diagnosis.consumption import with_readings
 from jobs.logs import blocks
@@ -39,7 +39,7 @@ from jobs.spec.templates import gallery
 from jobs.submit.request import SubmitRequest
 from jobs.uploads import store as uploads
 from jobs.workspaces import actions as workspaces
-from jobs.workspaces import idle
+from jobs.workspaces import idle, idle_time
 from portal.core import backup
 from portal.core.auth import tokens
 from quotas.billing.actions import change_billing, set_rates
@@ -115,6 +115,7 @@ def test_write(local_cluster, clock, operator, developer, research, monkeypatch)
     forgotten = as_running(workspaces.create("forgotten", {"image": "busybox", "gpus": 1}, actor=developer))
     for _ in ("warned", "stopped"):
         clock.advance(hours=1)
+        idle_time.record(Workspace.objects.get(), forgotten.job.attempts.get())
         idle.found_idle(Workspace.objects.get())
     finish(forgotten.job)
     nightly = SubmitRequest(job_file("cat note.txt", name="scheduled", working_dir="."), upload=first.upload_id)
@@ -128,6 +129,10 @@ def test_write(local_cluster, clock, operator, developer, research, monkeypatch)
     SavedFile.objects.create(pod=Pod.objects.last(), name="raylet.err", text="The end of a file.\n")
     use = {"main": {"cpu": list(with_readings({}, {"main": [{"cpu": 5}]})["main"]["cpu"])}}
     Consumption.objects.create(attempt=Attempt.objects.earliest("pk"), uses=use, sampled_at=timezone.now())
+    readings = [use_spans.PodReading("head", 0, {"cpu": 5})]
+    sampled = use_spans.Sampled(growing, timezone.now() - timedelta(seconds=15), readings, is_resting=False)
+    use_spans.record(cluster, [sampled], timezone.now())
+    tasks.add_up_costs()
 
     unread = PodLog.objects.earliest("pk")
     series.append(

@@ -85,12 +85,12 @@ def owner(colleague, research, operator):
     return user
 
 
-def waste(user, **query):
+def waste(viewer, **query):
     """By REST. It is the same before and after the charges of ended jobs are stored."""
-    before = api_of(user).get("/api/v1/waste/", query)
+    before = api_of(viewer).get("/api/v1/waste/", query)
     assert before.status_code == 200, before.text
     tasks.add_up_costs()
-    assert api_of(user).get("/api/v1/waste/", query).json() == before.json()
+    assert api_of(viewer).get("/api/v1/waste/", query).json() == before.json()
     return before.json()
 
 

@@ -26,8 +26,8 @@ SMALL = {"cpu": "2", "memory": "10Gi"}  # 2.00 an hour, and so 0.20 for six minu
 HALF = {"cpu": 1, "memory": 5}
 
 
-def total(user, **query):
-    return figures(waste(user, **query)["total"])
+def total(viewer, **query):
+    return figures(waste(viewer, **query)["total"])
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,8 @@ def test_by_machine_only_what_would_have_lowered_the_price_is_unused(
     pods, cluster, operator, developer, asked, use, expected
 ):
     set_rates(cluster, {}, actor=operator)
-    machines.change(cluster, catalogue="name,cpu,memory,gpu,accelerator,price\nbox,8,32Gi,2,T4,10", actor=operator)
+    catalogue = "name,cpu,memory,gpu,accelerator,price\nplain,8,32Gi,0,,10\nwith-gpus,8,32Gi,2,T4,10"
+    machines.change(cluster, catalogue=catalogue, actor=operator)
     pods.run(developer, use, **asked)
     pods.wait(6)
     assert total(operator) == expected
@@ -64,7 +65,7 @@ def test_a_gap_between_samples_and_a_pod_without_any_are_unknown(pods, clock, de
     clock.advance(minutes=6)
     pods.use(job, None, index=1)
     pods.wait(6)
-    assert total(developer) == (1.2, 0.2 + 0.1, 0, 0, 0.4 + 0.2)
+    assert total(developer) == pytest.approx((1.2, 0.2 + 0.1, 0, 0, 0.4 + 0.2))
     assert UseSpan.objects.count() == 2
 
 

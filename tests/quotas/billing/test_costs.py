@@ -109,7 +109,10 @@ def test_a_closed_month_never_changes(clock, priced, developer, research, operat
 
     def january():
         tables = ("departments", "users", "cost-centres", "jobs", "days", "subtotals")
-        return [csv_of(operator, "/costs/", month="2031-01", csv=key) for key in tables]
+        found = [csv_of(operator, "/costs/", month="2031-01", csv=key) for key in tables]
+        for row in found[tables.index("jobs")]:
+            del row["Ended"], row["Outcome"]  # the job runs on
+        return found
 
     before = january()
     assert (before[2][0]["Cost centre"], before[2][0]["Cost (USD)"]) == ("4711", "36.000000")

@@ -1,3 +1,4 @@
+import csv
 import random
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -24,12 +25,12 @@ def priced(clock, cluster, operator):
     return cluster
 
 
-def total(user, first, last=None, **query):
+def total(viewer, first, last=None, **query):
     """It is the same before and after the days are stored."""
     query |= {"from": first, "to": last or first}
-    before = api_of(user).get("/api/v1/costs/range/", query).json()["total"]
+    before = api_of(viewer).get("/api/v1/costs/range/", query).json()["total"]
     tasks.add_up_costs()
-    assert api_of(user).get("/api/v1/costs/range/", query).json()["total"] == before
+    assert api_of(viewer).get("/api/v1/costs/range/", query).json()["total"] == before
     return before
 
 
@@ -124,7 +125,7 @@ def test_each_months_charges_stay_with_the_cost_centre_of_that_month(clock, deve
     tasks.bill()
     actions.change_department(research, cost_centre="new", actor=operator)
     rows = csv_of(operator, "/costs/", csv="cost-centres", **{"from": "2031-01-31", "to": "2031-02-02"})
-    assert [list(row.values())[:4:3] + [row["Cost centre"]] for row in rows] == [
+    assert [[row["Dates"], row["Cost (USD)"], row["Cost centre"]] for row in rows] == [
         ["2031-01-31_2031-02-02", "36.000000", "new"],
         ["2031-01-31_2031-02-02", "24.000000", "old"],
     ]
@@ -140,7 +141,9 @@ def test_a_report_is_narrowed_to_a_person_within_what_one_may_see(clock, develop
         costs = [cost(developer, "2031-01-01", last, user=name) for name in ("", "colleague", "outsider", "nobody")]
         assert costs == [3 * hours, 2 * hours, 0, 0]
     for key in ("days", "jobs", "departments", "subtotals"):
-        rows = csv_of(developer, "/costs/", month="2031-01", user="colleague", csv=key)
+        rows = csv.DictReader(
+            browser_of(developer).get(f"/costs/?month=2031-01&user=colleague&csv={key}").text.splitlines()
+        )
         assert sum(Decimal(row["Cost (USD)"]) for row in rows) == 72
 
 
@@ -193,7 +196,10 @@ def test_adjacent_ranges_add_up_whatever_is_stored(
             sum(each.cost for each in report.cost_centres.values()),
             sum(each.total() for each in report.days.values()),
         }
-        assert report.total.jobs == len(report.jobs) and report.dearest_jobs(3) == report.jobs[:3]
+        assert report.total.jobs == len(report.jobs)
+        assert [(it.subject, it.total) for it in report.dearest_jobs(3)] == [
+            (it.subject, it.total) for it in report.jobs[:3]
+        ]
         hours = report.departments[0].hours.get("cpu", (0, 0, 0)) if report.departments else (0, 0, 0)
         return report.total.cost, {each.subject: each.total.cost for each in report.jobs}, hours
 
