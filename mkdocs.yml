@@ -58,6 +58,7 @@ nav:
       - operators/builds.md
       - operators/workspaces.md
       - operators/costs.md
+      - operators/waste.md
       - operators/notices.md
       - operators/monitoring.md
       - operators/backups.md

@@ -57,7 +57,9 @@ def work_of(job_id: str, set_id: str | None, home: str | None) -> str:
 
 
 def is_own_failure(outcome: str, cause: Finding | None) -> bool:
-    is_platforms = cause is not None and (failure_causes.is_platforms_fault(cause) or cause.code in _NOT_THEIRS)
+    is_platforms = isinstance(cause, Finding) and (
+        failure_causes.is_platforms_fault(cause) or cause.code in _NOT_THEIRS
+    )
     return outcome == Attempt.Outcome.FAILED and not is_platforms
 
 
@@ -89,7 +91,8 @@ def _evidence(entries: Sequence[ChargeEntry]) -> dict[int, Evidence]:
     columns = ("pk", "job", "claim", "outcome", "cause", "consumption__uses", "job__job_set")
     rows = attempts.order_by("number").values_list(*columns, "job__spec__home__claim")
     for key, job, claim, outcome, cause, uses, job_set, home in rows:
-        peaks = {group: each[MEMORY].peak for group, each in (uses or {}).items() if MEMORY in each}
+        uses = uses if isinstance(uses, dict) else {}  # one unreadable row must not hold up all the others
+        peaks = {group: each[MEMORY].peak for group, each in uses.items() if MEMORY in each}
         # What was done in a workspace is in its home folder, however it ends.
         has_failed = not home and is_own_failure(outcome, cause)
         of_attempt[key] = Evidence(work_of(job, job_set, home), has_failed, peaks, idle[key])

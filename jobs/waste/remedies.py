@@ -15,7 +15,6 @@ from jobs.waste.report import WasteReport, WorkWaste
 from portal.core.models import User
 from portal.text.durations import say_duration
 from quotas.models import Department
-from quotas.spec.departments import Role
 
 IDLE_MANUAL = "developers/workspaces.md#it-stops-when-it-is-idle"
 
@@ -57,28 +56,27 @@ def with_remedies(report: WasteReport, rows: Sequence[WorkWaste]) -> list[NamedW
     theirs = Attempt.objects.filter(job__in=_visible_jobs(viewer).filter(pk__in=[each.subject for each in rows]))
     for each in theirs.select_related("job__queue__parent", "consumption").defer("manifests", "job__filled"):
         attempts[each.job_id].append(each)
-    owned = set(Department.objects.with_role(viewer, Role.OWNER).values_list("pk", flat=True)) if viewer else set()
     return [
-        NamedWaste(each.row, each.kind, each.name, each.path, _remedies(each, attempts[each.row.subject], owned))
+        NamedWaste(each.row, each.kind, each.name, each.path, _remedies(each, attempts[each.row.subject], viewer))
         for each in named(report, rows)
     ]
 
 
-def _remedies(work: NamedWaste, attempts: Sequence[Attempt], owned: set[int]) -> list[Remedy]:
+def _remedies(work: NamedWaste, attempts: Sequence[Attempt], viewer: User | None) -> list[Remedy]:
     spend, found = work.row.spend, []
     if not attempts:
         return []
     if spend.unused and work.row.jobs > 1:
         found.append(Remedy("unused", "See the size that would have done", f"{work.path}#size"))
     elif spend.unused:
-        found.append(_size_remedy(measured_attempt(attempts)))
+        found.append(_size_remedy(attempts))
     if spend.failed and work.row.jobs > 1:
         found.append(Remedy("failed", "See which jobs failed, and why", work.path))
     elif spend.failed and (failed := [each for each in attempts if is_own_failure(each.outcome, each.cause)]):
         path = f"{failed[-1].job.get_absolute_url()}?attempt={failed[-1].number}"
         found.append(Remedy("failed", failed[-1].cause.message if failed[-1].cause else "See why it failed", path))
     if spend.idle:
-        found.append(_idle_remedy(attempts[0].job.queue.settings_from, owned))
+        found.append(_idle_remedy(attempts[0].job.queue.settings_from, viewer))
     return sorted(found, key=lambda each: -getattr(spend, each.about))
 
 
@@ -93,8 +91,9 @@ def fitness(attempt: Attempt) -> tuple[bool, bool, bool]:
     return attempt.outcome == Attempt.Outcome.SUCCEEDED and is_usable, is_usable, bool(attempt.uses)
 
 
-def _size_remedy(attempt: Attempt) -> Remedy:
-    shapes = list(smaller_size.shapes_of(attempt).values())
+def _size_remedy(attempts: Sequence[Attempt]) -> Remedy:
+    attempt = measured_attempt(attempts)
+    shapes = list(smaller_size.shapes_of(attempt, attempts).values())
     text = "See what it used"
     if shapes:
         size = f"{', '.join(shapes[0].in_words)} a pod" if len(attempt.spec.groups) == 1 else "Smaller pods"
@@ -102,12 +101,12 @@ def _size_remedy(attempt: Attempt) -> Remedy:
     return Remedy("unused", text, reverse("job-size", args=[attempt.job_id]))
 
 
-def _idle_remedy(department: Department, owned: set[int]) -> Remedy:
+def _idle_remedy(department: Department, viewer: User | None) -> Remedy:
     seconds = department.profile.workspaces.idle_s
     limit = (
         f"The idle limit of {department} is {say_duration(seconds)}" if seconds else f"{department} has no idle limit"
     )
-    if department.pk in owned and not department.archived_at:
+    if viewer and viewer.is_operator and not department.archived_at:  # it is part of the pod profile
         return Remedy("idle", limit, f"{reverse('department-edit', args=[department.name])}#id_workspaces")
     return Remedy("idle", limit, f"{reverse('manual')}{IDLE_MANUAL}")
 

@@ -51,14 +51,26 @@ def why_none(attempt: Attempt) -> str:
     return ""
 
 
-def shapes_of(attempt: Attempt) -> dict[str, Shape]:
-    return {} if why_none(attempt) else smaller_shapes(attempt.spec, well_sampled(attempt.uses))
+def shapes_of(attempt: Attempt, attempts: Sequence[Attempt]) -> dict[str, Shape]:
+    """`attempts` are all those of its job."""
+    uses = _with_peaks(well_sampled(attempt.uses), [each.uses for each in attempts])
+    return {} if why_none(attempt) else smaller_shapes(attempt.spec, uses)
 
 
 def of_attempt(attempt: Attempt) -> SmallerSize:
     if why := why_none(attempt):
         return SmallerSize(attempt, attempt.uses, {}, why)
-    return _priced(attempt, [attempt.pk], well_sampled(attempt.uses))
+    every = Consumption.objects.filter(attempt__job=attempt.job_id).values_list("uses", flat=True)
+    return _priced(attempt, [attempt.pk], _with_peaks(well_sampled(attempt.uses), list(every)))
+
+
+def _with_peaks(uses: UseByGroup, others: Sequence[UseByGroup]) -> UseByGroup:
+    """An attempt that went on from a checkpoint may have skipped the hungriest part of its job."""
+
+    def peak(key: str, name: str) -> float:
+        return max(each.get(key, {}).get(name, ResourceUse()).peak for each in (uses, *others))
+
+    return {key: {name: use._replace(peak=peak(key, name)) for name, use in own.items()} for key, own in uses.items()}
 
 
 def of_set(example: Attempt) -> SmallerSize:
@@ -72,7 +84,8 @@ def of_set(example: Attempt) -> SmallerSize:
         for key, uses, measured_s, started_at, ended_at in rows
         if Consumption.is_enough(measured_s, started_at, ended_at) and any((sure := well_sampled(uses)).values())
     }
-    uses = _hungriest(list(measured.values()))
+    earlier = Consumption.objects.filter(attempt__job__in=alike.filter(state=Job.State.SUCCEEDED, attempt_count__gt=1))
+    uses = _with_peaks(_hungriest(list(measured.values())), list(earlier.values_list("uses", flat=True)))
     return _priced(example, list(measured), uses, other_jobs=alike.count() - len(measured))
 
 

@@ -8,7 +8,7 @@ from jobs.submit.request import SubmitRequest
 from portal.text.quantities import GIB
 from quotas.billing.actions import set_rates
 from tests.helpers import browser_of, job_file
-from tests.jobs.waste.conftest import OWN_FAULT, waste
+from tests.jobs.waste.conftest import NODE_LOST, OWN_FAULT, waste
 
 LARGE = {"cpu": "8", "memory": "20Gi"}
 
@@ -56,6 +56,17 @@ def test_no_size_is_named_that_may_not_have_done(pods, developer, use, minutes, 
     page = browser_of(developer).get(f"/jobs/{job.pk}/size/").text
     assert said in page and "Run again with" not in page
     assert run_smaller(developer, job) == job
+
+
+def test_the_size_also_fits_what_an_earlier_attempt_needed(pods, developer):
+    job = pods.run(developer, {"cpu": 1, "memory": 6}, **LARGE)
+    pods.wait(2)
+    pods.end(job, NODE_LOST)
+    pods.start(job, {"cpu": 1, "memory": 1})
+    pods.wait(6)
+    pods.end(job)
+    assert waste(developer)["jobs"][0]["remedies"][0]["text"] == "2 CPU, 9 GiB a pod would have done"
+    assert run_smaller(developer, job).demand["memory"] == 9 * GIB
 
 
 def test_a_sweep_ranks_as_one_and_its_size_fits_its_hungriest_job(pods, developer, owner):
