@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from jobs.diagnosis import failure_causes, outputs, startup
@@ -167,9 +167,9 @@ def store_due(most_seconds: float = 5) -> None:
 
 @transaction.atomic
 def _store_batch(month_name: str) -> bool:
-    running = Claim.objects.filter(state__in=Claim.COUNTED).values("subject")
-    due = Charge.objects.filter(month=month_name, is_itemised=False)
-    due = due.exclude(claim__subject__in=running).exclude(claim__subject__in=Job.objects.unfinished().values("pk"))
+    running = Claim.objects.filter(subject=OuterRef("claim__subject"), state__in=Claim.COUNTED)
+    unfinished = Job.objects.unfinished().filter(pk=OuterRef("claim__subject"))
+    due = Charge.objects.filter(~Exists(running), ~Exists(unfinished), month=month_name, is_itemised=False)
     if not due.exists():
         return False
     days.lock()

@@ -50,6 +50,11 @@ def test_a_lead_finds_who_wastes_and_runs_a_job_with_the_size_that_would_have_do
     expect(page.locator("#total")).to_contain_text(f"{Decimal(report['total']['cost']):.2f}")
     expect(page.locator("#days-chart .bars")).to_be_visible()
     look("costs")
+    page.locator("#users").get_by_role("link", name="admin").click()
+    page.get_by_role("link", name="This week").click()
+    expect(page.get_by_role("heading", name="Costs of admin")).to_be_visible()
+    look("costs-of-a-person")
+    page.goto("/costs/?range=last-30-days")
     with page.expect_download() as download:
         page.get_by_label("The cost of every job as CSV").click()
     listed = {row["Id"]: row for row in csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())}
@@ -70,6 +75,9 @@ def test_a_lead_finds_who_wastes_and_runs_a_job_with_the_size_that_would_have_do
     look("set")
     page.go_back()
     page.get_by_role("row", name="oversized").get_by_role("link", name="would have done").click()
+    page.get_by_role("link", name=f"Job {oversized}").click()
+    look("job")
+    page.get_by_role("link", name="See what that saves").click()
     expect(page.locator("#saving")).to_contain_text("USD")
     look("size")
     page.get_by_role("button", name="Run again with this size").click()

@@ -25,7 +25,10 @@ def told(user):
     return [each.title for each in actions.unread(user)][::-1]
 
 
-def opt_in(user, channel="browser", occasions=Occasion.values):
+EVERYONES = [each for each in Occasion.values if each != Occasion.WEEKLY]
+
+
+def opt_in(user, channel="browser", occasions=EVERYONES):
     actions.subscribe(f"{user}@example.com", [(each, channel) for each in occasions], actor=user)
 
 
