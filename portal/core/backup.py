@@ -12,7 +12,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import date
 from decimal import Decimal
 from itertools import groupby, islice
 from operator import itemgetter
@@ -152,8 +152,8 @@ def _lines(path: Path) -> Iterator[Any]:
         raise InputError(f"The file cannot be read as a backup: {error}") from None
 
 
-def _as_text(value: datetime | Decimal | bytes | memoryview) -> str:
-    return str(value) if isinstance(value, datetime | Decimal) else base64.b64encode(value).decode()
+def _as_text(value: date | Decimal | bytes | memoryview) -> str:
+    return str(value) if isinstance(value, date | Decimal) else base64.b64encode(value).decode()
 
 
 def _record(model: type[Model], row: dict[str, Any]) -> Model:

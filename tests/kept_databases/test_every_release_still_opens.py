@@ -26,7 +26,8 @@ ADDRESSES = {
     "jobs.schedule": "/schedules/{id}/ /api/v1/schedules/{id}/ /api/v1/schedules/{id}/runs/",
     "jobs.workspace": "/workspaces/{id}/ /workspaces/{id}/delete/ /api/v1/workspaces/{id}/",
     "quotas.cluster": "/clusters/{name}/ /clusters/{name}/machines/",
-    "quotas.month": "/costs/?month={name} /api/v1/costs/{name}/ /api/v1/costs/{name}/jobs/",
+    "quotas.month": "/costs/?month={name} /api/v1/costs/{name}/ /api/v1/costs/{name}/jobs/ "
+    "/costs/?month={name}&csv=jobs /costs/waste/?month={name}",
     "quotas.department": "/quotas/{name}/ /settings/departments/{name}/edit/",
 }
 RENAMED_COLUMNS = {

@@ -52,6 +52,7 @@ def grow(cluster, developer, operator):
         tasks.admit()
         for job in jobs[::2]:
             finish(job)
+        tasks.add_up_costs()
         pods = [PodStatus(f"pod-{n}", "run", "main", n, "running", started_at=timezone.now()) for n in range(count)]
         record_changes(wide.attempts.get().pk, Observation(pods, timezone.now()))
         return {"job": wide.pk, "set": jobs[0].job_set_id}
