@@ -1,6 +1,6 @@
 """What users do to jobs and job sets. Forms and REST both come through here."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import cache
 
@@ -15,6 +15,7 @@ from jobs.lifecycle import bulk_transitions, transitions
 from jobs.models import Attempt, ExtraWorker, Job, JobQuerySet, JobSet
 from jobs.sizing.job_size import widened
 from jobs.spec import sweeps
+from jobs.spec.model import Shape
 from jobs.spec.schema import MAX_PRIORITY
 from jobs.submit import dependencies, later_steps
 from jobs.submit.prepare import Prepared, Preparer
@@ -31,11 +32,18 @@ _UNSUCCESSFUL = (Job.State.FAILED, Job.State.CANCELLED)
 
 
 def run_again(
-    job: Job, *, key: str = "", larger: str = "", resume: bool = False, actor: User
+    job: Job,
+    *,
+    key: str = "",
+    larger: str = "",
+    shapes: Mapping[str, Shape] | None = None,
+    resume: bool = False,
+    actor: User,
 ) -> tuple[list[Job], bool]:
     """In a set, that of a job which did not succeed is its retry.
 
-    `larger` names a group to give more memory. With `resume` it starts from the job's checkpoint.
+    `larger` names a group to give more memory, and `shapes` has smaller sizes by group.
+    With `resume` it starts from the job's checkpoint.
     """
     _require_access(job, actor)
     if job.is_build:
@@ -50,7 +58,7 @@ def run_again(
     place = _place_of_retry(job)
     owner = _owner_of_retry(job, actor) if place else actor
     _require_sight_of_prerequisites([job], actor)
-    again = Preparer(owner).prepare_again(job, by=actor, is_named=True, larger=larger, resume=resume)
+    again = Preparer(owner).prepare_again(job, by=actor, is_named=True, larger=larger, shapes=shapes, resume=resume)
     prepared = [replace(again, retry_of=place)]
     if place and job.job_set and (place.spec.after or place.prerequisite_of.exists()):
         retried = _with_later_steps(job.job_set, [place.pk], actor)

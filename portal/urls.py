@@ -17,6 +17,7 @@ from jobs.api.schedules import ScheduleViewSet
 from jobs.api.secrets import SecretViewSet
 from jobs.api.team_defaults import TeamDefaultsViewSet
 from jobs.api.uploads import UploadViewSet
+from jobs.api.waste import WasteViewSet
 from jobs.api.webhooks import WebhookViewSet
 from jobs.api.workspaces import WorkspaceViewSet
 from jobs.ops.metrics import metrics
@@ -51,6 +52,7 @@ api.register("queues", TeamDefaultsViewSet, basename="api-team-defaults")
 api.register("invitations", InvitationViewSet, basename="api-invitation")
 api.register("replays", ReplayViewSet, basename="api-replay")
 api.register("costs", CostViewSet, basename="api-cost")
+api.register("", WasteViewSet, basename="api-waste")
 api.register("quotas", TreeViewSet, basename="api-tree")
 api.register("", LoginViewSet, basename="api-login")
 

@@ -17,4 +17,5 @@ from jobs.models.schedule import Schedule, ScheduleRun
 from jobs.models.secret import AttemptSecrets, EnvFile, Secret
 from jobs.models.team_defaults import TeamDefaults
 from jobs.models.upload import Upload, UploadFile, UploadPart
+from jobs.models.waste import IdleSpan, UseSpan, WasteDay
 from jobs.models.workspace import IdleStop, Workspace

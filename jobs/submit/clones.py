@@ -8,7 +8,7 @@ from jobs import library
 from jobs.models import Job
 from jobs.spec import submission
 from jobs.spec.model import JobSpec
-from jobs.submit.prepare import ENLARGED, WIDENED
+from jobs.submit.prepare import ENLARGED, SHRUNK, WIDENED
 from portal.core.models import User
 
 
@@ -57,8 +57,8 @@ def _as_in_file(job: Job, user: User) -> list[JobSpec]:
 
 
 def changes_left_behind(job: Job) -> list[str]:
-    """A larger or a wider run, or one with an env file, differs from its file. A clone starts from the file."""
-    marks = (WIDENED, ENLARGED.rpartition("{}")[2])
+    """A run of another size, or one with an env file, differs from its file. A clone starts from the file."""
+    marks = (WIDENED, SHRUNK, ENLARGED.rpartition("{}")[2])
     changes = [warning for warning in job.warnings if warning.endswith(marks)]
     if given := job.spec.env_file_variables:
         how = "Store them as secrets and name them in the file, or submit with --env-file."

@@ -49,6 +49,8 @@ def change_billing(
     after = check_billing(currency or before.currency, rate, time_zone or before.time_zone, amounts)
     changed = [key for key in ("currency", "exchange_rate", "time_zone") if getattr(after, key) != getattr(before, key)]
     if changed:
+        if changed != ["exchange_rate"]:
+            charges.restate()
         if "currency" in changed:
             _change_currency(before, after, amounts)
         after.save()

@@ -16,17 +16,20 @@ from quotas.departments import actions as quota_actions
 from tests.helpers import api_of, browser_of, finish, job_file, submit
 
 MOST_QUERIES = {
-    "/": 13,
-    "/?state=active&queue=research&owner=developer&search=test": 15,
+    "/": 14,
+    "/?state=active&queue=research&owner=developer&search=test": 16,
     "/jobs/{job}/": 18,
     "/job-sets/{set}/": 11,
     "/job-sets/": 6,
-    "/clusters/": 5,
-    "/settings/audit/": 5,
+    "/clusters/": 6,
+    "/settings/audit/": 6,
     "/quotas/": 14,
     "/quotas/?span=1y": 14,
     "/quotas/research/": 32,
-    "/costs/": 13,
+    "/costs/": 25,
+    "/costs/?csv=jobs": 28,
+    "/costs/waste/": 28,
+    "/api/v1/waste/": 23,
     "/api/v1/jobs/": 3,
     "/api/v1/jobs/{job}/": 8,
     "/api/v1/jobs/{job}/log/": 4,
@@ -49,6 +52,7 @@ def grow(cluster, developer, operator):
         tasks.admit()
         for job in jobs[::2]:
             finish(job)
+        tasks.add_up_costs()
         pods = [PodStatus(f"pod-{n}", "run", "main", n, "running", started_at=timezone.now()) for n in range(count)]
         record_changes(wide.attempts.get().pk, Observation(pods, timezone.now()))
         return {"job": wide.pk, "set": jobs[0].job_set_id}

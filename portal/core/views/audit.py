@@ -39,7 +39,7 @@ class AuditFilter(django_filters.FilterSet):  # type: ignore[misc]
 def audit_page(request: HttpRequest) -> HttpResponse:
     require_operator(signed_in(request))
     found = AuditFilter(request.GET, AuditEntry.objects.order_by("-at", "-pk"))
-    entries = found.qs if found.is_valid() else AuditEntry.objects.none()
+    entries = found.qs if found.is_valid() else found.queryset.none()
     if "csv" in request.GET and found.is_valid():
         if entries.count() <= MOST_EXPORTED:
             return _export(entries)

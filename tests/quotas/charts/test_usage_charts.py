@@ -20,7 +20,7 @@ from tests.helpers import browser_of, submit
 def claim(operator, research, outsider):
     """Makes one that was admitted and released so many seconds ago."""
     cluster, now = Cluster.objects.create(name="test", backend="kubernetes", capacity={"cpu": 8000}), timezone.now()
-    Installation.objects.update(created_at=now - timedelta(days=400))
+    Installation.objects.update_or_create(pk=1, defaults={"created_at": now - timedelta(days=400)})
 
     def make(cpu, since=None, until=None, *, queue="research", waited=0, user=operator, subject="job"):
         queued_at = now - timedelta(seconds=(since or 0) + waited)
