@@ -17,7 +17,8 @@ from jobs.library import LibraryEntry, TemplateCode
 from jobs.spec.parameters import Parameter
 from jobs.spec.schema import MAX_PRIORITY
 from jobs.spec.submission import Inputs
-from jobs.submit import prepare
+from jobs.submit.prepare import Preparer
+from jobs.submit.queues import usable_queues
 from jobs.submit.request import SubmitRequest
 from jobs.submit.routing import Router
 from portal.core.models import User
@@ -63,7 +64,7 @@ class SubmitForm(UploadingForm):
     def __init__(self, user: User, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         self.user = user
-        self.queues = prepare.usable_queues(user)
+        self.queues = usable_queues(user)
         self.fields["queue"] = forms.ChoiceField(choices=[(queue.name, queue.name) for queue in self.queues])
         clusters = list(Cluster.objects.registered())
         names = dict.fromkeys(each.name for queue in self.queues for each in allowed(queue.profile, clusters))
@@ -98,7 +99,7 @@ class SubmitForm(UploadingForm):
     def check_job(self) -> None:
         """What a submit would refuse. Without its values a file can only be read, or it would seem to lack them."""
         is_own_size = not any(name.startswith(PARAMETER_PREFIX) for name in self.errors)  # and not a stand-in's
-        preparer, request = prepare.Preparer(self.user, refuses_hopeless=is_own_size), self.submit_request()
+        preparer, request = Preparer(self.user, refuses_hopeless=is_own_size), self.submit_request()
         jobs = preparer.read(request, most=1)
         if not self.errors.keys() & {"values", "sweep", "upload"}:
             preparer.prepare(request, jobs)

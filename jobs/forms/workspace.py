@@ -8,7 +8,7 @@ from django.http import QueryDict
 
 from jobs.models import Workspace
 from jobs.spec.workspace_settings import MAX_WORKERS, WorkspaceSettings
-from jobs.submit.prepare import usable_queues
+from jobs.submit.queues import usable_queues
 from portal.core.models import User
 from portal.core.web.edit_conflicts import EditForm
 from portal.core.web.forms import yaml_field

@@ -13,7 +13,8 @@ from jobs.models import Job, JobQuerySet, RaySubmission
 from jobs.ray_api import driver_size, job_file
 from jobs.ray_api.request import JobSubmitRequest
 from jobs.submit import create
-from jobs.submit.prepare import MOST_NAMED, Prepared, Preparer
+from jobs.submit.prepare import Prepared, Preparer
+from jobs.submit.queues import MOST_NAMED
 from jobs.submit.request import SubmitRequest
 from portal.core import audit
 from portal.core.models import User

@@ -3,13 +3,12 @@
 import contextlib
 import importlib.util
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
-from jobdeck.errors import InputError, Problem
+from jobdeck.errors import InputError
 from jobs import library
-from jobs.clusters.connections import own_namespaces
 from jobs.models import Job
 from jobs.secrets import choosing
 from jobs.sizing.job_size import enlarged, resized, widened
@@ -21,19 +20,18 @@ from jobs.spec.profile_limits import CHECKPOINT_VARIABLE, checkpoint_volume
 from jobs.spec.submission import DefaultConfig, Submission
 from jobs.submit import builds, checkpoints, dependencies
 from jobs.submit.defaults import Defaulter
+from jobs.submit.queues import QueueChooser
 from jobs.submit.request import SubmitRequest
 from jobs.submit.routing import HOPELESS, Route, Router
 from jobs.uploads.packer import Packer
 from portal.core.models import User
 from quotas.engine_input import gangs
-from quotas.models import Cluster, Department, KueueSetup
-from quotas.spec.departments import DEFAULT_QUEUE
+from quotas.models import Department
 
 WIDENED = "Unlike its file says, it may use any machine that is at least as large, and one on demand for a spot one."
 SHRUNK = "Its pods have the smaller size that an earlier run would have done with, which its file does not show."
 ENLARGED = "The pods of {} have twice the memory of the run before, which its file does not show."
 _NO_TORCH = "Jobs run on the portal's machine, and its Python has no PyTorch. Install torch there with pip."
-MOST_NAMED = 20
 EVERY_CLUSTER = ""  # in place of a cluster's name, for a job that is the same on all
 
 
@@ -56,22 +54,12 @@ class Prepared:
     retry_of: Job | None = None  # the job whose place in a set it takes
 
 
-def usable_queues(user: User) -> list[Department]:
-    """The user's own, without those that no cluster would take because its Kueue does not know them."""
-    queues, clusters = Department.objects.open_to(user).order_by("name"), Cluster.objects.registered()
-    setups = KueueSetup.objects.filter(cluster__in=clusters)
-    if not setups or len(setups) < len(clusters):
-        return list(queues)
-    known = {each["department"] for setup in setups for each in setup.local_queues}
-    return [queue for queue in queues if queue.settings_from.name in known]
-
-
 class Preparer:
     """What submitting would store, or the reasons to refuse. It changes nothing, and serves one request."""
 
     def __init__(self, actor: User, *, refuses_hopeless: bool = True) -> None:
         self.actor, self.router = actor, Router(refuses_hopeless=refuses_hopeless)
-        self._queues = {each.name.lower(): each for each in Department.objects.open_to(actor).order_by("name")}
+        self._queues = QueueChooser(actor, self.router)
         self._packer, self._defaulter, self._secrets = Packer(actor), Defaulter(), choosing.SecretChooser(actor)
         self._priority_cap = cache(lambda queue: queue.priority_cap)
         self._awaited = cache(lambda key: dependencies.find(key, actor))
@@ -88,7 +76,7 @@ class Preparer:
         return [dict(zip(names, alike, strict=True)) for alike in zip(*readings, strict=True)]
 
     def _default_config(self, request: SubmitRequest, written: str, kind: str) -> DefaultConfig:
-        queue = _queue_named(self._chosen_queue(request, written) or written, self._queues)  # or `prepare` refuses it
+        queue = self._queues.named(self._chosen_queue(request, written) or written)  # or `prepare` refuses it
         return self._defaulter.compute_config(queue, kind) if queue else DefaultConfig()
 
     def prepare(self, request: SubmitRequest, jobs: Sequence[Mapping[str, Submission]] | None = None) -> list[Prepared]:
@@ -177,7 +165,7 @@ class Preparer:
             each.notes.forget({("envs", name) for name in request.secret_env})  # a SkyPilot task leaves them empty
         usable = {name: each for name, each in by_cluster.items() if not (each.notes.errors or each.notes.blockers)}
         job = next(iter((usable or by_cluster).values()))
-        queue, notes = self._choose_queue(job, self._chosen_queue(request, job.spec.queue)), job.notes
+        queue, notes = self._queues.choose(job, self._chosen_queue(request, job.spec.queue)), job.notes
         profile = self.router.profile(queue)
         spec = self._with_upload(job, request).but(queue=queue.name)
         if request.inputs.resume and not spec.resume:
@@ -284,54 +272,6 @@ class Preparer:
             return request.queue
         return self._resumed(request.inputs.resume).queue.settings_from.name
 
-    def _choose_queue(self, job: Submission, chosen: str) -> Department:
-        queues, wanted = self._queues, chosen or job.spec.queue
-        if not queues:
-            raise InputError("You are in no queue yet. Ask an operator to add you to a department.", "queue")
-        if job.spec.namespace and not wanted:
-            queues = {name: each for name, each in queues.items() if self._has(each, job.spec.namespace)} or queues
-        personal = _personal(queues)
-        if job.spec.manifest and wanted and wanted.lower() not in personal | queues:
-            wanted = _department_of_local_queue(wanted, job.spec.namespace, personal | queues) or wanted
-            # An import keeps a LocalQueue's namespace as its queue's own, though not its name.
-            homes = [name for name, each in queues.items() if job.spec.namespace in each.profile.namespaces]
-            if wanted.lower() not in personal | queues and len(homes) == 1 and not (chosen or self._exists(wanted)):
-                said = (
-                    f"No queue is named {wanted}, so it goes to {homes[0]}, which has namespace {job.spec.namespace}."
-                )
-                job.notes.warn(("queue",), said)
-                wanted = homes[0]
-        if found := _queue_named(wanted, queues):
-            return found
-        trouble = f"You are in no queue named “{wanted}”." if wanted else "Name a queue."
-        if (
-            Department.objects.visible_to(self.actor)
-            .live()
-            .filter(name__iexact=wanted, children__isnull=False)
-            .exists()
-        ):
-            trouble = f"{wanted} is not a queue. Jobs go to the queues inside it."
-        names = [queue.name for queue in queues.values()]
-        message = f"{trouble} Yours are: {', '.join(names[:MOST_NAMED])}{' and more' * (len(names) > MOST_NAMED)}."
-        raise InputError.of(Problem(message, "queue") if chosen else job.document.problem(("queue",), message))
-
-    def _exists(self, name: str) -> bool:
-        return Department.objects.live().filter(name__iexact=name).exists()
-
-    def _has(self, queue: Department, namespace: str) -> bool:
-        clusters = self.router.clusters_of(queue)
-        return any(namespace in own_namespaces(queue, cluster, self.actor.username) for cluster in clusters)
-
-
-def _personal(queues: Mapping[str, Department]) -> dict[str, Department]:
-    """By their departments' names."""
-    return {queue.settings_from.name.lower(): queue for queue in queues.values() if queue.person_id}
-
-
-def _queue_named(wanted: str, queues: dict[str, Department]) -> Department | None:
-    usual = next(iter(queues)) if len(queues) == 1 else DEFAULT_QUEUE
-    return (_personal(queues) | queues).get(wanted.lower() or usual)
-
 
 def _requests_of(jobs: Sequence[Mapping[str, Submission]], request: SubmitRequest) -> list[SubmitRequest]:
     """Where a step of a pipeline names a working directory, the steps that name no path get none of the upload."""
@@ -341,17 +281,6 @@ def _requests_of(jobs: Sequence[Mapping[str, Submission]], request: SubmitReques
     is_named = any(spec.code.working_dir for spec in specs)
     without = replace(request, upload="", build_upload=request.build_upload or request.upload)
     return [without if spec.manifest or (is_named and not spec.code.needs_upload) else request for spec in specs]
-
-
-def _department_of_local_queue(name: str, namespace: str, among: Collection[str]) -> str:
-    """A manifest's label names a LocalQueue, which may not be named like its ClusterQueue. Blank if unclear."""
-    found = {
-        each["department"].lower()
-        for local_queues in KueueSetup.objects.values_list("local_queues", flat=True)
-        for each in local_queues
-        if each["name"] == name and namespace in ("", each["namespace"])
-    }.intersection(among)
-    return found.pop() if len(found) == 1 else ""
 
 
 @contextlib.contextmanager

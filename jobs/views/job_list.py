@@ -7,7 +7,7 @@ from jobs.clusters.connections import allowed
 from jobs.forms.job_filter import JobFilter
 from jobs.metrics.progress import bars_of
 from jobs.models import Job, Schedule, ScheduleRun
-from jobs.submit.prepare import usable_queues
+from jobs.submit.queues import usable_queues
 from portal.core.auth.permissions import signed_in
 from portal.core.web.paging import page_of
 from quotas.departments.usage import Overview

@@ -21,7 +21,7 @@ from jobs.kinds import rendering
 from jobs.kinds.base import LaunchSpec
 from jobs.models import Job
 from jobs.spec import sweeps
-from jobs.submit import clones, prepare, submitting
+from jobs.submit import clones, prepare, queues, submitting
 from jobs.uploads import store
 from jobs.views import uploads
 from portal.core.auth.permissions import signed_in
@@ -53,7 +53,7 @@ def template_gallery(request: HttpRequest) -> HttpResponse:
     context = {
         "entries": [entry for entry in entries if entry.is_served_by(served)],
         "unserved": [entry for entry in entries if not entry.is_served_by(served)],
-        "has_queue": bool(prepare.usable_queues(user)),
+        "has_queue": bool(queues.usable_queues(user)),
     }
     return render(request, "jobs/gallery.html", context)
 
