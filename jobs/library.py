@@ -202,7 +202,7 @@ def save(
         item = LibraryItem.objects.filter(name=name).first() or LibraryItem(name=name, kind=kind)
         is_taken = item not in LibraryItem.objects.editable_by(actor) if item.pk else name in gallery()
         if is_taken:
-            raise InputError(f"The name {name} is taken.", "name")
+            raise name_taken(name, department)
         if item.kind != kind:
             raise InputError(f"{name} is a {item.get_kind_display().lower()}, and this is not.", "name")
         latest = item.versions.get(number=item.latest) if item.pk else None
@@ -222,6 +222,13 @@ def save(
     if not code and template_drafts.names_local_paths(text):
         warnings.append(Problem("It names local files and carries no code, so each user has to bring their own."))
     return item, warnings + _stranded_templates(item)
+
+
+def name_taken(name: str, department: Department | None) -> InputError:
+    example = f", such as {department.name.lower()}-{name}" if department else ""
+    return InputError(
+        f"The name {name} is taken. All teams share one set of names, so choose another{example}.", "name"
+    )
 
 
 def _hold_code(item: LibraryItem, code: TemplateCode, text: str, actor: User) -> None:

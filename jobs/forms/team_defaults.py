@@ -6,9 +6,11 @@ from django import forms
 from django.http import QueryDict
 
 from jobs import team_defaults
+from jobs.spec import team_variables
 from portal.core.models import User
 from portal.core.web.edit_conflicts import EditForm
 from portal.core.web.forms import pairs_field
+from portal.text.pairs import read_pairs
 from quotas.models import Department
 
 _CODE = {"class": "font-monospace", "spellcheck": "false", "autocapitalize": "off"}
@@ -45,6 +47,10 @@ class TeamDefaultsForm(EditForm):
         self.is_locked = not department.lets_set_defaults(user)
         for field in self.fields.values():
             field.disabled = self.is_locked
+
+    def clean(self) -> None:
+        for message in team_variables.errors(read_pairs(self.data["env"])[0]) if "env" in self.errors else ():
+            self.add_error("env", message)
 
     @property
     def given(self) -> dict[str, Any]:

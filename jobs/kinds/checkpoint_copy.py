@@ -17,8 +17,16 @@ if [ ! -d "$to" ] && [ "$copies" ] && [ "${{JOBDECK_INDEX:-0}}" = 0 ]; then
   said=$(mkdir "$part" 2>&1) || fail "$said"
   keep=; touch -r "$from" "$part" 2>/dev/null && keep=p  # a share that Windows serves may keep no times
   cp -RP$keep "$from/." "$part" 2>"$JOBDECK_TERMINATION_LOG" &
-  wait $! || {{ said=$(head -n 3 "$JOBDECK_TERMINATION_LOG"); rm -rf "$part"; fail "$said"; }}
+  if ! wait $!; then
+    said=$(grep -v preserv "$JOBDECK_TERMINATION_LOG" | head -n 1)
+    rm -rf "$part"
+    fail "${{said:-cp failed}}"
+  fi
   : >"$JOBDECK_TERMINATION_LOG"
+  find "$part" -type l 2>/dev/null | while IFS= read -r link; do  # or it would lead back into the old folder
+    target=$(readlink "$link")
+    case $target/ in "$from"/*) ln -sfn "$to${{target#"$from"}}" "$link" ;; esac
+  done
   chmod a+rwx "$part" 2>/dev/null
   mv "$part" "$to" || exit
 fi

@@ -25,6 +25,8 @@ _PAIR = re.compile(
     """,
     re.IGNORECASE | re.ASCII | re.VERBOSE,
 )
+# A secret's value was among a number's digits, or was the step.
+_MASKED_NUMBER = re.compile(r"[=:] ?[-+\d.]*(\d\.?\*{3}|\*{3}\.?\d)|(step|iter|epoch)\W{1,3}\*{3}(?!\*)", re.IGNORECASE)
 _IS_NUMBER = re.compile(_NUMBER, re.IGNORECASE | re.ASCII)
 _LOWER = "loss|losses|nll|perplexity|ppl|mae|mse|rmse|mape|wer|cer|fid|logloss|mlogloss"
 _HIGHER = r"acc|accuracy|f1|auc|auroc|bleu|rouge[12l]?|iou|miou|dice|psnr|ssim|recall|ndcg|r2|reward|score|top[15]"
@@ -49,7 +51,7 @@ class Pair(NamedTuple):
 
 
 def pairs(text: str) -> list[Pair]:
-    if len(text) > LONGEST_LINE:
+    if len(text) > LONGEST_LINE or ("***" in text and _MASKED_NUMBER.search(text)):
         return []
     if (start := text.find('{"')) >= 0 and text.rstrip().endswith("}"):
         with contextlib.suppress(ValueError, RecursionError, OverflowError):

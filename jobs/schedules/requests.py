@@ -25,6 +25,8 @@ class CheckedRequest:
     def warnings(self) -> list[str]:
         awaited = {each.name: None for job in self.jobs for each in job.awaited.values()}
         same = [f"Every run waits for the same earlier {name}, and gets its outputs." for name in awaited]
+        resumed = {job.spec.resume.job for job in self.jobs if job.spec.resume}
+        same += [f"Every run starts from the same checkpoint, that of job {key}." for key in resumed]
         return [*dict.fromkeys(warning for job in self.jobs for warning in job.warnings), *same]
 
     def put_into(self, schedule: Schedule) -> None:

@@ -49,7 +49,8 @@ def delete(name: str, team: str = "", *, actor: User) -> None:
     named = Secret.objects.select_for_update().filter(name=name)
     secret = named.filter(owner=None if department else actor, department=department).first()
     if secret is None:
-        raise Http404(f"{f'Team {department} has no' if department else 'You have no personal'} secret of that name.")
+        of_own = "You have no personal secret of that name. For a team's, name the team, as with --team."
+        raise Http404(f"Team {department} has no secret of that name." if department else of_own)
     audit.record(actor, "secret.delete", secret, **_say_whose(secret))
     secret.delete()
 

@@ -59,6 +59,8 @@ class SecretChooser:
         choice.stored |= dict.fromkeys(env_file, _FROM_ENV_FILE)
         if choice.stored.pop(VISIBLE_GPUS, None):
             choice.warnings.append(f"{WARNING}{VISIBLE_GPUS} is not used: a pod sees the GPUs that it asks for.")
+        if "PATH" in env_file:
+            choice.warnings.append(f"{WARNING}PATH from the env file replaces the image's, and $PATH is not expanded.")
         if template:
             own = dict.fromkeys(each.name for each in choice.stored.values() if each.kind == "personal")
             choice.warnings += [f"{WARNING}{name}: template {template} gets your personal one." for name in own]
@@ -78,7 +80,9 @@ class SecretChooser:
             _explain_to_colleague(choice, job, is_named)
         if given:
             why = self._env_file_trouble(job.source_id) if is_own else f"Only {job.owner} can run it with those."
-            said = f"Job {job} got {say_some(given, MOST_NAMED)} from an env file. {why} Submit it with --env-file."
+            said = (
+                f"Job {job} got {say_some(given, MOST_NAMED)} from an env file. {why} Submit its file with --env-file."
+            )
             choice.errors += [((), said)] if why else []
             choice.stored |= dict.fromkeys(given, _FROM_ENV_FILE)
         return choice

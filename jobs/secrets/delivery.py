@@ -1,5 +1,7 @@
 """The values that an attempt is given, and the record of them by which its output is masked."""
 
+import re
+
 from jobdeck.errors import InputError
 from jobdeck.text import secret_rules
 from jobs.diagnosis import startup
@@ -9,10 +11,12 @@ from jobs.secrets import encryption
 from jobs.secrets.encryption import WrongKey
 from jobs.secrets.masking import Masker
 from jobs.spec.model import SecretSource
+from jobs.spec.secret_lookalikes import looks_like_a_secret
 from quotas.models import Department
 from quotas.spec.departments import Role
 
 UNMASKABLE = "This message is left out, since the job's secrets cannot be read to mask it."
+_PLAIN_NUMBER = re.compile(r"-?\d{1,3}(\.\d{1,8})?e[-+]?\d{1,2}|-?\d{1,4}\.\d{1,8}|[1-9]\d{0,2}0{3,}", re.ASCII)
 
 
 class SecretUnavailable(Exception):
@@ -41,7 +45,15 @@ def values_for(attempt: Attempt) -> dict[str, str]:
 def masker_of(attempt: Attempt) -> Masker | None:
     """None if it has nothing to hide. Raises WrongKey."""
     given = AttemptSecrets.objects.filter(attempt=attempt).first() if attempt.job.spec.stored_secrets else None
-    return Masker(encryption.decrypt_variables(given.ciphertext).values()) if given else None
+    if not given:
+        return None
+    variables, of_env_file = encryption.decrypt_variables(given.ciphertext), attempt.job.spec.env_file_variables
+    return Masker(value for name, value in variables.items() if not (name in of_env_file and _is_setting(name, value)))
+
+
+def _is_setting(name: str, value: str) -> bool:
+    """As a learning rate is. Masking it would spoil every number that has the same digits."""
+    return bool(_PLAIN_NUMBER.fullmatch(value)) and not looks_like_a_secret(name)
 
 
 def masked(message: str, attempt: Attempt) -> str:

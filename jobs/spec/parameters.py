@@ -107,6 +107,8 @@ class Parameter(BaseModel):
             raise ValueError(f"Choose one of: {', '.join(self.choices)}.")
         elif self.type == "quantity":
             # The key that it lands in knows whether this is CPU or memory, and checks it again.
+            if not text[:1].isdigit() and not text.startswith("."):
+                raise ValueError(f"“{text}” is not an amount. Write CPUs like 2 or 0.5, and memory like 512Mi or 8Gi.")
             (parse_cpu if re.fullmatch(r"[\d.]{1,7}m?", text) else parse_memory)(text)
         elif self.type == "duration":
             parse_duration(text)

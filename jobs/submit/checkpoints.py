@@ -3,6 +3,7 @@
 import json
 
 from jobdeck.errors import InputError
+from jobs.diagnosis.checkpoints import NO_CHECKPOINT
 from jobs.models import Job
 from jobs.spec import profile_limits
 from jobs.spec.model import JobSpec, Resume
@@ -33,6 +34,11 @@ def left_by(job: Job) -> Resume | None:
     volume = profile.volumes[name]
     namespace = "" if volume.nfs or attempt.is_local else attempt.namespace
     return Resume(job=job.pk, cluster=str(attempt.cluster), namespace=namespace, volume=name, source=volume.source)
+
+
+def can_resume(job: Job) -> bool:
+    has_found_none = any(each["code"] == NO_CHECKPOINT for each in job.findings)
+    return job.is_final and not has_found_none and left_by(job) is not None
 
 
 def for_queue(queue: Department, job: Job) -> Resume:

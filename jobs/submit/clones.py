@@ -61,6 +61,6 @@ def changes_left_behind(job: Job) -> list[str]:
     marks = (WIDENED, SHRUNK, ENLARGED.rpartition("{}")[2])
     changes = [warning for warning in job.warnings if warning.endswith(marks)]
     if given := job.spec.env_file_variables:
-        how = "Store them as secrets and name them in the file, or submit with --env-file."
+        how = "Store them as secrets, and name them in the file."
         changes.append(f"That job got {say_some(given, 10)} from an env file, whose values are never copied. {how}")
     return changes

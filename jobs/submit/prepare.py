@@ -8,13 +8,14 @@ from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
 from jobdeck.errors import InputError
+from jobdeck.text.amounts import say_some
 from jobs import library
 from jobs.models import Job
 from jobs.secrets import choosing
 from jobs.sizing.job_size import enlarged, resized, widened
 from jobs.spec import secret_lookalikes, submission, sweeps
 from jobs.spec.manifests import profile_limits
-from jobs.spec.model import After, JobSpec, Shape
+from jobs.spec.model import After, JobSpec, KeyMessage, Shape
 from jobs.spec.notes import Notes
 from jobs.spec.profile_limits import CHECKPOINT_VARIABLE, checkpoint_volume
 from jobs.spec.submission import DefaultConfig, Submission
@@ -177,6 +178,7 @@ class Preparer:
         )
         spec = secrets.applied_to(spec)
         if is_new:
+            notes.warnings += self._variables_left_behind(spec, request)
             spec = self._defaulter.with_image_and_variables(spec, queue, profile)
         notes.errors += secrets.errors
         notes.warnings += secret_lookalikes.warnings(spec)
@@ -218,6 +220,12 @@ class Preparer:
             is_sized_by_cluster=EVERY_CLUSTER not in by_cluster,
             build=build,
         )
+
+    def _variables_left_behind(self, spec: JobSpec, request: SubmitRequest) -> Iterator[KeyMessage]:
+        before = self._resumed(request.inputs.resume).spec.env_file_variables if request.inputs.resume else []
+        if lacking := [name for name in before if name not in {*spec.secret_variables, *spec.env}]:
+            said = f"The job that it resumes got {say_some(lacking, 10)} from an env file, and this one does not."
+            yield (), f"{said} Add --env-file."
 
     def _noting_checkpoints(self, spec: JobSpec, queue: Department, route: Route, notes: Notes) -> JobSpec:
         is_in_upload = (

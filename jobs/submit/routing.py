@@ -55,7 +55,7 @@ _BLANK: dict[str, Any] = {
 class Route:
     options: list[Option] = field(default_factory=list)
     sizings: dict[str, Sizing] = field(default_factory=dict)  # by cluster
-    cluster: Cluster | None = None  # the first, for which `sizing` and the warnings are
+    cluster: Cluster | None = None  # the first that is open, for which `sizing` and the warnings are
     sizing: Sizing | None = None
     notes: Notes = field(default_factory=Notes)  # it has errors or blockers only when there is nowhere to go
 
@@ -144,7 +144,7 @@ class Router:
                 if notes.errors or notes.blockers:
                     refusals.append((cluster, notes))
                     continue
-                if not route.sizing:
+                if not route.sizing or (_is_open(cluster) and not _is_open(route.cluster)):
                     route.cluster, route.notes, route.sizing = cluster, notes, sized.sizing
                 if cluster:
                     route.options.append(option(cluster.name, pod_sets(sized, profile), pool))
@@ -156,6 +156,10 @@ class Router:
         if not route.sizing:
             route.notes = _refusal(refusals, pinned, [cluster for cluster, _ in specs])
         elif is_new:
+            if not _is_open(route.cluster):
+                for cluster, notes in [each for each in refusals if _is_open(each[0])][:1]:
+                    path, why = (notes.errors or notes.blockers)[0]
+                    route.notes.warn(path, f"It waits for {route.cluster}, which is drained. On {cluster}: {why}")
             may_borrow = all(spec.may_borrow for _, spec in specs if spec)
             if self.refuses_hopeless and (why := self.why_never(queue, route.options, may_borrow)):
                 route.notes.error((), f"{why} {HOPELESS}")
@@ -234,6 +238,10 @@ class Router:
                 message = f"Queue {queue} has a limit for {', '.join(vague)}, so name the exact type {how}."
                 found.append((group.path if spec.manifest else (*group.path, "required_resources"), message))
         return found
+
+
+def _is_open(cluster: Cluster | None) -> bool:
+    return cluster is None or cluster.state == Cluster.State.OPEN
 
 
 def _shape_only(spec: JobSpec, cluster: Cluster | None) -> JobSpec:

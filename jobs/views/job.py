@@ -91,7 +91,7 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
         "may_act": actions.may_act_on(job, signed_in(request)),
         "may_cancel": actions.may_cancel(job, signed_in(request)),
         "can_widen": actions.can_widen(job),
-        "can_resume": job.is_final and checkpoints.left_by(job) is not None,
+        "can_resume": checkpoints.can_resume(job),
         "larger": _larger(job, attempt, culprit),
         "preemptor": _preemptor(request, job),
         "access": access.context(job, attempt, pods, signed_in(request)),

@@ -139,7 +139,7 @@ def _draft(form: EditorForm) -> None:
 def _save(form: EditorForm, user: User) -> tuple[LibraryItem, list[Problem]]:
     given = dict(form.cleaned_data)
     if not form.item and (given["name"] in gallery() or LibraryItem.objects.filter(name=given["name"]).exists()):
-        raise InputError(f"The name {given['name']} is taken.", "name")
+        raise library.name_taken(given["name"], given["department"])
     code = TemplateCode(given.pop("upload"), given.pop("build_upload"))
     return library.save(**given, code=code, actor=user)
 
@@ -189,6 +189,8 @@ def _initial(request: HttpRequest, item: LibraryItem | None) -> dict[str, Any]:
     if (job_id := request.GET.get("job", "")).isalnum():
         job = Job.objects.visible_to(signed_in(request)).find(job_id)
         text = template_drafts.draft(job.text, job.name, job.values, job.position, job.step)
+        for change in clones.changes_left_behind(job) if request.method == "GET" else []:
+            messages.warning(request, f"The template will differ from that job. {change}")
         name = slugify(job.name).replace("_", "-")[:50].strip("-")
         code = TemplateCode(*clones.uploads_of(job, signed_in(request)))
         is_kept = Upload.objects.filter(pk=code.upload or code.build_upload, is_expired=False).exists()

@@ -108,11 +108,12 @@ def _as_submitted(request: HttpRequest, job: Job) -> dict[str, Any]:
     if request.method == "POST":
         return {}
     for change in clones.changes_left_behind(job):
-        messages.warning(request, f"This clone follows the file, unlike the job that it is made from. {change}")
+        messages.warning(request, f"The clone will differ from that job. {change}")
     workers = {WORKERS_PREFIX + name: count for name, count in job.workers.items()}
     uploaded = dict(zip(("upload", "build_upload"), clones.uploads_of(job, signed_in(request)), strict=True))
     inputs = clones.inputs_of(job)
-    many = {"sweep": sweeps.as_texts(inputs.sweep), "after": " ".join(inputs.after), "resume": inputs.resume}
+    resume = job.pk if "resume" in request.GET else inputs.resume
+    many = {"sweep": sweeps.as_texts(inputs.sweep), "after": " ".join(inputs.after), "resume": resume}
     return {"name": job.given_name, **uploaded, **many, **clones.choices_of(job, signed_in(request)), **workers}
 
 
@@ -176,6 +177,8 @@ def _preview(request: HttpRequest, form: SubmitForm) -> dict[str, Any]:
             "problems": [form.describe(each) for each in problems] or ["Say how many of each worker you want."],
         }
     first, cluster = preview.jobs[0], preview.jobs[0].route.cluster
+    open_names = set(Cluster.objects.open().values_list("name", flat=True))
+    options = [each for each in first.route.options if each.cluster in open_names]
     if cluster and not cluster.is_local:
         context["manifests"] = yaml.dump_all(rendering.for_display(rendering.render(_as_run(first, cluster, user))))
     return context | {
@@ -186,9 +189,7 @@ def _preview(request: HttpRequest, form: SubmitForm) -> dict[str, Any]:
         "spec": first.spec,
         "quote": preview.quote,
         "cluster": cluster,
-        "places": list(
-            dict.fromkeys(f"{each.cluster}{each.pool and f', pool {each.pool}'}" for each in first.route.options)
-        ),
+        "places": list(dict.fromkeys(f"{each.cluster}{each.pool and f', pool {each.pool}'}" for each in options)),
         "filled_text": yaml.dump(json.loads(first.filled)),
         "usage": Overview(cluster).usage(first.queue.name),
     }
@@ -203,7 +204,8 @@ def _as_run(job: prepare.Prepared, cluster: Cluster, user: User) -> LaunchSpec:
         )
         namespace, spec, labels = (place.namespace, spec.smallest, place.labels) if place else (namespace, spec, None)
     spec = spec.at_its_start if spec.autoscales else spec
-    profile = profile_on(cluster, job.queue, job.queue.profile.in_pool(job.route.options[0].pool))
+    pool = next(each.pool for each in job.route.options if each.cluster == cluster.name)
+    profile = profile_on(cluster, job.queue, job.queue.profile.in_pool(pool))
     rules = namespaces.rules_for(namespaces.record_of(cluster, namespace).policy, spec, profile)
     claim = checkpoint_claim(cluster, profile)
     terms = (labels, (), shape_on(cluster, spec), rules, settings.OUTPUT_WAIT_SECONDS)

@@ -5,13 +5,14 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
 from jobdeck.errors import InputError
+from jobs import team_defaults
 from jobs.clusters.connections import namespace_for
 from jobs.submit import submitting
 from jobs.submit.request import SubmitRequest
 from jobs.submit.routing import Router
 from portal.core.auth.permissions import require_operator, signed_in
 from portal.text import yaml
-from quotas.models import Department
+from quotas.models import Cluster, Department
 
 IMAGE = "busybox:stable"
 _SCRIPT = """\
@@ -33,10 +34,12 @@ def test_job(request: HttpRequest, name: str) -> HttpResponse:
     require_operator(user)
     department = get_object_or_404(Department.objects.live(), name=name)
     router = Router()
-    cluster = next(iter(router.clusters_of(department)), None)
-    form = TrialForm(request.POST or None, initial={"image": department.profile.default_image or IMAGE})
+    clusters = [each for each in router.clusters_of(department) if each.state == Cluster.State.OPEN]
+    cluster = next(iter(clusters), None)
+    image = team_defaults.in_force(department).image or department.profile.default_image or IMAGE
+    form = TrialForm(request.POST or None, initial={"image": image})
     if form.is_valid():
-        has_volumes = all(router.profile_on(it, department).checkpoint_volume for it in router.clusters_of(department))
+        has_volumes = all(router.profile_on(it, department).checkpoint_volume for it in clusters)
         group = {"name": "main", "required_resources": {"CPU": "10m", "memory": "32Mi"}}
         file = {
             "name": f"Test of {department}",

@@ -8,7 +8,7 @@ from jobdeck.errors import InputError
 from portal.core.models import User
 from quotas.departments import actions, invitations
 from quotas.departments.invitations import SentInvitation
-from quotas.models import Department, DepartmentQuerySet
+from quotas.models import Department, DepartmentQuerySet, Invitation
 from quotas.spec.departments import GROUP_PREFIX, Role
 
 LONGEST_NAME = 254  # that of an address
@@ -46,6 +46,9 @@ def add(
         return AddedPerson(member)
     if "@" in person and not invitations.is_address(person):
         raise InputError(f"“{person}” is neither a user nor one email address.", "person")
+    accepted = Invitation.objects.filter(department=department, invitee__iexact=person)
+    if joined := department.memberships.filter(user__in=accepted.values("accepted_by")).first():
+        raise InputError(f"{person} has joined {department} already, as {joined.user}.", "person")
     if not department.lets_invite(actor):
         raise InputError(f"There is no user {person}, and only operators may invite people to {department}.", "person")
     return AddedPerson(sent=invitations.invite(person, department, role, days=days, portal_url=portal_url, actor=actor))

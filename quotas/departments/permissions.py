@@ -1,16 +1,17 @@
 """Who may change what in the tree, and who sees all of it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 
 from django.core.exceptions import PermissionDenied
 
+from jobdeck.errors import InputError
 from portal.core.models import User
 from quotas.engine.resources import say
 from quotas.engine.tree import Tree
 from quotas.models import Department
 from quotas.spec.changes import Change
-from quotas.spec.departments import DepartmentSpec, TreeSpec
+from quotas.spec.departments import DepartmentSpec, Role, TreeSpec
 
 # An owner runs their own department, and shares out what it was given among those below it.
 _ON_OWN_DEPARTMENT = frozenset({"members", "description", "order", "budget_warning_percent"})
@@ -60,8 +61,15 @@ class Permissions:
             if not self.allow(change.department, change.field):
                 who = "Only operators" if change.field not in _BELOW else "Only operators and the owners above it"
                 raise PermissionDenied(f"{who} may make this change to {change.department}: {change.what}.")
+            if change.field == "members" and not self._is_operator:
+                _require_an_owner(tree_on("").path(change.department))
             if change.field in ("quota", "overrides") and not self._is_operator:
                 _require_within_what_was_given(self._tree[change.department], tree_on)
+
+
+def _require_an_owner(path: Sequence[DepartmentSpec]) -> None:
+    if not any(Role.OWNER in each.members.values() for each in path):
+        raise InputError(f"{path[0].name} would have no owner left. Make someone else an owner first.")
 
 
 def _require_within_what_was_given(old: DepartmentSpec, tree_on: Callable[[str], Tree[DepartmentSpec]]) -> None:

@@ -35,6 +35,9 @@ class InvalidRevision(InputError):
         self.faults, self.problems = faults, [fault.problem for fault in faults]
 
 
+_OTHER_MEMBERS = f"A group is written as {GROUP_PREFIX}NAME. Invite someone new under Settings → People."
+
+
 @dataclass(frozen=True)
 class Revision:
     before: TreeSpec
@@ -168,7 +171,7 @@ def _against_the_rest(before: TreeSpec, after: TreeSpec) -> list[Fault]:
 def _against_the_records(changed: list[Change], after: TreeSpec) -> Iterator[Fault]:
     for name in {change.department for change in changed if change.field == "members"}:
         for member in unknown_users(after[name]):
-            yield Fault(name, "members", f"There is no user {member}. A group is written as {GROUP_PREFIX}NAME.")
+            yield Fault(name, "members", f"There is no user {member}. {_OTHER_MEMBERS}")
         groups = (
             member.removeprefix(GROUP_PREFIX) for member in after[name].members if member.startswith(GROUP_PREFIX)
         )

@@ -343,7 +343,7 @@ class DepartmentForm(EditForm):
         except revisions.InvalidRevision as error:
             for fault in error.faults:
                 if fault.field in limits.PARTS:  # a parent's is caused by this one's
-                    self.quota_errors.setdefault((fault.field, fault.resource), fault.message)
+                    self.quota_errors.setdefault((fault.field, fault.resource), fault.message.replace(_STAND_IN, "It"))
                 elif fault.field == "members":
                     self.member_errors.append(fault.message)
                 elif not (name == _STAND_IN and fault.field == "name"):

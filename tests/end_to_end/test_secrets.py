@@ -44,7 +44,7 @@ def test_a_piped_secret_and_an_env_file_reach_a_job_and_no_file_of_the_portal(lo
     (tmp_path / "job.yaml").write_text(job_file(script, secrets=NAMED, working_dir="."))
     done = local_portal.cli("submit", "job.yaml", "--env-file", ".env", "--follow", "--raw", cwd=tmp_path)
     assert done.stdout.splitlines() == [SHOWN, f"*** {len(FROM_FILE)}", "job.yaml"], done.stderr
-    assert ".env (an env file)" in done.stderr and "does not get JOBDECK_TOKEN" in done.stderr
+    assert "Left out: .env" in done.stderr and "does not get JOBDECK_TOKEN" in done.stderr
     wait_for(lambda: not any((local_portal.data / "runs").iterdir()))
     kept = b"".join(each.read_bytes() for each in local_portal.folder.rglob("*") if each.is_file())
     assert VALUE.encode() not in kept and FROM_FILE.encode() not in kept

@@ -58,4 +58,15 @@ def test_the_file_is_in_no_upload_under_any_name(tmp_path, is_archive):
     for each in (packed["upload"], packed["build_upload"]):
         names = {member.name for member in each.members}
         assert "main.py" in names and not names & {".env", "copy.txt"}
-        assert each.left_out == "Left out: .env, copy.txt (an env file)."
+        assert each.left_out.endswith("copy.txt (an env file).")
+
+
+@pytest.mark.parametrize(("excludes", "also"), [([], set()), (["!.env"], {".env", "app/.env"})])
+def test_files_that_usually_hold_secrets_are_sent_only_on_request(tmp_path, excludes, also):
+    (tmp_path / "app").mkdir()
+    for name in (".env", "app/.env", ".env.local", ".env.example", "id_rsa", "id_rsa.pub", "main.py"):
+        (tmp_path / name).write_text(name)
+    code = {"working_dir": ".", "excludes": excludes, "modules": [], "requirements_file": "", "ignore_file": ""}
+    packed = UploadPlan([{"code": code, "build": None, "scripts": []}], [tmp_path], None).pack()["upload"]
+    assert {each.name for each in packed.members} == {".env.example", "id_rsa.pub", "main.py"} | also
+    assert "id_rsa" in packed.left_out and packed.left_out.endswith("(may hold secrets).")

@@ -1,8 +1,10 @@
 import pytest
+from django.http import QueryDict
 
 from jobdeck.errors import InputError
 from jobs import actions, library, team_defaults
 from jobs.clusters.connections import launch_spec_of
+from jobs.forms.team_defaults import TeamDefaultsForm
 from jobs.kinds import rendering
 from jobs.models import LibraryItem
 from jobs.spec.submission import Inputs
@@ -216,3 +218,10 @@ def test_importing_limits_leaves_what_operators_have_withheld(research, operator
     assert departments.import_quotas(text, apply=True, actor=operator).changes
     research.refresh_from_db()
     assert (research.only_operators_invite, research.default_image_prefixes) == (True, ["a.org"])
+
+
+def test_every_wrong_line_of_the_variables_is_named_at_once(team, lead):
+    form = TeamDefaultsForm(
+        QueryDict("env=PATH%3Dx%0A1X%3D3%0Abad%0Aalso+bad"), Department.objects.get(name="research"), lead
+    )
+    assert all(each in " ".join(form.errors["env"]) for each in ("PATH cannot", "1X", "Line 3", "Line 4"))

@@ -115,7 +115,9 @@ def submit(
     client = Client()
     if is_same_job:
         if dry_run or any(value not in (None, "", {}, []) for key, value in options.items() if key != "resume"):
-            raise CommandError("By itself, --resume runs the job as it was. To change it, give its file too.", REFUSED)
+            raise CommandError(
+                "By itself, --resume runs the job as it was. For other options, give its file too.", REFUSED
+            )
         _report(client, client.resume(resume, idempotency_key=idempotency_key), follow, False, raw, as_json)
         return
     draft = submitting.SubmitDraft(client, file, **options)

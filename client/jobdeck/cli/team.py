@@ -7,12 +7,13 @@ from urllib.parse import quote
 import typer
 
 from jobdeck.cli import common
-from jobdeck.cli.common import say
+from jobdeck.cli.common import REFUSED, CommandError, say
 from jobdeck.client import Client
 
 app = typer.Typer(help="Add people to a department, and set its defaults.", no_args_is_help=True)
 
 DepartmentName = Annotated[str, typer.Argument(metavar="DEPARTMENT")]
+_ROLES = ("owners", "members", "viewers")
 
 
 @app.command()
@@ -32,6 +33,26 @@ def add(
     how = "It was mailed to them." if sent["is_mailed"] else f"{sent['mail_error']} Pass it on to them.".strip()
     say(f"This link for {person} works once. {how}")
     print(sent["link"])
+
+
+@app.command()
+def members(department: DepartmentName) -> None:
+    """List who has a role in it."""
+    found = Client().get(f"queues/{quote(department, safe='')}/")
+    common.print_table(["NAME", "ROLE"], [[name, role[:-1]] for role in _ROLES for name in found[role]])
+
+
+@app.command()
+def remove(
+    department: DepartmentName, person: Annotated[str, typer.Argument(help="A username or group:NAME.")]
+) -> None:
+    """Take someone's role in it away. Their jobs go on."""
+    client, path = Client(), f"queues/{quote(department, safe='')}/"
+    found = client.get(path)
+    left = {role: [each for each in found[role] if each.lower() != person.lower()] for role in _ROLES}
+    if not (changed := {role: names for role, names in left.items() if names != found[role]}):
+        raise CommandError(f"{person} has no role in {department} itself.", REFUSED)
+    client.call("PATCH", path, changed)
 
 
 @app.command()

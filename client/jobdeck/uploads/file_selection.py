@@ -21,6 +21,8 @@ from jobdeck.uploads.project import AnyPath, ProjectPath, read_lines, size_and_m
 # `.jobdeck` is also where `make run` keeps a portal's data and secrets.
 ALWAYS_LEFT_OUT = (".git", OWN_DIR, "__pycache__")
 ENVIRONMENTS = (".venv/", "venv/")  # as for Ray
+# Every member of a job's queue can read its upload.
+SECRET_FILES = (".env", ".env.*", "!.env.example", "!.env.sample", "!.env.template", "id_rsa", "id_ecdsa", "id_ed25519")
 MOST_NAMED = 5  # of what is left out for one reason
 
 
@@ -105,9 +107,11 @@ def for_code(
     """
     selection = Selection[AnyPath]()
     sources = {f"{MODULES_DIR}/{posixpath.basename(path.rstrip('/'))}": each for path, each in modules.items()}
+    secret_files = [*SECRET_FILES, *(each for each in excludes if each.startswith("!"))]
+    usual = {} if is_packed else {"a virtual environment": ENVIRONMENTS, "may hold secrets": secret_files}
     top: _Folder = _Folder(
         excludes=(_List(Patterns(excludes, selection.deadline), 0, "excludes"),),
-        ignores=(_List(Patterns([] if is_packed else ENVIRONMENTS, selection.deadline), 0, "a virtual environment"),),
+        ignores=tuple(_List(Patterns(lines, selection.deadline), 0, reason) for reason, lines in usual.items()),
     )
     has_own_list = bool(folder and ignore_file and not is_packed and (folder / ignore_file).is_file())
     if folder and has_own_list:

@@ -1,11 +1,14 @@
 """What all REST routes share: bearer tokens, and one shape for errors."""
 
 import logging
+import re
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
 from django.db import OperationalError
+from django.http import Http404
+from django.utils.text import camel_case_to_spaces
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from rest_framework import exceptions, serializers, status
 from rest_framework.authentication import BaseAuthentication
@@ -102,6 +105,8 @@ def handle_exception(error: Exception, context: dict[str, Any]) -> Response | No
         return Response({"detail": str(error), **lasting}, status.HTTP_503_SERVICE_UNAVAILABLE)
     if isinstance(error, exceptions.ValidationError | exceptions.ParseError):
         error = InputError.of(*_problems(error.detail, ()))
+    if isinstance(error, Http404) and (model := re.fullmatch(r"No (\w+) matches the given query\.", str(error))):
+        error = Http404(f"There is no such {camel_case_to_spaces(model[1])} that you may see.")
     if isinstance(error, InputError):
         return refusal(error, status.HTTP_400_BAD_REQUEST)
     return exception_handler(error, context)

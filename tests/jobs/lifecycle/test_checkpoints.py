@@ -205,3 +205,12 @@ def test_the_local_runner_keeps_no_empty_folders(local_cluster, developer, setti
     shutil.rmtree(folder)
     poll_until_cleared(job := again(saved, developer, resume=True))
     assert story(job) == [("failed", "no-checkpoint")]
+
+
+@pytest.mark.full
+def test_a_link_by_the_folders_whole_path_leads_into_the_copy(any_cluster, developer):
+    script = (
+        'cd "$JOBDECK_CHECKPOINT_DIR"; [ -e s ] || { mkdir s; ln -s "$PWD/s" latest; }; echo x >>latest/w; wc -l <s/w'
+    )
+    assert printed(first := submit(developer, script)) == ["1"]
+    assert [printed(again(first, developer, resume=True)) for _ in range(2)] == [["2"]] * 2

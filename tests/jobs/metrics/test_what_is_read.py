@@ -198,3 +198,10 @@ def test_the_job_file_names_metrics_or_switches_them_off(given, reads, names):
 def test_metrics_that_make_no_sense_are_refused(given, words):
     with pytest.raises(InputError, match=words):
         from_file(job_file(metrics=given))
+
+
+@pytest.mark.parametrize(
+    "line", ["step=7 loss=0.***", "step=7 loss=1.2***9", "step=*** loss=0.5", "step=***1 loss=0.5"]
+)
+def test_a_number_that_was_masked_gives_no_point(line):
+    assert read(line) == read("") != read("*** step=7 loss=0.5 token=***")

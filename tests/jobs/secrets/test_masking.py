@@ -17,7 +17,7 @@ from jobs.secrets.masking import Masker
 from jobs.spec.manifests.base import Progress
 from jobs.spec.manifests.supported import RAYJOB
 from tests.helpers import admit, submit
-from tests.jobs.secrets.conftest import NAMED, OWN
+from tests.jobs.secrets.conftest import NAMED, OWN, submit_with_env
 
 VALUE = "hf_Zx81ünQ77kLm"
 KEY = "-----BEGIN KEY-----\r\nMIIEvQIBADANBgkq\r\nhkiG9w0BAQEFAASC\r\n-----END KEY-----\r\n"
@@ -105,3 +105,10 @@ def test_a_bar_that_breaks_inside_a_value_stores_none_of_it_and_resumes(cuts, pa
         assert cursor.unfinished in ("", "50% ")
     assert "".join(line.text for line in seen if not line.is_drawing).lstrip(".") == "50% *** donenext"
     assert {line.text.strip(". ") for line in seen if line.is_drawing} <= {"", "50%"}
+
+
+def test_an_env_files_plain_numbers_are_not_masked(cluster, developer):
+    variables = {"LR": "0.0001", "STEPS": "100000", "PIN": "483921", "DB_PASSWORD": "250000"}
+    attempt = admit(submit_with_env(developer, variables)).attempts.get()
+    delivery.values_for(attempt)
+    assert delivery.masked("0.000123 1000001 483921 250000", attempt) == "0.000123 1000001 *** ***"

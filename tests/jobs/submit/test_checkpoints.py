@@ -174,3 +174,15 @@ def test_a_job_that_had_no_folder_offers_no_resume(cluster, developer):
     job = ended(submit(developer))
     assert "Resume" not in browser_of(developer).get(job.get_absolute_url()).text
     assert "had no checkpoint folder" in post_json(api_of(developer), f"jobs/{job.pk}/resume/").text
+
+
+def test_a_changed_job_is_told_of_the_env_file_that_it_lacks(two_clusters, developer):
+    first = ended(submit_request(developer, SubmitRequest(job_file(), secret_env={"API_KEY": "hush-hush"})))
+    assert "got API_KEY from an env file, and this one does not" in resuming(first.pk, developer)[0].warnings[0]
+    assert actions.run_again(first, resume=True, actor=developer)[0][0].warnings == []
+
+
+def test_the_link_to_change_and_resume_fills_in_the_form(two_clusters, developer):
+    first, browser = ended(submit(developer, SAVES)), browser_of(developer)
+    assert f"?clone={first.pk}&amp;resume" in browser.get(first.get_absolute_url()).text
+    assert browser.get(f"/new/file/?clone={first.pk}&resume").context["form"]["resume"].value() == first.pk

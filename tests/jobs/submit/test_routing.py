@@ -8,9 +8,11 @@ from jobs.clusters import connections, registry
 from jobs.lifecycle import cluster_removal
 from jobs.lifecycle.admission import admit_waiting
 from jobs.models import Attempt, Job
+from jobs.submit.prepare import Preparer
+from jobs.submit.request import SubmitRequest
 from quotas.departments import actions
 from quotas.models import Cluster
-from tests.helpers import browser_of, job_manifest, pod_spec, submit, submit_objects
+from tests.helpers import browser_of, job_file, job_manifest, pod_spec, submit, submit_objects
 from tests.jobs.spec.manifests.places import rayjob
 
 
@@ -102,3 +104,12 @@ def test_a_pool_that_contradicts_a_manifests_own_selector_is_passed_over(develop
     ) == ["b"]
     with pytest.raises(InputError, match="other nodes than those of its node pool"):
         submit_objects(developer, job_manifest(pod_spec(nodeSelector={"pool": "c"})))
+
+
+def test_a_job_is_described_by_the_first_cluster_that_is_open(developer, research, operator):
+    Cluster.objects.filter(name="one").update(backend="local", state="drained")
+    request = SubmitRequest(job_file())
+    assert Preparer(developer).prepare(request)[0].route.cluster.name == "two"
+    assert "of cluster two" in browser_of(operator).get("/settings/departments/research/test/").text
+    [warning] = submit(developer, image_uri=None).warnings
+    assert "It waits for one, which is drained. On two: Name an image" in warning

@@ -249,3 +249,16 @@ def test_one_persons_invitations_in_a_day_are_limited(clock, lead, research, mon
         invite(lead, research)
     clock.advance(days=1)
     assert invite(lead, research)
+
+
+def test_someone_who_has_joined_is_not_invited_again(lead, research):
+    join(invite(lead, research, "new@example.com"))
+    with pytest.raises(InputError, match="has joined research already, as newcomer"):
+        invite(lead, research, "New@example.com")
+
+
+def test_the_last_owner_cannot_step_down(lead, research, developer):
+    with pytest.raises(InputError, match="research would have no owner left"):
+        actions.change_department(research, members={lead.username: Role.MEMBER}, actor=lead)
+    actions.change_department(research, members={"developer": Role.OWNER}, actor=lead)
+    assert roles() == {"developer": Role.OWNER}
