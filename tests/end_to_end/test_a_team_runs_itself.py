@@ -87,6 +87,9 @@ def test_a_lead_sets_up_the_team_and_a_new_colleague_runs_its_template(start_por
     lead.get_by_role("button", name="Add person").dblclick(delay=60)
     link = lead.locator("#secret").inner_text()
     shoot(lead, "people")
+    lead.set_viewport_size({"width": 390, "height": 800})
+    shoot(lead, "people-on-a-phone")
+    lead.set_viewport_size({"width": 1360, "height": 860})
     lead.goto("/settings/departments/default/edit/")
     shoot(lead, "owners-form")
 
@@ -114,6 +117,17 @@ def test_a_lead_sets_up_the_team_and_a_new_colleague_runs_its_template(start_por
     assert "Variables: GREETING" in portal.cli("submit", "--template", "greeting", "--dry-run", **terminal).stdout
     ran = portal.cli("submit", "--template", "greeting", "--set", "who=team", "--follow", "--raw", **terminal)
     assert ran.stdout == "hello team\nrun.sh\n" and "Uploaded" not in ran.stderr
+
+    assert portal.cli("team", "remove", "default", "Colleague").returncode == 0
+    assert portal.cli("team", "members", "default").stdout.split() == [
+        "NAME",
+        "ROLE",
+        "lead",
+        "owner",
+        "admin",
+        "member",
+    ]
+    assert "no such department that you may see" in portal.cli("team", "defaults", "default", **terminal).stderr
 
     colleague.goto(link)
     expect(colleague.get_by_text("This invitation has been used")).to_be_visible()

@@ -124,7 +124,7 @@ def test_a_colleagues_run_gets_the_teams_secret_or_their_own(developer, colleagu
     failed(Job.objects.get(pk=second.pk))
     actions.store("hf-token", COLLEAGUES, actor=colleague)
     assert given(again(job, colleague)) == {"HF_TOKEN": COLLEAGUES}
-    assert "with your own HF_TOKEN instead?" in browser_of(colleague).get(job.get_absolute_url()).text
+    assert "gets HF_TOKEN from your own secrets instead" in browser_of(colleague).get(job.get_absolute_url()).text
 
 
 @pytest.mark.parametrize("job_set", ["", "nightly"], ids=["alone", "retry"])

@@ -19,10 +19,10 @@ from tests.jobs.uploads.helpers import archive_of, as_a_pod_gets
 from tests.jobs.uploads.test_same_from_everywhere import post, post_with_job, zipped
 
 FILES = {
-    ".gitignore": ".env",
-    ".env": "top",
+    ".gitignore": ".local",
+    ".local": "top",
     "train/.skyignore": "key.pem",
-    "train/.env": "train",
+    "train/.local": "train",
     "train/key.pem": "key",
     "train/t.py": "",
     "eval/e.py": "",
@@ -77,9 +77,9 @@ def test_each_gets_what_it_would_get_alone_and_again_later(developer, documents)
 def test_what_is_said_to_be_left_out_for_a_job_is_not_in_its_pod(developer):
     text = tasks(".", "train")
     top, train = map(as_a_pod_gets, uploads_of_jobs(developer, text, uploaded(developer, text)))
-    assert "train/.env" not in top and train.keys() == {".skyignore", ".env", "t.py"}
+    assert "train/.local" not in top and train.keys() == {".skyignore", ".local", "t.py"}
     said = (
-        "Left out for the jobs in “.”: .env, train/.env (.gitignore). "
+        "Left out for the jobs in “.”: .local, train/.local (.gitignore). "
         "Left out for the jobs in “train”: key.pem (.skyignore)."
     )
     assert packed_for(text).left_out == post_with_job(api_of(developer), zipped(FILES), text)["left_out"] == said

@@ -123,7 +123,7 @@ def test_a_job_that_needs_what_another_left_out_is_refused_until_it_is_sent_agai
     first = post_json(api, "jobs/", body, idempotency_key="once").json()
     for folder, lacking in [("notes", "notes/…"), ("src", r"src/\.env")]:
         with pytest.raises(InputError, match=f"needs {lacking}, which was left out"):
-            names_for(developer, body["upload"], working_dir=folder)
+            names_for(developer, body["upload"], working_dir=folder, excludes=["!.env"])
     assert post(api, zipped(project))["id"] == body["upload"]
     assert post_json(api, "jobs/", body, idempotency_key="once").json()["jobs"][0]["id"] == first["jobs"][0]["id"]
     assert names_for(developer, body["upload"], working_dir="notes") == ["private.md"]

@@ -135,7 +135,7 @@ def test_a_clone_of_a_larger_run_says_that_it_has_the_files_size(developer):
     job = submit_request(developer, SubmitRequest(job_file(queue="second")))
     [larger], _ = actions.run_again(job, larger="main", actor=developer)
     pages = [browser_of(developer).get(f"/new/file/?clone={each.pk}").text for each in (job, larger)]
-    assert ["This clone follows the file" in page for page in pages] == [False, True]
+    assert ["The clone will differ" in page for page in pages] == [False, True]
 
 
 @pytest.mark.parametrize(("least", "start"), [("0", "Up to "), ("2", "")])
