@@ -49,9 +49,9 @@ def test_a_local_folder_needs_an_upload_of_ones_own(developer, outsider):
 @pytest.mark.parametrize(
     ("keys", "words"),
     [
-        ({"volumes": ["other"]}, "no volume “other”. It has: data."),
+        ({"volumes": ["other"]}, "no volume “other”. It has: data, jobdeck-checkpoints."),
         ({"checkpoint_volume": "data"}, "no writable, lasting volume"),
-        ({"env_vars": {"TOKEN": {"secret": "hf_pasted_value"}}}, "no secret of that name"),
+        ({"env_vars": {"TOKEN": {"secret": "hf_pasted_value"}}}, "Neither you nor queue research has a secret"),
         ({"compute_config": {"worker_nodes": [{"node_pool": "gpus"}]}}, "no node pool “gpus”"),
     ],
 )
