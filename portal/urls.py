@@ -4,6 +4,7 @@ from rest_framework.routers import SimpleRouter
 
 from jobs.api.access import AccessViewSet
 from jobs.api.clusters import ClusterViewSet
+from jobs.api.costs import JobCostViewSet
 from jobs.api.job_sets import JobSetViewSet
 from jobs.api.jobs import JobViewSet
 from jobs.api.library import ComputeConfigViewSet, TemplateViewSet
@@ -52,6 +53,7 @@ api.register("queues", TeamDefaultsViewSet, basename="api-team-defaults")
 api.register("invitations", InvitationViewSet, basename="api-invitation")
 api.register("replays", ReplayViewSet, basename="api-replay")
 api.register("costs", CostViewSet, basename="api-cost")
+api.register("costs", JobCostViewSet, basename="api-job-cost")
 api.register("", WasteViewSet, basename="api-waste")
 api.register("quotas", TreeViewSet, basename="api-tree")
 api.register("", LoginViewSet, basename="api-login")

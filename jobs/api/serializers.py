@@ -15,6 +15,7 @@ from jobs.schedules import runs
 from jobs.spec.after import CONDITIONS
 from jobs.spec.submission import Inputs
 from jobs.submit.request import SubmitRequest, from_template
+from jobs.waste import smaller_size
 from portal.core.models import User
 from portal.core.web.api import StrictSerializer
 from portal.text.pairs import write_pairs
@@ -300,7 +301,7 @@ class AttemptSerializer(serializers.ModelSerializer[Attempt]):
     autoscaling = AutoscalingSerializer(allow_null=True, help_text="Of a Ray job that autoscales, once Ray is up.")
     pool = serializers.CharField(source="admission.pool", read_only=True)
     use = serializers.SerializerMethodField(help_text="Of one pod, by group and resource: latest, mean and peak.")
-    smaller_sizes = serializers.ListField(child=serializers.CharField(), help_text="Once it has succeeded.")
+    smaller_sizes = serializers.SerializerMethodField(help_text="Once it has succeeded.")
     groups = GroupSerializer(source="spec.groups", many=True, help_text="Once admitted, at the size that was chosen.")
 
     class Meta:
@@ -317,6 +318,9 @@ class AttemptSerializer(serializers.ModelSerializer[Attempt]):
             return {part: getattr(use, part) / (1000 if resource == CPU else 1) for part in ("latest", "mean", "peak")}
 
         return {key: {name: in_units(name, use) for name, use in own.items()} for key, own in attempt.uses.items()}
+
+    def get_smaller_sizes(self, attempt: Attempt) -> list[str]:
+        return size.advice if (size := smaller_size.of_success(attempt)) else []
 
     def get_ray(self, attempt: Attempt) -> RayStatus | None:
         return attempt.ray.status if attempt.ray else None

@@ -35,8 +35,8 @@ class SpendSerializer(serializers.Serializer[Any]):
 
 
 class RemedySerializer(serializers.Serializer[Any]):
-    about = serializers.CharField(help_text="unused, failed or idle.")
-    text, path = serializers.CharField(), serializers.CharField(help_text="Of the page that helps.")
+    about = serializers.CharField(help_text="size, failed or idle.")
+    text, path = serializers.CharField(), serializers.CharField(allow_blank=True, help_text="Of a page that helps.")
 
 
 class WorkWasteSerializer(serializers.Serializer[Any]):

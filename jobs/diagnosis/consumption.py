@@ -17,6 +17,8 @@ ENOUGH_COVERAGE = 0.8  # of a run, for its peaks to be known
 WORTH_IT = 0.6  # a suggestion is at most this share of the request
 # Samples miss short bursts. Too little memory kills a pod, while too little CPU only slows it.
 HEADROOM = {CPU: 1.25, MEMORY: 1.5}
+# A burst between two samples can be of any size, so memory goes down in steps, and in smaller ones where it is cheap.
+DEEPEST_CUT, LITTLE_MEMORY = 4, GIB
 
 Reading = Mapping[str, float]  # of one pod, in the units of `resources`; a GPU that is half busy is 0.5
 
@@ -85,10 +87,10 @@ def smaller_shapes(spec: JobSpec, uses: UseByGroup) -> dict[str, Shape]:
     return shapes
 
 
-def smaller_sizes(spec: JobSpec, uses: UseByGroup) -> list[str]:
-    """For a job that has succeeded: a sentence for each group that would have done with much less."""
+def say_shapes(spec: JobSpec, shapes: Mapping[str, Shape]) -> list[str]:
+    """A sentence for each of the `smaller_shapes`."""
     advice, groups = [], keyed_groups(spec)
-    for key, shape in smaller_shapes(spec, well_sampled(uses)).items():
+    for key, shape in shapes.items():
         pod = groups[key].pod
         memory = f"{memory_quantity(shape.memory)} of memory instead of {memory_quantity(pod.memory)}"
         changes = {
@@ -106,6 +108,8 @@ def _enough(resource: str, peak: float, group: Group, spec: JobSpec) -> int:
     if resource == CPU:
         step = 1000 if amount > 1000 or spec.kind == "ray" else 100  # Ray counts whole cores
     else:
+        asked = group.pod_demand[MEMORY]
+        amount = max(amount, asked / DEEPEST_CUT, min(asked / 2, LITTLE_MEMORY))
         amount = max(amount, USUAL_HEAD if (spec.kind, group.role) == ("ray", "head") else 0)
         step = GIB if amount > GIB or spec.kind == "ray" else 128 * MIB
     return max(1, math.ceil(amount / step)) * step

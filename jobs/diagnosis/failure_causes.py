@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from jobdeck.text.amounts import say_memory
 from jobs.diagnosis import checkpoints, hardware_failures, log_tail, ray_failures
-from jobs.diagnosis.finding import Finding, sentence
+from jobs.diagnosis.finding import Finding, PublicFinding, sentence
 from jobs.diagnosis.hardware_failures import DISK_FULL
 from jobs.kinds import KINDS, pod_reasons
 from jobs.kinds.base import PodStatus, keyed_groups
@@ -32,12 +32,25 @@ _DISRUPTIONS = {
     "ContainerStatusUnknown": "was lost by {node}, which cannot find its container",
 }
 _FAILED_PROBE = re.compile(r"(Liveness|Startup) probe (failed|errored)")
+_SIGN_OF_NO_MEMORY = re.compile(r"\bKilled\b|SIG(KILL|BUS)|MemoryError|bad_alloc|(?i:out.?of.?memory|allocate memory)")
 _SEE_LOG = "The end of its log should say why."
 _SETUP_FAILED = "Its setup failed, so run was not started."  # from skypilot_start.sh
 
 
 def is_platforms_fault(cause: Finding) -> bool:
     return cause.code in (NODE_LOST, hardware_failures.GPU_FAULT)
+
+
+def may_lack_memory(finding: PublicFinding) -> bool:
+    """A hint is enough: when the kernel kills a child process, the pod often ends with an ordinary error."""
+    return bool(_SIGN_OF_NO_MEMORY.search(" ".join([finding["code"], finding["message"], finding["evidence"]])))
+
+
+def with_smaller_size(causes: Sequence[Finding], original: str) -> list[Finding]:
+    """For a job that failed with the size that was suggested for `original`."""
+    message = f"The likely cause is the smaller size that Jobdeck suggested, since job {original} succeeded with more."
+    likely = Finding("smaller-size", message, "Samples can miss a short burst. Run it with the old size again.")
+    return [*(replace(each, fix=each.fix.replace(log_tail.UNKNOWN, "").strip()) for each in causes), likely]
 
 
 def deleted_from_cluster() -> Finding:

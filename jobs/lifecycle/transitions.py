@@ -329,6 +329,9 @@ def end(attempt: Attempt) -> None:
     causes = list(dict.fromkeys([failures[0], failures[-1]])) if outcome == Outcome.FAILED else []
     causes += [cause] if cause and attempt.outcome == Outcome.CANCELLED else []
     warnings = _warnings(attempt, outcome) + ([outputs.finding(missing)] if missing else [])
+    if outcome == Outcome.FAILED and attempt.has_failed_when_shrunk:
+        *causes, likely = failure_causes.with_smaller_size(causes, job.spec.shrunk_from)
+        warnings.append(likely)
     reason = " ".join([_last_words(job, outcome, causes, len(failures)), *(each.message for each in warnings)])
     findings = list({(each.code, each.message): each.public() for each in (*causes, *warnings)}.values())
     _update_job(job, state=Job.State(outcome), ended_at=ended_at, reason=reason, findings=findings)

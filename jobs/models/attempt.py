@@ -7,7 +7,8 @@ from django.db.models import Q
 from django.utils import timezone
 from pydantic import Field
 
-from jobs.diagnosis.consumption import UseByGroup, smaller_sizes
+from jobs.diagnosis import failure_causes, outputs, startup
+from jobs.diagnosis.consumption import UseByGroup
 from jobs.diagnosis.finding import Finding
 from jobs.kinds.base import ENDED, Container, ObjectShape, Phase, PodStatus, attempt_name, pod_label
 from jobs.kinds.ray_status import RayStatus
@@ -22,6 +23,7 @@ from quotas.formats.kueue.workload import WorkloadSummary
 from quotas.models import Claim, Cluster
 from quotas.spec.pod_profile import PodProfile
 
+_NOT_THEIRS = (outputs.LOST, startup.NO_CAPACITY, "unschedulable")
 _NO_PROFILE = PodProfile()  # shared: as a plain default, it would be deep-copied for each job of a sweep
 
 
@@ -144,8 +146,9 @@ class Attempt(Leased):
         return record is not None and record.is_enough(record.measured_s, self.started_at, self.ended_at)
 
     @property
-    def smaller_sizes(self) -> list[str]:
-        return smaller_sizes(self.spec, self.uses) if self.outcome == self.Outcome.SUCCEEDED else []
+    def has_failed_when_shrunk(self) -> bool:
+        """It ran with a size that Jobdeck suggested, and that is the likely cause."""
+        return bool(self.job.spec.shrunk_from and self.started_at) and is_own_failure(self.outcome, self.cause)
 
     @property
     def controller_kind(self) -> str:
@@ -164,6 +167,13 @@ class Attempt(Leased):
     @property
     def is_local(self) -> bool:
         return self.cluster is not None and self.cluster.is_local
+
+
+def is_own_failure(outcome: str, cause: Finding | None) -> bool:
+    is_platforms = isinstance(cause, Finding) and (
+        failure_causes.is_platforms_fault(cause) or cause.code in _NOT_THEIRS
+    )
+    return outcome == Attempt.Outcome.FAILED and not is_platforms
 
 
 class Pod(Leased):

@@ -299,6 +299,7 @@ class JobSpec(Frozen):
     checkpoint_volume: str = ""
     uses_checkpoints: bool = False  # its file or its upload names the folder's variable
     resume: Resume | None = None
+    shrunk_from: str = ""  # the id of the job whose suggested size it tries out
     max_retries: int = 1
     timeout_s: int | None = None
     start_timeout_s: int = DEFAULT_START_TIMEOUT_S

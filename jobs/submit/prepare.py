@@ -140,6 +140,8 @@ class Preparer:
         changes = {"client_id": "", "gang": job.spec.gang if with_gang else None, "priority": job.shown_priority}
         changes |= {"image": ""} if job.build_id else {}
         changes |= {} if wider else {"resume": None}
+        if shapes or larger or job.state == Job.State.SUCCEEDED:  # otherwise its size is still on trial
+            changes["shrunk_from"] = job.pk if shapes else ""
         names = job.sizings if job.is_sized_by_cluster else [EVERY_CLUSTER]
         specs = {name: widened(job.spec_on(name)) if wider else job.spec_on(name) for name in names}
         specs = {name: enlarged(spec, larger) if larger else spec for name, spec in specs.items()}

@@ -9,6 +9,7 @@ from jobs.clusters.prices import Pricer, Quote
 from jobs.diagnosis.consumption import ResourceUse
 from jobs.kinds.base import keyed_groups
 from jobs.models import Attempt, Consumption
+from jobs.waste import smaller_size
 from quotas.engine import resources
 from quotas.models import Cluster
 
@@ -26,7 +27,7 @@ def card(attempt: Attempt) -> dict[str, Any] | None:
             _gauge(name, uses[name], group.pod_demand[name], is_live) for name in resources.LABELS if name in uses
         ]
         groups += [(group.name, gauges)] if gauges else []
-    return {"is_live": is_live, "groups": groups}
+    return {"is_live": is_live, "groups": groups, "size": smaller_size.of_success(attempt)}
 
 
 def say_used(resource: str, amount: float) -> str:

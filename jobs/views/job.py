@@ -93,6 +93,7 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
         "can_widen": actions.can_widen(job),
         "can_resume": job.is_final and checkpoints.left_by(job) is not None,
         "larger": _larger(job, attempt, culprit),
+        "original": _original(request, job),
         "preemptor": _preemptor(request, job),
         "access": access.context(job, attempt, pods, signed_in(request)),
         "workspace": _workspace_of(request, job),
@@ -205,6 +206,12 @@ def _larger(job: Job, attempt: Attempt, culprit: Pod | None) -> dict[str, str] |
     group = keyed_groups(attempt.spec)[culprit.group]
     larger = keyed_groups(enlarged(attempt.spec, group.name))[culprit.group]
     return {"group": group.name, "memory": say_memory(larger.asked.memory)} if larger != group else None
+
+
+def _original(request: HttpRequest, job: Job) -> Job | None:
+    """The job whose suggested size this one tries out."""
+    key = job.spec.shrunk_from
+    return Job.objects.visible_to(signed_in(request)).filter(pk=key).first() if key else None
 
 
 def _preemptor(request: HttpRequest, job: Job) -> Job | None:

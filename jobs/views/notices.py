@@ -10,10 +10,12 @@ from django.views.decorators.http import require_POST
 
 from jobs.models import Channel, Notice, Occasion, Subscription, Webhook
 from jobs.notices import actions
+from jobs.waste import weekly
 from portal.core.auth.permissions import require_operator, signed_in
 from portal.core.web.edit_conflicts import EditForm
 from portal.core.web.forms import ParsedField, refusal_in
 from portal.text.names import check_web_address
+from quotas.models import Billing
 
 MOST_LISTED = 15
 
@@ -61,6 +63,8 @@ def notices_page(request: HttpRequest) -> HttpResponse:
     recent = Notice.objects.filter(user=user).order_by("-pk")[:MOST_LISTED]
     context = {"form": form, "sends_email": settings.SENDS_EMAIL, "recent": recent}
     context["occasions"] = actions.occasions_for(user)
+    context |= {"next_summary_at": weekly.next_for(user), "billing_zone": Billing.current().time_zone}
+    context["gets_summary"] = any(occasion == Occasion.WEEKLY for occasion, _ in saved)
     return render(request, "jobs/notices.html", context)
 
 

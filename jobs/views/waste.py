@@ -1,7 +1,6 @@
 """The Waste page, and the page of a job's smaller size."""
 
 import secrets
-from collections.abc import Sequence
 from typing import Any
 
 from django.contrib import messages
@@ -12,11 +11,11 @@ from django.views.decorators.http import require_POST
 from jobdeck.errors import InputError
 from jobs import actions
 from jobs.kinds.base import keyed_groups
-from jobs.models import Attempt, Job, Occasion, Subscription, Workspace
+from jobs.models import Job, Occasion, Subscription, Workspace
 from jobs.views import consumption, cost_filters
 from jobs.waste import remedies, smaller_size, tables
 from jobs.waste.itemising import SET
-from jobs.waste.report import Sight, WasteReport, WorkWaste
+from jobs.waste.report import Sight, WasteReport
 from jobs.waste.smaller_size import SmallerSize
 from portal.core.auth.permissions import signed_in
 from portal.core.models import User
@@ -44,38 +43,35 @@ def waste_report(request: HttpRequest) -> HttpResponse:
         "has_more": len(rows) > MOST_ROWS,
         "most_rows": MOST_ROWS,
         "gets_summary": Subscription.objects.filter(user=user, occasion=Occasion.WEEKLY).exists(),
-        **(_of_one_work(report, rows, user) if report.work else {}),
+        **(_of_one_work(report, user) if report.work else {}),
     }
     return render(request, "jobs/waste.html", cost_filters.context(request, report.period, report.users) | context)
 
 
-def _of_one_work(report: WasteReport, rows: Sequence[WorkWaste], user: User) -> dict[str, Any]:
+def _of_one_work(report: WasteReport, user: User) -> dict[str, Any]:
     """The name of the set or workspace, and the size for the jobs that are like its most oversized one."""
-    unused = {each.subject: each.spend.unused for each in rows}
-    theirs = Attempt.objects.filter(job__in=Job.objects.visible_to(user).filter(pk__in=unused))
-    attempts = sorted(theirs.select_related("job", "consumption"), key=lambda each: -unused[each.job_id])
-    if not attempts:
+    subjects = [key for keys in report.examples([report.work]).values() for key in keys]
+    sizes = smaller_size.of_jobs(smaller_size.attempts_of(Job.objects.visible_to(user).filter(pk__in=subjects)))
+    if not sizes:
         return {}
-    example, is_set = max(attempts, key=remedies.fitness), report.work.startswith(SET)
-    size = _size(example, for_set=is_set)
-    return {"subject": example.job.job_set if is_set else example.job, **_size_card(size, user, for_set=is_set)}
+    example = smaller_size.most_telling(sizes[key] for key in subjects if key in sizes)
+    job, is_set = example.attempt.job, report.work.startswith(SET)
+    return {"subject": job.job_set if is_set else job, **_size_card(smaller_size.of_set(example), user, for_set=is_set)}
 
 
 def size_page(request: HttpRequest, job_id: str) -> HttpResponse:
-    attempt = _measured_attempt(request, job_id)
-    card = _size_card(smaller_size.of_attempt(attempt), signed_in(request), for_set=False)
-    return render(request, "jobs/size.html", card)
+    return render(request, "jobs/size.html", _size_card(_size(request, job_id), signed_in(request), for_set=False))
 
 
 @require_POST
 def run_smaller(request: HttpRequest, job_id: str) -> HttpResponse:
-    attempt, user = _measured_attempt(request, job_id), signed_in(request)
-    job, size = attempt.job, _size(attempt, for_set="for_set" in request.POST)
+    size, user = _size(request, job_id), signed_in(request)
+    job, size = size.attempt.job, smaller_size.of_set(size) if "for_set" in request.POST else size
     if actions.may_act_on(job, user) and not size.can_run:
         messages.error(request, size.why_none or "It cannot be run with a smaller size from here.")
         return redirect("job-size", job.pk)
     form_key = request.POST.get("form_key", "").replace("\0", "")[:100]
-    shapes = smaller_size.by_name(attempt.spec, size.shapes)
+    shapes = smaller_size.by_name(size.attempt.spec, size.shapes)
     with refusal_as_message(request):
         (job, *_), _ = actions.run_again(
             job, key=form_key and f"{form_key}:{job.pk}:smaller", shapes=shapes, actor=user
@@ -83,14 +79,8 @@ def run_smaller(request: HttpRequest, job_id: str) -> HttpResponse:
     return redirect(job)
 
 
-def _measured_attempt(request: HttpRequest, job_id: str) -> Attempt:
-    job = Job.objects.visible_to(signed_in(request)).find(job_id)
-    return remedies.measured_attempt(list(job.attempts.select_related("consumption", "cluster").defer("manifests")))
-
-
-def _size(attempt: Attempt, *, for_set: bool) -> SmallerSize:
-    own = smaller_size.of_attempt(attempt)
-    return smaller_size.of_set(attempt) if for_set and attempt.job.job_set_id and own.has_done and own.shapes else own
+def _size(request: HttpRequest, job_id: str) -> SmallerSize:
+    return smaller_size.of_job(Job.objects.visible_to(signed_in(request)).find(job_id))
 
 
 def _size_card(size: SmallerSize, user: User, *, for_set: bool) -> dict[str, Any]:
@@ -107,6 +97,7 @@ def _size_card(size: SmallerSize, user: User, *, for_set: bool) -> dict[str, Any
     return {
         "job": job,
         "size": size,
+        "saving": smaller_size.saving_of(size) if size.shapes else None,
         "size_rows": rows,
         "for_set": for_set,
         "may_act": actions.may_act_on(job, user),

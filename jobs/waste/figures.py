@@ -28,7 +28,8 @@ class Spend(NamedTuple):
     @property
     def known_unused(self) -> int | None:
         """None when there is use to judge, and none of it was both measured and priced."""
-        return None if (self.unknown or self.unpriced_s) and not (self.used or self.unused) else self.unused
+        is_judged = self.used or self.unused or self.idle
+        return None if (self.unknown or self.unpriced_s) and not is_judged else self.unused
 
     @property
     def known_waste(self) -> int | None:

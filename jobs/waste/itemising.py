@@ -12,10 +12,9 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
-from jobs.diagnosis import failure_causes, outputs, startup
-from jobs.diagnosis.finding import Finding
 from jobs.diagnosis.price_shares import PodUse, seconds_within, used_and_unused
 from jobs.models import Attempt, ExtraWorker, IdleSpan, Job, UseSpan, WasteDay
+from jobs.models.attempt import is_own_failure
 from jobs.waste.figures import Spend, Utilisation
 from portal.core.db import bulk
 from quotas.accounting import days
@@ -27,7 +26,6 @@ from quotas.models import Charge, Claim, Month
 
 BATCH = 500
 SET, WORKSPACE = "set:", "workspace:"
-_NOT_THEIRS = (outputs.LOST, startup.NO_CAPACITY, "unschedulable")
 
 
 class Item(NamedTuple):
@@ -56,13 +54,6 @@ def work_of(job_id: str, set_id: str | None, home: str | None) -> str:
     return f"{WORKSPACE}{home}" if home else f"{SET}{set_id}" if set_id else job_id
 
 
-def is_own_failure(outcome: str, cause: Finding | None) -> bool:
-    is_platforms = isinstance(cause, Finding) and (
-        failure_causes.is_platforms_fault(cause) or cause.code in _NOT_THEIRS
-    )
-    return outcome == Attempt.Outcome.FAILED and not is_platforms
-
-
 def items(stretch: Stretch, now: datetime, which: Q) -> Iterator[Item]:
     remaining = iter(current_charges.entries(stretch, now, which))
     while entries := list(islice(remaining, 10 * BATCH)):
@@ -89,12 +80,12 @@ def _evidence(entries: Sequence[ChargeEntry]) -> dict[int, Evidence]:
         idle[key].append((since, until))
     of_attempt, of_job = dict[int, Evidence](), defaultdict[str, list[tuple[int, Evidence]]](list)
     columns = ("pk", "job", "claim", "outcome", "cause", "consumption__uses", "job__job_set")
-    rows = attempts.order_by("number").values_list(*columns, "job__spec__home__claim")
-    for key, job, claim, outcome, cause, uses, job_set, home in rows:
+    rows = attempts.order_by("number").values_list(*columns, "job__spec__home__claim", "job__spec__shrunk_from")
+    for key, job, claim, outcome, cause, uses, job_set, home, shrunk_from in rows:
         uses = uses if isinstance(uses, dict) else {}  # one unreadable row must not hold up all the others
         peaks = {group: each[MEMORY].peak for group, each in uses.items() if MEMORY in each}
-        # What was done in a workspace is in its home folder, however it ends.
-        has_failed = not home and is_own_failure(outcome, cause)
+        # What was done in a workspace is in its home folder, however it ends. A suggested size is Jobdeck's doing.
+        has_failed = not (home or shrunk_from) and is_own_failure(outcome, cause)
         of_attempt[key] = Evidence(work_of(job, job_set, home), has_failed, peaks, idle[key])
         of_job[job].append((claim, of_attempt[key]))
     workers = dict(ExtraWorker.objects.filter(attempt__in=of_attempt).values_list("claim", "attempt"))

@@ -1,28 +1,27 @@
 """A waste report's rows with their names, and with links to what can be done about them."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 from urllib.parse import urlencode
 
 from django.urls import reverse
 
-from jobs.models import Attempt, Job, JobQuerySet
+from jobs import actions
+from jobs.models import Attempt, Job, JobQuerySet, Workspace
+from jobs.models.attempt import is_own_failure
 from jobs.waste import smaller_size
-from jobs.waste.itemising import SET, WORKSPACE, is_own_failure
+from jobs.waste.itemising import SET, WORKSPACE
 from jobs.waste.report import WasteReport, WorkWaste
+from jobs.waste.smaller_size import SmallerSize
 from portal.core.models import User
 from portal.text.durations import say_duration
-from quotas.models import Department
-
-IDLE_MANUAL = "developers/workspaces.md#it-stops-when-it-is-idle"
 
 
 class Remedy(NamedTuple):
-    about: str  # unused, failed or idle
+    about: str  # size, failed or idle
     text: str
-    path: str
+    path: str = ""
 
 
 @dataclass(frozen=True)
@@ -52,63 +51,70 @@ def named(report: WasteReport, rows: Sequence[WorkWaste]) -> list[NamedWaste]:
 
 def with_remedies(report: WasteReport, rows: Sequence[WorkWaste]) -> list[NamedWaste]:
     """It reads each row's attempts, so it is for a page's worth of rows."""
-    viewer, attempts = report.sight.viewer, defaultdict[str, list[Attempt]](list)
-    theirs = Attempt.objects.filter(job__in=_visible_jobs(viewer).filter(pk__in=[each.subject for each in rows]))
-    for each in theirs.select_related("job__queue__parent", "consumption").defer("manifests", "job__filled"):
-        attempts[each.job_id].append(each)
-    return [
-        NamedWaste(each.row, each.kind, each.name, each.path, _remedies(each, attempts[each.row.subject], viewer))
-        for each in named(report, rows)
-    ]
+    viewer, found = report.sight.viewer, []
+    examples = report.examples({each.work for each in rows if each.jobs > 1})
+    subjects = {each: examples.get((each.work, each.queue, each.user), [each.subject]) for each in rows}
+    jobs = _visible_jobs(viewer).filter(pk__in={key for keys in subjects.values() for key in keys})
+    attempts = smaller_size.attempts_of(jobs)
+    sizes = smaller_size.of_jobs(attempts)
+    homes = {size.attempt.job.spec.home.claim for size in sizes.values() if size.attempt.job.spec.home}
+    existing = Workspace.objects.filter(home__claim__in=homes, deleted_at=None).select_related("job", "owner")
+    workspaces = {each.home.claim: each for each in existing.defer("job__filled")}
+    for work in named(report, rows):
+        remedies = [Remedy("size", "None can be named. Its job is gone, or is not one that you can see in Jobdeck.")]
+        if own := [sizes[key] for key in subjects[work.row] if key in sizes]:
+            size, spend = smaller_size.most_telling(own), work.row.spend
+            job = size.attempt.job
+            remedies = [_size_remedy(work, size), *_failure_remedies(work, attempts[job.pk])]
+            if spend.idle and job.spec.home:
+                remedies += _idle_remedies(job, workspaces.get(job.spec.home.claim), viewer)
+            amounts = {"size": spend.unused, "failed": spend.failed, "idle": spend.idle}
+            remedies.sort(key=lambda each: -amounts[each.about])
+        found.append(replace(work, remedies=remedies))
+    return found
 
 
-def _remedies(work: NamedWaste, attempts: Sequence[Attempt], viewer: User | None) -> list[Remedy]:
-    spend, found = work.row.spend, []
-    if not attempts:
-        return []
-    if spend.unused and work.row.jobs > 1:
-        found.append(Remedy("unused", "See the size that would have done", f"{work.path}#size"))
-    elif spend.unused:
-        found.append(_size_remedy(attempts))
-    if spend.failed and work.row.jobs > 1:
-        found.append(Remedy("failed", "See which jobs failed, and why", work.path))
-    elif spend.failed and (failed := [each for each in attempts if is_own_failure(each.outcome, each.cause)]):
+def _size_remedy(work: NamedWaste, size: SmallerSize) -> Remedy:
+    path = f"{work.path}#size" if work.row.jobs > 1 else reverse("job-size", args=[size.attempt.job_id])
+    if size.failed_run:
+        return Remedy("size", size.why_none, size.failed_run.get_absolute_url())
+    if not size.shapes:
+        return Remedy("size", f"None can be named. {size.why_none}", path if size.uses else "")
+    if work.row.jobs > 1:
+        return Remedy("size", f"See the size that would have done{size.extent}", path)
+    shape = next(iter(size.shapes.values()))
+    pods = f"{', '.join(shape.in_words)} a pod" if len(size.attempt.spec.groups) == 1 else "Smaller pods"
+    return Remedy("size", f"{pods} would have done{size.extent}", path)
+
+
+def _failure_remedies(work: NamedWaste, attempts: Sequence[Attempt]) -> Iterator[Remedy]:
+    if work.row.spend.failed and work.row.jobs > 1:
+        yield Remedy("failed", "See which jobs failed, and why", work.path)
+    elif work.row.spend.failed and (failed := [each for each in attempts if is_own_failure(each.outcome, each.cause)]):
         path = f"{failed[-1].job.get_absolute_url()}?attempt={failed[-1].number}"
-        found.append(Remedy("failed", failed[-1].cause.message if failed[-1].cause else "See why it failed", path))
-    if spend.idle:
-        found.append(_idle_remedy(attempts[0].job.queue.settings_from, viewer))
-    return sorted(found, key=lambda each: -getattr(spend, each.about))
+        yield Remedy("failed", failed[-1].cause.message if failed[-1].cause else "See why it failed", path)
 
 
-def measured_attempt(attempts: Sequence[Attempt]) -> Attempt:
-    """The one that says most about the size that its job needs."""
-    return max(attempts, key=lambda each: (*fitness(each), each.number))
-
-
-def fitness(attempt: Attempt) -> tuple[bool, bool, bool]:
-    """For judging a size by."""
-    is_usable = not smaller_size.why_none(attempt)
-    return attempt.outcome == Attempt.Outcome.SUCCEEDED and is_usable, is_usable, bool(attempt.uses)
-
-
-def _size_remedy(attempts: Sequence[Attempt]) -> Remedy:
-    attempt = measured_attempt(attempts)
-    shapes = list(smaller_size.shapes_of(attempt, attempts).values())
-    text = "See what it used"
-    if shapes:
-        size = f"{', '.join(shapes[0].in_words)} a pod" if len(attempt.spec.groups) == 1 else "Smaller pods"
-        text = f"{size} would have done" + " so far" * (attempt.outcome != Attempt.Outcome.SUCCEEDED)
-    return Remedy("unused", text, reverse("job-size", args=[attempt.job_id]))
-
-
-def _idle_remedy(department: Department, viewer: User | None) -> Remedy:
+def _idle_remedies(job: Job, workspace: Workspace | None, viewer: User | None) -> Iterator[Remedy]:
+    """Each link leads to a page on which this viewer can act."""
+    department = job.queue.settings_from
     seconds = department.profile.workspaces.idle_s
     limit = (
         f"The idle limit of {department} is {say_duration(seconds)}" if seconds else f"{department} has no idle limit"
     )
+    if workspace is None:
+        yield Remedy("idle", "The workspace has been deleted.")
+    elif workspace.owner == viewer:
+        text = "Stop it when you leave it" if workspace.job.is_final else "It is still started. Stop it"
+        yield Remedy("idle", f"{text}, or make it smaller", workspace.get_absolute_url())
+    elif viewer and not workspace.job.is_final and actions.may_cancel(workspace.job, viewer):
+        yield Remedy("idle", "It is still started. You can stop it on its job's page", workspace.job.get_absolute_url())
+    else:
+        yield Remedy("idle", f"Ask {workspace.owner} to stop it after use, or to make it smaller.")
     if viewer and viewer.is_operator and not department.archived_at:  # it is part of the pod profile
-        return Remedy("idle", limit, f"{reverse('department-edit', args=[department.name])}#id_workspaces")
-    return Remedy("idle", limit, f"{reverse('manual')}{IDLE_MANUAL}")
+        yield Remedy("idle", limit, f"{reverse('department-edit', args=[department.name])}#id_workspaces")
+    else:
+        yield Remedy("idle", f"{limit}. An operator can change that.")
 
 
 def _list_of(report: WasteReport, row: WorkWaste) -> str:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from django.db.models import Count, F, Max, Q, QuerySet, Sum
+from django.db.models import Count, F, Max, Q, QuerySet, Sum, Window
+from django.db.models.functions import RowNumber
 from django.http import Http404
 from django.utils import timezone
 
@@ -20,6 +21,7 @@ from quotas.models import Department
 from quotas.models.claim import ids_in
 from quotas.spec.departments import Role
 
+MOST_EXAMPLES = 10
 _SUMS = {f"all_{name}": Sum(name) for name in Spend._fields}
 
 
@@ -130,6 +132,21 @@ class WasteReport:
         keys = sorted(spends, key=lambda key: (-spends[key].waste, -spends[key].cost, key.work))[:count]
         jobs = self._job_counts([key for key in keys if key.work != subjects[key]], running)
         return [WorkWaste(key.work, subjects[key], *self._whose(key), jobs.get(key, 1), spends[key]) for key in keys]
+
+    def examples(self, works: Collection[str]) -> dict[tuple[str, str, str], list[str]]:
+        """The ids of the most oversized jobs of each set or workspace, by its work, queue and user."""
+        place = Window(RowNumber(), partition_by=WorkKey._fields, order_by=("-unused", "-cost", "subject"))
+        stored = self._stored.filter(work__in=works).annotate(place=place).filter(place__lte=MOST_EXAMPLES)
+        rows = list(stored.values_list(*WorkKey._fields, "unused", "cost", "subject"))
+        rows += [
+            (it.work, it.lineage, it.user, it.spend.unused, it.spend.cost, it.subject)
+            for it in self._fresh
+            if it.work in works
+        ]
+        found = defaultdict[tuple[str, str, str], list[str]](list)
+        for work, lineage, user, _, _, subject in sorted(rows, key=lambda row: (-row[3], -row[4], row[5])):
+            found[work, *self._whose(WorkKey(work, lineage, user))].append(subject)
+        return {key: subjects[:MOST_EXAMPLES] for key, subjects in found.items()}
 
     def _job_counts(self, keys: list[WorkKey], running: dict[WorkKey, set[str]]) -> dict[WorkKey, int]:
         counts = {key: len(running[key]) for key in keys}

@@ -1,34 +1,46 @@
 """The size that would have done for a job, or for all the like jobs of a set, and what it would have saved."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
+from django.utils import timezone
 
 from jobs.clusters import machines
 from jobs.clusters.prices import Pricer
-from jobs.diagnosis.consumption import ResourceUse, UseByGroup, smaller_shapes, well_sampled
+from jobs.diagnosis.consumption import ResourceUse, UseByGroup, say_shapes, smaller_shapes, well_sampled
+from jobs.diagnosis.failure_causes import may_lack_memory
+from jobs.diagnosis.finding import Finding
+from jobs.diagnosis.price_shares import seconds_within
 from jobs.kinds.base import keyed_groups
 from jobs.models import Attempt, Consumption, Job, UseSpan
 from jobs.sizing.job_size import resized, size_job
 from jobs.spec.model import JobSpec, Shape
 from jobs.spec.notes import Notes
-from quotas.billing.current_charges import Cost, cost_of
-from quotas.models import Claim
+from jobs.waste import withdrawals
+from quotas.billing.current_charges import cost_of
+from quotas.engine.resources import CPU
+from quotas.models import Charge, Claim
+
+WITHDRAWN = "A run with the suggested size failed, so the suggestion is withdrawn."
 
 
 @dataclass(frozen=True)
 class SmallerSize:
     attempt: Attempt
     uses: UseByGroup
-    shapes: dict[str, Shape]  # by the key of each group that could be smaller
+    shapes: dict[str, Shape] = field(default_factory=dict)  # by the key of each group that could be smaller
     why_none: str = ""
-    cost: Cost | None = None
-    saving: Decimal | None = None  # of that cost, at today's prices
-    jobs: int = 1  # that it would have done for
+    failed_run: Job | None = None  # for which it was withdrawn
+    lacked_memory: bool = False
+    measured: Sequence[int] = ()  # the attempts that it would have done for, one of each job
     other_jobs: int = 0  # of the same size in the set, which did not succeed or were not measured
+
+    @property
+    def jobs(self) -> int:
+        return len(self.measured)
 
     @property
     def has_done(self) -> bool:
@@ -36,14 +48,83 @@ class SmallerSize:
         return self.attempt.outcome == Attempt.Outcome.SUCCEEDED
 
     @property
+    def extent(self) -> str:
+        """The words that follow "would have done"."""
+        job = self.attempt.job
+        if self.has_done or (job.spec.home and job.state == Job.State.CANCELLED):  # that is how a workspace stops
+            return ""
+        if not job.is_final:
+            return " so far"
+        return " up to the failure" if self.attempt.outcome == Attempt.Outcome.FAILED else " until it was stopped"
+
+    @property
     def can_run(self) -> bool:
         return bool(self.shapes) and self.has_done and not (self.attempt.spec.manifest or self.attempt.job.is_build)
 
+    @property
+    def advice(self) -> list[str]:
+        return say_shapes(self.attempt.spec, self.shapes)
 
-def why_none(attempt: Attempt) -> str:
+
+@dataclass(frozen=True)
+class Saving:
+    """Like waste, it counts only the time that was measured."""
+
+    amount: Decimal | None  # at today's prices; None when one is missing
+    measured_cost: Decimal = Decimal(0)
+    other_cost: Decimal = Decimal(0)
+    currency: str = ""
+
+
+def of_job(job: Job) -> SmallerSize:
+    attempts = list(job.attempts.select_related("consumption", "cluster").defer("manifests"))
+    return of_jobs({job.pk: attempts})[job.pk]
+
+
+def of_success(attempt: Attempt) -> SmallerSize | None:
+    """For the job's own page, which gives advice only once it has succeeded."""
+    return of_job(attempt.job) if attempt.outcome == Attempt.Outcome.SUCCEEDED and attempt.uses else None
+
+
+def attempts_of(jobs: QuerySet[Job]) -> dict[str, list[Attempt]]:
+    found, attempts = defaultdict[str, list[Attempt]](list), Attempt.objects.filter(job__in=jobs)
+    for each in attempts.select_related("job__queue__parent", "consumption").defer("manifests", "job__filled"):
+        found[each.job_id].append(each)
+    return dict(found)
+
+
+def of_jobs(attempts: Mapping[str, Sequence[Attempt]]) -> dict[str, SmallerSize]:
+    """From all the attempts of each job, by its id. Every page takes its size from here."""
+    sizes = {key: _of_attempts(own) for key, own in attempts.items()}
+    for key, run in withdrawals.failed_runs([each.attempt.job for each in sizes.values() if each.shapes]).items():
+        sizes[key] = SmallerSize(sizes[key].attempt, sizes[key].uses, why_none=WITHDRAWN, failed_run=run)
+    return sizes
+
+
+def most_telling(sizes: Iterable[SmallerSize]) -> SmallerSize:
+    """Of the jobs of a set, or the starts of a workspace. Among equals it is the first."""
+    return max(sizes, key=lambda it: (it.can_run, bool(it.failed_run), bool(it.shapes), *_fitness(it.attempt)))
+
+
+def _of_attempts(attempts: Sequence[Attempt]) -> SmallerSize:
+    attempt = max(attempts, key=lambda each: (*_fitness(each), each.number))
+    if why := _why_none(attempt):
+        return SmallerSize(attempt, attempt.uses, why_none=why)
+    uses = _with_peaks(well_sampled(attempt.uses), [each.uses for each in attempts])
+    lacked_memory = _lacked_memory(each.cause for each in attempts) or any(map(may_lack_memory, attempt.job.findings))
+    return _with_shapes(SmallerSize(attempt, uses, lacked_memory=lacked_memory, measured=[attempt.pk]))
+
+
+def _fitness(attempt: Attempt) -> tuple[bool, bool, bool]:
+    """For judging a size by."""
+    is_usable = not _why_none(attempt)
+    return attempt.outcome == Attempt.Outcome.SUCCEEDED and is_usable, is_usable, bool(attempt.uses)
+
+
+def _why_none(attempt: Attempt) -> str:
     """Blank if its samples are enough to name a size by."""
-    if attempt.outcome == Attempt.Outcome.FAILED and not attempt.job.spec.home:
-        return "It failed, so what it would have needed to finish is unknown."
+    if attempt.has_failed_when_shrunk:
+        return "It failed with a size that Jobdeck had suggested, which was probably too small."
     if not attempt.uses:
         return "What its pods used was not measured."
     if not attempt.is_well_measured or not any(well_sampled(attempt.uses).values()):
@@ -51,17 +132,17 @@ def why_none(attempt: Attempt) -> str:
     return ""
 
 
-def shapes_of(attempt: Attempt, attempts: Sequence[Attempt]) -> dict[str, Shape]:
-    """`attempts` are all those of its job."""
-    uses = _with_peaks(well_sampled(attempt.uses), [each.uses for each in attempts])
-    return {} if why_none(attempt) else smaller_shapes(attempt.spec, uses)
+def _lacked_memory(causes: Iterable[Finding | None]) -> bool:
+    return any(isinstance(each, Finding) and may_lack_memory(each.public()) for each in causes)
 
 
-def of_attempt(attempt: Attempt) -> SmallerSize:
-    if why := why_none(attempt):
-        return SmallerSize(attempt, attempt.uses, {}, why)
-    every = Consumption.objects.filter(attempt__job=attempt.job_id).values_list("uses", flat=True)
-    return _priced(attempt, [attempt.pk], _with_peaks(well_sampled(attempt.uses), list(every)))
+def _with_shapes(size: SmallerSize) -> SmallerSize:
+    uses, why = size.uses, "Its peaks leave too little room for a smaller size to be worth it."
+    if size.lacked_memory:  # then its samples have missed its peak, and the memory may have been a GPU's
+        uses = {key: {CPU: own[CPU]} for key, own in uses.items() if CPU in own}
+        why = "It seems to have run out of memory, and it needs its CPUs."
+    shapes = smaller_shapes(size.attempt.spec, uses)
+    return replace(size, shapes=shapes, why_none="" if shapes else why)
 
 
 def _with_peaks(uses: UseByGroup, others: Sequence[UseByGroup]) -> UseByGroup:
@@ -73,9 +154,11 @@ def _with_peaks(uses: UseByGroup, others: Sequence[UseByGroup]) -> UseByGroup:
     return {key: {name: use._replace(peak=peak(key, name)) for name, use in own.items()} for key, own in uses.items()}
 
 
-def of_set(example: Attempt) -> SmallerSize:
-    """For the jobs of its set that asked for the same: the size that the hungriest of them would have done with."""
-    job = example.job
+def of_set(example: SmallerSize) -> SmallerSize:
+    """The size that the hungriest of its set's like jobs would have done with. Failing that, the example's own."""
+    job = example.attempt.job
+    if not (job.job_set_id and example.has_done and example.shapes):
+        return example
     alike = Job.objects.filter(job_set=job.job_set_id, step=job.step, demand=job.demand, owner=job.owner_id)
     records = Consumption.objects.filter(attempt__job__in=alike, attempt__outcome=Attempt.Outcome.SUCCEEDED)
     rows = records.values_list("attempt", "uses", "measured_s", "attempt__started_at", "attempt__ended_at")
@@ -86,7 +169,10 @@ def of_set(example: Attempt) -> SmallerSize:
     }
     earlier = Consumption.objects.filter(attempt__job__in=alike.filter(state=Job.State.SUCCEEDED, attempt_count__gt=1))
     uses = _with_peaks(_hungriest(list(measured.values())), list(earlier.values_list("uses", flat=True)))
-    return _priced(example, list(measured), uses, other_jobs=alike.count() - len(measured))
+    failures = Attempt.objects.filter(job__in=alike, outcome=Attempt.Outcome.FAILED).values_list("cause", flat=True)
+    lacked_memory, others = example.lacked_memory or _lacked_memory(failures), alike.count() - len(measured)
+    size = replace(example, uses=uses, lacked_memory=lacked_memory, measured=list(measured), other_jobs=others)
+    return for_all if (for_all := _with_shapes(size)).shapes else example
 
 
 def _hungriest(every: Sequence[UseByGroup]) -> UseByGroup:
@@ -101,14 +187,29 @@ def _hungriest(every: Sequence[UseByGroup]) -> UseByGroup:
     return found
 
 
-def _priced(attempt: Attempt, attempts: list[int], uses: UseByGroup, other_jobs: int = 0) -> SmallerSize:
-    if not (shapes := smaller_shapes(attempt.spec, uses)):
-        return SmallerSize(attempt, uses, {}, "Its peaks leave too little room for a smaller size to be worth it.")
-    sampled = UseSpan.objects.filter(attempt__in=attempts).values("claim")
-    cost = cost_of(Claim.objects.filter(Q(pk__in=sampled) | Q(attempt__in=attempts)))
-    share = _share_saved(attempt, shapes)
-    saving = cost.amount * share if cost and cost.is_priced and share is not None else None
-    return SmallerSize(attempt, uses, shapes, "", cost, saving, len(attempts), other_jobs)
+def saving_of(size: SmallerSize) -> Saving:
+    spans = list(UseSpan.objects.filter(attempt__in=size.measured))
+    sampled = UseSpan.objects.filter(attempt__in=size.measured).values("claim")
+    claims = Claim.objects.filter(Q(pk__in=sampled) | Q(attempt__in=size.measured))
+    cost, share = cost_of(claims), _share_saved(size.attempt, size.shapes)
+    if not (cost and cost.is_priced) or share is None:
+        return Saving(None)
+    measured = round(cost.amount * _share_measured(claims, spans), 6)
+    return Saving(measured * share, measured, cost.amount - measured, cost.currency)
+
+
+def _share_measured(claims: QuerySet[Claim], spans: Collection[UseSpan]) -> Decimal:
+    """Of their cost."""
+    by_claim, whole, measured, now = defaultdict[int, list[UseSpan]](list), 0.0, 0.0, timezone.now()
+    for span in spans:
+        by_claim[span.claim_id].append(span)
+    charges = Charge.objects.filter(claim__in=claims).values_list("claim", "price", "since", "until")
+    for claim, price, since, until in charges:
+        whole += (price or 0) * ((until or now) - since).total_seconds()
+        for span in by_claim[claim]:
+            weight = sum(each.weight for each in span.pods if each.used)
+            measured += (price or 0) * weight * seconds_within(span.since, span.until, since, until or now)
+    return Decimal(min(1, measured / whole) if whole else 0)
 
 
 def by_name(spec: JobSpec, shapes: Mapping[str, Shape]) -> dict[str, Shape]:

@@ -1,9 +1,11 @@
 """The weekly summary. A notice's key names its week and its recipient, so however often this runs, it is made once."""
 
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import datetime, time, timedelta
 from typing import Any
+from zoneinfo import ZoneInfo
 
+from django.db.models import QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
@@ -20,7 +22,7 @@ from portal.text.durations import say_duration
 from portal.text.money import from_millionths
 from quotas.accounting import days
 from quotas.billing.period import Period, SeveralCurrencies
-from quotas.models import Department
+from quotas.models import Billing, Department
 
 SETTLES_AFTER = timedelta(hours=1)  # time for the news of Sunday's last pods
 MOST_NAMED = 5
@@ -28,20 +30,52 @@ MOST_NAMED = 5
 
 def send_due() -> None:
     week = Period.preset("last-week", days.today())
-    stretches = week.stretches()
-    if not stretches or timezone.now() < stretches[-1].until + SETTLES_AFTER:
+    if timezone.now() < _due_at(week):
         return
     for each in Subscription.objects.filter(occasion=Occasion.WEEKLY, user__is_active=True).select_related("user"):
-        owned = Department.objects.owned_by(each.user)
-        for department in owned.exclude(parent__in=owned.values("pk")):
-            _send_once(week, department, each.user, f"{each.channel} {each.user_id}", channel=each.channel)
+        for department in _departments_of(each.user):
+            _send_once(week, department, each.user, _recipient(each), channel=each.channel)
     for hook in Webhook.objects.filter(department__archived_at=None).select_related("department"):
         if Occasion.WEEKLY in hook.occasions:
             _send_once(week, hook.department, None, f"webhook {hook.pk}", channel=Channel.WEBHOOK, webhook=hook)
 
 
+def next_for(user: User) -> datetime | None:
+    """When their next summary comes, or would if they asked for one. None means within minutes."""
+    today = days.today()
+    week = Period.preset("last-week", today)
+    if timezone.now() < _due_at(week):
+        return _due_at(week)
+    wanted = Subscription.objects.filter(occasion=Occasion.WEEKLY, user=user)
+    keys = {_key(week, department, _recipient(each)) for each in wanted for department in _departments_of(user)}
+    sent = Notice.objects.filter(user=user, key__startswith=f"{Occasion.WEEKLY} {week.first} ")
+    sent_keys = set(sent.values_list("key", flat=True))
+    return _due_at(Period.preset("this-week", today)) if sent_keys and keys <= sent_keys else None
+
+
+def _due_at(week: Period) -> datetime:
+    stretches = week.stretches()
+    if stretches and stretches[-1].last == week.last:
+        return stretches[-1].until + SETTLES_AFTER
+    # It ends before the first month of the calendar, or after the current one.
+    return datetime.combine(week.last + days.DAY, time(), ZoneInfo(Billing.current().time_zone)) + SETTLES_AFTER
+
+
+def _departments_of(user: User) -> QuerySet[Department]:
+    owned = Department.objects.owned_by(user)
+    return owned.exclude(parent__in=owned.values("pk"))
+
+
+def _recipient(subscription: Subscription) -> str:
+    return f"{subscription.channel} {subscription.user_id}"
+
+
+def _key(week: Period, department: Department, recipient: str) -> str:
+    return f"{Occasion.WEEKLY} {week.first} {department.pk} {recipient}"
+
+
 def _send_once(week: Period, department: Department, user: User | None, recipient: str, **fields: Any) -> None:
-    key = f"{Occasion.WEEKLY} {week.first} {department.pk} {recipient}"
+    key = _key(week, department, recipient)
     if Notice.objects.filter(key=key).exists():
         return
     with isolated():

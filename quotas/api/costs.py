@@ -67,13 +67,6 @@ class ReportSerializer(serializers.Serializer[Any]):
     cost_centres = serializers.DictField(child=TotalSerializer())
 
 
-class JobChargeSerializer(serializers.Serializer[Any]):
-    id = serializers.CharField(source="subject", help_text="Of a job, or namespace/name of another's workload.")
-    queue, cost_centre, user = (serializers.CharField(allow_blank=True) for _ in range(3))
-    seconds = serializers.FloatField()
-    total = TotalSerializer()
-
-
 class ReportQuery(serializers.Serializer[Any]):
     department = serializers.CharField(default="", help_text="Only this one, with everything in it.")
     user = serializers.CharField(default="", help_text="Only this person's jobs.")
@@ -85,7 +78,7 @@ class RangeQuery(ReportQuery):
         return super().get_fields() | {
             "range": serializers.ChoiceField(list(PRESETS), required=False, help_text="In place of the two dates."),
             "from": serializers.CharField(default="", help_text="The first day, such as 2027-01-04."),
-            "to": serializers.CharField(default="", help_text=f"The last day, or today. At most {MOST_DAYS} in all."),
+            "to": serializers.CharField(default="", help_text=f"The last day, or today. At most {MOST_DAYS:,} in all."),
         }
 
 
@@ -116,25 +109,13 @@ class CostViewSet(viewsets.ViewSet):
     @extend_schema(parameters=[ReportQuery], responses=ReportSerializer)
     def retrieve(self, request: Request, name: str) -> Response:
         """What the departments that you have a role in cost in one month."""
-        return Response(ReportSerializer(self._report(name)).data)
-
-    @extend_schema(parameters=[ReportQuery], responses=JobChargeSerializer(many=True))
-    @action(detail=True)
-    def jobs(self, request: Request, name: str) -> Response:
-        """The same by job, the dearest first."""
-        return Response(JobChargeSerializer(self._report(name).jobs, many=True).data)
+        return Response(ReportSerializer(month_report(request, name)).data)
 
     @extend_schema(parameters=[RangeQuery], responses=RangeReportSerializer)
     @action(detail=False, url_path="range")
     def of_range(self, request: Request) -> Response:
         """What the departments that you have a role in cost on any range of days. Without one, it is this month."""
-        return Response(RangeReportSerializer(self._range_report()).data)
-
-    @extend_schema(parameters=[RangeQuery], responses=JobChargeSerializer(many=True))
-    @action(detail=False, url_path="range/jobs")
-    def jobs_of_range(self, request: Request) -> Response:
-        """The same by job, the dearest first."""
-        return Response(JobChargeSerializer(self._range_report().jobs, many=True).data)
+        return Response(RangeReportSerializer(range_report(request)).data)
 
     @extend_schema(request=BillingSerializer, responses=BillingSerializer)
     @action(detail=False, methods=["get", "patch"], url_path="settings")
@@ -145,10 +126,12 @@ class CostViewSet(viewsets.ViewSet):
             actions.change_billing(**read_body(BillingSerializer, request), actor=signed_in(request))
         return Response(BillingSerializer(Billing.current()).data)
 
-    def _report(self, name: str) -> CostReport:
-        asked = read_query(ReportQuery, self.request)
-        return CostReport(Period.of_month(name), signed_in(self.request), asked["department"], asked["user"])
 
-    def _range_report(self) -> CostReport:
-        asked = read_query(RangeQuery, self.request)
-        return CostReport(Period.read(asked), signed_in(self.request), asked["department"], asked["user"])
+def month_report(request: Request, name: str) -> CostReport:
+    asked = read_query(ReportQuery, request)
+    return CostReport(Period.of_month(name), signed_in(request), asked["department"], asked["user"])
+
+
+def range_report(request: Request, query: type[RangeQuery] = RangeQuery) -> CostReport:
+    asked = read_query(query, request)
+    return CostReport(Period.read(asked), signed_in(request), asked["department"], asked["user"])

@@ -13,7 +13,7 @@ from quotas.accounting import days
 from quotas.accounting.days import DAY, Stretch, last_of_month
 from quotas.models import Month
 
-MOST_DAYS = 366
+MOST_DAYS = 3660  # any ten years
 PRESETS = {
     "this-week": "This week",
     "last-week": "Last week",
@@ -43,8 +43,8 @@ class Period:
         period = Period(_read_date(first, "from"), _read_date(last, "to") if last else days.today())
         if period.last < period.first:
             raise InputError(f"The range ends on {period.last}, before it begins.", "to")
-        if (length := (period.last - period.first).days + 1) > MOST_DAYS:
-            raise InputError(f"A range has at most {MOST_DAYS} days, and this one has {length:,}.", "to")
+        if (length := period.length) > MOST_DAYS:
+            raise InputError(f"A range has at most {MOST_DAYS:,} days, or ten years. This one has {length:,}.", "to")
         return period
 
     @staticmethod
@@ -74,6 +74,11 @@ class Period:
             case "last-30-days":
                 return Period(today - 29 * DAY, today)
         raise InputError(f"The named ranges are {', '.join(PRESETS)}.", "range")
+
+    @property
+    def length(self) -> int:
+        """In days."""
+        return (self.last - self.first).days + 1
 
     @property
     def is_month(self) -> bool:

@@ -165,7 +165,8 @@ class Tally:
         return {key for key, moment in fresh.ran_before_at.items() if moment >= self._since}
 
     def _stored_days(self, month: Month | None) -> list[date]:
-        return [day for day in self._stored if month is None or f"{day:%Y-%m}" == month.name]
+        whole = month and Stretch.whole(month)
+        return [day for day in self._stored if not whole or whole.first <= day <= whole.last]
 
     def _in(self, table: Any, month: Month | None = None) -> QuerySet[Any]:
         """By the days as they were first read, so that one which is stored meanwhile is not counted twice."""

@@ -4,7 +4,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 
+from jobdeck.text.amounts import say_money
 from portal.text.money import MILLIONTHS, from_millionths
+from quotas.billing.period import Period
 from quotas.billing.report import CostReport
 from quotas.charts import base
 from quotas.charts.base import Cell, Chart
@@ -12,29 +14,52 @@ from quotas.engine import resources
 from quotas.models.statement import Split, Total
 
 OTHERS = "Others"
+MOST_DAYS_BY_DAY, MOST_DAYS_BY_WEEK = 92, 731
+_DAY_MS = 86_400_000
+
+
+def _bar_of(day: date, unit: str) -> Period:
+    return Period(day, day) if unit == "day" else Period.preset(f"this-{unit}", day)
+
+
+def _by_bar(amounts: Mapping[date, int], unit: str) -> Counter[Period]:
+    found = Counter[Period]()
+    for day, amount in amounts.items():
+        found[_bar_of(day, unit)] += amount
+    return found
+
+
+def _middle(bar: Period) -> datetime:
+    return datetime.combine(bar.first, time()) + (bar.last - bar.first) / 2
 
 
 def by_day(report: CostReport) -> Chart:
+    """A long range has a bar for each week or month. Its rows are still days."""
+    length = report.period.length
+    unit = "day" if length <= MOST_DAYS_BY_DAY else "week" if length <= MOST_DAYS_BY_WEEK else "month"
     currency, series = report.currency, dict(list(report.days.items())[: len(base.SERIES)])
     colours = base.colours_of(series)
     if rest := list(report.days.values())[len(series) :]:
         series[OTHERS] = sum(rest, Counter[date]())
+    bars = {name: _by_bar(amounts, unit) for name, amounts in series.items()}
     traces = [
         base.trace(
             "bar",
             name=name,
-            x=[day.isoformat() for day in amounts],
+            x=[(bar.first if unit == "day" else _middle(bar)).isoformat() for bar in amounts],
             y=[amount / MILLIONTHS for amount in amounts.values()],
-            width=0.8 * 86_400_000,
+            width=0.8 * _DAY_MS * {"day": 1, "week": 7, "month": 30}[unit],
+            customdata=[[say_money(from_millionths(amount)), str(bar)] for bar, amount in amounts.items()],
             marker={"color": colours.get(name, base.GREY)},
-            hovertemplate=f"%{{y:,.4~r}} {currency}",
+            hovertemplate=f"%{{customdata[0]}} {currency}" + ", %{customdata[1]}" * (unit == "week"),
         )
-        for name, amounts in series.items()
+        for name, amounts in bars.items()
     ]
-    first, last = (datetime.combine(day, time()) for day in (report.period.first, report.period.last))
+    ends = (_bar_of(report.period.first, unit).first, _bar_of(report.period.last, unit).last)
+    first, last = (datetime.combine(day, time()) for day in ends)
     span = [first - timedelta(hours=12), last + timedelta(hours=12)]
-    whole_days = {"dtick": 86_400_000} if (last - first).days < 10 else {}
-    highest = max(sum(series.values(), Counter[date]()).values(), default=0) / MILLIONTHS
+    whole_days = {"dtick": _DAY_MS} if (last - first).days < 10 else {}
+    highest = max(sum(bars.values(), Counter[Period]()).values(), default=0) / MILLIONTHS
     figure = base.figure(
         traces,
         barmode="stack",
@@ -43,7 +68,8 @@ def by_day(report: CostReport) -> Chart:
         xaxis={
             "type": "date",
             "range": [each.isoformat() for each in span],
-            "tickformat": "%-d %b",
+            "tickformat": "%-d %b" if unit == "day" else "%b %Y",
+            **({"dtick": "M1"} if unit == "week" and length < 250 else {}),
             "automargin": True,
             **whole_days,
         },
@@ -52,7 +78,7 @@ def by_day(report: CostReport) -> Chart:
     days = sorted((day, name, amount) for name, amounts in report.days.items() for day, amount in amounts.items())
     rows: list[list[Cell]] = [[str(day), name, from_millionths(amount)] for day, name, amount in days if amount]
     columns = ["Day", "Department", f"Cost ({currency})"]
-    return Chart("days", "Cost by day", figure, columns, rows, when_empty="Nothing priced ran on these days.")
+    return Chart("days", f"Cost by {unit}", figure, columns, rows, when_empty="Nothing priced ran on these days.")
 
 
 def resources_in(report: CostReport) -> list[str]:

@@ -7,10 +7,13 @@ from decimal import Decimal
 import pytest
 from playwright.sync_api import expect
 
+from jobdeck.text.amounts import say_money
 from tests.helpers import BUSYBOX, job_file, wait_for
 from tests.services.browser import SCREENSHOTS
 
 pytestmark = pytest.mark.full
+# Its burst comes before the first sample.
+FAILS_WITH_LESS = "dd if=/dev/zero of=/dev/null bs=180M count=1 || exit 1; sleep 130"
 
 
 def test_a_lead_finds_who_wastes_and_runs_a_job_with_the_size_that_would_have_done(start_portal, kubeconfig, sign_in):
@@ -19,7 +22,7 @@ def test_a_lead_finds_who_wastes_and_runs_a_job_with_the_size_that_would_have_do
     portal.api.patch(f"clusters/{cluster['name']}/", json={"rates": {"cpu": 900, "memory": 100}}).raise_for_status()
     portal.set_queue(pod_profile={"workspaces": {"idle_s": "1m"}})
     size = {"cpu": "200m", "memory": "256Mi"}
-    oversized = portal.submit(job_file("sleep 130", name="<b>oversized</b>", **size))
+    oversized = portal.submit(job_file(FAILS_WITH_LESS, name="<b>oversized</b>", max_retries=0, **size))
     sweep = portal.submit(job_file("sleep 130 # ${n}", name="sweep", **size), sweep={"n": "1..2"})
     broken = portal.submit(job_file("sleep 5; exit 3", name="broken", **size))
     forgotten = {"name": "forgotten", "image": BUSYBOX, **size}
@@ -37,7 +40,10 @@ def test_a_lead_finds_who_wastes_and_runs_a_job_with_the_size_that_would_have_do
     assert rows["broken"]["failed"] == rows["broken"]["cost"] > 0
     assert rows["forgotten"]["idle"] > 3  # most of a minute, at 205 an hour
     assert "broken" in portal.cli("waste", "--range", "last-30-days").stdout
-    assert f"{Decimal(report['total']['cost']):.2f} USD spent" in portal.cli("costs", "--range", "last-30-days").stdout
+    printed = portal.cli("costs", "--range", "last-30-days").stdout
+    assert f"{say_money(Decimal(report['total']['cost']))} USD spent" in printed
+    assert oversized in printed and "<b>oversized</b>" in printed
+    assert "the dearest 1 of 5 jobs" in portal.cli("costs", "--range", "last-30-days", "--limit", "1").stdout
     assert portal.cli("costs", "--from", "soon").returncode == 2
 
     page = sign_in(portal)
@@ -47,7 +53,7 @@ def test_a_lead_finds_who_wastes_and_runs_a_job_with_the_size_that_would_have_do
 
     page.get_by_role("link", name="Costs").click()
     page.get_by_role("link", name="Last 30 days").click()
-    expect(page.locator("#total")).to_contain_text(f"{Decimal(report['total']['cost']):.2f}")
+    expect(page.locator("#total")).to_contain_text(say_money(Decimal(report["total"]["cost"])))
     expect(page.locator("#days-chart .bars")).to_be_visible()
     look("costs")
     page.locator("#users").get_by_role("link", name="admin").click()
@@ -60,7 +66,7 @@ def test_a_lead_finds_who_wastes_and_runs_a_job_with_the_size_that_would_have_do
     listed = {row["Id"]: row for row in csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())}
     assert float(listed[oversized]["CPU used (%)"]) < 10 and listed[broken]["Outcome"] == "failed"
     page.get_by_role("link", name="Waste", exact=True).click()
-    expect(page.locator("#waste")).to_contain_text(f"{Decimal(report['total']['waste']):.2f}")
+    expect(page.locator("#waste")).to_contain_text(say_money(Decimal(report["total"]["waste"])))
     look("page")
     page.set_viewport_size({"width": 390, "height": 800})
     look("phone")
@@ -80,20 +86,35 @@ def test_a_lead_finds_who_wastes_and_runs_a_job_with_the_size_that_would_have_do
     page.get_by_role("link", name="See what that saves").click()
     expect(page.locator("#saving")).to_contain_text("USD")
     look("size")
+    page.set_viewport_size({"width": 390, "height": 800})
+    look("size-phone")
+    assert page.locator("#size .table-responsive").evaluate("table => table.scrollWidth <= table.clientWidth")
+    page.set_viewport_size({"width": 1360, "height": 860})
     page.get_by_role("button", name="Run again with this size").click()
-    expect(page.locator("#reason")).to_contain_text("unning")
+    expect(page.locator("#reason")).to_contain_text("likely cause is the smaller size", timeout=90_000)
+    look("too-small")
     smaller = portal.job(page.url.split("/")[-2])
     assert smaller["id"] != oversized and smaller["demand"]["cpu"] == 0.1
-    portal.api.post(f"jobs/{smaller['id']}/cancel/").raise_for_status()
-    portal.wait_for_state(smaller["id"], "cancelled")
+    page.get_by_role("button", name="Run again with the old size").click()
+    expect(page.locator("#reason")).to_contain_text("unning")
+    restored = portal.job(page.url.split("/")[-2])
+    assert restored["demand"] == portal.job(oversized)["demand"]
+    portal.api.post(f"jobs/{restored['id']}/cancel/").raise_for_status()
+    portal.wait_for_state(restored["id"], "cancelled")
+    page.goto("/costs/waste/?range=last-30-days")
+    look("withdrawn")
+    page.get_by_role("link", name="the suggestion is withdrawn").click()
+    assert smaller["id"] in page.url
 
     page.goto("/costs/waste/")
-    page.get_by_label("From").fill("2020-01-01")
+    page.get_by_label("From").fill("2010-01-01")
     page.get_by_role("button", name="Show").click()
-    expect(page.get_by_role("alert")).to_contain_text("at most 366 days")
+    expect(page.get_by_role("alert")).to_contain_text("at most 3,660 days")
     look("refused")
     page.get_by_role("link", name="This week").click()
     page.get_by_role("link", name="Get a weekly summary").click()
     page.get_by_label("A week ends: a summary of spending and waste: browser").check()
     page.get_by_role("button", name="Save notices").click()
     assert portal.api.get("notices/settings/").json()["browser"] == ["weekly"]
+    expect(page.locator("#next-summary")).to_contain_text("The next one comes")
+    look("notices")

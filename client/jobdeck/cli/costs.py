@@ -26,10 +26,14 @@ def costs(
     last: Last = None,
     department: InDepartment = None,
     user: OfUser = None,
+    limit: Annotated[int, typer.Option(min=1, help="How many jobs to list, the dearest first.")] = 25,
     as_json: AsJson = False,
 ) -> None:
-    """Print what was spent, by department and person. Without a range, it is this month."""
+    """Print what was spent, by department, person and job. Without a range, it is this month."""
     report = _get("costs/range/", named, first, last, department, user)
+    # By its dates, so that both cover the same days even at midnight.
+    days = (None, report["first_day"], report["last_day"])
+    report["jobs"] = _get("costs/range/jobs/", *days, department, user, limit=limit)
     if as_json:
         print(json.dumps(report))
         return
@@ -41,6 +45,12 @@ def costs(
             print_table(
                 [title, "JOBS", "COST"], [[name, f"{it['jobs']:,}", _money(report, it["cost"])] for name, it in totals]
             )
+    if jobs := report["jobs"]:
+        print()
+        rows = [[it["id"], it["name"], it["queue"], it["user"], _money(report, it["total"]["cost"])] for it in jobs]
+        print_table(["ID", "NAME", "QUEUE", "USER", "COST"], rows)
+        if len(jobs) < report["total"]["jobs"]:
+            print(f"These are the dearest {len(jobs):,} of {report['total']['jobs']:,} jobs. --limit lists more.")
 
 
 def waste(
@@ -71,8 +81,8 @@ def waste(
         print_table(["ID", "KIND", "NAME", "USER", *columns], rows)
 
 
-def _get(path: str, *given: str | None) -> Any:
-    return Client().get(path, **dict(zip(("range", "from", "to", "department", "user"), given, strict=True)))
+def _get(path: str, *given: str | None, **more: int) -> Any:
+    return Client().get(path, **dict(zip(("range", "from", "to", "department", "user"), given, strict=True)), **more)
 
 
 def _print_heading(report: dict[str, Any], words: str) -> None:

@@ -1,7 +1,7 @@
 """Sizes, counts and money in words."""
 
 from collections.abc import Sequence
-from decimal import Decimal
+from decimal import ROUND_HALF_UP, Decimal, localcontext
 
 BINARY_UNITS = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTP", start=1)}
 
@@ -31,14 +31,21 @@ def say_some(names: Sequence[str], most: int) -> str:
 
 def say_money(amount: float | Decimal) -> str:
     """With enough places that a small one is not shown as nothing."""
-    return f"{amount:,.{_places(amount)}f}"
+    return _rounded(Decimal(str(amount)), _places(amount))
 
 
 def say_part(amount: Decimal, whole: Decimal) -> str:
     """All parts of one whole have the same places, so that they line up in a column."""
     places = _places(whole / 10)
     least = Decimal(1).scaleb(-places)
-    return f"< {least}" if 0 < amount < least else f"{amount:,.{places}f}"
+    return f"< {least}" if 0 < amount < least else _rounded(amount, places)
+
+
+def _rounded(amount: Decimal, places: int) -> str:
+    """A half goes up, as on an invoice. Python would take a Decimal's to the even digit, and a float's either way."""
+    with localcontext() as context:
+        context.rounding = ROUND_HALF_UP
+        return f"{amount:,.{places}f}"
 
 
 def _places(amount: float | Decimal) -> int:

@@ -17,7 +17,7 @@ def advice(samples, **size):
     spec, uses = from_file(job_file(pods=2, **size)).spec, {}
     for pods in samples:
         uses = consumption.with_readings(uses, {"main": pods})
-    return consumption.smaller_sizes(spec, uses)
+    return consumption.say_shapes(spec, consumption.smaller_shapes(spec, consumption.well_sampled(uses)))
 
 
 def test_a_spark_pod_is_not_told_to_do_without_the_memory_for_its_heap():
@@ -30,11 +30,19 @@ def test_a_spark_pod_is_not_told_to_do_without_the_memory_for_its_heap():
 def test_the_suggested_size_leaves_room_above_the_busiest_pods_peak():
     quiet, burst = {"cpu": 100, "memory": GIB}, {"cpu": 1500, "memory": 3 * GIB}
     samples = [[quiet, quiet]] * 3 + [[quiet, burst]]
-    assert advice(samples, cpu="8", memory="32Gi") == [
-        "Each pod of main would probably do with 2 CPU instead of 8, and 5Gi of memory instead of 32Gi."
+    assert advice(samples, cpu="8", memory="16Gi") == [
+        "Each pod of main would probably do with 2 CPU instead of 8, and 5Gi of memory instead of 16Gi."
     ]
     assert advice(samples, cpu="3", memory="8Gi") == []
     assert advice(samples[1:], cpu="8", memory="32Gi") == []  # too few to tell
+
+
+@pytest.mark.parametrize(("asked", "suggested"), [("64Gi", "16Gi"), ("2Gi", "1Gi"), ("512Mi", "256Mi")])
+def test_memory_goes_down_in_steps_however_little_was_seen(asked, suggested):
+    samples = [[{"cpu": 1000, "memory": MIB}] * 2] * 4
+    assert advice(samples, cpu="1", memory=asked) == [
+        f"Each pod of main would probably do with {suggested} of memory instead of {asked}."
+    ]
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,7 @@ def test_a_week_comes_out_as_the_manual_says(pods, clock, developer, colleague, 
     remedies = {it["name"]: [(each["text"], each["path"]) for each in it["remedies"]] for it in found["jobs"]}
     assert remedies["train"] == [("3 CPU, 8 GiB, 1 GPU a pod would have done", f"/jobs/{train.pk}/size/")]
     assert remedies["prepare"][0] == (OWN_FAULT.message, f"/jobs/{prepare.pk}/?attempt=1")
-    assert remedies["notebook"][0][0] == "The idle limit of research is 1 h"
+    assert remedies["notebook"][1][0] == "The idle limit of research is 1 h. An operator can change that."
     assert '<strong id="saving">7.40 USD</strong> of the 20.00' in browser_of(owner).get(remedies["train"][0][1]).text
     assert "Too little of its run was measured" in browser_of(owner).get(f"/jobs/{prepare.pk}/size/").text
 

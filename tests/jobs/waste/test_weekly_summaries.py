@@ -11,6 +11,7 @@ from jobs.ops import retention
 from jobs.waste import weekly
 from quotas.billing.actions import change_billing
 from quotas.departments import actions
+from quotas.models import Month
 from tests.helpers import api_of, at_once, browser_of
 from tests.jobs.waste.conftest import OWN_FAULT
 
@@ -112,3 +113,20 @@ def test_a_week_with_two_currencies_has_a_part_for_each(week, clock, operator):
     tasks.weekly_summaries()
     text = Notice.objects.get().text
     assert "27 Jan to 31 Jan 2031:\nSpent: 2.00 USD." in text and "1 Feb to 2 Feb 2031:\nNothing ran." in text
+
+
+def test_a_new_installation_sends_the_first_at_once_and_says_when_the_next_comes(clock, owner):
+    def page():
+        return browser_of(owner).get("/settings/notices/").text
+
+    Month.objects.all().delete()
+    clock.now = datetime(2031, 3, 1, 12, tzinfo=UTC)  # a Saturday, so last week lay in February
+    assert "If you ask for it, it comes within minutes" in page()
+    subscribe("", [("weekly", "browser")], actor=owner)
+    assert "The next one comes within minutes" in page()
+    assert titles() == ["17 Feb to 23 Feb 2031"] and Notice.objects.get().text == "Nothing ran."
+    for moment in (clock.now, datetime(2031, 3, 3, 0, 30, tzinfo=UTC)):
+        clock.now = moment
+        assert "The next one comes on Monday 3 March, soon after 01:00 (UTC)" in page() and len(titles()) == 1
+    clock.advance(minutes=30)
+    assert len(titles()) == 2

@@ -203,7 +203,8 @@ def test_a_department_that_has_moved_away_shows_its_old_owner_no_names(pods, dev
     pods.end(job, OWN_FAULT)
     actions.change_department(research, parent="root", actor=operator)
     [row] = waste(outsider)["jobs"]
-    assert (row["name"], row["remedies"], row["total"]["failed"]) == ("", [], "0.200000")
+    assert (row["name"], row["total"]["failed"]) == ("", "0.200000")
+    assert [(each["path"], "Its job is gone" in each["text"]) for each in row["remedies"]] == [("", True)]
     assert "private" not in browser_of(outsider).get("/costs/?csv=jobs").text
 
 

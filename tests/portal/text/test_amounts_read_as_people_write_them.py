@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobdeck.text.amounts import say_memory, say_part
+from jobdeck.text.amounts import say_memory, say_money, say_part
 from portal.text import quantities
 from portal.text.durations import parse_duration, say_duration
 from portal.text.quantities import GIB, MIB, parse_cpu, parse_memory
@@ -55,6 +55,11 @@ def test_a_written_amount_reads_back_exactly(millicores, size):
 )
 def test_the_parts_of_a_cost_have_the_same_places(whole, said):
     assert [say_part(Decimal(part), Decimal(whole)) for part in ("0", "0.0004", "0.5")] == said
+
+
+@pytest.mark.parametrize(("amount", "said"), [("0.125", "0.13"), ("1.005", "1.01"), ("2.675", "2.68")])
+def test_half_a_cent_goes_up_wherever_it_is_shown(amount, said):
+    assert {say_part(Decimal(amount), Decimal(10)), say_money(Decimal(amount)), say_money(float(amount))} == {said}
 
 
 def test_amounts_are_said_in_the_nearest_unit():

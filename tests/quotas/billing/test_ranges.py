@@ -154,7 +154,7 @@ def test_a_report_is_narrowed_to_a_person_within_what_one_may_see(clock, develop
         ("to=2031-01-01", "first day like"),
         ("from=2031-01-01&to=9999-12-31", "last day like"),
         ("from=2031-01-02&to=2031-01-01", "before it begins"),
-        ("from=2030-01-01&to=2031-01-02", "at most 366 days"),
+        ("from=2020-01-01&to=2031-01-02", "at most 3,660 days"),
         ("range=last-week&from=2031-01-01", "only one of them"),
         ("range=soon", "range"),
     ],
@@ -229,3 +229,26 @@ def test_a_range_that_is_a_month_is_that_months_report(clock, developer, researc
     for key in ("subtotals", "jobs", "days"):
         by_dates = csv_of(operator, "/costs/", csv=key, **{"from": "2031-01-01", "to": "2031-01-31"})
         assert by_dates == csv_of(operator, "/costs/", csv=key, month="2031-01") != []
+
+
+@pytest.mark.parametrize(
+    ("first", "unit", "bars"),
+    [("2031-01-01", "day", [12, 24, 12]), ("2030-06-01", "week", [48]), ("2021-02-02", "month", [36, 12])],
+)
+def test_a_long_range_is_drawn_by_week_or_month(clock, developer, operator, first, unit, bars):
+    job = admit(submit(developer, cpu="1"))
+    clock.advance(days=2)
+    finish(job)
+    days = {"from": first, "to": "2031-02-01"}
+    chart = browser_of(operator).get("/costs/", days).context["chart"]
+    assert (chart.title, chart.figure["data"][0]["y"]) == (f"Cost by {unit}", bars)
+    assert len(chart.rows) == 3 and cost(operator, *days.values()) == 48
+    assert browser_of(operator).get("/costs/waste/", days).context["report"].total.cost == 48_000_000
+
+
+def test_the_dearest_jobs_come_with_their_names(clock, developer):
+    for cpu in "132":
+        admit(submit(developer, name=f"of-{cpu}", cpu=cpu))
+    clock.advance(hours=1)
+    jobs = api_of(developer).get("/api/v1/costs/range/jobs/", {"limit": 2}).json()
+    assert [(each["name"], each["total"]["cost"]) for each in jobs] == [("of-3", "3.000000"), ("of-2", "2.000000")]
