@@ -27,8 +27,8 @@ class Spend(NamedTuple):
 
     @property
     def known_unused(self) -> int | None:
-        """None when there is use to judge, and none of it was both measured and priced."""
-        is_judged = self.used or self.unused or self.idle
+        """None when there is use to judge, and none of it was both measured and priced, unless it was mostly idle."""
+        is_judged = self.used or self.unused or self.idle > self.unknown
         return None if (self.unknown or self.unpriced_s) and not is_judged else self.unused
 
     @property

@@ -7,7 +7,6 @@ from urllib.parse import urlencode
 
 from django.urls import reverse
 
-from jobs import actions
 from jobs.models import Attempt, Job, JobQuerySet, Workspace
 from jobs.models.attempt import is_own_failure
 from jobs.waste import smaller_size
@@ -16,6 +15,8 @@ from jobs.waste.report import WasteReport, WorkWaste
 from jobs.waste.smaller_size import SmallerSize
 from portal.core.models import User
 from portal.text.durations import say_duration
+from quotas.models import Department
+from quotas.spec.departments import Role
 
 
 class Remedy(NamedTuple):
@@ -107,7 +108,7 @@ def _idle_remedies(job: Job, workspace: Workspace | None, viewer: User | None) -
     elif workspace.owner == viewer:
         text = "Stop it when you leave it" if workspace.job.is_final else "It is still started. Stop it"
         yield Remedy("idle", f"{text}, or make it smaller", workspace.get_absolute_url())
-    elif viewer and not workspace.job.is_final and actions.may_cancel(workspace.job, viewer):
+    elif viewer and not workspace.job.is_final and _owns_queue_of(viewer, workspace.job):
         yield Remedy("idle", "It is still started. You can stop it on its job's page", workspace.job.get_absolute_url())
     else:
         yield Remedy("idle", f"Ask {workspace.owner} to stop it after use, or to make it smaller.")
@@ -115,6 +116,10 @@ def _idle_remedies(job: Job, workspace: Workspace | None, viewer: User | None) -
         yield Remedy("idle", limit, f"{reverse('department-edit', args=[department.name])}#id_workspaces")
     else:
         yield Remedy("idle", f"{limit}. An operator can change that.")
+
+
+def _owns_queue_of(user: User, job: Job) -> bool:
+    return Department.objects.with_role(user, Role.OWNER).filter(pk=job.queue_id).exists()
 
 
 def _list_of(report: WasteReport, row: WorkWaste) -> str:

@@ -116,9 +116,8 @@ def _of_attempts(attempts: Sequence[Attempt]) -> SmallerSize:
 
 
 def _fitness(attempt: Attempt) -> tuple[bool, bool, bool]:
-    """For judging a size by."""
-    is_usable = not _why_none(attempt)
-    return attempt.outcome == Attempt.Outcome.SUCCEEDED and is_usable, is_usable, bool(attempt.uses)
+    """For judging a size by. One that succeeded comes first, since only it went through the job's last part."""
+    return attempt.outcome == Attempt.Outcome.SUCCEEDED, not _why_none(attempt), bool(attempt.uses)
 
 
 def _why_none(attempt: Attempt) -> str:
