@@ -29,7 +29,7 @@ from quotas.engine_input import gangs
 from quotas.models import Department
 
 WIDENED = "Unlike its file says, it may use any machine that is at least as large, and one on demand for a spot one."
-SHRUNK = "Its pods have the smaller size that an earlier run would have done with, which its file does not show."
+SHRUNK = "Its pods have the smaller size that was suggested for an earlier run, which its file does not show."
 ENLARGED = "The pods of {} have twice the memory of the run before, which its file does not show."
 _NO_TORCH = "Jobs run on the portal's machine, and its Python has no PyTorch. Install torch there with pip."
 EVERY_CLUSTER = ""  # in place of a cluster's name, for a job that is the same on all
