@@ -67,7 +67,7 @@ class SmallerSize:
 
 
 @dataclass(frozen=True)
-class Saving:
+class SizeSaving:
     """Like waste, it counts only the time that was measured."""
 
     amount: Decimal | None  # at today's prices; None when one is missing
@@ -186,15 +186,15 @@ def _hungriest(every: Sequence[UseByGroup]) -> UseByGroup:
     return found
 
 
-def saving_of(size: SmallerSize) -> Saving:
+def saving_of(size: SmallerSize) -> SizeSaving:
     spans = list(UseSpan.objects.filter(attempt__in=size.measured))
     sampled = UseSpan.objects.filter(attempt__in=size.measured).values("claim")
     claims = Claim.objects.filter(Q(pk__in=sampled) | Q(attempt__in=size.measured))
     cost, share = cost_of(claims), _share_saved(size.attempt, size.shapes)
     if not (cost and cost.is_priced) or share is None:
-        return Saving(None)
+        return SizeSaving(None)
     measured = round(cost.amount * _share_measured(claims, spans), 6)
-    return Saving(measured * share, measured, cost.amount - measured, cost.currency)
+    return SizeSaving(measured * share, measured, cost.amount - measured, cost.currency)
 
 
 def _share_measured(claims: QuerySet[Claim], spans: Collection[UseSpan]) -> Decimal:
