@@ -148,7 +148,7 @@ class Attempt(Leased):
     @property
     def has_failed_when_shrunk(self) -> bool:
         """It ran with a size that Jobdeck suggested, and that is the likely cause."""
-        return bool(self.job.spec.shrunk_from and self.started_at) and is_own_failure(self.outcome, self.cause)
+        return bool(self.started_at and self.job.spec.shrunk_from) and is_own_failure(self.outcome, self.cause)
 
     @property
     def controller_kind(self) -> str:
