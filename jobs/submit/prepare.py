@@ -30,7 +30,7 @@ from quotas.engine_input import gangs
 from quotas.models import Department
 
 WIDENED = "Unlike its file says, it may use any machine that is at least as large, and one on demand for a spot one."
-SHRUNK = "Its pods have the smaller size that an earlier run would have done with, which its file does not show."
+SHRUNK = "Its pods have the smaller size that was suggested for an earlier run, which its file does not show."
 ENLARGED = "The pods of {} have twice the memory of the run before, which its file does not show."
 _NO_TORCH = "Jobs run on the portal's machine, and its Python has no PyTorch. Install torch there with pip."
 EVERY_CLUSTER = ""  # in place of a cluster's name, for a job that is the same on all
@@ -141,6 +141,8 @@ class Preparer:
         changes = {"client_id": "", "gang": job.spec.gang if with_gang else None, "priority": job.shown_priority}
         changes |= {"image": ""} if job.build_id else {}
         changes |= {} if wider else {"resume": None}
+        if shapes or larger or job.state == Job.State.SUCCEEDED:  # otherwise its size is still on trial
+            changes["shrunk_from"] = job.pk if shapes else ""
         names = job.sizings if job.is_sized_by_cluster else [EVERY_CLUSTER]
         specs = {name: widened(job.spec_on(name)) if wider else job.spec_on(name) for name in names}
         specs = {name: enlarged(spec, larger) if larger else spec for name, spec in specs.items()}
