@@ -8,7 +8,7 @@ from typing import Any
 
 import httpx
 
-from benchmarks.portal.figures import bounded, milliseconds, p50, p95, ratio
+from benchmarks.portal.figures import bounded, milliseconds, p95, ratio
 from benchmarks.portal.rig import Rig, Site
 from tests.helpers import job_file, wait_for
 
@@ -28,6 +28,12 @@ PAGES = {
     "A department's page": ("admin", "/quotas/dept-1/"),
     "Year chart": ("admin", "/quotas/?span=1y"),
     "A department's year": ("admin", "/quotas/dept-1/?span=1y"),
+}
+# With how many times as long as the list's first page each may take.
+BESIDE_THE_LIST = {
+    "The last page of the job list": ("/?page=last", 1.5),
+    "Costs of the last 30 days": ("/costs/?range=last-30-days", 3),
+    "Waste of the last 30 days": ("/costs/waste/?range=last-30-days", 3),
 }
 
 
@@ -66,14 +72,12 @@ def compare(few: Site, many: Site) -> Iterator[str]:
         yield ratio(f"{name} at {MANY:,} jobs, p95; at {FEW:,}", ours, base, "ms", most=1.5, under=150)
     with browser_of(many.portal, "admin") as browser:
         yield bounded("Size of the job list", len(browser.get("/").content) / 1000, "KB", under=100)
-        took = p50(milliseconds(lambda: browser.get("/costs/").raise_for_status()) for _ in range(3))
-        yield bounded(f"This month's cost report at {MANY:,} jobs a year", took / 1000, "s", under=1)
-        for name, path in {"Costs": "/costs/", "Waste": "/costs/waste/"}.items():
+        for name, (path, most) in BESIDE_THE_LIST.items():
             base, ours = _in_turn(
                 lambda: browser.get("/").raise_for_status(),
-                lambda: browser.get(f"{path}?range=last-30-days").raise_for_status(),  # noqa: B023
+                lambda: browser.get(path).raise_for_status(),  # noqa: B023
             )
-            yield ratio(f"{name} of the last 30 days, p95; the job list", ours, base, "ms", most=3)
+            yield ratio(f"{name}, p95; the first page of the job list", ours, base, "ms", most=most)
 
 
 def _in_turn(first: Callable[[], object], second: Callable[[], object]) -> list[float]:

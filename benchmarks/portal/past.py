@@ -1,8 +1,6 @@
 """A made-up past: copies of a real job's rows. It runs with the measured portal's settings."""
 
 from datetime import UTC, datetime, time, timedelta
-from typing import Any
-from unittest import mock
 
 from django.db import connection
 from django.db.models import Model
@@ -88,23 +86,12 @@ def add_jobs(count: int) -> None:
             FROM quotas_charge JOIN quotas_claim claim ON claim.id = claim_id GROUP BY 1, 2""")
         cursor.execute("VACUUM ANALYZE")
         Summarised.objects.all().delete()
-        _sum_up()
+        summaries.catch_up(most_seconds=3600)
         tally.store_due_days(most_seconds=3600)
         itemising.store_due(most_seconds=3600)
         statement.close_due_months()
         cursor.execute("VACUUM ANALYZE")
         cursor.execute("CHECKPOINT")
-
-
-def _sum_up() -> None:
-    """As the portal would have, hour by hour. Told how long a job runs at most, it need not search the later ones."""
-    uses = summaries.uses
-
-    def narrowed(claims: Any, since: datetime, until: datetime) -> Any:
-        return uses(claims.filter(released_at__range=(since, until + timedelta(hours=1))), since, until)
-
-    with mock.patch.object(summaries, "uses", narrowed):
-        summaries.catch_up(most_seconds=3600)
 
 
 def add_lines(job_id: str, count: int) -> None:
