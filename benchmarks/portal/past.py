@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, time, timedelta
 
+from django.conf import settings
 from django.db import connection
 from django.db.models import Model
 from django.utils import timezone
@@ -52,6 +53,7 @@ _COPIES: dict[type[Model], str] = {
 
 
 def add_jobs(count: int) -> None:
+    settings.DATABASE_TIMEOUT_SECONDS = 0  # a million rows take minutes to insert
     admin, now = User.objects.get(username="admin"), timezone.now()
     users, queues, lineages = [User.objects.create_user(f"user-{n}").pk for n in range(USERS)], list[int](), []
     for number in range(DEPARTMENTS):
