@@ -1,7 +1,7 @@
 """The secrets that someone's jobs can name, without their values."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from jobdeck.text.amounts import say_some
 from jobs.models import Secret
@@ -58,7 +58,7 @@ def _with_hidden(first: ListedSecret, namesakes: list[ListedSecret]) -> ListedSe
         for each in (namesakes if first.secret else [])
         if each.department and each is not first and _comes_before(first, each.department, is_stored=bool(each.secret))
     ]
-    return ListedSecret(first.name, first.department, first.secret, say_some(hidden, MOST_NAMED) if hidden else "")
+    return replace(first, hides=say_some(hidden, MOST_NAMED) if hidden else "")
 
 
 def _comes_before(first: ListedSecret, other: Department, *, is_stored: bool) -> bool:

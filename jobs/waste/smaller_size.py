@@ -1,7 +1,7 @@
 """The size that would have done for a job, or for all the like jobs of a set, and what it would have saved."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 
@@ -187,9 +187,8 @@ def _hungriest(every: Sequence[UseByGroup]) -> UseByGroup:
 
 
 def saving_of(size: SmallerSize) -> SizeSaving:
-    spans = list(UseSpan.objects.filter(attempt__in=size.measured))
-    sampled = UseSpan.objects.filter(attempt__in=size.measured).values("claim")
-    claims = Claim.objects.filter(Q(pk__in=sampled) | Q(attempt__in=size.measured))
+    spans = UseSpan.objects.filter(attempt__in=size.measured)
+    claims = Claim.objects.filter(Q(pk__in=spans.values("claim")) | Q(attempt__in=size.measured))
     cost, share = cost_of(claims), _share_saved(size.attempt, size.shapes)
     if not (cost and cost.is_priced) or share is None:
         return SizeSaving(None)
@@ -197,7 +196,7 @@ def saving_of(size: SmallerSize) -> SizeSaving:
     return SizeSaving(measured * share, measured, cost.amount - measured, cost.currency)
 
 
-def _share_measured(claims: QuerySet[Claim], spans: Collection[UseSpan]) -> Decimal:
+def _share_measured(claims: QuerySet[Claim], spans: Iterable[UseSpan]) -> Decimal:
     """Of their cost."""
     by_claim, whole, measured, now = defaultdict[int, list[UseSpan]](list), 0.0, 0.0, timezone.now()
     for span in spans:
