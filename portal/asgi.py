@@ -21,7 +21,8 @@ _larger |= dict.fromkeys(["/api/v1/uploads/", "/ray/*/api/packages/*"], MAX_ARCH
 # These import models, so they must follow Django's set-up above.
 from jobs.access.app_proxy import AppHosts  # noqa: E402
 from jobs.sockets import socket_routes  # noqa: E402
+from portal.core.web.live_fetches import OneAtATime  # noqa: E402
 from portal.core.web.request_size import SizeLimit  # noqa: E402
 
-pages = SizeLimit(_django, _larger)
+pages = SizeLimit(OneAtATime(_django), _larger)
 application = AppHosts(ProtocolTypeRouter({"http": pages, "websocket": CookieMiddleware(URLRouter(socket_routes))}))

@@ -10,6 +10,7 @@ from typing import Any, Generic, Protocol, TypeVar
 from jobs.backends.outputs import OutputFolder
 from jobs.backends.streams import Stream
 from jobs.kinds.base import LaunchSpec, PodStatus
+from jobs.kinds.object_metadata import Manifest
 from jobs.sizing.hardware import Node
 from jobs.spec.manifests.base import Progress
 from quotas.engine.resources import Resources
@@ -101,7 +102,8 @@ class Backend(Protocol):
     def list_other_pods(self, namespaces: Collection[str]) -> list[OtherPod]:
         """Those of the whole cluster or, without the right to that, of these namespaces."""
 
-    def launch(self, launch: LaunchSpec) -> None: ...
+    def launch(self, launch: LaunchSpec) -> list[Manifest]:
+        """The Kubernetes objects that it has sent."""
 
     def add_worker(self, launch: LaunchSpec, group: str, index: int) -> None:
         """To a Ray job that autoscales."""

@@ -186,7 +186,7 @@ def _start(decisions: Mapping[int, Decision], clusters: Mapping[str, Cluster], p
     turns = {key: turn for turn, key in enumerate(decisions)}
     alike: dict[str, tuple[transitions.AdmissionTerms, list[Attempt]]] = {}
     for attempt in sorted(
-        attempts.select_related("job__queue", "job__owner"), key=lambda it: turns[leaders[it.claim_id]]
+        attempts.prefetch_related("job__queue", "job__owner"), key=lambda it: turns[leaders[it.claim_id]]
     ):
         # Left waiting, one that cannot be started would be given the same room in every pass.
         with isolated(attempt.job_id, partial(transitions.fail_unreadable, attempt.pk), is_reading=True):
@@ -249,7 +249,8 @@ def _explain(
     # Behind the heads, those that already say that they wait their turn have nothing new to say.
     if all(each.takes_jobs for each in clusters.values() if each.state != Cluster.State.REMOVED):
         of_gangs = attempts.filter(claim__batch="").exclude(claim__gang="")
-        with_reason = attempts.filter(job__state=Job.State.QUEUED).exclude(job__reason=WAITING_ITS_TURN)
+        told = Job.objects.filter(state=Job.State.QUEUED, queue__in=queues).exclude(reason=WAITING_ITS_TURN)
+        with_reason = attempts.filter(job__in=list(told.values_list("pk", flat=True)))
         parts = [attempts.filter(claim__in=heads), of_gangs, with_reason]  # apart, so that each uses its index
     columns = ("claim", "claim__gang", Cast("claim__options", TextField()), "job", "job__reason")
     waiting = sorted({row for part in parts for row in part.values_list(*columns)})

@@ -43,15 +43,18 @@ def record_namespace(cluster: Cluster, namespace: str, observation: Observation[
     attempts = Attempt.objects.on_cluster(cluster).filter(namespace=namespace).only("job", "number")
     if not observation.whole:
         attempts = attempts.filter(job__in=[parsed[0] for parsed in map(parse_attempt_name, by_attempt) if parsed])
-    listed = list(attempts)
+    listed, too_new = list(attempts), set[int]()
     if observation.whole and len(listed) > MOST_REJUDGED:
-        pressing = _pressing(attempts, by_attempt) | {each.pk for each in random.sample(listed, MOST_REJUDGED)}
-        listed = [each for each in listed if each.pk in pressing]
+        pressing, sample = _pressing(attempts, by_attempt), random.sample(listed, MOST_REJUDGED)
+        # Their pods are not overdue, and asking after them would read every Job of the namespace.
+        too_new = {each.pk for each in sample if not by_attempt[each.name]} - pressing
+        listed = [each for each in listed if each.pk in pressing or each in sample]
     owners = Owners(cluster, namespace)
     for attempt in listed:
         # An owner that may not be read holds up only its own attempt. The poll puts that on the cluster's record.
         with contextlib.suppress(Denied, Refused), isolated(attempt.job_id):
-            record_pods(attempt.pk, replace(observation, items=by_attempt[attempt.name]), owners)
+            is_whole = observation.whole and attempt.pk not in too_new
+            record_pods(attempt.pk, Observation(by_attempt[attempt.name], observation.at, is_whole), owners)
 
 
 def _pressing(attempts: QuerySet[Attempt], by_attempt: Mapping[str, list[PodStatus]]) -> set[int]:

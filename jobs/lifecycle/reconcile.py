@@ -8,19 +8,17 @@ from django.utils import timezone
 
 from jobs.backends.base import BackendError, Throttled, Unavailable
 from jobs.clusters.connections import connect
-from jobs.lifecycle import transitions, worker_pods
-from jobs.lifecycle.error_isolation import isolated
-from jobs.lifecycle.launching import create_objects
+from jobs.lifecycle import worker_pods
+from jobs.lifecycle.launching import launch_all
 from jobs.lifecycle.pod_sync import sync_attempt
 from jobs.lifecycle.stopping import continue_stopping, wait_for_cluster
 from jobs.logs.collector import catch_up_attempt
 from jobs.models import Attempt
-from portal.core.models import Installation
 
 logger = logging.getLogger(__name__)
 
 LEASE = timedelta(seconds=90)
-LAUNCH_PATIENCE = timedelta(seconds=4)
+_NOT_FOR_LAUNCH = ("job__filled", "claim__options", "claim__pods")
 
 
 def step(attempt_id: int) -> None:
@@ -45,16 +43,11 @@ def launch(attempt_ids: Sequence[int]) -> None:
     due = attempts.filter(Attempt.unleased(), launched_at=None, stopping_at=None)
     if not due.update(leased_until=until, step_wanted=False):
         return
-    ours, installation, launched = attempts.filter(leased_until=until), Installation.current().uid, []
+    ours = attempts.filter(leased_until=until)
     try:
-        for attempt in ours.select_related("job__owner", "cluster", "claim").order_by("pk"):
-            # A slow or failing cluster leaves the rest to the poll.
-            if timezone.now() < until - LEASE + LAUNCH_PATIENCE and not attempt.stopping_at:
-                with isolated(attempt.job_id):
-                    if create_objects(attempt, installation):
-                        launched.append(attempt)
+        whole = ours.filter(stopping_at=None).select_related("job", "claim").defer(*_NOT_FOR_LAUNCH)
+        launch_all(whole.prefetch_related("cluster", "job__owner").order_by("pk"))
     finally:
-        transitions.mark_launched(launched)
         ours.update(leased_until=None)
     for attempt_id in attempts.filter(step_wanted=True).values_list("pk", flat=True):
         step(attempt_id)
@@ -69,8 +62,7 @@ def _take_step(attempt: Attempt) -> None:
         except Unavailable as error:
             wait_for_cluster(attempt, error)
     elif attempt.launched_at is None:
-        if create_objects(attempt):
-            transitions.mark_launched([attempt])
+        launch_all([attempt])
     else:
         if attempt.progress.succeeded is not None:
             sync_attempt(attempt, connect(attempt)[0])

@@ -9,24 +9,30 @@ from functools import cache
 
 from django.conf import settings
 from django.db import transaction
+from django.db.models import Model
 from django.utils import timezone
 
 from jobdeck.errors import InputError
 from jobs.diagnosis.dependencies import say_waiting
-from jobs.models import EnvFile, Job, JobSet, Source
+from jobs.models import Attempt, EnvFile, Job, JobSet, Source
 from jobs.models.job import WAITING_ITS_TURN
 from jobs.secrets import encryption
 from jobs.submit import builds, dependencies, new_attempts
 from jobs.submit.prepare import Prepared
 from jobs.uploads.store import lock_against_expiry
 from portal.core import audit
-from portal.core.db import bulk
+from portal.core.db import bulk, statistics
 from portal.core.models import User, random_id
 from quotas.accounting import ledger
 from quotas.models import Claim, Department
 
 BATCH = 1000  # jobs whose claims, attempts and events are in memory at once
 _NOT_ADMITTED = (Claim.State.BLOCKED, Claim.State.WAITING)
+_OF_WAITING_JOBS: dict[type[Model], list[str]] = {
+    Job: ["state", "reason", "queue_id", "job_set_id"],
+    Attempt: ["state", "cluster_id", "cleared_at"],
+    Claim: ["state", "cluster_id", "department_id", "batch", "signature"],
+}
 
 
 def write_uploads(prepared: Sequence[Prepared]) -> None:
@@ -72,6 +78,8 @@ def store(prepared: Sequence[Prepared], key: str, fingerprint: str, actor: User)
             batches,
         )
     _store_dependencies(new)
+    if len(new) >= BATCH:
+        statistics.refresh(_OF_WAITING_JOBS)
     _audit([job for job, _ in new], actor)
     return jobs, bool(new)
 

@@ -39,12 +39,11 @@ class QueueChooser:
             raise InputError("You are in no queue yet. Ask an operator to add you to a department.", "queue")
         if job.spec.namespace and not wanted:
             queues = {name: each for name, each in queues.items() if self._has(each, job.spec.namespace)} or queues
-        personal = _personal(queues)
-        if job.spec.manifest and wanted and wanted.lower() not in personal | queues:
-            wanted = _department_of_local_queue(wanted, job.spec.namespace, personal | queues) or wanted
+        if job.spec.manifest and wanted and wanted.lower() not in (known := _personal(queues) | queues):
+            wanted = _department_of_local_queue(wanted, job.spec.namespace, known) or wanted
             # An import keeps a LocalQueue's namespace as its queue's own, though not its name.
             homes = [name for name, each in queues.items() if job.spec.namespace in each.profile.namespaces]
-            if wanted.lower() not in personal | queues and len(homes) == 1 and not (chosen or self._exists(wanted)):
+            if wanted.lower() not in known and len(homes) == 1 and not (chosen or self._exists(wanted)):
                 said = (
                     f"No queue is named {wanted}, so it goes to {homes[0]}, which has namespace {job.spec.namespace}."
                 )
@@ -79,7 +78,7 @@ def _personal(queues: Mapping[str, Department]) -> dict[str, Department]:
 
 def _queue_named(wanted: str, queues: dict[str, Department]) -> Department | None:
     usual = next(iter(queues)) if len(queues) == 1 else DEFAULT_QUEUE
-    return (_personal(queues) | queues).get(wanted.lower() or usual)
+    return queues.get(name := wanted.lower() or usual) or _personal(queues).get(name)
 
 
 def _department_of_local_queue(name: str, namespace: str, among: Collection[str]) -> str:

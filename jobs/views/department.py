@@ -102,8 +102,8 @@ def _line(department: Department, most: int) -> list[QueuePosition]:
 
 
 def _head(queue: Department, count: int) -> QuerySet[Claim]:
-    shown = ("department", "subject", "priority", "resources", "queued_at", "user__username")
-    return ledger.waiting_claims(queue).select_related("user").only(*shown)[:count]
+    shown = ("department__name", "subject", "priority", "resources", "queued_at", "user__username")
+    return ledger.waiting_claims(queue).select_related("department", "user").only(*shown)[:count]
 
 
 def _line_table(places: list[QueuePosition]) -> Chart:

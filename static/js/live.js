@@ -33,7 +33,9 @@ function showBadges(page) {
 
 async function fetchAndMorph() {
   badges = {};
-  const response = await fetch(location.href, { cache: "no-store", signal: AbortSignal.timeout(20000) });
+  // With this header it waits its turn among all who have the page open.
+  const headers = { "Jobdeck-Live": "1" };
+  const response = await fetch(location.href, { headers, cache: "no-store", signal: AbortSignal.timeout(60000) });
   if (isShutOut(response)) return showStale(SIGN_IN_AGAIN);
   if (!response.ok) return showStale();
   const page = new DOMParser().parseFromString(await response.text(), "text/html");

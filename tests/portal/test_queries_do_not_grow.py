@@ -25,7 +25,7 @@ MOST_QUERIES = {
     "/settings/audit/": 6,
     "/quotas/": 14,
     "/quotas/?span=1y": 14,
-    "/quotas/research/": 32,
+    "/quotas/research/": 34,
     "/costs/": 25,
     "/costs/?csv=jobs": 28,
     "/costs/waste/": 28,
@@ -53,6 +53,7 @@ def grow(cluster, developer, operator):
         for job in jobs[::2]:
             finish(job)
         tasks.add_up_costs()
+        sweep(developer, count)  # these wait
         pods = [PodStatus(f"pod-{n}", "run", "main", n, "running", started_at=timezone.now()) for n in range(count)]
         record_changes(wide.attempts.get().pk, Observation(pods, timezone.now()))
         return {"job": wide.pk, "set": jobs[0].job_set_id}

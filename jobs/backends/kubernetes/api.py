@@ -214,12 +214,11 @@ class Api:
     ) -> Any:
         parameters = [(name, value) for name, value in (query or {}).items() if value is not None]
         api_client, _ = self._client()
-        _, url, sent, *rest = api_client.param_serialize(
+        _, url, sent, *_ = api_client.param_serialize(
             method,
             path,
             query_params=parameters,
             header_params={"Content-Type": "application/json", **(headers or {})},
-            body=body,
             auth_settings=["BearerToken"],
         )
         if acts_as:
@@ -229,7 +228,7 @@ class Api:
         timeouts = (CONNECT_SECONDS, read_seconds)
         waits: list[int] = []
         while True:
-            response = api_client.call_api(method, url, sent, *rest, _request_timeout=timeouts).response
+            response = api_client.call_api(method, url, sent, body, _request_timeout=timeouts).response
             if response.status != 429:
                 break
             waits.append(_retry_after(response.headers))

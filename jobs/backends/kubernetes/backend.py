@@ -51,13 +51,15 @@ class KubernetesBackend:
                 found += self._list(_pods(namespace), objects.read_other_pod, **others).items
         return found
 
-    def launch(self, launch: LaunchSpec) -> None:
-        for position, manifest in enumerate(rendering.render(launch)):
+    def launch(self, launch: LaunchSpec) -> list[Manifest]:
+        manifests = rendering.render(launch)
+        for position, manifest in enumerate(manifests):
             try:
                 (self._ensure_claim if manifest["kind"] == claims.KIND else self._create)(launch, manifest)
             except Unavailable as error:
                 error.had_no_effect &= position == 0
                 raise
+        return manifests
 
     def add_worker(self, launch: LaunchSpec, group: str, index: int) -> None:
         self._create(launch, rendering.extra_worker(launch, group, index))

@@ -29,6 +29,7 @@ from jobs.backends.outputs import OutputFolder
 from jobs.backends.streams import Stream
 from jobs.kinds import KINDS, checkpoint_copy, workspace
 from jobs.kinds.base import LaunchSpec, Phase, PodLayout, PodStatus, Program
+from jobs.kinds.object_metadata import Manifest
 from jobs.kinds.pod_volumes import checkpoint_path
 from jobs.sizing.hardware import Node
 from jobs.spec import profile_limits
@@ -68,7 +69,11 @@ class LocalBackend:
     def list_other_pods(self, namespaces: Collection[str]) -> list[OtherPod]:
         return []
 
-    def launch(self, launch: LaunchSpec) -> None:
+    def launch(self, launch: LaunchSpec) -> list[Manifest]:
+        self._launch(launch)
+        return []
+
+    def _launch(self, launch: LaunchSpec) -> None:
         kind, run_dir = KINDS[launch.spec.kind], self._root / launch.name
         with self._changed:
             if launch.name in self._runs:

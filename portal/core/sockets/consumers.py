@@ -29,7 +29,7 @@ HEARTBEAT_SECONDS = 5  # also how long a lost broadcast can delay a page, outsid
 CROWD = 30  # sockets of one process; past that, only about so many are answered at a heartbeat
 CHECK_SECONDS = 60  # how long access can outlast a token's expiry, or a lost broadcast
 CHECKED_IN_THAT_TIME = 300  # sockets of one process; more take longer, or the checks would starve the pages
-PAUSE_FOR_TEN_SECONDS = 0.004  # a larger audience gets fewer and larger messages, which leaves time for pages
+PAUSE_FOR_EACH_SECONDS = 0.00009  # a larger audience gets fewer and larger messages, which leaves time for pages
 CLOSE_NOT_FOUND, CLOSE_TOO_MANY = 4404, 4429
 
 Result = TypeVar("Result")
@@ -144,6 +144,7 @@ class TopicConsumer(AsyncWebsocketConsumer):
                     if not await self._send_next(fanout):
                         await self._wait(fanout.audience(topics[0]))
                         while self._sits_out(fanout.audience(ACCESS)):
+                            self._wake.clear()
                             await self._check_if_due()
                             await self.send("null")
                             await self._wait(fanout.audience(topics[0]))
@@ -163,6 +164,7 @@ class TopicConsumer(AsyncWebsocketConsumer):
         self._wake.clear()
         changed_at = self._changed_at
         answer = await fanout.ask(self.question(), is_slow=self.is_slow)
+        self._asked_at = answer.asked_at
         await self._check_if_due()
         await self.send_answer(answer)  # it waits for a slow client, so nothing piles up for one
         self.note_sent(answer.message)
@@ -178,15 +180,18 @@ class TopicConsumer(AsyncWebsocketConsumer):
             await in_checking_thread(self._checked_user)
 
     def _sits_out(self, socket_count: int) -> bool:
-        return self.takes_turns and not self._wake.is_set() and random.randrange(socket_count) >= CROWD
+        return self.takes_turns and self._changed_at <= self._asked_at and random.randrange(socket_count) >= CROWD
 
     async def _wait(self, audience: int) -> None:
-        """To a tick of the clock, so that all who watch the same thing ask together."""
-        pause = max(self.pause_seconds, audience // 10 * PAUSE_FOR_TEN_SECONDS)
-        await asyncio.sleep(pause - time.monotonic() % pause)
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(HEARTBEAT_SECONDS):
-                await self._wake.wait()
+        """At least to the clock's next tick after its last question, so that all who watch a thing ask together."""
+        heartbeat = asyncio.get_running_loop().call_later(HEARTBEAT_SECONDS, self._wake.set)
+        try:
+            await self._wake.wait()
+        finally:
+            heartbeat.cancel()
+        pause = max(self.pause_seconds, audience // 10 * 10 * PAUSE_FOR_EACH_SECONDS)
+        if (rest := self._asked_at + pause - self._asked_at % pause - time.monotonic()) > 0:
+            await asyncio.sleep(rest)
 
 
 async def in_checking_thread(work: Callable[[], Result]) -> Result:

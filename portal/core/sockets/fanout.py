@@ -36,7 +36,8 @@ class Fanout:
 
     @classmethod
     def current(cls) -> "Fanout":
-        return cls._of_loops.setdefault(asyncio.get_running_loop(), cls())
+        loop = asyncio.get_running_loop()
+        return cls._of_loops.get(loop) or cls._of_loops.setdefault(loop, cls())
 
     def __init__(self) -> None:
         self._layer: Any = get_channel_layer()

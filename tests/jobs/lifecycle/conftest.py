@@ -65,6 +65,7 @@ class ScriptedBackend:
             for index in range(group.count):
                 name = f"{launch.name}-{key}-{index}"
                 self.pods.setdefault(name, PodStatus(name, launch.name, key, index, Phase.PENDING))
+        return []
 
     def add_worker(self, launch, group, index):
         name = f"{launch.name}-{group}--{index}"

@@ -1,22 +1,24 @@
 """An admission pass reads only the start of a long sweep, and has to decide as if it had read all of it."""
 
+import json
 import random
 from itertools import islice
 
 import pytest
+from django.db import connection
 from django.utils import timezone
 
 from jobs import actions
 from jobs.lifecycle import admission
 from jobs.models import Attempt, Job
 from jobs.spec.submission import Inputs
-from jobs.submit import submitting
+from jobs.submit import create, submitting
 from jobs.submit.request import SubmitRequest
 from quotas.departments import actions as quota_actions
 from quotas.engine import admission as engine
 from quotas.engine.tree import Quota
 from quotas.engine_input import snapshots
-from quotas.models import Cluster, Department
+from quotas.models import Claim, Cluster, Department
 from quotas.spec.departments import Role
 from tests.helpers import admit_all, finish, job_file
 
@@ -71,3 +73,20 @@ def test_the_jobs_that_it_does_not_read_still_say_why_they_wait(cluster, develop
         admit_all()
         last.refresh_from_db()
         assert words in last.reason
+
+
+def test_postgresql_knows_of_a_sweep_as_soon_as_it_is_stored(cluster, developer, monkeypatch):
+    """If it expected no waiting jobs, the next pass would take a time that grows with their square."""
+    if connection.vendor != "postgresql":
+        pytest.skip("Only its plans go by statistics.")
+    actions.cancel_set(sweep(developer, 200)[0].job_set, actor=developer)
+    Attempt.objects.update(cluster=cluster)
+    connection.cursor().execute("ANALYZE jobs_job, jobs_attempt, quotas_claim")
+    monkeypatch.setattr(create, "BATCH", 100)
+    sweep(developer, 100)
+    waiting = (
+        Job.objects.filter(state="queued"),
+        Attempt.objects.filter(cluster=None),
+        Claim.objects.filter(state="waiting"),
+    )
+    assert [json.loads(each.explain(format="json"))[0]["Plan"]["Plan Rows"] for each in waiting] == [100] * 3
