@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q -n 2 --dist loadfile
 
-.PHONY: run test test-full services test-quick test-sqlite test-postgresql lint docs chaos bench bench-admission bench-replay schema kept-database lock vendor
+.PHONY: run test test-full services test-quick test-sqlite test-postgresql lint docs chaos soak bench bench-admission bench-replay schema kept-database lock vendor
 
 # Pass options as in: make run ARGS="--port 8080"
 run: .venv/installed
@@ -54,6 +54,9 @@ bench-replay: .venv/installed
 
 chaos: .venv/installed-dev services
 	JOBDECK_TEST_CHAOS=all $(BIN)/pytest -s tests/end_to_end/test_faults.py
+
+soak: .venv/installed-dev services
+	JOBDECK_TEST_SOAK_MINUTES=60 $(BIN)/pytest -s -m full tests/end_to_end/test_soak.py
 
 .venv/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Jobdeck needs Python 3.11 or later: make PYTHON=python3.12")'

@@ -10,6 +10,8 @@ PARTS = [
     "starting",
     "logs",
     "throughput",
+    "kueue",
+    "kueue_trees",
     "pages",
     "browser",
     "inside",

@@ -7,7 +7,6 @@ import subprocess
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 from typing import Any
 
 import psutil
@@ -15,11 +14,11 @@ import psutil
 from benchmarks.portal.figures import bounded, p95, peak_mib, ratio, row
 from benchmarks.portal.pages import browser_of, page_times
 from benchmarks.portal.rig import Rig, Site, follow_bare_job
-from benchmarks.portal.viewers import TICKS, view
-from tests.helpers import job_file, wait_for
+from benchmarks.portal.viewers import Crowd
+from tests.helpers import job_file
 from tests.services.portal import BIN
 
-VIEWERS, LINES = 500, 200_000
+VIEWERS, MOST_VIEWERS, TICKS, LINES = 500, 1000, 300, 200_000
 # Ten lines a second, each with the time. The image's `date` knows no fractions of a second.
 TICKER = """while true; do adjtimex | awk '/tv_sec/ {s = $2} /tv_usec/ {printf "%d.%06d\\n", s, $2}'; sleep 0.1; done"""
 LOCAL_TICKER = "while true; do date +%s.%N; sleep 0.1; done"
@@ -39,28 +38,32 @@ def measure(rig: Rig) -> Iterator[str]:
 
 
 def _viewers(site: Site, tail: float) -> Iterator[str]:
-    portal, secrets = site.portal, site.add_users(VIEWERS, "viewer")
+    portal, secrets = site.portal, site.add_users(MOST_VIEWERS, "viewer")
     portal.set_queue(is_paused=True)  # a full page of jobs
     portal.submit(job_file("echo ${n}"), sweep={"n": "1..60"})
     portal.api.post(f"job-sets/{portal.api.get('job-sets/').json()['results'][0]['id']}/cancel/").raise_for_status()
     portal.set_queue(is_paused=False)
     job_id = portal.wait_for_state(portal.submit(job_file(TICKER, grace_period_s=1)), "running")["id"]
-    idle = p95(page_times(portal, "/"))
     with browser_of(portal, "admin") as browser:
-        view_as = partial(view, portal.url, job_id, cookies=dict(browser.cookies))
-    yield ratio("Line → viewer, p95; Ray's tail", p95(view_as(secrets[:1])), tail, "ms", most=0.05)
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        delay = p95(pool.submit(view_as, secrets).result())
-        viewing, web = pool.submit(view_as, secrets), psutil.Process(site.processes["web"].pid)
-        wait_for(lambda: len(web.net_connections()) > 3 * VIEWERS, 120)
-        time.sleep(3)  # they have all begun
-        streams, busy = site.kube.open_log_streams(), p95(page_times(portal, "/", until=viewing.done))
+        cookie = "; ".join(f"{name}={value}" for name, value in browser.cookies.items())
+    one, many, most = (Crowd(portal.url, job_id, secrets[:count], cookie) for count in (1, VIEWERS, MOST_VIEWERS))
+    yield ratio("Line → viewer, p95; Ray's tail", p95(one.delays()), tail, "ms", most=0.05)
+    context = multiprocessing.get_context("spawn")
+    with context.Manager() as manager, ProcessPoolExecutor(1, context) as pool:
+        delay, ready = p95(pool.submit(most.delays).result()), manager.Event()
+        yield ratio(f"The same with {MOST_VIEWERS:,} users viewing", delay, tail, "ms", most=0.05)
+        idle, viewing = p95(page_times(portal, "/")), pool.submit(many.delays, ready)
+        assert ready.wait(300)
+        busy, streams = p95(page_times(portal, "/", until=lambda: not ready.is_set())), site.kube.open_log_streams()
         viewing.result()
-    yield ratio(f"The same with {VIEWERS} users viewing", delay, tail, "ms", most=0.2)
-    yield row("Log streams open at the API server meanwhile", str(streams), "", "", "1", is_met=streams == 1)
-    yield ratio("Job list meanwhile, p95; idle", busy, idle, "ms", most=2)
-    portal.api.post(f"jobs/{job_id}/cancel/")
-    portal.wait_for_state(job_id, "cancelled")
+        yield ratio(f"Job list while {VIEWERS} view a log, p95; idle", busy, idle, "ms", most=1.5)
+        yield row("Log streams open at the API server meanwhile", str(streams), "", "", "1", is_met=streams == 1)
+        viewing = pool.submit(many.seconds_to_show_the_end, ready)
+        assert ready.wait(300)
+        portal.api.post(f"jobs/{job_id}/cancel/").raise_for_status()
+        busy = p95(page_times(portal, "/", until=lambda: not ready.is_set()))
+        yield ratio("The same while that job changes its state; idle", busy, idle, "ms", most=1.5)
+        yield bounded("From the first of their pages showing that to the last", viewing.result(), "s", under=60)
 
 
 def _floods(site: Site) -> Iterator[str]:

@@ -53,11 +53,22 @@ class Rig(contextlib.ExitStack):
             self._script(image_command)
 
     @contextlib.contextmanager
-    def site(self, through: Path | None = None) -> Iterator[Site]:
-        """PostgreSQL with its default settings, Redis, and one each of web, worker, beat and watcher."""
+    def namespace(self) -> Iterator[Any]:
         kube = Kube(self.kubeconfig)
         kube.request("POST", "/api/v1/namespaces", {"metadata": {"name": kube.namespace}})
-        with _portal() as portal, postgres(is_durable=True) as (port, _):
+        try:
+            yield kube
+        finally:
+            # At once, and to the end, or the cluster would tidy up while the next part is measured.
+            for plural in ("jobs", "pods", "events"):
+                kube.delete_all(kube.path(plural))
+            kube.request("DELETE", f"/api/v1/namespaces/{kube.namespace}")
+            wait_for(lambda: kube.request("GET", f"/api/v1/namespaces/{kube.namespace}").status == 404, 900, 0.5)
+
+    @contextlib.contextmanager
+    def site(self, through: Path | None = None) -> Iterator[Site]:
+        """PostgreSQL with its default settings, Redis, and one each of web, worker, beat and watcher."""
+        with self.namespace() as kube, _portal() as portal, postgres(is_durable=True) as (port, _):
             site = Site(portal, port, through or self.kubeconfig)
             try:
                 site.kube = kube
@@ -66,11 +77,6 @@ class Rig(contextlib.ExitStack):
                 yield site
             finally:
                 site.kill(*site.processes)
-                # At once, and to the end, or the cluster would tidy up while the next part is measured.
-                for plural in ("jobs", "pods", "events"):
-                    kube.request("DELETE", kube.path(plural), {"gracePeriodSeconds": 0})
-                kube.request("DELETE", f"/api/v1/namespaces/{kube.namespace}")
-                wait_for(lambda: kube.request("GET", f"/api/v1/namespaces/{kube.namespace}").status == 404, 900)
 
     @contextlib.contextmanager
     def local(self) -> Iterator[Any]:

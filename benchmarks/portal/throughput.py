@@ -20,15 +20,15 @@ def measure(rig: Rig) -> Iterator[str]:
         bare = 1000 * JOBS / milliseconds(lambda: [site.kube.create("jobs", each) for each in suspended])
     with rig.site() as site:
         name = f"Jobs accepted, admitted and created a second, {QUEUES} queues; bare suspended Jobs"
-        yield ratio(name, JOBS / _seconds_to_create(site), bare, "", least=0.3)
+        yield ratio(name, JOBS / seconds_to_create(site), bare, "", least=0.6)
 
 
-def _sweep(portal: Any, queue: str, count: int) -> None:
-    body = {"text": job_file("echo ${n}", queue=queue), "sweep": {"n": f"1..{count}"}}
+def submit_sweep(portal: Any, queue: str, count: int, command: str = "echo") -> None:
+    body = {"text": job_file(command + " ${n}", queue=queue), "sweep": {"n": f"1..{count}"}}
     assert len(portal.api.post("jobs/", json=body).raise_for_status().json()["jobs"]) == count
 
 
-def _seconds_to_create(site: Site) -> float:
+def seconds_to_create(site: Site) -> float:
     """One request for each queue. For lack of their service account, the Job controller makes no pods."""
     portal, profile = site.portal, {"service_account": "missing"}
     portal.api.patch("clusters/test/", json={"autoscales": True}).raise_for_status()
@@ -37,7 +37,7 @@ def _seconds_to_create(site: Site) -> float:
     portal.wait_for_state(portal.submit(job_file(queue="default")), "succeeded")  # every process is warm
     began = time.perf_counter()
     for number in range(QUEUES):
-        _sweep(portal, f"queue-{number}", JOBS // QUEUES)
+        submit_sweep(portal, f"queue-{number}", JOBS // QUEUES)
     while site.count("jobs_attempt WHERE launched_at IS NOT NULL") <= JOBS:
         time.sleep(0.25)
     took = time.perf_counter() - began
@@ -65,14 +65,14 @@ def _sweeps(site: Site) -> Iterator[str]:
     seconds, growth, web = {}, {}, site.processes["web"].pid
     before = peak_mib(web)
     for count in (SWEEP // 10, SWEEP):
-        seconds[count] = milliseconds(lambda count=count: _sweep(portal, "sweeps", count)) / 1000  # type: ignore[misc]
+        seconds[count] = milliseconds(lambda count=count: submit_sweep(portal, "sweeps", count)) / 1000  # type: ignore[misc]
         growth[count] = peak_mib(web) - before
         cancel()
     yield bounded(f"Accepting a sweep of {SWEEP:,} jobs", seconds[SWEEP], "s", under=5)
     yield ratio("The same; a tenth of them", seconds[SWEEP], seconds[SWEEP // 10], "s", most=12)
     yield ratio("The web process's growth meanwhile", growth[SWEEP], growth[SWEEP // 10], "MiB", most=12)
     with ThreadPoolExecutor(1) as pool:
-        sweeping, after = pool.submit(_sweep, portal, "sweeps", SWEEP), 0
+        sweeping, after = pool.submit(submit_sweep, portal, "sweeps", SWEEP), 0
         while after < 10:
             waits.append(milliseconds(admit_another) / 1000)
             after += sweeping.done()

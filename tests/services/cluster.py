@@ -91,7 +91,7 @@ class Kube:
         request = self.client.param_serialize(
             method, path, header_params=headers, body=body, auth_settings=["BearerToken"]
         )
-        return self.client.call_api(*request, _request_timeout=(5, 60)).response
+        return self.client.call_api(*request, _request_timeout=(5, 70)).response
 
     def path(self, plural):
         return f"{'/apis/batch/v1' if plural.startswith('jobs') else '/api/v1'}/namespaces/{self.namespace}/{plural}"
@@ -177,6 +177,11 @@ class Kube:
     def delete(self, plural, name):
         assert self.request("DELETE", self.path(f"{plural}/{name}"), {"gracePeriodSeconds": 0}).status == 200
 
+    def delete_all(self, path):
+        """Whether none was left. The API server gives up on a large collection after a minute."""
+        response = self.request("DELETE", path, {"gracePeriodSeconds": 0})
+        return json.loads(response.data).get("items") == []
+
     def evict(self, pod_name):
         eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod_name}}
         response = self.request("POST", self.path(f"pods/{pod_name}/eviction"), eviction)
@@ -239,17 +244,17 @@ def crds(kube):
             assert response.status in (201, 409), response.data
             answer = json.loads(response.data)
             name = (answer.get("details") or answer["metadata"])["name"]
-            wait_for(lambda name=name: _is_listed(kube, name))
+            wait_for(lambda name=name: is_listed(kube, name))
 
     yield install
     for name in ("jobsets.jobset.x-k8s.io", "mpijobs.kubeflow.org"):
         if kube.request("DELETE", f"{CRDS}/{name}").status == 200:
             wait_for(
-                lambda name=name: kube.request("GET", f"{CRDS}/{name}").status == 404 and not _is_listed(kube, name)
+                lambda name=name: kube.request("GET", f"{CRDS}/{name}").status == 404 and not is_listed(kube, name)
             )
 
 
-def _is_listed(kube, crd_name):
+def is_listed(kube, crd_name):
     """By discovery, which follows a moment after the CRD itself."""
     plural, _, group = crd_name.partition(".")
     versions = [each["versions"] for each in kube.get("/apis")["groups"] if each["name"] == group]
