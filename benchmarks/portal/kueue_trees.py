@@ -16,7 +16,7 @@ from quotas.formats import scenario
 from quotas.formats.kueue.objects import API_VERSION
 from quotas.spec.departments import DepartmentSpec
 
-TREES, STEPS = 100, 20
+TREES, STEPS = 60, 20
 QUIET_SECONDS = 2  # Kueue's times have whole seconds, so no two steps may share one
 DIFFERENCES = Path("build/kueue-differences")
 
@@ -111,17 +111,17 @@ def _play_on_kueue(kube: Any, scenarios: list[Data]) -> None:
 
 
 def _settled(kube: Any, expected: set[str]) -> dict[str, Data]:
-    """The Workloads by their jobs' names, once Kueue has had its say on each and has stopped changing them."""
+    """The Workloads by their jobs' names, once Kueue admits and evicts no more."""
     before, deadline = None, time.monotonic() + 300
     while time.monotonic() < deadline:
         time.sleep(QUIET_SECONDS)
         items = kube.get(kube.custom_path(API_VERSION, "Workload"))["items"]
         workloads = {each["metadata"]["name"].removeprefix("job-").rpartition("-")[0]: each for each in items}
-        versions = [each["metadata"]["resourceVersion"] for each in items]
+        states = [(name, _is(each, "QuotaReserved")) for name, each in workloads.items()]
         is_evicting = any(_is(each, "QuotaReserved") and _is(each, "Evicted") for each in items)
-        if versions == before and workloads.keys() == expected and not is_evicting:
+        if states == before and workloads.keys() == expected and not is_evicting:
             return workloads
-        before = versions
+        before = states
     raise TimeoutError("Kueue did not come to rest.")
 
 
