@@ -12,7 +12,7 @@ from jobs import job_sets, send_task
 from jobs.diagnosis.finding import Finding
 from jobs.diagnosis.startup import NO_CAPACITY
 from jobs.lifecycle import bulk_transitions, transitions
-from jobs.models import Attempt, ExtraWorker, Job, JobQuerySet, JobSet
+from jobs.models import Attempt, Dependent, ExtraWorker, Job, JobQuerySet, JobSet
 from jobs.sizing.job_size import widened
 from jobs.spec import sweeps
 from jobs.spec.model import Shape
@@ -57,7 +57,7 @@ def run_again(
             return earlier, False
     place = _place_of_retry(job)
     owner = _owner_of_retry(job, actor) if place else actor
-    _require_sight_of_prerequisites([job], actor)
+    _require_prerequisites([job], actor)
     again = Preparer(owner).prepare_again(job, by=actor, is_named=True, larger=larger, shapes=shapes, resume=resume)
     prepared = [replace(again, retry_of=place)]
     if place and job.job_set and (place.spec.after or place.prerequisite_of.exists()):
@@ -71,11 +71,14 @@ def run_again(
 def _with_later_steps(job_set: JobSet, first: Collection[str], actor: User) -> list[Job]:
     ids = later_steps.to_retry(job_set, set(first))[: sweeps.MAX_JOBS]
     jobs = Job.objects.select_related("queue", "owner").prefetch_related("source").in_bulk(ids)
-    _require_sight_of_prerequisites(jobs.values(), actor)
+    _require_prerequisites(jobs.values(), actor)
     return [jobs[key] for key in ids]
 
 
-def _require_sight_of_prerequisites(jobs: Iterable[Job], actor: User) -> None:
+def _require_prerequisites(jobs: Collection[Job], actor: User) -> None:
+    awaited = {job.pk: len(job.spec.after) for job in jobs if job.spec.after}
+    if Dependent.objects.filter(job__in=list(awaited)).count() < sum(awaited.values()):
+        raise InputError("A job that it waited for has been removed, so it cannot run again. Submit it anew.")
     if not dependencies.are_visible([job for job in jobs if not all(each.is_step for each in job.spec.after)], actor):
         raise InputError("It waits for a job in a queue that you may not see, so you cannot run it again.")
 
@@ -112,7 +115,7 @@ def widen(job: Job, *, actor: User) -> tuple[list[Job], bool]:
         return earlier, False
     if widened(job.spec) == job.spec:
         raise InputError("It names no instance type or market that could be widened.")
-    _require_sight_of_prerequisites([job], actor)
+    _require_prerequisites([job], actor)
     prepared = Preparer(owner).prepare_again(job, by=actor, wider=True)  # it may read a Dockerfile from the store
     with transaction.atomic():
         ledger.lock()  # before the job's, as admission takes them

@@ -72,6 +72,9 @@ KEEP_LOGS_DAYS = _number("JOBDECK_KEEP_LOGS_DAYS", 90, least=0)
 KEEP_EVENTS_DAYS = _number("JOBDECK_KEEP_EVENTS_DAYS", 90, least=0)
 KEEP_UPLOADS_DAYS = _number("JOBDECK_KEEP_UPLOADS_DAYS", 30, least=0)
 KEEP_OUTPUTS_DAYS = _number("JOBDECK_KEEP_OUTPUTS_DAYS", 90, least=0)
+KEEP_JOBS_DAYS = _number("JOBDECK_KEEP_JOBS_DAYS", 0, least=0)
+if KEEP_JOBS_DAYS and not KEEP_LOGS_DAYS:
+    sys.exit("JOBDECK_KEEP_JOBS_DAYS needs a JOBDECK_KEEP_LOGS_DAYS above 0, since a job stays as long as its log.")
 if S3_URL := env.str("JOBDECK_S3_URL", "").strip():
     try:
         s3_address.parse(S3_URL)

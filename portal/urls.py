@@ -22,6 +22,7 @@ from jobs.api.waste import WasteViewSet
 from jobs.api.webhooks import WebhookViewSet
 from jobs.api.workspaces import WorkspaceViewSet
 from jobs.ops.metrics import metrics
+from jobs.views.not_found import not_found
 from portal.core.views.cli_login import LoginViewSet
 from portal.core.views.errors import no_such_route, server_error
 from quotas.api.costs import CostViewSet
@@ -58,6 +59,7 @@ api.register("", WasteViewSet, basename="api-waste")
 api.register("quotas", TreeViewSet, basename="api-tree")
 api.register("", LoginViewSet, basename="api-login")
 
+handler404 = not_found
 handler500 = server_error
 urlpatterns = [
     path("", include("jobs.urls")),

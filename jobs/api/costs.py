@@ -9,7 +9,7 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from jobs.models import Job
+from jobs.models.removed_job import job_names
 from portal.core.auth.permissions import signed_in
 from portal.core.web.api import read_query
 from quotas.api.costs import CostViewSet, RangeQuery, ReportQuery, TotalSerializer, month_report, range_report
@@ -50,6 +50,6 @@ class JobCostViewSet(viewsets.ViewSet):
 
 
 def _named(request: Request, costs: Sequence[JobCost]) -> Response:
-    jobs = Job.objects.visible_to(signed_in(request)).only("name").in_bulk([each.subject for each in costs])
-    rows = [vars(each) | {"name": str(jobs.get(each.subject, ""))} for each in costs]
+    names = job_names(signed_in(request), [each.subject for each in costs])
+    rows = [vars(each) | {"name": names.get(each.subject, "")} for each in costs]
     return Response(JobChargeSerializer(rows, many=True).data)

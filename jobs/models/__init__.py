@@ -12,6 +12,7 @@ from jobs.models.namespace import Namespace
 from jobs.models.notice import Channel, Notice, Occasion, OutboxEntry, Subscription, Webhook
 from jobs.models.output import Output, OutputFile
 from jobs.models.ray_submission import RaySubmission
+from jobs.models.removed_job import RemovedJob
 from jobs.models.replay import Replay
 from jobs.models.schedule import Schedule, ScheduleRun
 from jobs.models.secret import AttemptSecrets, EnvFile, Secret

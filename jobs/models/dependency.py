@@ -31,6 +31,9 @@ class Dependency(models.Model):
     state = models.CharField(max_length=12, choices=State, default=State.OPEN)
     output_size = models.BigIntegerField(null=True)  # of its jobs together, once it is met; none if they left nothing
 
+    class Meta:
+        indexes = [models.Index(fields=["job_set"], condition=Q(job_set__isnull=False), name="dependencies_by_set")]
+
 
 class Prerequisite(models.Model):
     """A job that a dependency is about."""

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from jobs.diagnosis.finding import PublicFinding
 from jobs.kinds import build
-from jobs.models.job_set import JobSet
+from jobs.models.job_set import JobSet, say_retention
 from jobs.models.upload import Upload
 from jobs.spec.model import JobSpec, Sizing
 from jobs.spec.submission import Inputs
@@ -52,7 +52,7 @@ class JobQuerySet(models.QuerySet["Job"]):
     def find(self, job_id: str) -> "Job":
         job = self.filter(pk=job_id).first()
         if job is None:
-            raise Http404(f"There is no job {job_id} in your queues.")
+            raise Http404(f"There is no job {job_id} in your queues.{say_retention()}")
         return job
 
     def unfinished(self) -> "JobQuerySet":
@@ -137,6 +137,7 @@ class Job(models.Model):
     started_at = models.DateTimeField(null=True)
     ended_at = models.DateTimeField(null=True)
 
+    set_name: str  # where a query annotates it
     was_known = False  # a submit found it by its clientId, and made no new one
 
     objects = JobQuerySet.as_manager()
@@ -149,6 +150,8 @@ class Job(models.Model):
                 models.Index(fields=[link], condition=Q(**{f"{link}__isnull": False}), name=f"jobs_by_{link}")
                 for link in ("upload", "build")
             ),
+            models.Index(fields=["source"], name="jobs_by_source"),
+            models.Index(fields=["id"], condition=Q(answered_ids__isnull=False), name="jobs_with_answered_ids"),
             models.Index(fields=["job_set", "state"], condition=Q(job_set__isnull=False), name="jobs_by_set_and_state"),
             models.Index(
                 fields=["queue"], condition=Q(state="queued") & ~Q(reason=WAITING_ITS_TURN), name="jobs_with_own_reason"

@@ -2,13 +2,21 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import accumulate
 
+from django.conf import settings
 from django.db import models
 from django.http import Http404
 from django.urls import reverse
 from django.utils import timezone
 
+from jobdeck.text.amounts import say_count
 from portal.core.models import User, random_id
 from quotas.models import Department
+
+
+def say_retention() -> str:
+    """A further sentence for a job or a set that is not found."""
+    days = settings.KEEP_JOBS_DAYS
+    return f" Jobs may be removed {say_count(days, 'day')} after they end." if days else ""
 
 
 @dataclass(frozen=True)
@@ -60,7 +68,7 @@ class JobSetQuerySet(models.QuerySet["JobSet"]):
     def find(self, set_id: str) -> "JobSet":
         found = self.select_related("queue").filter(pk=set_id).first()
         if found is None:
-            raise Http404(f"There is no job set {set_id} in your queues.")
+            raise Http404(f"There is no job set {set_id} in your queues.{say_retention()}")
         return found
 
 

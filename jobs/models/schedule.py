@@ -129,6 +129,7 @@ class ScheduleRun(models.Model):
         indexes = [
             models.Index(fields=["schedule", "scheduled_at"], name="runs_by_schedule"),
             models.Index(fields=["is_open"], condition=Q(is_open=True), name="open_runs"),
+            models.Index(fields=["job"], condition=Q(job__isnull=False), name="runs_by_job"),
         ]
         constraints = [
             models.UniqueConstraint(

@@ -1,4 +1,4 @@
-"""Removing old logs, events, uploads and secrets, a little at a time. Jobs, their use and their cost stay."""
+"""Removing old logs, events, uploads, secrets and jobs, a little at a time. The jobs' use and cost stay."""
 
 import time
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ from jobs.models import (
     ScheduleRun,
     UploadPart,
 )
-from jobs.ops import old_uploads
+from jobs.ops import old_jobs, old_uploads
 from jobs.outputs import records as outputs
 from jobs.secrets import upkeep as secrets
 from jobs.uploads import store as uploads
@@ -47,6 +47,7 @@ def sweep() -> None:
         _outputs(),
         _logs(),
         old_uploads.move_all(),
+        old_jobs.remove_due(),
     ):
         for _ in steps:
             if time.monotonic() > deadline:

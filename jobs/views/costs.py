@@ -1,16 +1,13 @@
 """The cost report. It is here because it names jobs, of which `quotas` knows nothing."""
 
-from collections.abc import Collection
-
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from jobdeck.errors import InputError
-from jobs.models import Job
+from jobs.models.removed_job import job_names
 from jobs.views import cost_filters
 from jobs.waste import tables
 from portal.core.auth.permissions import signed_in
-from portal.core.models import User
 from quotas.billing import budgets
 from quotas.billing.period import Period
 from quotas.billing.report import CostReport
@@ -59,8 +56,3 @@ def cost_report(request: HttpRequest) -> HttpResponse:
         "alarms": budgets.alarms(Department.objects.visible_to(user).exclude(budget=None)) if report.is_current else [],
     }
     return render(request, "quotas/costs.html", cost_filters.context(request, report.period, report.users) | context)
-
-
-def job_names(user: User, ids: Collection[str]) -> dict[str, str]:
-    jobs = Job.objects.visible_to(user).only("name").in_bulk(ids)
-    return {key: job.name for key, job in jobs.items()}

@@ -85,6 +85,7 @@ def card(job: Job, user: User) -> dict[str, Any] | None:
     return {
         "waits": [_awaited(each.dependency, user) | {"folder": folders.get(each.dependency, "")} for each in waits],
         "unlisted": len(job.spec.after) - len(waits),
+        "are_unlisted_removed": len(waits) < MOST_LISTED,
         "following": following[:MOST_LISTED],
         "has_more_following": len(following) > MOST_LISTED,
     }

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 from urllib.parse import urlencode
 
+from django.db.models import F
 from django.urls import reverse
 
 from jobs.models import Attempt, Job, JobQuerySet, Workspace
 from jobs.models.attempt import is_own_failure
+from jobs.models.removed_job import present_or_removed
 from jobs.waste import smaller_size
 from jobs.waste.itemising import SET, WORKSPACE
 from jobs.waste.report import WasteReport, WorkWaste
@@ -29,7 +31,7 @@ class Remedy(NamedTuple):
 class NamedWaste:
     row: WorkWaste
     kind: str  # job, set or workspace
-    name: str  # blank when the viewer may not see its jobs, or these are gone
+    name: str  # blank when the viewer may not see its jobs
     path: str
     remedies: Sequence[Remedy] = ()
 
@@ -39,12 +41,12 @@ class NamedWaste:
 
 
 def named(report: WasteReport, rows: Sequence[WorkWaste]) -> list[NamedWaste]:
-    jobs = _visible_jobs(report.sight.viewer).select_related("job_set").only("name", "job_set__name")
-    by_id, found = jobs.in_bulk([each.subject for each in rows]), []
+    jobs = Job.objects.only("name").annotate(set_name=F("job_set__name"))
+    by_id, found = present_or_removed(jobs, [each.subject for each in rows], report.sight.viewer), []
     for row in rows:
         job = by_id.get(row.subject)
         kind = "workspace" if row.work.startswith(WORKSPACE) else "set" if row.work.startswith(SET) else "job"
-        name = "" if job is None else str(job.job_set) if kind == "set" else job.name
+        name = "" if job is None else job.set_name if kind == "set" else job.name
         path = _list_of(report, row) if row.jobs > 1 else job.get_absolute_url() if job else ""
         found.append(NamedWaste(row, kind, name, path))
     return found

@@ -7,7 +7,8 @@ from zoneinfo import ZoneInfo
 from django.db.models import Q
 from django.utils import timezone
 
-from jobs.models import Job
+from jobs.models import Job, RemovedJob
+from jobs.models.removed_job import present_or_removed
 from jobs.waste import remedies
 from jobs.waste.figures import Spend, Utilisation
 from jobs.waste.items import Items
@@ -28,7 +29,7 @@ def job_costs(report: CostReport, user: User) -> Chart:
     """The cost report's jobs, with their dates, outcome and utilisation."""
     subjects, zone = [each.subject for each in report.jobs], ZoneInfo(report.time_zone)
     columns = ("name", "created_at", "started_at", "ended_at", "state", "counts_as", "demand")
-    jobs = Job.objects.visible_to(user).only(*columns).in_bulk(subjects)
+    jobs = present_or_removed(Job.objects.only(*columns), subjects, user)
     of_claims, of_rows = Q(claim__lineage__in=report.lineages), Q(lineage__in=report.lineages)
     uses = Items(report.stretches, timezone.now(), of_claims, of_rows).utilisation(jobs)
     unknown: list[Cell] = [UNKNOWN] * len(_OF_JOBS + _OF_USE)
@@ -36,7 +37,7 @@ def job_costs(report: CostReport, user: User) -> Chart:
     return costs.job_table(report, {key: job.name for key, job in jobs.items()}, _OF_JOBS + _OF_USE, more)
 
 
-def _job_cells(job: Job, use: Utilisation, zone: ZoneInfo) -> Iterator[Cell]:
+def _job_cells(job: Job | RemovedJob, use: Utilisation, zone: ZoneInfo) -> Iterator[Cell]:
     def written(moment: datetime | None) -> str | None:
         return moment.astimezone(zone).isoformat(timespec="seconds") if moment else None
 
