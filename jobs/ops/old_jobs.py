@@ -48,9 +48,8 @@ def remove_due() -> Iterator[None]:
     due = Job.objects.filter(*_UNREFERENCED, *(~each for each in reasons)).order_by("-created_at", "-pk")
     rest = due.filter(created_at__lt=cutoff)
     while page := list(rest.values_list("created_at", "pk", "source")[:BATCH]):
-        with isolated():
-            while _remove_batch({source for _, _, source in page}, reasons):
-                yield
+        while _remove_batch({source for _, _, source in page}, reasons):
+            yield
         created_at, key, _ = page[-1]
         rest = due.filter(created_at__lte=created_at).exclude(created_at=created_at, pk__gte=key)
         yield
@@ -99,16 +98,17 @@ def _answered_ids() -> set[str]:
     return {key for key, source in pairs if key in jobs and jobs[key].source_id != source}
 
 
-@transaction.atomic
-def _remove_batch(sources: Collection[int], reasons: list[Condition]) -> bool:
-    """False when nothing of those sources is left to remove."""
-    jobs = Job.objects.filter(*_UNREFERENCED, source__in=set(sources) - _kept(sources, reasons)).order_by("-created_at")
-    # A submit locks the jobs that it waits for, so one that has just come to need them shows in the second look.
-    locked = dict(jobs.select_for_update().values_list("pk", "source")[:BATCH])
-    kept = _kept(set(locked.values()), reasons)
-    if ids := [key for key, source in locked.items() if source not in kept]:
-        _remove(ids)
-    return bool(locked)
+def _remove_batch(sources: set[int], reasons: list[Condition]) -> bool:
+    """False when nothing more of those sources can be removed."""
+    jobs = Job.objects.filter(*_UNREFERENCED, source__in=sources - _kept(sources, reasons)).order_by("-created_at")
+    with isolated(), transaction.atomic():
+        # A submit locks the jobs that it waits for, so one that has just come to need them shows in the second look.
+        locked = dict(jobs.select_for_update().values_list("pk", "source")[:BATCH])
+        kept = _kept(set(locked.values()), reasons)
+        if ids := [key for key, source in locked.items() if source not in kept]:
+            _remove(ids)
+        return bool(locked)
+    return False
 
 
 def _kept(sources: Collection[int], reasons: list[Condition]) -> set[int]:
