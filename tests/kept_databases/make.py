@@ -29,6 +29,7 @@ from jobs.models import (
 from jobs.models.autoscaling import WorkerCounts
 from jobs.models.metrics import ReaderState, Track
 from jobs.notices import actions as notices
+from jobs.ops import old_jobs
 from jobs.ray_api import actions as ray_jobs
 from jobs.ray_api.request import JobSubmitRequest
 from jobs.replays import actions as replays
@@ -142,7 +143,9 @@ def test_write(local_cluster, clock, operator, developer, research, monkeypatch)
     readings = [use_spans.PodReading("head", 0, {"cpu": 5})]
     sampled = use_spans.Sampled(growing, timezone.now() - timedelta(seconds=15), readings, is_resting=False)
     use_spans.record(cluster, [sampled], timezone.now())
+    finish(removed := admit(submit(developer, name="removed")))
     tasks.add_up_costs()
+    old_jobs._remove([removed.pk])
 
     unread = PodLog.objects.earliest("pk")
     series.append(

@@ -145,6 +145,12 @@ def test_a_wrong_setting_is_refused_by_its_name(setting):
     assert result.returncode == 1 and result.stderr.startswith(name)
 
 
+def test_jobs_cannot_be_removed_while_logs_are_kept_for_ever():
+    env = clean_environment(JOBDECK_KEEP_JOBS_DAYS="365", JOBDECK_KEEP_LOGS_DAYS="0")
+    result = subprocess.run([sys.executable, "-c", "import portal.settings"], env=env, capture_output=True, text=True)
+    assert result.returncode == 1 and "needs a JOBDECK_KEEP_LOGS_DAYS" in result.stderr
+
+
 def test_rest_says_when_the_database_is_away(developer, monkeypatch):
     api = api_of(developer)
     monkeypatch.setattr("portal.core.auth.tokens.user_for_token", Mock(side_effect=OperationalError))
