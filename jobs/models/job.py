@@ -137,7 +137,6 @@ class Job(models.Model):
     started_at = models.DateTimeField(null=True)
     ended_at = models.DateTimeField(null=True)
 
-    set_name: str  # where a query annotates it
     was_known = False  # a submit found it by its clientId, and made no new one
 
     objects = JobQuerySet.as_manager()

@@ -93,7 +93,7 @@ def _needed_by_schedules() -> tuple[set[str], set[str]]:
 def _answered_ids() -> set[str]:
     """Earlier jobs that a request found by their clientId. Repeated with its idempotency key, it gets them again."""
     answers = Job.objects.filter(answered_ids__isnull=False).values_list("source", "answered_ids")
-    pairs = {(key, source) for source, ids in answers for key in ids}
+    pairs = {(key, source) for source, ids in answers for key in ids or ()}
     jobs = Job.objects.only("source").in_bulk({key for key, _ in pairs})
     return {key for key, source in pairs if key in jobs and jobs[key].source_id != source}
 

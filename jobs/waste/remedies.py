@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 from urllib.parse import urlencode
 
-from django.db.models import F
 from django.urls import reverse
 
-from jobs.models import Attempt, Job, JobQuerySet, Workspace
+from jobs.models import Attempt, Job, JobQuerySet, RemovedJob, Workspace
 from jobs.models.attempt import is_own_failure
 from jobs.models.removed_job import present_or_removed
 from jobs.waste import smaller_size
@@ -41,15 +40,19 @@ class NamedWaste:
 
 
 def named(report: WasteReport, rows: Sequence[WorkWaste]) -> list[NamedWaste]:
-    jobs = Job.objects.only("name").annotate(set_name=F("job_set__name"))
+    jobs = Job.objects.select_related("job_set").only("name", "job_set__name")
     by_id, found = present_or_removed(jobs, [each.subject for each in rows], report.sight.viewer), []
     for row in rows:
         job = by_id.get(row.subject)
         kind = "workspace" if row.work.startswith(WORKSPACE) else "set" if row.work.startswith(SET) else "job"
-        name = "" if job is None else job.set_name if kind == "set" else job.name
+        name = "" if job is None else _set_name(job) if kind == "set" else job.name
         path = _list_of(report, row) if row.jobs > 1 else job.get_absolute_url() if job else ""
         found.append(NamedWaste(row, kind, name, path))
     return found
+
+
+def _set_name(job: Job | RemovedJob) -> str:
+    return job.set_name if isinstance(job, RemovedJob) else str(job.job_set)
 
 
 def with_remedies(report: WasteReport, rows: Sequence[WorkWaste]) -> list[NamedWaste]:
