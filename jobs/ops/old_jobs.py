@@ -72,6 +72,7 @@ def _reasons_to_keep(cutoff: datetime) -> list[Condition]:
     return [
         is_recent,
         Q(pk__in=named | _answered_ids()),
+        Q(job_set__in=list(JobSet.objects.filter(Q(pk__in=named) | Q(name__in=named)).values_list("pk", flat=True))),
         Exists(Attempt.objects.filter(job=job, cleared_at=None)),
         Exists(Claim.objects.filter(Q(released_at=None) | Q(released_at__gte=cutoff), subject=job)),
         Exists(Charge.objects.filter(Q(is_itemised=False) | Q(month__closed_at=None), claim__subject=job)),
@@ -84,7 +85,7 @@ def _reasons_to_keep(cutoff: datetime) -> list[Condition]:
 
 
 def _needed_by_schedules() -> tuple[set[str], set[str]]:
-    """The last run of each that had jobs, and the jobs that every run waits for or resumes."""
+    """The last run of each that had jobs, and the jobs and sets that every run waits for or resumes."""
     newest = ScheduleRun.objects.filter(schedule=OuterRef("pk")).exclude(counts={}).values("pk")[:1]
     rows = list(Schedule.objects.values_list(Subquery(newest), "inputs"))
     return {run for run, _ in rows if run}, {key for _, inputs in rows for key in (*inputs.after, inputs.resume) if key}

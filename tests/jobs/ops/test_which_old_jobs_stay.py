@@ -204,7 +204,9 @@ def test_a_workspace_keeps_its_latest_start(cluster, developer, clock):
 
 def test_a_schedule_keeps_its_last_run_and_what_its_runs_wait_for(cluster, developer, clock):
     awaited, in_file = ran(developer, "awaited"), ran(developer, "in-file")
-    schedules.pause(make(developer, SubmitRequest(job_file(name="unrun"), Inputs(after=[awaited.pk]))), actor=developer)
+    ran(developer, "in-set", job_set="data")
+    unrun = make(developer, SubmitRequest(job_file(name="unrun"), Inputs(after=[awaited.pk, "data"])))
+    schedules.pause(unrun, actor=developer)
     schedule = make(developer, SubmitRequest(job_file(name="hourly", after=[in_file.pk])))
     for _ in range(3):
         later(clock, hours=1)
@@ -213,7 +215,8 @@ def test_a_schedule_keeps_its_last_run_and_what_its_runs_wait_for(cluster, devel
         tasks.schedules()
     last = schedule.runs.first()
     age(clock)
-    assert (names_after_sweep(), list(ScheduleRun.objects.all())) == (["awaited", "hourly", "in-file"], [last])
+    assert names_after_sweep() == ["awaited", "hourly", "in-file", "in-set"]
+    assert list(ScheduleRun.objects.all()) == [last]
     for path in (schedule.get_absolute_url(), last.jobs_path):
         assert browser_of(developer).get(path).status_code == 200
 
