@@ -1,10 +1,13 @@
 from django.db import models
+from django.db.models import F, Q
 
 from jobs.diagnosis.price_shares import PodUse
 from jobs.models.attempt import Attempt
 from portal.core.db.fields import json_field
 from portal.core.models import User
 from quotas.models import Charge, Claim
+
+WASTE = F("unused") + F("failed") + F("idle")
 
 
 class UseSpan(models.Model):
@@ -41,6 +44,8 @@ class WasteDay(models.Model):
     work = models.CharField(max_length=320)  # see `waste.itemising.work_of`
     lineage = models.TextField()
     user = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", db_index=False)
+    # Its work is known to have no other row, so it can be ranked without adding up.
+    is_alone = models.BooleanField(default=False, db_default=False)
 
     # These are the fields of `waste.figures.Spend`.
     cost = models.BigIntegerField()
@@ -59,3 +64,9 @@ class WasteDay(models.Model):
     memory_used = models.FloatField()
     gpu_asked = models.FloatField()
     gpu_used = models.FloatField()
+
+    class Meta:
+        indexes = [
+            models.Index(WASTE.desc(), F("cost").desc(), "work", condition=Q(is_alone=True), name="most_wasteful_jobs"),
+            models.Index(fields=["day"], condition=Q(is_alone=False), name="waste_to_add_up"),
+        ]

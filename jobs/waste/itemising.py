@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Count, Exists, OuterRef, Q
 from django.utils import timezone
 
 from jobs.diagnosis.price_shares import PodUse, seconds_within, used_and_unused
@@ -177,9 +177,20 @@ def _store_batch(month_name: str) -> bool:
         )
         for each in items(Stretch.whole(Month.objects.get(pk=month_name)), timezone.now(), Q(pk__in=keys))
     ]
+    _mark_alone(rows)
     bulk.insert(rows)
     Charge.objects.filter(pk__in=keys).update(is_itemised=True)
     return len(keys) == BATCH
+
+
+def _mark_alone(rows: Sequence[WasteDay]) -> None:
+    """An ended job gets no further charge. A workload from outside may, since a later one can have its name."""
+    row_counts = Counter(each.subject for each in rows)
+    charges = Charge.objects.filter(claim__subject__in=row_counts).values_list("claim__subject")
+    charge_counts = dict(charges.annotate(Count("pk")))
+    for row in rows:
+        is_single_job = row.user_id is not None and row.work == row.subject
+        row.is_alone = is_single_job and row_counts[row.subject] == charge_counts[row.subject] == 1
 
 
 def forget_open_months() -> None:

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from django.db.models import Count, F, Max, Q, QuerySet, Sum, Window
+from django.db.models import Count, Max, Q, QuerySet, Sum, Window
 from django.db.models.functions import RowNumber
 from django.http import Http404
 from django.utils import timezone
 
+from jobs.models.waste import WASTE
 from jobs.waste.figures import Spend
 from jobs.waste.items import Items
 from portal.core.models import User
@@ -90,6 +91,7 @@ class WasteReport:
         self.currency, self.time_zone = latest.currency, latest.time_zone
         items = Items(stretches, timezone.now(), sight.condition("claim__"), sight.condition())
         self._stored = items.stored.filter(work=work) if work else items.stored
+        self._shared = self._stored.filter(is_alone=False)  # the rows that may have to be added up
         self._fresh = [each for each in items.fresh if not work or each.work == work]
 
     @cached_property
@@ -116,10 +118,12 @@ class WasteReport:
     def works(self, count: int | None = None) -> list[WorkWaste]:
         """The most wasteful first. Without a count, all of them."""
         column = "subject" if self.work else "work"
-        grouped: QuerySet[Any, Any] = self._stored.values_list(column, "lineage", "user").annotate(
-            **_SUMS, one=Max("subject"), waste=Sum(F("unused") + F("failed") + F("idle"))
+        grouped: QuerySet[Any, Any] = self._shared.values_list(column, "lineage", "user").annotate(
+            **_SUMS, one=Max("subject"), waste=Sum(WASTE)
         )
+        alone = self._stored.filter(is_alone=True).annotate(waste=WASTE).order_by("-waste", "-cost", "work")
         rows = list(grouped.order_by("-waste", "-all_cost", column)[:count])
+        rows += alone.values_list(*WorkKey._fields, *Spend._fields, "subject", "waste")[:count]
         if count and self._fresh:  # with its running jobs, one from further down may be among the first
             rows += grouped.filter(**{f"{column}__in": {getattr(each, column) for each in self._fresh}})
         spends = {WorkKey(*row[:3]): Spend(*row[3:-2]) for row in rows}
@@ -136,7 +140,8 @@ class WasteReport:
     def examples(self, works: Collection[str]) -> dict[tuple[str, str, str], list[str]]:
         """The ids of the most oversized jobs of each set or workspace, by its work, queue and user."""
         place = Window(RowNumber(), partition_by=WorkKey._fields, order_by=("-unused", "-cost", "subject"))
-        stored = self._stored.filter(work__in=works).annotate(place=place).filter(place__lte=MOST_EXAMPLES)
+        rows_of_works = self._stored if self.work else self._shared
+        stored = rows_of_works.filter(work__in=works).annotate(place=place).filter(place__lte=MOST_EXAMPLES)
         rows = list(stored.values_list(*WorkKey._fields, "unused", "cost", "subject"))
         rows += [
             (it.work, it.lineage, it.user, it.spend.unused, it.spend.cost, it.subject)
@@ -150,7 +155,7 @@ class WasteReport:
 
     def _job_counts(self, keys: list[WorkKey], running: dict[WorkKey, set[str]]) -> dict[WorkKey, int]:
         counts = {key: len(running[key]) for key in keys}
-        stored = self._stored.filter(work__in={key.work for key in keys})
+        stored = self._shared.filter(work__in={key.work for key in keys})
         stored = stored.exclude(subject__in={subject for key in keys for subject in running[key]})
         for *key, count in stored.values_list(*WorkKey._fields).annotate(Count("subject", distinct=True)):
             counts[WorkKey(*key)] = counts.get(WorkKey(*key), 0) + count
