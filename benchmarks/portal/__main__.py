@@ -9,10 +9,12 @@ import django
 PARTS = [
     "starting",
     "logs",
+    "storing",
     "throughput",
     "kueue",
     "kueue_trees",
     "pages",
+    "summaries",
     "browser",
     "inside",
     "autoscaling",

@@ -3,9 +3,10 @@
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 from typing import Any
 
-from benchmarks.portal.figures import bounded, milliseconds, peak_mib, ratio
+from benchmarks.portal.figures import bounded, milliseconds, p50, peak_mib, ratio
 from benchmarks.portal.rig import Rig, Site, bare_job
 from tests.helpers import job_file, wait_for
 
@@ -52,11 +53,15 @@ def _sweeps(site: Site) -> Iterator[str]:
     portal.api.post("queues/", json=queue).raise_for_status()
     portal.wait_for_state(portal.submit(job_file(queue="default")), "succeeded")
 
+    portal.set_queue(pod_profile={"service_account": "missing"})  # or starting their pods would take the cores
     other_user = {"Authorization": f"Bearer {site.add_users(1, 'member')[0]}"}
 
-    def admit_another() -> None:
-        [job] = portal.api.post("jobs/", json={"text": job_file()}, headers=other_user).json()["jobs"]
-        wait_for(lambda: portal.job(job["id"])["state"] in ("starting", "running", "succeeded"))
+    def admit_another() -> float:
+        time.sleep(0.3)
+        began, body = time.time(), {"text": job_file(queue="default")}
+        [job] = portal.api.post("jobs/", json=body, headers=other_user).raise_for_status().json()["jobs"]
+        admitted_at = wait_for(lambda: portal.job(job["id"])["attempts"][0]["admitted_at"], every=0.2)
+        return 1000 * (datetime.fromisoformat(admitted_at).timestamp() - began)
 
     def cancel() -> None:
         portal.api.post(f"job-sets/{portal.api.get('job-sets/').json()['results'][0]['id']}/cancel/").raise_for_status()
@@ -71,11 +76,13 @@ def _sweeps(site: Site) -> Iterator[str]:
     yield bounded(f"Accepting a sweep of {SWEEP:,} jobs", seconds[SWEEP], "s", under=5)
     yield ratio("The same; a tenth of them", seconds[SWEEP], seconds[SWEEP // 10], "s", most=12)
     yield ratio("The web process's growth meanwhile", growth[SWEEP], growth[SWEEP // 10], "MiB", most=12)
+    idle = [admit_another() for _ in range(20)]
     with ThreadPoolExecutor(1) as pool:
         sweeping, after = pool.submit(submit_sweep, portal, "sweeps", SWEEP), 0
-        while after < 10:
-            waits.append(milliseconds(admit_another) / 1000)
+        while after < 5:
+            waits.append(admit_another())
             after += sweeping.done()
-            time.sleep(0.5)
         sweeping.result()
-    yield bounded("Another user's submit → admitted meanwhile, slowest", max(waits), "s", under=2)
+    for name, figure in {"median": p50, "slowest": max}.items():
+        title = f"Another user's submit → admitted meanwhile, {name}; without the sweep"
+        yield ratio(title, figure(waits), figure(idle), "ms", most=1.5)

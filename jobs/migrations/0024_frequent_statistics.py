@@ -18,5 +18,5 @@ def set_thresholds(apps: Any, editor: Any) -> None:
 
 
 class Migration(migrations.Migration):
-    dependencies = [("jobs", "0022_spending_and_waste")]
+    dependencies = [("jobs", "0023_removed_jobs_and_waste_ranks")]
     operations = [migrations.RunPython(set_thresholds, migrations.RunPython.noop)]

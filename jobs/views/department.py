@@ -9,6 +9,7 @@ from django.shortcuts import get_object_or_404, render
 
 from jobs import team_defaults
 from jobs.models import Job
+from jobs.models.removed_job import job_names
 from portal.core.auth.permissions import signed_in
 from portal.core.web.template_tags import path_as
 from quotas.accounting import ledger
@@ -38,14 +39,12 @@ class QueuePosition:
 def department(request: HttpRequest, name: str) -> HttpResponse:
     user = signed_in(request)
     department = get_object_or_404(Department.objects.visible_to(user), name=name)
-    filters, jobs = UsageFilters(request, department), Job.objects.visible_to(user)
+    filters = UsageFilters(request, department)
     if request.GET.get("csv") == "line":
         return base.download([_line_table(_line(department, MOST_PLACES_IN_CSV))], "line")
 
     def name_jobs(ids: Collection[str]) -> dict[str, Link]:
-        return {
-            key: Link(title, path_as(key, "job")) for key, title in jobs.filter(pk__in=ids).values_list("pk", "name")
-        }
+        return {key: Link(title, path_as(key, "job")) for key, title in job_names(user, ids).items()}
 
     history, tree_spec = filters.history([department]), store.load()
     charts = [

@@ -104,9 +104,7 @@ def everything_seen_by(user):
         return answer
 
     for path in ("/quotas/?span=1y", "/quotas/research/?span=1y", "/quotas/research/?span=1y&resource=memory"):
-        seen[path] = charts = charts_of(get(browser, path))
-        if "jobs" in charts:  # only its figures, since it labels a removed job with its id
-            charts["jobs"] = [hours for _, hours in charts["jobs"][1]]
+        seen[path] = charts_of(get(browser, path))
     for query in (*RANGES, f"{RANGES[-1]}&user=developer", f"{RANGES[-1]}&department=research"):
         for key in ("departments", "subtotals", "users", "cost-centres", "jobs"):
             seen[query, key] = get(browser, f"/costs/?{query}&csv={key}").text
