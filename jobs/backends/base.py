@@ -1,8 +1,8 @@
 """The narrow interface between Jobdeck and whatever runs its pods. Every call can be repeated safely."""
 
 import threading
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Generic, Protocol, TypeVar
@@ -87,6 +87,14 @@ class ControllerStatus:
 
 
 @dataclass(frozen=True)
+class LogSource:
+    namespace: str
+    attempt_name: str
+    pod_name: str
+    container: str  # blank: the main one
+
+
+@dataclass(frozen=True)
 class Observation(Generic[Item]):
     """Items as they were at `at`. When it is `whole`, whatever is not among them did not exist then."""
 
@@ -143,12 +151,12 @@ class Backend(Protocol):
 
     def watch_events(self, namespace: str, stop: threading.Event) -> Iterator[Observation[ClusterEvent]]: ...
 
-    def read_log(
-        self, launch: LaunchSpec, pod_name: str, container: str, since: datetime | None, *, follow: bool
-    ) -> Generator[bytes, None, None]:
+    def open_log(
+        self, source: LogSource, since: datetime | None, *, follow: bool
+    ) -> AbstractAsyncContextManager[AsyncIterator[bytes]]:
         """Lines as `TIMESTAMP text`, from `since` or earlier, cut anywhere. Raises Refused when there is no log.
 
-        A blank container is the main one. While nothing arrives it yields empty pieces, so that the caller can give up.
+        Once it is open, a log that is followed has no read deadline. The caller decides when to give up.
         """
 
     def measure_pods(self, namespaces: Collection[str], nodes: Collection[str]) -> Readings:

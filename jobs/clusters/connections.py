@@ -169,11 +169,15 @@ def trouble_of(cluster: Cluster) -> Finding:
     return cluster_trouble(cluster.name, cluster.error, is_denied=cluster.trouble == Cluster.Trouble.CREDENTIALS)
 
 
+def require_no_trouble(cluster: Cluster) -> None:
+    if cluster.trouble:
+        raise (Denied if cluster.trouble == Cluster.Trouble.CREDENTIALS else Unavailable)(cluster.error)
+
+
 def connect(attempt: Attempt, installation: str = "") -> tuple[Backend, LaunchSpec]:
     """A caller with many attempts saves queries by giving the installation's uid."""
     assert attempt.cluster is not None
-    if attempt.cluster.trouble:
-        raise (Denied if attempt.cluster.trouble == Cluster.Trouble.CREDENTIALS else Unavailable)(attempt.cluster.error)
+    require_no_trouble(attempt.cluster)
     launch_spec = launch_spec_of(attempt, installation)
     return backend_for(attempt.cluster, launch_spec.installation), launch_spec
 

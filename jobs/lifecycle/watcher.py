@@ -1,6 +1,7 @@
 """Follows one cluster's pods, events, Workloads, logs and Ray heads, so that pages learn of changes at once.
 
-Every activity is a thread that simply ends when something goes wrong; the next round starts it again.
+Each watch and each question to Ray is a thread that simply ends when something goes wrong, and the next round starts
+it again. Logs are too many for threads: see `logs.followers`.
 """
 
 import contextlib
@@ -26,7 +27,7 @@ from jobs.clusters.connections import (
 from jobs.kinds.base import PodStatus
 from jobs.lifecycle import kueue_workloads, pod_sync, ray_sync
 from jobs.logs import collector
-from jobs.logs.leases import Leases
+from jobs.logs.followers import Followers
 from jobs.models import Attempt
 from portal.core.workers import heartbeats, liveness
 from quotas.models import Cluster
@@ -60,10 +61,11 @@ class Watcher:
         self._threads: dict[tuple[object, ...], threading.Thread] = {}
         self._watches: dict[Watch, threading.Event] = {}  # each with what stops it
         self._lock = threading.Lock()
-        self._leases = Leases()
+        self._followers = Followers()
         self._rests_until = 0.0
 
     def run(self) -> None:
+        self._followers.start()
         while not self._stop.is_set():
             liveness.show()
             if time.monotonic() > self._rests_until:
@@ -71,20 +73,16 @@ class Watcher:
             self._stop.wait(ROUND_SECONDS)
         for stop in self._watches.values():
             stop.set()
+        self._followers.stop()
 
     def join_log_readers(self, seconds: float) -> None:
-        deadline = time.monotonic() + seconds
-        with self._lock:
-            readers = [thread for key, thread in self._threads.items() if key[0] == collector.follow]
-        for thread in readers:
-            thread.join(max(0, deadline - time.monotonic()))
+        self._followers.join(seconds)
 
     def _round(self) -> None:
         self._rests_until = time.monotonic() + IDLE_SECONDS
         if Attempt.objects.filter(cleared_at=None, cluster__isnull=False).exists():
             self._rests_until = 0
-        self._leases.renew_if_due()
-        self._ensure_followers(self._leases.held())
+        self._followers.renew()
         wanted = set[Watch]()
         for cluster in clusters_in_use().filter(**self._only):
             heartbeats.beat(heartbeats.watcher_of(cluster.name))
@@ -141,11 +139,7 @@ class Watcher:
 
     def _follow_logs(self, cluster: Cluster) -> None:
         if not self._stop.is_set():
-            self._ensure_followers(self._leases.take(collector.unread().filter(log__attempt__cluster=cluster)))
-
-    def _ensure_followers(self, pod_log_ids: list[int]) -> None:
-        for pod_log_id in pod_log_ids:
-            self._ensure(collector.follow, pod_log_id, self._leases, self._stop)
+            self._followers.follow(collector.unread().filter(log__attempt__cluster=cluster))
 
     def _ask_ray(self, attempt_id: int) -> None:
         ray_sync.ask(attempt_id)

@@ -1,1 +1,4 @@
-"""`collector` reads each container's output, `parser` turns it into lines, and `store` keeps them."""
+"""`collector` reads a container's output, `parser` turns it into lines, and `store` keeps them.
+
+`followers` runs a collector for each log that a watcher follows.
+"""

@@ -1,10 +1,9 @@
 """Stores the lines of many followers in one transaction, since that costs little more than those of one."""
 
-import threading
-import time
-from concurrent.futures import Future
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
 
-from django.db import connection
+from channels.db import database_sync_to_async
 
 from jobs.logs import store
 
@@ -13,36 +12,36 @@ PAUSE_FOR_EACH_SECONDS, LONGEST_PAUSE_SECONDS = 0.01, 0.1  # after a crowd, so t
 
 class BatchWriter:
     def __init__(self) -> None:
-        self._waiting: list[tuple[store.Addition, Future[None]]] = []
-        self._joining, self._writing = threading.Lock(), threading.Lock()
-        self._rests_until = 0.0
+        self._waiting: dict[store.Addition, asyncio.Future[None]] = {}
+        self._has_work = asyncio.Event()
 
-    def add(self, addition: store.Addition) -> None:
-        """As `store.add`. The first to wait writes for all who join before the previous writer is done."""
-        outcome = Future[None]()
-        with self._joining:
-            self._waiting.append((addition, outcome))
-            is_first = len(self._waiting) == 1
-        if is_first:
-            with self._writing:
-                time.sleep(max(0, self._rests_until - time.monotonic()))
-                self._write()
-        outcome.result()
+    async def add(self, addition: store.Addition) -> None:
+        """As `store.add`, together with all who come before the previous transaction is done."""
+        outcome = self._waiting[addition] = asyncio.Future()
+        self._has_work.set()
+        await outcome
 
-    def _write(self) -> None:
-        with self._joining:
-            crowd, self._waiting = self._waiting, []
+    async def run(self) -> None:
+        """Until it is cancelled."""
+        with ThreadPoolExecutor(1, "log-writer") as thread:
+            while True:
+                await self._has_work.wait()
+                self._has_work.clear()
+                count = await self._write(thread)
+                await asyncio.sleep(min((count - 1) * PAUSE_FOR_EACH_SECONDS, LONGEST_PAUSE_SECONDS))
+
+    async def _write(self, thread: ThreadPoolExecutor) -> int:
+        crowd, self._waiting = self._waiting, {}
+        stored, failure = set[store.Addition](), None
         try:
-            stored = store.add_each([addition for addition, _ in crowd])
+            stored = await database_sync_to_async(store.add_each, thread_sensitive=False, executor=thread)(list(crowd))
         except Exception as error:
-            for _, outcome in crowd:
-                outcome.set_exception(error)
-        else:
-            for addition, outcome in crowd:
-                if addition in stored:
-                    outcome.set_result(None)
-                else:
-                    outcome.set_exception(store.StaleCursor())
-        finally:
-            connection.close()
-        self._rests_until = time.monotonic() + min((len(crowd) - 1) * PAUSE_FOR_EACH_SECONDS, LONGEST_PAUSE_SECONDS)
+            failure = error
+        for addition, outcome in crowd.items():
+            if outcome.cancelled():
+                continue
+            if addition in stored:
+                outcome.set_result(None)
+            else:
+                outcome.set_exception(failure or store.StaleCursor())
+        return len(crowd)

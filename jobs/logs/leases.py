@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from django.db import transaction
@@ -44,17 +45,22 @@ class Leases:
                 ours = PodLog.objects.filter(leased_until__in=set(self._until.values()))
                 self._until, self._renewed = _extend(self.held(), ours), time.monotonic()
 
-    def drop(self, pod_log_id: int) -> None:
+    def drop(self, *pod_log_ids: int) -> None:
         with self._lock:
-            until = self._until.pop(pod_log_id, None)
-        if until:
-            PodLog(pk=pod_log_id, leased_until=until).drop_lease()
+            times = {self._until.pop(each) for each in pod_log_ids if each in self._until}
+        if times:
+            _lease_until(None, pod_log_ids, PodLog.objects.filter(leased_until__in=times))
+
+
+def _extend(pod_log_ids: Sequence[int], eligible: QuerySet[PodLog]) -> dict[int, datetime]:
+    until = timezone.now() + LENGTH
+    return dict.fromkeys(_lease_until(until, pod_log_ids, eligible), until)
 
 
 @transaction.atomic
-def _extend(pod_log_ids: list[int], eligible: QuerySet[PodLog]) -> dict[int, datetime]:
+def _lease_until(until: datetime | None, pod_log_ids: Sequence[int], eligible: QuerySet[PodLog]) -> list[int]:
     # In the order in which the store locks them, or the two could deadlock.
     locked = eligible.filter(pk__in=pod_log_ids).select_for_update(no_key=True).order_by("pk")
-    ours, until = list(locked.values_list("pk", flat=True)), timezone.now() + LENGTH
+    ours = list(locked.values_list("pk", flat=True))
     PodLog.objects.filter(pk__in=ours).update(leased_until=until)
-    return dict.fromkeys(ours, until)
+    return ours

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -12,6 +13,7 @@ from jobs.clusters import namespaces
 from jobs.lifecycle.watcher import Watcher
 from quotas.models import Cluster
 from tests.services.cluster import Kube
+from tests.services.servers import certificate
 
 
 class Exchange(BaseHTTPRequestHandler):
@@ -72,14 +74,20 @@ def stand_in(tmp_path):
 
 
 @contextlib.contextmanager
-def standing_in(tmp_path):
+def standing_in(tmp_path, *, with_tls=False):
     """Set `fault` to a function of an Exchange that returns True when it has dealt with it."""
     server = Server(("127.0.0.1", 0), Exchange)
     server.fault, server.requests, server.closing = lambda exchange: False, [], threading.Event()
     server.kubeconfig = tmp_path / "kubeconfig"
+    cluster = {"server": f"{'https' if with_tls else 'http'}://127.0.0.1:{server.server_port}"}
+    if with_tls:
+        ca, context = certificate(tmp_path, "ca", is_ca=True), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(*certificate(tmp_path, "server", signer=ca, address="IP:127.0.0.1"))
+        server.socket = context.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
+        cluster["certificate-authority"] = str(ca[0])
     config = {
         "current-context": "test",
-        "clusters": [{"name": "test", "cluster": {"server": f"http://127.0.0.1:{server.server_port}"}}],
+        "clusters": [{"name": "test", "cluster": cluster}],
         "users": [{"name": "test", "user": {"token": "unused"}}],
         "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
     }

@@ -9,20 +9,22 @@ import re
 import ssl
 import threading
 import time
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Generator, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 import urllib3
 import websocket
 from kubernetes import client, config
+from kubernetes.client.rest import should_bypass_proxies
 from kubernetes.stream import ws_client
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import InvalidStatus, WebSocketException
 from websockets.typing import Subprotocol
 
 from jobs.backends.base import BackendError, Denied, Refused, Silent, Throttled, Unavailable, Unreachable
-from jobs.backends.kubernetes import credentials
+from jobs.backends.kubernetes import async_http, credentials, log_buffer
 from jobs.backends.kubernetes.credential_plugin import Credential
 from jobs.backends.kubernetes.exec_session import send_stdin
 from jobs.kinds.base import Identity
@@ -34,10 +36,9 @@ _REFUSALS = (400, 404, 409, 410, 413, 422)  # not 401 or 403: credentials and pe
 # What it means when a CRD lacks a field that Jobdeck sets.
 _TOO_OLD = {"spec.rayClusterSpec.authOptions": "The cluster's KubeRay, or its CRDs, must be upgraded to 1.6 or later"}
 _RETRIES, _RETRY_SECONDS = 3, 5  # after a 429, and the waits together: callers hold leases
-_BUFFERED_PIECES = 100_000
+_BUFFERED_PIECES, _LONGEST_COMPLAINT = 100_000, 2**16
 EXEC_PROTOCOLS = ["v5.channel.k8s.io", "v4.channel.k8s.io"]  # only the first can close a command's input
 _NO_PROXY = {"http_proxy_host": "unused", "http_no_proxy": ["*"]}  # without a host, websocket reads the environment
-_TICK_SECONDS, _SLOWEST_TICK_SECONDS = 0.5, 3.0  # a thousand quiet streams must not keep the process awake
 _FLOOD_LINES, _PAUSE_FOR_LINE_SECONDS, _LONGEST_PAUSE_SECONDS = 50, 0.001, 0.25
 
 _Pieces = queue.SimpleQueue[bytes | BackendError | None]
@@ -74,6 +75,8 @@ class Api:
         self._client_with = functools.lru_cache(maxsize=1)(functools.partial(_new_client, source))
         self._client_with(None)  # a kubeconfig that cannot be used is found out now
         self._is_turned_away = False
+        # Of its own, so that a credential plugin that hangs holds up no other cluster's logs.
+        self._credential_thread = ThreadPoolExecutor(1, "credentials")
 
     @property
     def is_outdated(self) -> bool:
@@ -98,21 +101,15 @@ class Api:
             return json.loads(self._open(method, path, query, body, headers, read_seconds, acts_as).data)
 
     def stream(self, path: str, query: Mapping[str, Any], read_seconds: float) -> Generator[bytes, None, None]:
-        """All that arrived since the last piece was taken, so a slow caller gets larger ones; empty while quiet."""
+        """All that arrived since the last piece was taken, so a slow caller gets larger ones."""
         with _translated_errors():
             response = self._open("GET", path, query, None, None, read_seconds)
         pieces = _Pieces()
-        abandoned, tick = threading.Event(), _TICK_SECONDS
+        abandoned = threading.Event()
         threading.Thread(target=_drain, args=(response, pieces, abandoned), daemon=True).start()
         try:
             while True:
-                try:
-                    *arrived, last = [pieces.get(timeout=tick) for _ in range(max(1, pieces.qsize()))]
-                except queue.Empty:
-                    tick = min(1.5 * tick, _SLOWEST_TICK_SECONDS)
-                    yield b""
-                    continue
-                tick = _TICK_SECONDS
+                *arrived, last = [pieces.get() for _ in range(max(1, pieces.qsize()))]
                 if data := b"".join(piece for piece in [*arrived, last] if isinstance(piece, bytes)):
                     yield data
                 if last is None:
@@ -125,6 +122,39 @@ class Api:
             abandoned.set()
             with contextlib.suppress(ValueError, RuntimeError, OSError):  # it has already ended
                 response.shutdown()
+
+    @contextlib.asynccontextmanager
+    async def open_log(
+        self, path: str, query: Mapping[str, str | None], read_seconds: float | None
+    ) -> AsyncIterator[AsyncIterator[bytes]]:
+        """As `stream`, but at the cost of no thread."""
+        waits: list[int] = []
+        while True:
+            async with contextlib.AsyncExitStack() as stack:
+                with _translated_errors():
+                    loop = asyncio.get_running_loop()
+                    request = await loop.run_in_executor(self._credential_thread, self._log_request, path, query)
+                    response = await stack.enter_async_context(async_http.get(request, CONNECT_SECONDS, READ_SECONDS))
+                if response.status < 300:
+                    pieces = log_buffer.pieces(functools.partial(_read, response), read_seconds)
+                    async with contextlib.aclosing(pieces):
+                        yield pieces
+                    return
+                self._is_turned_away |= response.status == 401
+                waits.append(_retry_after(response.headers))
+                if response.status != 429 or len(waits) > _RETRIES or sum(waits) > _RETRY_SECONDS:
+                    raise error_for(response.status, await _complaint(response))
+            await asyncio.sleep(waits[-1])
+
+    def _log_request(self, path: str, query: Mapping[str, str | None]) -> async_http.Request:
+        api_client, tls = self._client()
+        settings, parameters = api_client.configuration, [each for each in query.items() if each[1] is not None]
+        _, url, headers, *_ = api_client.param_serialize("GET", path, auth_settings=["BearerToken"])
+        has_proxy = settings.proxy and not should_bypass_proxies(settings.host, settings.no_proxy or "")
+        proxy = urlsplit(settings.proxy) if has_proxy else None
+        return async_http.Request(
+            urlsplit(f"{url}?{urlencode(parameters)}"), headers, tls, settings.tls_server_name, proxy
+        )
 
     def execute(self, path: str, container: str, command: list[str], stdin: Iterable[bytes]) -> None:
         """Run a command in a container, feed it, and wait for its end."""
@@ -246,7 +276,7 @@ class Api:
 def _new_client(source: credentials.CredentialSource, credential: Credential | None) -> tuple[Any, ssl.SSLContext]:
     settings, tls = credentials.load(source, credential)
     settings.retries = False
-    settings.connection_pool_maxsize = 2000  # each log that is followed holds one
+    settings.connection_pool_maxsize = 200  # each watch holds one
     api_client = client.ApiClient(settings)
     # The client has no setting for a context. This one has read the files, which urllib3 would do at each connection.
     pool_options = api_client.rest_client.pool_manager.connection_pool_kw
@@ -277,8 +307,22 @@ def error_for(status: int, body: bytes) -> BackendError:
     return Rejection(status, message) if status in _REFUSALS else Unavailable(message)
 
 
+async def _read(response: async_http.Response) -> bytes:
+    with _translated_errors():
+        return await response.read()
+
+
+async def _complaint(response: async_http.Response) -> bytes:
+    body = b""
+    with _translated_errors():
+        async with asyncio.timeout(READ_SECONDS):
+            while len(body) < _LONGEST_COMPLAINT and (data := await response.read()):
+                body += data
+    return body
+
+
 def _drain(response: Any, pieces: _Pieces, abandoned: threading.Event) -> None:
-    """Empty the socket as fast as it fills: a log reader that falls two rotations behind loses lines."""
+    """Empty the socket as fast as it fills, since the API server ends a watch whose reader is slow."""
     try:
         with _translated_errors():
             for piece in response.stream(2**16):
@@ -299,7 +343,7 @@ def _drain(response: Any, pieces: _Pieces, abandoned: threading.Event) -> None:
 def _translated_errors() -> Iterator[None]:
     try:
         yield
-    except urllib3.exceptions.ReadTimeoutError:
+    except (urllib3.exceptions.ReadTimeoutError, TimeoutError):
         raise Silent("The API server did not answer in time.") from None
     except (urllib3.exceptions.HTTPError, client.ApiException, config.ConfigException, OSError, ValueError) as error:
         cause = next((each for each in [error.__cause__, *error.args] if isinstance(each, OSError)), error)

@@ -1,6 +1,6 @@
 import contextlib
 import threading
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 from jobs.backends.base import (
     ClusterEvent,
     Item,
+    LogSource,
     NoNamespace,
     Observation,
     OtherPod,
@@ -173,17 +174,17 @@ class KubernetesBackend:
     def watch_events(self, namespace: str, stop: threading.Event) -> Iterator[Observation[ClusterEvent]]:
         return watch.watch_objects(self._api, _events(namespace), None, stop, objects.read_event)
 
-    def read_log(
-        self, launch: LaunchSpec, pod_name: str, container: str, since: datetime | None, *, follow: bool
-    ) -> Generator[bytes, None, None]:
+    def open_log(
+        self, source: LogSource, since: datetime | None, *, follow: bool
+    ) -> contextlib.AbstractAsyncContextManager[AsyncIterator[bytes]]:
         query = {
-            "container": container or CONTAINER,
-            "timestamps": True,
-            "follow": follow,
+            "container": source.container or CONTAINER,
+            "timestamps": "true",
+            "follow": "true" if follow else "false",
             "sinceTime": since.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ") if since else None,
         }
-        path = f"{_pods(launch.namespace)}/{pod_name}/log"
-        return self._api.stream(path, query, READ_SECONDS)
+        path = f"{_pods(source.namespace)}/{source.pod_name}/log"
+        return self._api.open_log(path, query, None if follow else READ_SECONDS)
 
     def measure_pods(self, namespaces: Collection[str], nodes: Collection[str]) -> Readings:
         return metrics.measure(self._api, self._ours, namespaces, nodes)

@@ -11,17 +11,17 @@ import socket
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from http.client import HTTPException
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 from urllib.request import ProxyHandler, Request, build_opener
 
 import psutil
 
-from jobs.backends.base import ClusterEvent, Observation, OtherPod, Readings, Refused, Unavailable
+from jobs.backends.base import ClusterEvent, LogSource, Observation, OtherPod, Readings, Refused, Unavailable
 from jobs.backends.local.outputs import LocalFolder
 from jobs.backends.local.pod import INPUT_FOLDER, LOG_FILE, LOOPBACK, NODE, OUTPUT_FOLDER, WORK_FOLDER, LocalPod
 from jobs.backends.local.streams import TcpStream
@@ -196,26 +196,19 @@ class LocalBackend:
         yield self.list_events(namespace)
         stop.wait()
 
-    def read_log(
-        self, launch: LaunchSpec, pod_name: str, container: str, since: datetime | None, *, follow: bool
-    ) -> Generator[bytes, None, None]:
-        pod = next((pod for pod in self._pods(launch.name) if pod.status.name == pod_name), None)
+    @contextlib.asynccontextmanager
+    async def open_log(
+        self, source: LogSource, since: datetime | None, *, follow: bool
+    ) -> AsyncIterator[AsyncIterator[bytes]]:
+        pods = await asyncio.to_thread(self._pods, source.attempt_name)  # a launch holds the lock for a while
+        pod = next((pod for pod in pods if pod.status.name == source.pod_name), None)
         try:
-            log = (self._root / launch.name / pod_name / LOG_FILE).open("rb")
+            log = (self._root / source.attempt_name / source.pod_name / LOG_FILE).open("rb")
         except OSError as error:
             raise Refused(str(error)) from None
         with log:
-            last_output = time.monotonic()
-            while True:
-                more_may_come = follow and pod is not None and not pod.status.has_ended
-                if data := log.read(2**20):
-                    yield data
-                    last_output = time.monotonic()
-                elif not more_may_come:
-                    return
-                else:
-                    time.sleep(TAIL_SECONDS if time.monotonic() - last_output < 5 else IDLE_TAIL_SECONDS)
-                    yield b""  # lets the reader see that it should stop, or renew its lease
+            async with contextlib.aclosing(_tail(log, pod if follow else None)) as pieces:
+                yield pieces
 
     def measure_pods(self, namespaces: Collection[str], nodes: Collection[str]) -> Readings:
         running = (pod for pod in self._pods(None) if pod.status.phase == Phase.RUNNING)
@@ -299,6 +292,19 @@ class LocalBackend:
         with self._changed:
             self._version += 1
             self._changed.notify_all()
+
+
+async def _tail(log: BinaryIO, followed: LocalPod | None) -> AsyncGenerator[bytes, None]:
+    last_output = time.monotonic()
+    while True:
+        more_may_come = followed is not None and not followed.status.has_ended
+        if data := log.read(2**20):
+            yield data
+            last_output = time.monotonic()
+        elif not more_may_come:
+            return
+        else:
+            await asyncio.sleep(TAIL_SECONDS if time.monotonic() - last_output < 5 else IDLE_TAIL_SECONDS)
 
 
 def _end(pods: list[LocalPod]) -> None:

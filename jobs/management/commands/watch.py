@@ -1,3 +1,5 @@
+import contextlib
+import resource
 import signal
 import threading
 from typing import Any
@@ -19,9 +21,17 @@ class Command(BaseCommand):
         require_secret_key()
         if options["cluster"] and not Cluster.objects.filter(name=options["cluster"]).exists():
             raise CommandError(f"There is no cluster named {options['cluster']}.")
+        _raise_open_file_limit()
         stop = threading.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: stop.set())
         watcher = Watcher(stop, options["cluster"])
         watcher.run()
         watcher.join_log_readers(seconds=10)  # they hand back their leases, so that the next watcher need not wait
+
+
+def _raise_open_file_limit() -> None:
+    """Each log that is followed holds a socket, and the usual soft limit is 1,024."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError):  # macOS refuses a soft limit that is infinite
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))

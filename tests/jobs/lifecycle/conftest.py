@@ -1,5 +1,6 @@
 """A backend whose pods do what a test says, so that a case which takes a cluster minutes takes no time."""
 
+import contextlib
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -93,10 +94,15 @@ class ScriptedBackend:
     def list_events(self, namespace, subject=None):
         return self._answer(Observation([], timezone.now(), whole=True))
 
-    def read_log(self, launch, pod_name, container, since, *, follow):
-        if self.log_error or pod_name not in self.pods:
+    @contextlib.asynccontextmanager
+    async def open_log(self, source, since, *, follow):
+        if self.log_error or source.pod_name not in self.pods:
             raise self.log_error or Refused("The pod is gone.")
-        yield f"{self.pods[pod_name].started_at:%Y-%m-%dT%H:%M:%S.%f}000Z up\n".encode()
+
+        async def pieces():
+            yield f"{self.pods[source.pod_name].started_at:%Y-%m-%dT%H:%M:%S.%f}000Z up\n".encode()
+
+        yield pieces()
 
     def ask_head(self, launch, pod_name, path):
         raise Refused("No Ray runs here.")

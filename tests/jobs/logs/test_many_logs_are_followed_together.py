@@ -1,4 +1,7 @@
+import asyncio
 from datetime import timedelta
+from functools import partial
+from unittest.mock import DEFAULT, Mock
 
 import pytest
 from django.db import OperationalError
@@ -10,7 +13,7 @@ from jobs.logs.leases import Leases
 from jobs.logs.parser import LogLine
 from jobs.models import PodLog
 from jobs.models.log import Cursor
-from tests.helpers import at_once, log_of
+from tests.helpers import log_of
 
 
 def addition(pod_log, text):
@@ -55,33 +58,56 @@ def test_a_reader_that_was_overtaken_does_not_hold_the_others_up(job, pod_log, w
     assert [pod_log(index).cursor.stamp for index in range(2)] == ["", "second"]
 
 
+def with_writer(*printers):
+    """Runs each with one writer, all at once."""
+
+    async def run():
+        writer = BatchWriter()
+        writing = asyncio.create_task(writer.run())
+        results = await asyncio.gather(*(each(writer) for each in printers), return_exceptions=True)
+        writing.cancel()
+        return results
+
+    return asyncio.run(run())
+
+
 def test_a_crowds_lines_are_each_stored_once_and_in_order(transactional_db, job, pod_log):
-    writer, logs = BatchWriter(), iter([pod_log(index) for index in range(12)])
+    logs = [pod_log(index) for index in range(12)]
 
-    def print_lines():
-        own = next(logs)
+    async def print_lines(own, writer):
         for number in range(5):
-            writer.add(addition(own, str(number)))
-        return own.pod_id
+            await writer.add(addition(own, str(number)))
 
-    for pod_id in at_once(12, print_lines):
-        assert [text for _, text in store.last_lines(job.attempts.get().pk, pod_id, 99)] == list("01234")
+    assert with_writer(*(partial(print_lines, each) for each in logs)) == [None] * 12
+    for each in logs:
+        assert [text for _, text in store.last_lines(each.log_id, each.pod_id, 99)] == list("01234")
     assert sorted(log_of(job)) == sorted("01234" * 12)
 
 
-def test_all_of_a_crowd_learn_that_their_lines_were_not_stored(transactional_db, pod_log, monkeypatch):
-    writer, line = BatchWriter(), addition(pod_log(0), "a")
+def test_all_of_a_crowd_learn_that_their_lines_were_not_stored(transactional_db, job, pod_log, monkeypatch):
+    logs, stale, failure = [pod_log(index) for index in range(8)], pod_log(0), OperationalError()
+    monkeypatch.setattr(store, "add_each", Mock(wraps=store.add_each, side_effect=[failure, DEFAULT, DEFAULT]))
 
-    def fail(additions):
-        raise OperationalError
+    async def print_line(own, writer):
+        await writer.add(addition(own, "a"))
 
-    def print_line():
+    async def print_again(writer):
         with pytest.raises(OperationalError):
-            writer.add(line)
+            await print_line(logs[0], writer)
+        await print_line(logs[0], writer)
+        await print_line(stale, writer)
 
-    with monkeypatch.context() as patch:
-        patch.setattr(store, "add_each", fail)
-        at_once(8, print_line)
-    writer.add(line)
-    with pytest.raises(store.StaleCursor):
-        writer.add(addition(PodLog(pk=line.pod_log.pk, log_id=line.pod_log.log_id), "a"))
+    *others, last = with_writer(*(partial(print_line, each) for each in logs[1:]), print_again)
+    assert others == [failure] * 7 and isinstance(last, store.StaleCursor)
+    assert log_of(job) == ["a"]
+
+
+def test_a_follower_that_is_cancelled_does_not_hold_the_others_up(transactional_db, pod_log):
+    first, second = (addition(pod_log(index), "a") for index in range(2))
+
+    async def give_up(writer):
+        async with asyncio.timeout(0):
+            await writer.add(first)
+
+    gave_up, stored = with_writer(give_up, lambda writer: writer.add(second))
+    assert isinstance(gave_up, TimeoutError) and stored is None
