@@ -28,7 +28,7 @@ class Exchange(BaseHTTPRequestHandler):
             if not self.server.fault(self):
                 self.relay(self.forward())
 
-    do_GET = do_POST = do_PATCH = do_DELETE = handle_any
+    do_GET = do_POST = do_PATCH = do_DELETE = do_CONNECT = handle_any
 
     def forward(self):
         headers = {

@@ -7,6 +7,7 @@ chunk of its own, so the parser is httptools, which is written in C.
 import asyncio
 import contextlib
 import functools
+import os
 import ssl
 from collections.abc import AsyncIterator, Mapping
 from typing import NamedTuple
@@ -85,9 +86,7 @@ async def get(request: Request, connect_seconds: float, head_seconds: float) -> 
     url, first = request.url, request.proxy or request.url
     if first.scheme not in ("http", "https"):
         raise OSError(f"Logs cannot be read over {first.scheme}")
-    async with asyncio.timeout(connect_seconds):
-        tcp = await anyio.connect_tcp(first.hostname or "", _port(first))
-    async with tcp:
+    async with await _connect(first, connect_seconds) as tcp:
         target = f"{url.path}?{url.query}"
         if request.proxy and url.scheme == "http":
             target = url.geturl()
@@ -98,6 +97,16 @@ async def get(request: Request, connect_seconds: float, head_seconds: float) -> 
         except (anyio.EndOfStream, anyio.BrokenResourceError) as error:
             raise OSError("The connection broke") from error.__cause__
         yield response
+
+
+async def _connect(url: SplitResult, seconds: float) -> ByteStream:
+    try:
+        async with asyncio.timeout(seconds):
+            return await anyio.connect_tcp(url.hostname or "", _port(url))
+    except OSError as error:
+        if isinstance(cause := error.__cause__, OSError) and cause.errno:  # AnyIO's own words do not say why
+            raise OSError(os.strerror(cause.errno)) from None
+        raise
 
 
 async def _to_server(connection: ByteStream, request: Request) -> ByteStream:

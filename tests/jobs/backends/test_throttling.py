@@ -42,6 +42,6 @@ def test_it_gives_up_after_a_few_tries_or_rather_than_wait_long(stand_in, retry_
 def test_streams_and_uploads_are_throttled_too(stand_in):
     api = throttle(stand_in, "60", "60")
     with pytest.raises(Throttled):
-        next(api.stream("/log", {}, 5))
+        next(api.stream("/pods", {}, 5))
     with pytest.raises(Throttled):
         api.execute("/exec", "main", ["cat"], [b"data"])

@@ -1,4 +1,4 @@
-"""Plain calls and the WebSocket of an upload trust the same servers. Python 3.13 has the strictest defaults."""
+"""Plain calls, logs and the WebSocket of an upload trust the same servers. Python 3.13 has the strictest defaults."""
 
 import contextlib
 import json
@@ -14,6 +14,7 @@ from jobs.backends.kubernetes import credential_plugin as plugins
 from jobs.backends.kubernetes.api import Api, connected
 from jobs.backends.kubernetes.credentials import CredentialSource
 from tests.jobs.backends.test_credential_plugins import Script
+from tests.jobs.backends.test_log_streams import read_log
 from tests.services.servers import certificate
 
 HERE = "IP:127.0.0.1"
@@ -61,12 +62,15 @@ def start(tmp_path):
 
 def assert_trusted(source):
     assert connected(source).call("GET", "/version") == "anyone"
+    assert read_log(connected(source)) == b'"anyone"'
     connected(source).execute("/exec", "main", ["cat"], [b"data"])
 
 
 def assert_distrusted(source, why):
     with pytest.raises(Unavailable, match=why):
         connected(source).call("GET", "/version")
+    with pytest.raises(Unavailable, match=why):
+        read_log(connected(source))
     with pytest.raises(Unavailable, match=why):
         connected(source).execute("/exec", "main", ["cat"], [b"data"])
 
@@ -107,7 +111,7 @@ def test_a_plugin_s_certificate_is_renewed(start, ca, tmp_path, monkeypatch):
     for name in ("first", "second"):
         public, key = certificate(tmp_path, name, signer=ca)
         plugin.gives(20, clientCertificateData=public.read_text(), clientKeyData=key.read_text())
-        assert api.call("GET", "/version") == name
+        assert json.loads(read_log(api)) == api.call("GET", "/version") == name
         api.execute("/exec", "main", ["cat"], [b"data"])
 
 
