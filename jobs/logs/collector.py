@@ -34,6 +34,9 @@ CUT_NOTE = "A node can drop what a container prints just before it exits. Lines 
 KILLED = 137  # a wrapper that was killed marks no end
 LAST_LOOK_SECONDS = 0.1  # before an idle stream is closed, for what arrived while this process was busy
 LARGE_PIECE_BYTES = 2**14  # one that is larger is parsed in a thread, so that the other logs do not wait for it
+_CLUSTER_FIELDS = [
+    f"cluster__{each}" for each in ("backend", "kubeconfig", "context", "is_in_cluster", "trouble", "error")
+]
 
 Query = Callable[[Callable[[], Any]], Awaitable[Any]]  # calls a function in a thread that may use the database
 Turn = Callable[[], Awaitable[None]]  # waits until a quiet stream may be reopened
@@ -86,10 +89,10 @@ class Collector:
         self, pod_log_id: int, leases: Leases, query: Query, add: Callable[[store.Addition], Awaitable[None]]
     ) -> None:
         self.pod_log = PodLog.objects.select_related("pod").get(pk=pod_log_id)
-        attempt = Attempt.objects.select_related("cluster").only("job", "number", "namespace", "cluster")
-        found = attempt.get(pk=self.pod_log.log_id)
-        assert found.cluster
-        self.job_id, self._cluster, self._place = found.job_id, found.cluster, (found.namespace, found.name)
+        attempts = Attempt.objects.select_related("cluster").only("job", "number", "namespace", *_CLUSTER_FIELDS)
+        attempt = attempts.get(pk=self.pod_log.log_id)
+        assert attempt.cluster
+        self.job_id, self._cluster, self._place = attempt.job_id, attempt.cluster, (attempt.namespace, attempt.name)
         self._installation = Installation.current().uid
         self._leases, self._query, self._add = leases, query, add
         self._recent_characters, self._counted_since = 0, time.monotonic()

@@ -1,7 +1,6 @@
 """A GET whose answer may go on for days, at the cost of no thread and little memory.
 
-asyncio's own TLS takes 256 KiB for each connection, so this uses AnyIO's. The kubelet sends each line of a log as a
-chunk of its own, so the parser is httptools, which is written in C.
+asyncio's own TLS takes 256 KiB for each connection, so this uses AnyIO's.
 """
 
 import asyncio
@@ -31,37 +30,47 @@ class Request(NamedTuple):
     proxy: SplitResult | None
 
 
-class Response:
-    def __init__(self, connection: ByteStream) -> None:
-        self.status = 0
+class _Parsed:
+    """What the parser has found. Were it the `Response`, that cycle would keep closed connections in memory."""
+
+    def __init__(self) -> None:
         self.headers: dict[str, str] = {}
-        self._connection, self._is_complete = connection, False
-        self._body: list[bytes] = []
-        self.on_body = self._body.append  # the parser calls whatever begins with `on_`
-        self._parser = httptools.HttpResponseParser(self)
+        self.body: list[bytes] = []
+        self.has_head = self.is_complete = False
 
     def on_header(self, name: bytes, value: bytes) -> None:
         self.headers[name.decode("latin-1").title()] = value.decode("latin-1")
 
     def on_headers_complete(self) -> None:
-        self.status = self._parser.get_status_code()
+        self.has_head = True
+
+    def on_body(self, data: bytes) -> None:
+        self.body.append(data)
 
     def on_message_complete(self) -> None:
-        self._is_complete = True
+        self.is_complete = True
+
+
+class Response:
+    def __init__(self, connection: ByteStream) -> None:
+        self._connection, self._parsed = connection, _Parsed()
+        self._parser = httptools.HttpResponseParser(self._parsed)
+        self.status, self.headers = 0, self._parsed.headers
 
     async def read_head(self) -> None:
         size = 0
-        while not self.status:
+        while not self._parsed.has_head:
             if size > LONGEST_HEAD:
                 raise OSError("Its answer's headers are too long")
             size += await self._receive()
+        self.status = self._parser.get_status_code()
 
     async def read(self) -> bytes:
         """The next part of the body, which is empty at its end."""
-        while not (self._body or self._is_complete):
+        while not (self._parsed.body or self._parsed.is_complete):
             await self._receive()
-        data = b"".join(self._body)
-        self._body.clear()
+        data = b"".join(self._parsed.body)
+        self._parsed.body.clear()
         return data
 
     async def _receive(self) -> int:
@@ -69,9 +78,9 @@ class Response:
             data = await self._connection.receive()
             self._parser.feed_data(data)
         except anyio.EndOfStream:
-            if not self.status or self.headers.keys() & {"Content-Length", "Transfer-Encoding"}:
+            if not self._parsed.has_head or self.headers.keys() & {"Content-Length", "Transfer-Encoding"}:
                 raise OSError("It closed the connection before the end of its answer") from None
-            self._is_complete = True
+            self._parsed.is_complete = True
             return 0
         except anyio.BrokenResourceError as error:
             raise OSError("The connection broke") from error.__cause__
@@ -94,6 +103,8 @@ async def get(request: Request, connect_seconds: float, head_seconds: float) -> 
             async with asyncio.timeout(head_seconds):
                 connection = await _to_server(tcp, request)
                 response = await _ask(connection, f"GET {target}", {"Host": url.netloc, **request.headers})
+                if url.scheme == "https":
+                    await connection.send(b"")  # it sends nothing, but OpenSSL then frees a write buffer of 16 KiB
         except (anyio.EndOfStream, anyio.BrokenResourceError) as error:
             raise OSError("The connection broke") from error.__cause__
         yield response
