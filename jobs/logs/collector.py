@@ -105,18 +105,18 @@ class Collector:
 
     async def catch_up(self) -> None:
         """Read one stream, of what there is now."""
-        await self._read_stream(await self._query(self._refresh), None)
+        await self._read_stream(await self._query(self.refresh), None)
 
-    async def follow(self, turn: Turn) -> None:
+    async def follow(self, backend: Backend, turn: Turn) -> None:
         """Store lines as they are printed, until a stream ends. The caller takes the lease, and renews it.
 
         Reopening a quiet stream needs no query: if the container has ended, the new stream ends too.
         """
-        backend = await self._query(self._refresh)
         while await self._read_stream(backend, turn) and not self.is_fast:
             pass
 
-    def _refresh(self) -> Backend:
+    def refresh(self) -> Backend:
+        """Read from the database what the next stream needs."""
         self.pod_log.pod.refresh_from_db(fields=["phase", "reason", "containers", "exit_code", "finished_at"])
         if self._cluster.trouble:
             self._cluster.refresh_from_db()

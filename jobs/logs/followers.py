@@ -23,7 +23,7 @@ from portal.core import log_context
 
 logger = logging.getLogger(__name__)
 
-DATABASE_THREADS = 4  # followers wait for these: at the pool of connections they would starve the rest of the watcher
+DATABASE_THREADS = 6  # followers wait for these: at the pool of connections they would starve the rest of the watcher
 REOPEN_SECONDS, RETRY_SECONDS = 0.2, 2
 OPENINGS_PER_SECOND = 200  # each is a TLS handshake here, and a request to the API server and a kubelet
 
@@ -47,8 +47,9 @@ class Followers:
     def __init__(self) -> None:
         self._leases, self._writer = Leases(), BatchWriter()
         self._tasks: dict[int, asyncio.Task[None]] = {}
-        # By the reason to open a stream, so that a new log never waits behind thousands that are quiet or that fail.
-        self._turns = {reason: _Turns() for reason in ("new", "quiet", "ended", "failed")}
+        self._turns = {reason: _Turns() for reason in ("quiet", "ended", "failed")}  # so that none delays another kind
+        # These leave some of the threads to fast logs, which could fall behind a rotation if they waited.
+        self._starting, self._refreshing = asyncio.Semaphore(2), asyncio.Semaphore(2)
         self._database_threads = ThreadPoolExecutor(DATABASE_THREADS, "log-queries")
         self._loop, self._stop = asyncio.new_event_loop(), asyncio.Event()
         self._thread = threading.Thread(target=self._run_loop, name="logs", daemon=True)
@@ -95,12 +96,11 @@ class Followers:
 
     async def _follow(self, pod_log_id: int) -> None:
         """If it fails, the watcher's next round takes the log again."""
-        await self._turns["new"].wait()
         try:
             if pod_log_id in self._leases:
-                collector = await self._query(
-                    partial(Collector, pod_log_id, self._leases, self._query, self._writer.add)
-                )
+                create = partial(Collector, pod_log_id, self._leases, self._query, self._writer.add)
+                async with self._starting:
+                    collector = await self._query(create)
                 with log_context.about(job=collector.job_id), contextlib.suppress(store.StaleCursor):
                     await self._read_to_the_end(collector)
         except Exception:
@@ -114,7 +114,9 @@ class Followers:
         pod_log = collector.pod_log
         while True:
             try:
-                await collector.follow(self._turns["quiet"].wait)
+                async with contextlib.nullcontext() if collector.is_fast else self._refreshing:
+                    backend = await self._query(collector.refresh)
+                await collector.follow(backend, self._turns["quiet"].wait)
                 # A container that keeps crashing lies stopped for minutes.
                 reason, pause = "ended", RETRY_SECONDS if pod_log.pod.reason == "CrashLoopBackOff" else REOPEN_SECONDS
             except Unavailable as error:
@@ -124,7 +126,7 @@ class Followers:
                 await self._query(partial(send_task.step, pod_log.log_id))  # its objects may be waiting to be removed
                 return
             await asyncio.sleep(pause)
-            if not collector.is_fast:  # a fast one could fall behind a rotation
+            if not collector.is_fast:
                 await self._turns[reason].wait()
 
     async def _drop(self, pod_log_ids: list[int]) -> None:
