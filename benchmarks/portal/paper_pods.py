@@ -1,5 +1,6 @@
 """More pods than one node can run: API objects that no scheduler or kubelet takes, and whose status is written here."""
 
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from typing import Any
 
@@ -25,9 +26,13 @@ class PaperPods:
             "serviceAccountName": "default",
             "serviceAccount": "default",
         }
-        for index, name in enumerate(names):
+
+        def create(index: int, name: str) -> None:
             metadata = {"name": name, "labels": labels, "annotations": {INDEX_ANNOTATION: str(index)}}
             self._kube.create("pods", {"metadata": metadata, "spec": spec})
+
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(create, range(count), names))
         return job_id, names
 
     def set_waiting(self, name: str, reason: str) -> None:
