@@ -89,7 +89,8 @@ def _background_work() -> Iterator[None]:
     clock = beat.Service(app, scheduler_cls=Scheduler)
     threading.Thread(target=worker.start, name="worker", daemon=True).start()
     threading.Thread(target=clock.start, name="beat", daemon=True).start()
-    threading.Thread(target=Watcher(stop).run, name="watcher", daemon=True).start()
+    watcher = Watcher(stop)
+    threading.Thread(target=watcher.run, name="watcher", daemon=True).start()
     app.send_task("jobs.tasks.poll")  # beat's first comes only after an interval
     try:
         yield
@@ -98,6 +99,7 @@ def _background_work() -> Iterator[None]:
         clock.stop()
         worker_state.should_stop = 0  # type: ignore[assignment]
         local_backend().shut_down()
+        watcher.join_log_readers(seconds=2)  # once Python exits, they get no thread to hand back their leases
         # A task that arrives while Python exits cannot start, which Celery would report as a crash.
         logging.getLogger("celery.worker").disabled = True
 
