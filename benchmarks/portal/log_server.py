@@ -15,6 +15,7 @@ from urllib.parse import parse_qs, urlsplit
 import uvloop
 
 from jobs.backends.kubernetes import credentials
+from jobs.kinds import wrapper
 from portal.text import yaml
 from tests.services.servers import certificate
 
@@ -81,6 +82,8 @@ class LogServer:
             stamp = f"{datetime.fromtimestamp(at, UTC):%Y-%m-%dT%H:%M:%S.%f}000Z"
             if stamp >= since[:-1] and at < self.ends_at and not writer.is_closing():
                 line = f"{stamp} {'x' * 99}\n".encode()
+                if at == self.began[path]:  # or the portal would add a note that the log's start is missing
+                    line = f"{stamp} {wrapper.START}\n".encode() + line
                 writer.write(b"%x\r\n%s\r\n" % (len(line), line))
             at += LINE_EVERY_S
         if not writer.is_closing():

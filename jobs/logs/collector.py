@@ -39,7 +39,9 @@ _CLUSTER_FIELDS = [
 ]
 
 Query = Callable[[Callable[[], Any]], Awaitable[Any]]  # calls a function in a thread that may use the database
-Turn = Callable[[], Awaitable[None]]  # waits until a quiet stream may be reopened
+Turn = Callable[
+    [], Awaitable[Callable[[], None]]
+]  # waits until a quiet stream may be reopened; its result ends the turn
 
 
 def unread() -> QuerySet[PodLog]:
@@ -97,6 +99,7 @@ class Collector:
         self._leases, self._query, self._add = leases, query, add
         self._recent_characters, self._counted_since = 0, time.monotonic()
         self._fast_at: float | None = None
+        self._turn_ender: Callable[[], None] | None = None
         self._parser, self._has_masker = LogParser(self.pod_log.cursor), False
 
     @property
@@ -112,8 +115,11 @@ class Collector:
 
         Reopening a quiet stream needs no query: if the container has ended, the new stream ends too.
         """
-        while await self._read_stream(backend, turn) and not self.is_fast:
-            pass
+        try:
+            while await self._read_stream(backend, turn) and not self.is_fast:
+                pass
+        finally:
+            self._end_turn()
 
     def refresh(self) -> Backend:
         """Read from the database what the next stream needs."""
@@ -180,10 +186,11 @@ class Collector:
             is_fast = self.is_fast
             await asyncio.sleep(IDLE_SECONDS_WHEN_FAST if is_fast else self._idle_seconds())
             if not is_fast:
-                await turn()
+                self._turn_ender = await turn()
             await asyncio.sleep(LAST_LOOK_SECONDS)
             limit.reschedule(0)
 
+        self._end_turn()  # the stream is open again
         try:
             async with asyncio.timeout(None) as limit:
                 timer = asyncio.create_task(expire(limit))
@@ -193,6 +200,11 @@ class Collector:
                     timer.cancel()
         except TimeoutError:
             raise _Idle from None
+
+    def _end_turn(self) -> None:
+        if self._turn_ender:
+            self._turn_ender()
+            self._turn_ender = None
 
     def _idle_seconds(self) -> float:
         is_short = self._fast_at is None and self.pod_log.line_count < SHORT_LINES

@@ -26,6 +26,7 @@ logger = logging.getLogger(__name__)
 DATABASE_THREADS = 6  # followers wait for these: at the pool of connections they would starve the rest of the watcher
 REOPEN_SECONDS, RETRY_SECONDS = 0.2, 2
 OPENINGS_PER_SECOND = 200  # each is a TLS handshake here, and a request to the API server and a kubelet
+REOPENINGS_AT_ONCE = 50  # of quiet streams. While the API server is slow, the others stay open.
 
 Result = TypeVar("Result")
 
@@ -48,6 +49,7 @@ class Followers:
         self._leases, self._writer = Leases(), BatchWriter()
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._turns = {reason: _Turns() for reason in ("quiet", "ended", "failed")}  # so that none delays another kind
+        self._reopening = asyncio.Semaphore(REOPENINGS_AT_ONCE)
         # These leave some of the threads to fast logs, which could fall behind a rotation if they waited.
         self._starting, self._refreshing = asyncio.Semaphore(2), asyncio.Semaphore(2)
         self._database_threads = ThreadPoolExecutor(DATABASE_THREADS, "log-queries")
@@ -116,7 +118,7 @@ class Followers:
             try:
                 async with contextlib.nullcontext() if collector.is_fast else self._refreshing:
                     backend = await self._query(collector.refresh)
-                await collector.follow(backend, self._turns["quiet"].wait)
+                await collector.follow(backend, self._turn_to_reopen)
                 # A container that keeps crashing lies stopped for minutes.
                 reason, pause = "ended", RETRY_SECONDS if pod_log.pod.reason == "CrashLoopBackOff" else REOPEN_SECONDS
             except Unavailable as error:
@@ -128,6 +130,11 @@ class Followers:
             await asyncio.sleep(pause)
             if not collector.is_fast:
                 await self._turns[reason].wait()
+
+    async def _turn_to_reopen(self) -> Callable[[], None]:
+        await self._turns["quiet"].wait()
+        await self._reopening.acquire()
+        return self._reopening.release
 
     async def _drop(self, pod_log_ids: list[int]) -> None:
         try:

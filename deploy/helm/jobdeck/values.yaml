@@ -36,7 +36,7 @@ worker:
   resources: {requests: {cpu: 250m, memory: 384Mi}, limits: {memory: 2Gi}}
 beat:
   resources: {requests: {cpu: 10m, memory: 192Mi}, limits: {memory: 512Mi}}
-watcher:
+watcher:  # it needs about 150Mi, and 70Mi more for every 1,000 running containers
   resources: {requests: {cpu: 250m, memory: 384Mi}, limits: {memory: 2Gi}}
 hooks:
   resources: {requests: {cpu: 50m, memory: 256Mi}, limits: {memory: 1Gi}}

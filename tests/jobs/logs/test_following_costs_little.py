@@ -61,6 +61,7 @@ def test_a_log_costs_no_thread_and_its_lease_is_handed_back(following):
 
 def test_a_quiet_stream_is_reopened_without_a_query_or_a_repeated_line(following, stand_in, monkeypatch):
     monkeypatch.setattr(collector, "IDLE_SECONDS", 0.02)
+    monkeypatch.setattr("jobs.logs.followers.REOPENINGS_AT_ONCE", 1)
     queries, execute = [], CursorWrapper.execute
     with following(3):
         wait_for(lambda: line_counts() == [1] * 3)
@@ -69,6 +70,30 @@ def test_a_quiet_stream_is_reopened_without_a_query_or_a_repeated_line(following
             patch.setattr(CursorWrapper, "execute", lambda *args: queries.append(args[1]) or execute(*args))
             wait_for(lambda: sum(count >= 3 for count in Counter(stand_in.requests).values()) == 3)
     assert (queries, line_counts()) == ([], [1] * 3)
+
+
+def test_quiet_streams_stay_open_while_the_reopening_of_another_hangs(following, stand_in, monkeypatch):
+    monkeypatch.setattr(collector, "IDLE_SECONDS", 0.02)
+    monkeypatch.setattr("jobs.logs.followers.REOPENINGS_AT_ONCE", 1)
+    monkeypatch.setattr("jobs.backends.kubernetes.api.READ_SECONDS", 600)
+    is_stuck = threading.Event()
+
+    def pieces():
+        yield LINE
+        is_stuck.wait(60)
+        for second in range(1, 4):
+            stand_in.closing.wait(0.5)  # it prints so seldom that it counts as quiet
+            yield LINE.replace(b":00.", b":0%d." % second)
+
+    def serve(exchange):
+        if "sinceTime" not in exchange.path:
+            return exchange.answer(pieces(), then="hang")
+        is_stuck.set()
+        return stand_in.closing.wait()
+
+    stand_in.fault = serve
+    with following(3):
+        wait_for(lambda: sorted(line_counts()) == [1, 4, 4])
 
 
 def test_a_log_that_floods_without_end_starves_no_other(following, stand_in):
