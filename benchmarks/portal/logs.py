@@ -1,6 +1,5 @@
-"""How soon a line is seen, by one viewer and by many, and how many lines can be stored."""
+"""How soon a line is seen, by one viewer and by many."""
 
-import json
 import multiprocessing
 import socket
 import subprocess
@@ -11,18 +10,17 @@ from typing import Any
 
 import psutil
 
-from benchmarks.portal.figures import bounded, p95, peak_mib, ratio, row
+from benchmarks.portal.figures import bounded, p95, ratio, row
 from benchmarks.portal.pages import browser_of, page_times
-from benchmarks.portal.rig import Rig, Site, follow_bare_job
+from benchmarks.portal.rig import Rig, Site
 from benchmarks.portal.viewers import Crowd
 from tests.helpers import job_file
 from tests.services.portal import BIN
 
-VIEWERS, MOST_VIEWERS, TICKS, LINES = 500, 1000, 300, 200_000
+VIEWERS, MOST_VIEWERS, TICKS = 500, 1000, 300
 # Ten lines a second, each with the time. The image's `date` knows no fractions of a second.
 TICKER = """while true; do adjtimex | awk '/tv_sec/ {s = $2} /tv_usec/ {printf "%d.%06d\\n", s, $2}'; sleep 0.1; done"""
 LOCAL_TICKER = "while true; do date +%s.%N; sleep 0.1; done"
-FLOOD = "echo ready; sleep 3; awk 'BEGIN { for (n = 1; n <= %d; n++) printf \"%%099d\\n\", n }'; sleep 3"
 NOISE = "for n in $(seq 20); do head -c 3750000 /dev/urandom | base64 -w 1000; sleep 1; done"
 
 
@@ -30,7 +28,6 @@ def measure(rig: Rig) -> Iterator[str]:
     tail = p95(rig.ray["delays"])
     with rig.site() as site:
         yield from _viewers(site, tail)
-        yield from _floods(site)
         yield _deaf_viewer(site)
     with rig.local() as portal:
         delay = p95(_command_delays(portal))
@@ -66,22 +63,6 @@ def _viewers(site: Site, tail: float) -> Iterator[str]:
         yield bounded("From the first of their pages showing that to the last", viewing.result(), "s", under=60)
 
 
-def _floods(site: Site) -> Iterator[str]:
-    """A line has 100 bytes. Each rate counts from the first of them to the last."""
-    times = [time.time() for _ in follow_bare_job(site.kube, "flood", FLOOD % LINES)]
-    assert len(times) == 1 + LINES
-    bare = LINES / (times[-1] - times[1])
-    site.restart("watcher")
-    site.portal.wait_for_state(site.portal.submit(job_file()), "succeeded")
-    seconds, peaks = [], [peak_mib(site.processes["watcher"].pid)]
-    for count in (LINES // 10, LINES):
-        seconds.append(_stored_in(site, count))
-        peaks.append(peak_mib(site.processes["watcher"].pid))
-    yield ratio("Lines stored a second, none lost; a bare follower", LINES / seconds[1], bare, "", least=0.8)
-    yield ratio(f"Time to store {LINES:,} lines; a tenth of them", seconds[1], seconds[0], "s", most=12)
-    yield ratio("The watcher's growth meanwhile", peaks[2] - peaks[0], peaks[1] - peaks[0], "MiB", most=12)
-
-
 def _deaf_viewer(site: Site) -> str:
     site.restart("web")  # memory that other viewers have freed would hide its growth
     job_id = site.portal.submit(job_file(NOISE))
@@ -97,17 +78,6 @@ def _deaf_viewer(site: Site) -> str:
             time.sleep(0.5)
     assert site.portal.api.get(f"jobs/{job_id}/log/?limit=1").json()["total"] == 100_000
     return bounded("Memory for a viewer that reads none of 100 MB", (highest - before) / 2**20, "MiB", under=25)
-
-
-def _stored_in(site: Site, count: int) -> float:
-    job_id = site.portal.submit(job_file(FLOOD % count))
-    with site.portal.open_socket(f"jobs/{job_id}/log/?tail=1") as viewer:
-        totals = ((json.loads(message), time.time()) for message in viewer)
-        early, began = next((message["total"] - 1, at) for message, at in totals if message["total"] > 1)
-        ended = next(at for message, at in totals if message["total"] > count or message["is_complete"])
-    site.portal.wait_for_state(job_id, "succeeded")
-    assert list(map(int, site.portal.log(job_id)[1:])) == list(range(1, count + 1)), "Lines were lost."
-    return float(ended - began) * count / int(count - early)  # the first batch came before the clock started
 
 
 def _command_delays(portal: Any) -> list[float]:

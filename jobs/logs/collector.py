@@ -173,10 +173,11 @@ class Collector:
 
     async def _store_next(self, stream: AsyncIterator[bytes], turn: Turn | None) -> bool:
         """False at the stream's end."""
-        data = await (self._unless_idle(stream, turn) if turn and not self._cluster.is_local else anext(stream, b""))
+        turn = None if self._cluster.is_local else turn
+        data = await (self._unless_idle(stream, turn) if turn else anext(stream, b""))
 
         def parse() -> store.Addition | None:
-            return self._addition(self._parser.feed(data))
+            return self._addition(self._parser.feed(data, timezone.now() if turn else None))
 
         await self._store(await asyncio.to_thread(parse) if len(data) > LARGE_PIECE_BYTES else parse())
         return bool(data)

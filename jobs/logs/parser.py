@@ -15,6 +15,7 @@ from typing import NamedTuple
 from jobdeck.text.colour import without_colour
 from jobs.kinds import ray_launcher, relay, wrapper
 from jobs.logs import ray_bars
+from jobs.logs.skipped_files import SkipFinder
 from jobs.models.log import Cursor
 from jobs.secrets.masking import Masker
 from portal.text.terminal import clean_line
@@ -58,6 +59,7 @@ class LogParser:
         self._ties_left = 0
         self._got_data = False
         self._sizes = Counter[bytes]()  # of the stream's text by second, where there is no wrapper
+        self._skips = SkipFinder()
 
     def open(self, now: datetime) -> datetime | None:
         """Begin a stream. It should start at the returned time."""
@@ -66,17 +68,24 @@ class LogParser:
             self._was_away |= now - max(self._opened_at, _moment(self.cursor.stamp)) >= _ROTATION_INTERVAL
         self._opened_at = now
         self._sizes.clear()
+        self._skips = SkipFinder()
         self._unfinished, self._held, self._ties_left, self._got_data = b"", [], self.cursor.ties, False
         return _moment(self.cursor.stamp) - _DISORDER if self.cursor.stamp else None
 
-    def feed(self, data: bytes) -> list[LogLine]:
+    def feed(self, data: bytes, now: datetime | None = None) -> list[LogLine]:
+        """`now` is given for a stream that follows the kubelet, since only that goes from file to file."""
         self._got_data |= bool(data)
         whole, _, unfinished = (self._unfinished + data).rpartition(b"\n")
         self._unfinished = _shortened(unfinished)
         raws = _STAMPED.findall(whole)
         for stamp, text in raws if self.cursor.ends_left is None else ():
             self._sizes[stamp[:19]] += len(text) + 1
-        return self._accept(raws)
+        lines, start = list[LogLine](), 0
+        for end in self._skips.positions([stamp for stamp, _ in raws], len(data), now) if now else ():
+            lines += self._accept(raws[start:end])
+            lines += [LogLine(raws[end][0].decode(), GAP_NOTE, is_note=True)] if self._held is None else []
+            start = end
+        return lines + self._accept(raws[start:])
 
     def may_be_cut(self, finished_at: datetime | None) -> bool:
         """After the last stream. Without a wrapper's marks, only a burst just before the exit tells of the risk."""

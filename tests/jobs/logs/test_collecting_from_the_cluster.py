@@ -1,12 +1,16 @@
 from collections import Counter
 from datetime import timedelta
 
+from itertools import takewhile
+
 import pytest
+from django.utils import timezone
 
 from jobs import actions
 from jobs.lifecycle import stopping
 from jobs.logs import collector, parser
 from jobs.models import PodLog
+from jobs.models.log import Cursor
 from tests.helpers import (
     job_manifest,
     log_of,
@@ -148,6 +152,27 @@ def test_a_real_rotation_before_the_first_read_is_marked(api_server, kube, devel
     kube.execute(pod, "touch", "/tmp/go")
     poll_until_cleared(job)
     assert (log_of(job)[0], log_of(job)[-1]) == (parser.LOST_START_NOTE, "last")
+
+
+@pytest.mark.full
+def test_a_file_that_the_kubelet_skips_within_one_stream_is_marked(api_server, kube, developer):
+    """The stream is left unread until the log has been rotated three times."""
+    burst = f"yes $n{'x' * 999} | head -n 24000; until [ -e /tmp/$n ]; do sleep 0.2; done"
+    job = submit(developer, f"until [ -e /tmp/0 ]; do sleep 0.2; done; for n in 1 2 3; do {burst}; done; echo 4; sleep 99")
+    [pod] = wait_for(lambda: [it["metadata"]["name"] for it in kube.items("pods") if it["status"]["phase"] == "Running"])
+    path, reader = kube.path(f"pods/{pod}/log?container=main"), parser.LogParser(Cursor())
+    reader.open(timezone.now())
+    pieces = kube.request("GET", f"{path}&follow=true&timestamps=true").stream(2**16)
+    reader.feed(next(pieces), timezone.now())
+    for number in range(3):
+        kube.execute(pod, "touch", f"/tmp/{number}")
+        wait_for(lambda: kube.request("GET", f"{path}&tailLines=1").data.startswith(b"%d" % (number + 1)))  # noqa: B023
+        wait_for(lambda: not kube.request("GET", f"{path}&limitBytes=1").data, every=0.5)
+    kube.execute(pod, "touch", "/tmp/3")
+    lines = (line for piece in pieces for line in reader.feed(piece, timezone.now()))
+    texts = [line.text if line.is_note else line.text[:1] for line in takewhile(lambda it: it.text != "4", lines)]
+    assert "2" not in texts and parser.GAP_NOTE in texts
+    actions.cancel(job, actor=developer)
 
 
 @pytest.mark.full

@@ -133,3 +133,21 @@ def test_a_log_that_was_seen_to_be_empty_has_lost_nothing():
     first = LogParser(Cursor.at_start(START, is_wrapped=False))
     assert read(first, [], at_second=1) == []
     assert read(LogParser(first.cursor), [(50_000, b"a\n")], at_second=99) == ["a"]
+
+
+@pytest.mark.parametrize("clock_ahead_s", [0, 60])
+@pytest.mark.parametrize(
+    ("width", "came_at_s", "is_marked"),
+    [(2**20, 15, True), (2**20, 2, False), (10, 15, False)],
+    ids=["read late", "the job paused", "too small to be rotated"],
+)
+def test_a_file_that_a_slow_follow_may_have_skipped_is_marked(width, came_at_s, is_marked, clock_ahead_s):
+    reader = LogParser(Cursor())
+    reader.open(START)
+    pieces = [(0, 0, b"first"), (2000, came_at_s, b"x" * width), (13_000, 16, b"last")]
+    lines = [
+        line.text[:5]
+        for printed, came, text in pieces
+        for line in reader.feed(stamp(printed) + text + b"\n", START + timedelta(seconds=came + clock_ahead_s))
+    ]
+    assert lines == ["first", "xxxxx", *[GAP_NOTE[:5]] * is_marked, "last"]
