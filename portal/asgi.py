@@ -1,6 +1,7 @@
 """Pages, REST and WebSockets: `uvicorn portal.asgi:application`."""
 
 import os
+import sys
 
 from channels.routing import ProtocolTypeRouter, URLRouter
 from channels.sessions import CookieMiddleware
@@ -14,6 +15,7 @@ from portal.core.apps import require_secret_key
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
 require_secret_key()
 _django = get_asgi_application()
+sys.setswitchinterval(0.0002)  # a request then hardly waits for a large one beside it. Workers would only get slower.
 _take_quota_files = (reverse("quota-import"), reverse("replay-list"), "/api/v1/quotas/import/", "/api/v1/replays/")
 _larger = dict.fromkeys(_take_quota_files, settings.DATA_UPLOAD_MAX_MEMORY_SIZE)
 _larger |= dict.fromkeys(["/api/v1/uploads/", "/ray/*/api/packages/*"], MAX_ARCHIVE_BYTES)

@@ -12,7 +12,7 @@ class CoreConfig(AppConfig):
     def ready(self) -> None:
         # At the usual 700, a large request spends a third of its time in collections. Each stops all threads.
         gc.set_threshold(50_000, 1, 50)
-        sys.setswitchinterval(0.0002)  # beside a busy thread, every query of another waits this long for its turn
+        sys.setswitchinterval(0.001)  # beside a busy thread, every query of another waits this long for its turn
         from portal.core import audit
 
         user_logged_in.connect(lambda user, **_: audit.record(user, "user.sign-in", user), weak=False)

@@ -1,3 +1,5 @@
+import json
+from functools import lru_cache
 from typing import Any
 
 from django.contrib.auth.models import Group
@@ -96,7 +98,7 @@ class Department(models.Model):
 
     @property
     def profile(self) -> PodProfile:
-        return PodProfile.model_validate(self.settings_from.pod_profile)
+        return _parsed_profile(json.dumps(self.settings_from.pod_profile))
 
     @property
     def priority_cap(self) -> int | None:
@@ -113,6 +115,11 @@ class Department(models.Model):
         """What operators withhold from a department's owners, they withhold in all that is inside it."""
         is_owner = Department.objects.owned_by(user).filter(pk=self.pk, person=None).exists()
         return is_owner and (user.is_operator or not self.lineage.filter(**{unless: True}).exists())
+
+
+@lru_cache(maxsize=1000)  # admission asks for it several times for each job
+def _parsed_profile(text: str) -> PodProfile:
+    return PodProfile.model_validate(json.loads(text))
 
 
 class Membership(models.Model):

@@ -54,6 +54,8 @@ def load(source: CredentialSource, credential: Credential | None) -> tuple[Any, 
             user.update(_as_user(credential) if credential else {})
             loader = config.kube_config.KubeConfigLoader(data, source.context or None, config_base_path=folder)
             loader.load_and_set(settings)
+            if "auth-provider" not in user:  # it would renew nothing, but read the environment at every request
+                settings.refresh_api_key_hook = None
         return settings, _tls_context(settings)
 
 
