@@ -55,12 +55,12 @@ def _viewers(site: Site, tail: float) -> Iterator[str]:
         viewing.result()
         yield ratio(f"Job list while {VIEWERS} view a log, p95; idle", busy, idle, "ms", most=1.5)
         yield row("Log streams open at the API server meanwhile", str(streams), "", "", "1", is_met=streams == 1)
-        viewing = pool.submit(many.seconds_to_show_the_end, ready)
+        ending = pool.submit(many.seconds_to_show_the_end, ready)
         assert ready.wait(300)
         portal.api.post(f"jobs/{job_id}/cancel/").raise_for_status()
         busy = p95(page_times(portal, "/", until=lambda: not ready.is_set()))
         yield ratio("The same while that job changes its state; idle", busy, idle, "ms", most=1.5)
-        yield bounded("From the first of their pages showing that to the last", viewing.result(), "s", under=60)
+        yield bounded("From the first of their pages showing that to the last", ending.result(), "s", under=60)
 
 
 def _deaf_viewer(site: Site) -> str:

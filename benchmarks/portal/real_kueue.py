@@ -44,7 +44,7 @@ def running(rig: Rig) -> Iterator[Kube]:
             answer = json.loads(kube.send_yaml(CRDS, path.read_text()).data)
             wait_for(lambda answer=answer: is_listed(kube, (answer.get("details") or answer["metadata"])["name"]))
         options = ["--config", _configure(Path(name)), "--kubeconfig", rig.kubeconfig, "--zap-log-level", "error"]
-        command = [*_WITH_OWN_ETC, checkout / "bin/manager", *options]
+        command = [*_WITH_OWN_ETC, *map(str, [checkout / "bin/manager", *options])]
         with subprocess.Popen(command, cwd=name, stdout=log, stderr=log) as process:
             try:
                 for value in PRIORITIES:

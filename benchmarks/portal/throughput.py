@@ -83,6 +83,6 @@ def _sweeps(site: Site) -> Iterator[str]:
             waits.append(admit_another())
             after += sweeping.done()
         sweeping.result()
-    for name, figure in {"median": p50, "slowest": max}.items():
+    for name, ours, alone in [("median", p50(waits), p50(idle)), ("slowest", max(waits), max(idle))]:
         title = f"Another user's submit → admitted meanwhile, {name}; without the sweep"
-        yield ratio(title, figure(waits), figure(idle), "ms", most=1.5)
+        yield ratio(title, ours, alone, "ms", most=1.5)

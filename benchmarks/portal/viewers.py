@@ -106,7 +106,7 @@ class Crowd:
 
     async def _fetch_when_told(self, page: ClientConnection, secret: str) -> None:
         """As static/js/live.js does: the messages that come during a fetch share the next one."""
-        is_wanted, headers = asyncio.Event(), {"Cookie": self.cookie, "Jobdeck-Live": "1"}
+        is_wanted, headers = asyncio.Event(), [("Cookie", self.cookie), ("Jobdeck-Live", "1")]
 
         async def fetch() -> None:
             while await is_wanted.wait():

@@ -1,6 +1,5 @@
 from collections import Counter
 from datetime import timedelta
-
 from itertools import takewhile
 
 import pytest
@@ -158,8 +157,12 @@ def test_a_real_rotation_before_the_first_read_is_marked(api_server, kube, devel
 def test_a_file_that_the_kubelet_skips_within_one_stream_is_marked(api_server, kube, developer):
     """The stream is left unread until the log has been rotated three times."""
     burst = f"yes $n{'x' * 999} | head -n 24000; until [ -e /tmp/$n ]; do sleep 0.2; done"
-    job = submit(developer, f"until [ -e /tmp/0 ]; do sleep 0.2; done; for n in 1 2 3; do {burst}; done; echo 4; sleep 99")
-    [pod] = wait_for(lambda: [it["metadata"]["name"] for it in kube.items("pods") if it["status"]["phase"] == "Running"])
+    job = submit(
+        developer, f"until [ -e /tmp/0 ]; do sleep 0.2; done; for n in 1 2 3; do {burst}; done; echo 4; sleep 99"
+    )
+    [pod] = wait_for(
+        lambda: [it["metadata"]["name"] for it in kube.items("pods") if it["status"]["phase"] == "Running"]
+    )
     path, reader = kube.path(f"pods/{pod}/log?container=main"), parser.LogParser(Cursor())
     reader.open(timezone.now())
     pieces = kube.request("GET", f"{path}&follow=true&timestamps=true").stream(2**16)
