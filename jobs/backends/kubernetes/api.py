@@ -146,13 +146,13 @@ class Api:
                     raise error_for(response.status, await _complaint(response))
             await asyncio.sleep(waits[-1])
 
-    def _log_request(self, path: str, query: Mapping[str, str | None]) -> async_http.Request:
+    def _log_request(self, path: str, query: Mapping[str, str | None]) -> async_http.HttpGet:
         api_client, tls = self._client()
         settings, parameters = api_client.configuration, [each for each in query.items() if each[1] is not None]
         _, url, headers, *_ = api_client.param_serialize("GET", path, auth_settings=["BearerToken"])
         has_proxy = settings.proxy and not should_bypass_proxies(settings.host, settings.no_proxy or "")
         proxy = urlsplit(settings.proxy) if has_proxy else None
-        return async_http.Request(
+        return async_http.HttpGet(
             urlsplit(f"{url}?{urlencode(parameters)}"), headers, tls, settings.tls_server_name, proxy
         )
 

@@ -22,7 +22,7 @@ LONGEST_HEAD = 2**17
 _proxy_tls = functools.cache(ssl.create_default_context)
 
 
-class Request(NamedTuple):
+class HttpGet(NamedTuple):
     url: SplitResult
     headers: Mapping[str, str]
     tls: ssl.SSLContext
@@ -90,7 +90,7 @@ class Response:
 
 
 @contextlib.asynccontextmanager
-async def get(request: Request, connect_seconds: float, head_seconds: float) -> AsyncIterator[Response]:
+async def get(request: HttpGet, connect_seconds: float, head_seconds: float) -> AsyncIterator[Response]:
     """On a connection of its own. Every failure is an `OSError`."""
     url, first = request.url, request.proxy or request.url
     if first.scheme not in ("http", "https"):
@@ -120,7 +120,7 @@ async def _connect(url: SplitResult, seconds: float) -> ByteStream:
         raise
 
 
-async def _to_server(connection: ByteStream, request: Request) -> ByteStream:
+async def _to_server(connection: ByteStream, request: HttpGet) -> ByteStream:
     url, proxy = request.url, request.proxy
     if proxy and proxy.scheme == "https":
         connection = await _with_tls(connection, _proxy_tls(), proxy.hostname)
