@@ -1,6 +1,6 @@
 from collections import Counter
 from datetime import timedelta
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 import pytest
 from django.utils import timezone
@@ -155,26 +155,30 @@ def test_a_real_rotation_before_the_first_read_is_marked(api_server, kube, devel
 
 @pytest.mark.full
 def test_a_file_that_the_kubelet_skips_within_one_stream_is_marked(api_server, kube, developer):
-    """The stream is left unread until the log has been rotated three times."""
-    burst = f"yes $n{'x' * 999} | head -n 24000; until [ -e /tmp/$n ]; do sleep 0.2; done"
-    job = submit(
-        developer, f"until [ -e /tmp/0 ]; do sleep 0.2; done; for n in 1 2 3; do {burst}; done; echo 4; sleep 99"
-    )
+    """The stream is left unread for four rotations. Each burst has a number, and 2 MB."""
+    flow = f"n=0; until [ -e /tmp/end ]; do n=$((n + 1)); yes $n {'x' * 999} | head -n 2000; sleep 0.5; done"
+    job = submit(developer, f"until [ -e /tmp/go ]; do sleep 0.2; done; {flow}; echo end; sleep 99")
     [pod] = wait_for(
         lambda: [it["metadata"]["name"] for it in kube.items("pods") if it["status"]["phase"] == "Running"]
     )
-    path, reader = kube.path(f"pods/{pod}/log?container=main"), parser.LogParser(Cursor())
+    path, reader = kube.path(f"pods/{pod}/log?container=main&timestamps=true"), parser.LogParser(Cursor())
     reader.open(timezone.now())
-    pieces = kube.request("GET", f"{path}&follow=true&timestamps=true").stream(2**16)
+    pieces, files = kube.request("GET", f"{path}&follow=true").stream(2**16), set()
     reader.feed(next(pieces), timezone.now())
-    for number in range(3):
-        kube.execute(pod, "touch", f"/tmp/{number}")
-        wait_for(lambda: kube.request("GET", f"{path}&tailLines=1").data.startswith(b"%d" % (number + 1)))  # noqa: B023
-        wait_for(lambda: not kube.request("GET", f"{path}&limitBytes=1").data, every=0.5)
-    kube.execute(pod, "touch", "/tmp/3")
+    kube.execute(pod, "touch", "/tmp/go")
+
+    def has_had_five_files():
+        files.add(kube.request("GET", f"{path}&limitBytes=30").data)  # the time of the newest one's first line
+        return len([each for each in files if each[:1].isdigit()]) >= 5
+
+    wait_for(has_had_five_files, 180, 1)
+    kube.execute(pod, "touch", "/tmp/end")
     lines = (line for piece in pieces for line in reader.feed(piece, timezone.now()))
-    texts = [line.text if line.is_note else line.text[:1] for line in takewhile(lambda it: it.text != "4", lines)]
-    assert "2" not in texts and parser.GAP_NOTE in texts
+    words = [line.text.split()[0] for line in takewhile(lambda it: it.text != "end", lines)]
+    steps = {(first, second) for first, second in pairwise(words) if first != second}
+    assert any(second == parser.GAP_NOTE.split()[0] for _, second in steps)
+    assert [pair for pair in steps if "".join(pair).isdigit() and int(pair[1]) != int(pair[0]) + 1] == []
+    assert len(set(words)) < max(int(each) for each in words if each.isdigit()), "Nothing was skipped."
     actions.cancel(job, actor=developer)
 
 
