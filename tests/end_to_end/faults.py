@@ -135,6 +135,7 @@ def faults_of(site, restart_database, kube, nodes, record, victims):
 
 
 def assert_nothing_was_lost_or_doubled(site, kube, record, ids):
+    assert site.ask("SELECT id, state, reason FROM jobs_job WHERE state != 'succeeded'") == []
     assert sorted(site.ask("SELECT id, state FROM jobs_job")) == [(each, "succeeded") for each in sorted(ids)]
     assert site.count("jobs_event WHERE subject = '' AND job_state IN ('succeeded', 'failed', 'cancelled')") == len(ids)
     assert site.count("quotas_claim WHERE state != 'released'") == site.count("quotas_charge WHERE until IS NULL") == 0
