@@ -167,7 +167,8 @@ class Watcher:
         except BackendError as error:  # the poll puts this on the cluster's record
             logger.info("%s%s: %s", activity.__name__, arguments, error)
         except Exception:
-            logger.exception("%s%s failed", activity.__name__, arguments)
+            if not self._stop.is_set():  # while Python exits, nothing can start a thread
+                logger.exception("%s%s failed", activity.__name__, arguments)
         finally:
             connection.close()
         return False
