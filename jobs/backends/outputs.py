@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 MOST_ENTRIES = 50_000  # a listing stops at one more
+POD_IS_GONE = "The pod was gone before they could be collected."
 
 
 class Entry(NamedTuple):

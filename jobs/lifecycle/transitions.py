@@ -6,7 +6,7 @@ Callers hold the job's lock (see `locked`), so that a job and its attempts and c
 import contextlib
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
@@ -307,8 +307,8 @@ def end(attempt: Attempt) -> None:
     missing = outputs.close(attempt) if attempt.cluster_id else []
     # Ray does without a worker that was taken away, and so without that worker's outputs.
     if attempt.outcome == Outcome.SUCCEEDED and (needed := [each for each in missing if not each.pod.disrupted_at]):
-        found, missing = outputs.finding(needed), []
-        set_cause(attempt, replace(found, message=f"Its command succeeded. {found.message}"))
+        set_cause(attempt, outputs.cause_of_failure(needed))
+        missing = []
     ended_at = timestamps.end_of(attempt) if attempt.cluster_id else timezone.now()
     if not _move(attempt, [State.STOPPING], State.ENDED, ended_at=ended_at):
         return

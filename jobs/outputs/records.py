@@ -1,10 +1,14 @@
 """Which pods have outputs, and what has become of them."""
 
+from dataclasses import replace
+
 from django.db import transaction
 from django.db.models import QuerySet
 
 from jobs import send_task
+from jobs.backends.outputs import POD_IS_GONE
 from jobs.broadcast_topics import job_topic
+from jobs.diagnosis import failure_causes
 from jobs.diagnosis import outputs as findings
 from jobs.diagnosis.finding import Finding
 from jobs.kinds.base import Outputs, Phase, PodStatus
@@ -14,7 +18,7 @@ from portal.core.broadcasts import broadcast
 from portal.core.files import store
 
 State = Output.State
-NODE_WAS_LOST, POD_IS_GONE = "Its node stopped answering.", "The pod was gone before they could be collected."
+NODE_WAS_LOST = "Its node stopped answering."
 
 
 def waiting() -> QuerySet[Output]:
@@ -81,3 +85,11 @@ def finding(missing: list[Output]) -> Finding:
     first = min(missing, key=lambda each: each.state != State.TOO_LARGE)
     others = f" Outputs are missing from {len(missing):,} pods in all." * (len(missing) > 1)
     return (findings.too_large if first.state == State.TOO_LARGE else findings.lost)(say_missing(first) + others)
+
+
+def cause_of_failure(missing: list[Output]) -> Finding:
+    """Of an attempt whose command succeeded. Losing the pod a moment sooner would not have cost a retry either."""
+    found = finding(missing)
+    were_taken = all(each.message in (NODE_WAS_LOST, POD_IS_GONE) for each in missing)
+    code = failure_causes.NODE_LOST if were_taken else found.code
+    return replace(found, code=code, message=f"Its command succeeded. {found.message}")

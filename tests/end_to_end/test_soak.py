@@ -107,6 +107,7 @@ def test_memory_stays_flat_and_nothing_is_lost_or_doubled(tmp_path, kubeconfig, 
             fault()
             ids += batch.result()
             wait_for(lambda: site.count("jobs_job WHERE ended_at IS NULL") <= faults.MOST_PODS, 600, 1)
+            assert site.ask("SELECT id, reason FROM jobs_job WHERE state = 'failed'") == [], fault.__name__
         portal.api.post("schedules/soak/pause/").raise_for_status()
         wait_for(lambda: not site.count("jobs_attempt WHERE cleared_at IS NULL"), 900)
         is_over.set()

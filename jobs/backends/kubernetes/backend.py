@@ -21,7 +21,7 @@ from jobs.backends.kubernetes import causes, claims, job_status, metrics, object
 from jobs.backends.kubernetes.api import EXEC_PROTOCOLS, READ_SECONDS, Api, Forbidden, Rejection
 from jobs.backends.kubernetes.exec_session import ExecSession, send_stdin
 from jobs.backends.kubernetes.streams import ExecStream, PortStream
-from jobs.backends.outputs import OutputFolder
+from jobs.backends.outputs import POD_IS_GONE, OutputFolder
 from jobs.backends.streams import Stream
 from jobs.kinds import output_sidecar, pod_template, pod_volumes, rendering
 from jobs.kinds.base import LaunchSpec, PodStatus
@@ -137,7 +137,7 @@ class KubernetesBackend:
         elif sidecar.get("exitCode") == output_sidecar.GAVE_UP:
             raise Refused("The portal did not come for them in the time that a pod waits.")
         elif pod is None or sidecar or pod["status"].get("phase") in ("Succeeded", "Failed"):
-            raise Refused("The pod was ended before they could be collected.")
+            raise Refused(POD_IS_GONE)
         else:
             path, has_ended = f"{_pods(launch.namespace)}/{pod_name}", bool(pod_status.ending_of(pod, CONTAINER))
             with outputs.opened(self._api, path, is_done=is_idle or has_ended, keep_alive=keep_alive) as folder:

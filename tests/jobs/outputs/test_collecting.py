@@ -200,18 +200,19 @@ def test_a_job_whose_pod_waited_in_vain_has_not_succeeded(developer, real_cluste
     assert job.reason.startswith("Its command succeeded. The outputs of pod main-0 were lost. The portal did not come")
 
 
-def test_a_job_whose_waiting_pod_is_deleted_has_not_succeeded(developer, real_cluster, kube, collector_away):
+def test_a_job_whose_waiting_pod_is_deleted_runs_again(developer, real_cluster, kube, collector_away):
     job = submit(developer, THERE + "echo 1 >a")
     poll_until(job, lambda: job.reason == "Saving its outputs.")
     kube.delete("pods", kube.items("pods")[0]["metadata"]["name"])
     wait_for(lambda: not kube.items("pods"))
     collector_away()
     poll_until_cleared(job)
-    assert (story(job), listing_of(job).is_complete) == ([("failed", "outputs-lost")], False)
+    assert story(job) == [("failed", "node-lost"), ("succeeded", None)]
+    assert (listing_of(job, 1).is_complete, files_of(job, 2)) == (False, {"a": b"1\n"})
 
 
 @pytest.mark.full
-def test_outputs_that_go_with_their_node_are_said_to_be_lost(developer, real_cluster, nodes, settings, collector_away):
+def test_outputs_that_go_with_their_node_are_made_again(developer, real_cluster, nodes, settings, collector_away):
     settings.NODE_LOST_SECONDS = 1
     nodes[0].cordon()
     job = submit(developer, THERE + "echo 1 >a")
@@ -219,8 +220,9 @@ def test_outputs_that_go_with_their_node_are_said_to_be_lost(developer, real_clu
     nodes[0].uncordon()
     nodes[1].kill()
     collector_away()
-    poll_until(job, "failed")
-    assert job.reason == "Its command succeeded. The outputs of pod main-0 were lost. Its node stopped answering."
+    poll_until(job, "succeeded")
+    said = "Its command succeeded. The outputs of pod main-0 were lost. Its node stopped answering."
+    assert (job.attempts.get(number=1).cause.message, files_of(job, 2)) == (said, {"a": b"1\n"})
 
 
 def test_over_the_limit_the_smallest_files_are_kept_and_the_job_fails_for_good(developer, any_cluster, settings):
