@@ -43,6 +43,7 @@ from quotas.models import Claim, Cluster
 
 EXPLAINED = 20  # of each queue
 MOST_ALIKE = MOST_STARTS + MOST_RECLAIMS + EXPLAINED  # no pass gets further into a batch of claims
+MOST_LISTED = 10_000  # ids in one query: SQLite may allow only 32,766 parameters
 
 _EVERY_GROUP = -1
 _is_wanted = defaultdict[int, threading.Event](threading.Event)
@@ -248,10 +249,10 @@ def _explain(
     parts = [attempts]
     # Behind the heads, those that already say that they wait their turn have nothing new to say.
     if all(each.takes_jobs for each in clusters.values() if each.state != Cluster.State.REMOVED):
-        of_gangs = attempts.filter(claim__batch="").exclude(claim__gang="")
         told = Job.objects.filter(state=Job.State.QUEUED, queue__in=queues).exclude(reason=WAITING_ITS_TURN)
-        with_reason = attempts.filter(job__in=list(told.values_list("pk", flat=True)))
-        parts = [attempts.filter(claim__in=heads), of_gangs, with_reason]  # apart, so that each uses its index
+        if len(ids := list(told.order_by().values_list("pk", flat=True)[: MOST_LISTED + 1])) <= MOST_LISTED:
+            of_gangs = attempts.filter(claim__batch="").exclude(claim__gang="")
+            parts = [attempts.filter(claim__in=heads), of_gangs, attempts.filter(job__in=ids)]  # each has its index
     columns = ("claim", "claim__gang", Cast("claim__options", TextField()), "job", "job__reason")
     waiting = sorted({row for part in parts for row in part.values_list(*columns)})
     leaders: dict[str, int] = {}

@@ -46,9 +46,10 @@ def record_namespace(cluster: Cluster, namespace: str, observation: Observation[
     listed, too_new = list(attempts), set[int]()
     if observation.whole and len(listed) > MOST_REJUDGED:
         pressing, sample = _pressing(attempts, by_attempt), random.sample(listed, MOST_REJUDGED)
+        wanted = pressing | {each.pk for each in sample}
         # Their pods are not overdue, and asking after them would read every Job of the namespace.
         too_new = {each.pk for each in sample if not by_attempt[each.name]} - pressing
-        listed = [each for each in listed if each.pk in pressing or each in sample]
+        listed = [each for each in listed if each.pk in wanted]
     owners = Owners(cluster, namespace)
     for attempt in listed:
         # An owner that may not be read holds up only its own attempt. The poll puts that on the cluster's record.
