@@ -141,8 +141,7 @@ class Api:
                         yield pieces
                     return
                 self._is_turned_away |= response.status == 401
-                waits.append(_retry_after(response.headers))
-                if response.status != 429 or len(waits) > _RETRIES or sum(waits) > _RETRY_SECONDS:
+                if not _is_tried_again(response.status, response.headers, waits):
                     raise error_for(response.status, await _complaint(response))
             await asyncio.sleep(waits[-1])
 
@@ -150,8 +149,7 @@ class Api:
         api_client, tls = self._client()
         settings, parameters = api_client.configuration, [each for each in query.items() if each[1] is not None]
         _, url, headers, *_ = api_client.param_serialize("GET", path, auth_settings=["BearerToken"])
-        has_proxy = settings.proxy and not should_bypass_proxies(settings.host, settings.no_proxy or "")
-        proxy = urlsplit(settings.proxy) if has_proxy else None
+        proxy = urlsplit(settings.proxy) if _proxy_of(settings) else None
         return async_http.HttpGet(
             urlsplit(f"{url}?{urlencode(parameters)}"), headers, tls, settings.tls_server_name, proxy
         )
@@ -184,7 +182,7 @@ class Api:
     def _open_socket(self, path: str, query: list[tuple[str, str]]) -> websocket.WebSocket:
         """The client's own class for this takes neither a TLS context nor a timeout."""
         url, headers, settings, tls = self._socket_request(path, query)
-        proxy = ws_client.websocket_proxycare({}, settings, url, headers) if settings.proxy else _NO_PROXY
+        proxy = ws_client.websocket_proxycare({}, settings, url, headers) if _proxy_of(settings) else _NO_PROXY
         return websocket.create_connection(
             url,
             READ_SECONDS,
@@ -204,7 +202,7 @@ class Api:
                     url,
                     additional_headers=headers,
                     subprotocols=list(map(Subprotocol, protocols)),
-                    proxy=settings.proxy or None,
+                    proxy=_proxy_of(settings),
                     open_timeout=READ_SECONDS,
                     ping_interval=None,  # see `streams`
                     close_timeout=1,
@@ -259,10 +257,7 @@ class Api:
         waits: list[int] = []
         while True:
             response = api_client.call_api(method, url, sent, body, _request_timeout=timeouts).response
-            if response.status != 429:
-                break
-            waits.append(_retry_after(response.headers))
-            if len(waits) > _RETRIES or sum(waits) > _RETRY_SECONDS:
+            if not _is_tried_again(response.status, response.headers, waits):
                 break
             response.drain_conn()
             time.sleep(waits[-1])
@@ -283,10 +278,16 @@ def _new_client(source: credentials.CredentialSource, credential: Credential | N
     return api_client, tls
 
 
-def _retry_after(headers: Mapping[str, str]) -> int:
-    """The API server gives whole seconds. A proxy in front of it may give a date, or nothing."""
+def _proxy_of(settings: Any) -> str | None:
+    is_used = settings.proxy and not should_bypass_proxies(settings.host, settings.no_proxy or "")
+    return str(settings.proxy) if is_used else None
+
+
+def _is_tried_again(status: int, headers: Mapping[str, str], waits: list[int]) -> bool:
+    """It adds the next wait. The API server gives whole seconds. A proxy before it may give a date, or nothing."""
     seconds = headers.get("Retry-After", "")
-    return int(seconds) if seconds.isdecimal() else 1
+    waits.append(int(seconds) if seconds.isdecimal() else 1)
+    return status == 429 and len(waits) <= _RETRIES and sum(waits) <= _RETRY_SECONDS
 
 
 def error_for(status: int, body: bytes) -> BackendError:

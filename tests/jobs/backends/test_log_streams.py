@@ -10,7 +10,7 @@ import ssl
 
 import pytest
 
-from jobs.backends.base import Denied, Refused, Silent, Throttled, Unreachable
+from jobs.backends.base import Denied, Refused, Silent, Throttled, Unavailable, Unreachable
 from jobs.backends.kubernetes import async_http, log_buffer
 from jobs.backends.kubernetes.api import Api, connected
 from jobs.backends.kubernetes.credentials import CredentialSource
@@ -175,3 +175,17 @@ def test_http_is_asked_of_the_proxy_unless_no_proxy_names_the_server(servers, mo
     assert proxy.requests == [f"GET http://127.0.0.1:{server.server_port}/log?follow=true"]
     monkeypatch.setenv("NO_PROXY", "127.0.0.0/8")
     assert read_log(api_of(server)) == b"from the server"
+
+
+@pytest.mark.parametrize(
+    "connect",
+    [lambda api: asyncio.run(api.open_stream("/exec", [], ["v5"])), lambda api: api.execute("/exec", "main", [], [])],
+    ids=["a terminal", "an upload"],
+)
+def test_a_socket_goes_past_the_proxy_if_no_proxy_names_the_server(servers, monkeypatch, connect):
+    server, proxy = servers(server_tls=True, proxy_tls=False)
+    server.fault = lambda exchange: exchange.refuse(503)
+    monkeypatch.setenv("NO_PROXY", "127.0.0.0/8")
+    with pytest.raises(Unavailable):
+        connect(api_of(server))
+    assert (len(server.requests), proxy.requests) == (1, [])
