@@ -1,6 +1,7 @@
 """Pages at a million jobs against the same at ten thousand, and a very long log against a short one."""
 
 import contextlib
+import os
 import random
 from collections.abc import Callable, Iterator
 from itertools import takewhile
@@ -12,7 +13,7 @@ from benchmarks.portal.figures import bounded, milliseconds, p95, ratio
 from benchmarks.portal.rig import Rig, Site
 from tests.helpers import job_file, wait_for
 
-FEW, MANY, RUNS = 10_000, 1_000_000, 100
+FEW, MANY, RUNS = 10_000, int(os.environ.get("JOBDECK_TEST_JOBS", 1_000_000)), 100
 RUNNING, WAITING = 10, 1000
 SHORT, LONG = 1000, 10_000_000
 # By who asks. The operator sees every job, and the developer those of one queue in thirty.

@@ -1,9 +1,13 @@
 """A made-up past: copies of a real job's rows. It runs with the measured portal's settings."""
 
+import contextlib
+import math
+from collections.abc import Iterator
 from datetime import UTC, datetime, time, timedelta
 
 from django.conf import settings
 from django.db import connection
+from django.db.backends.utils import CursorWrapper
 from django.db.models import Model
 from django.utils import timezone
 
@@ -30,7 +34,8 @@ SELECT *, created + wait AS admitted, created + wait + run AS ended FROM (
   SELECT n + %(first)s AS n, left(md5(n::text), 12) AS job, (%(users)s::int[])[person] AS person,
     (%(queues)s::int[])[1 + person %% %(teams)s] AS queue, (%(lineages)s::text[])[1 + person %% %(teams)s] AS path,
     now() - interval '70 minutes' - interval '364 days' * (1 - n::float / %(count)s) AS created,
-    interval '10 minutes' * random() ^ 3 AS wait, interval '1 hour' * random() AS run, random() AS luck
+    interval '10 minutes' * random() ^ 3 AS wait, interval '1 hour' * random() AS run, random() AS luck,
+    person = 1 AS is_first_users
   FROM (SELECT n, 1 + floor(random() * %(people)s)::int AS person FROM generate_series(1, %(count)s) n) numbers
 ) times
 """
@@ -42,7 +47,9 @@ _COPIES: dict[type[Model], str] = {
         queued_at=created; admitted_at=admitted; started_at=admitted; released_at=ended;
         evicted_at=CASE WHEN luck < 0.02 THEN ended END;
         resources=jsonb_build_object('cpu', 1000 * (1 + n % 8), 'memory', 2147483648 * (1 + n % 8), 'pods', 1)""",
+    # Only the pages of the first user's jobs are opened. The others' terms of admission would take 10 GB.
     Attempt: """id=n; job_id=job; claim_id=n; manifests='[]'; queued_at=created; admitted_at=admitted;
+        admission=CASE WHEN is_first_users THEN real.admission ELSE '{}' END;
         running_at=admitted; stopping_at=ended; ended_at=ended; cleared_at=ended""",
     Log: "attempt_id=n; line_count=0; is_expired=ended < now() - interval '89 days'",
     Pod: "id=n; attempt_id=n",
@@ -73,6 +80,10 @@ def add_jobs(count: int) -> None:
     sizes = {"first": FIRST, "count": count, "people": USERS, "teams": len(queues)}
     with connection.cursor() as cursor:
         cursor.execute("SELECT setseed(0)")
+        # For this connection alone. The copies' references hold by construction, and checking them takes longest.
+        cursor.execute(
+            "SET session_replication_role = replica; SET maintenance_work_mem = '2GB'; SET synchronous_commit = off"
+        )
         cursor.execute(_PAST, sizes | {"users": users, "queues": queues, "lineages": lineages})
         for model, text in _COPIES.items():
             changes, table = dict(each.strip().split("=", 1) for each in text.split(";")), model._meta.db_table
@@ -80,20 +91,34 @@ def add_jobs(count: int) -> None:
             values = ", ".join(changes.get(name, f"real.{name}") for name in columns)
             real = f"(SELECT * FROM {table} LIMIT 1) real"
             names = ", ".join(map(connection.ops.quote_name, columns))
-            cursor.execute(f"INSERT INTO {table} ({names}) SELECT {values} FROM past, {real}")
+            with _without_indexes(cursor, table):
+                cursor.execute(f"INSERT INTO {table} ({names}) SELECT {values} FROM past, {real}")
             if changes.get("id") == "n":
                 cursor.execute(f"SELECT setval('{table}_id_seq', {FIRST + count})")
-        cursor.execute("DELETE FROM quotas_spending")
+        cursor.execute("DROP TABLE past; DELETE FROM quotas_spending")
         cursor.execute("""INSERT INTO quotas_spending (month_id, lineage, amount) SELECT month_id, lineage, sum(amount)
             FROM quotas_charge JOIN quotas_claim claim ON claim.id = claim_id GROUP BY 1, 2""")
         cursor.execute("VACUUM ANALYZE")
         Summarised.objects.all().delete()
-        summaries.catch_up(most_seconds=3600)
-        tally.store_due_days(most_seconds=3600)
-        itemising.store_due(most_seconds=3600)
+        summaries.catch_up(math.inf)
+        tally.store_due_days(math.inf)
+        itemising.store_due(math.inf)
         statement.close_due_months()
         cursor.execute("VACUUM ANALYZE")
         cursor.execute("CHECKPOINT")
+
+
+@contextlib.contextmanager
+def _without_indexes(cursor: CursorWrapper, table: str) -> Iterator[None]:
+    """Building them afterwards is several times quicker. Those of constraints stay."""
+    own = "SELECT indexname, indexdef FROM pg_indexes WHERE tablename = %s"
+    cursor.execute(f"{own} AND indexname NOT IN (SELECT conname FROM pg_constraint)", [table])
+    indexes = dict(cursor.fetchall())
+    for name in indexes:
+        cursor.execute(f'DROP INDEX "{name}"')
+    yield
+    for definition in indexes.values():
+        cursor.execute(definition)
 
 
 def add_lines(job_id: str, count: int) -> None:
