@@ -22,6 +22,7 @@ from portal.core.auth.sessions import session_user
 from portal.core.broadcasts import ACCESS, access_topic
 from portal.core.models import User
 from portal.core.sockets.fanout import Answer, Fanout, Question
+from portal.core.web.live_fetches import OthersFirst
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +30,8 @@ HEARTBEAT_SECONDS = 5  # also how long a lost broadcast can delay a page, outsid
 CROWD = 30  # sockets of one process; past that, only about so many are answered at a heartbeat
 CHECK_SECONDS = 60  # how long access can outlast a token's expiry, or a lost broadcast
 CHECKED_IN_THAT_TIME = 300  # sockets of one process; more take longer, or the checks would starve the pages
-PAUSE_FOR_EACH_SECONDS = 0.00009  # a larger audience gets fewer and larger messages, which leaves time for pages
+PAUSE_FOR_TEN_SECONDS = 0.0009  # a larger audience gets fewer and larger messages, which leaves time for pages
+LONGER_BESIDE_REQUESTS = 6  # times that pause, while someone waits for this process to answer
 CLOSE_NOT_FOUND, CLOSE_TOO_MANY = 4404, 4429
 
 Result = TypeVar("Result")
@@ -136,7 +138,8 @@ class TopicConsumer(AsyncWebsocketConsumer):
     async def _serve(self, topics: list[str]) -> None:
         self._wake, self._changed_at, self._is_in_doubt = asyncio.Event(), 0.0, False
         self._part_to_wait = random.random()  # so that those who were checked together are not due together
-        fanout = Fanout.current()
+        fanout, self._asked_at = Fanout.current(), time.monotonic()
+        self._beat()
         try:
             async with fanout.listening(topics, self._hear):
                 self._changed_at = time.monotonic()  # an answer from before it listened may be stale
@@ -145,7 +148,7 @@ class TopicConsumer(AsyncWebsocketConsumer):
                         await self._wait(fanout.audience(topics[0]))
                         while self._sits_out(fanout.audience(ACCESS)):
                             self._wake.clear()
-                            await self._check_if_due()
+                            await self._check_if_due(fanout)
                             await self.send("null")
                             await self._wait(fanout.audience(topics[0]))
         except NothingMore:
@@ -158,6 +161,14 @@ class TopicConsumer(AsyncWebsocketConsumer):
             if "after sending 'websocket.close'" not in str(error):  # uvicorn gave up on a client that was silent
                 logger.exception("A socket failed; its client will reconnect")
                 await self.close()
+        finally:
+            self._heartbeat.cancel()
+
+    def _beat(self) -> None:
+        """It looks when the socket last asked, since a new timer for each message would cost too much."""
+        if (rest := self._asked_at + HEARTBEAT_SECONDS - time.monotonic()) <= 0:
+            self._wake.set()
+        self._heartbeat = asyncio.get_running_loop().call_later(rest if rest > 0 else HEARTBEAT_SECONDS, self._beat)
 
     async def _send_next(self, fanout: Fanout) -> bool:
         """Whether there may be more already."""
@@ -165,15 +176,15 @@ class TopicConsumer(AsyncWebsocketConsumer):
         changed_at = self._changed_at
         answer = await fanout.ask(self.question(), is_slow=self.is_slow)
         self._asked_at = answer.asked_at
-        await self._check_if_due()
+        await self._check_if_due(fanout)
         await self.send_answer(answer)  # it waits for a slow client, so nothing piles up for one
         self.note_sent(answer.message)
         if answer.asked_at < changed_at:
             self._wake.set()
         return bool(answer.message.get("more"))
 
-    async def _check_if_due(self) -> None:
-        interval = CHECK_SECONDS * max(1, Fanout.current().audience(ACCESS) / CHECKED_IN_THAT_TIME)
+    async def _check_if_due(self, fanout: Fanout) -> None:
+        interval = CHECK_SECONDS * max(1, fanout.audience(ACCESS) / CHECKED_IN_THAT_TIME)
         if self._is_in_doubt or time.monotonic() > self._checked_at + self._part_to_wait * interval:
             self._part_to_wait = random.random() if self._is_in_doubt else 1
             self._is_in_doubt = False
@@ -184,12 +195,9 @@ class TopicConsumer(AsyncWebsocketConsumer):
 
     async def _wait(self, audience: int) -> None:
         """At least to the clock's next tick after its last question, so that all who watch a thing ask together."""
-        heartbeat = asyncio.get_running_loop().call_later(HEARTBEAT_SECONDS, self._wake.set)
-        try:
-            await self._wake.wait()
-        finally:
-            heartbeat.cancel()
-        pause = max(self.pause_seconds, audience // 10 * 10 * PAUSE_FOR_EACH_SECONDS)
+        await self._wake.wait()
+        for_ten = PAUSE_FOR_TEN_SECONDS * (LONGER_BESIDE_REQUESTS if OthersFirst.others else 1)
+        pause = max(self.pause_seconds, audience // 10 * for_ten)
         if (rest := self._asked_at + pause - self._asked_at % pause - time.monotonic()) > 0:
             await asyncio.sleep(rest)
 

@@ -8,6 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -45,7 +46,8 @@ class Fanout:
         self._listeners: defaultdict[str, set[Listener]] = defaultdict(set)
         self._subscribed: set[str] = set()
         self._subscriber: asyncio.Task[None] | None = None
-        self._pending: dict[Question, asyncio.Task[Answer]] = {}
+        self._askers: dict[Question, list[asyncio.Future[Answer]]] = {}
+        self._answering: set[asyncio.Task[Answer]] = set()  # the loop keeps no task alive
 
     @contextlib.asynccontextmanager
     async def listening(self, topics: Sequence[str], listener: Listener) -> AsyncIterator[None]:
@@ -85,26 +87,38 @@ class Fanout:
     def audience(self, topic: str) -> int:
         return len(self._listeners.get(topic, ()))
 
-    async def ask(self, question: Question, *, is_slow: bool = False) -> Answer:
+    def ask(self, question: Question, *, is_slow: bool = False) -> asyncio.Future[Answer]:
         """Those who ask the same while it is being answered get that answer.
 
         One thread answers all questions, except the slow ones, which may wait for the file store.
         """
-        if question not in self._pending:
-            self._pending[question] = asyncio.create_task(self._answer(question, time.monotonic(), is_slow))
-        return await asyncio.shield(self._pending[question])
+        askers = self._askers.setdefault(question, [])
+        if not askers:
+            task = asyncio.create_task(_answer(question, time.monotonic(), is_slow))
+            self._answering.add(task)
+            task.add_done_callback(partial(self._hand_out, question))
+        askers.append(asyncio.Future())  # much cheaper than `asyncio.shield`
+        return askers[-1]
 
-    async def _answer(self, question: Question, asked_at: float, is_slow: bool) -> Answer:
-        executor = _for_slow_questions if is_slow else None
-        try:
-            answer = database_sync_to_async(question[0], thread_sensitive=not is_slow, executor=executor)
-            message = await answer(*question[1:])
-            return Answer(message, json.dumps(message), asked_at)
-        finally:
-            del self._pending[question]
+    def _hand_out(self, question: Question, task: asyncio.Task[Answer]) -> None:
+        self._answering.remove(task)
+        for asker in self._askers.pop(question):
+            if asker.cancelled() or task.cancelled():
+                asker.cancel()
+            elif error := task.exception():
+                asker.set_exception(error)
+            else:
+                asker.set_result(task.result())
 
     async def _keep_relaying(self) -> None:
         while True:
             topic = (await self._layer.receive(self._channel))["topic"]
             for listener in self._listeners.get(topic, ()):
                 listener(topic)
+
+
+async def _answer(question: Question, asked_at: float, is_slow: bool) -> Answer:
+    executor = _for_slow_questions if is_slow else None
+    answer = database_sync_to_async(question[0], thread_sensitive=not is_slow, executor=executor)
+    message = await answer(*question[1:])
+    return Answer(message, json.dumps(message), asked_at)

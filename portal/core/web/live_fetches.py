@@ -34,8 +34,10 @@ class OneAtATime:
 class OthersFirst:
     """Python runs one thread at a time, so at each of its queries a fetch waits for the other requests to end."""
 
+    others, _changed = 0, threading.Condition()  # of this process
+
     def __init__(self, get_response: View) -> None:
-        self._get_response, self._others, self._changed = get_response, 0, threading.Condition()
+        self._get_response = get_response
 
     def __call__(self, request: HttpRequest) -> HttpResponse:
         if HEADER in request.headers:
@@ -46,10 +48,11 @@ class OthersFirst:
         finally:
             self._count(-1)
 
-    def _count(self, change: int) -> None:
-        with self._changed:
-            self._others += change
-            self._changed.notify_all()
+    @classmethod
+    def _count(cls, change: int) -> None:
+        with cls._changed:
+            cls.others += change
+            cls._changed.notify_all()
 
     def _fetch(self, request: HttpRequest) -> HttpResponse:
         runs_until = 0.0
@@ -58,7 +61,7 @@ class OthersFirst:
             nonlocal runs_until
             if (began := time.monotonic()) > runs_until:
                 with self._changed:
-                    self._changed.wait_for(lambda: not self._others, LONGEST_WAIT_SECONDS)
+                    self._changed.wait_for(lambda: not self.others, LONGEST_WAIT_SECONDS)
                 runs_until = time.monotonic() + (time.monotonic() - began) / MOST_WAITED
             return execute(*arguments)
 
