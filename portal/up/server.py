@@ -102,7 +102,8 @@ def _background_work() -> Iterator[None]:
         watcher.join_log_readers(seconds=2)  # once Python exits, they get no thread to hand back their leases
         # A task that arrives while Python exits cannot start, which Celery would report as a crash.
         logging.getLogger("celery.worker").disabled = True
-        worker.pool.stop()  # Python would wait for these tasks too, but would let them start no thread
+        # Python would wait for the tasks under way too, but would let them start no thread.
+        worker.pool.stop()  # type: ignore[union-attr, call-arg]
 
 
 def _welcome(url: str, cluster: Cluster) -> str:
