@@ -20,6 +20,7 @@ from jobs.models import Attempt, Job, JobQuerySet
 from jobs.submit import submitting
 from jobs.submit.request import SubmitRequest
 from portal.core.auth.permissions import signed_in
+from portal.core.db.slicing import sliced
 from portal.core.web.api import RefusalSerializer, read_query, refusal
 
 MAX_KEY_LENGTH = 200
@@ -39,6 +40,11 @@ _CREATED = {
 class JobPages(pagination.LimitOffsetPagination):
     default_limit = 50
     max_limit = 500
+
+    def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> list[Any]:
+        self.request, self.count, self.offset = request, self.get_count(queryset), self.get_offset(request)
+        self.limit = self.get_limit(request) or self.default_limit
+        return sliced(queryset, self.offset, self.offset + self.limit) if self.offset < self.count else []
 
 
 @extend_schema(tags=["jobs"])

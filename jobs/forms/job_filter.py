@@ -65,4 +65,7 @@ class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
 
     def filter_queryset(self, queryset: QuerySet[Job]) -> Any:
         jobs = super().filter_queryset(queryset)
-        return jobs.order_by(*jobs.query.order_by, "-created_at")  # pages need a total order
+        order = list(map(str, jobs.query.order_by))
+        if not {"created_at", "-created_at"} & set(order):
+            order.append("-created_at")
+        return jobs.order_by(*order, "-pk" if order[-1].startswith("-") else "pk")  # pages need a total order

@@ -23,7 +23,7 @@ MOST_EVENTS = 100
 def set_list(request: HttpRequest) -> HttpResponse:
     search = request.GET.get("search", "").replace("\0", "")
     found = JobSet.objects.visible_to(signed_in(request)).filter(name__icontains=search).select_related("queue")
-    page = page_of(found.order_by("-created_at", "pk"), request)
+    page = page_of(found.order_by("-created_at"), request)
     return render(request, "jobs/set_list.html", {"page": page, "job_sets": job_sets.with_progress(page)})
 
 

@@ -2,12 +2,15 @@
 before it: `?page=after-ID`, `?page=before-ID` and `?page=last`."""
 
 import contextlib
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
 from django.core.paginator import Page, Paginator
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.http import HttpRequest
+
+from portal.core.db.slicing import count_up_to, following, sliced
 
 PAGE_SIZE = 50
 PAGES_AHEAD = 10
@@ -22,14 +25,16 @@ class Pages(Paginator):  # type: ignore[type-arg]
 
     @cached_property
     def count(self) -> int:
-        return self._rows.values("pk")[: self.most_counted + 1].count()
+        return count_up_to(self._rows, self.most_counted + 1)
 
     @property
     def has_uncounted(self) -> bool:
         return self.count > self.most_counted
 
-    def _get_page(self, *arguments: Any) -> "NumberedPage":
-        return NumberedPage(*arguments)
+    def page(self, number: int | str) -> "NumberedPage":
+        number = self.validate_number(number)
+        rows = sliced(self._rows, (number - 1) * PAGE_SIZE, number * PAGE_SIZE) if self.count else []
+        return NumberedPage(rows, number, self)
 
 
 class NumberedPage(Page):  # type: ignore[type-arg]
@@ -60,12 +65,16 @@ def _keyed(rows: QuerySet[Any], order: list[str], direction: str, key: str) -> K
     """None where the first page says it better."""
     if direction != "after":
         order = [name[1:] if name.startswith("-") else f"-{name}" for name in order]
+    parts: Iterable[QuerySet[Any]] = [rows := rows.order_by(*order)]
     if direction != "last":
         if not (values := _values_of(rows, order, key)):
             return None
-        rows = rows.filter(_beyond(order, values))
-    found = list(rows.order_by(*order)[: PAGE_SIZE + 1])
-    has_more = len(found) > PAGE_SIZE
+        parts = following(rows, values)
+    found, has_more = list[Any](), False
+    for part in parts:
+        found += sliced(part, 0, PAGE_SIZE + 1 - len(found))
+        if has_more := len(found) > PAGE_SIZE:
+            break
     if direction != "after":
         return KeyedPage(found[-2::-1], has_previous=True, has_next=direction == "before") if has_more else None
     return KeyedPage(found[:PAGE_SIZE], has_previous=True, has_next=has_more) if found else None
@@ -75,10 +84,3 @@ def _values_of(rows: QuerySet[Any], order: list[str], key: str) -> tuple[Any, ..
     with contextlib.suppress(ValueError):
         return rows.filter(pk=key).values_list(*(name.lstrip("-") for name in order)).first() if key.isalnum() else None
     return None
-
-
-def _beyond(order: list[str], values: tuple[Any, ...]) -> Q:
-    """Each level begins with a plain bound, which an index can serve."""
-    name, past = order[0].lstrip("-"), "lt" if order[0].startswith("-") else "gt"
-    strictly = Q(**{f"{name}__{past}": values[0]})
-    return Q(**{f"{name}__{past}e": values[0]}) & (strictly | _beyond(order[1:], values[1:])) if order[1:] else strictly

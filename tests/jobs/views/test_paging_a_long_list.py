@@ -11,17 +11,34 @@ from jobs.spec.submission import Inputs
 from jobs.submit import submitting
 from jobs.submit.request import SubmitRequest
 from portal.core.web import paging
-from tests.helpers import browser_of, job_file
+from quotas.departments import actions
+from tests.helpers import api_of, browser_of, job_file
+
+ORDERS = {
+    "": [],
+    "name": ["name"],
+    "-name": ["-name"],
+    "submitted": ["created_at", "pk"],
+    "state": ["state"],
+    "owner": ["owner__username"],
+    "-queue": ["-queue__name"],
+    "queue,-state,owner": ["queue__name", "-state", "owner__username"],
+}
 
 
 @pytest.fixture(autouse=True)
-def jobs(developer, monkeypatch):
+def jobs(developer, colleague, operator, monkeypatch):
     monkeypatch.setattr(paging, "PAGE_SIZE", 3)
     monkeypatch.setattr(paging, "PAGES_AHEAD", 2)
     submitting.submit(SubmitRequest(job_file("echo ${n}"), Inputs(sweep={"n": "1..20"})), actor=developer)
     every = list(Job.objects.order_by("created_at").values_list("pk", flat=True))
     Job.objects.filter(pk__in=every[::2]).update(name="twin")
     Job.objects.filter(pk__in=every[4:15]).update(created_at=timezone.now())
+    Job.objects.filter(pk__in=every[::3]).update(owner=colleague)
+    Job.objects.filter(pk__in=every[::4]).update(state="failed")
+    Job.objects.filter(pk__in=every[7:9]).update(state="cancelled")
+    other = actions.create_department("another", members={"developer": "member"}, actor=operator)
+    Job.objects.filter(pk__in=every[::5]).update(queue=other)
 
 
 def walk(browser, address, link):
@@ -32,15 +49,28 @@ def walk(browser, address, link):
         address = (found := re.search(rf'href="([^"]*)">{link}<', text)) and f"/{html.unescape(found[1])}"
 
 
-@pytest.mark.parametrize("sort", ["", "name", "-name", "submitted", "owner"])
-def test_next_and_previous_show_every_job_in_one_order(developer, sort):
-    browser = browser_of(developer)
+@pytest.mark.parametrize("sort", ORDERS)
+def test_next_and_previous_show_every_job_in_one_order(operator, sort):
+    browser = browser_of(operator)
     forwards = [each for page in walk(browser, f"/?sort={sort}", "Next") for each in page]
     numbered = [each for number in range(1, 8) for each in next(walk(browser, f"/?sort={sort}&page={number}", ""))]
-    assert forwards == numbered and len(set(forwards)) == len(forwards) == 20
+    assert (
+        forwards == numbered == list(Job.objects.order_by(*ORDERS[sort], "-created_at", "-pk").values_list(flat=True))
+    )
     *backwards, first = walk(browser, f"/?sort={sort}&page=last", "Previous")
     assert [each for page in reversed(backwards) for each in page] == forwards[2:]
     assert first == forwards[:3]
+
+
+@pytest.mark.parametrize("sort", ORDERS)
+@pytest.mark.parametrize("who", ["operator", "developer"])
+def test_rest_gives_every_job_in_that_order_too(request, who, sort):
+    api, listed = api_of(request.getfixturevalue(who)), []
+    for offset in range(0, 24, 3):
+        listed += [
+            each["id"] for each in api.get(f"/api/v1/jobs/?sort={sort}&limit=3&offset={offset}").json()["results"]
+        ]
+    assert listed == list(Job.objects.order_by(*ORDERS[sort], "-created_at", "-pk").values_list(flat=True))
 
 
 def test_a_far_page_skips_no_rows(developer):
