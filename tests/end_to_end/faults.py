@@ -61,6 +61,9 @@ class PodRecord:
                 version = event["object"]["metadata"]["resourceVersion"]
                 self.pods[run_of(event["object"])] = event["object"]
 
+    def placed_on(self, node):
+        return {run: pod for run, pod in self.pods.copy().items() if pod["spec"].get("nodeName") == node.name}
+
     def note(self, pods, times):
         times |= dict.fromkeys(map(run_of, pods), datetime.now(UTC))
 
@@ -92,9 +95,12 @@ def faults_of(site, restart_database, kube, nodes, record, victims):
             lambda: [it for it in live_pods(kube) if job_id in run_of(it) and it["status"]["phase"] == "Running"], 300
         )
         nodes[0].uncordon()
+        earlier = record.placed_on(nodes[1]).keys() - set(map(run_of, nodes[1].pods()))
         hit(pod["metadata"]["name"])
-        record.note(nodes[1].pods(), record.hit_at)
+        hit_at = datetime.now(UTC)
         wait_for(lambda: site.count(f"jobs_attempt WHERE job_id = '{job_id}' AND number = 2"), 300)
+        # Until it finds that a node is dead, Kubernetes goes on placing pods there.
+        record.hit_at |= dict.fromkeys(record.placed_on(nodes[1]).keys() - earlier, hit_at)
 
     def delete_a_pod():
         on_node_2(lambda name: kube.request("DELETE", kube.path(f"pods/{name}"), {"gracePeriodSeconds": 0}))
@@ -144,12 +150,12 @@ def assert_nothing_was_lost_or_doubled(site, kube, record, ids):
     assert max(accumulate(step for _, step in changes)) <= MOST_PODS
     wait_for(lambda: not kube.leftovers())
 
-    attempts = site.ask("SELECT job_id, number, outcome FROM jobs_attempt")
+    attempts = site.ask("SELECT job_id, number, cause, outcome FROM jobs_attempt")
     printed = (site.portal.folder / "volume/printed").read_text().splitlines()
     assert {"evicted", "failed", "succeeded"} == {outcome for *_, outcome in attempts}
     assert len(printed) == len(set(printed)), "An attempt ran twice."
     counts = Counter(each.split()[0] for each in printed)
-    for job_id, number, outcome in attempts:
+    for job_id, number, cause, outcome in attempts:
         run = f"{job_id}-{number}"
         lines = site.portal.api.get(f"jobs/{job_id}/log/", params={"attempt": number}).json()["lines"]
         stored = [int(each["text"]) for each in lines if each["text"].isdigit()]
@@ -158,7 +164,7 @@ def assert_nothing_was_lost_or_doubled(site, kube, record, ids):
             assert counts[run] == LINES, f"{run} did not run to its end."
             assert len(stored) == LINES or run in record.collected_at or run in record.hit_at, (run, lines)
         else:
-            assert run in record.hit_at, f"{run} ran again, though no fault had hit it."
+            assert run in record.hit_at, f"{run} ran again, though no fault had hit it: {cause}"
         if len(stored) < counts[run]:
             assert "may be missing" in lines[-1]["text"], (run, lines)
     assert_the_bill_is_the_pods_time(site, record)
