@@ -28,7 +28,7 @@ def measure(rig: Rig) -> Iterator[str]:
     with rig.site() as site:
         pairs = [(_first_line(site.portal), _bare_first_line(site, number)) for number in range(RUNS + 1)]
         ours, bare = (p50(each) for each in zip(*pairs[1:], strict=True))
-        yield ratio("Submit → first line at a socket, median; a bare Job", ours, bare, "ms", most=1.3)
+        yield ratio("Submit → first line at a socket, median; a bare Job", ours, bare, "ms", most=1.1)
         later = p95(_page_delays(site))
         name = "Pod change → shown in Chromium, p95; a bare watch"
         yield row(name, "", "", f"{later:.0f} ms later", "≤ 100 ms", is_met=later <= 100)
