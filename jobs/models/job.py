@@ -145,6 +145,9 @@ class Job(models.Model):
         # Every change of state writes to each index that holds the job, so those of rare links leave the rest out.
         indexes = [
             *(models.Index(fields=[column, "created_at"]) for column in ("queue", "owner", "state", "name")),
+            models.Index(fields=["owner", "queue"], name="jobs_by_owner_and_queue"),
+            models.Index(fields=["queue", "state", "created_at"], name="jobs_by_queue_and_state"),
+            models.Index(fields=["step", "created_at"], condition=~Q(step=""), name="jobs_by_step"),
             *(
                 models.Index(fields=[link], condition=Q(**{f"{link}__isnull": False}), name=f"jobs_by_{link}")
                 for link in ("upload", "build")

@@ -45,7 +45,8 @@ class Log(models.Model):
         indexes = [
             models.Index(
                 fields=["attempt"], condition=Q(is_complete=True, is_moved=False, is_expired=False), name="logs_to_move"
-            )
+            ),
+            models.Index(fields=["attempt"], condition=Q(is_expired=False), name="unexpired_logs"),
         ]
 
 

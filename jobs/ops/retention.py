@@ -8,12 +8,13 @@ from typing import Any
 from django.conf import settings
 from django.contrib.sessions.models import Session
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import Min, Q, QuerySet
 from django.utils import timezone
 
 from jobs.logs import blocks, store
 from jobs.metrics.catching_up import catch_up
 from jobs.models import (
+    Attempt,
     Dependent,
     Event,
     Job,
@@ -102,9 +103,14 @@ def _outputs() -> Iterator[None]:
 
 
 def _logs() -> Iterator[None]:
-    cutoff = _before(settings.KEEP_LOGS_DAYS)
-    due = Log.objects.filter(is_expired=False, is_complete=True, attempt__job__ended_at__lt=cutoff) if cutoff else None
-    while due is not None and (keys := list(due.values_list("pk", flat=True)[:BATCH])):
+    if not (cutoff := _before(settings.KEEP_LOGS_DAYS)):
+        return
+    due = Log.objects.filter(is_expired=False, is_complete=True, attempt__job__ended_at__lt=cutoff)
+    # Attempts are numbered as they are made. Without this bound, the job of every log that is kept would be read.
+    first_recent = Job.objects.filter(created_at__gte=cutoff).order_by("created_at")[:1]
+    if bound := Attempt.objects.filter(job__in=first_recent).aggregate(first=Min("pk"))["first"]:
+        due = due.filter(pk__lt=bound)
+    while keys := list(due.values_list("pk", flat=True)[:BATCH]):
         for key in keys:
             if not catch_up(PodLog.objects.filter(log=key), MOST_SECONDS):  # its metrics outlast it
                 return

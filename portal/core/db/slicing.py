@@ -18,9 +18,9 @@ def sliced(rows: QuerySet[Any], start: int, stop: int) -> list[Any]:
     return list(rows.filter(pk__in=_first_keys(rows, stop))[start:])
 
 
-def count_up_to(rows: QuerySet[Any], most: int) -> int:
+def keys_up_to(rows: QuerySet[Any], most: int) -> QuerySet[Any]:
     """Without any order, PostgreSQL would hope to meet rare rows early, and read the whole table."""
-    return rows.order_by(*_order_of(rows)[-2:]).values("pk")[:most].count()
+    return rows.order_by(*_order_of(rows)[-2:]).values_list("pk", flat=True)[:most]
 
 
 def following(rows: QuerySet[Any], values: Sequence[Any]) -> Iterator[QuerySet[Any]]:
@@ -46,8 +46,10 @@ def _first_keys(rows: QuerySet[Any], count: int) -> list[Any]:
     field, _, column = order[0].lstrip("-").partition("__")
     values: Iterable[Any]  # of the field, whose rows are then read one value at a time
     if column:
-        # With `Exists`, PostgreSQL may read the whole table into a hash.
-        first = rows.filter(**{field: OuterRef("pk")}).order_by(*order[-2:]).values("pk")[:1]
+        # With `Exists`, PostgreSQL may read the whole table into a hash. An order keeps it from reading the table
+        # too, but under a filter on another field would keep it from an index that has both.
+        by_time = order[-2:] if _other_filters(rows) <= {order[-2].lstrip("-")} else []
+        first = rows.filter(**{field: OuterRef("pk")}).order_by(*by_time).values("pk")[:1]
         in_use = _related(rows, field).alias(first=Subquery(first)).filter(first__isnull=False)
         keys, values = [], in_use.order_by(order[0].replace(f"{field}__", "")).values_list("pk", flat=True)[:count]
     else:
@@ -61,13 +63,19 @@ def _first_keys(rows: QuerySet[Any], count: int) -> list[Any]:
 
 
 def _is_read_by_value(rows: QuerySet[Any]) -> bool:
-    """Not under a filter on another field: each value that it leaves without rows would be searched to its end."""
+    """Only if the filters have indexes, or a value that they leave without rows would be searched to its end."""
     if len(order := _order_of(rows)) < 3:
         return False
-    field, _, column = order[0].lstrip("-").partition("__")
-    suits_an_index = not column and order[0].startswith("-") == order[1].startswith("-")
-    filtered = {getattr(getattr(each, "lhs", None), "target", None) for each in rows.query.where.children}
-    return not suits_an_index and all(each and each.name == field for each in filtered)
+    suits_an_index = "__" not in order[0] and order[0].startswith("-") == order[1].startswith("-")
+    time, others = order[-2].lstrip("-"), _other_filters(rows)
+    indexed = {each.fields[0] for each in rows.model._meta.indexes if each.fields[-1] == time and not each.condition}
+    return not suits_an_index and (others == {time} or others <= indexed)
+
+
+def _other_filters(rows: QuerySet[Any]) -> set[str]:
+    """Their fields, except the one that the order begins with. A filter on several fields has a blank name."""
+    fields = (getattr(getattr(each, "lhs", None), "target", None) for each in rows.query.where.children)
+    return {each.name if each else "" for each in fields} - {_order_of(rows)[0].lstrip("-").partition("__")[0]}
 
 
 def _order_of(rows: QuerySet[Any]) -> list[str]:

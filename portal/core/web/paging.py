@@ -10,7 +10,7 @@ from django.core.paginator import Page, Paginator
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from portal.core.db.slicing import count_up_to, following, sliced
+from portal.core.db.slicing import MOST_KEYS, following, keys_up_to, sliced
 
 PAGE_SIZE = 50
 PAGES_AHEAD = 10
@@ -22,10 +22,11 @@ class Pages(Paginator):  # type: ignore[type-arg]
     def __init__(self, rows: QuerySet[Any], number: int) -> None:
         super().__init__(rows, PAGE_SIZE)
         self._rows, self.most_counted = rows, ((number - 1) // PAGES_AHEAD + 1) * PAGES_AHEAD * PAGE_SIZE
+        self._keys, self._reads_keys = keys_up_to(rows, self.most_counted + 1), self.most_counted <= MOST_KEYS
 
     @cached_property
     def count(self) -> int:
-        return count_up_to(self._rows, self.most_counted + 1)
+        return len(self._keys) if self._reads_keys else self._keys.count()
 
     @property
     def has_uncounted(self) -> bool:
@@ -33,8 +34,9 @@ class Pages(Paginator):  # type: ignore[type-arg]
 
     def page(self, number: int | str) -> "NumberedPage":
         number = self.validate_number(number)
-        rows = sliced(self._rows, (number - 1) * PAGE_SIZE, number * PAGE_SIZE) if self.count else []
-        return NumberedPage(rows, number, self)
+        has_all_keys = self._reads_keys and not self.has_uncounted  # then a slow search need not be repeated
+        rows = self._rows.filter(pk__in=list(self._keys)) if has_all_keys else self._rows
+        return NumberedPage(sliced(rows, (number - 1) * PAGE_SIZE, number * PAGE_SIZE), number, self)
 
 
 class NumberedPage(Page):  # type: ignore[type-arg]

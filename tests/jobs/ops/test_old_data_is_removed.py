@@ -3,7 +3,7 @@ import pytest
 from jobdeck.errors import InputError
 from jobdeck.uploads.members import Member
 from jobs import actions, tasks
-from jobs.models import Event, LogChunk, UploadFile
+from jobs.models import Event, Job, LogChunk, UploadFile
 from jobs.ops import retention
 from jobs.submit.request import SubmitRequest
 from jobs.uploads import store
@@ -41,3 +41,15 @@ def test_old_logs_events_and_uploads_go_and_the_job_and_its_cost_stay(
     assert LogChunk.objects.count() == 2 and set(Event.objects.values_list("attempt__job", flat=True)) == {new.pk}
     assert old.cost == cost and cost.amount > 0
     assert browser_of(developer).get(old.get_absolute_url()).status_code == 200
+
+
+def test_a_log_goes_by_when_its_job_ended_whatever_was_submitted_since(local_cluster, developer, request):
+    ended_late, old = submit(developer, "echo late"), submit(developer, "echo old")
+    poll_until_cleared(ended_late), poll_until_cleared(old)
+    clock = request.getfixturevalue("clock")
+    clock.now = old.ended_at
+    clock.advance(days=91)
+    Job.objects.filter(pk=ended_late.pk).update(ended_at=clock.now)
+    submit(developer, "echo new")
+    retention.sweep()
+    assert (log_of(ended_late), log_of(old)) == (["late"], ["This log was removed 90 days after its job ended."])

@@ -73,6 +73,38 @@ def test_rest_gives_every_job_in_that_order_too(request, who, sort):
     assert listed == list(Job.objects.order_by(*ORDERS[sort], "-created_at", "-pk").values_list(flat=True))
 
 
+@pytest.mark.parametrize("sort", ["state", "owner", "-queue", "name"])
+@pytest.mark.parametrize(
+    ("query", "lookups"),
+    [
+        ("state=queued", {"state": "queued"}),
+        ("queue=research", {"queue__name": "research"}),
+        ("owner=developer&state=queued", {"owner__username": "developer", "state": "queued"}),
+        ("since=2001-01-01", {}),
+        ("search=twin", {"name": "twin"}),
+        ("state=failed", {"state": "failed"}),  # so few that all are counted
+    ],
+)
+def test_a_filter_leaves_that_order_as_it_is(developer, sort, query, lookups):
+    listed = [each for page in walk(browser_of(developer), f"/?sort={sort}&{query}", "Next") for each in page]
+    assert len(listed) > 3
+    assert listed == list(
+        Job.objects.filter(**lookups).order_by(*ORDERS[sort], "-created_at", "-pk").values_list(flat=True)
+    )
+
+
+def test_a_search_with_few_matches_reads_the_names_once(developer):
+    Job.objects.filter(state="failed").update(name="rare")
+    with CaptureQueriesContext(connection) as queries:
+        assert len(next(walk(browser_of(developer), "/?search=rare", ""))) == 3
+    searches = [each["sql"] for each in queries if "%rare%" in each["sql"]]
+    assert ['"jobs_job"."id" IN (' in each for each in searches] == [False, True]
+
+
+def test_a_page_number_far_past_the_end_shows_the_last_page(developer):
+    assert len(next(walk(browser_of(developer), "/?page=999999999", ""))) == 2
+
+
 def test_a_far_page_skips_no_rows(developer):
     with CaptureQueriesContext(connection) as queries:
         pages = list(walk(browser_of(developer), "/?page=last", "Previous"))
