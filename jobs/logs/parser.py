@@ -3,7 +3,8 @@
 A stream can only be reopened at a whole second, and only the newest log file is served. So the reader reopens a
 little early and looks for the last line it has: the anchor. Everything up to the anchor is a repeat. With no
 anchor the log was rotated, and everything is new. Timestamps alone cannot tell, because they are not in order:
-standard output and error, and the two sides of a rotation, are stamped concurrently.
+standard output and error, and the two sides of a rotation, are stamped concurrently. The exception is a stream with
+lines that the reader knows, which has only ended early: its node died, or lost the end of the file.
 """
 
 import re
@@ -33,6 +34,7 @@ _LONGEST_DRAWING = 4096
 _PROMPT = timedelta(seconds=2)  # a first line this close to the container's start is the first that it printed
 _BURST_BYTES = 2**14
 _DISORDER = timedelta(seconds=1)  # how far out of order timestamps can be
+_SECONDS_REPEATED = 3  # at most, by a stream that is reopened
 _ROTATION_INTERVAL = timedelta(seconds=10)  # the kubelet rotates no more often
 # The kubelet writes its own errors into the stream, without a timestamp. They are not the job's output.
 _STAMPED = re.compile(rb"^(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{9}(?:Z|[+-]\d\d:\d\d)) (.*)\n?", re.MULTILINE)
@@ -91,6 +93,8 @@ class LogParser:
         """After the last stream. Without a wrapper's marks, only a burst just before the exit tells of the risk."""
         if self.cursor.ends_left is not None or not self._sizes:
             return bool(self.cursor.ends_left)
+        if not self.is_drained:
+            return True
         end = finished_at or _moment(self.cursor.latest)
         since = f"{end - _PROMPT:%Y-%m-%dT%H:%M:%S}".encode()
         return sum(size for second, size in self._sizes.items() if second >= since) >= _BURST_BYTES
@@ -102,6 +106,9 @@ class LogParser:
             return []
         tail = _STAMPED.findall(self._unfinished)
         lines = self._accept(tail) if is_last else []
+        before_anchor = [] if self._held is None else self._held + tail
+        if has_ended_early := any(stamp.decode() in self.cursor.firsts for stamp, _ in before_anchor):
+            self._held, tail = [], []
         if self._held:
             lines += self._begin_new_file()
         if tail and not is_last:
@@ -112,7 +119,7 @@ class LogParser:
             lines += self.give_up()
         if self.cursor.ends_left is None:
             lines += self._note_on_start(None)
-        self.is_drained = True
+        self.is_drained = not has_ended_early
         return lines
 
     def give_up(self) -> list[LogLine]:
@@ -167,7 +174,8 @@ class LogParser:
             ties += self.cursor.ties
         latest = max(self.cursor.latest, max(raws)[0].decode())
         notes = self._note_on_start(raws[0])
-        self.cursor = replace(self.cursor, stamp=last.decode(), ties=ties, latest=latest)
+        firsts = _firsts_of_last_seconds(self.cursor.firsts, raws)
+        self.cursor = replace(self.cursor, stamp=last.decode(), ties=ties, latest=latest, firsts=firsts)
         raws = raws if self.cursor.ends_left is None else self._without_marks(raws)
         raws = self._masked(raws, self.masker) if self.masker else raws
         whole = b"".join([text for _, text in raws])
@@ -245,6 +253,11 @@ def unfinished_line(cursor: Cursor) -> list[LogLine]:
     """For a log that ends in the middle of a bar."""
     drawings = [*cursor.ray_drawings.values(), cursor.unfinished.rstrip("\r")]
     return [LogLine(cursor.stamp, each) for each in drawings if each.strip()]
+
+
+def _firsts_of_last_seconds(earlier: tuple[str, ...], raws: list[_Raw]) -> tuple[str, ...]:
+    by_second = {stamp[:19]: stamp for stamp, _ in reversed(raws)} | {it[:19].encode(): it.encode() for it in earlier}
+    return tuple(stamp.decode() for stamp in sorted(by_second.values())[-_SECONDS_REPEATED:])
 
 
 def _shortened(unfinished: bytes) -> bytes:

@@ -16,6 +16,7 @@ class Cursor:
     stamp: str = ""  # of the anchor
     ties: int = 0  # how many lines in a row, up to the anchor, carry that stamp
     latest: str = ""  # the highest stamp so far
+    firsts: tuple[str, ...] = ()  # of each of the last seconds, the first stamp: a reopened stream begins with one
     unread_since: str = ""  # its container's start, until the log is known to begin there or not
     ends_left: int | None = None  # of the wrapper's marks; None where there is no wrapper
     unfinished: str = ""  # the latest drawing of a line that has yet to end

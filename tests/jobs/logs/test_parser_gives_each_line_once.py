@@ -1,4 +1,5 @@
 from datetime import UTC, datetime, timedelta
+from itertools import accumulate
 
 import pytest
 from hypothesis import given
@@ -50,6 +51,27 @@ def test_any_cuts_of_a_disordered_log_give_each_line_once(steps, cuts):
         lines += read(reader, records, cut_at=cut_at)
         reader = LogParser(reader.cursor)
     assert lines + read(reader, records, is_last=True) == [str(number) for number in range(len(steps))]
+
+
+@given(st.lists(st.sampled_from([1, 100, 700, 3000]), min_size=1, max_size=30), st.integers(0, 900), st.booleans())
+def test_a_stream_that_ends_cleanly_before_the_anchor_repeats_nothing(steps, length, is_last):
+    """The API server ends it so when the node dies. After a power cut, the file itself may be shorter."""
+    records = [(time, b"%d\n" % number) for number, time in enumerate(accumulate(steps))]
+    first = LogParser(Cursor())
+    assert len(read(first, records)) == len(records)
+    reader = LogParser(first.cursor)
+    lines = reader.feed(served(records, reader.open(START))[:length]) + reader.close(drained=True, is_last=is_last)
+    assert lines + reader.give_up() == []
+    assert read(reader, [*records, (sum(steps) + 1, b"next\n")], is_last=True) == ["next"]
+
+
+def test_a_last_stream_that_ends_before_the_anchor_may_have_missed_lines():
+    records = [(100 * number, b"%d\n" % number) for number in range(30)]
+    for length, may_be_cut in [(20, True), (30, False)]:
+        reader = LogParser(Cursor())
+        read(reader, records)
+        assert read(reader, records[:length], is_last=True) == []
+        assert reader.may_be_cut(None) is may_be_cut
 
 
 def test_a_line_cut_by_a_rotation_is_joined():
