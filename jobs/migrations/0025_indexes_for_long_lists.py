@@ -13,6 +13,7 @@ class Migration(migrations.Migration):
             "job", models.Index(condition=~models.Q(step=""), fields=["step", "created_at"], name="jobs_by_step")
         ),
         migrations.AddIndex(
-            "log", models.Index(condition=models.Q(is_expired=False), fields=["attempt"], name="unexpired_logs")
+            "log",
+            models.Index(condition=models.Q(is_expired=False, is_moved=True), fields=["attempt"], name="moved_logs"),
         ),
     ]

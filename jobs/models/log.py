@@ -47,7 +47,7 @@ class Log(models.Model):
             models.Index(
                 fields=["attempt"], condition=Q(is_complete=True, is_moved=False, is_expired=False), name="logs_to_move"
             ),
-            models.Index(fields=["attempt"], condition=Q(is_expired=False), name="unexpired_logs"),
+            models.Index(fields=["attempt"], condition=Q(is_moved=True, is_expired=False), name="moved_logs"),
         ]
 
 

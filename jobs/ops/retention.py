@@ -110,7 +110,8 @@ def _logs() -> Iterator[None]:
     first_recent = Job.objects.filter(created_at__gte=cutoff).order_by("created_at")[:1]
     if bound := Attempt.objects.filter(job__in=first_recent).aggregate(first=Min("pk"))["first"]:
         due = due.filter(pk__lt=bound)
-    while keys := list(due.values_list("pk", flat=True)[:BATCH]):
+    parts = [due.filter(is_moved=each).values_list("pk", flat=True) for each in (True, False)]  # each has its index
+    while keys := [key for part in parts for key in part[:BATCH]]:
         for key in keys:
             if not catch_up(PodLog.objects.filter(log=key), MOST_SECONDS):  # its metrics outlast it
                 return
