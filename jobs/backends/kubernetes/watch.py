@@ -57,6 +57,7 @@ def watch_objects(
     while not stop.is_set():
         observation, version = list_objects(api, path, {"labelSelector": selector}, read)
         yield observation
+        del observation  # a busy namespace has tens of thousands of events, and a watch can last for weeks
         try:
             while not stop.is_set():
                 with contextlib.suppress(Silent):

@@ -1,5 +1,6 @@
 import json
 import threading
+import weakref
 
 import pytest
 
@@ -68,6 +69,20 @@ def test_a_silent_watch_is_resumed_where_it_stopped(stand_in, monkeypatch):
     objects = (each for observation in observations for each in observation.items)
     assert [next(objects)["metadata"]["resourceVersion"] for _ in range(2)] == ["2", "3"]
     assert "resourceVersion=2" in stand_in.requests[2]
+
+
+def test_a_watch_does_not_keep_the_list_that_it_began_with(stand_in):
+    def serve(exchange):
+        event = b'{"type": "ADDED", "object": {"metadata": {"resourceVersion": "2"}}}\n'
+        listed = b'{"items": [{}], "metadata": {"resourceVersion": "1"}}'
+        return exchange.answer([event if is_pod_watch(exchange) else listed])
+
+    stand_in.fault = serve
+    api = Api(CredentialSource(str(stand_in.kubeconfig)))
+    observations = watch.watch_objects(api, "/pods", "ours", threading.Event(), dict)
+    first = weakref.ref(next(observations))
+    next(observations)
+    assert first() is None
 
 
 def test_a_watch_ends_when_its_clusters_name_passes_to_another(api_server, kube, kubeconfig, developer, operator):
