@@ -174,7 +174,7 @@ class KubernetesBackend:
         return watch.watch_objects(self._api, _pods(namespace), self._ours, stop, _read_pod)
 
     def watch_events(self, namespace: str, stop: threading.Event) -> Iterator[Observation[ClusterEvent]]:
-        return watch.watch_objects(self._api, _events(namespace), None, stop, objects.read_event)
+        return watch.watch_objects(self._api, _events(namespace), None, stop, objects.read_event, by_page=True)
 
     def open_log(
         self, source: LogSource, since: datetime | None, *, follow: bool

@@ -31,14 +31,21 @@ def collection(object_type: str, namespace: str) -> str:
 
 def list_objects(api: Api, path: str, query: Query, read: Callable[[Object], Item]) -> tuple[Observation[Item], str]:
     """The objects, and the version from which to watch them. Only one page is in memory before it has been read."""
-    at, items, is_whole, token = datetime.now(UTC), list[Item](), True, None
+    at, items, is_whole, version = datetime.now(UTC), list[Item](), True, ""
+    for objects, reached in _pages(api, path, query):
+        found, version = _read_each(objects, read), reached
+        items += found
+        is_whole &= len(found) == len(objects)  # or what could not be read would count as deleted
+    return Observation(items, at, is_whole), version
+
+
+def _pages(api: Api, path: str, query: Query) -> Iterator[tuple[list[Object], str]]:
+    token = None
     while True:
         page = api.call("GET", path, {**query, "limit": PAGE_SIZE, "continue": token})
-        found = _read_each(page["items"], read)
-        items += found
-        is_whole &= len(found) == len(page["items"])  # or what could not be read would count as deleted
+        yield page["items"], page["metadata"].get("resourceVersion", "")
         if not (token := page["metadata"].get("continue")):
-            return Observation(items, at, is_whole), page["metadata"].get("resourceVersion", "")
+            return
 
 
 def _read_each(objects: list[Object], read: Callable[[Object], Item]) -> list[Item]:
@@ -52,12 +59,24 @@ def _read_each(objects: list[Object], read: Callable[[Object], Item]) -> list[It
 
 
 def watch_objects(
-    api: Api, path: str, selector: str | None, stop: threading.Event, read: Callable[[Object], Item]
+    api: Api,
+    path: str,
+    selector: str | None,
+    stop: threading.Event,
+    read: Callable[[Object], Item],
+    *,
+    by_page: bool = False,
 ) -> Iterator[Observation[Item]]:
+    """With `by_page`, no observation is whole. That is for objects that are many, and whose absence means nothing."""
     while not stop.is_set():
-        observation, version = list_objects(api, path, {"labelSelector": selector}, read)
-        yield observation
-        del observation  # a busy namespace has tens of thousands of events, and a watch can last for weeks
+        if by_page:
+            for objects, reached in _pages(api, path, {"labelSelector": selector}):
+                version = reached
+                yield Observation(_read_each(objects, read), datetime.now(UTC))
+        else:
+            observation, version = list_objects(api, path, {"labelSelector": selector}, read)
+            yield observation
+            del observation  # a watch can last for weeks
         try:
             while not stop.is_set():
                 with contextlib.suppress(Silent):

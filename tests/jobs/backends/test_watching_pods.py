@@ -8,6 +8,7 @@ from jobs.backends.kubernetes import watch
 from jobs.backends.kubernetes.api import Api
 from jobs.backends.kubernetes.credentials import CredentialSource
 from jobs.clusters import registry
+from jobs.clusters.connections import backend_for
 from jobs.lifecycle import cluster_removal
 from quotas.models import Cluster
 from tests.helpers import log_of, poll_until, submit, wait_for
@@ -83,6 +84,17 @@ def test_a_watch_does_not_keep_the_list_that_it_began_with(stand_in):
     first = weakref.ref(next(observations))
     next(observations)
     assert first() is None
+
+
+def test_a_watch_of_events_takes_them_a_page_at_a_time(api_server, kube, developer, monkeypatch):
+    monkeypatch.setattr(watch, "PAGE_SIZE", 2)
+    job = submit(developer, "sleep 600", pods=2)
+    present = wait_for(lambda: len(found := kube.items("events")) > 4 and {each["metadata"]["uid"] for each in found})
+    observations, seen = backend_for(job.attempts.get().cluster).watch_events(kube.namespace, threading.Event()), set()
+    while not present <= seen:
+        page = next(observations)
+        assert len(page.items) <= 2 and not page.whole
+        seen |= {event.uid for event in page.items}
 
 
 def test_a_watch_ends_when_its_clusters_name_passes_to_another(api_server, kube, kubeconfig, developer, operator):
