@@ -24,6 +24,7 @@ from jobs.lifecycle.error_isolation import isolated
 from jobs.logs import collector
 from jobs.models import Attempt, ExtraWorker, Job, Output
 from jobs.outputs import records as outputs
+from portal.core.workers import heartbeats
 from quotas.models import Cluster
 
 LEASE = timedelta(seconds=60)
@@ -40,14 +41,15 @@ def poll_cluster(cluster: Cluster) -> None:
 
 
 def _poll(cluster: Cluster) -> None:
-    names = _namespaces(cluster)
-    errors = _try_each(partial(_poll_namespace, cluster, name) for name in names)
+    names, is_measure_due = _namespaces(cluster), inventory.is_due(cluster)
+    # A busy namespace has tens of thousands of events, and no selector picks those of one job.
+    with_events = is_measure_due or not heartbeats.is_alive(heartbeats.watcher_of(cluster.name))
+    errors = _try_each(partial(_poll_namespace, cluster, name, with_events=with_events) for name in names)
     if errors and (len(errors) == len(names) or isinstance(errors[-1], Unreachable)):
         record_health(cluster, errors[-1], stops_all=True)
         _step_each(Attempt.objects.on_cluster(cluster).filter(launched_at=None))
         _tell_of_trouble(cluster)
         return
-    is_measure_due = inventory.is_due(cluster)
     errors += _try_each([partial(_poll_kueue, cluster, with_setup=is_measure_due)] if cluster.uses_kueue else [])
     errors += _try_each(partial(_poll_reports, cluster, *each) for each in controllers_to_watch(cluster))
     record_health(cluster, next(iter(errors), None))
@@ -105,7 +107,7 @@ def _step_each(attempts: QuerySet[Attempt]) -> None:
         send_task.step(attempt_id)
 
 
-def _poll_namespace(cluster: Cluster, namespace: str) -> None:
+def _poll_namespace(cluster: Cluster, namespace: str, *, with_events: bool) -> None:
     backend = backend_for(cluster)
     pods = backend.list_pods(namespace)
     if cluster.trouble:
@@ -114,7 +116,8 @@ def _poll_namespace(cluster: Cluster, namespace: str) -> None:
     if not (states := set(attempts.values_list("state", flat=True).order_by().distinct())):
         return
     workers = ExtraWorker.objects.filter(attempt__in=attempts)
-    if Attempt.State.STARTING in states or workers.open().filter(index__isnull=False, claim__started_at=None).exists():
+    starting_workers = workers.open().filter(index__isnull=False, claim__started_at=None)
+    if with_events and (Attempt.State.STARTING in states or starting_workers.exists()):
         with contextlib.suppress(BackendError):  # events only explain
             pod_sync.record_events(cluster, namespace, backend.list_events(namespace))
     pod_sync.record_namespace(cluster, namespace, pods)

@@ -1,10 +1,15 @@
 """A poll and an admission pass get on with the rest, whatever is wrong with one part."""
 
+from datetime import timedelta
+
 import pytest
+from django.utils import timezone
 
 from jobs import tasks
 from jobs.backends.kubernetes import watch
 from jobs.models import Job
+from portal.core.models import Heartbeat
+from portal.core.workers import heartbeats
 from quotas.departments import actions
 from quotas.engine.tree import Quota
 from quotas.models import Cluster, Inventory
@@ -29,6 +34,22 @@ def test_a_running_job_that_cannot_be_read_stalls_no_other(api_server, developer
     spoil(broken)
     poll_until(submit(developer), "succeeded")
     assert "The job could not be dealt with" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("watcher_s_ago", "measured_s_ago", "is_listed"), [(0, 0, False), (0, 100, True), (100, 0, True)]
+)
+def test_beside_a_watcher_events_are_listed_only_as_often_as_nodes(
+    backend, developer, monkeypatch, watcher_s_ago, measured_s_ago, is_listed
+):
+    asked, list_events = [], backend.list_events
+    assert admit(submit(developer)).state == "starting"
+    monkeypatch.setattr(backend, "list_events", lambda namespace: asked.append(namespace) or list_events(namespace))
+    heard_at = timezone.now() - timedelta(seconds=watcher_s_ago)
+    Heartbeat.objects.create(name=heartbeats.watcher_of("scripted"), at=heard_at, took_s=0)
+    Cluster.objects.update(measured_at=timezone.now() - timedelta(seconds=measured_s_ago))
+    tasks.poll()
+    assert bool(asked) == is_listed
 
 
 def test_pods_are_listed_in_pages(api_server, kube, monkeypatch):
