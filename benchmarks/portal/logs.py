@@ -6,6 +6,7 @@ import subprocess
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from typing import Any
 
 import psutil
@@ -14,7 +15,7 @@ from benchmarks.portal.figures import bounded, p95, ratio, row
 from benchmarks.portal.pages import browser_of, page_times
 from benchmarks.portal.rig import Rig, Site
 from benchmarks.portal.viewers import Crowd
-from tests.helpers import job_file
+from tests.helpers import free_port, job_file
 from tests.services.portal import BIN
 
 VIEWERS, MOST_VIEWERS, TICKS = 500, 1000, 300
@@ -27,14 +28,19 @@ NOISE = "for n in $(seq 20); do head -c 3750000 /dev/urandom | base64 -w 1000; s
 def measure(rig: Rig) -> Iterator[str]:
     tail = p95(rig.ray["delays"])
     with rig.site() as site:
-        yield from _viewers(site, tail)
+        port = site.ports["sockets"] = free_port()
+        site.commands["sockets"] = [*site.commands["web"], "--port", port]
+        site.start("sockets")
+        yield from _viewers(site, port, tail, "with /ws/ in a process of its own")
+    with rig.site() as site:
+        yield from _viewers(site, site.portal.port, tail, "with one web process")
         yield _deaf_viewer(site)
     with rig.local() as portal:
         delay = p95(_command_delays(portal))
     yield ratio("Line → `jobdeck logs --follow` on `jobdeck up`, p95; Ray's tail", delay, tail, "ms", most=0.05)
 
 
-def _viewers(site: Site, tail: float) -> Iterator[str]:
+def _viewers(site: Site, sockets_port: int, tail: float, layout: str) -> Iterator[str]:
     portal, secrets = site.portal, site.add_users(MOST_VIEWERS, "viewer")
     portal.set_queue(is_paused=True)  # a full page of jobs
     portal.submit(job_file("echo ${n}"), sweep={"n": "1..60"})
@@ -43,8 +49,9 @@ def _viewers(site: Site, tail: float) -> Iterator[str]:
     job_id = portal.wait_for_state(portal.submit(job_file(TICKER, grace_period_s=1)), "running")["id"]
     with browser_of(portal, "admin") as browser:
         cookie = "; ".join(f"{name}={value}" for name, value in browser.cookies.items())
-    one, many, most = (Crowd(portal.url, job_id, secrets[:count], cookie) for count in (1, VIEWERS, MOST_VIEWERS))
-    yield ratio("Line → viewer, p95; Ray's tail", p95(one.delays()), tail, "ms", most=0.05)
+    crowd = partial(Crowd, portal.url, f"ws://127.0.0.1:{sockets_port}", job_id, cookie=cookie)
+    one, many, most = (crowd(secrets[:count]) for count in (1, VIEWERS, MOST_VIEWERS))
+    yield ratio(f"Line → viewer {layout}, p95; Ray's tail", p95(one.delays()), tail, "ms", most=0.05)
     context = multiprocessing.get_context("spawn")
     with context.Manager() as manager, ProcessPoolExecutor(1, context) as pool:
         delay, ready = p95(pool.submit(most.delays).result()), manager.Event()

@@ -43,6 +43,7 @@ class Crowd:
     """It sets `ready` for as long as it is to be measured beside."""
 
     url: str
+    sockets_url: str
     job_id: str
     secrets: list[str]
     cookie: str
@@ -99,7 +100,7 @@ class Crowd:
                 socket.transport.abort()
 
     async def _open_socket(self, path: str, secret: str) -> ClientConnection:
-        url, headers = f"ws{self.url.removeprefix('http')}/ws/{path}", {"Authorization": f"Bearer {secret}"}
+        url, headers = f"{self.sockets_url}/ws/{path}", {"Authorization": f"Bearer {secret}"}
         return await connect(
             url, additional_headers=headers, proxy=None, ping_interval=None, max_queue=None, open_timeout=60
         )

@@ -76,7 +76,7 @@ def test_a_domain_for_apps_gets_a_wildcard_with_its_own_certificate(tmp_path):
     values = {"appsDomain": "apps.example.net", "ingress": {"tlsSecret": "portal", "appsTlsSecret": "apps"}}
     [ingress] = rendered(tmp_path, "Ingress", **values)
     portal, apps = ingress["spec"]["rules"]
-    assert (apps["host"], apps["http"]) == ("*.apps.example.net", portal["http"])
+    assert (apps["host"], apps["http"]["paths"]) == ("*.apps.example.net", portal["http"]["paths"][-1:])
     assert ingress["spec"]["tls"] == [
         {"hosts": ["jobs.example.com"], "secretName": "portal"},
         {"hosts": ["*.apps.example.net"], "secretName": "apps"},
@@ -86,9 +86,38 @@ def test_a_domain_for_apps_gets_a_wildcard_with_its_own_certificate(tmp_path):
         assert {"name": "JOBDECK_APPS_DOMAIN", "value": "apps.example.net"} in container["env"]
 
 
+def components_by_path(tmp_path, **values):
+    """The processes at which each path of the Ingress ends."""
+    [ingress] = rendered(tmp_path, "Ingress", **values)
+    services = {each["metadata"]["name"]: each["spec"] for each in rendered(tmp_path, "Service", **values)}
+    pods = [each["spec"]["template"]["metadata"]["labels"] for each in rendered(tmp_path, "Deployment", **values)]
+
+    def components(backend):
+        service = services[backend["name"]]
+        assert backend["port"]["name"] in [each["name"] for each in service["ports"]]
+        return [each["app.kubernetes.io/component"] for each in pods if service["selector"].items() <= each.items()]
+
+    paths = ingress["spec"]["rules"][0]["http"]["paths"]
+    return {each["path"]: components(each["backend"]["service"]) for each in paths}
+
+
+def test_sockets_go_to_processes_of_their_own(tmp_path):
+    assert components_by_path(tmp_path) == {"/ws": ["sockets"], "/": ["web"]}
+
+
+@pytest.mark.parametrize("sockets", [{"replicas": 0}, None])
+def test_without_those_processes_the_web_process_gets_the_sockets(tmp_path, sockets):
+    assert components_by_path(tmp_path, sockets=sockets) == {"/": ["web"]}
+
+
+def test_without_an_ingress_no_process_waits_for_sockets_that_cannot_reach_it(tmp_path):
+    names = [each["metadata"]["name"] for each in rendered(tmp_path, "Deployment", ingress={"enabled": False})]
+    assert sorted(name.rpartition("-")[2] for name in names) == ["beat", "watcher", "web", "worker"]
+
+
 def test_the_portal_s_pods_take_the_labels_of_a_workload_identity(tmp_path):
     deployments = rendered(tmp_path, "Deployment", podLabels={"example.com/use": True})
-    assert [each["spec"]["template"]["metadata"]["labels"]["example.com/use"] for each in deployments] == ["true"] * 4
+    assert [each["spec"]["template"]["metadata"]["labels"]["example.com/use"] for each in deployments] == ["true"] * 5
 
 
 def test_each_process_that_uses_files_has_the_setting_and_the_identity_for_s3(tmp_path):
@@ -97,7 +126,7 @@ def test_each_process_that_uses_files_has_the_setting_and_the_identity_for_s3(tm
     assert account["metadata"]["annotations"] == {"example.com/role": "files"}
     templates = [each["spec"]["template"] for each in rendered(tmp_path, "Deployment", **values)]
     pods = {each["metadata"]["labels"]["app.kubernetes.io/component"]: each["spec"] for each in templates}
-    for pod in (pods["web"], pods["worker"], pods["watcher"]):
+    for pod in (pods["web"], pods["sockets"], pods["worker"], pods["watcher"]):
         assert pod["serviceAccountName"] == account["metadata"]["name"]
         assert {"name": "JOBDECK_S3_URL", "value": "s3://files"} in pod["containers"][0]["env"]
 

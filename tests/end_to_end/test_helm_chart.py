@@ -61,7 +61,7 @@ def test_the_chart_installs_a_portal_that_runs_a_job_with_its_own_rights(testclu
     call(kubectl, "create", "secret", "generic", "jobdeck", *(f"--from-literal={k}={v}" for k, v in secrets.items()))
     small = {"resources": {"requests": {"cpu": "50m"}}}
     values = {"image": {"repository": "test.local/jobdeck", "tag": "1"}, "publicUrl": f"http://localhost:{portal.port}"}
-    values |= {"web": small | {"replicas": 1}, "worker": small | {"replicas": 1}, "watcher": small}
+    values |= dict.fromkeys(("web", "sockets", "worker"), small | {"replicas": 1}) | {"watcher": small}
 
     with contextlib.ExitStack() as stack:
         stack.callback(call, helm, "uninstall", "jobdeck", "--wait", "--ignore-not-found")
@@ -71,9 +71,9 @@ def test_the_chart_installs_a_portal_that_runs_a_job_with_its_own_rights(testclu
         forward = ["--kubeconfig", testcluster.kubeconfig, "-n", "portal", "port-forward", "--address=127.0.0.1"]
         forwarding = stack.enter_context(contextlib.ExitStack())
 
-        def forward_port():
-            forwarding.enter_context(running([kubectl, *forward, "service/jobdeck", f"{portal.port}:80"]))
-            wait_for(lambda: accepts_connections(portal.port))
+        def forward_port(service="jobdeck", port=portal.port):
+            forwarding.enter_context(running([kubectl, *forward, f"service/{service}", f"{port}:80"]))
+            wait_for(lambda: accepts_connections(port))
 
         forward_port()
         page = sign_in(portal, password=PASSWORD)
@@ -87,6 +87,11 @@ def test_the_chart_installs_a_portal_that_runs_a_job_with_its_own_rights(testclu
         job_id = portal.cli("submit", "-", input=job, cwd=tmp_path / "work").stdout.strip()
         page.goto(f"/jobs/{job_id}/")
         expect(page.locator("#log")).to_contain_text("uploaded")
+        sockets = Portal(tmp_path)  # where the Ingress sends /ws/
+        sockets.token = portal.token
+        forward_port("jobdeck-sockets", sockets.port)
+        with sockets.open_socket(f"jobs/{job_id}/log/") as log:
+            assert json.loads(log.recv(30))["lines"][0]["text"] == "uploaded"
 
         [pod] = json.loads(call(kubectl, "get", "pods", "-n", "jobdeck-jobs", "-o", "json"))["items"]
         assert pod["metadata"]["annotations"]["karpenter.sh/do-not-disrupt"] == "true"
@@ -95,7 +100,7 @@ def test_the_chart_installs_a_portal_that_runs_a_job_with_its_own_rights(testclu
         assert "secrets" not in rights and "jobs.batch" not in rights
 
         call(helm, "upgrade", "jobdeck", CHART, "--wait", "--reuse-values", "--set", "env.JOBDECK_KEEP_LOGS_DAYS=30")
-        wait_for(lambda: len(call(kubectl, "get", "pods", "-o", "name").split()) == 4)
+        wait_for(lambda: len(call(kubectl, "get", "pods", "-o", "name").split()) == 5)
         forwarding.close()  # it led to the old pod
         forward_port()
         call(kubectl, "exec", "-n", "jobdeck-jobs", pod["metadata"]["name"], "--", "touch", "/tmp/upgraded")

@@ -31,6 +31,9 @@ ingress:
 web:
   replicas: 2
   resources: {requests: {cpu: 250m, memory: 384Mi}, limits: {memory: 1Gi}}
+sockets:  # web processes for /ws/ alone, so that pages do not wait for log viewers. With 0, or no Ingress, web serves it.
+  replicas: 2
+  resources: {requests: {cpu: 100m, memory: 256Mi}, limits: {memory: 1Gi}}
 worker:
   replicas: 2
   resources: {requests: {cpu: 250m, memory: 384Mi}, limits: {memory: 2Gi}}

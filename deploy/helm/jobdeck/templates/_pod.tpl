@@ -7,6 +7,11 @@ app.kubernetes.io/instance: {{ .Release.Name }}
 {{ regexReplaceAll ":[0-9]+$" (urlParse (required "Set publicUrl." .Values.publicUrl)).host "" }}
 {{- end }}
 
+{{/* Only an Ingress can send /ws/ elsewhere. With --reuse-values, the values may have no `sockets` at all. */}}
+{{- define "jobdeck.hasSockets" -}}
+{{ if and .Values.ingress.enabled (.Values.sockets).replicas }}true{{ end }}
+{{- end }}
+
 {{/* Takes root, command, resources, callsCluster, and optionally more fields of the container.
      The pods that call the cluster are also those that use the file store, so they have the identity for S3. */}}
 {{- define "jobdeck.pod" -}}

@@ -9,6 +9,20 @@ spec:
     {{- include "jobdeck.labels" . | nindent 4 }}
     app.kubernetes.io/component: web
   ports: [{name: http, port: 80, targetPort: http}]
+{{- if include "jobdeck.hasSockets" . }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ .Release.Name }}-sockets
+  labels: {{- include "jobdeck.labels" . | nindent 4 }}
+spec:
+  selector:
+    {{- include "jobdeck.labels" . | nindent 4 }}
+    app.kubernetes.io/component: sockets
+  # The ServiceMonitor scrapes every port named http.
+  ports: [{name: http-sockets, port: 80, targetPort: http}]
+{{- end }}
 {{- if .Values.ingress.enabled }}
 ---
 apiVersion: networking.k8s.io/v1
@@ -38,6 +52,10 @@ spec:
     {{- range $hosts }}
     - host: {{ first . | quote }}
       http:
-        paths: [{path: /, pathType: Prefix, backend: {service: {name: {{ $.Release.Name }}, port: {name: http}}}}]
+        paths:
+          {{- if and (eq (first .) $host) (include "jobdeck.hasSockets" $) }}
+          - {path: /ws, pathType: Prefix, backend: {service: {name: {{ $.Release.Name }}-sockets, port: {name: http-sockets}}}}
+          {{- end }}
+          - {path: /, pathType: Prefix, backend: {service: {name: {{ $.Release.Name }}, port: {name: http}}}}
     {{- end }}
 {{- end }}

@@ -15,6 +15,9 @@ readinessProbe: {httpGet: {path: "/readyz?only=database", port: http}, timeoutSe
   "worker" (list "celery" "-A" "portal.celery" "worker")
   "beat" (list "celery" "-A" "portal.celery" "beat")
   "watcher" (list "jobdeck" "manage" "watch") }}
+{{- if include "jobdeck.hasSockets" . }}
+{{- $_ := set $commands "sockets" $commands.web }}
+{{- end }}
 {{- range $name, $command := $commands }}
 {{- $own := get $.Values $name }}
 ---
@@ -41,6 +44,6 @@ spec:
         {{ $key | quote }}: {{ $value | quote }}
         {{- end }}
     spec:
-      {{- $more := eq $name "web" | ternary $probes $withoutPort }}
+      {{- $more := has $name (list "web" "sockets") | ternary $probes $withoutPort }}
       {{- include "jobdeck.pod" (dict "root" $ "command" $command "resources" $own.resources "callsCluster" (ne $name "beat") "more" $more) | nindent 6 }}
 {{- end }}
