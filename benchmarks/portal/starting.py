@@ -5,6 +5,7 @@ import random
 import threading
 import time
 from collections.abc import Iterator
+from statistics import mean
 from typing import Any
 
 from benchmarks.portal.browser import signed_in
@@ -13,6 +14,7 @@ from benchmarks.portal.rig import Rig, Site, follow_bare_job, pod_changes
 from tests.helpers import job_file, wait_for
 
 RUNS = 30
+STARTS = 100  # on Kubernetes they are spread evenly over a second, so the median of 30 is often off by a tenth
 SCRIPT = "echo first; sleep 1"
 # When each pod's row first said so.
 NOTE_CHANGES = """() => {
@@ -26,9 +28,9 @@ NOTE_CHANGES = """() => {
 
 def measure(rig: Rig) -> Iterator[str]:
     with rig.site() as site:
-        pairs = [(_first_line(site.portal), _bare_first_line(site, number)) for number in range(RUNS + 1)]
-        ours, bare = (p50(each) for each in zip(*pairs[1:], strict=True))
-        yield ratio("Submit → first line at a socket, median; a bare Job", ours, bare, "ms", most=1.1)
+        pairs = [(_first_line(site.portal), _bare_first_line(site, number)) for number in range(STARTS + 1)]
+        ours, bare = map(mean, zip(*pairs[1:], strict=True))
+        yield ratio("Submit → first line at a socket, mean; a bare Job", ours, bare, "ms", most=1.1)
         later = p95(_page_delays(site))
         name = "Pod change → shown in Chromium, p95; a bare watch"
         yield row(name, "", "", f"{later:.0f} ms later", "≤ 100 ms", is_met=later <= 100)
