@@ -1,12 +1,16 @@
-"""Pages of a list. The first ones go by number. Later ones go by a row beside them, since an offset reads every row
-before it: `?page=after-ID`, `?page=before-ID` and `?page=last`."""
+"""Pages of a list. The first ones go by number. Later ones go by a cursor, since an offset reads every row before it:
+`?page=after-CURSOR`, `?page=before-CURSOR` and `?page=last`.
 
-import contextlib
+A cursor has the values that a row was sorted by, so it keeps its place when that row changes or leaves the list.
+"""
+
 from collections.abc import Iterable
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 from django.core.paginator import Page, Paginator
+from django.core.signing import BadSignature, Signer
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
@@ -42,47 +46,54 @@ class Pages(Paginator):  # type: ignore[type-arg]
 class NumberedPage(Page):  # type: ignore[type-arg]
     @property
     def next_page(self) -> str:
-        return str(self.number + 1) if self.number < PAGES_AHEAD else f"after-{self[-1].pk}"
+        order = self.paginator.object_list.query.order_by  # type: ignore[attr-defined]
+        return str(self.number + 1) if self.number < PAGES_AHEAD else f"after-{_cursor_at(self[-1], order)}"
 
 
 class KeyedPage(list[Any]):
-    def __init__(self, rows: list[Any], *, has_previous: bool, has_next: bool) -> None:
+    def __init__(self, rows: list[Any], order: list[str], *, has_previous: bool, has_next: bool) -> None:
         super().__init__(rows)
         self.has_previous, self.has_next = has_previous, has_next
-        self.previous_page, self.next_page = f"before-{rows[0].pk}", f"after-{rows[-1].pk}"
+        self.previous_page = f"before-{_cursor_at(rows[0], order)}"
+        self.next_page = f"after-{_cursor_at(rows[-1], order)}"
 
 
 def page_of(rows: QuerySet[Any], request: HttpRequest) -> NumberedPage | KeyedPage:
     text, order = request.GET.get("page", ""), [*map(str, rows.query.order_by or rows.model._meta.ordering)]
     if not {"pk", "-pk"} & set(order):
         order.append("-pk" if order[-1].startswith("-") else "pk")
-    rows, (direction, _, key) = rows.order_by(*order), text.partition("-")
-    if direction in ("after", "before", "last") and (page := _keyed(rows, order, direction, key)):
+    rows, (direction, _, cursor) = rows.order_by(*order), text.partition("-")
+    if direction in ("after", "before", "last") and (page := _keyed(rows, order, direction, cursor)):
         return page
     number = max(1, int(text)) if text.isdecimal() and len(text) < 10 else 1
     return Pages(rows, number).get_page(number)  # type: ignore[return-value]
 
 
-def _keyed(rows: QuerySet[Any], order: list[str], direction: str, key: str) -> KeyedPage | None:
+def _keyed(rows: QuerySet[Any], order: list[str], direction: str, cursor: str) -> KeyedPage | None:
     """None where the first page says it better."""
-    if direction != "after":
-        order = [name[1:] if name.startswith("-") else f"-{name}" for name in order]
-    parts: Iterable[QuerySet[Any]] = [rows := rows.order_by(*order)]
-    if direction != "last":
-        if not (values := _values_of(rows, order, key)):
-            return None
-        parts = following(rows, values)
+    backwards = [name[1:] if name.startswith("-") else f"-{name}" for name in order]
+    ordered = rows if direction == "after" else rows.order_by(*backwards)
+    parts: Iterable[QuerySet[Any]]
+    try:
+        parts = [ordered] if direction == "last" else following(ordered, _signer(order).unsign_object(cursor))
+    except BadSignature:
+        return None
     found, has_more = list[Any](), False
     for part in parts:
         found += sliced(part, 0, PAGE_SIZE + 1 - len(found))
         if has_more := len(found) > PAGE_SIZE:
             break
     if direction != "after":
-        return KeyedPage(found[-2::-1], has_previous=True, has_next=direction == "before") if has_more else None
-    return KeyedPage(found[:PAGE_SIZE], has_previous=True, has_next=has_more) if found else None
+        return KeyedPage(found[-2::-1], order, has_previous=True, has_next=direction == "before") if has_more else None
+    if not found:
+        return _keyed(rows, order, "last", "")
+    return KeyedPage(found[:PAGE_SIZE], order, has_previous=True, has_next=has_more)
 
 
-def _values_of(rows: QuerySet[Any], order: list[str], key: str) -> tuple[Any, ...] | None:
-    with contextlib.suppress(ValueError):
-        return rows.filter(pk=key).values_list(*(name.lstrip("-") for name in order)).first() if key.isalnum() else None
-    return None
+def _cursor_at(row: Any, order: list[str]) -> str:
+    return _signer(order).sign_object([str(attrgetter(name.lstrip("-").replace("__", "."))(row)) for name in order])
+
+
+def _signer(order: list[str]) -> Signer:
+    """Only the values of that order are then ever put into a query."""
+    return Signer(salt=f"page by {','.join(order)}")

@@ -1,18 +1,20 @@
 import html
 import re
+from itertools import islice
 
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from jobs.models import Job
+from jobs.models import Job, JobSet
 from jobs.spec.submission import Inputs
 from jobs.submit import submitting
 from jobs.submit.request import SubmitRequest
 from portal.core.web import paging
 from quotas.departments import actions
-from tests.helpers import api_of, browser_of, job_file
+from tests.helpers import api_of, browser_of, job_file, submit
+from tests.jobs.schedules.conftest import make
 
 ORDERS = {
     "": [],
@@ -91,6 +93,49 @@ def test_a_filter_leaves_that_order_as_it_is(developer, sort, query, lookups):
     assert listed == list(
         Job.objects.filter(**lookups).order_by(*ORDERS[sort], "-created_at", "-pk").values_list(flat=True)
     )
+
+
+def address_of_page(browser, address, number):
+    for _ in range(number - 1):
+        address = "/" + html.unescape(re.search(r'href="([^"]*)">Next<', browser.get(address).text)[1])
+    return address
+
+
+@pytest.mark.parametrize("query", ["state=queued", "sort=state", "sort=-owner&state=queued"])
+def test_a_far_page_keeps_its_place_when_the_job_before_it_changes(operator, query):
+    browser = browser_of(operator)
+    address = address_of_page(browser, f"/?{query}", 4)
+    *_, before, shown = islice(walk(browser, f"/?{query}", "Next"), 4)
+    assert Job.objects.filter(pk=before[-1], state="queued").update(state="cancelled")
+    assert next(walk(browser, address, "")) == shown
+
+
+def test_a_far_page_whose_jobs_have_all_left_the_list_shows_the_last_page(operator):
+    browser, (*earlier, last) = browser_of(operator), walk(browser_of(operator), "/?state=queued", "Next")
+    address = address_of_page(browser, "/?state=queued", len(earlier) + 1)
+    Job.objects.filter(pk__in=last).update(state="cancelled")
+    assert next(walk(browser, address, "")) == earlier[-1]
+
+
+def test_the_cursor_of_another_order_leads_to_the_first_page(operator):
+    browser = browser_of(operator)
+    address = address_of_page(browser, "/?sort=name", 3).replace("sort=name", "sort=owner")
+    assert next(walk(browser, address, "")) == next(walk(browser, "/?sort=owner", ""))
+
+
+@pytest.mark.parametrize("path", ["/settings/audit/", "/settings/users/", "/schedules/", "/job-sets/", "a set"])
+def test_the_other_lists_lead_to_their_end_too(operator, colleague, monkeypatch, path):
+    monkeypatch.setattr(paging, "PAGE_SIZE", 1)
+    monkeypatch.setattr(paging, "PAGES_AHEAD", 1)
+    for number in range(3):
+        make(colleague, name=f"nightly-{number}")
+        submit(colleague, job_set=f"set-{number}")
+    path = JobSet.objects.earliest("created_at").get_absolute_url() if path == "a set" else path
+    browser, queries = browser_of(operator), [""]
+    while found := re.search(r'href="([^"]*)">Next<', text := browser.get(path + queries[-1]).text):
+        assert html.unescape(found[1]) not in queries
+        queries.append(html.unescape(found[1]))
+    assert len(queries) > 2 and "The end of the list" in text
 
 
 def test_a_search_with_few_matches_reads_the_names_once(developer):
