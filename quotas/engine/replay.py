@@ -76,13 +76,14 @@ def replay(
     origin: Snapshot, history: ReplayInput, report: Callable[[float], None] = lambda done: None
 ) -> list[ReplayedClaim]:
     """`origin` has the tree, the clusters, and fair share's past. `report` hears how much is done, from 0 to 1."""
-    return _Replay(origin, history).run(report)
+    return _Replay(origin, history, report).run()
 
 
 class _Replay(Simulation):
-    def __init__(self, origin: Snapshot, history: ReplayInput) -> None:
+    def __init__(self, origin: Snapshot, history: ReplayInput, report: Callable[[float], None]) -> None:
         super().__init__(origin, history.start, history.half_life_s)
-        self._history = history
+        self._history, self._report = history, report
+        self._events_done, self._first_event_at = 0.0, history.start
         self._empty_states = [ClusterState(each, []) for each in self._allocations]
         self._claims: list[ReplayedClaim] = []
         self._current: dict[int, ReplayedClaim] = {}
@@ -90,16 +91,17 @@ class _Replay(Simulation):
         self._changes: dict[int, list[tuple[datetime, PastSize | PastWorker]]] = {}  # those to come, by job
         self._wanted_until: dict[int, datetime | None] = {}  # of the workers that wait or run
 
-    def run(self, report: Callable[[float], None]) -> list[ReplayedClaim]:
+    def run(self) -> list[ReplayedClaim]:
         start, end, submissions, *_ = self._history
         events = [(max(start, each.request.queued_at), False, each) for each in submissions]
         events += [(each.withdrawn_at, True, each) for each in submissions if each.withdrawn_at]
         events.sort(key=lambda event: event[:2])
-        for done, (moment, is_withdrawal, submission) in enumerate(events):
+        self._first_event_at = events[0][0] if events else end
+        for done, (moment, is_withdrawal, submission) in enumerate(events, 1):
             if moment > self.now:
                 self.settle()
                 self._run_until(moment)
-                report(done / len(events))
+            self._events_done = done / len(events)
             if not is_withdrawal:
                 self._arrive(submission)
             elif self.requests.pop(key := submission.request.id, None):
@@ -107,6 +109,13 @@ class _Replay(Simulation):
         self.settle()
         self._run_until(end)
         return self._claims
+
+    def settle(self) -> None:
+        """Time counts for half of what is reported, since a sweep arrives at once and then takes long to run."""
+        super().settle()
+        if self._first_event_at < self.now < self._history.end:
+            time_done = (self.now - self._first_event_at) / (self._history.end - self._first_event_at)
+            self._report((self._events_done + time_done) / 2)
 
     def _moments(self) -> Iterable[datetime]:
         yield from super()._moments()

@@ -65,3 +65,10 @@ def test_a_long_backlog_starts_each_job_the_moment_that_there_is_room():
     history = ReplayInput(NOW, NOW + timedelta(days=7), submissions, 3600)
     claims = replay(Snapshot(tree(node("a")), [ClusterSnapshot("c", {"cpu": 1})]), history)
     assert [(each.admitted_at - NOW).seconds for each in claims] == list(range(0, 3000, 10))
+
+
+def test_progress_is_reported_while_a_sweep_that_arrived_at_once_is_worked_off():
+    sweep = [PastSubmission(request(number, "a", cpu=1), [[PastAttempt(10)]]) for number in range(1, 21)]
+    origin, reported = Snapshot(tree(node("a")), [ClusterSnapshot("c", {"cpu": 1})]), []
+    replay(origin, ReplayInput(NOW, NOW + timedelta(seconds=200), sweep, 100), reported.append)
+    assert reported == pytest.approx([0.5 + number / 40 for number in range(1, 20)])
