@@ -24,6 +24,10 @@ def _number(name: str, default: Number, least: float = 1) -> Number:
     sys.exit(f"{name} must be a {'whole ' * isinstance(default, int)}number, {least} or more.")
 
 
+def _days(name: str, default: int, least: int = 0) -> int:
+    return min(_number(name, default, least), 36_500)  # 999999 is meant as never, but is past the range of a date
+
+
 def _choice(name: str, default: str, *others: str) -> str:
     if (word := env.str(name, "").lower() or default) not in (default, *others):
         sys.exit(f"{name} must be one of: {', '.join((default, *others))}.")
@@ -68,11 +72,11 @@ MAX_LOG_MIB = _number("JOBDECK_MAX_LOG_MIB", 1024)
 MAX_OUTPUT_MIB = _number("JOBDECK_MAX_OUTPUT_MIB", 10_240)
 OUTPUT_WAIT_SECONDS = _number("JOBDECK_OUTPUT_WAIT_SECONDS", 3600, least=0)
 MAX_SOCKETS = _number("JOBDECK_MAX_SOCKETS", 1000)
-KEEP_LOGS_DAYS = _number("JOBDECK_KEEP_LOGS_DAYS", 90, least=0)
-KEEP_EVENTS_DAYS = _number("JOBDECK_KEEP_EVENTS_DAYS", 90, least=0)
-KEEP_UPLOADS_DAYS = _number("JOBDECK_KEEP_UPLOADS_DAYS", 30, least=0)
-KEEP_OUTPUTS_DAYS = _number("JOBDECK_KEEP_OUTPUTS_DAYS", 90, least=0)
-KEEP_JOBS_DAYS = _number("JOBDECK_KEEP_JOBS_DAYS", 0, least=0)
+KEEP_LOGS_DAYS = _days("JOBDECK_KEEP_LOGS_DAYS", 90)
+KEEP_EVENTS_DAYS = _days("JOBDECK_KEEP_EVENTS_DAYS", 90)
+KEEP_UPLOADS_DAYS = _days("JOBDECK_KEEP_UPLOADS_DAYS", 30)
+KEEP_OUTPUTS_DAYS = _days("JOBDECK_KEEP_OUTPUTS_DAYS", 90)
+KEEP_JOBS_DAYS = _days("JOBDECK_KEEP_JOBS_DAYS", 0)
 if KEEP_JOBS_DAYS and not KEEP_LOGS_DAYS:
     sys.exit("JOBDECK_KEEP_JOBS_DAYS needs a JOBDECK_KEEP_LOGS_DAYS above 0, since a job stays as long as its log.")
 if S3_URL := env.str("JOBDECK_S3_URL", "").strip():
@@ -185,7 +189,7 @@ OIDC_SCOPES = env.str("JOBDECK_OIDC_SCOPES", "openid profile email")
 OIDC_USERNAME_CLAIM = env.str("JOBDECK_OIDC_USERNAME_CLAIM", "preferred_username")
 OIDC_GROUPS_CLAIM = env.str("JOBDECK_OIDC_GROUPS_CLAIM", "groups")
 OIDC_OPERATOR_GROUPS = env.list("JOBDECK_OIDC_OPERATOR_GROUPS", default=[])
-OIDC_LAPSE_DAYS = _number("JOBDECK_OIDC_LAPSE_DAYS", 30)
+OIDC_LAPSE_DAYS = _days("JOBDECK_OIDC_LAPSE_DAYS", 30, least=1)
 LOGIN_URL = LOGOUT_REDIRECT_URL = "sign-in"
 LOGIN_REDIRECT_URL = "job-list"
 # Browsers share cookies among the ports of a host, so keep clear of other Django sites on localhost.

@@ -15,7 +15,7 @@ from quotas.models import Department
 
 def say_retention() -> str:
     """A further sentence for a job or a set that is not found."""
-    days = settings.KEEP_JOBS_DAYS
+    days = settings.KEEP_JOBS_DAYS and max(settings.KEEP_JOBS_DAYS, settings.KEEP_LOGS_DAYS)
     return f" Jobs may be removed {say_count(days, 'day')} after they end." if days else ""
 
 

@@ -152,7 +152,7 @@ def test_every_chart_and_bill_is_the_same_without_its_jobs(history, operator, de
     assert everything(operator, developer) == before
 
 
-def test_a_link_to_a_removed_job_says_so_to_those_who_saw_it(pods, clock, developer, outsider):  # noqa: F811
+def test_a_link_to_a_removed_job_says_so_to_those_who_saw_it(pods, clock, developer, outsider, settings):  # noqa: F811
     job = pods.run(developer, name="private-name", **SMALL)
     clock.advance(hours=1)
     pods.end(job)
@@ -165,3 +165,5 @@ def test_a_link_to_a_removed_job_says_so_to_those_who_saw_it(pods, clock, develo
         assert all(each in own.text for each in ("private-name", "removed because of its age", "1.40 USD"))
         assert "private-name" not in others.text
     assert "may be removed 100 days" in api_of(developer).get(f"/api/v1/jobs/{job.pk}/").json()["detail"]
+    settings.KEEP_LOGS_DAYS = 120  # a job stays as long as its log
+    assert "may be removed 120 days" in api_of(developer).get(f"/api/v1/jobs/{job.pk}/").json()["detail"]

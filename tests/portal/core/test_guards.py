@@ -145,6 +145,13 @@ def test_a_wrong_setting_is_refused_by_its_name(setting):
     assert result.returncode == 1 and result.stderr.startswith(name)
 
 
+@pytest.mark.parametrize("name", ["KEEP_LOGS_DAYS", "KEEP_JOBS_DAYS", "OIDC_LAPSE_DAYS"])
+def test_days_that_are_meant_as_never_still_give_a_date(name):
+    code = f"import datetime as d, portal.settings as s; print((d.date(2100, 1, 1) - d.timedelta(s.{name})).year)"
+    env = clean_environment(**{f"JOBDECK_{name}": "999999999"})
+    assert subprocess.check_output([sys.executable, "-c", code], env=env, text=True) == "2000\n"
+
+
 def test_jobs_cannot_be_removed_while_logs_are_kept_for_ever():
     env = clean_environment(JOBDECK_KEEP_JOBS_DAYS="365", JOBDECK_KEEP_LOGS_DAYS="0")
     result = subprocess.run([sys.executable, "-c", "import portal.settings"], env=env, capture_output=True, text=True)
