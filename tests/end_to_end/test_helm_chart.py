@@ -114,6 +114,7 @@ def test_the_chart_installs_a_portal_that_runs_a_job_with_its_own_rights(testclu
     ("setting", "named"),
     [
         ("beat.replicas=2", "replicas"),
+        ("sockets.replicas=none", "replicas"),
         ("publicUrl=jobs.example.com", "publicUrl"),
         ("jobs.admission=other", "admission"),
     ],
