@@ -83,7 +83,7 @@ class _Replay(Simulation):
     def __init__(self, origin: Snapshot, history: ReplayInput, report: Callable[[float], None]) -> None:
         super().__init__(origin, history.start, history.half_life_s)
         self._history, self._report = history, report
-        self._events_done, self._first_event_at = 0.0, history.start
+        self._done, self._median_event_at = 0.0, history.end
         self._empty_states = [ClusterState(each, []) for each in self._allocations]
         self._claims: list[ReplayedClaim] = []
         self._current: dict[int, ReplayedClaim] = {}
@@ -96,12 +96,11 @@ class _Replay(Simulation):
         events = [(max(start, each.request.queued_at), False, each) for each in submissions]
         events += [(each.withdrawn_at, True, each) for each in submissions if each.withdrawn_at]
         events.sort(key=lambda event: event[:2])
-        self._first_event_at = events[0][0] if events else end
-        for done, (moment, is_withdrawal, submission) in enumerate(events, 1):
+        self._median_event_at = events[len(events) // 2][0] if events else end
+        for moment, is_withdrawal, submission in events:
             if moment > self.now:
                 self.settle()
                 self._run_until(moment)
-            self._events_done = done / len(events)
             if not is_withdrawal:
                 self._arrive(submission)
             elif self.requests.pop(key := submission.request.id, None):
@@ -111,11 +110,14 @@ class _Replay(Simulation):
         return self._claims
 
     def settle(self) -> None:
-        """Time counts for half of what is reported, since a sweep arrives at once and then takes long to run."""
+        """Progress is the share of jobs that have ended or, if most will not, of the time since they came."""
         super().settle()
-        if self._first_event_at < self.now < self._history.end:
-            time_done = (self.now - self._first_event_at) / (self._history.end - self._first_event_at)
-            self._report((self._events_done + time_done) / 2)
+        _, end, submissions, _ = self._history
+        if submissions and self.now < end:
+            ended = len(self._runs) - len(self.requests) - len(self.holdings)
+            since = min(self.now, self._median_event_at)
+            self._done = max(self._done, ended / len(submissions), (self.now - since) / (end - since))
+            self._report(self._done)
 
     def _moments(self) -> Iterable[datetime]:
         yield from super()._moments()

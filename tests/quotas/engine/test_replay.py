@@ -67,8 +67,12 @@ def test_a_long_backlog_starts_each_job_the_moment_that_there_is_room():
     assert [(each.admitted_at - NOW).seconds for each in claims] == list(range(0, 3000, 10))
 
 
-def test_progress_is_reported_while_a_sweep_that_arrived_at_once_is_worked_off():
-    sweep = [PastSubmission(request(number, "a", cpu=1), [[PastAttempt(10)]]) for number in range(1, 21)]
+@pytest.mark.parametrize(("jobs", "before_s", "after_s"), [(20, 0, 200), (20, 9000, 9000), (2000, 9000, 200)])
+def test_progress_is_even_while_a_sweep_that_arrived_at_once_is_worked_off(jobs, before_s, after_s):
+    asked = [request(number, "a", cpu=1)._replace(queued_at=NOW) for number in range(1, jobs + 1)]
+    sweep = [PastSubmission(each, [[PastAttempt(10)]]) for each in asked]
     origin, reported = Snapshot(tree(node("a")), [ClusterSnapshot("c", {"cpu": 1})]), []
-    replay(origin, ReplayInput(NOW, NOW + timedelta(seconds=200), sweep, 100), reported.append)
-    assert reported == pytest.approx([0.5 + number / 40 for number in range(1, 20)])
+    start, end = NOW - timedelta(seconds=before_s), NOW + timedelta(seconds=after_s)
+    replay(origin, ReplayInput(start, end, sweep, 100), reported.append)
+    assert reported == sorted(reported)
+    assert sorted(set(reported))[:20] == pytest.approx([number / 20 for number in range(20)])
