@@ -43,6 +43,7 @@ urlpatterns = [
     path("settings/what-if/", replays.replay_list, name="replay-list"),
     path("settings/what-if/<slug:replay_id>/", replays.replay_page, name="replay"),
     path("settings/what-if/<slug:replay_id>/edit/", replays.edit_draft, name="replay-edit"),
+    path("settings/what-if/<slug:replay_id>/cancel/", replays.cancel, name="replay-cancel"),
     path("settings/what-if/<slug:replay_id>/apply/", replays.apply, name="replay-apply"),
     path("settings/notices/", notices.notices_page, name="notices"),
     path("settings/notices/dismiss/<int:up_to>/", notices.dismiss),

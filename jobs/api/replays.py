@@ -74,6 +74,13 @@ class ReplayViewSet(viewsets.ViewSet):
     def retrieve(self, request: Request, pk: str) -> Response:
         return Response(ReplaySerializer(get_object_or_404(Replay, pk=pk)).data)
 
+    @extend_schema(request=None, responses=ReplaySerializer)
+    @action(detail=True, methods=["post"])
+    def cancel(self, request: Request, pk: str) -> Response:
+        """Stop it, if it still runs. Its draft stays."""
+        actions.cancel(get_object_or_404(Replay, pk=pk), actor=signed_in(request))
+        return self.retrieve(request, pk)
+
     @extend_schema(request=None, responses=RevisionSerializer)
     @action(detail=True, methods=["post"])
     def apply(self, request: Request, pk: str) -> Response:

@@ -60,6 +60,7 @@ class Replay(Leased):
         RUNNING = "running"
         SUCCEEDED = "succeeded"
         FAILED = "failed"
+        CANCELLED = "cancelled"
 
     id = models.CharField(primary_key=True, max_length=12, default=random_id)
     owner = models.ForeignKey(User, models.PROTECT, related_name="+")

@@ -1,4 +1,4 @@
-"""Starting a replay, playing it, and applying its draft."""
+"""Starting a replay, playing or cancelling it, and applying its draft."""
 
 import logging
 import time
@@ -31,8 +31,8 @@ LEASE = timedelta(seconds=90)
 REPORT_EVERY_S = 0.5
 
 
-class _Superseded(Exception):
-    """The lease ran out, and another worker has begun again."""
+class _Stopped(Exception):
+    """It was cancelled, or its lease ran out and another worker has begun again."""
 
 
 @transaction.atomic
@@ -47,7 +47,7 @@ def start(draft: Draft, days: int, *, actor: User) -> Replay:
     if (count := claims_during(since, until).count()) > MOST_ATTEMPTS:
         raise InputError(f"That time had {count:,} attempts, and a replay takes {MOST_ATTEMPTS:,}.", "days")
     if Replay.objects.filter(state=Replay.State.RUNNING).count() >= MOST_RUNNING:
-        raise InputError(f"{MOST_RUNNING} replays are running. Try again when one has ended.")
+        raise InputError(f"{MOST_RUNNING} replays are running. Wait for one, or cancel it under Settings → What if.")
     trees = [list[DepartmentQuota](store.tree_of(tree_spec)) for tree_spec in (revision.before, revision.after)]
     replay = Replay.objects.create(
         owner=actor,
@@ -72,16 +72,15 @@ def play(replay_id: str) -> None:
     def report(done: float) -> None:
         nonlocal reported_at
         if time.monotonic() - reported_at >= REPORT_EVERY_S:
-            if not replay.renew_lease(LEASE):
-                raise _Superseded
-            running.update(progress=done)
+            if not (replay.renew_lease(LEASE) and running.update(progress=done)):
+                raise _Stopped
             broadcast(replay_topic(replay_id))
             reported_at = time.monotonic()
 
     try:
         comparison = compare(replay, report)
         running.update(state=Replay.State.SUCCEEDED, progress=1, comparison=comparison)
-    except _Superseded:
+    except _Stopped:
         return
     except Exception:  # or it would be taken up again for ever
         logger.exception("Replay %s failed", replay_id)
@@ -92,6 +91,15 @@ def play(replay_id: str) -> None:
 def resume_abandoned() -> None:
     for replay_id in Replay.objects.filter(Replay.unleased(), state=Replay.State.RUNNING).values_list("pk", flat=True):
         send_task.replay(replay_id)
+
+
+@transaction.atomic
+def cancel(replay: Replay, *, actor: User) -> None:
+    """Its draft stays. One that has ended is left as it is."""
+    require_operator(actor)
+    if Replay.objects.filter(pk=replay.pk, state=Replay.State.RUNNING).update(state=Replay.State.CANCELLED):
+        audit.record(actor, "replay.cancel", replay)
+        broadcast(replay_topic(replay.pk))
 
 
 @transaction.atomic

@@ -83,6 +83,13 @@ def replay_page(request: HttpRequest, replay_id: str) -> HttpResponse:
 
 
 @require_POST
+def cancel(request: HttpRequest, replay_id: str) -> HttpResponse:
+    replay = _find(request, replay_id)
+    actions.cancel(replay, actor=signed_in(request))
+    return redirect(replay)
+
+
+@require_POST
 def apply(request: HttpRequest, replay_id: str) -> HttpResponse:
     replay = _find(request, replay_id)
     with refusal_as_message(request):

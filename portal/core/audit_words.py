@@ -38,6 +38,7 @@ ACTIONS = {
     "library.save": "Saved a template or compute config",
     "month.close": "Closed a month's costs",
     "replay.apply": "Applied a replayed draft",
+    "replay.cancel": "Cancelled a replay",
     "replay.start": "Started a replay",
     "schedule.change": "Changed a schedule",
     "schedule.create": "Made a schedule",

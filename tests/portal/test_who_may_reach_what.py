@@ -140,11 +140,12 @@ ROUTES = {
         POST /clusters/test/remove/ /clusters/test/machines/ /settings/billing/ /settings/departments/new/
         POST /settings/departments/half-life/ /settings/departments/research/test/
         POST /settings/departments/research/pause/ /settings/departments/research/archive/
-        POST /settings/what-if/ /settings/what-if/{replay}/apply/
+        POST /settings/what-if/ /settings/what-if/{replay}/apply/ /settings/what-if/{replay}/cancel/
         POST /settings/webhooks/ /settings/webhooks/{webhook}/ /settings/users/ /settings/users/{user}/
         POST /settings/groups/ /settings/groups/{group}/ /settings/groups/{group}/delete/
         GET api/clusters/ api/clusters/test/ api/quotas/export/?as=kueue api/replays/{replay}/
         POST api/clusters/ api/clusters/test/test/ api/queues/ api/replays/ api/replays/{replay}/apply/
+        POST api/replays/{replay}/cancel/
         GET api/webhooks/ api/webhooks/{webhook}/
         POST api/webhooks/ api/webhooks/{webhook}/test/
         DELETE api/webhooks/{webhook}/

@@ -127,6 +127,29 @@ def test_a_refused_draft_comes_back_as_it_was_typed(crowded, operator, typed, me
     assert message in page and f'value="{typed}"' in page and not Replay.objects.exists()
 
 
+def test_a_cancelled_replay_stops_its_worker_makes_room_and_keeps_its_draft(crowded, operator, monkeypatch):
+    first, second = (replays.start(Draft({"a|maximum|cpu": "8"}), 1, actor=operator) for _ in range(2))
+    browser, page, reached = browser_of(operator), first.get_absolute_url(), []
+    assert "2 replays are running" in browser.post("/settings/what-if/", {"a|maximum|cpu": "8"}).text
+
+    def compare(replay, report):
+        for done in (0.1, 0.2, 0.3):
+            report(done)
+            reached.append(done)
+            browser.post(f"{page}cancel/")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(replays, "REPORT_EVERY_S", 0)
+        patch.setattr(replays, "compare", compare)
+        tasks.replay(first.pk)
+    assert reached == [0.1]
+    assert "was cancelled" in browser.get(page).text and 'value="8"' in browser.get(f"{page}edit/").text
+    third = replays.start(Draft({"a|maximum|cpu": "8"}), 1, actor=operator)
+    tasks.replay(third.pk)
+    answers = [post_json(api_of(operator), f"replays/{each.pk}/cancel/").json() for each in (second, third)]
+    assert [each["state"] for each in answers] == ["cancelled", "succeeded"]
+
+
 def test_a_replay_whose_worker_died_is_taken_up_again(crowded, clock, tasks_run_inline, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(replays, "play", lambda key: Replay(pk=key).take_lease(replays.LEASE))
