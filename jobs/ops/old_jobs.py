@@ -4,6 +4,7 @@ The jobs of one `Source` stay or go together. Those are the jobs of one request,
 No file is discarded here: a job stays until `retention` has removed its logs and outputs.
 """
 
+import logging
 from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
 
@@ -30,6 +31,8 @@ from jobs.models import (
 )
 from portal.core.db import bulk
 from quotas.models import Charge, Claim, Month
+
+logger = logging.getLogger(__name__)
 
 BATCH = 200
 LEAST_DAYS = 8  # a replay reads the jobs and claims of the last seven
@@ -109,6 +112,7 @@ def _remove_batch(sources: set[int], reasons: list[Condition]) -> bool:
         kept = _kept(set(locked.values()), reasons)
         if ids := [key for key, source in locked.items() if source not in kept]:
             _remove(ids)
+            transaction.on_commit(lambda: logger.info("Removed old jobs: %s", ", ".join(ids)))
         return bool(locked)
     return False
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from django.conf import settings
 from django.db import IntegrityError
 from django.utils import timezone
 
@@ -66,9 +67,11 @@ def store_once(
     create.write_uploads(prepared)
     try:
         return create.store(prepared, key, fingerprint, actor)
-    except IntegrityError:
+    except IntegrityError as error:
         if earlier := earlier_answer(key, fingerprint, actor, owner):  # a twin request won the race
             return earlier, False
+        if settings.KEEP_JOBS_DAYS and "foreign key" in str(error).lower():
+            raise InputError("An old job or set that this request uses has just been removed. Try again.") from None
         if any(each.retry_of for each in prepared):
             raise InputError("Someone else has just retried that.") from None
         raise

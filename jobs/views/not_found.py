@@ -16,7 +16,9 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
     if named.keys() & {"job_id", "set_id"} and isinstance(request.user, User):
         key = named.get("job_id", "").replace("\0", "")
         if job := RemovedJob.objects.visible_to(request.user).filter(pk=key).first():
-            context = {"job": job, "cost": cost_of(Claim.objects.filter(subject=job.pk))}
+            claims = Claim.objects.filter(subject=job.pk)
+            owner = User.objects.filter(pk__in=claims.values("user")).first()
+            context = {"job": job, "owner": owner, "cost": cost_of(claims)}
             return render(request, "jobs/removed_job.html", context, status=404)
         return render(request, "404.html", {"retention": say_retention()}, status=404)
     return defaults.page_not_found(request, exception)

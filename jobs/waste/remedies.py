@@ -32,6 +32,7 @@ class NamedWaste:
     kind: str  # job, set or workspace
     name: str  # blank when the viewer may not see its jobs
     path: str
+    is_removed: bool
     remedies: Sequence[Remedy] = ()
 
     @property
@@ -47,7 +48,7 @@ def named(report: WasteReport, rows: Sequence[WorkWaste]) -> list[NamedWaste]:
         kind = "workspace" if row.work.startswith(WORKSPACE) else "set" if row.work.startswith(SET) else "job"
         name = "" if job is None else _set_name(job) if kind == "set" else job.name
         path = _list_of(report, row) if row.jobs > 1 else job.get_absolute_url() if job else ""
-        found.append(NamedWaste(row, kind, name, path))
+        found.append(NamedWaste(row, kind, name, path, isinstance(job, RemovedJob)))
     return found
 
 
@@ -67,7 +68,8 @@ def with_remedies(report: WasteReport, rows: Sequence[WorkWaste]) -> list[NamedW
     existing = Workspace.objects.filter(home__claim__in=homes, deleted_at=None).select_related("job", "owner")
     workspaces = {each.home.claim: each for each in existing.defer("job__filled")}
     for work in named(report, rows):
-        remedies = [Remedy("size", "None can be named. Its job is gone, or is not one that you can see in Jobdeck.")]
+        why = "The job was removed because of its age" if work.is_removed else "You cannot see this job in Jobdeck"
+        remedies = [Remedy("size", f"None can be named. {why}.")]
         if own := [sizes[key] for key in subjects[work.row] if key in sizes]:
             size, spend = smaller_size.most_telling(own), work.row.spend
             job = size.attempt.job

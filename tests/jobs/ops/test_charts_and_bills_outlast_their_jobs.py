@@ -142,6 +142,7 @@ def test_every_chart_and_bill_is_the_same_without_its_jobs(history, operator, de
     assert ([job.name for job in Job.objects.all()], Pod.objects.count()) == (["recent"], 0)
     assert Claim.objects.count() == claims - 2  # those of "cancelled" and "alert"
     assert everything(operator, developer) == before
+    assert "The job was removed because of its age." in browser_of(developer).get(f"/costs/waste/?{RANGES[3]}").text
 
     # The most that late news and a change of the billing settings can have made again.
     for zone in ("Europe/Berlin", "UTC"):
@@ -163,6 +164,7 @@ def test_a_link_to_a_removed_job_says_so_to_those_who_saw_it(pods, clock, develo
         own, others = (browser_of(user).get(path) for user in (developer, outsider))
         assert (own.status_code, others.status_code) == (404, 404)
         assert all(each in own.text for each in ("private-name", "removed because of its age", "1.40 USD"))
+        assert f"<dt>Owner</dt><dd>{developer}</dd>" in own.text
         assert "private-name" not in others.text
     assert "may be removed 100 days" in api_of(developer).get(f"/api/v1/jobs/{job.pk}/").json()["detail"]
     settings.KEEP_LOGS_DAYS = 120  # a job stays as long as its log

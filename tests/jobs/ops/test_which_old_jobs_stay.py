@@ -12,7 +12,7 @@ from jobs.models import Attempt, Job, JobSet, Log, RemovedJob, ScheduleRun, Sour
 from jobs.ops import old_jobs, retention
 from jobs.schedules import actions as schedules
 from jobs.spec.submission import Inputs
-from jobs.submit import submitting
+from jobs.submit import create, submitting
 from jobs.submit.request import SubmitRequest
 from jobs.uploads import store as uploads
 from jobs.workspaces import actions as workspaces
@@ -239,6 +239,18 @@ def test_keys_answer_as_before_until_their_jobs_are_gone(cluster, developer, clo
     retention.sweep()
     assert names_after_sweep() == []
     assert set(send("second", "a", "b")).isdisjoint(both)
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_submit_is_refused_clearly_if_its_old_job_goes_meanwhile(cluster, developer, clock, monkeypatch, caplog):
+    caplog.set_level("INFO", old_jobs.__name__)
+    old = ran(developer, "old")
+    age(clock)
+    monkeypatch.setattr(create, "write_uploads", lambda prepared: retention.sweep())
+    with pytest.raises(InputError, match="has just been removed"):
+        after(developer, old.pk)
+    assert not Job.objects.exists()
+    assert caplog.messages == [f"Removed old jobs: {old.pk}"]
 
 
 def test_a_fault_leaves_its_batch_whole_and_holds_up_no_other(cluster, developer, clock, monkeypatch):

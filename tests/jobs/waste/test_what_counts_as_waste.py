@@ -204,7 +204,7 @@ def test_a_department_that_has_moved_away_shows_its_old_owner_no_names(pods, dev
     actions.change_department(research, parent="root", actor=operator)
     [row] = waste(outsider)["jobs"]
     assert (row["name"], row["total"]["failed"]) == ("", "0.200000")
-    assert [(each["path"], "Its job is gone" in each["text"]) for each in row["remedies"]] == [("", True)]
+    assert [(each["path"], "You cannot see" in each["text"]) for each in row["remedies"]] == [("", True)]
     assert "private" not in browser_of(outsider).get("/costs/?csv=jobs").text
 
 
