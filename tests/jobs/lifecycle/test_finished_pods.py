@@ -74,7 +74,7 @@ def used(job):
 
 def test_on_the_cluster_a_batch_job_shrinks_to_its_straggler(api_server, developer):
     job = submit(developer, "[ $JOBDECK_INDEX != 1 ] || sleep 600", pods=3, cpu="10m")
-    poll_until(job, lambda: used(job) == 10)
+    poll_until(job, lambda: used(job) == 10 and job.state != "starting")  # the others may end before it starts
     assert job.state == "running"
 
 
