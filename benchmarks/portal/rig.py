@@ -115,12 +115,13 @@ def pod_changes(kube: Any, query: str = "") -> Iterator[dict[str, Any]]:
             yield json.loads(line)["object"]
 
 
-def follow_bare_job(kube: Any, name: str, script: str) -> Iterator[bytes]:
+def follow_bare_job(kube: Any, name: str, script: str, *, timestamps: bool = False) -> Iterator[bytes]:
     """Create it, watch for its pod and follow that, with the Kubernetes client alone."""
     kube.create("jobs", bare_job(name, script))
     changes = pod_changes(kube, f"labelSelector=job-name%3D{name}")
     pod = next(each for each in changes if each["status"]["phase"] != "Pending")
-    with contextlib.closing(kube.request("GET", kube.path(f"pods/{pod['metadata']['name']}/log?follow=true"))) as log:
+    path = kube.path(f"pods/{pod['metadata']['name']}/log?follow=true&timestamps={json.dumps(timestamps)}")
+    with contextlib.closing(kube.request("GET", path)) as log:
         yield from lines_of(log)
 
 

@@ -8,7 +8,7 @@ from benchmarks.portal.figures import p50, peak_mib, ratio
 from benchmarks.portal.rig import Rig, Site, follow_bare_job
 from tests.helpers import job_file
 
-LINES, RUNS = 200_000, 7
+LINES, RUNS = 200_000, 15
 FLOOD = "echo ready; sleep 3; awk 'BEGIN { for (n = 1; n <= %d; n++) printf \"%%099d\\n\", n }'; sleep 3"
 
 
@@ -19,19 +19,25 @@ def measure(rig: Rig) -> Iterator[str]:
         empty = peak_mib(watcher)
         tenth = p50(_stored_in(site, LINES // 10) for _ in range(RUNS))
         small = peak_mib(watcher)
-        # In turns, so that both meet the same load on the machine.
-        runs = [(_read_in(site, f"flood-{run}"), _stored_in(site, LINES)) for run in range(RUNS)]
+        # In turns, so that all meet the same load on the machine.
+        runs = [
+            (_read_in(site, f"plain-{run}"), _read_in(site, f"stamped-{run}", timestamps=True), _stored_in(site, LINES))
+            for run in range(RUNS)
+        ]
         large = peak_mib(watcher)
-    bare, ours = map(p50, zip(*runs, strict=True))
+    bare, stamped, ours = map(p50, zip(*runs, strict=True))
     yield ratio("Lines stored a second, none lost; a bare follower", LINES / ours, LINES / bare, "", least=0.95)
+    # A stream can only be resumed by its timestamps, so no reader that loses nothing gets past this.
+    yield ratio("A bare follower that asks for timestamps; without", LINES / stamped, LINES / bare, "", least=0.95)
     yield ratio(f"Time to store {LINES:,} lines; a tenth of them", ours, tenth, "s", most=12)
     yield ratio("The watcher's growth meanwhile", large - empty, small - empty, "MiB", most=12)
 
 
-def _read_in(site: Site, name: str) -> float:
+def _read_in(site: Site, name: str, *, timestamps: bool = False) -> float:
     """Until it has them all. A rotation ends a bare follower's stream, and such a run is repeated."""
     for attempt in range(5):
-        times = [time.time() for _ in follow_bare_job(site.kube, f"{name}-{attempt}", FLOOD % LINES)]
+        lines = follow_bare_job(site.kube, f"{name}-{attempt}", FLOOD % LINES, timestamps=timestamps)
+        times = [time.time() for _ in lines]
         if len(times) == 1 + LINES:
             return times[-1] - times[1]
     raise AssertionError("The bare follower keeps losing lines.")
