@@ -44,17 +44,26 @@ def week(load: float) -> tuple[Snapshot, ReplayInput]:
     )
 
 
+def week_of_one_sweep() -> tuple[Snapshot, ReplayInput]:
+    """All of its jobs come at once, and its queue runs about 80 at a time."""
+    origin, history = week(0.8)
+    dice, pod = random.Random(0), {"cpu": 5000, "memory": 2**32, "pods": 1}
+    requests = [Request(number, "d0-t0", pod, 0, EPOCH, EPOCH, [PodSet(pod, 1)]) for number in range(JOBS)]
+    sweep = [PastSubmission(each, [[PastAttempt(dice.uniform(1800, 5400))]], batch="sweep") for each in requests]
+    return origin, history._replace(submissions=sweep)
+
+
 def main() -> None:
     print(f"A week of {JOBS:,} jobs, {DEPARTMENTS * TEAMS} queues, {MACHINES} nodes.\n")
     print("| Load | Mean wait | Evictions | Replay |\n|---|---|---|---|")
-    for load in LOADS:
-        origin, history = week(load)
+    weeks = {f"{load:.0%}": week(load) for load in LOADS} | {"One sweep": week_of_one_sweep()}
+    for name, (origin, history) in weeks.items():
         began = time.perf_counter()
         stints = replay(origin, history)
         seconds = time.perf_counter() - began
         wait = statistics.mean(((each.admitted_at or history.end) - each.queued_at).total_seconds() for each in stints)
         evictions = sum(each.is_evicted for each in stints)
-        print(f"| {load:.0%} | {wait / 60:.0f} min | {evictions:,} | {seconds:.1f} s |", flush=True)
+        print(f"| {name} | {wait / 60:.0f} min | {evictions:,} | {seconds:.1f} s |", flush=True)
 
 
 if __name__ == "__main__":

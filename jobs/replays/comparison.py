@@ -73,6 +73,7 @@ class _Summary:
         self._past, self._pricer = past, Pricer()
         self._clusters = {each.name: each for each in past.clusters.values()}
         self._prices: dict[int, Decimal | None] = {}  # by replayed claim, since each counts in several departments
+        self._quotes: dict[object, Decimal | None] = {}
 
     def of(self, claims: list[ReplayedClaim]) -> ReplayTotals:
         start, end, *_ = self._past.history
@@ -113,10 +114,16 @@ class _Summary:
                 and (claim.gang or claim.resources == replayed.resources)
             ):
                 return claim.machine_price
-        job = Job.objects.only("spec", "sizings").filter(pk=claims[0].subject).first()
+        # The jobs of a batch have one size, so a sweep takes one query.
+        if (key := (claims[0].batch or claims[0].subject, cluster.pk, *replayed.extra_pods)) not in self._quotes:
+            self._quotes[key] = self._quote(claims[0], replayed, cluster)
+        return self._quotes[key]
+
+    def _quote(self, claim: Claim, replayed: ReplayedClaim, cluster: Cluster) -> Decimal | None:
+        job = Job.objects.only("spec", "sizings").filter(pk=claim.subject).first()
         if job is None:
             return None
         spec = job.spec_on(cluster.name)
-        extra = replayed.extra_pods if any(replayed.extra_pods) and not claims[0].gang else [0] * len(spec.groups)
+        extra = replayed.extra_pods if any(replayed.extra_pods) and not claim.gang else [0] * len(spec.groups)
         counts = [group.min_count + more for group, more in zip(spec.groups, extra, strict=True)]
         return self._pricer.machine_price(spec.with_counts(counts), cluster)

@@ -69,14 +69,7 @@ def store(prepared: Sequence[Prepared], key: str, fingerprint: str, actor: User)
     new, batches = [*builder.builds, *new], defaultdict[int, str](random_id)
     for part in (new[start : start + BATCH] for start in range(0, len(new), BATCH)):
         bulk.insert([job for job, _ in part])
-        # One that waits for its image gets its options when that is built.
-        new_attempts.queue_first(
-            [
-                (job, [], Claim.AWAITS_IMAGE) if each.build else (job, each.route.options, each.signature)
-                for job, each in part
-            ],
-            batches,
-        )
+        new_attempts.queue_first([(job, each.route.options, each.signature) for job, each in part], batches)
     _store_dependencies(new)
     if len(new) >= BATCH:
         statistics.refresh(_OF_WAITING_JOBS)

@@ -4,6 +4,8 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 
+from django.utils import timezone
+
 from jobs import send_task
 from jobs.models import Attempt, Event, Job, Log
 from portal.core.db import bulk
@@ -21,11 +23,13 @@ def queue_first(jobs: Sequence[tuple[Job, list[Option], str]], batches: defaultd
 
     Jobs of one size share their list of options, and `batches` names each such list.
     """
+    now = timezone.now()  # one for all, so that a replay makes one pass for them, as admission does
     # Without a signature, the next pass looks for options again, and says why there are none.
-    claims = [
-        waiting_claim(job, options, signature if options or job.build_id else "") for job, options, signature in jobs
-    ]
+    claims = [waiting_claim(job, options, signature if options else "") for job, options, signature in jobs]
     for claim, (job, options, _) in zip(claims, jobs, strict=True):
+        claim.queued_at = now
+        if job.build_id:  # it gets its options when its image is built
+            claim.options, claim.signature = [], Claim.AWAITS_IMAGE
         claim.batch = batches[id(options)] if options and not claim.gang else ""
         claim.state = Claim.State.BLOCKED if job.spec.after else Claim.State.WAITING
     bulk.insert(claims)

@@ -1,11 +1,12 @@
 """What admission would have made of some real submissions under a given tree."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import NamedTuple
 
+from quotas.engine.batches import Batches
 from quotas.engine.cluster_state import ClusterState
 from quotas.engine.decision import Decision
 from quotas.engine.machines import PodSet
@@ -46,6 +47,7 @@ class PastSubmission(NamedTuple):
     runs: Sequence[Sequence[PastAttempt]]
     withdrawn_at: datetime | None = None  # it is cancelled if it waits then
     holding: Holding | None = None  # it was running already when the history began
+    batch: Hashable = None  # the same for the jobs of a sweep that are alike
 
 
 class ReplayInput(NamedTuple):
@@ -85,6 +87,7 @@ class _Replay(Simulation):
         self._history, self._report = history, report
         self._done, self._median_event_at = 0.0, history.end
         self._empty_states = [ClusterState(each, []) for each in self._allocations]
+        self._batches = Batches(self.requests)
         self._claims: list[ReplayedClaim] = []
         self._current: dict[int, ReplayedClaim] = {}
         self._runs: dict[int, list[Sequence[PastAttempt]]] = {}  # what is left of them
@@ -103,8 +106,8 @@ class _Replay(Simulation):
                 self._run_until(moment)
             if not is_withdrawal:
                 self._arrive(submission)
-            elif self.requests.pop(key := submission.request.id, None):
-                self._current[key].ended_at = self.now
+            else:
+                self._withdraw(submission.request.id)
         self.settle()
         self._run_until(end)
         return self._claims
@@ -114,7 +117,7 @@ class _Replay(Simulation):
         super().settle()
         _, end, submissions, _ = self._history
         if submissions and self.now < end:
-            ended = len(self._runs) - len(self.requests) - len(self.holdings)
+            ended = len(self._runs) - len(self.requests) - self._batches.in_tails - len(self.holdings)
             since = min(self.now, self._median_event_at)
             self._done = max(self._done, ended / len(submissions), (self.now - since) / (end - since))
             self._report(self._done)
@@ -140,6 +143,13 @@ class _Replay(Simulation):
             if key in self._due:
                 self._due[key] = max(self.now, self._due[key] - (self.now - holding.admitted_at))
             self._plan_changes(key, holding.admitted_at)
+        elif submission.batch:
+            self._batches.add(submission.request, submission.batch)
+
+    def _withdraw(self, key: int) -> None:
+        was_in_batch = self._batches.remove(key)
+        if self.requests.pop(key, None) or was_in_batch:
+            self._current[key].ended_at = self.now
 
     def _could_never_run(self, request: Request) -> bool:
         pending = PendingQueue(self.tree[request.queue], [], self._empty_states, self.now)
@@ -156,6 +166,7 @@ class _Replay(Simulation):
 
     def _start(self, decision: Decision) -> None:
         super()._start(decision)
+        self._batches.remove(decision.request.id)
         self._current[decision.request.id].extra_pods = decision.extra_pods
         if not decision.request.part_of:
             self._plan_changes(decision.request.id, self.now)

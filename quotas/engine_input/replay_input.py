@@ -89,7 +89,8 @@ class ReplayInputBuilder:
         queued_at = max(first.queued_at, self._ready_at.get(first.subject, first.queued_at))
         request = Request(first.pk, queue, {}, first.priority, first.waiting_since, queued_at, (), first.may_borrow)
         withdrawn_at = None if last.admitted_at else last.released_at
-        return PastSubmission(request._replace(options=options), self._runs(claims), withdrawn_at, holding)
+        batch = (first.batch, first.priority, repr(options)) if first.batch else None
+        return PastSubmission(request._replace(options=options), self._runs(claims), withdrawn_at, holding, batch)
 
     def _runs(self, claims: Sequence[Claim]) -> list[list[PastAttempt]]:
         runs, evicted = [], list[Claim]()

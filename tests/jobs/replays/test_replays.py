@@ -2,6 +2,9 @@ import random
 from datetime import timedelta
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
 
 from jobs import actions as job_actions
 from jobs import tasks
@@ -11,12 +14,14 @@ from jobs.replays import actions as replays
 from portal.core.models import User
 from quotas.billing.actions import set_rates
 from quotas.departments import actions, store
+from quotas.engine import admission, dry_run
 from quotas.engine import replay as engine
 from quotas.engine.tree import Quota
 from quotas.engine_input.replay_input import ReplayInputBuilder
 from quotas.forms.draft import Draft
 from quotas.models import Claim, Department
 from tests.helpers import admit, admit_all, api_of, browser_of, csv_of, finish, post_json, seeds, submit
+from tests.jobs.lifecycle.test_long_sweeps import sweep
 
 STATES = ("stopping", "starting", "queued")
 
@@ -125,6 +130,34 @@ def test_a_quota_file_is_replayed_by_rest_and_a_job_too_large_for_it_is_refused(
 def test_a_refused_draft_comes_back_as_it_was_typed(crowded, operator, typed, message):
     page = browser_of(operator).post("/settings/what-if/", {"a|maximum|cpu": typed}).text
     assert message in page and f'value="{typed}"' in page and not Replay.objects.exists()
+
+
+def test_a_sweep_arrives_at_once_and_no_pass_is_given_its_tail(cluster, research, operator, monkeypatch):
+    monkeypatch.setattr(admission, "MOST_STARTS", 3)
+    monkeypatch.setattr(admission, "MOST_RECLAIMS", 1)
+    actions.change_department(research, quota=Quota({}, {"pods": 2}), actor=operator)
+    sweep(operator, 30, queue="research")
+    start, sizes, decide = timezone.now() - timedelta(days=1), [], dry_run.decide_again
+    past = ReplayInputBuilder(start, start + timedelta(days=3), {})
+    monkeypatch.setattr(
+        dry_run,
+        "decide_again",
+        lambda given, *it, **how: sizes.append(len(given.requests)) or decide(given, *it, **how),
+    )
+    claims = engine.replay(past.origin(store.load_tree()), past.history)
+    assert (sum(bool(each.ended_at) for each in claims), max(sizes)) == (30, 4)
+    assert len({each.queued_at for each in claims}) == 1
+
+
+def test_a_sweep_that_never_ran_is_priced_with_one_query(halves, clock, operator):
+    for cpu in ("1", "2"):
+        sweep(operator, 10, queue="a", cpu=cpu)
+    clock.advance(hours=10)
+    replay = replays.start(Draft({"a|maximum|cpu": "6"}), 1, actor=operator)
+    with CaptureQueriesContext(connection) as queries:
+        tasks.replay(replay.pk)
+    assert sum('"jobs_job"."sizings"' in each["sql"] for each in queries) == 2
+    assert Replay.objects.get().comparison.rows[0].now.cost == 30  # an hour each, at 1 for a CPU
 
 
 def test_a_cancelled_replay_stops_its_worker_makes_room_and_keeps_its_draft(crowded, operator, monkeypatch):

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from quotas.engine import dry_run
+from quotas.engine import admission, dry_run
 from quotas.engine.admission import decide
 from quotas.engine.machines import Machine, PodSet
 from quotas.engine.replay import PastAttempt, PastSubmission, PastWorker, ReplayInput, replay
@@ -58,6 +58,28 @@ def test_each_pass_moves_what_a_whole_pass_from_scratch_would(monkeypatch, seed)
     monkeypatch.setattr(dry_run, "decide_again", compared)
     replay(*random_history(seed))
     assert moves
+
+
+def with_sweeps(history, dice):
+    """Some jobs become twelve, of which some are cancelled or join late."""
+    submissions = list(history.submissions)
+    for each in dice.sample([it for it in submissions if not (it.holding or it.runs[0][0].changes)], 8):
+        for number in range(12):
+            late = timedelta(seconds=dice.choice([0, 0, 0, 0, 40]))
+            alike = each.request._replace(id=1000 * each.request.id + number, queued_at=each.request.queued_at + late)
+            cancelled = dice.choice([None, None, None, alike.queued_at + timedelta(seconds=dice.randrange(1, 300))])
+            submissions.append(each._replace(request=alike, withdrawn_at=cancelled, batch=each.request.id))
+    return history._replace(submissions=submissions)
+
+
+@pytest.mark.parametrize("seed", seeds(12))
+def test_leaving_out_the_tails_of_sweeps_changes_no_result(monkeypatch, seed):
+    monkeypatch.setattr(admission, "MOST_STARTS", 3)
+    monkeypatch.setattr(admission, "MOST_RECLAIMS", 1)
+    origin, history = random_history(seed)
+    history = with_sweeps(history, random.Random(seed))
+    whole = history._replace(submissions=[each._replace(batch=None) for each in history.submissions])
+    assert replay(origin, history) == replay(origin, whole)
 
 
 def test_a_long_backlog_starts_each_job_the_moment_that_there_is_room():

@@ -1,0 +1,42 @@
+"""The long tails of sweeps, kept out of a replay's passes as they are out of real ones."""
+
+from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Hashable
+from datetime import datetime
+
+from quotas.engine import admission
+from quotas.engine.snapshot import Request
+
+
+class Batches:
+    """A batch has requests that are alike. No pass gets beyond its first few, so only those stay in `requests`."""
+
+    def __init__(self, requests: dict[int, Request]) -> None:
+        self._requests = requests
+        self._batch_of: dict[int, Hashable] = {}
+        self._sizes = Counter[Hashable]()
+        self._last: dict[Hashable, tuple[datetime, int]] = {}
+        self._tails = defaultdict[Hashable, OrderedDict[int, Request]](OrderedDict)
+        self.in_tails = 0
+
+    def add(self, request: Request, batch: Hashable) -> None:
+        """One that has just joined `requests`. If its place is not at the end of its batch, it is left there."""
+        place = request.since, request.id
+        if place >= self._last.get(batch, place):
+            self._last[batch], self._batch_of[request.id] = place, batch
+            self._sizes[batch] += 1
+            if self._sizes[batch] > admission.MOST_STARTS + admission.MOST_RECLAIMS:
+                self._tails[batch][request.id] = self._requests.pop(request.id)
+                self.in_tails += 1
+
+    def remove(self, key: int) -> bool:
+        """One that has started or is withdrawn. Whether it was waiting in a batch."""
+        if (batch := self._batch_of.pop(key, None)) is None:
+            return False
+        self._sizes[batch] -= 1
+        if tail := self._tails.get(batch):
+            self.in_tails -= 1
+            if not tail.pop(key, None):
+                first, request = tail.popitem(last=False)
+                self._requests[first] = request
+        return True
