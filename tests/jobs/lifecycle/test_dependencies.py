@@ -13,6 +13,7 @@ from jobs.spec.submission import Inputs
 from jobs.submit import submitting
 from jobs.submit.prepare import Preparer
 from jobs.submit.request import SubmitRequest
+from portal.core.workers import heartbeats
 from quotas.departments import actions as quota_actions
 from quotas.departments.usage import Overview
 from quotas.engine_input.replay_input import claims_during
@@ -308,7 +309,9 @@ def test_a_failure_reaches_the_end_of_a_long_chain(developer):
     assert len(run.named("cancelled")) == 50
 
 
-def test_a_step_takes_as_many_queries_in_a_long_pipeline_as_in_a_short_one(developer):
+def test_a_step_takes_as_many_queries_in_a_long_pipeline_as_in_a_short_one(developer, monkeypatch):
+    monkeypatch.setattr(heartbeats, "EVERY_S", 0)  # or the clock would decide which pass writes one
+
     def queries(length):
         chain = {"s0": {}} | {f"s{number + 1}": {"after": [f"s{number}"]} for number in range(length)}
         run = Run(developer, chain | {"last": {"after": list(chain)}})
