@@ -17,7 +17,10 @@ class Batches:
         self._sizes = Counter[Hashable]()
         self._last: dict[Hashable, tuple[datetime, int]] = {}
         self._tails = defaultdict[Hashable, OrderedDict[int, Request]](OrderedDict)
-        self.in_tails = 0
+
+    @property
+    def in_tails(self) -> int:
+        return sum(map(len, self._tails.values()))
 
     def add(self, request: Request, batch: Hashable) -> None:
         """One that has just joined `requests`. If its place is not at the end of its batch, it is left there."""
@@ -27,16 +30,13 @@ class Batches:
             self._sizes[batch] += 1
             if self._sizes[batch] > admission.MOST_STARTS + admission.MOST_RECLAIMS:
                 self._tails[batch][request.id] = self._requests.pop(request.id)
-                self.in_tails += 1
 
     def remove(self, key: int) -> bool:
         """One that has started or is withdrawn. Whether it was waiting in a batch."""
         if (batch := self._batch_of.pop(key, None)) is None:
             return False
         self._sizes[batch] -= 1
-        if tail := self._tails.get(batch):
-            self.in_tails -= 1
-            if not tail.pop(key, None):
-                first, request = tail.popitem(last=False)
-                self._requests[first] = request
+        if (tail := self._tails.get(batch)) and not tail.pop(key, None):
+            first, request = tail.popitem(last=False)
+            self._requests[first] = request
         return True
