@@ -36,12 +36,12 @@ def seconds_to_create(site: Site) -> float:
     for number in range(QUEUES):
         portal.api.post("queues/", json={"name": f"queue-{number}", "pod_profile": profile}).raise_for_status()
     portal.wait_for_state(portal.submit(job_file(queue="default")), "succeeded")  # every process is warm
-    began = time.perf_counter()
+    began = time.time()
     for number in range(QUEUES):
         submit_sweep(portal, f"queue-{number}", JOBS // QUEUES)
-    while site.count("jobs_attempt WHERE launched_at IS NOT NULL") <= JOBS:
-        time.sleep(0.25)
-    took = time.perf_counter() - began
+    # Seldom, since each look takes the cores from what is measured.
+    wait_for(lambda: site.count("jobs_attempt WHERE launched_at IS NOT NULL") > JOBS, 300, every=2)
+    took = float(site.ask("SELECT max(launched_at) FROM jobs_attempt")[0][0].timestamp()) - began
     assert len(site.kube.items("jobs")) == JOBS
     return took
 

@@ -1,6 +1,7 @@
 """The checkpoint volume that each queue gets on a cluster, without a line in its pod profile."""
 
 import contextlib
+from collections.abc import Callable
 
 from jobdeck.errors import InputError
 from jobs.backends.base import BackendError
@@ -25,12 +26,17 @@ _OF_DISKS = (
 )
 
 
-def profile_on(cluster: Cluster | None, queue: Department, profile: PodProfile) -> PodProfile:
+def profile_on(
+    cluster: Cluster | None,
+    queue: Department,
+    profile: PodProfile,
+    installation: Callable[[], Installation] = Installation.current,
+) -> PodProfile:
     """The queue's profile with that volume. A checkpoint volume of the profile's own stays the default."""
     if cluster is None or cluster.is_local:
         claim = "local"  # only a folder there
     elif cluster.checkpoint_storage_class:
-        claim = f"jd-checkpoints-{Installation.current().uid}-{queue.settings_from.pk}"
+        claim = f"jd-checkpoints-{installation().uid}-{queue.settings_from.pk}"
     else:
         return profile
     volumes = profile.volumes | {CLUSTERS_VOLUME: Volume(claim=claim)}

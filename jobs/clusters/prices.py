@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import cache
+from functools import cache, cached_property
 
 from jobs.clusters import machines
 from jobs.diagnosis.price_shares import MEASURABLE, OTHER, PriceBasis
@@ -30,7 +30,12 @@ class Pricer:
     def __init__(self) -> None:
         self.tariff, self._catalogue = cache(tariff_of), cache(_catalogue)
         self._billing = cache(Billing.current)
-        self._holder = cache(lambda queue: queue.lineage.filter(budget_holds_jobs=True).exclude(budget=None).first())
+
+    @cached_property
+    def _holders(self) -> dict[int, str]:
+        """By the id of each department, the name of the oldest one at or above it whose budget holds jobs."""
+        holders = Department.objects.filter(budget_holds_jobs=True).exclude(budget=None)
+        return dict(holders.order_by("-pk").values_list("subtree", "name"))
 
     def machine_price(self, spec: JobSpec, cluster: Cluster | None) -> Decimal | None:
         return machine_price(spec, self._catalogue(cluster))
@@ -70,15 +75,16 @@ class Pricer:
 
     def budget_errors(self, spec: JobSpec, queue: Department, cluster: Cluster | None) -> list[KeyMessage]:
         """A budget that holds jobs lets nothing run that it could not count. The local runner costs nothing."""
-        if cluster is None or cluster.is_local or not self._holder(queue) or self.price(spec, cluster) is not None:
+        holder = self._holders.get(queue.pk)
+        if cluster is None or cluster.is_local or not holder or self.price(spec, cluster) is not None:
             return []
         why = f"It has no price: {self.quote(spec, cluster).basis}."
-        rule = f"The budget of {self._holder(queue)} holds jobs that it cannot count."
+        rule = f"The budget of {holder} holds jobs that it cannot count."
         return [((), f"{why} {rule} An operator sets prices under Settings → Billing.")]
 
     def budget_signature(self, queue: Department, clusters: Sequence[Cluster]) -> list[object]:
         """It changes when `budget_errors` may."""
-        if not self._holder(queue):
+        if queue.pk not in self._holders:
             return []
         prices = [each.rates or list(self._catalogue(each)) for each in clusters]
         return [hashlib.sha256(repr(prices).encode()).hexdigest()]

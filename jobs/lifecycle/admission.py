@@ -8,7 +8,7 @@ from functools import cache, lru_cache, partial
 from itertools import chain, islice
 
 from django.db import transaction
-from django.db.models import TextField
+from django.db.models import Prefetch, TextField
 from django.db.models.functions import Cast
 from django.utils import timezone
 
@@ -32,6 +32,7 @@ from jobs.lifecycle.error_isolation import isolated
 from jobs.models import Attempt, ExtraWorker, Job, Pod
 from jobs.models.job import WAITING_ITS_TURN
 from jobs.spec.model import Sizing
+from jobs.submit.routing import Router
 from portal.core.db import locks
 from portal.core.workers import heartbeats
 from quotas.accounting import ledger
@@ -39,7 +40,7 @@ from quotas.engine.admission import MOST_RECLAIMS, MOST_STARTS, Decisions, decid
 from quotas.engine.decision import Decision, Why
 from quotas.engine.explain import explain
 from quotas.engine_input import snapshots
-from quotas.models import Claim, Cluster
+from quotas.models import Claim, Cluster, Department
 
 EXPLAINED = 20  # of each queue
 MOST_ALIKE = MOST_STARTS + MOST_RECLAIMS + EXPLAINED  # no pass gets further into a batch of claims
@@ -105,13 +106,13 @@ def _admit_on(cluster_id: int) -> None:
         ledger.lock_clusters(group.clusters)
         began = time.monotonic()
         refusals.release_stranded(group.queues)
-        has_stale_options = reroute.update_options(group.queues)
+        router = Router()
+        has_stale_options = reroute.update_options(group.queues, router)
         now = timezone.now()
         decisions = decide(snapshots.take(now, pod_locations(group.clusters), most_alike=MOST_ALIKE, within=group), now)
-        clusters = Cluster.objects.in_bulk(field_name="name")
-        pricer = Pricer()
+        clusters, pricer = Cluster.objects.in_bulk(field_name="name"), router.pricer
         starts = [each for each in decisions.moves if not each.wait]
-        _start({each.request.id: each for each in starts if not each.request.part_of}, clusters, pricer)
+        _start({each.request.id: each for each in starts if not each.request.part_of}, clusters, router)
         _start_workers({each.request.id: each for each in starts if each.request.part_of}, pricer)
         for decision in (each for each in decisions.moves if each.wait and each.victims):
             with isolated():
@@ -180,25 +181,24 @@ def _with_gangs(claim_ids: Collection[int], *states: Claim.State) -> dict[int, i
     return {each: each for each in claim_ids} | {key: gangs[gang] for key, gang in members}
 
 
-def _start(decisions: Mapping[int, Decision], clusters: Mapping[str, Cluster], pricer: Pricer) -> None:
-    """Those that get the same terms are written together."""
+def _start(decisions: Mapping[int, Decision], clusters: Mapping[str, Cluster], router: Router) -> None:
+    if not decisions:
+        return
     leaders = _with_gangs(decisions, Claim.State.WAITING)
     attempts = transitions.lock_each(claim__in=leaders).filter(state=Attempt.State.QUEUED)
     turns = {key: turn for turn, key in enumerate(decisions)}
-    alike: dict[str, tuple[transitions.AdmissionTerms, list[Attempt]]] = {}
-    for attempt in sorted(
-        attempts.prefetch_related("job__queue", "job__owner"), key=lambda it: turns[leaders[it.claim_id]]
-    ):
+    queues, admitted = Prefetch("job__queue", Department.objects.select_related("parent")), []
+    for attempt in sorted(attempts.prefetch_related(queues, "job__owner"), key=lambda it: turns[leaders[it.claim_id]]):
         # Left waiting, one that cannot be started would be given the same room in every pass.
         with isolated(attempt.job_id, partial(transitions.fail_unreadable, attempt.pk), is_reading=True):
-            if terms := _terms(attempt, decisions[leaders[attempt.claim_id]], clusters, pricer):
-                alike.setdefault(repr(terms), (terms, []))[1].append(attempt)
-    for terms, together in alike.values():
-        transitions.admit(together, terms, pricer)
+            if terms := _terms(attempt, decisions[leaders[attempt.claim_id]], clusters, router):
+                admitted.append(terms)
+    if admitted:
+        transitions.admit(admitted, router.pricer)
 
 
 def _terms(
-    attempt: Attempt, decision: Decision, clusters: Mapping[str, Cluster], pricer: Pricer
+    attempt: Attempt, decision: Decision, clusters: Mapping[str, Cluster], router: Router
 ) -> transitions.AdmissionTerms | None:
     options = attempt.claim.options
     places = [(each.cluster, each.pool) for each in options]
@@ -209,7 +209,7 @@ def _terms(
         request = decision.request._replace(demand=chosen.demand, pods=chosen.pods)
         decision = decision._replace(request=request, extra_pods=(0,) * len(chosen.pods))
     has_more_options = any(clusters[each.cluster].takes_jobs for each in later)
-    return transitions.terms_for(attempt.job, clusters[chosen.cluster], decision, has_more_options, pricer)
+    return transitions.terms_for(attempt, clusters[chosen.cluster], decision, has_more_options, router)
 
 
 def pod_locations(clusters: Collection[int] | None = None) -> snapshots.PodLocations:

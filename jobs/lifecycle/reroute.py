@@ -22,9 +22,9 @@ MOST_RENEWED = 500  # in one pass
 _WITHOUT_OPTIONS = (Claim.AWAITS_IMAGE, Claim.AWAITS_RESOURCE_QUOTA)
 
 
-def update_options(queue_ids: Collection[int]) -> bool:
+def update_options(queue_ids: Collection[int], router: Router) -> bool:
     """Whether some are left for the next pass."""
-    router, left = Router(), MOST_RENEWED
+    left = MOST_RENEWED
     waiting = Claim.objects.filter(state=Claim.State.WAITING).exclude(signature__in=_WITHOUT_OPTIONS)
     in_use = list(waiting.filter(department__in=queue_ids).values_list("department", "signature").distinct())
     queues = Department.objects.select_related("parent").in_bulk({queue_id for queue_id, _ in in_use})

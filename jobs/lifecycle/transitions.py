@@ -5,11 +5,10 @@ Callers hold the job's lock (see `locked`), so that a job and its attempts and c
 
 import contextlib
 import logging
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from datetime import datetime
-from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -33,14 +32,14 @@ from jobs.outputs import records as outputs
 from jobs.spec import ray_nodes
 from jobs.spec.model import JobSpec
 from jobs.submit.new_attempts import new_event, say_joined, waiting_claim
+from jobs.submit.routing import Router
 from portal.core.broadcasts import broadcast
 from portal.core.db import bulk
 from portal.text.durations import say_duration
 from quotas.accounting import ledger
 from quotas.broadcast_topics import broadcast_to_queue
 from quotas.engine.decision import Decision
-from quotas.engine.machines import PodSet
-from quotas.engine.resources import Resources, times, total
+from quotas.engine.resources import times, total
 from quotas.models import Claim, Cluster
 
 logger = logging.getLogger(__name__)
@@ -85,22 +84,21 @@ def use_image(attempt: Attempt, image: str, *, is_new: bool) -> None:
     )
 
 
-@dataclass(frozen=True)
-class AdmissionTerms:
-    """All that admitting an attempt writes. Attempts with equal terms, as in a sweep, are admitted together."""
+class AdmissionTerms(NamedTuple):
+    """All that admitting an attempt writes."""
 
-    queue_id: int
+    attempt: Attempt
     attempt_fields: dict[str, Any]
-    granted: Resources
-    pods: list[PodSet]
-    machine_price: Decimal | None
+    reservation: ledger.Reservation
     message: str
     first_worker: str = ""  # the key of a group, for one of whose workers room is kept
 
 
-def terms_for(job: Job, cluster: Cluster, decision: Decision, has_more_options: bool, pricer: Pricer) -> AdmissionTerms:
-    pool = decision.request.pool
-    spec, profile = job.spec_on(cluster.name), profile_on(cluster, job.queue, job.queue.profile.in_pool(pool))
+def terms_for(
+    attempt: Attempt, cluster: Cluster, decision: Decision, has_more_options: bool, router: Router
+) -> AdmissionTerms:
+    job, pool = attempt.job, decision.request.pool
+    spec, profile = job.spec_on(cluster.name), router.profile_on(cluster, job.queue).in_pool(pool)
     counts = [group.min_count + extra for group, extra in zip(spec.groups, decision.extra_pods, strict=True)]
     namespace = spec.namespace or namespace_for(job.queue, cluster, job.owner)
     patience_s = profile.pool(pool).wait_s if pool and has_more_options else None
@@ -115,28 +113,32 @@ def terms_for(job: Job, cluster: Cluster, decision: Decision, has_more_options: 
     pods = [each._replace(size=count) for each, count in zip(decision.granted_pods, counts, strict=True) if count]
     granted, first = total(times(each.resources, each.size) for each in pods), ray_nodes.first_worker(spec)
     first_key = next((key for key, group in keyed_groups(spec).items() if group is first), "")
-    price = pricer.machine_price(admitted, cluster)
-    return AdmissionTerms(job.queue_id, fields, granted, pods, price, message, first_key)
+    price = router.pricer.machine_price(admitted, cluster)
+    reservation = ledger.Reservation(attempt.claim, cluster, granted, pods, price)
+    return AdmissionTerms(attempt, fields, reservation, message, first_key)
 
 
-def admit(attempts: Sequence[Attempt], terms: AdmissionTerms, pricer: Pricer) -> None:
-    """They were seen to be queued under their jobs' locks."""
-    now, jobs, keys = timezone.now(), [each.job for each in attempts], [each.pk for each in attempts]
-    claims, fields = [each.claim for each in attempts], terms.attempt_fields
-    Attempt.objects.filter(pk__in=keys, state=State.QUEUED).update(state=State.STARTING, admitted_at=now, **fields)
-    ledger.reserve_alike(claims, fields["cluster"], terms.granted, terms.pods, now, terms.machine_price)
-    Job.objects.filter(pk__in=[job.pk for job in jobs], state=Job.State.QUEUED).update(
-        state=Job.State.STARTING, reason="Being sent to the cluster.", findings=[], demand=terms.granted
-    )
-    for job in jobs:
-        job.state = Job.State.STARTING
-    bulk.insert([new_event(each, "Admitted", terms.message) for each in attempts])
-    broadcast(*(job_topic(job.pk) for job in jobs))
-    for attempt in lock_each(pk__in=keys) if terms.first_worker else ():
-        [worker] = worker_claims.request(attempt, [terms.first_worker], is_first=True)
+def admit(admitted: Sequence[AdmissionTerms], pricer: Pricer) -> None:
+    """They were seen to be queued under their jobs' locks. However many they are, each table takes one statement."""
+    now, attempts, by_cluster = timezone.now(), [each.attempt for each in admitted], defaultdict(list)
+    for attempt, fields, reservation, *_ in admitted:
+        for name, value in fields.items():
+            setattr(attempt, name, value)
+        attempt.state, attempt.admitted_at = State.STARTING, now
+        attempt.job.state, attempt.job.demand = Job.State.STARTING, reservation.granted
+        attempt.job.reason, attempt.job.findings = "Being sent to the cluster.", []
+        by_cluster[attempt.cluster_id].append(attempt.pk)
+    bulk.update(attempts, ["state", "admitted_at", *admitted[0].attempt_fields], state=State.QUEUED)
+    ledger.reserve_each([each.reservation for each in admitted], now)
+    bulk.update([each.job for each in attempts], ["state", "demand", "reason", "findings"], state=Job.State.QUEUED)
+    bulk.insert([new_event(each.attempt, "Admitted", each.message) for each in admitted])
+    broadcast(*(job_topic(each.job_id) for each in attempts))
+    for attempt, first_worker in ((each.attempt, each.first_worker) for each in admitted if each.first_worker):
+        [worker] = worker_claims.request(attempt, [first_worker], is_first=True)
         worker_claims.admit(attempt, worker, attempt.admission.avoided_nodes, pricer)
         ledger.set_idle(worker.claim, is_idle=True)
-    send_task.launch(keys)
+    for keys in by_cluster.values():
+        send_task.launch(keys)
 
 
 def evict(victim: Attempt, for_whom: Attempt) -> None:

@@ -54,7 +54,7 @@ def admit(attempt: Attempt, worker: ExtraWorker, avoided_nodes: Sequence[str], p
     [asked] = worker.claim.options
     pods = [each._replace(needs=each.needs._replace(avoids=tuple(avoided_nodes))) for each in asked.pods]
     price = pricer.machine_price(worker.spec_of(attempt), attempt.cluster)
-    ledger.reserve_alike([worker.claim], attempt.cluster, asked.demand, pods, timezone.now(), price)
+    ledger.reserve_each([ledger.Reservation(worker.claim, attempt.cluster, asked.demand, pods, price)], timezone.now())
 
 
 def launch_soon(attempt: Attempt, worker: ExtraWorker) -> None:

@@ -30,7 +30,7 @@ BATCH = 1000  # jobs whose claims, attempts and events are in memory at once
 _NOT_ADMITTED = (Claim.State.BLOCKED, Claim.State.WAITING)
 _OF_WAITING_JOBS: dict[type[Model], list[str]] = {
     Job: ["state", "reason", "queue_id", "job_set_id"],
-    Attempt: ["state", "cluster_id", "cleared_at"],
+    Attempt: ["state", "job_id", "cluster_id", "cleared_at"],
     Claim: ["state", "cluster_id", "department_id", "batch", "signature"],
 }
 

@@ -26,6 +26,7 @@ from jobs.spec import profile_limits, ray_nodes
 from jobs.spec.manifests.supported import JOB, JOBSET, RAYJOB
 from jobs.spec.model import AppliedDefaults, JobSpec, KeyMessage, Sizing
 from jobs.spec.notes import Notes
+from portal.core.models import Installation
 from portal.text.accelerators import satisfies
 from portal.text.yaml import KeyPath
 from quotas.departments import store
@@ -69,10 +70,11 @@ class Router:
         self._hardware_of, self._tree = cache(machines.hardware_of), cache(store.load_tree)
         self._policy = cache(lambda cluster, name: namespaces.record_of(cluster, name).policy)
         self._kueue_setup = cache(kueue_queues.setup_of)
-        self._empty_snapshot, self._pricer = cache(snapshots.EmptySnapshot), Pricer()
+        self._empty_snapshot, self.pricer = cache(snapshots.EmptySnapshot), Pricer()
         self._routes: dict[tuple[object, ...], Route] = {}
         self.profile = cache(lambda queue: queue.profile)
-        self.profile_on = cache(lambda cluster, queue: profile_on(cluster, queue, self.profile(queue)))
+        installation = cache(Installation.current)
+        self.profile_on = cache(lambda cluster, queue: profile_on(cluster, queue, self.profile(queue), installation))
         self.signature = cache(self._signature)
 
     def clusters_of(self, queue: Department) -> list[Cluster]:
@@ -86,7 +88,7 @@ class Router:
             queue.settings_from.pod_profile,
             *(self._hardware[each.pk] for each in clusters),
         ]
-        settings += self._pricer.budget_signature(queue, clusters)
+        settings += self.pricer.budget_signature(queue, clusters)
         return hashlib.sha256(json.dumps(to_jsonable_python(settings), sort_keys=True).encode()).hexdigest()[:16]
 
     @cached_property
@@ -215,7 +217,7 @@ class Router:
                 notes.warn(("compute_config",), f"{why_fixed} Each group keeps {size}.")
         if not notes.errors:
             notes.errors += self.policy_for(spec, queue, cluster, username).errors(spec)
-            notes.errors += self._pricer.budget_errors(spec, queue, cluster)
+            notes.errors += self.pricer.budget_errors(spec, queue, cluster)
         if cluster and cluster.uses_kueue and not notes.errors:
             kueue_queues.check(spec, cluster, notes)
             if is_new and not notes.errors:

@@ -1,10 +1,11 @@
 """Claims: only this module moves them. Each move is an UPDATE conditioned on the state it leaves."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from copy import copy
 from datetime import datetime, timedelta
 from decimal import Decimal
-from itertools import product
+from typing import NamedTuple
 
 from django.db import connection, transaction
 from django.db.models import F, Min, Q, QuerySet, Value
@@ -13,7 +14,7 @@ from django.utils import timezone
 from pydantic import TypeAdapter
 
 from portal.core import audit
-from portal.core.db import locks
+from portal.core.db import bulk, locks
 from quotas.accounting import charges, days, summaries
 from quotas.broadcast_topics import broadcast_to_queue
 from quotas.engine import fair_share
@@ -29,6 +30,14 @@ _UNRELEASED = (State.BLOCKED, *Claim.OPEN)
 # For columns that are read as text, so that equal ones are parsed once.
 POD_SETS, OPTIONS = TypeAdapter(list[PodSet]), TypeAdapter(list[Option])
 RELEASE_PATIENCE = timedelta(seconds=300)  # or a minute past the job's grace period, if that is later
+
+
+class Reservation(NamedTuple):
+    claim: Claim
+    cluster: Cluster
+    granted: Resources
+    pods: Sequence[PodSet]
+    machine_price: Decimal | None
 
 
 def lock() -> None:
@@ -122,25 +131,34 @@ def reserve(
 ) -> bool:
     """For a claim whose use Kueue times, and so begins at once."""
     at = at or timezone.now()
-    if is_reserved := reserve_alike([claim], cluster, granted, pods, at, claim.machine_price):
+    if is_reserved := reserve_each([Reservation(claim, cluster, granted, pods, claim.machine_price)], at):
         begin_use(claim, at)
     return is_reserved
 
 
-def reserve_alike(
-    claims: Sequence[Claim],
-    cluster: Cluster,
-    granted: Resources,
-    pods: Sequence[PodSet],
-    at: datetime,
-    machine_price: Decimal | None,
-) -> bool:
-    """They are of one queue, and the caller's locks keep either all of them waiting or none."""
-    terms = {"resources": granted, "pods": pods, "admitted_at": at, "machine_price": machine_price}
-    terms |= {"gang": ""} if claims[0].purpose in Claim.OF_WORKERS else {}  # they come together, and go one by one
-    place = {"cluster": cluster, "lineage": _lineage(claims[0])}
-    if not _move_all(claims, [State.WAITING], state=State.RESERVED, **place, **terms):
+def reserve_each(reservations: Sequence[Reservation], at: datetime) -> bool:
+    """The caller's locks keep either all of the claims waiting or none."""
+    lineages = _lineages({each.claim.department_id for each in reservations})
+    changes = {
+        claim: {
+            "state": State.RESERVED,
+            "admitted_at": at,
+            "cluster": cluster,
+            "lineage": lineages[claim.department_id],
+            "resources": granted,
+            "pods": pods,
+            "machine_price": machine_price,
+            "gang": "" if claim.purpose in Claim.OF_WORKERS else claim.gang,  # they come together, and go one by one
+        }
+        for claim, cluster, granted, pods, machine_price in reservations
+    }
+    rows = [_changed(copy(claim), own) for claim, own in changes.items()]
+    if not bulk.update(rows, list(changes[rows[0]]), state=State.WAITING):
         return False
+    for claim, own in changes.items():
+        _changed(claim, own)
+    for department_id in lineages:
+        broadcast_to_queue(department_id)
     summaries.forget_from(at)
     return True
 
@@ -160,12 +178,13 @@ def end_charge(claim: Claim, at: datetime) -> None:
         charges.end(claim, at)
 
 
-def _lineage(claim: Claim) -> str:
-    parents = dict(Department.objects.filter(subtree=claim.department_id).values_list("pk", "parent"))
-    lineage, key = "/", claim.department_id
-    while key:
-        lineage, key = f"/{key}{lineage}", parents[key] or 0
-    return lineage
+def _lineages(queue_ids: Collection[int]) -> dict[int, str]:
+    parents = dict(Department.objects.filter(subtree__in=queue_ids).values_list("pk", "parent"))
+
+    def lineage(key: int | None) -> str:
+        return f"{lineage(parents[key])}{key}/" if key else "/"
+
+    return {each: lineage(each) for each in queue_ids}
 
 
 def set_machine_price(claim: Claim, price: Decimal | None) -> None:
@@ -273,8 +292,14 @@ def _move(claim: Claim, sources: Sequence[Claim.State], **changes: object) -> bo
 
 def _move_all(claims: Sequence[Claim], sources: Sequence[Claim.State], **changes: object) -> bool:
     moved = Claim.objects.filter(pk__in=[each.pk for each in claims], state__in=sources).update(**changes)
-    for claim, (name, value) in product(claims if moved else (), changes.items()):
-        setattr(claim, name, value)
+    for claim in claims if moved else ():
+        _changed(claim, changes)
     for department_id in {each.department_id for each in claims if moved}:
         broadcast_to_queue(department_id)
     return bool(moved)
+
+
+def _changed(claim: Claim, changes: Mapping[str, object]) -> Claim:
+    for name, value in changes.items():
+        setattr(claim, name, value)
+    return claim

@@ -1,10 +1,12 @@
 """Writing thousands of rows at once."""
 
 from collections.abc import Sequence
+from itertools import chain
 from operator import itemgetter
+from typing import Any
 
 from django.db import connection
-from django.db.models import JSONField, Model
+from django.db.models import Field, JSONField, Model
 from pydantic_core import to_json
 
 FEW = 20
@@ -40,13 +42,34 @@ def insert(rows: Sequence[Model]) -> None:
         row._state.adding, row._state.db = False, connection.alias
 
 
-def update(rows: Sequence[Model], names: Sequence[str]) -> None:
-    """As `bulk_update`, which builds an expression for each value. The rows are of one model."""
+def update(rows: Sequence[Model], names: Sequence[str], **where: str) -> int:
+    """As `bulk_update`, which builds an expression for each value. The rows are of one model.
+
+    Only those change whose columns still have the values in `where`. Returns how many they are.
+    """
     if not rows:
-        return
+        return 0
     meta, quote = rows[0]._meta, connection.ops.quote_name
     fields = [*(field for field in meta.concrete_fields if field.name in names), meta.pk]
-    *changes, key = (f"{quote(field.column or '')} = %s" for field in fields)
-    values = [[field.get_db_prep_save(getattr(row, field.attname), connection) for field in fields] for row in rows]
+    table, (*columns, key) = quote(meta.db_table), (quote(field.column or "") for field in fields)
+    values = [[_stored(field, getattr(row, field.attname)) for field in fields] for row in rows]
+    conditions = "".join(f" AND {table}.{quote(name)} = %s" for name in where)
     with connection.cursor() as cursor:
-        cursor.executemany(f"UPDATE {quote(meta.db_table)} SET {', '.join(changes)} WHERE {key}", values)
+        if connection.vendor == "postgresql":
+            changes = ", ".join(f"{column} = new.{column}" for column in columns)
+            # A cast to a type with a length would cut a text short, where storing it fails.
+            row = ", ".join(f"%s::{(field.cast_db_type(connection) or '').split('(')[0]}" for field in fields)
+            new = f"(VALUES {', '.join([f'({row})'] * len(rows))}) AS new({', '.join(columns)}, {key})"
+            statement = f"UPDATE {table} SET {changes} FROM {new} WHERE {table}.{key} = new.{key}{conditions}"
+            cursor.execute(statement, [*chain(*values), *where.values()])
+        else:
+            changes = ", ".join(f"{column} = %s" for column in columns)
+            statement = f"UPDATE {table} SET {changes} WHERE {key} = %s{conditions}"
+            cursor.executemany(statement, [[*each, *where.values()] for each in values])
+        return int(cursor.rowcount)
+
+
+def _stored(field: "Field[Any, Any]", value: object) -> Any:
+    if isinstance(field, JSONField) and connection.vendor == "postgresql":
+        return None if value is None else to_json(value).decode()
+    return field.get_db_prep_save(value, connection)
