@@ -44,11 +44,12 @@ def week(load: float) -> tuple[Snapshot, ReplayInput]:
     )
 
 
-def week_of_one_sweep() -> tuple[Snapshot, ReplayInput]:
-    """All of its jobs come at once, and its queue runs about 80 at a time."""
+def week_of_one_size(apart: timedelta) -> tuple[Snapshot, ReplayInput]:
+    """Its jobs go to one queue, which runs about 80 at a time."""
     origin, history = week(0.8)
     dice, pod = random.Random(0), {"cpu": 5000, "memory": 2**32, "pods": 1}
-    requests = [Request(number, "d0-t0", pod, 0, EPOCH, EPOCH, [PodSet(pod, 1)]) for number in range(JOBS)]
+    moments = (EPOCH + number * apart for number in range(JOBS))
+    requests = [Request(number, "d0-t0", pod, 0, at, at, [PodSet(pod, 1)]) for number, at in enumerate(moments)]
     sweep = [PastSubmission(each, [[PastAttempt(dice.uniform(1800, 5400))]], batch="sweep") for each in requests]
     return origin, history._replace(submissions=sweep)
 
@@ -56,7 +57,8 @@ def week_of_one_sweep() -> tuple[Snapshot, ReplayInput]:
 def main() -> None:
     print(f"A week of {JOBS:,} jobs, {DEPARTMENTS * TEAMS} queues, {MACHINES} nodes.\n")
     print("| Load | Mean wait | Evictions | Replay |\n|---|---|---|---|")
-    weeks = {f"{load:.0%}": week(load) for load in LOADS} | {"One sweep": week_of_one_sweep()}
+    weeks = {f"{load:.0%}": week(load) for load in LOADS}
+    weeks |= {"One sweep": week_of_one_size(timedelta()), "One by one": week_of_one_size(timedelta(seconds=1))}
     for name, (origin, history) in weeks.items():
         began = time.perf_counter()
         stints = replay(origin, history)

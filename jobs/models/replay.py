@@ -42,6 +42,7 @@ class Comparison:
     guessed: int
     left_out: int
     is_estimate: bool  # Kueue decides
+    admissions: int = 0  # the real ones that `agreement` is a share of, where a replay has kept their number
     pace_s: float = 0  # between the passes over a backlog, in a replay that the first release made
 
 

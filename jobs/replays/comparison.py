@@ -36,14 +36,16 @@ def compare(record: Replay, report: Callable[[float], None]) -> Comparison:
             rows.append(
                 ComparisonRow(department.name, len(after.path(department.name)) - 1, jobs, *map(summary.of, both))
             )
+    agrees = _agreements(claims, past)
     return Comparison(
         rows,
         origin.past_use.pool if origin.past_use else {},
         Billing.current().currency,
-        _agreement(claims, past),
+        statistics.mean(agrees) if agrees else None,
         past.guessed,
         past.left_out,
         any(each.uses_kueue for each in past.clusters.values()),
+        len(agrees),
     )
 
 
@@ -55,17 +57,17 @@ def _by_department(claims: list[ReplayedClaim], tree: Tree[DepartmentQuota]) -> 
     return grouped
 
 
-def _agreement(claims: list[ReplayedClaim], past: ReplayInputBuilder) -> float | None:
+def _agreements(claims: list[ReplayedClaim], past: ReplayInputBuilder) -> list[bool]:
+    """For each real admission, whether the replay repeats it."""
     replayed = defaultdict[int, list[datetime]](list)
     for each in claims:
         replayed[each.id] += [each.admitted_at] if each.admitted_at and not each.change else []
-    agrees = [
+    return [
         any(abs(moment - claim.admitted_at) <= CLOSE_ENOUGH for moment in replayed[key])
         for key, members in past.members.items()
         for claim in members[0]
         if claim.admitted_at and claim.admitted_at >= past.history.start
     ]
-    return statistics.mean(agrees) if agrees else None
 
 
 class _Summary:

@@ -1,4 +1,4 @@
-"""The long tails of sweeps, kept out of a replay's passes as they are out of real ones."""
+"""The tail of a long line of jobs that are alike, such as a sweep's, is kept out of a replay's passes."""
 
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Hashable

@@ -47,7 +47,7 @@ class PastSubmission(NamedTuple):
     runs: Sequence[Sequence[PastAttempt]]
     withdrawn_at: datetime | None = None  # it is cancelled if it waits then
     holding: Holding | None = None  # it was running already when the history began
-    batch: Hashable = None  # the same for the jobs of a sweep that are alike
+    batch: Hashable = None  # the same for those that differ only in when they came and how long they run
 
 
 class ReplayInput(NamedTuple):

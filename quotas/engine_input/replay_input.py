@@ -89,7 +89,7 @@ class ReplayInputBuilder:
         queued_at = max(first.queued_at, self._ready_at.get(first.subject, first.queued_at))
         request = Request(first.pk, queue, {}, first.priority, first.waiting_since, queued_at, (), first.may_borrow)
         withdrawn_at = None if last.admitted_at else last.released_at
-        batch = (first.batch, first.priority, repr(options)) if first.batch else None
+        batch = None if first.gang else (queue, first.priority, first.may_borrow, repr(options))
         return PastSubmission(request._replace(options=options), self._runs(claims), withdrawn_at, holding, batch)
 
     def _runs(self, claims: Sequence[Claim]) -> list[list[PastAttempt]]:

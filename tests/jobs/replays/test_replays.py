@@ -101,7 +101,7 @@ def test_a_draft_is_compared_and_changes_nothing_until_it_is_applied(crowded, op
     _, row = csv_of(operator, page, csv="comparison")
     assert [row[f"Mean wait (minutes), {side}"] for side in ("now", "proposed")] == ["60", "0"]
     assert [row[f"Cost (USD), {side}"] for side in ("now", "proposed")] == ["16", "16"]
-    assert "repeats 100% of the real admissions" in browser.get(page).text
+    assert "repeats 100% of the 2 real admissions" in browser.get(page).text
     assert 'value="8"' in browser.get(f"{page}edit/").text
     assert store.load()["a"].quota.maximum == {"cpu": 4000}
     browser.post(f"{page}apply/")
@@ -132,11 +132,10 @@ def test_a_refused_draft_comes_back_as_it_was_typed(crowded, operator, typed, me
     assert message in page and f'value="{typed}"' in page and not Replay.objects.exists()
 
 
-def test_a_sweep_arrives_at_once_and_no_pass_is_given_its_tail(cluster, research, operator, monkeypatch):
+def replay_with_short_passes(monkeypatch):
+    """The replayed claims, and the most requests that a pass was given."""
     monkeypatch.setattr(admission, "MOST_STARTS", 3)
     monkeypatch.setattr(admission, "MOST_RECLAIMS", 1)
-    actions.change_department(research, quota=Quota({}, {"pods": 2}), actor=operator)
-    sweep(operator, 30, queue="research")
     start, sizes, decide = timezone.now() - timedelta(days=1), [], dry_run.decide_again
     past = ReplayInputBuilder(start, start + timedelta(days=3), {})
     monkeypatch.setattr(
@@ -144,9 +143,25 @@ def test_a_sweep_arrives_at_once_and_no_pass_is_given_its_tail(cluster, research
         "decide_again",
         lambda given, *it, **how: sizes.append(len(given.requests)) or decide(given, *it, **how),
     )
-    claims = engine.replay(past.origin(store.load_tree()), past.history)
-    assert (sum(bool(each.ended_at) for each in claims), max(sizes)) == (30, 4)
+    return engine.replay(past.origin(store.load_tree()), past.history), max(sizes)
+
+
+def test_a_sweep_arrives_at_once_and_no_pass_is_given_its_tail(cluster, research, operator, monkeypatch):
+    actions.change_department(research, quota=Quota({}, {"pods": 2}), actor=operator)
+    sweep(operator, 30, queue="research")
+    claims, most_given = replay_with_short_passes(monkeypatch)
+    assert (sum(bool(each.ended_at) for each in claims), most_given) == (30, 4)
     assert len({each.queued_at for each in claims}) == 1
+
+
+@pytest.mark.parametrize("difference", [{}, {"cpu": "2"}, {"priority": 1}, {"borrow": False}, {"queue": "other"}])
+def test_jobs_that_come_one_by_one_share_a_tail_only_if_they_are_alike(cluster, operator, monkeypatch, difference):
+    for name in ("research", "other"):
+        actions.create_department(name, quota=Quota({"cpu": 2000}, {"pods": 1}), actor=operator)
+    for keys in [{}, difference] * 7:
+        submit(operator, **{"queue": "research", "cpu": "1", **keys})
+    claims, most_given = replay_with_short_passes(monkeypatch)
+    assert (sum(bool(each.ended_at) for each in claims), most_given) == (14, 8 if difference else 4)
 
 
 def test_a_sweep_that_never_ran_is_priced_with_one_query(halves, clock, operator):

@@ -61,12 +61,14 @@ def test_each_pass_moves_what_a_whole_pass_from_scratch_would(monkeypatch, seed)
 
 
 def with_sweeps(history, dice):
-    """Some jobs become twelve, of which some are cancelled or join late."""
+    """Some jobs become twelve, at once or one by one, of which some are cancelled or join late."""
     submissions = list(history.submissions)
     for each in dice.sample([it for it in submissions if not (it.holding or it.runs[0][0].changes)], 8):
+        apart = timedelta(seconds=dice.choice([0, 7]))
         for number in range(12):
+            since = each.request.since + number * apart
             late = timedelta(seconds=dice.choice([0, 0, 0, 0, 40]))
-            alike = each.request._replace(id=1000 * each.request.id + number, queued_at=each.request.queued_at + late)
+            alike = each.request._replace(id=1000 * each.request.id + number, since=since, queued_at=since + late)
             cancelled = dice.choice([None, None, None, alike.queued_at + timedelta(seconds=dice.randrange(1, 300))])
             submissions.append(each._replace(request=alike, withdrawn_at=cancelled, batch=each.request.id))
     return history._replace(submissions=submissions)
