@@ -229,7 +229,7 @@ REST_FRAMEWORK = {
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_PARSER_CLASSES": ["portal.core.web.parsers.JSONParser"],
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
-    "EXCEPTION_HANDLER": "portal.core.web.api.handle_exception",
+    "EXCEPTION_HANDLER": "jobs.api.not_found.handle_exception",
 }
 SPECTACULAR_SETTINGS = {
     "TITLE": "Jobdeck",

@@ -39,6 +39,12 @@ class Source(models.Model):
         return Inputs(**json.loads(self.given)) if self.given else None
 
 
+class NoSuchJob(Http404):
+    def __init__(self, job_id: str) -> None:
+        super().__init__(f"There is no job {job_id} in your queues.{say_retention()}")
+        self.job_id = job_id
+
+
 class JobQuerySet(models.QuerySet["Job"]):
     def visible_to(self, user: User) -> "JobQuerySet":
         """The one rule of who sees which jobs: pages, REST and sockets all start here."""
@@ -52,7 +58,7 @@ class JobQuerySet(models.QuerySet["Job"]):
     def find(self, job_id: str) -> "Job":
         job = self.filter(pk=job_id).first()
         if job is None:
-            raise Http404(f"There is no job {job_id} in your queues.{say_retention()}")
+            raise NoSuchJob(job_id)
         return job
 
     def unfinished(self) -> "JobQuerySet":

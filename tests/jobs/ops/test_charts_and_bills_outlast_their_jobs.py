@@ -166,6 +166,13 @@ def test_a_link_to_a_removed_job_says_so_to_those_who_saw_it(pods, clock, develo
         assert all(each in own.text for each in ("private-name", "removed because of its age", "1.40 USD"))
         assert f"<dt>Owner</dt><dd>{developer}</dd>" in own.text
         assert "private-name" not in others.text
-    assert "may be removed 100 days" in api_of(developer).get(f"/api/v1/jobs/{job.pk}/").json()["detail"]
+    for route in ("", "log/", "outputs/"):
+        answer = api_of(developer).get(f"/api/v1/jobs/{job.pk}/{route}")
+        assert answer.status_code == 404
+        assert answer.json()["detail"] == (
+            f"Job {job.pk} (private-name) was removed because of its age. "
+            "It ended on 2031-01-30 with the outcome succeeded."
+        )
+    assert "may be removed 100 days" in api_of(outsider).get(f"/api/v1/jobs/{job.pk}/").json()["detail"]
     settings.KEEP_LOGS_DAYS = 120  # a job stays as long as its log
-    assert "may be removed 120 days" in api_of(developer).get(f"/api/v1/jobs/{job.pk}/").json()["detail"]
+    assert "may be removed 120 days" in api_of(outsider).get(f"/api/v1/jobs/{job.pk}/").json()["detail"]
