@@ -13,6 +13,7 @@ from jobs.spec.model import JobSpec
 from jobs.submit import create
 from jobs.submit.prepare import Prepared, Preparer
 from jobs.submit.request import SubmitRequest
+from portal.core.db import health
 from portal.core.models import User, random_id
 from quotas.models import Department
 
@@ -70,7 +71,7 @@ def store_once(
     except IntegrityError as error:
         if earlier := earlier_answer(key, fingerprint, actor, owner):  # a twin request won the race
             return earlier, False
-        if settings.KEEP_JOBS_DAYS and "foreign key" in str(error).lower():
+        if settings.KEEP_JOBS_DAYS and health.code_of(error) in health.BROKEN_FOREIGN_KEY:
             raise InputError("An old job or set that this request uses has just been removed. Try again.") from None
         if any(each.retry_of for each in prepared):
             raise InputError("Someone else has just retried that.") from None

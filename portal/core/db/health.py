@@ -7,7 +7,13 @@ from django.db import connection
 from portal.core import disk
 
 DISK_FULL, NO_ANSWER = "The database's disk is full", "The database does not answer"
-_POSTGRESQL_DISK_FULL = "53100"
+_FULL_DISK = ("53100", "SQLITE_FULL")
+BROKEN_FOREIGN_KEY = ("23503", "SQLITE_CONSTRAINT_FOREIGNKEY")
+
+
+def code_of(error: BaseException) -> str:
+    """PostgreSQL's or SQLite's own. The message would be in the server's language."""
+    return getattr(error.__cause__, "sqlstate", "") or getattr(error.__cause__, "sqlite_errorname", "")
 
 
 def has_full_disk() -> bool:
@@ -19,8 +25,7 @@ def has_full_disk() -> bool:
 
 def trouble(error: BaseException) -> str:
     """SQLite gives back the room of a write that failed, and has several errors for a full disk: so both are asked."""
-    codes = (getattr(error.__cause__, name, "") for name in ("sqlstate", "sqlite_errorname"))
-    return DISK_FULL if {_POSTGRESQL_DISK_FULL, "SQLITE_FULL"} & {*codes} or has_full_disk() else NO_ANSWER
+    return DISK_FULL if code_of(error) in _FULL_DISK or has_full_disk() else NO_ANSWER
 
 
 def explain(error: BaseException) -> str:
