@@ -103,9 +103,10 @@ def _portal() -> Iterator[Any]:
             yield portal
 
 
-def bare_job(name: str, script: str, **spec: Any) -> dict[str, Any]:
-    container = {"name": "main", "image": BUSYBOX, "command": ["sh", "-c", script]}
-    pod = {"spec": {"restartPolicy": "Never", "terminationGracePeriodSeconds": 1, "containers": [container]}}
+def bare_job(name: str, script: str, *, has_sidecar: bool = False, **spec: Any) -> dict[str, Any]:
+    names = ["main", "sidecar"] if has_sidecar else ["main"]
+    containers = [{"name": each, "image": BUSYBOX, "command": ["sh", "-c", script]} for each in names]
+    pod = {"spec": {"restartPolicy": "Never", "terminationGracePeriodSeconds": 1, "containers": containers}}
     return {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": {"template": pod} | spec}
 
 
@@ -115,12 +116,14 @@ def pod_changes(kube: Any, query: str = "") -> Iterator[dict[str, Any]]:
             yield json.loads(line)["object"]
 
 
-def follow_bare_job(kube: Any, name: str, script: str, *, timestamps: bool = False) -> Iterator[bytes]:
+def follow_bare_job(kube: Any, name: str, script: str, *, timestamps: bool = False, **job: Any) -> Iterator[bytes]:
     """Create it, watch for its pod and follow that, with the Kubernetes client alone."""
-    kube.create("jobs", bare_job(name, script))
+    kube.create("jobs", bare_job(name, script, **job))
     changes = pod_changes(kube, f"labelSelector=job-name%3D{name}")
     pod = next(each for each in changes if each["status"]["phase"] != "Pending")
-    path = kube.path(f"pods/{pod['metadata']['name']}/log?follow=true&timestamps={json.dumps(timestamps)}")
+    path = kube.path(
+        f"pods/{pod['metadata']['name']}/log?container=main&follow=true&timestamps={json.dumps(timestamps)}"
+    )
     with contextlib.closing(kube.request("GET", path)) as log:
         yield from lines_of(log)
 

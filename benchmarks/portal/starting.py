@@ -1,7 +1,6 @@
 """From a submit to the first line, and from a pod's change to its open page."""
 
 import json
-import random
 import threading
 import time
 from collections.abc import Iterator
@@ -14,7 +13,7 @@ from benchmarks.portal.rig import Rig, Site, follow_bare_job, pod_changes
 from tests.helpers import job_file, wait_for
 
 RUNS = 30
-STARTS = 100  # on Kubernetes they are spread evenly over a second, so the median of 30 is often off by a tenth
+STARTS = 50
 SCRIPT = "echo first; sleep 1"
 # When each pod's row first said so.
 NOTE_CHANGES = """() => {
@@ -28,20 +27,32 @@ NOTE_CHANGES = """() => {
 
 def measure(rig: Rig) -> Iterator[str]:
     with rig.site() as site:
-        pairs = [(_first_line(site.portal), _bare_first_line(site, number)) for number in range(STARTS + 1)]
-        ours, bare = map(mean, zip(*pairs[1:], strict=True))
+        # The kubelet looks at its pods once a second, so the starts are spread evenly over a second.
+        runs = [_first_lines(site, number) for number in range(STARTS + 1)]
+        ours, bare, with_sidecar = map(mean, zip(*runs[1:], strict=True))
         yield ratio("Submit → first line at a socket, mean; a bare Job", ours, bare, "ms", most=1.1)
+        # Every pod whose outputs are collected has one.
+        yield ratio("The same of a bare Job with a second container; without", with_sidecar, bare, "ms", most=1.1)
         later = p95(_page_delays(site))
         name = "Pod change → shown in Chromium, p95; a bare watch"
         yield row(name, "", "", f"{later:.0f} ms later", "≤ 100 ms", is_met=later <= 100)
     with rig.local() as portal:
-        ours = p50([_first_line(portal) for _ in range(RUNS + 1)][1:])
+        ours = p50([_first_line(portal, number / RUNS) for number in range(RUNS + 1)][1:])
     name = "Submit → first line on the local runner, median; Ray's Jobs API"
     yield ratio(name, ours, p50(rig.ray["first_line"]), "ms", most=0.1)
 
 
-def _first_line(portal: Any) -> float:
-    time.sleep(random.random())  # the kubelet looks at its pods once a second, so no run may be in step with that
+def _first_lines(site: Site, number: int) -> tuple[float, float, float]:
+    pause = number / STARTS
+    return (
+        _first_line(site.portal, pause),
+        _bare_first_line(site, f"bare-{number}", pause, has_sidecar=False),
+        _bare_first_line(site, f"with-sidecar-{number}", pause, has_sidecar=True),
+    )
+
+
+def _first_line(portal: Any, pause: float) -> float:
+    time.sleep(pause)
     began, job_id = time.perf_counter(), portal.submit(job_file(SCRIPT))
     with portal.open_socket(f"jobs/{job_id}/log/") as socket:
         next(message for message in socket if json.loads(message)["lines"])
@@ -51,11 +62,13 @@ def _first_line(portal: Any) -> float:
     return took
 
 
-def _bare_first_line(site: Site, number: int) -> float:
-    time.sleep(random.random())
-    lines = follow_bare_job(site.kube, f"bare-{number}", SCRIPT)
+def _bare_first_line(site: Site, name: str, pause: float, *, has_sidecar: bool) -> float:
+    time.sleep(pause)
+    lines = follow_bare_job(site.kube, name, SCRIPT, has_sidecar=has_sidecar)
     took = milliseconds(lambda: next(lines))
     wait_for(lambda: all(each["status"]["phase"] == "Succeeded" for each in site.kube.items("pods")))
+    # Or the kubelet would have more pods to look at with each start.
+    site.kube.request("DELETE", site.kube.path(f"jobs/{name}?propagationPolicy=Background"))
     return took
 
 

@@ -10,18 +10,24 @@ from benchmarks.portal.figures import bounded, milliseconds, p50, peak_mib, rati
 from benchmarks.portal.rig import Rig, Site, bare_job
 from tests.helpers import job_file, wait_for
 
-QUEUES, JOBS, SWEEP = 30, 1500, 10_000
+QUEUES, JOBS, SWEEP, RUNS = 30, 1500, 10_000, 5
 
 
 def measure(rig: Rig) -> Iterator[str]:
     with rig.site() as site:
         yield from _sweeps(site)
+    # In turns, so that both meet the same load on the machine.
+    bare, ours = map(p50, zip(*(_rates(rig) for _ in range(RUNS)), strict=True))
+    name = f"Jobs accepted, admitted and created a second, {QUEUES} queues; bare suspended Jobs"
+    yield ratio(name, ours, bare, "", least=0.6)
+
+
+def _rates(rig: Rig) -> tuple[float, float]:
     with rig.site() as site:
         suspended = [bare_job(f"bare-{number}", "true", suspend=True) for number in range(JOBS)]
         bare = 1000 * JOBS / milliseconds(lambda: [site.kube.create("jobs", each) for each in suspended])
     with rig.site() as site:
-        name = f"Jobs accepted, admitted and created a second, {QUEUES} queues; bare suspended Jobs"
-        yield ratio(name, JOBS / seconds_to_create(site), bare, "", least=0.6)
+        return bare, JOBS / seconds_to_create(site)
 
 
 def submit_sweep(portal: Any, queue: str, count: int, command: str = "echo") -> None:
