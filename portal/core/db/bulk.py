@@ -34,7 +34,7 @@ def insert(rows: Sequence[Model]) -> None:
             for row in rows:
                 values = list(values_of(vars(row)))
                 for index in in_json:
-                    values[index] = None if values[index] is None else to_json(values[index]).decode()
+                    values[index] = _as_json(values[index])
                 copy.write_row(values)
         # Or a plan from when the table was small would scan all of it for each foreign key that is checked.
         cursor.execute("DISCARD PLANS")
@@ -43,7 +43,7 @@ def insert(rows: Sequence[Model]) -> None:
 
 
 def update(rows: Sequence[Model], names: Sequence[str], **where: str) -> int:
-    """As `bulk_update`, which builds an expression for each value. The rows are of one model.
+    """As `bulk_update`, which builds an expression for each value. The rows are of one model, and each comes once.
 
     Only those change whose columns still have the values in `where`. Returns how many they are.
     """
@@ -71,5 +71,9 @@ def update(rows: Sequence[Model], names: Sequence[str], **where: str) -> int:
 
 def _stored(field: "Field[Any, Any]", value: object) -> Any:
     if isinstance(field, JSONField) and connection.vendor == "postgresql":
-        return None if value is None else to_json(value).decode()
+        return _as_json(value)
     return field.get_db_prep_save(value, connection)
+
+
+def _as_json(value: object) -> str | None:
+    return None if value is None else to_json(value, inf_nan_mode="null").decode()  # as a `json_field` has it
