@@ -43,7 +43,7 @@ from quotas.engine_input import snapshots
 from quotas.models import Claim, Cluster, Department
 
 EXPLAINED = 20  # of each queue
-MOST_ALIKE = MOST_STARTS + MOST_RECLAIMS + EXPLAINED  # no pass gets further into a batch of claims
+MOST_ALIKE = MOST_STARTS + MOST_RECLAIMS + EXPLAINED  # a pass seldom gets further into a batch of claims
 MOST_LISTED = 10_000  # ids in one query: SQLite may allow only 32,766 parameters
 
 _EVERY_GROUP = -1
@@ -108,8 +108,7 @@ def _admit_on(cluster_id: int) -> None:
         refusals.release_stranded(group.queues)
         router = Router()
         has_stale_options = reroute.update_options(group.queues, router)
-        now = timezone.now()
-        decisions = decide(snapshots.take(now, pod_locations(group.clusters), most_alike=MOST_ALIKE, within=group), now)
+        decisions = _decide(group)
         clusters, pricer = Cluster.objects.in_bulk(field_name="name"), router.pricer
         starts = [each for each in decisions.moves if not each.wait]
         _start({each.request.id: each for each in starts if not each.request.part_of}, clusters, router)
@@ -132,6 +131,16 @@ def _admit_on(cluster_id: int) -> None:
         if decisions.is_unfinished or has_stale_options:
             send_task.admission()
         heartbeats.beat(heartbeats.ADMISSION, time.monotonic() - began)
+
+
+def _decide(group: snapshots.ClusterGroup) -> Decisions:
+    """On the start of each batch. If that was not enough, on twice as much."""
+    now, locations, most_alike = timezone.now(), pod_locations(group.clusters), MOST_ALIKE
+    while True:
+        decisions = decide(snapshots.take(now, locations, most_alike=most_alike, within=group), now)
+        if decisions.served + EXPLAINED < most_alike:
+            return decisions
+        most_alike *= 2
 
 
 def _reclaim(decision: Decision, cluster: Cluster) -> None:

@@ -34,6 +34,8 @@ class Decisions:
     moves: list[Decision]  # those that start or reclaim, in that order
     pending_queues: list[PendingQueue]  # the rest, queue by queue
     is_unfinished: bool  # another pass would do more at once
+    # How many it started or promised room. That has no bound, since one victim can make room for any number.
+    served: int
 
     def __iter__(self) -> Iterator[Decision]:
         return chain(self.moves, *self.pending_queues)
@@ -125,9 +127,9 @@ class _Pass:
             pending.close(Wait(Why.NEXT_PASS))
         for allocation, cluster in () if unserved else self.elastic.items():
             self._grow(allocation, cluster, within=None)
-        return Decisions(
-            list(self.moves.values()), list(self.pending_queues.values()), self.is_unfinished or bool(unserved)
-        )
+        moves = list(self.moves.values())
+        served = self.starts + sum(bool(each.wait) for each in moves)
+        return Decisions(moves, list(self.pending_queues.values()), self.is_unfinished or bool(unserved), served)
 
     @property
     def _may_go_on(self) -> bool:

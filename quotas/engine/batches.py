@@ -9,10 +9,10 @@ from quotas.engine.snapshot import Request
 
 
 class Batches:
-    """A batch has requests that are alike. No pass gets beyond its first few, so only those stay in `requests`."""
+    """A batch has requests that are alike. Only its first `most` stay in `requests`."""
 
     def __init__(self, requests: dict[int, Request]) -> None:
-        self._requests = requests
+        self._requests, self.most = requests, admission.MOST_STARTS + admission.MOST_RECLAIMS
         self._batch_of: dict[int, Hashable] = {}
         self._sizes = Counter[Hashable]()
         self._last: dict[Hashable, tuple[datetime, int]] = {}
@@ -28,8 +28,14 @@ class Batches:
         if place >= self._last.get(batch, place):
             self._last[batch], self._batch_of[request.id] = place, batch
             self._sizes[batch] += 1
-            if self._sizes[batch] > admission.MOST_STARTS + admission.MOST_RECLAIMS:
+            if self._sizes[batch] > self.most:
                 self._tails[batch][request.id] = self._requests.pop(request.id)
+
+    def widen(self) -> None:
+        """A pass may have reached a tail, so twice as many stay in `requests` from now on."""
+        for tail in self._tails.values():
+            self._requests.update(tail.popitem(last=False) for _ in range(min(self.most, len(tail))))
+        self.most *= 2
 
     def remove(self, key: int) -> bool:
         """One that has started or is withdrawn. Whether it was waiting in a batch."""

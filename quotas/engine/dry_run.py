@@ -23,8 +23,10 @@ class DryRun:
         return replace(self._origin, holdings=[*self.holdings.values()], requests=[*self.requests.values()])
 
     def run_pass(self, *, only_moves: bool = False) -> Decisions:
-        decisions = decide_again(self.snapshot(), self.now, self._allocations, only_moves=only_moves)
-        reclaims_on = {each.request.id: each.cluster for each in decisions.moves if each.wait}
+        decisions = self._decide(only_moves=only_moves)
+        # As in the portal, a job keeps its place only if others were evicted for it.
+        promised = (each for each in decisions.moves if each.wait and (each.victims or each.request.reclaims_on))
+        reclaims_on = {each.request.id: each.cluster if each.victims else each.request.reclaims_on for each in promised}
         for key in (self._reclaimers | reclaims_on.keys()) & self.requests.keys():
             self.requests[key] = self.requests[key]._replace(reclaims_on=reclaims_on.get(key))
         self._reclaimers = set(reclaims_on)
@@ -34,6 +36,9 @@ class DryRun:
             for key in decision.victims:
                 self._evict(key, decision.request.id)
         return decisions
+
+    def _decide(self, *, only_moves: bool) -> Decisions:
+        return decide_again(self.snapshot(), self.now, self._allocations, only_moves=only_moves)
 
     def _start(self, decision: Decision) -> None:
         request = self.requests.pop(decision.request.id)

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import NamedTuple
 
+from quotas.engine.admission import Decisions
 from quotas.engine.batches import Batches
 from quotas.engine.cluster_state import ClusterState
 from quotas.engine.decision import Decision
@@ -121,6 +122,11 @@ class _Replay(Simulation):
             since = min(self.now, self._median_event_at)
             self._done = max(self._done, ended / len(submissions), (self.now - since) / (end - since))
             self._report(self._done)
+
+    def _decide(self, *, only_moves: bool) -> Decisions:
+        while (decisions := super()._decide(only_moves=only_moves)).served >= self._batches.most:
+            self._batches.widen()
+        return decisions
 
     def _moments(self) -> Iterable[datetime]:
         yield from super()._moments()

@@ -49,7 +49,7 @@ def take(
 ) -> Snapshot:
     """Without the waiting claims that no cluster could take now. A forecast treats Kueue's clusters as Jobdeck's.
 
-    `most_alike` leaves out all but the first so many of each batch, which is enough for one pass.
+    `most_alike` leaves out all but the first so many of each batch. See `Decisions.served` for how many a pass needs.
     `within` leaves out other clusters and what waits for them. What runs there still counts for fair share.
     """
     departments = list(Department.objects.values_list("pk", "name", "archived_at"))

@@ -20,7 +20,7 @@ from quotas.engine.tree import Quota
 from quotas.engine_input import snapshots
 from quotas.models import Claim, Cluster, Department
 from quotas.spec.departments import Role
-from tests.helpers import admit_all, finish, job_file
+from tests.helpers import admit, admit_all, finish, job_file, submit
 
 STARTS, RECLAIMS, EXPLAINED = 3, 1, 2
 
@@ -62,6 +62,17 @@ def test_it_decides_the_same(cluster, developer, operator, research, monkeypatch
         left_out += whole - read
         admit_all()
     assert left_out > 100
+
+
+def test_it_reads_on_when_the_room_of_one_victim_is_promised_to_all_that_it_has_read(cluster, operator, monkeypatch):
+    monkeypatch.setattr(admission, "MOST_ALIKE", admission.EXPLAINED + 4)
+    quota_actions.change_department(Department.root(), quota=Quota({}, {"cpu": 40_000}), actor=operator)
+    for name, cpu in [("owner", 40_000), ("borrower", 0)]:
+        quota_actions.create_department(name, quota=Quota({"cpu": cpu}), actor=operator)
+    borrowers = [admit(submit(operator, queue="borrower", cpu=cpu)) for cpu in ("10", "30")]
+    sweep(operator, 40, queue="owner", cpu="1")
+    admit_all()
+    assert [Job.objects.get(pk=each.pk).state for each in borrowers] == ["stopping", "stopping"]
 
 
 def test_the_jobs_that_it_does_not_read_still_say_why_they_wait(cluster, developer, operator, research, monkeypatch):

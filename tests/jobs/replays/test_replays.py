@@ -132,6 +132,26 @@ def test_a_refused_draft_comes_back_as_it_was_typed(crowded, operator, typed, me
     assert message in page and f'value="{typed}"' in page and not Replay.objects.exists()
 
 
+def test_only_the_job_that_evicts_keeps_its_place_while_the_victim_stops(halves, clock, operator):
+    start, clock.tick = clock.now, timedelta(microseconds=1)
+    borrower = admit(submit(operator, queue="b", cpu="8"))
+    for name, priority in [("evicts", 0), ("overtaken", 0), ("urgent", 1)]:
+        clock.advance(seconds=10)
+        admit(submit(operator, name=name, queue="a", cpu="2", priority=priority))
+    clock.advance(seconds=10)
+    actions.change_department(
+        Department.objects.get(name="a"), quota=Quota({"cpu": 4000}, {"cpu": 4000}), actor=operator
+    )
+    borrower.attempts.update(stopping_at=clock.now)
+    finish(borrower)
+    admit_all()
+    clock.advance(seconds=10)
+    past = ReplayInputBuilder(start, clock.now, {})
+    replayed = {each.id for each in engine.replay(past.origin(store.load_tree()), past.history) if each.admitted_at}
+    for attempts in (Attempt.objects.filter(claim__in=replayed), Attempt.objects.exclude(admitted_at=None)):
+        assert {each.job.name for each in attempts.filter(job__queue__name="a")} == {"evicts", "urgent"}
+
+
 def replay_with_short_passes(monkeypatch):
     """The replayed claims, and the most requests that a pass was given."""
     monkeypatch.setattr(admission, "MOST_STARTS", 3)

@@ -84,6 +84,20 @@ def test_leaving_out_the_tails_of_sweeps_changes_no_result(monkeypatch, seed):
     assert replay(origin, history) == replay(origin, whole)
 
 
+def test_a_tail_is_read_when_a_pass_promises_the_room_of_one_victim_to_all_before_it():
+    def job(number, queue, at, cpu, batch=None):
+        return PastSubmission(
+            request(number, queue, waited=-at, cpu=cpu), [[PastAttempt(5000, stop_s=30)]], batch=batch
+        )
+
+    small = [job(10 + number, "a", 100, 1, batch="alike") for number in range(400)]
+    history = ReplayInput(NOW, NOW + timedelta(hours=1), [job(1, "b", 0, 150), job(2, "b", 1, 250), *small], 3600)
+    claims = replay(
+        Snapshot(tree(node("a", min={"cpu": 400}), node("b")), [ClusterSnapshot("c", {"cpu": 400})]), history
+    )
+    assert [(each.admitted_at - NOW).seconds for each in claims if each.queue == "a"] == [130] * 400
+
+
 def test_a_long_backlog_starts_each_job_the_moment_that_there_is_room():
     submissions = [PastSubmission(request(number, cpu=1), [[PastAttempt(10)]]) for number in range(300)]
     history = ReplayInput(NOW, NOW + timedelta(days=7), submissions, 3600)
