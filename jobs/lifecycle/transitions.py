@@ -120,14 +120,14 @@ def terms_for(
 
 def admit(admitted: Sequence[AdmissionTerms], pricer: Pricer) -> None:
     """They were seen to be queued under their jobs' locks. However many they are, each table takes one statement."""
-    now, attempts, by_cluster = timezone.now(), [each.attempt for each in admitted], defaultdict(list)
+    now, attempts, by_namespace = timezone.now(), [each.attempt for each in admitted], defaultdict(list)
     for attempt, fields, reservation, *_ in admitted:
         for name, value in fields.items():
             setattr(attempt, name, value)
         attempt.state, attempt.admitted_at = State.STARTING, now
         attempt.job.state, attempt.job.demand = Job.State.STARTING, reservation.granted
         attempt.job.reason, attempt.job.findings = "Being sent to the cluster.", []
-        by_cluster[attempt.cluster_id].append(attempt.pk)
+        by_namespace[attempt.cluster_id, attempt.namespace].append(attempt.pk)
     bulk.update(attempts, ["state", "admitted_at", *admitted[0].attempt_fields], state=State.QUEUED)
     ledger.reserve_each([each.reservation for each in admitted], now)
     bulk.update([each.job for each in attempts], ["state", "demand", "reason", "findings"], state=Job.State.QUEUED)
@@ -137,7 +137,7 @@ def admit(admitted: Sequence[AdmissionTerms], pricer: Pricer) -> None:
         [worker] = worker_claims.request(attempt, [first_worker], is_first=True)
         worker_claims.admit(attempt, worker, attempt.admission.avoided_nodes, pricer)
         ledger.set_idle(worker.claim, is_idle=True)
-    for keys in by_cluster.values():
+    for keys in by_namespace.values():  # so that a slow webhook of one holds up no other
         send_task.launch(keys)
 
 

@@ -23,7 +23,7 @@ def submit_to_new_queue(cluster, research, operator):
     Cluster.objects.update(checkpoint_storage_class="nfs", rates={"cpu": "1"})
 
     def submit(number, **profile):
-        own = PodProfile(namespace=f"namespace-{number}", **profile)
+        own = PodProfile(**{"namespace": f"namespace-{number}", **profile})
         queue = actions.create_department(f"queue-{number}", parent="research", pod_profile=own, actor=operator)
         Department.objects.filter(pk=queue.pk).update(budget=Decimal(100), budget_holds_jobs=True)
         [job], _ = submitting.submit(SubmitRequest(job_file(queue=queue.name, cpu=str(number))), actor=operator)
@@ -55,17 +55,18 @@ def test_many_queues_take_as_many_statements_as_few(submit_to_new_queue):
         with CaptureQueriesContext(connection) as asked:
             admit_waiting()
         assert not Attempt.objects.filter(state="queued").exists()
-        return len(asked)
+        return sum("heartbeat" not in each["sql"] for each in asked)  # that one is written only now and then
 
     statements([1])  # the first pass makes some rows that the others only read
     assert statements([2, 3]) == statements(range(4, 14))
 
 
-def test_those_of_one_cluster_are_launched_together(submit_to_new_queue, cluster, monkeypatch):
+def test_only_those_of_one_namespace_are_launched_together(submit_to_new_queue, monkeypatch):
+    """A slow webhook of one namespace should hold up no other."""
     Cluster.objects.create(name="other", backend="kubernetes", autoscales=True, rates={"cpu": "1"})
-    jobs = [submit_to_new_queue(number, clusters=["test", "other"]) for number in (1, 2)]
-    elsewhere, launches = submit_to_new_queue(3, clusters=["other"]), []
+    places = [(["test", "other"], ""), (["test"], ""), (["test"], "own"), (["other"], "")]
+    jobs, launches = [submit_to_new_queue(n, clusters=at, namespace=name) for n, (at, name) in enumerate(places, 1)], []
     monkeypatch.setattr(send_task, "launch", launches.append)
     admit_waiting()
-    launched = [set(Attempt.objects.filter(pk__in=keys).values_list("job", flat=True)) for keys in launches]
-    assert sorted(launched, key=len) == [{elsewhere.pk}, {each.pk for each in jobs}]
+    launched = {frozenset(Attempt.objects.filter(pk__in=keys).values_list("job", flat=True)) for keys in launches}
+    assert launched == {frozenset(job.pk for job in together) for together in (jobs[:2], jobs[2:3], jobs[3:])}
