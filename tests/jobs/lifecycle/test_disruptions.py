@@ -180,7 +180,7 @@ def test_a_job_that_ended_while_the_portal_was_away_pays_for_its_pods_time(devel
     assert abs(claim.started_at - placed_at) < timedelta(seconds=1)
     assert (claim.released_at, job.ended_at) == (finished_at, finished_at)
     assert sum((each.until - each.since for each in charges), timedelta()) == finished_at - claim.started_at
-    assert job.reason == f"Succeeded after {(finished_at - job.started_at).total_seconds():.0f} s."
+    assert job.reason == f"Succeeded after {(finished_at - job.started_at).seconds} s."
 
 
 def measure_now():
