@@ -58,7 +58,7 @@ def queue_namespaces(cluster: Cluster) -> set[str]:
 
 def namespaces_to_watch(cluster: Cluster) -> set[str]:
     """Idle ones too, while they are few, so that their first job is followed from its first moment."""
-    unfinished = Attempt.objects.on_cluster(cluster).values_list("namespace", flat=True).order_by().distinct()
+    unfinished = Attempt.objects.on_cluster(cluster).namespaces()
     every = queue_namespaces(cluster)
     return {*unfinished, *(every if len(every) <= MOST_IDLE_WATCHES else [cluster.default_namespace])}
 

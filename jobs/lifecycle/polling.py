@@ -89,8 +89,7 @@ def _poll_reports(cluster: Cluster, namespace: str, controller: str) -> None:
 
 def _namespaces(cluster: Cluster) -> set[str]:
     """With the default one, so that a queue's own missing permission is not taken for the whole cluster's."""
-    in_use = Attempt.objects.on_cluster(cluster).values_list("namespace", flat=True).order_by().distinct()
-    return {cluster.default_namespace, *in_use}
+    return {cluster.default_namespace, *Attempt.objects.on_cluster(cluster).namespaces()}
 
 
 def _tell_of_trouble(cluster: Cluster) -> None:

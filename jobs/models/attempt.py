@@ -52,6 +52,9 @@ class AttemptQuerySet(models.QuerySet["Attempt"]):
         """Those that have, or are about to have, objects there."""
         return self.filter(cluster=cluster, cleared_at=None)
 
+    def namespaces(self) -> set[str]:
+        return set(self.values_list("namespace", flat=True).order_by().distinct())
+
 
 class Attempt(Leased):
     class State(models.TextChoices):

@@ -9,12 +9,11 @@ from django.test.utils import CaptureQueriesContext
 from jobs import send_task
 from jobs.lifecycle.admission import admit_waiting
 from jobs.models import Attempt
-from jobs.submit import submitting
-from jobs.submit.request import SubmitRequest
+from portal.core.workers import heartbeats
 from quotas.departments import actions
 from quotas.models import Cluster, Department
 from quotas.spec.pod_profile import PodProfile
-from tests.helpers import job_file
+from tests.helpers import submit
 
 
 @pytest.fixture
@@ -22,14 +21,13 @@ def submit_to_new_queue(cluster, research, operator):
     """Queue `n` has a namespace of its own, and its job asks for `n` CPUs."""
     Cluster.objects.update(checkpoint_storage_class="nfs", rates={"cpu": "1"})
 
-    def submit(number, **profile):
+    def submit_to_new_queue(number, **profile):
         own = PodProfile(**{"namespace": f"namespace-{number}", **profile})
         queue = actions.create_department(f"queue-{number}", parent="research", pod_profile=own, actor=operator)
         Department.objects.filter(pk=queue.pk).update(budget=Decimal(100), budget_holds_jobs=True)
-        [job], _ = submitting.submit(SubmitRequest(job_file(queue=queue.name, cpu=str(number))), actor=operator)
-        return job
+        return submit(operator, queue=queue.name, cpu=str(number))
 
-    return submit
+    return submit_to_new_queue
 
 
 def test_each_gets_its_own_terms(submit_to_new_queue, research):
@@ -48,14 +46,16 @@ def test_each_gets_its_own_terms(submit_to_new_queue, research):
         ]
 
 
-def test_many_queues_take_as_many_statements_as_few(submit_to_new_queue):
+def test_many_queues_take_as_many_statements_as_few(submit_to_new_queue, monkeypatch):
+    monkeypatch.setattr(heartbeats, "EVERY_S", 0)  # or the clock would decide which pass writes one
+
     def statements(numbers):
         for number in numbers:
             submit_to_new_queue(number)
         with CaptureQueriesContext(connection) as asked:
             admit_waiting()
         assert not Attempt.objects.filter(state="queued").exists()
-        return sum("heartbeat" not in each["sql"] for each in asked)  # that one is written only now and then
+        return len(asked)
 
     statements([1])  # the first pass makes some rows that the others only read
     assert statements([2, 3]) == statements(range(4, 14))
